@@ -12,7 +12,7 @@ from scrubjay.queues.queue import Job
 from scrubjay.settings import load_settings
 from scrubjay.storage.lease import Busy
 from scrubjay.turn.events import FOLDER, Calendar, Event, calendar_record, next_time, queue_event
-from scrubjay.turn.inbox import Ticket
+from scrubjay.turn.inbox import Ticket, find_ticket
 from scrubjay.turn.limits import require_budget, tokens_spent_today
 from scrubjay.turn.order import take_turn
 from scrubjay.turn.services import Services
@@ -26,13 +26,17 @@ def run_event(services: Services, job: Job, free_lane: Callable[[], None]) -> No
             record = calendar_record(services.store, folder)
         case _:
             raise Malformed("An event job needs a folder, an id and a time.")
+    # A ticket outlives its event, which a cancellation or a copy of this job may take off the calendar.
+    if begun := find_ticket(services.store, _ts(event_id, due)):
+        take_turn(services, Ticket(job=job, incoming=begun.incoming), free_lane)
     event = record.read().events.get(event_id)
     if event is None or event.due.timestamp() != due:
         return
     if due > time.time() + 1:
         raise Busy("The event is not due yet.")
     try:
-        _wake(services, job, event, free_lane)
+        if not begun:
+            _wake(services, job, event, free_lane)
     except TurnedAway as reason:
         logger.warning("An event in %s was skipped. %s", folder, reason)
     # Counted from now, so that missed repeats collapse into the one that has just run.
@@ -56,9 +60,13 @@ def queue_events(services: Services) -> None:
             queue_event(services.queue, folder, event, copy=f"{time.time():.0f}" if event.due < now() else "")
 
 
+def _ts(event_id: str, due: float) -> str:
+    return f"{event_id}-{due:.0f}"
+
+
 def _wake(services: Services, job: Job, event: Event, free_lane: Callable[[], None]) -> None:
     message = Message(
-        ts=f"{event.id}-{event.due.timestamp():.0f}",
+        ts=_ts(event.id, event.due.timestamp()),
         date=event.due,
         author=event.author,
         text=event.text,

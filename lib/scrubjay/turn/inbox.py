@@ -76,3 +76,9 @@ class Inbox:
             logger.warning("A damaged ticket was removed.")
             self.remove(path)
             return None
+
+
+def find_ticket(store: Store, ts: str) -> Ticket | None:
+    """In any conversation, so `ts` must be unique across them."""
+    paths = (path for path in store.list(FOLDER) if path.endswith(f"-{ts}.json"))
+    return next((Inbox(store, "").read(path) for path in paths), None)
