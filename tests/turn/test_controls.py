@@ -1,9 +1,11 @@
 """Access lists, limits, instructions and ambient channels."""
 
 import re
+import time
 
 import pytest
 
+from scrubjay.jobs.ambient import BATCH_SECONDS
 from tests.letta_peer.agent import everything, newest_user_message, script, system_prompt
 from tests.processes import wait_until
 
@@ -97,3 +99,14 @@ def test_an_ambient_channel_gives_chatter_to_the_agent_in_batches(chat, bot, let
     assert re.findall(r"chatter-(\d)", everything(requests[-1])) == list("01234")
     assert '"type":"GENERIC"' in newest_user_message(requests[-1])
     assert chat.public_texts(channel) == texts + posted
+
+
+def test_a_denied_person_who_speaks_last_does_not_silence_an_ambient_batch(on_discord, discord, bot, letta):
+    channel, ada, troll = discord.channel(), discord.user(), discord.user()
+    bot.configure(ambientChannels=[channel], deny={"users": [troll]})
+    start_of_a_batch = time.time() % BATCH_SECONDS + BATCH_SECONDS - 1
+    for user, text in ((ada, "any tips?" + script({"say": "A few."})), (troll, "no")):
+        message = discord.say(channel, user, text, age=start_of_a_batch)
+        bot.post("/discord", json=discord.event(message)).raise_for_status()
+    bot.idle()
+    assert on_discord.public_texts(channel)[1:] == ["no", "A few."]

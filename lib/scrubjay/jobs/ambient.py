@@ -10,6 +10,8 @@ from scrubjay.chat import Incoming, Message
 from scrubjay.errors import Malformed
 from scrubjay.history.log import ChannelLog
 from scrubjay.queues.queue import Job
+from scrubjay.settings import load_settings
+from scrubjay.turn.access import may_ask
 from scrubjay.turn.inbox import Inbox, Ticket
 from scrubjay.turn.order import take_turn
 from scrubjay.turn.services import Services
@@ -39,12 +41,18 @@ def run_batch(services: Services, job: Job, free_lane: Callable[[], None]) -> No
     if incoming.channel.platform not in services.platforms:
         raise Malformed("The job's platform is not set up.")
     recent = islice(ChannelLog(services.store, incoming.channel.folder).recent(), _SEARCHED_LINES)
-    batch = (
-        m for m in recent if m.thread == message.thread and _batch(m) == _batch(message) and not m.is_bot
-    )
-    is_last = all(other.order <= message.order for other in batch)
+    batch = (m for m in recent if m.thread == message.thread and _batch(m) == _batch(message))
+    is_last = not any(other.order > message.order and _has_job(services, incoming, other) for other in batch)
     if is_last or Inbox(services.store, incoming.conversation).read(ticket.path):
         take_turn(services, ticket, free_lane)
+
+
+def _has_job(services: Services, beside: Incoming, message: Message) -> bool:
+    """A message that can take no turn must not keep those before it from theirs."""
+    if message.is_bot or message.is_blank:
+        return False
+    incoming = Incoming(channel=beside.channel, message=message)
+    return may_ask(services, load_settings(services.store), incoming)
 
 
 def _batch(message: Message) -> float:
