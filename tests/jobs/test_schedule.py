@@ -107,3 +107,17 @@ def test_a_link_to_a_private_channel_does_not_reveal_its_name(chat, bot):
 
     assert bot.lines(chat.folder(channel))[0]["text"].startswith("#lobby or ")
     assert bot.files_holding("layoffs") == []
+
+
+def test_a_link_to_a_channel_of_another_server_does_not_reveal_its_name(on_discord, discord, bot):
+    channel, ada, lobby = discord.channel(), discord.user(), discord.channel("lobby")
+    foreign = discord.channel("takeover-plans", guild=discord.guild("Rivals"))
+    bot.run_schedule()
+    links = f"<#{lobby}> or <#{foreign}>?"
+    discord.say(channel, ada, links)
+    bot.post("/discord", json=discord.event(discord.say(channel, ada, links))).raise_for_status()
+    on_discord.ask(bot, channel, ada, links)
+
+    said = [line["text"] for line in bot.lines(on_discord.folder(channel)) if not line["isBot"]]
+    assert said == [f"#lobby or <#{foreign}>?"] * 3
+    assert bot.files_holding("takeover-plans") == [".state/directory/discord.json"]

@@ -119,4 +119,5 @@ def _anonymise(plan: Plan, day: usage.Day) -> None:
 
 
 def _drop_name(subject: Subject, names: Names) -> None:
-    (names.people if subject.kind == "user" else names.channels).pop(subject.id, None)
+    for table in (names.people,) if subject.kind == "user" else (names.channels, names.servers):
+        table.pop(subject.id, None)

@@ -16,6 +16,8 @@ class Names(BaseModel):
     people: dict[str, tuple[str, str]] = {}
     """Each id's user name and display name."""
     channels: dict[str, str] = {}
+    servers: dict[str, str] = {}
+    """Each channel's server, where a platform has several."""
 
 
 class Directory:
@@ -30,10 +32,18 @@ class Directory:
     def channel_name(self, channel_id: str) -> str | None:
         return self._names().channels.get(channel_id)
 
-    def add(self, people: list[Person], channels: dict[str, str]) -> None:
+    def channel_name_in(self, server: str | None, channel_id: str) -> str | None:
+        """What is public in one server is not public in another."""
+        is_its_own = server and self._names().servers.get(channel_id) == server
+        return self.channel_name(channel_id) if is_its_own else None
+
+    def add(
+        self, people: list[Person], channels: dict[str, str], servers: dict[str, str] | None = None
+    ) -> None:
         def merge(names: Names) -> None:
             names.people |= {person.id: (person.name, person.display_name) for person in people}
             names.channels |= channels
+            names.servers |= servers or {}
 
         self._record.update(merge)
         self._names.cache_clear()

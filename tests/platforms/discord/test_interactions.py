@@ -85,7 +85,7 @@ def test_only_the_last_message_of_a_running_answer_has_a_stop_button(
 def test_ask_reads_its_file_roles_and_names(discord, platform, receive):
     channel, ada, bob = discord.channel(), discord.user(), discord.user("bob")
     role = discord.role("staff", members=[ada])
-    platform.directory.add([], {channel: "general"})
+    platform.directory.add([], {channel: "general"}, {channel: discord.guild_id})
     file = discord.attachment("a b.png", b"\x89PNG")
     incoming = receive(discord.ask(channel, ada, f"<@{bob}> in <#{channel}> or <#1>", file=file))
     assert (incoming.message.text, incoming.message.is_command) == ("@bob in #general or <#1>", True)

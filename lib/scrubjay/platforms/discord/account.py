@@ -49,17 +49,20 @@ class Account:
         member_role = load_settings(self._store).member_role
         people: list[Person] = []
         channels: dict[str, str] = {}
+        servers: dict[str, str] = {}
         faults: list[PlatformError] = []
         for guild in self._guild_ids():
             try:
-                channels |= self._public_channels(guild, member_role)
+                public = self._public_channels(guild, member_role)
+                channels |= public
+                servers |= dict.fromkeys(public, guild)
                 if may_list_members:
                     members = self._paged(f"/guilds/{guild}/members", MEMBER_PAGE)
                     # Without nicknames, which belong to one server.
                     people += [person_of(member["user"]) for member in islice(members, MAX_MEMBERS)]
             except PlatformError as fault:
                 faults.append(fault)
-        self.directory.add(people, channels)
+        self.directory.add(people, channels, servers)
         if faults:
             raise faults[0]
 

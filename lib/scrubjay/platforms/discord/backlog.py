@@ -76,7 +76,7 @@ class DiscordBacklog:
 
     def _page(self, channel: Channel, raws: list[Json]) -> Page:
         bot_id = self._discord.bot().id
-        messages = {message.ts: message for message in self._discord.read(raws)}
+        messages = {message.ts: message for message in self._discord.read(raws, channel.server)}
         # Text that was not meant for the bot proves that a blank message really is blank.
         sees_content = channel.is_dm or any(
             read_each(lambda raw: raw.get("content") and bot_id not in _people_in(raw), raws)

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Collection, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 from cachetools import TTLCache, cached
 
@@ -62,15 +63,17 @@ class Discord(Account):
         if "deleted" in payload:
             return self._plain.deletion(payload["deleted"])
         if "edited" in payload:
-            return self._plain.edit(payload["edited"], self._names())
+            return self._plain.edit(payload["edited"], self._names(payload["edited"].get("guild_id")))
         if "message" in payload:
             self._note_install(payload["message"]["channel_id"], lacks_bot=False)
-            return self._plain.incoming(payload["message"], self._names())
+            return self._plain.incoming(payload["message"], self._names(payload["message"].get("guild_id")))
         interaction = payload["interaction"]
         lacks_bot = is_user_install(interaction)
         self._note_install(channel_id_of(interaction), lacks_bot)
-        offline = Names(interaction["application_id"], self._known_person, self.directory.channel_name)
-        return interaction_of(interaction, self._app_id, offline if lacks_bot else self._names())
+        server = interaction.get("guild_id")
+        channel_name = partial(self.directory.channel_name_in, server)
+        offline = Names(interaction["application_id"], self._known_person, channel_name)
+        return interaction_of(interaction, self._app_id, offline if lacks_bot else self._names(server))
 
     def files_of(self, incoming: Incoming) -> tuple[Attachment, ...]:
         """Every copy of a Discord message has its files."""
@@ -129,7 +132,7 @@ class Discord(Account):
         for page_number in range(wanted // PAGE_SIZE + 3):
             limit = PAGE_SIZE if page_number else min(PAGE_SIZE, wanted)
             page = self.api.get(f"/channels/{channel_id}/messages", before=before, limit=limit)
-            found |= {message.ts: message for message in self.read(page)}
+            found |= {message.ts: message for message in self.read(page, incoming.channel.server)}
             if len(page) < limit or len(found) >= wanted:
                 break
             before = str(min(read_each(lambda raw: int(raw["id"]), page), default=0))
@@ -137,7 +140,7 @@ class Discord(Account):
                 break
         messages = sorted(found.values(), key=lambda message: message.order)[-wanted:]
         if count is None and channel_id not in known and all(m.ts != channel_id for m in messages):
-            return self._opening_message(channel_id) + messages
+            return self._opening_message(incoming.channel) + messages
         return messages
 
     def surface(self, incoming: Incoming) -> Surface:
@@ -157,12 +160,12 @@ class Discord(Account):
             return self.directory.person(user_id) or self._user(user_id)
         return Person(id=user_id, name=user_id)
 
-    def read(self, page: list[Json]) -> list[Message]:
-        names = self._names()
+    def read(self, page: list[Json], server: str | None) -> list[Message]:
+        names = self._names(server)
         return read_each(lambda raw: message_of(raw, names), page)
 
-    def _names(self) -> Names:
-        return Names(self.bot().id, self.person, self.directory.channel_name)
+    def _names(self, server: str | None) -> Names:
+        return Names(self.bot().id, self.person, partial(self.directory.channel_name_in, server))
 
     def _known_person(self, user_id: str) -> Person:
         return self.directory.person(user_id) or Person(id=user_id, name=user_id)
@@ -174,12 +177,12 @@ class Discord(Account):
     def _fetch_user(self, user_id: str) -> Person:
         return person_of(self.api.get(f"/users/{user_id}"))
 
-    def _opening_message(self, thread_id: str) -> list[Message]:
+    def _opening_message(self, thread: Channel) -> list[Message]:
         """It has its thread's id, and is in the parent channel, or in the thread itself in a forum."""
         with suppress(PlatformError):
-            for home in (self.api.get(f"/channels/{thread_id}")["parent_id"], thread_id):
+            for home in (self.api.get(f"/channels/{thread.id}")["parent_id"], thread.id):
                 with suppress(PlatformError):
-                    return self.read([self.api.get(f"/channels/{home}/messages/{thread_id}")])
+                    return self.read([self.api.get(f"/channels/{home}/messages/{thread.id}")], thread.server)
         return []
 
 
