@@ -65,6 +65,8 @@ def test_a_worker_that_was_paused_past_its_lease_writes_nothing_more(
     other = start(**tasks.env)
     tasks.workers = [paused.url]
     question = half_answered(on_discord, other, letta)
+    # With an edit still due, the pause could fall between its check of the lease and its call.
+    wait_until(lambda: question.texts[0].startswith("One two"))
     wait_until(lambda: b'"posted":[{' in other.store.read(other.store.list(".state/inbox")[0]).data)
     (task,) = tasks.pending()
     with other.store._locked():  # A process that stopped while holding the folder's lock would stop us all.
@@ -234,6 +236,28 @@ def test_chores_detach_a_dead_workers_block_and_revive_its_message(
     tasks.release()
     tasks.idle()
     assert question.texts == ["ok"]
+
+
+def test_a_revived_reply_is_answered_though_the_message_it_replies_to_has_gone(
+    on_discord, discord, start, env, tasks, monkeypatch
+):
+    bot, gate = start(**tasks.env), Gate(Point(KILL_BEFORE, "letta POST /v1/conversations/*/messages", 1))
+    channel, tasks.max_attempts = discord.channel(), 1
+    own = discord.say(channel, on_discord.bot_id, "mine")
+    event = discord.event(discord.say(channel, discord.user(), "really?", reply_to=own))
+    del event["d"]["referenced_message"]
+    with gated_worker(env | tasks.env | {"SCRUBJAY_LEASE_SECONDS": "6"}, gate) as url:
+        tasks.workers = [url]
+        bot.post("/discord", json=event).raise_for_status()
+        tasks.idle()
+    del discord.history[channel][own["id"]]
+    tasks.hold()
+    run_chores(bot, monkeypatch, 3600)
+    tasks.workers = [f"{bot.url}/worker"]
+    tasks.advance(3600)
+    tasks.release()
+    tasks.idle()
+    assert (on_discord.public_texts(channel), bot.store.list(".state/inbox")) == (["really?", "ok"], [])
 
 
 def test_while_letta_is_down_people_are_told_and_afterwards_it_recovers_alone(

@@ -36,6 +36,7 @@ def test_jobs_that_can_never_succeed_are_dropped_at_once(rig):
     for kind, payload in [
         ("message", {"platform": "slack", "event": command}),
         ("message", {"platform": "discord", "event": {"edited": edit}}),
+        ("event", {"folder": "C1", "id": "event-1", "due": 10**400}),
         ("listen", chain | {"due": 10**400}),
         ("listen", chain | {"window": 1e308}),
         ("ambient", incoming | {"channel": incoming["channel"] | {"platform": "x"}}),

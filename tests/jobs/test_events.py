@@ -25,7 +25,7 @@ def test_a_reminder_posts_once_and_not_early(chat, bot, letta):
     reminder = call("schedule_event", text="wake up" + script({"say": "Tea time!"}), at=at)
     question = chat.ask(bot, channel, chat.user(), "remind us in ten seconds" + script(reminder))
     bot.run_schedule()
-    wait_until(lambda: "Tea time!" in chat.public_texts(channel) and not calendars(bot))
+    wait_until(lambda: not calendars(bot) and not bot.store.list(".state/inbox"))
     bot.run_schedule()
     assert chat.public_texts(channel).count("Tea time!") == 1
     assert '"type":"GENERIC"' in newest_user_message(letta.model.requests()[-1])

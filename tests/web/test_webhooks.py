@@ -156,10 +156,11 @@ def test_r2_the_ack_waits_for_nothing_but_the_queue(on_discord, discord, spawn, 
     wait_until(lambda: question.texts == ["late"])
 
 
-def test_a_restarted_process_resumes_the_queue_on_its_first_request(chat, spawn):
-    first = spawn(SCRUBJAY_LEASE_SECONDS="3")
-    question = chat.send(first, chat.question(chat.channel(), chat.user(), "hi"))
+def test_a_restarted_process_resumes_the_queue_on_its_first_request(chat, spawn, letta):
+    first, held = spawn(SCRUBJAY_LEASE_SECONDS="3"), script({"say": "ok", "gate": letta.model.gate()})
+    question = chat.send(first, chat.question(chat.channel(), chat.user(), held))
     kill(first.process)
+    letta.model.open()
     assert first.jobs()
     second = spawn()
     requests.get(second.url, timeout=30)

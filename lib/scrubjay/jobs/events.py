@@ -22,13 +22,13 @@ logger = logging.getLogger(__name__)
 
 def run_event(services: Services, job: Job, free_lane: Callable[[], None]) -> None:
     match job.payload:
-        case {"folder": str(folder), "id": str(event_id), "due": int(due) | float(due)}:
+        case {"folder": str(folder), "id": str(event_id), "due": int(due) | float(due)} if abs(due) < 1e12:
             record = calendar_record(services.store, folder)
         case _:
             raise Malformed("An event job needs a folder, an id and a time.")
     # A ticket outlives its event, which a cancellation or a copy of this job may take off the calendar.
     if begun := find_ticket(services.store, _ts(event_id, due)):
-        take_turn(services, Ticket(job=job, incoming=begun.incoming), free_lane)
+        take_turn(services, Ticket(job=job, incoming=begun.incoming, book=begun.book), free_lane)
     event = record.read().events.get(event_id)
     if event is None or event.due.timestamp() != due:
         return
@@ -92,4 +92,4 @@ def _wake(services: Services, job: Job, event: Event, free_lane: Callable[[], No
         raise TurnedAway("Its place may have a wider audience than when it was made.")
     if event.cron or event.is_chained:
         require_budget(settings, tokens_spent_today(services.store))
-    take_turn(services, Ticket(job=job, incoming=incoming), free_lane)
+    take_turn(services, Ticket(job=job, incoming=incoming, book=event.book), free_lane)

@@ -38,8 +38,15 @@ class Messages:
                 self._revise(revision)
             case Incoming() as incoming if incoming.expects_answer and not incoming.message.is_bot:
                 take_turn(services, Ticket(job=job, incoming=incoming), free_lane)
+            case Incoming() as incoming if job.round and (begun := self._ticket_of(job, incoming)):
+                # It was for the bot when it was first read: the message that it replies to has gone since.
+                take_turn(services, Ticket(job=job, incoming=begun.incoming), free_lane)
             case Incoming() as incoming:
                 self._overhear(job, incoming, free_lane)
+
+    def _ticket_of(self, job: Job, incoming: Incoming) -> Ticket | None:
+        path = Ticket(job=job, incoming=incoming).path
+        return Inbox(self._services.store, incoming.conversation).read(path)
 
     def _overhear(self, job: Job, incoming: Incoming, free_lane: Callable[[], None]) -> None:
         services, message = self._services, incoming.message

@@ -23,6 +23,8 @@ class Ticket(BaseModel):
 
     job: Job
     incoming: Incoming
+    book: str | None = None
+    """Where an event was made. Its turn may come late, and is refused if the audience has grown."""
     attempts: int = 0
     stopped: bool = False
     posted: list[Posted] = []

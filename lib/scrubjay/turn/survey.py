@@ -7,6 +7,7 @@ from scrubjay.chat import Incoming, MessageType, Place, message_type
 from scrubjay.errors import ConfigError, TurnedAway
 from scrubjay.history.erased import erased_record
 from scrubjay.memory.audience import Audience
+from scrubjay.platforms.platform import Unavailable
 from scrubjay.settings import Settings, load_settings
 from scrubjay.turn.access import is_open, may_ask
 from scrubjay.turn.hearing import with_files
@@ -40,6 +41,10 @@ def survey(services: Services, ticket: Ticket) -> Survey:
         return Survey(scope, place, False, error)
     if not is_open(settings, place):
         return Survey(scope, place, False, TurnedAway("Sorry, I am not available here."))
+    if ticket.book and ticket.book not in scope.audience.books:
+        if place.is_guess:
+            raise Unavailable("An event waits, because its channel's visibility is unknown.")
+        return Survey(scope, place, False, TurnedAway(""))
     if not incoming.is_event and erased.result().covers(channel.folder, incoming.message):
         return Survey(scope, place, False, TurnedAway("That message was erased before I could answer it."))
     return Survey(scope, place, True, admitting.result())
