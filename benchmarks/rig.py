@@ -49,7 +49,7 @@ class Rig:
         storage, tasks = self.enter(CloudStorage()), self.enter(CloudTasks())
         os.environ.update(storage.env)
         cloud = storage.env | tasks.env | {"SCRUBJAY_WORKER_URL": "http://127.0.0.1/worker"} | changes
-        worker = self.bot("worker", **cloud | {"THREADS": "64"})
+        worker = self.bot("worker", **cloud | {"THREADS": "64", "MALLOC_ARENA_MAX": "1"})
         tasks.workers.append(worker.url)
         bot = self.bot(**cloud)
         bot.idle = lambda seconds=120: wait_until(lambda: not tasks.pending(), seconds, every=0.05)

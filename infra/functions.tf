@@ -103,6 +103,8 @@ resource "google_cloudfunctions2_function" "function" {
     environment_variables = merge(local.settings_of[each.value.account], local.cloud_environment, {
       # With spares, because a request that has timed out still holds its thread.
       THREADS = 2 * each.value.concurrency
+      # Otherwise glibc keeps a heap for each busy thread, and each holds on to its peak.
+      MALLOC_ARENA_MAX = 1
     })
 
     dynamic "secret_environment_variables" {
