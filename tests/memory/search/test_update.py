@@ -94,7 +94,11 @@ def test_an_erasure_during_a_build_leaves_no_index(log, monkeypatch):
     assert log.index_files() == []
 
 
-@pytest.mark.parametrize("damage", [None, lambda data: b"", lambda data: data[:-3] + b"7" + data[-2:]])
+def flip_a_bit(data):
+    return data[:-3] + bytes([data[-3] ^ 1]) + data[-2:]
+
+
+@pytest.mark.parametrize("damage", [None, lambda data: b"", flip_a_bit])
 def test_any_lost_or_damaged_file_is_rebuilt(log, damage):
     log.append(chatter(0, LINES))
     expected = log.find("topic7", 100)
