@@ -6,7 +6,7 @@ from itertools import islice
 
 from pydantic import ValidationError
 
-from scrubjay.chat import Incoming, Message
+from scrubjay.chat import Channel, Incoming, Message
 from scrubjay.errors import Malformed
 from scrubjay.history.log import ChannelLog
 from scrubjay.queues.queue import Job
@@ -42,17 +42,18 @@ def run_batch(services: Services, job: Job, free_lane: Callable[[], None]) -> No
         raise Malformed("The job's platform is not set up.")
     recent = islice(ChannelLog(services.store, incoming.channel.folder).recent(), _SEARCHED_LINES)
     batch = (m for m in recent if m.thread == message.thread and _batch(m) == _batch(message))
-    is_last = not any(other.order > message.order and _has_job(services, incoming, other) for other in batch)
+    later = [other for other in batch if other.order > message.order]
+    is_last = not (later and _any_has_job(services, incoming.channel, later))
     if is_last or Inbox(services.store, incoming.conversation).read(ticket.path):
         take_turn(services, ticket, free_lane)
 
 
-def _has_job(services: Services, beside: Incoming, message: Message) -> bool:
+def _any_has_job(services: Services, channel: Channel, messages: list[Message]) -> bool:
     """A message that can take no turn must not keep those before it from theirs."""
-    if message.is_bot or message.is_blank:
-        return False
-    incoming = Incoming(channel=beside.channel, message=message)
-    return may_ask(services, load_settings(services.store), incoming)
+    settings = load_settings(services.store)
+    # One for each person, since asking may cost a call for their roles.
+    by_person = {m.author.id: m for m in messages if not (m.is_bot or m.is_blank)}
+    return any(may_ask(services, settings, Incoming(channel=channel, message=m)) for m in by_person.values())
 
 
 def _batch(message: Message) -> float:
