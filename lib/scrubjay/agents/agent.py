@@ -104,6 +104,11 @@ class Compaction:
 
 
 @dataclass(frozen=True)
+class Truncated:
+    """The model call that has just ended was cut at its token limit."""
+
+
+@dataclass(frozen=True)
 class Usage:
     """The tokens of one model call, or of several."""
 
@@ -111,7 +116,7 @@ class Usage:
     completion_tokens: int
 
 
-Event = Text | Reasoning | ToolCall | ToolResult | Compaction | Usage
+Event = Text | Reasoning | ToolCall | ToolResult | Compaction | Truncated | Usage
 
 
 @dataclass(frozen=True)
