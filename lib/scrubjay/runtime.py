@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import cached_property, wraps
 from typing import TYPE_CHECKING, TypeVar, cast
 
+from scrubjay.clock import SYSTEM_CLOCK, Clock
 from scrubjay.config import Config
 from scrubjay.errors import ConfigError
 from scrubjay.queues.queue import Job, Queue
@@ -41,8 +42,9 @@ def _built_once(build: Callable[["Runtime"], Part]) -> "cached_property[Part]":
 
 
 class Runtime:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, clock: Clock = SYSTEM_CLOCK) -> None:
         self.config = config
+        self.clock = clock
 
     @_built_once
     def store(self) -> Store:
@@ -62,7 +64,7 @@ class Runtime:
             return CloudTasksQueue(self.config)
         from scrubjay.queues.embedded import EmbeddedQueue
 
-        return EmbeddedQueue(self.store, self.run_job, self.config.lease_seconds)
+        return EmbeddedQueue(self.store, self.run_job, self.config.lease_seconds, self.clock)
 
     @_built_once
     def platforms(self) -> dict[str, "Platform"]:
@@ -70,11 +72,11 @@ class Runtime:
         if self.config.discord_public_key or self.config.discord_token:
             from scrubjay.platforms.discord.platform import Discord
 
-            platforms["discord"] = Discord(self.config, self.store)
+            platforms["discord"] = Discord(self.config, self.store, self.clock)
         if self.config.slack_signing_secret or self.config.slack_bot_token:
             from scrubjay.platforms.slack.platform import Slack
 
-            platforms["slack"] = Slack(self.config, self.store)
+            platforms["slack"] = Slack(self.config, self.store, self.clock)
         return platforms
 
     @_built_once
@@ -95,7 +97,13 @@ class Runtime:
         from scrubjay.turn.services import Services
 
         return Services(
-            self.config, self.store, self.queue, self.platforms, self._build_agent, backlogs=self.backlogs
+            self.config,
+            self.store,
+            self.queue,
+            self.platforms,
+            self._build_agent,
+            backlogs=self.backlogs,
+            clock=self.clock,
         )
 
     @_built_once

@@ -51,16 +51,14 @@ def test_the_scheduled_run_erases_older_lines_with_their_files_edits_and_index(b
     assert store.stat("settings.json")
 
 
-def test_a_log_is_read_once_a_day_at_most_and_not_while_nothing_can_be_due(store, monkeypatch):
+def test_a_log_is_read_once_a_day_at_most_and_not_while_nothing_can_be_due(store):
     watched = Mock(wraps=store, write_interval=store.write_interval)
     services, start = Services(Mock(lease_seconds=30), watched, None, {}, None), time.time()
     store.write("C1/log.jsonl", lines("C1", walnut=29.9, acorn=20))
 
     def run(days_later, retention=30):
         watched.reset_mock()
-        monkeypatch.setattr(
-            "scrubjay.erasure.retention.time", Mock(time=lambda: start + days_later * DAY_SECONDS)
-        )
+        services.clock = Mock(time=lambda: start + days_later * DAY_SECONDS)
         apply_retention(services, "C1", retention)
         return watched.read_range.called, watched.upload.called
 

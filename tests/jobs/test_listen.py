@@ -1,9 +1,9 @@
 import time
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 
+from scrubjay.clock import Clock
 from scrubjay.config import read_config
 from scrubjay.jobs import listen
 from scrubjay.runtime import Runtime
@@ -22,7 +22,9 @@ class Timeline:
         self.start = self.now = time.time()
         self.waiting, self.heard, self.polls = {}, [], []
         runtime = Runtime(read_config({**discord.env, "SCRUBJAY_WORKSPACE": str(workspace)}))
-        self.services = replace(runtime.services, queue=self)
+        clock = Clock()
+        clock.time = lambda: self.now
+        self.services = replace(runtime.services, queue=self, clock=clock)
         self.listener = listen.Listener(self.services)
 
     def put(self, job, delay_seconds=0):
@@ -56,10 +58,8 @@ class Timeline:
 
 
 @pytest.fixture
-def timeline(discord, tmp_path, monkeypatch):
-    timeline = Timeline(discord, tmp_path)
-    monkeypatch.setattr(listen, "time", SimpleNamespace(time=lambda: timeline.now))
-    return timeline
+def timeline(discord, tmp_path):
+    return Timeline(discord, tmp_path)
 
 
 def test_polls_slow_down_and_end_with_the_window(timeline, discord):

@@ -1,7 +1,5 @@
 """`retentionDays`: erase a folder's older lines, in batches."""
 
-import time
-
 from pydantic import BaseModel
 
 from scrubjay.erasure.history import context_path, erase_history, log_path, revisions_path
@@ -33,7 +31,7 @@ def retention_record(store: Store, folder: str) -> Record[Retained]:
 
 def apply_retention(services: Services, folder: str, days: float) -> None:
     """A folder is read at most once a day, or ten times in a retention shorter than ten days."""
-    store, now = services.store, time.time()
+    store, now = services.store, services.clock.time()
     record, cutoff = retention_record(store, folder), now - days * DAY_SECONDS
     before = record.read()
     if before.days == days and now < before.checked + min(1, days / 10) * DAY_SECONDS:

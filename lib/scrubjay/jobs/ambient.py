@@ -1,6 +1,5 @@
 """In `ambientChannels`, the agent hears ordinary chatter too, a few seconds' worth at a time."""
 
-import time
 from collections.abc import Callable
 from itertools import islice
 
@@ -27,7 +26,7 @@ def queue_batch(services: Services, incoming: Incoming) -> None:
     job = Job(
         f"ambient/{incoming.conversation}/{incoming.message.ts}", "ambient", incoming.model_dump(mode="json")
     )
-    wait = (_batch(incoming.message) + 1) * BATCH_SECONDS - time.time()
+    wait = (_batch(incoming.message) + 1) * BATCH_SECONDS - services.clock.time()
     services.queue.put(job, min(max(wait, 0), BATCH_SECONDS) + SETTLE_SECONDS)
 
 

@@ -1,6 +1,5 @@
 """The scheduled run's tidying: due events, blocks that a dead worker left, and state that has served."""
 
-import time
 from contextlib import suppress
 
 from scrubjay.agents.agent import AgentError
@@ -30,7 +29,7 @@ def run_chores(services: Services) -> None:
     _revive_tickets(services)
     for folder, seconds in _KEEP_SECONDS.items():
         for path in store.list(folder):
-            if (stat := store.stat(path)) and stat.modified < time.time() - seconds:
+            if (stat := store.stat(path)) and stat.modified < services.clock.time() - seconds:
                 with suppress(Conflict):
                     store.delete(path, expect=stat.version)
     # The health check reports a Letta that is down.
@@ -43,5 +42,5 @@ def _revive_tickets(services: Services) -> None:
     store = services.store
     for path in store.list(inbox.FOLDER):
         stat, ticket = store.stat(path), inbox.Inbox(store, "").read(path)
-        if stat and ticket and stat.modified < time.time() - HOLD_SECONDS:
-            services.queue.put(ticket.job._replace(round=int(time.time())))
+        if stat and ticket and stat.modified < services.clock.time() - HOLD_SECONDS:
+            services.queue.put(ticket.job._replace(round=int(services.clock.time())))

@@ -1,10 +1,9 @@
 """The event job: wake the agent in the conversation that scheduled it."""
 
 import logging
-import time
 from collections.abc import Callable
 
-from scrubjay.chat import Incoming, Message, now
+from scrubjay.chat import Incoming, Message
 from scrubjay.errors import Malformed, TurnedAway
 from scrubjay.memory.audience import Audience
 from scrubjay.platforms.platform import Unavailable
@@ -32,7 +31,7 @@ def run_event(services: Services, job: Job, free_lane: Callable[[], None]) -> No
     event = record.read().events.get(event_id)
     if event is None or event.due.timestamp() != due:
         return
-    if due > time.time() + 1:
+    if due > services.clock.time() + 1:
         raise Busy("The event is not due yet.")
     try:
         if not begun:
@@ -40,7 +39,8 @@ def run_event(services: Services, job: Job, free_lane: Callable[[], None]) -> No
     except TurnedAway as reason:
         logger.warning("An event in %s was skipped. %s", folder, reason)
     # Counted from now, so that missed repeats collapse into the one that has just run.
-    following = next_time(event.cron, event.timezone, max(now(), event.due)) if event.cron else None
+    after = max(services.clock.now(), event.due)
+    following = next_time(event.cron, event.timezone, after) if event.cron else None
 
     def advance(calendar: Calendar) -> None:
         if calendar.events.get(event.id) == event:
@@ -49,15 +49,17 @@ def run_event(services: Services, job: Job, free_lane: Callable[[], None]) -> No
                 calendar.events[event.id] = event.model_copy(update={"due": following})
 
     if advanced := record.update(advance).events.get(event.id):
-        queue_event(services.queue, folder, advanced)
+        queue_event(services.queue, folder, advanced, clock=services.clock)
 
 
 def queue_events(services: Services) -> None:
     """The safety net: for events beyond the queue's horizon until now, and those whose job was lost."""
+    clock = services.clock
     for path in services.store.list(f".state/{FOLDER}"):
         folder = path.removeprefix(f".state/{FOLDER}/").removesuffix(".json")
         for event in calendar_record(services.store, folder).read().events.values():
-            queue_event(services.queue, folder, event, copy=f"{time.time():.0f}" if event.due < now() else "")
+            copy = f"{clock.time():.0f}" if event.due < clock.now() else ""
+            queue_event(services.queue, folder, event, copy, clock)
 
 
 def _ts(event_id: str, due: float) -> str:

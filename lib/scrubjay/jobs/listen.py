@@ -7,13 +7,13 @@ runs twice, however late, queues the same next poll as the chain itself, and the
 import logging
 import math
 import threading
-import time
 from collections.abc import Callable
 
 from cachetools import TTLCache
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
-from scrubjay.chat import Channel, now
+from scrubjay.chat import Channel
+from scrubjay.clock import Clock
 from scrubjay.errors import Malformed, ScrubjayError
 from scrubjay.jobs.backfill import ANSWER_WITHIN, is_question
 from scrubjay.platforms.backlog import Polled, Position
@@ -51,6 +51,7 @@ class _Newest(BaseModel):
 class Listener:
     def __init__(self, services: Services) -> None:
         self._services = services
+        self._clock = services.clock
         # Polls go to any instance, so each sees nearly every chain within a minute, at no cost.
         self._channels: TTLCache[str, bool] = TTLCache(100_000, ttl=60)
         self._lock = threading.Lock()
@@ -67,10 +68,11 @@ class Listener:
             return
         # From the question on, since people talk while the answer streams.
         asked = None if incoming.is_event else backlog.position_of(question.ts)
-        after = max(asked or backlog.position_at(question.date), backlog.position_at(now() - ANSWER_WITHIN))
+        oldest = backlog.position_at(self._clock.now() - ANSWER_WITHIN)
+        after = max(asked or backlog.position_at(question.date), oldest)
         try:
             channel = backlog.dm_with(question.author) if incoming.private else incoming.channel
-            chain = Chain(channel=channel, started=time.time(), window=window, after=after)
+            chain = Chain(channel=channel, started=self._clock.time(), window=window, after=after)
             self._queue_next(chain)
             self._newest(chain).update(lambda old: setattr(old, "started", max(old.started, chain.started)))
         except ScrubjayError as error:
@@ -84,10 +86,11 @@ class Listener:
         backlog = self._services.backlogs.get(chain.channel.platform)
         if not isinstance(backlog, Polled):
             raise Malformed("The job's platform is not set up.")
-        if _elapsed(chain) > chain.window + GRACE_SECONDS:
+        elapsed = _elapsed(chain, self._clock)
+        if elapsed > chain.window + GRACE_SECONDS:
             return
         # A relieved chain reads once more, because its successor begins only at its own question.
-        is_over = _elapsed(chain) >= chain.window or self._newest(chain).read().started > chain.started
+        is_over = elapsed >= chain.window or self._newest(chain).read().started > chain.started
         try:
             is_caught_up = self._poll(backlog, chain)
         except Unavailable as fault:
@@ -110,14 +113,14 @@ class Listener:
         return page.is_last
 
     def _queue_next(self, chain: Chain, wait_seconds: float = 0) -> None:
-        elapsed = _elapsed(chain)
+        elapsed = _elapsed(chain, self._clock)
         step = self._step(chain.channel, quiet_seconds=elapsed - chain.heard)
         due = (int(elapsed + wait_seconds) // step + 1) * step
         if elapsed + wait_seconds < chain.window:
             due = min(due, math.ceil(chain.window))
         payload = chain.model_copy(update={"due": due}).model_dump(mode="json")
         job = Job(f"listen/{chain.channel.folder}/{chain.started}/{due}", "listen", payload)
-        self._services.queue.put(job, max(0, chain.started + due - time.time()))
+        self._services.queue.put(job, max(0, chain.started + due - self._clock.time()))
 
     def _step(self, channel: Channel, quiet_seconds: float) -> int:
         """A power of two, so that a slower grid is part of every faster one."""
@@ -133,6 +136,6 @@ class Listener:
         return Record(self._services.store, f"listening/{chain.channel.folder}", _Newest)
 
 
-def _elapsed(chain: Chain) -> float:
+def _elapsed(chain: Chain, clock: Clock) -> float:
     """Never less than the poll's own time: the queue's clock may be ahead of this one."""
-    return max(time.time() - chain.started, chain.due)
+    return max(clock.time() - chain.started, chain.due)

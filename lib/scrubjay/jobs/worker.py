@@ -82,4 +82,5 @@ class Worker:
             incoming = receive(self._services, job) if job.kind == "message" else None
             if isinstance(incoming, Incoming) and not incoming.message.is_bot and incoming.expects_answer:
                 surface = self._services.platforms[incoming.channel.platform].surface(incoming)
-                apologise(LiveReply(surface, [], save=lambda _: None, guard=lambda: None))
+                clock = self._services.clock
+                apologise(LiveReply(surface, [], save=lambda _: None, guard=lambda: None, clock=clock))

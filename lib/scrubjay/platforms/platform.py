@@ -5,9 +5,10 @@ from collections.abc import Callable, Collection, Generator, Iterable
 from typing import Protocol, TypeVar
 
 from pydantic import AwareDatetime
-from tenacity import RetryCallState, retry
+from tenacity import RetryCallState, Retrying, retry, retry_if_exception_type
 
 from scrubjay.chat import Attachment, Channel, Command, Id, Incoming, Message, Person, Place, Revision, Value
+from scrubjay.clock import Clock
 from scrubjay.errors import ScrubjayError
 from scrubjay.settings import Settings
 from scrubjay.text.json_text import SHAPE_ERRORS, Json
@@ -153,3 +154,20 @@ def advised_wait(state: RetryCallState) -> float:
 
 retry_briefly = retry(retry=_worth_retrying, wait=advised_wait)
 """For calls that are safe to repeat, and that someone is waiting for."""
+
+
+def retry_briefly_on(clock: Clock) -> Retrying:
+    """As `retry_briefly`, with its pauses on this clock."""
+    return Retrying(retry=_worth_retrying, wait=advised_wait, sleep=clock.sleep)
+
+
+def retry_patiently(clock: Clock, seconds: float, fault: type[Unavailable] = Unavailable) -> Retrying:
+    """Tries again after this kind of fault, until the next pause would end more than `seconds` from now."""
+    deadline = clock.monotonic() + seconds
+    return Retrying(
+        retry=retry_if_exception_type(fault),
+        wait=advised_wait,
+        stop=lambda state: clock.monotonic() + state.upcoming_sleep >= deadline,
+        sleep=clock.sleep,
+        reraise=True,
+    )

@@ -6,6 +6,7 @@ import threading
 import time
 from contextlib import suppress
 
+from scrubjay.clock import SYSTEM_CLOCK, Clock
 from scrubjay.errors import Malformed, ScrubjayError
 from scrubjay.queues.queue import Handler, Job, QueueError
 from scrubjay.queues.timetable import Timetable, Waiting
@@ -27,7 +28,10 @@ RETRY_SECONDS = 2.0
 
 
 class EmbeddedQueue:
-    def __init__(self, store: Store, handler: Handler, lease_seconds: float) -> None:
+    def __init__(
+        self, store: Store, handler: Handler, lease_seconds: float, clock: Clock = SYSTEM_CLOCK
+    ) -> None:
+        self._clock = clock
         self._store = store
         self._handler = handler
         self._lease_seconds = lease_seconds
@@ -41,7 +45,7 @@ class EmbeddedQueue:
         self._running: dict[str, threading.Thread] = {}
 
     def put(self, job: Job, delay_seconds: float = 0) -> None:
-        due = time.time() + delay_seconds
+        due = self._clock.time() + delay_seconds
         data = encode({"due": due, "lane": job.lane, "job": job.encode().decode()})
         try:
             self._store.write(f"{FOLDER}/{job.id}", data, expect=ABSENT)
@@ -82,7 +86,7 @@ class EmbeddedQueue:
                 cpu_seconds = time.thread_time() - cpu_before
                 next_scan = time.monotonic() + max(self._scan_seconds, cpu_seconds / SCAN_CPU_SHARE)
             next_due = self._start_due_jobs()
-            self._wake.wait(min(next_scan - time.monotonic(), next_due - time.time()))
+            self._clock.wait(self._wake, min(next_scan - time.monotonic(), next_due - self._clock.time()))
 
     def _scan(self) -> None:
         for path in self._store.list(FOLDER):
@@ -106,11 +110,11 @@ class EmbeddedQueue:
         """Returns when the next job falls due."""
         with self._lock:
             while len(self._running) < MAX_RUNNING_JOBS:
-                if (waiting := self._timetable.take(time.time())) is None:
+                if (waiting := self._timetable.take(self._clock.time())) is None:
                     return self._timetable.next_due()
                 if waiting.id in self._running:
                     # It was queued again just as its last run was ending.
-                    self._timetable.add(waiting._replace(due=time.time() + 0.01))
+                    self._timetable.add(waiting._replace(due=self._clock.time() + 0.01))
                     continue
                 thread = threading.Thread(target=self._run, args=(waiting,), name="job", daemon=True)
                 self._running[waiting.id] = thread
@@ -135,7 +139,7 @@ class EmbeddedQueue:
         with self._lock:
             del self._running[waiting.id]
             if retry_seconds is not None:
-                self._timetable.add(waiting._replace(due=time.time() + retry_seconds))
+                self._timetable.add(waiting._replace(due=self._clock.time() + retry_seconds))
             if not keep_lane:
                 self._timetable.free(waiting)
         self._wake.set()

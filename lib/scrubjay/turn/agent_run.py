@@ -8,6 +8,7 @@ from dataclasses import replace
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from scrubjay.agents.agent import Agent, AgentError, AgentUnavailable, Request
+from scrubjay.clock import SYSTEM_CLOCK, Clock
 from scrubjay.turn.transcript import Transcript
 
 MAX_ANSWER_CHARACTERS = 100_000
@@ -18,11 +19,12 @@ class AnswerTooLong(AgentError):
 
 
 class AgentRun:
-    def __init__(self, agent: Agent, request: Request) -> None:
+    def __init__(self, agent: Agent, request: Request, clock: Clock = SYSTEM_CLOCK) -> None:
         self.transcript = Transcript()
         self.first_words_at: float | None = None
         self._agent = agent
         self._request = request
+        self._clock = clock
         self._changed = threading.Event()
         self._finished = False
         self._abandoned = False
@@ -53,6 +55,7 @@ class AgentRun:
                 retry=retry_if_exception_type(AgentUnavailable),
                 wait=wait_exponential(multiplier=0.5),
                 stop=stop_after_attempt(3),
+                sleep=self._clock.sleep,
                 reraise=True,
             ):
                 with attempt:

@@ -1,6 +1,5 @@
 """Runs the agent while its answer streams into the chat."""
 
-import time
 from collections.abc import Callable
 
 from scrubjay.agents.agent import AgentError, Cancelled, Request, ToolResult
@@ -46,13 +45,14 @@ def stream_answer(
     report.briefing = briefing
     report.reached("briefed")
     guard()
-    run = AgentRun(scope.services.agent, request)
-    started = checked = time.monotonic()
+    clock = scope.services.clock
+    run = AgentRun(scope.services.agent, request, clock)
+    started = checked = clock.monotonic()
     try:
         while run.wait(TICK_SECONDS):
             guard()
-            if time.monotonic() > checked + STOP_CHECK_SECONDS:
-                checked = time.monotonic()
+            if clock.monotonic() > checked + STOP_CHECK_SECONDS:
+                checked = clock.monotonic()
                 if (inbox.read(ticket.path) or ticket).stopped:
                     run.cancel()
                     raise Cancelled("Someone stopped the answer.")

@@ -1,6 +1,5 @@
 """Things that the agent has scheduled, and when each falls due."""
 
-import time
 from datetime import UTC, datetime, timedelta
 from itertools import islice, pairwise
 from zoneinfo import ZoneInfo
@@ -9,6 +8,7 @@ from cronsim import CronSim, CronSimError
 from pydantic import AwareDatetime, BaseModel
 
 from scrubjay.chat import Channel, Person
+from scrubjay.clock import SYSTEM_CLOCK, Clock
 from scrubjay.errors import Refused
 from scrubjay.queues.queue import Job, Queue
 from scrubjay.storage.records import Record
@@ -44,14 +44,14 @@ def calendar_record(store: Store, folder: str) -> Record[Calendar]:
     return Record(store, f"{FOLDER}/{folder}", Calendar)
 
 
-def queue_event(queue: Queue, folder: str, event: Event, copy: str = "") -> None:
+def queue_event(queue: Queue, folder: str, event: Event, copy: str = "", clock: Clock = SYSTEM_CLOCK) -> None:
     """`copy` gives the job a new name, where the queue may still remember a lost one."""
     due = event.due.timestamp()
-    if due - time.time() < QUEUE_HORIZON.total_seconds():
+    if due - clock.time() < QUEUE_HORIZON.total_seconds():
         job = Job(
             f"event/{folder}/{event.id}/{due}/{copy}", "event", {"folder": folder, "id": event.id, "due": due}
         )
-        queue.put(job, max(0, due - time.time()))
+        queue.put(job, max(0, due - clock.time()))
 
 
 def zone(name: str) -> ZoneInfo:

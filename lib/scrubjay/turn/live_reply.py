@@ -1,12 +1,10 @@
 """Keeps the messages in the chat equal to an answer that is still growing."""
 
 import logging
-import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
 
-from tenacity import Retrying, retry_if_exception_type, stop_before_delay
-
+from scrubjay.clock import SYSTEM_CLOCK, Clock
 from scrubjay.platforms.platform import (
     MessageGone,
     Piece,
@@ -15,7 +13,7 @@ from scrubjay.platforms.platform import (
     RateLimited,
     Surface,
     Unavailable,
-    advised_wait,
+    retry_patiently,
 )
 
 logger = logging.getLogger(__name__)
@@ -37,7 +35,9 @@ class LiveReply:
         resumed: bool = False,
         of_other_answers: Collection[str] = (),
         quiet: bool = False,
+        clock: Clock = SYSTEM_CLOCK,
     ) -> None:
+        self._clock = clock
         self._surface = surface
         self._quiet = quiet
         """Nobody is waiting, and the agent may stay silent, so only the finished answer shows."""
@@ -47,18 +47,18 @@ class LiveReply:
         # An earlier attempt may have edited these since it saved them.
         self.posted = [message.model_copy(update={"piece": None}) for message in posted]
         self._may_have_posted = resumed
-        self._started = self._next_busy_signal = self._next_update = time.monotonic()
+        self._started = self._next_busy_signal = self._next_update = self._clock.monotonic()
         self._text: str | None = None
 
     def signal_busy(self) -> None:
-        if not (self.posted or self._quiet) and time.monotonic() >= self._next_busy_signal:
-            self._next_busy_signal = time.monotonic() + BUSY_SIGNAL_SECONDS
+        if not (self.posted or self._quiet) and self._clock.monotonic() >= self._next_busy_signal:
+            self._next_busy_signal = self._clock.monotonic() + BUSY_SIGNAL_SECONDS
             with suppress(PlatformError):
                 self._surface.show_busy()
 
     def update(self, text_so_far: Callable[[], str]) -> None:
         """Show the text if the platform's pace allows. A fault here only delays it."""
-        pace, now = self._surface.pace(), time.monotonic()
+        pace, now = self._surface.pace(), self._clock.monotonic()
         if self._quiet or pace is None or now < self._next_update or (text := text_so_far()) == self._text:
             return
         if not text and (self.posted or now < self._started + PLACEHOLDER_AFTER_SECONDS):
@@ -67,22 +67,17 @@ class LiveReply:
             self._show(self._surface.lay_out(text, running=True))
         except PlatformError as error:
             logger.info("A live update was skipped. %s", error)
-            self._next_update = time.monotonic() + (
+            self._next_update = self._clock.monotonic() + (
                 error.retry_after if isinstance(error, Unavailable) else 5
             )
         else:
             self._text = text
             # A placeholder must not hold up the first words.
-            self._next_update = time.monotonic() + (pace if text and self.posted else 0)
+            self._next_update = self._clock.monotonic() + (pace if text and self.posted else 0)
 
     def finish(self, text: str, patience_seconds: float = DELIVERY_SECONDS) -> None:
         """Show exactly this, or nothing at all when it is empty."""
-        for attempt in Retrying(
-            retry=retry_if_exception_type(Unavailable),
-            wait=advised_wait,
-            stop=stop_before_delay(patience_seconds),
-            reraise=True,
-        ):
+        for attempt in retry_patiently(self._clock, patience_seconds):
             with attempt:
                 pieces = self._surface.lay_out(text, running=False)
                 self._show(pieces)

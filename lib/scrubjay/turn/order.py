@@ -106,6 +106,7 @@ def _answer(services: Services, lease: Lease, ticket: Ticket, ahead: Future[Surv
         guard=lease.check,
         resumed=True,
         of_other_answers=state.own_messages,
+        clock=services.clock,
     )
     posted = apologise(reply)
     record.update(lambda state: state.note_answered(incoming.message.ts, [message.ts for message in posted]))

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from scrubjay.agents.agent import Agent
+from scrubjay.clock import SYSTEM_CLOCK, Clock
 from scrubjay.config import Config
 from scrubjay.memory.notes import Notes
 from scrubjay.memory.people import People
@@ -33,6 +34,7 @@ class Services:
     """Called once a turn's answer is delivered, and again if the turn is repeated after a crash."""
     backlogs: Mapping[str, Backlog] = field(default_factory=dict)
     """For each platform that keeps a history."""
+    clock: Clock = SYSTEM_CLOCK
 
     @cached_property
     def agent(self) -> Agent:

@@ -47,6 +47,7 @@ class Turn:
             resumed=ticket.attempts > 1,
             of_other_answers=state.own_messages,
             quiet=not incoming.expects_answer,
+            clock=services.clock,
         )
 
     def run(self, survey: Survey) -> Report:

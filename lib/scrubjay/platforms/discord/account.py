@@ -5,6 +5,7 @@ from functools import cache
 from itertools import islice
 
 from scrubjay.chat import Person
+from scrubjay.clock import SYSTEM_CLOCK, Clock
 from scrubjay.config import Config
 from scrubjay.errors import ConfigError
 from scrubjay.platforms.directory import Directory
@@ -26,9 +27,9 @@ _MEMBERS_INTENT, CONTENT_INTENT = 0b11 << 14, 0b11 << 18
 
 
 class Account:
-    def __init__(self, config: Config, store: Store) -> None:
+    def __init__(self, config: Config, store: Store, clock: Clock = SYSTEM_CLOCK) -> None:
         self.directory = Directory(store, "discord")
-        self.api = DiscordApi(config.discord_api_base, config.discord_token)
+        self.api = DiscordApi(config.discord_api_base, config.discord_token, clock)
         self._config = config
         self._store = store
 

@@ -2,7 +2,6 @@
 
 import re
 import threading
-import time
 from contextlib import suppress
 from typing import Any
 
@@ -10,8 +9,9 @@ import requests
 from cachetools import TTLCache
 from requests.adapters import HTTPAdapter
 
+from scrubjay.clock import SYSTEM_CLOCK, Clock
 from scrubjay.errors import Malformed
-from scrubjay.platforms.platform import MessageGone, PlatformError, RateLimited, Unavailable, retry_briefly
+from scrubjay.platforms.platform import MessageGone, PlatformError, RateLimited, Unavailable, retry_briefly_on
 from scrubjay.text.json_text import Json, decode
 
 UNKNOWN_MESSAGE, UNKNOWN_WEBHOOK, EXPIRED_TOKEN = 10008, 10015, 50027
@@ -30,8 +30,9 @@ _EVERY_ROUTE = "global"
 
 
 class DiscordApi:
-    def __init__(self, base: str, token: str) -> None:
+    def __init__(self, base: str, token: str, clock: Clock = SYSTEM_CLOCK) -> None:
         self.base = base
+        self.clock = clock
         self._token = token
         self._session = requests.Session()
         self._session.headers["User-Agent"] = USER_AGENT
@@ -39,9 +40,8 @@ class DiscordApi:
         self._closed_until: TTLCache[str, float] = TTLCache(10_000, ttl=3600)
         self._lock = threading.Lock()
 
-    @retry_briefly
     def get(self, path: str, **query: object) -> Any:
-        return self.call("GET", path, params=query)
+        return retry_briefly_on(self.clock)(self.call, "GET", path, params=query)
 
     def dm_with(self, user_id: str) -> str:
         """The channel's id. Discord opens it the first time."""
@@ -55,7 +55,7 @@ class DiscordApi:
         route = method + re.sub(r"/messages/[^/]+", "/messages/_", path)
         with self._lock:
             until = max(self._closed_until.get(route, 0), as_bot and self._closed_until.get(_EVERY_ROUTE, 0))
-        if (wait := until - time.monotonic()) > 0:
+        if (wait := until - self.clock.monotonic()) > 0:
             raise RateLimited("Discord's rate limit is reached.", wait)
         headers = {"Authorization": f"Bot {self._token}"} if as_bot else {}
         try:
@@ -94,4 +94,4 @@ class DiscordApi:
 
     def _close(self, route: str, seconds: float) -> None:
         with self._lock:
-            self._closed_until[route] = time.monotonic() + seconds
+            self._closed_until[route] = self.clock.monotonic() + seconds

@@ -2,16 +2,15 @@
 
 from collections.abc import Callable
 
-from tenacity import Retrying, retry_if_exception_type, stop_before_delay
-
 from scrubjay.chat import Incoming
+from scrubjay.clock import Clock
 from scrubjay.platforms.discord.api import FOLLOW_UPS_SPENT, DiscordApi
 from scrubjay.platforms.discord.buttons import confirm_button
 from scrubjay.platforms.discord.layout import lay_out, request_for
 from scrubjay.platforms.discord.messages import SILENT, STILL_THINKING
 from scrubjay.platforms.discord.surfaces import InteractionToken, TokenSpent
 from scrubjay.platforms.discord.webhook import EPHEMERAL
-from scrubjay.platforms.platform import MessageGone, PlatformError, RateLimited, Unavailable, advised_wait
+from scrubjay.platforms.platform import MessageGone, PlatformError, RateLimited, Unavailable, retry_patiently
 from scrubjay.text.json_text import Json
 
 PATIENCE_SECONDS = 15
@@ -23,15 +22,15 @@ def tell(api: DiscordApi, incoming: Incoming, text: str, confirm: str) -> None:
     pieces = lay_out(text, running=False, user_install=bool(route.get("user_install")))
     try:
         # A follow-up would take a placeholder's place, and be as public as it.
-        original = {} if answers_command else _send(token.call, "GET", "/messages/@original", {})
+        original = {} if answers_command else _send(api.clock, token.call, "GET", "/messages/@original", {})
         if original.get("flags", 0) & STILL_THINKING:
             return
         for index, piece in enumerate(pieces):
             buttons = confirm_button(confirm) if confirm and index == len(pieces) - 1 else []
             if answers_command and index == 0:
-                _send(token.call, "PATCH", "/messages/@original", request_for(piece, buttons))
+                _send(api.clock, token.call, "PATCH", "/messages/@original", request_for(piece, buttons))
             else:
-                _send(token.call, "POST", "", request_for(piece, buttons, flags=EPHEMERAL))
+                _send(api.clock, token.call, "POST", "", request_for(piece, buttons, flags=EPHEMERAL))
     except (TokenSpent, MessageGone):
         pass
     except PlatformError as error:
@@ -43,15 +42,10 @@ def tell_in_dm(api: DiscordApi, incoming: Incoming, text: str) -> None:
     """Only an interaction can have an ephemeral message, and a DM needs none."""
     for piece in lay_out(text, running=False):
         request = request_for(piece, [], flags=SILENT)
-        _send(api.call, "POST", f"/channels/{incoming.channel.id}/messages", request)
+        _send(api.clock, api.call, "POST", f"/channels/{incoming.channel.id}/messages", request)
 
 
-def _send(call: Callable[..., Json], method: str, path: str, request: Json) -> Json:
+def _send(clock: Clock, call: Callable[..., Json], method: str, path: str, request: Json) -> Json:
     # A post has no nonce, so it is repeated only when it surely did nothing.
-    retrying = Retrying(
-        retry=retry_if_exception_type(RateLimited if method == "POST" else Unavailable),
-        wait=advised_wait,
-        stop=stop_before_delay(PATIENCE_SECONDS),
-        reraise=True,
-    )
+    retrying = retry_patiently(clock, PATIENCE_SECONDS, RateLimited if method == "POST" else Unavailable)
     return retrying(call, method, path, **request)

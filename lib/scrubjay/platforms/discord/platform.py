@@ -20,6 +20,7 @@ from scrubjay.chat import (
     Place,
     Revision,
 )
+from scrubjay.clock import SYSTEM_CLOCK, Clock
 from scrubjay.config import Config
 from scrubjay.platforms.discord import files
 from scrubjay.platforms.discord.account import Account
@@ -43,8 +44,8 @@ PAGE_SIZE = 100
 
 
 class Discord(Account):
-    def __init__(self, config: Config, store: Store) -> None:
-        super().__init__(config, store)
+    def __init__(self, config: Config, store: Store, clock: Clock = SYSTEM_CLOCK) -> None:
+        super().__init__(config, store, clock)
         self._app_id = config.discord_app_id
         self._hears_clicks = bool(config.discord_public_key)
         self._user = cached(TTLCache(10_000, ttl=3600), lock=threading.Lock())(self._fetch_user)

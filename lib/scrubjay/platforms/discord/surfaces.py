@@ -1,7 +1,6 @@
 """Where an answer appears on Discord: in a channel, or behind an interaction's token."""
 
 import hashlib
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
@@ -186,17 +185,17 @@ class InteractionToken:
     def call(self, method: str, path: str, **request: Any) -> Json:
         if not self.works:
             raise TokenSpent
-        self._grace_until = self._grace_until or time.monotonic() + DEFER_GRACE_SECONDS
+        self._grace_until = self._grace_until or self._api.clock.monotonic() + DEFER_GRACE_SECONDS
         try:
             message: Json = self._api.call(method, self._webhook + path, **request)
         except PlatformError as error:
-            if error.code == UNKNOWN_WEBHOOK and time.monotonic() < self._grace_until:
+            if error.code == UNKNOWN_WEBHOOK and self._api.clock.monotonic() < self._grace_until:
                 raise RateLimited("Discord has not yet registered the defer.", 0.7) from None
             if error.code not in (UNKNOWN_WEBHOOK, EXPIRED_TOKEN):
                 raise
             self.works = False
             raise TokenSpent from None
-        self._grace_until = time.monotonic()
+        self._grace_until = self._api.clock.monotonic()
         return message
 
 

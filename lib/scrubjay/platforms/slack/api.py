@@ -1,7 +1,6 @@
 """Slack's Web API: one try a call, inside its rate limits, with errors that name the fix."""
 
 import threading
-import time
 import warnings
 from collections.abc import Iterator
 from http.client import HTTPException
@@ -13,7 +12,8 @@ from slack_sdk.errors import SlackApiError
 from slack_sdk.web import SlackResponse
 from slack_sdk.webhook import WebhookClient
 
-from scrubjay.platforms.platform import MessageGone, PlatformError, RateLimited, Unavailable, retry_briefly
+from scrubjay.clock import SYSTEM_CLOCK, Clock
+from scrubjay.platforms.platform import MessageGone, PlatformError, RateLimited, Unavailable, retry_briefly_on
 from scrubjay.text.json_text import Json, decode_object, encode
 
 _TIMEOUT_SECONDS = 10
@@ -36,8 +36,9 @@ _ADVICE = {
 
 
 class SlackApi:
-    def __init__(self, base: str, token: str) -> None:
+    def __init__(self, base: str, token: str, clock: Clock = SYSTEM_CLOCK) -> None:
         self.base = base
+        self.clock = clock
         self.token = token
         # Its successor is only for apps declared as agents. Without a status, answers get a placeholder.
         warnings.filterwarnings("ignore", "assistant.threads.setStatus is deprecated")
@@ -46,10 +47,10 @@ class SlackApi:
         self._closed_until: TTLCache[str, float] = TTLCache(10_000, ttl=3600)
         self._lock = threading.Lock()
 
-    @retry_briefly
     def get(self, method: str, **arguments: object) -> Json:
         given = {name: value for name, value in arguments.items() if value is not None}
-        return decode_object(encode(self.send(method, method, params=given).data))
+        reply = retry_briefly_on(self.clock)(self.send, method, method, params=given)
+        return decode_object(encode(reply.data))
 
     def pages(self, method: str, **arguments: object) -> Iterator[Json]:
         """A short page is not the end. Only a missing cursor is."""
@@ -83,7 +84,7 @@ class SlackApi:
                 "SLACK_BOT_TOKEN is not set. Copy it from the app's OAuth & Permissions page."
             )
         with self._lock:
-            wait = self._closed_until.get(bucket, 0) - time.monotonic()
+            wait = self._closed_until.get(bucket, 0) - self.clock.monotonic()
         if wait <= 0:
             try:
                 return self._client.api_call(method, **request)
@@ -94,7 +95,7 @@ class SlackApi:
                     raise _explain(method, error.response) from None
                 wait = _retry_after(error.response.headers)
                 with self._lock:
-                    self._closed_until[bucket] = time.monotonic() + wait
+                    self._closed_until[bucket] = self.clock.monotonic() + wait
         raise RateLimited(f"Slack's rate limit for {method} is reached.", wait)
 
 

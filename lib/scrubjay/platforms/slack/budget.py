@@ -1,12 +1,12 @@
 """One method's rate limit, which every answer in the workspace shares."""
 
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from cachetools import TTLCache
 
+from scrubjay.clock import SYSTEM_CLOCK, Clock
 from scrubjay.platforms.platform import RateLimited
 
 HEAD_START_SECONDS = 5
@@ -18,7 +18,8 @@ MAX_SLOWDOWN = 8
 class Budget:
     """Running answers divide `per_minute` between them. The rest of Slack's limit is for finished ones."""
 
-    def __init__(self, per_minute: int, shortest_pace: float) -> None:
+    def __init__(self, per_minute: int, shortest_pace: float, clock: Clock = SYSTEM_CLOCK) -> None:
+        self._clock = clock
         self._interval = 60 / per_minute
         self._shortest_pace = shortest_pace
         self._answers: TTLCache[int, None] = TTLCache(10_000, ttl=5)
@@ -30,32 +31,32 @@ class Budget:
         """Asking is what counts an answer as running."""
         with self._lock:
             self._answers[id(answer)] = None
-            if time.monotonic() > self._held_until + SLOW_SECONDS:
+            if self._clock.monotonic() > self._held_until + SLOW_SECONDS:
                 self._slowdown = 1
             return max(self._shortest_pace, len(self._answers) * self._interval) * self._slowdown
 
     @contextmanager
     def spending(self, running: bool) -> Iterator[None]:
         """Around each call. A 429 is the only sign that other instances are spending too."""
-        if running and (wait := self._held_until - time.monotonic()) > 0:
+        if running and (wait := self._held_until - self._clock.monotonic()) > 0:
             raise RateLimited("Slack's rate limit is being kept for finished answers.", wait)
         try:
             yield
         except RateLimited as error:
             with self._lock:
-                if time.monotonic() > self._held_until:
+                if self._clock.monotonic() > self._held_until:
                     self._slowdown = min(self._slowdown * 2, MAX_SLOWDOWN)
-                self._held_until = time.monotonic() + error.retry_after + HEAD_START_SECONDS
+                self._held_until = self._clock.monotonic() + error.retry_after + HEAD_START_SECONDS
             raise
 
 
 class Allowance:
     """What this process knows about how it may write to the workspace."""
 
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock = SYSTEM_CLOCK) -> None:
         # Slack allows 50 edits and 100 appends a minute.
-        self.edits = Budget(per_minute=30, shortest_pace=3.0)
-        self.appends = Budget(per_minute=80, shortest_pace=0.75)
+        self.edits = Budget(per_minute=30, shortest_pace=3.0, clock=clock)
+        self.appends = Budget(per_minute=80, shortest_pace=0.75, clock=clock)
         self._unstreamable: TTLCache[str, None] = TTLCache(10_000, ttl=600)
         self._lock = threading.Lock()
 

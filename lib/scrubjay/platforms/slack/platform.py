@@ -17,6 +17,7 @@ from scrubjay.chat import (
     Place,
     Revision,
 )
+from scrubjay.clock import SYSTEM_CLOCK, Clock
 from scrubjay.config import Config
 from scrubjay.platforms.directory import Directory
 from scrubjay.platforms.platform import PlatformError, Surface, Unavailable
@@ -41,10 +42,10 @@ MAX_PAGES = 100
 
 
 class Slack(SlackUpkeep):
-    def __init__(self, config: Config, store: Store) -> None:
-        api = SlackApi(config.slack_api_base, config.slack_bot_token)
+    def __init__(self, config: Config, store: Store, clock: Clock = SYSTEM_CLOCK) -> None:
+        api = SlackApi(config.slack_api_base, config.slack_bot_token, clock)
         super().__init__(api, Directory(store, "slack"), bool(config.slack_signing_secret))
-        self._allowance = Allowance()
+        self._allowance = Allowance(clock)
         self.identity = cache(lambda: self.api.get("auth.test"))
         self._people = People(self.api, self.directory, self.identity)
         self._reader = Reader(self._people, self.directory, self.identity)

@@ -1,7 +1,7 @@
 """Finished messages through a response URL, or for one person's eyes."""
 
 from scrubjay.chat import Incoming
-from scrubjay.platforms.platform import PlatformError, Unavailable, retry_briefly
+from scrubjay.platforms.platform import PlatformError, Unavailable, retry_briefly_on
 from scrubjay.platforms.slack.api import BAD_CONTENT, SlackApi
 from scrubjay.platforms.slack.buttons import button
 from scrubjay.platforms.slack.mrkdwn import mrkdwn_messages
@@ -49,4 +49,4 @@ def tell(api: SlackApi, incoming: Incoming, markdown: str, confirm: str) -> None
             # Without `verbatim`, Slack would turn a bare @here into a mention.
             section = {"type": "section", "text": {"type": "mrkdwn", "text": text, "verbatim": True}}
             body["blocks"] = [section, button(confirm, "Confirm", incoming.answer_thread, danger=True)]
-        retry_briefly(respond)(api, incoming, index, body)
+        retry_briefly_on(api.clock)(respond, api, incoming, index, body)

@@ -5,7 +5,6 @@ button away, and anything unexpected just brings that edit forward.
 """
 
 import logging
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -107,7 +106,7 @@ class ThreadSurface(ChannelSurface):
             if isinstance(error, Unavailable):
                 raise  # It may have started, so the thread must be read back first.
             return None
-        self._deadlines[reply["ts"]] = time.monotonic() + STREAM_SECONDS
+        self._deadlines[reply["ts"]] = self._api.clock.monotonic() + STREAM_SECONDS
         self._is_editing = False
         return Posted(ts=reply["ts"], date=date_of(reply["ts"]), piece=piece)
 
@@ -135,7 +134,7 @@ class ThreadSurface(ChannelSurface):
             raise
 
     def _is_overdue(self, ts: str) -> bool:
-        return time.monotonic() >= self._deadlines[ts]
+        return self._api.clock.monotonic() >= self._deadlines[ts]
 
     def _set_status(self, status: str) -> None:
         self._api.call(

@@ -6,7 +6,7 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, stop
 
 from scrubjay.chat import Person
 from scrubjay.platforms.directory import Directory
-from scrubjay.platforms.platform import PlatformError, Unavailable, advised_wait, retry_briefly
+from scrubjay.platforms.platform import PlatformError, Unavailable, advised_wait, retry_briefly_on
 from scrubjay.platforms.slack.api import SlackApi
 from scrubjay.platforms.slack.manifest import SCOPES
 from scrubjay.platforms.slack.messages import person_of
@@ -56,7 +56,7 @@ class SlackUpkeep:
         return [limit for part, limit in _PROFILE_LIMITS.items() if getattr(profile, part)]
 
     def _check_scopes(self) -> str:
-        headers = retry_briefly(self.api.call)("auth.test").headers
+        headers = retry_briefly_on(self.api.clock)(self.api.call, "auth.test").headers
         granted = next((value for name, value in headers.items() if name.lower() == "x-oauth-scopes"), "")
         scopes = {scope.strip() for scope in granted.split(",")}
         if missing := [f"{scope} (to {use})" for scope, use in SCOPES.items() if scope not in scopes]:
@@ -76,6 +76,7 @@ class SlackUpkeep:
             retry=retry_if_exception_type(Unavailable),
             wait=advised_wait,
             stop=stop_after_attempt(3) | stop_before_delay(PAGE_PATIENCE_SECONDS),
+            sleep=self.api.clock.sleep,
             reraise=True,
         )
         cursor = None

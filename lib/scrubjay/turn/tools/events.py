@@ -4,7 +4,6 @@ from datetime import UTC, datetime, timedelta
 
 from pydantic import Field
 
-from scrubjay.chat import now
 from scrubjay.errors import Refused
 from scrubjay.text.json_text import Json
 from scrubjay.turn import events
@@ -37,7 +36,7 @@ def schedule_event(scope: Scope, arguments: Schedule) -> Json:
 
     Write the text so that it makes sense on its own. When you wake, answer [SILENT] to post nothing.
     """
-    incoming, folder = scope.incoming, scope.audience.folder
+    incoming, folder, clock = scope.incoming, scope.audience.folder, scope.services.clock
     platform = scope.services.platforms[incoming.channel.platform]
     # A command also reaches the bot from channels that it is not in. A private event goes by DM.
     may_be_outside = incoming.message.is_command and not incoming.private
@@ -46,7 +45,7 @@ def schedule_event(scope: Scope, arguments: Schedule) -> Json:
     event = Event(
         id=scope.new_id("event", arguments),
         text=arguments.text,
-        due=_first_time(arguments, earliest=now() + events.MIN_INTERVAL if incoming.is_event else None),
+        due=_first_time(arguments, clock.now(), incoming.is_event),
         cron=arguments.cron.strip(),
         timezone=arguments.timezone.strip() or "UTC",
         channel=incoming.channel,
@@ -63,7 +62,7 @@ def schedule_event(scope: Scope, arguments: Schedule) -> Json:
             raise Refused(f"This place has {events.MAX_EVENTS_PER_CHANNEL} events already. Cancel one first.")
 
     saved = calendar_record(scope.services.store, folder).update(add).events[event.id]
-    events.queue_event(scope.services.queue, folder, saved)
+    events.queue_event(scope.services.queue, folder, saved, clock=clock)
     return _shown(saved)
 
 
@@ -85,14 +84,14 @@ def cancel_event(scope: Scope, arguments: Cancel) -> Json:
     return {"cancelled": event.id}
 
 
-def _first_time(arguments: Schedule, earliest: datetime | None) -> datetime:
+def _first_time(arguments: Schedule, now: datetime, is_chained: bool) -> datetime:
     at, cron, timezone = arguments.at.strip(), arguments.cron.strip(), arguments.timezone.strip()
     if bool(at) == bool(cron):
         raise Refused("Give either at, or cron with timezone.")
     if cron:
         if not timezone:
             raise Refused("Give timezone with cron, such as Europe/Paris or UTC. Ask if you do not know it.")
-        return events.first_time(cron, timezone, now())
+        return events.first_time(cron, timezone, now)
     try:
         due = datetime.fromisoformat(at)
         if due.tzinfo is None and not timezone:
@@ -101,8 +100,9 @@ def _first_time(arguments: Schedule, earliest: datetime | None) -> datetime:
     except (ValueError, OverflowError):
         raise Refused("Give at in ISO 8601, such as 2027-01-31T09:00:00Z.") from None
     # An event may not keep the agent awake by scheduling the next at once.
-    if due < (earliest or now() - _MODEL_DELAY):
-        raise Refused(f"That is too early. Give a time after {earliest or now():%Y-%m-%dT%H:%M:%SZ}.")
+    earliest = now + events.MIN_INTERVAL if is_chained else None
+    if due < (earliest or now - _MODEL_DELAY):
+        raise Refused(f"That is too early. Give a time after {earliest or now:%Y-%m-%dT%H:%M:%SZ}.")
     return due
 
 
