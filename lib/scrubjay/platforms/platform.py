@@ -112,6 +112,9 @@ class Platform(Protocol):
     def roles(self, incoming: Incoming) -> set[str]:
         """The ids of the author's roles. Raises PlatformError if they cannot be learned."""
 
+    def time_zone(self, person: Person) -> str:
+        """An IANA name, or "" if it is unknown. Never fails, and waits about a second at most."""
+
     def history(self, incoming: Incoming, count: int | None, known: Collection[str] = ()) -> list[Message]:
         """The `count` messages before this one, or its whole thread when `count` is None. Oldest first.
 

@@ -43,6 +43,9 @@ class Playground:
     def roles(self, incoming: Incoming) -> set[str]:
         return set()
 
+    def time_zone(self, person: Person) -> str:
+        return ""
+
     def history(self, incoming: Incoming, count: int | None, known: Collection[str] = ()) -> list[Message]:
         """The log, which every turn reads as well, is all the history there is."""
         return []

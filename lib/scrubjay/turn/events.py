@@ -13,6 +13,7 @@ from scrubjay.errors import Refused
 from scrubjay.queues.queue import Job, Queue
 from scrubjay.storage.records import Record
 from scrubjay.storage.store import Store
+from scrubjay.text.time_zones import zone_named
 
 FOLDER = "events"
 MAX_EVENTS_PER_CHANNEL = 25
@@ -55,10 +56,9 @@ def queue_event(queue: Queue, folder: str, event: Event, copy: str = "", clock: 
 
 
 def zone(name: str) -> ZoneInfo:
-    try:
-        return ZoneInfo(name.strip())
-    except (KeyError, ValueError, OSError):
-        raise Refused("Give timezone as an IANA name, such as Europe/Paris or UTC.") from None
+    if found := zone_named(name):
+        return found
+    raise Refused("Give timezone as an IANA name, such as Europe/Paris or UTC.")
 
 
 def next_time(cron: str, timezone: str, after: datetime) -> datetime | None:

@@ -91,6 +91,10 @@ class Discord(Account):
         member = self.api.get(f"/guilds/{incoming.channel.server}/members/{incoming.message.author.id}")
         return set(member["roles"])
 
+    def time_zone(self, person: Person) -> str:
+        """Discord tells bots a language at most, which does not say where someone is."""
+        return ""
+
     def locate(self, channel: Channel, settings: Settings) -> Place:
         place = Place.private(channel)
         with self._lock:

@@ -1,7 +1,9 @@
-"""Who someone is: their name, their company and their user groups."""
+"""Who someone is: their name, their company, their time zone and their user groups."""
 
 import threading
+import time
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
 from cachetools import TTLCache, cached
@@ -11,9 +13,11 @@ from scrubjay.platforms.directory import Directory
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.platforms.slack.api import SlackApi
 from scrubjay.platforms.slack.messages import person_of
-from scrubjay.text.json_text import Json
+from scrubjay.text.json_text import SHAPE_ERRORS, Json
+from scrubjay.text.time_zones import zone_named
 
 UNKNOWN_TEAM = "unknown"
+TIME_ZONE_WAIT_SECONDS = 1
 
 
 class People:
@@ -23,11 +27,21 @@ class People:
         self._identity = identity
         self._user = cached(TTLCache(10_000, ttl=3600), condition=threading.Condition())(self._fetch_user)
         self._groups = cached(TTLCache(1, ttl=60), condition=threading.Condition())(self._fetch_groups)
+        # A slow or failed lookup is kept too, so that it costs one turn its wait and not every turn.
+        self._lookup = cached(TTLCache(10_000, ttl=300), condition=threading.Condition())(self._start_lookup)
 
     def person(self, user_id: str) -> Person:
         with suppress(PlatformError):
             return self._directory.person(user_id) or person_of(self._user(user_id))
         return Person(id=user_id, name=user_id)
+
+    def time_zone(self, user_id: str) -> str:
+        lookup, deadline = self._lookup(user_id)
+        try:
+            zone = zone_named(lookup.result(max(0, deadline - time.monotonic()))["tz"])
+        except (PlatformError, TimeoutError, *SHAPE_ERRORS):
+            return ""
+        return zone.key if zone else ""
 
     def groups_of(self, user_id: str) -> set[str]:
         return {group["id"] for group in self._groups() if user_id in (group.get("users") or ())}
@@ -53,6 +67,13 @@ class People:
         if team in ours or employer in ours:
             return None
         return team or (UNKNOWN_TEAM if is_shared() else None)
+
+    def _start_lookup(self, user_id: str) -> tuple[Future[Json], float]:
+        """The user's record, fetched on a thread, and the time until which it is worth waiting for."""
+        pool = ThreadPoolExecutor(1, thread_name_prefix="slack-user")
+        lookup = pool.submit(self._user, user_id)
+        pool.shutdown(wait=False)
+        return lookup, time.monotonic() + TIME_ZONE_WAIT_SECONDS
 
     def _fetch_user(self, user_id: str) -> Json:
         return dict(self._api.get("users.info", user=user_id)["user"])

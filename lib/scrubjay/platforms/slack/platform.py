@@ -79,6 +79,9 @@ class Slack(SlackUpkeep):
     def roles(self, incoming: Incoming) -> set[str]:
         return self._people.groups_of(incoming.message.author.id)
 
+    def time_zone(self, person: Person) -> str:
+        return self._people.time_zone(person.id)
+
     def locate(self, channel: Channel, settings: Settings) -> Place:
         if channel.is_dm or not channel.server:
             return Place.private(channel)
