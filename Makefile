@@ -2,10 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install -q -p .venv -c requirements.txt
 
-.PHONY: run test lint bench deploy requirements
+.PHONY: run check test lint bench deploy requirements
 
 run: .venv/.local
 	@exec $(BIN)/scrubjay serve
+
+check: .venv/.dev
+	$(BIN)/pytest -q -n 4 --dist worksteal -m "not server and not slow" $(ARGS)
 
 test: .venv/.dev
 	$(BIN)/python -m tests.letta_peer.peer $(BIN)/pytest -q -n 4 --dist worksteal $(ARGS)

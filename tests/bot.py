@@ -12,6 +12,7 @@ import flask
 import requests
 from werkzeug.serving import make_server
 
+from scrubjay.clock import SYSTEM_CLOCK
 from scrubjay.config import read_config
 from scrubjay.runtime import Runtime
 from scrubjay.web.targets import route
@@ -70,9 +71,9 @@ class Bot:
 
 
 @contextmanager
-def bot_in_process(env):
+def bot_in_process(env, clock=SYSTEM_CLOCK):
     """The `app` target's routes on a thread, which starts far sooner than a process."""
-    runtime = Runtime(read_config(env))
+    runtime = Runtime(read_config(env), clock)
     # With no route to compile, since compiling on several threads at once trips Python 3.11.
     app = flask.Flask(__name__, static_folder=None)
     app.before_request(lambda: route(runtime, flask.request))

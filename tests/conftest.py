@@ -3,14 +3,18 @@ from contextlib import ExitStack
 
 import pytest
 
+from scrubjay.runtime import Runtime
 from tests.bot import KEY, Bot, bot_in_process, bot_process
 from tests.chats import DiscordChat, SlackChat
+from tests.clock import MovableClock
 from tests.letta_peer.agent import RestAgentUnderTest
 from tests.letta_peer.app_server import AppServerUnderTest, app_server_peer
 from tests.letta_peer.peer import letta_peer
+from tests.scripted.agent import ScriptedAgent, ScriptedAgentUnderTest
 from tests.standins.cloud_storage import CloudStorage
 from tests.standins.discord import Discord
 from tests.standins.slack import Slack
+from tests.tiers import needs_server, on_server
 
 
 def pytest_configure(config):
@@ -26,8 +30,32 @@ def peer():
 
 
 @pytest.fixture
-def letta(peer):
-    return RestAgentUnderTest(peer)
+def letta(request):
+    """A fresh agent: on real Letta in a test that is marked `server`, and otherwise the scripted one."""
+    if needs_server(request.node):
+        return RestAgentUnderTest(request.getfixturevalue("peer"))
+    return request.getfixturevalue("scripted_letta")
+
+
+@pytest.fixture
+def scripted_letta(monkeypatch):
+    """Every Runtime of this process reaches it, given its `env`."""
+    letta, build_real = ScriptedAgentUnderTest(), Runtime._build_agent
+
+    def build(runtime):
+        config = runtime.config
+        if config.letta_base_url == letta.env["LETTA_BASE_URL"] and config.letta_agent_id:
+            return ScriptedAgent(config.letta_base_url, config.letta_api_key, config.letta_agent_id, letta)
+        return build_real(runtime)
+
+    monkeypatch.setattr(Runtime, "_build_agent", build)
+    return letta
+
+
+@pytest.fixture
+def clock(request):
+    """Shared by the bots of this process and the platforms' stand-ins. A real server needs real pauses."""
+    return MovableClock(skips_pauses=not needs_server(request.node))
 
 
 @pytest.fixture(scope="session")
@@ -46,15 +74,17 @@ def bucket(monkeypatch):
 
 
 @pytest.fixture
-def discord():
+def discord(clock):
     with Discord() as service:
+        service.clock = clock
         yield service
     assert service.violations == []
 
 
 @pytest.fixture
-def slack():
+def slack(clock):
     with Slack() as service:
+        service.clock = clock
         yield service
     assert service.violations == []
 
@@ -88,10 +118,10 @@ def env(letta, discord, slack, tmp_path):
 
 
 @pytest.fixture
-def start(env):
+def start(env, clock):
     """Starts a bot on a thread, with these changes to its environment."""
     with ExitStack() as stack:
-        yield lambda **changes: stack.enter_context(bot_in_process(env | changes))
+        yield lambda **changes: stack.enter_context(bot_in_process(env | changes, clock))
 
 
 @pytest.fixture
@@ -108,13 +138,13 @@ def bot(start):
     return start()
 
 
-@pytest.fixture(params=["rest-folder", "app-server-bucket"])
-def install(request, env):
-    """A bot and its agent, once on each Letta back end and each store."""
+@pytest.fixture(params=["scripted-folder", on_server("rest-folder"), on_server("app-server-bucket")])
+def install(request, env, clock):
+    """A bot and its agent, once on each back end and at least once on each store."""
     letta = request.getfixturevalue("letta")
     if request.param == "app-server-bucket":
         letta = AppServerUnderTest(request.getfixturevalue("app_server"))
         env = env | letta.env | request.getfixturevalue("bucket").env
-    with bot_in_process(env) as bot:
+    with bot_in_process(env, clock) as bot:
         bot.configure()
         yield bot, letta

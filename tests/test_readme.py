@@ -6,6 +6,7 @@ import re
 import shlex
 import subprocess
 
+import pytest
 import requests
 
 from tests.bot import ROOT
@@ -14,6 +15,7 @@ from tests.processes import free_port, listening, running, wait_until
 README = ROOT / "README.md"
 
 
+@pytest.mark.server
 def test_the_commands(tmp_path):
     port = free_port()
     env = {name: value for name, value in os.environ.items() if not name.startswith(("LETTA_", "MAKE"))}

@@ -1,4 +1,4 @@
-"""What every Agent does, against the real Letta servers."""
+"""What every Agent does, against the real Letta servers and the scripted agent."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -33,10 +33,14 @@ from tests.letta_peer.agent import (
 )
 from tests.letta_peer.app_server import AppServerUnderTest
 from tests.processes import free_port, wait_until
+from tests.scripted.agent import ScriptedAgent, ScriptedAgentUnderTest
+from tests.tiers import on_server
 
 
-@pytest.fixture(params=["rest", "app_server"])
+@pytest.fixture(params=["scripted", on_server("rest"), on_server("app_server")])
 def letta(request):
+    if request.param == "scripted":
+        return ScriptedAgentUnderTest()
     if request.param == "rest":
         return RestAgentUnderTest(request.getfixturevalue("peer"))
     return AppServerUnderTest(request.getfixturevalue("app_server"))
@@ -49,6 +53,8 @@ def connect(letta, tmp_path):
     def connect(**changes):
         env = {**letta.env, **changes}
         settings = env["LETTA_BASE_URL"], env["LETTA_API_KEY"], env["LETTA_AGENT_ID"]
+        if isinstance(letta, ScriptedAgentUnderTest):
+            return ScriptedAgent(*settings, letta)
         if isinstance(letta, AppServerUnderTest):
             return AppServerAgent(*settings, FolderStore(tmp_path))
         return RestAgent(*settings)

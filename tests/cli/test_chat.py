@@ -1,6 +1,8 @@
 import signal
 import subprocess
 
+import pytest
+
 from scrubjay.platforms.webhook import message_job
 from scrubjay.queues.embedded import EmbeddedQueue
 from scrubjay.storage.folder import FolderStore
@@ -8,6 +10,8 @@ from tests.bot import Bot
 from tests.letta_peer.agent import script
 from tests.playground.served import SCRUBJAY, bare_environment, logged, only_error, run
 from tests.processes import free_port, wait_until
+
+pytestmark = pytest.mark.server
 
 
 def started(folder, text, env):

@@ -49,6 +49,7 @@ def left_behind(letta):
     return [*blocks, *letta.client.conversations.list(agent_id=letta.id), *letta.attached_people()]
 
 
+@pytest.mark.server
 def test_a_sound_install_passes_and_keeps_nothing_of_the_test(scrubjay, doctor, env, letta, discord):
     scrubjay("register", env=env)
     discord.interactions_url = "https://bot.example/discord"
@@ -98,6 +99,7 @@ def test_each_fault_names_its_fix(scrubjay, env, peer, discord, slack):
     assert leaky.model.requests() == []
 
 
+@pytest.mark.server
 def test_a_broken_link_is_reported_once(doctor, env):
     wrong = dict.fromkeys(["LETTA_API_KEY", "DISCORD_TOKEN", "SLACK_BOT_TOKEN"], "wrong-secret")
     checks = doctor(env | wrong, exits=1)
@@ -105,6 +107,7 @@ def test_a_broken_link_is_reported_once(doctor, env):
     assert "wrong-secret" not in str(checks)
 
 
+@pytest.mark.server
 def test_in_the_cloud_a_job_must_reach_a_worker_with_the_same_bucket_and_key(doctor, letta, start, storage):
     with CloudTasks() as tasks:
         cloud = letta.env | tasks.env | storage.env | {"SCRUBJAY_WORKER_URL": "http://127.0.0.1:9"}
@@ -116,6 +119,7 @@ def test_in_the_cloud_a_job_must_reach_a_worker_with_the_same_bucket_and_key(doc
     assert worker.runtime.store.list(".state/receipts") == []
 
 
+@pytest.mark.server
 def test_an_agent_that_setup_made_on_an_app_server_passes(scrubjay, doctor):
     with app_server_peer() as server:
         flags = ["--letta-base-url", server.url, "--letta-api-key", server.key]

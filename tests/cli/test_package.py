@@ -12,6 +12,8 @@ from uv import find_uv_bin
 from tests.bot import ROOT
 from tests.playground.served import logged, only_error, processes_in, run, serving
 
+pytestmark = pytest.mark.server
+
 
 @pytest.fixture(scope="module")
 def install(tmp_path_factory):

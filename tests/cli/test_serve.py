@@ -3,6 +3,7 @@ import signal
 import socket
 from datetime import UTC, datetime, timedelta
 
+import pytest
 import requests
 
 from tests.bot import KEY
@@ -14,6 +15,7 @@ from tests.standins.cloud_tasks import CloudTasks
 TUNNEL = {"Host": "bot.example", "X-Forwarded-For": "192.0.2.1"}
 
 
+@pytest.mark.server
 def test_with_no_setting_it_is_healthy_shares_its_workspace_and_leaves_nothing_running(tmp_path):
     with serving(tmp_path) as served:
         assert "Model: the built-in demo" in served.output()
@@ -44,6 +46,7 @@ def test_with_no_setting_it_is_healthy_shares_its_workspace_and_leaves_nothing_r
     assert processes_in(tmp_path) == []
 
 
+@pytest.mark.server
 def test_a_start_finishes_a_killed_turn_and_an_event_posts_unasked(letta, tmp_path):
     env = {**letta.env, "SCRUBJAY_LEASE_SECONDS": "3"}
     with serving(tmp_path, **env) as served:
@@ -77,6 +80,7 @@ def test_a_port_in_use_is_one_line_before_anything_starts(tmp_path):
     assert "PORT is malformed" in only_error(run(tmp_path, "serve", PORT="eighty"))
 
 
+@pytest.mark.server
 def test_a_wrong_token_is_one_line(letta, tmp_path):
     line = only_error(run(tmp_path, "serve", "--port", "0", **letta.env | {"LETTA_API_KEY": "wrong-token"}))
     assert "LETTA_API_KEY" in line

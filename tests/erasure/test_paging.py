@@ -1,7 +1,11 @@
 """A purge reaches past the first page of Letta's lists."""
 
+import pytest
+
 from scrubjay.agents.rest import RestAgent
 from tests.erasure.places import RestRoutes
+
+pytestmark = pytest.mark.server
 
 
 def test_every_block_is_found_and_every_stored_prompt_is_refreshed(letta, monkeypatch):

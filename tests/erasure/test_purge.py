@@ -21,6 +21,8 @@ from tests.letta_peer.app_server import AppServerUnderTest
 from tests.playground.served import run
 from tests.processes import wait_until
 
+pytestmark = pytest.mark.server
+
 
 class Killed(BaseException):
     pass

@@ -13,6 +13,8 @@ from tests.faults.workers import MessageTasks, gated_worker
 from tests.letta_peer.agent import call, script
 from tests.processes import wait_until
 
+pytestmark = pytest.mark.server
+
 
 def events(bot):
     calendars = [json.loads(bot.store.read(path).data) for path in bot.store.list(".state/events")]

@@ -11,6 +11,8 @@ from tests.faults.workers import ALL_FAULTS, MessageTasks, gated_worker
 from tests.letta_peer.agent import everything, remember, script
 from tests.processes import wait_until
 
+pytestmark = pytest.mark.server
+
 CONVERSATIONS = 50 if ALL_FAULTS else 12
 WORKERS, KILLS = 3, 3
 

@@ -16,6 +16,8 @@ from tests.faults.workers import MessageTasks, gated_worker
 from tests.letta_peer.agent import remember, script
 from tests.processes import kill, wait_until
 
+pytestmark = pytest.mark.server
+
 DAY = 24 * 3600
 
 

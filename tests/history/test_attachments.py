@@ -3,8 +3,12 @@
 import base64
 import re
 
+import pytest
+
 from tests.letta_peer.agent import call, everything, newest_user_message, returned, script, text_of
 from tests.standins.server import Reply
+
+pytestmark = pytest.mark.both_agents
 
 PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="

@@ -1,7 +1,11 @@
 """/memory, /new and /stop."""
 
+import pytest
+
 from tests.letta_peer.agent import call, everything, remember, script
 from tests.processes import wait_until
+
+pytestmark = pytest.mark.both_agents
 
 
 def said(messages):

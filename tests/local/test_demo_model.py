@@ -9,6 +9,8 @@ from scrubjay.agents.app_server import AppServerAgent
 from scrubjay.local.embedded import embedded_letta
 from tests.agents.turns import only, request, said
 
+pytestmark = pytest.mark.server
+
 REMEMBER = ToolSpec(
     "update_user_memory", "Remember.", {"type": "object", "properties": {"content": {"type": "string"}}}
 )

@@ -42,6 +42,7 @@ def another_process(workspace):
         yield process
 
 
+@pytest.mark.server
 def test_the_server_is_private_and_stops_on_exit(tmp_path, monkeypatch):
     monkeypatch.setenv("DISCORD_TOKEN", "the-bots-token")
     with embedded_letta({}, tmp_path) as letta:
@@ -58,6 +59,7 @@ def test_the_server_is_private_and_stops_on_exit(tmp_path, monkeypatch):
     assert servers(tmp_path) == []
 
 
+@pytest.mark.server
 def test_a_restart_keeps_the_agent_and_moves_old_conversations_to_the_new_model(tmp_path):
     with embedded_letta({}, tmp_path) as letta:
         first = agent_of(letta)
@@ -73,6 +75,7 @@ def test_a_restart_keeps_the_agent_and_moves_old_conversations_to_the_new_model(
         assert "no AI" in said(agent_of(letta).run(request(conversation)))
 
 
+@pytest.mark.server
 def test_an_ollama_model_sees_pictures_and_a_broken_one_is_left_out(tmp_path):
     with (
         serving(Ollama) as url,
@@ -83,12 +86,14 @@ def test_an_ollama_model_sees_pictures_and_a_broken_one_is_left_out(tmp_path):
         assert said(agent.run(request(agent.new_conversation(), messages=[message]))) == "seer:latest sees 1"
 
 
+@pytest.mark.server
 def test_cached_tokens_count_as_part_of_the_prompt(tmp_path):
     with serving(Caching) as url, embedded_letta({"SCRUBJAY_MODEL_URL": url}, tmp_path) as letta:
         agent = agent_of(letta)
         assert only(Usage, agent.run(request(agent.new_conversation()))) == [Usage(1000, 5)]
 
 
+@pytest.mark.server
 def test_a_second_process_joins_the_running_server_or_is_told_why_not(tmp_path):
     with another_process(tmp_path):
         before = servers(tmp_path)
@@ -100,6 +105,7 @@ def test_a_second_process_joins_the_running_server_or_is_told_why_not(tmp_path):
             pass
 
 
+@pytest.mark.server
 def test_killing_the_parent_leaves_no_server_and_a_usable_workspace(tmp_path):
     with another_process(tmp_path) as parent:
         assert servers(tmp_path)

@@ -10,6 +10,8 @@ from scrubjay.local.model_choice import PROVIDERS, choose_model
 from scrubjay.local.server import app_server
 from tests.agents.turns import request
 
+pytestmark = pytest.mark.server
+
 KEYS = {variable: f"key-of-{provider}" for provider, (variable, _) in PROVIDERS.items()}
 OFFLINE = Path(__file__).with_name("offline_providers.mjs").as_uri()
 

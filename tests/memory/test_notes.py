@@ -6,6 +6,8 @@ import pytest
 
 from tests.letta_peer.agent import call, everything, returned, script, system_prompt
 
+pytestmark = pytest.mark.both_agents
+
 HERO, MAGIC = {"type": "character", "id": "char_001"}, {"type": "term", "id": "mana"}
 
 

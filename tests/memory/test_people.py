@@ -15,6 +15,8 @@ from tests.letta_peer.agent import (
 )
 from tests.processes import wait_until
 
+pytestmark = pytest.mark.both_agents
+
 
 def tell(chat, bot, channel, user, fact, **options):
     assert chat.ask(bot, channel, user, script(remember(fact), {"say": "Noted."}), **options).texts == [
@@ -198,6 +200,7 @@ def test_bad_tool_arguments_get_an_error_that_says_what_to_do(on_discord, bot, l
     assert "content: Field required" in tool_results(letta.model.requests()[-1])[0]
 
 
+@pytest.mark.server
 def test_a_block_that_another_bot_made_is_adopted(on_discord, bot, letta):
     ada = on_discord.user()
     letta.client.blocks.create(label=letta.label("discord", ada), value="An old friend.")

@@ -4,7 +4,6 @@ import json
 import math
 import os
 import re
-import time
 from dataclasses import dataclass, field, replace
 from email import policy
 from email.parser import BytesParser
@@ -131,7 +130,7 @@ class DiscordApi(DiscordAccount):
             "X-RateLimit-Bucket": kind,
             "X-RateLimit-Limit": self.limits[kind][0],
             "X-RateLimit-Remaining": max(left, 0),
-            "X-RateLimit-Reset": f"{time.time() + reset:.3f}",
+            "X-RateLimit-Reset": f"{self.clock.time() + reset:.3f}",
             "X-RateLimit-Reset-After": reset,
         }
         if left < 0:
@@ -237,7 +236,7 @@ class DiscordApi(DiscordAccount):
         webhook = self.webhooks.get(token)
         if app_id != self.app_id or not webhook or not webhook.messages:
             raise error(404, 10015, "Unknown Webhook")
-        if webhook.expired or time.time() - world.created(webhook.interaction["id"]) > 15 * 60:
+        if webhook.expired or self.clock.time() - world.created(webhook.interaction["id"]) > 15 * 60:
             raise error(401, 50027, "Invalid Webhook Token")
         return webhook
 

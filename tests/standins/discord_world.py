@@ -2,7 +2,6 @@
 
 import mimetypes
 import re
-import time
 from datetime import UTC, datetime
 from urllib.parse import quote
 
@@ -42,7 +41,7 @@ class DiscordWorld(StandIn):
     def snowflake(self, age=0):
         """A new id, made `age` seconds ago."""
         with self.lock:
-            now = (int((time.time() - age) * 1000) - EPOCH_MS) << 22
+            now = (int((self.clock.time() - age) * 1000) - EPOCH_MS) << 22
             if age:
                 self._sequence += 1
                 return str(now + self._sequence)

@@ -10,14 +10,13 @@
         assert echo.violations == []
 
 A `match` is a regex searched in "METHOD /path", without the query or the service's `prefix`.
-All times are `time.monotonic()`.
+All times are `clock.monotonic()`. A test that gives the product a clock gives the stand-in the same one.
 """
 
 import json
 import re
 import socket
 import threading
-import time
 import traceback
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -27,6 +26,8 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import requests
+
+from scrubjay.clock import SYSTEM_CLOCK
 
 
 @dataclass
@@ -84,6 +85,7 @@ class StandIn:
     """Listens from construction until `close`. Subclasses implement `handle`."""
 
     prefix = ""
+    clock = SYSTEM_CLOCK
 
     def __init__(self):
         self.calls = []
@@ -141,7 +143,7 @@ class StandIn:
 
     def spend(self, bucket, count, seconds):
         """Take one of a window's `count` calls. Returns (calls left, or -1 if refused; seconds to reset)."""
-        now = time.monotonic()
+        now = self.clock.monotonic()
         ends, used = self._windows.get(bucket, (now, 0))
         if now >= ends:
             ends, used = now + seconds, 0
@@ -179,7 +181,7 @@ class StandIn:
         if fault:
             reply = fault.reply
         if reply.status == 429:
-            now = time.monotonic()
+            now = self.clock.monotonic()
             self._holds[key] = now, now + self.retry_after(reply), reply.encoded()
         return reply.encoded()
 
@@ -266,7 +268,7 @@ class _Handler(BaseHTTPRequestHandler):
             headers=self.headers,
             raw=raw,
             body=_parse(raw, self.headers.get_content_type()),
-            time=time.monotonic(),
+            time=standin.clock.monotonic(),
         )
         reply = standin.serve(call)
         if reply.status is None:

@@ -1,7 +1,6 @@
 """What exists on the Slack stand-in: people, conversations and messages."""
 
 import itertools
-import time
 from decimal import Decimal
 from urllib.parse import quote
 
@@ -39,7 +38,7 @@ class SlackWorld(StandIn):
 
     def new_ts(self, age=0):
         with self.lock:
-            self._last_ts = max(time.time_ns() // 1000, self._last_ts + 1)
+            self._last_ts = max(int(self.clock.time() * 1e6), self._last_ts + 1)
             seconds, micros = divmod(self._last_ts - int(age * 1e6), 10**6)
         return f"{seconds}.{micros:06}"
 

@@ -8,6 +8,8 @@ from scrubjay.turn.endings import APOLOGY, NOT_SET_UP
 from tests.letta_peer.agent import everything, remember, script, text_of
 from tests.processes import free_port, wait_until
 
+pytestmark = pytest.mark.both_agents
+
 
 def test_without_an_agent_id_the_log_names_it_the_user_is_told_and_health_fails(chat, spawn):
     bot, channel = spawn(LETTA_AGENT_ID=""), chat.channel()
@@ -26,6 +28,7 @@ def test_health_passes_when_all_is_well(bot):
     )
 
 
+@pytest.mark.server
 @pytest.mark.parametrize(
     ("name", "value"),
     [

@@ -4,6 +4,8 @@ import pytest
 
 from tests.letta_peer.agent import RestAgentUnderTest, everything, script
 
+pytestmark = pytest.mark.both_agents
+
 
 def kinds(bot, chat, channel):
     return [line["type"] for line in bot.context(chat.folder(channel))]

@@ -1,0 +1,82 @@
+"""The scripted model with no HTTP. The script language is that of tests/letta_peer/model.py."""
+
+import json
+import threading
+import uuid
+
+from scrubjay.agents.agent import AgentError, Cancelled, Reasoning, Text, ToolCall, Usage
+from tests.letta_peer.agent import newest_user_message
+from tests.letta_peer.model import chunks_of, next_step
+
+COMPLETION_TOKENS = 5
+FAILED = "The agent's model failed. Check its provider and key in Letta. scripted failure"
+
+
+class Model:
+    """Tests read it through `requests`, `gate` and `open`, as they do the model behind real Letta."""
+
+    def __init__(self):
+        self.marker = uuid.uuid4().hex
+        self._bodies, self._open_gates = [], set()
+        self._changed = threading.Condition()
+
+    def requests(self, containing=""):
+        bodies = map(json.loads, list(self._bodies))
+        return [body for body in bodies if containing in newest_user_message(body)]
+
+    def gate(self, name="gate"):
+        return f"{self.marker[::-1]}-{name}"
+
+    def open(self, name="gate"):
+        self._open_gates.add(self.gate(name))
+        self.wake()
+
+    def wake(self):
+        """Have every call that waits look again at its gate, and at whether it is cancelled."""
+        with self._changed:
+            self._changed.notify_all()
+
+    def summarise(self, messages):
+        body = {"messages": [{"role": "system", "content": "Summarise these."}, *messages]}
+        return "".join(chunks_of(next_step(body), "say"))
+
+    def call(self, body, stall_seconds, cancelled):
+        """Yields one call's reasoning, text and tool calls, and then its usage."""
+
+        def wait(seconds, is_over=lambda: False):
+            with self._changed:
+                self._changed.wait_for(lambda: cancelled.is_set() or is_over(), min(seconds, stall_seconds))
+            if cancelled.is_set():
+                raise Cancelled("The run was cancelled.")
+            if seconds > stall_seconds and not is_over():
+                raise AgentError(f"The model was silent for {stall_seconds:g} s.")
+
+        def pass_gate():
+            wait(float("inf"), lambda: step["gate"] in self._open_gates)
+
+        # A real client sends UTF-8, and so fails on text that has no such form.
+        sent = json.dumps(body, ensure_ascii=False).encode()
+        self._bodies.append(sent)
+        step, message_id = next_step(body), uuid.uuid4().hex
+        if "gate" in step and "after" not in step:
+            pass_gate()
+        wait(step.get("sleep", 0))
+        if "status" in step or (step.get("refuse_images") and b'"image_url"' in sent):
+            raise AgentError(FAILED)
+        chunks = [
+            *(Reasoning(message_id, chunk) for chunk in chunks_of(step, "think")),
+            *(Text(message_id, chunk) for chunk in chunks_of(step, "say")),
+            *(
+                ToolCall(f"call_{uuid.uuid4().hex[:20]}", name, json.dumps(arguments))
+                for name, arguments in step.get("calls", [])
+            ),
+            Usage(step.get("prompt_tokens", len(sent) // 4), COMPLETION_TOKENS),
+        ]
+        for count, chunk in enumerate(chunks):
+            # Over HTTP, a chunk that names the role comes first.
+            if count + 1 == step.get("cut"):
+                raise AgentError(FAILED)
+            if count == step.get("after"):
+                pass_gate()
+            wait(step.get("drip", 0))
+            yield chunk
