@@ -4,6 +4,9 @@ INSTALL := $(BIN)/uv pip install -q -p .venv -c requirements.txt
 
 .PHONY: run check test lint bench deploy requirements
 
+# Without cached bytecode, every test process compiles the package and Hypothesis again.
+check test: export PYTHONDONTWRITEBYTECODE =
+
 run: .venv/.local
 	@exec $(BIN)/scrubjay serve
 

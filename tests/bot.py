@@ -16,7 +16,7 @@ from scrubjay.clock import SYSTEM_CLOCK
 from scrubjay.config import read_config
 from scrubjay.runtime import Runtime
 from scrubjay.web.targets import route
-from tests.processes import free_port, listening, running, wait_until
+from tests.processes import free_port, listening, running, stop_serving, wait_until
 
 ROOT = Path(__file__).parent.parent
 KEY = "test-key-0123456789"
@@ -37,11 +37,27 @@ class Bot:
     def configure(self, **settings):
         self.store.write("settings.json", json.dumps({"listenMinutes": 0, **settings}).encode())
 
-    def jobs(self):
+    def _queued(self):
         # A job that ends while we look may have queued another.
         while None in (files := [self.store.read(path) for path in self.store.list(".state/queue")]):
             pass
-        return [json.loads(json.loads(file.data)["job"]) for file in files]
+        return [json.loads(file.data) for file in files]
+
+    def jobs(self):
+        return [json.loads(entry["job"]) for entry in self._queued()]
+
+    def pass_time(self, seconds):
+        """Move the clock on from one job's time to the next. It moves only while no job is running."""
+        clock = self.runtime.clock
+        end = clock.time() + seconds
+
+        def next_due():
+            due = min((entry["due"] for entry in self._queued()), default=float("inf"))
+            return due > clock.time() and due
+
+        while (due := wait_until(next_due)) <= end:
+            clock.advance(max(0, due - clock.time()))
+        clock.advance(max(0, end - clock.time()))
 
     def idle(self, seconds=90):
         every = 0.02 + self.store.write_interval / 5
@@ -84,8 +100,7 @@ def bot_in_process(env, clock=SYSTEM_CLOCK):
     try:
         yield bot
     finally:
-        server.shutdown()
-        server.server_close()
+        stop_serving(server)
         if not runtime.config.queue:
             runtime.queue.close(wait_seconds=2)
 

@@ -1,3 +1,4 @@
+import gc
 import signal
 from contextlib import ExitStack
 
@@ -21,6 +22,11 @@ def pytest_configure(config):
     # A shell's background job ignores Ctrl-C, and so would every command that the tests start.
     if not hasattr(config, "workerinput"):
         signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    # Imported modules live for the whole run, and every full collection of garbage would walk them again.
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -19,6 +19,14 @@ def listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+def stop_serving(server):
+    """`shutdown` alone waits for the server's next poll. On Linux, a socket that is shut ends the poll."""
+    with suppress(OSError):
+        server.socket.shutdown(socket.SHUT_RDWR)
+    server.shutdown()
+    server.server_close()
+
+
 def wait_until(condition, seconds=60, process=None, every=0.02):
     """Return the condition's first true value. The time limit only ends a test that would hang."""
     deadline = time.monotonic() + seconds

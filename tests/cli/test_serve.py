@@ -71,6 +71,7 @@ def test_a_cloud_queue_gets_the_scheduled_run_and_none_of_the_pages_messages(let
         assert [task.job["kind"] for task in tasks.tasks.values()] == ["chores"]
 
 
+@pytest.mark.slow
 def test_a_port_in_use_is_one_line_before_anything_starts(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]

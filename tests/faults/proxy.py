@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 from tests.faults.gate import Cut, Refused
+from tests.processes import stop_serving
 
 _SLACK_READS = ("auth.test", ".info", ".replies", ".history", ".list")
 
@@ -30,8 +31,7 @@ class Proxy(ThreadingHTTPServer):
                 upstream.shutdown(socket.SHUT_RDWR)
 
     def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
+        stop_serving(self)
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -12,6 +12,8 @@ from dotenv import dotenv_values
 
 from infra.deploy import main
 
+pytestmark = pytest.mark.slow
+
 RECORDER = Path(__file__).with_name("recorder.py").read_text()
 INFRA = Path(__file__).parents[2] / "infra"
 DISCORD = {"DISCORD_APP_ID": "123", "DISCORD_PUBLIC_KEY": "ab" * 32, "DISCORD_TOKEN": "hidden-discord"}

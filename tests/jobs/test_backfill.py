@@ -289,6 +289,7 @@ def test_slack_goes_on_after_a_missing_scope_a_rate_limit_and_a_lost_page(slack_
     assert "rate limit for conversations.history" in caplog.messages[-1]
 
 
+@pytest.mark.slow
 def test_the_command_sums_up_each_channel(discord_site, discord, tmp_path):
     site = discord_site
     site.write(site.say("first", 2 * DAY))

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from scrubjay.jobs.listen import FASTEST_SECONDS
 from scrubjay.turn.events import next_time
 from tests.letta_peer.agent import call, newest_user_message, returned, script
 from tests.processes import wait_until
@@ -25,6 +26,7 @@ def test_a_reminder_posts_once_and_not_early(chat, bot, letta):
     reminder = call("schedule_event", text="wake up" + script({"say": "Tea time!"}), at=at)
     question = chat.ask(bot, channel, chat.user(), "remind us in ten seconds" + script(reminder))
     bot.run_schedule()
+    bot.pass_time(10)
     wait_until(lambda: not calendars(bot) and not bot.store.list(".state/inbox"))
     bot.run_schedule()
     assert chat.public_texts(channel).count("Tea time!") == 1
@@ -63,6 +65,7 @@ def test_an_event_from_a_private_question_never_posts_in_public(chat, bot, letta
     channel, ada = chat.channel(), chat.user()
     reminder = call("schedule_event", text="hush" + script({"say": "hush-reminder"}), at=soon(1))
     chat.ask(bot, channel, ada, script(reminder), private=True)
+    bot.pass_time(1)
     wait_until(lambda: not calendars(bot))
     assert chat.public_texts(chat.dm(ada)) == ["hush-reminder"]
     assert chat.public_texts(channel) == []
@@ -74,11 +77,13 @@ def test_a_reply_to_a_private_reminder_is_heard_in_the_dm(on_discord, discord, b
     channel, ada = discord.channel(), discord.user()
     reminder = call("schedule_event", text=script({"say": "Tea time!"}), at=soon(1))
     on_discord.ask(bot, channel, ada, script(reminder), private=True)
+    bot.pass_time(1)
     wait_until(lambda: not calendars(bot))
     dm = discord.dm(ada)
     assert {job["payload"]["channel"]["id"] for job in bot.jobs() if job["kind"] == "listen"} == {dm}
 
     discord.say(dm, ada, "thanks")
+    bot.pass_time(FASTEST_SECONDS)
     wait_until(lambda: on_discord.public_texts(dm) == ["Tea time!", "thanks", "ok"])
 
 

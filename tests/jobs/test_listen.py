@@ -165,6 +165,7 @@ def test_after_one_ask_people_just_talk(bot, on_discord, discord):
     def logged():
         return [line["ts"] for place in (channel, dm) for line in bot.lines(on_discord.folder(place))]
 
+    bot.pass_time(listen.FASTEST_SECONDS)
     wait_until(lambda: len(answered()) == 3)
     bot.idle()
     assert answered() == sorted(message["id"] for message in questions.values())

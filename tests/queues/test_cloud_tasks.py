@@ -85,6 +85,7 @@ def test_the_metadata_server_gets_a_second_try_and_is_then_named(tasks, status, 
     assert list(tasks.tasks) == [JOB.id]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("slow", ["tasks", "metadata"])
 def test_a_call_that_hangs_is_overtaken_and_two_are_given_up(tasks, slow):
     (tasks if slow == "tasks" else tasks.metadata).delay("", 600, times=3)

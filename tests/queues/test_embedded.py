@@ -2,6 +2,8 @@ import sys
 import threading
 import time
 
+import pytest
+
 from scrubjay.queues.embedded import FOLDER
 from scrubjay.queues.queue import Job
 from scrubjay.storage.folder import FolderStore
@@ -73,6 +75,7 @@ def test_two_processes_run_each_job_once(store, open_store, open_embedded, inbox
     assert sorted(map(int, inbox.names)) == list(range(20))
 
 
+@pytest.mark.slow
 def test_a_killed_processs_jobs_are_taken_over(tmp_path, open_embedded, inbox):
     script = """if True:
         import sys, time

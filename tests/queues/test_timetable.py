@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -7,6 +8,7 @@ LANES = {"a1": "a", "a2": "a", "a3": "a", "b1": "b", "b2": "b", "none1": "", "no
 STEPS = st.tuples(st.sampled_from(["add", "take", "free"]), st.sampled_from(list(LANES)), st.integers(0, 5))
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=300, deadline=None)
 @given(st.lists(STEPS, min_size=20, max_size=80))
 def test_it_picks_what_a_search_of_every_job_would(steps):

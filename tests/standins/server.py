@@ -28,6 +28,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 import requests
 
 from scrubjay.clock import SYSTEM_CLOCK
+from tests.processes import stop_serving
 
 
 @dataclass
@@ -107,8 +108,7 @@ class StandIn:
 
     def close(self):
         self._closed.set()
-        self._server.shutdown()
-        self._server.server_close()
+        stop_serving(self._server)
 
     def handle(self, call):
         """Return a Reply or raise a Refusal. Runs under `lock`, so each call is atomic."""

@@ -63,6 +63,7 @@ def test_one_writers_lines_never_overtake_each_other(store):
     assert in_file(store) == [str(number) for number in range(25)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("write_interval", [1.0])
 def test_a_burst_delivered_twice_is_in_the_file_once_when_its_writers_end(open_store, write_interval):
     stores, lines = [open_store(), open_store()], [line(number) for number in range(40)]
@@ -71,6 +72,7 @@ def test_a_burst_delivered_twice_is_in_the_file_once_when_its_writers_end(open_s
     assert stores[0].list("") == [LOG]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("write_interval", [1.0])
 def test_a_burst_costs_about_one_write_a_line(storage, bucket):
     storage.write(LOG, jsonl(line("old")))
@@ -80,6 +82,7 @@ def test_a_burst_costs_about_one_write_a_line(storage, bucket):
     assert storage.class_a <= 60
 
 
+@pytest.mark.slow
 def test_two_processes_share_a_journal_in_a_folder(tmp_path):
     script = """if True:
         import sys

@@ -43,6 +43,7 @@ def test_waiters_hold_it_one_at_a_time(open_store):
     assert events == ["in", "out"] * 6
 
 
+@pytest.mark.slow
 def test_a_living_holder_outlasts_the_first_term(store, open_store):
     with Lease(store, "talk", 2.1) as lease:
         with pytest.raises(Busy), Lease(open_store(), "talk", 30, wait_seconds=1.6):
@@ -71,6 +72,7 @@ def test_a_replaced_holder_learns_it_and_leaves_its_successor_alone(store, open_
     assert store.stat(PATH).version == version
 
 
+@pytest.mark.slow
 def test_a_holder_that_is_cut_off_has_stopped_before_its_successor_starts(storage, open_bucket):
     with Lease(open_bucket(retry_seconds=0), "talk", 1) as lease:
         storage.delay("/upload/", 3, times=1)

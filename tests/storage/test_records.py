@@ -60,6 +60,7 @@ def test_concurrent_changes_are_all_kept_and_a_failing_one_harms_no_other(open_s
     assert set(notes(stores[0])) == {str(number) for number in range(40) if number % 5}
 
 
+@pytest.mark.slow
 def test_two_processes_share_a_record_in_a_folder(tmp_path):
     script = """if True:
         import sys

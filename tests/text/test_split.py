@@ -105,6 +105,7 @@ def test_an_early_paragraph_break_is_taken_only_when_it_costs_no_message():
     assert len(checked(f"{words(300)}\n\n{words(3000)}")) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [len, utf8])
 @pytest.mark.parametrize("filler", ["x", "x ", "語"])
 @pytest.mark.parametrize("token", TOKENS)

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from scrubjay.jobs.ambient import BATCH_SECONDS
+from scrubjay.jobs.ambient import BATCH_SECONDS, SETTLE_SECONDS
 from tests.letta_peer.agent import everything, newest_user_message, script, system_prompt
 from tests.processes import wait_until
 
@@ -92,6 +92,7 @@ def test_an_ambient_channel_gives_chatter_to_the_agent_in_batches(chat, bot, let
             chat.service.deliver(f"{bot.url}/slack", chat.service.events(message)[0])
         else:
             bot.post("/discord", json=chat.service.event(message)).raise_for_status()
+    bot.pass_time(2 * BATCH_SECONDS + SETTLE_SECONDS)
     wait_until(lambda: letta.model.requests("chatter-4"))
     bot.idle()
     requests = letta.model.requests()
@@ -108,5 +109,6 @@ def test_a_denied_person_who_speaks_last_does_not_silence_an_ambient_batch(on_di
     for user, text in ((ada, "any tips?" + script({"say": "A few."})), (troll, "no")):
         message = discord.say(channel, user, text, age=start_of_a_batch)
         bot.post("/discord", json=discord.event(message)).raise_for_status()
+    bot.pass_time(SETTLE_SECONDS)
     bot.idle()
     assert on_discord.public_texts(channel)[1:] == ["no", "A few."]

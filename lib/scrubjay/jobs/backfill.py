@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import NamedTuple
 
-from scrubjay.chat import Channel, Incoming, Message, now
+from scrubjay.chat import Channel, Incoming, Message
 from scrubjay.errors import Malformed
 from scrubjay.history.attachments import save_attachments
 from scrubjay.history.backfill import Backfill, save_cursor
@@ -94,6 +94,7 @@ class _ChannelRun:
         self, services: Services, settings: Settings, channel: Channel, lease: Lease, answers: bool
     ) -> None:
         self._services = services
+        self._clock = services.clock
         self._settings = settings
         self._channel = channel
         self._lease = lease
@@ -129,7 +130,7 @@ class _ChannelRun:
         if store.stat(f"{folder}/log.jsonl"):
             cursor.start = cursor.whole = starting_point(store, folder, self._backlog)
         else:
-            cursor.start = cursor.whole = self._backlog.position_at(now() - ANSWER_WITHIN)
+            cursor.start = cursor.whole = self._backlog.position_at(self._clock.now() - ANSWER_WITHIN)
 
     def _take(self, entries: Sequence[Entry]) -> set[Position]:
         self._met_blanks |= any(entry.is_unread and entry.message for entry in entries)
@@ -156,7 +157,7 @@ class _ChannelRun:
             for message in messages
             if (message.is_own or not message.is_bot)
             and not message.is_blank
-            and not (days and message.date < now() - timedelta(days=days))
+            and not (days and message.date < self._clock.now() - timedelta(days=days))
         ]
         if not wanted:
             return
@@ -172,7 +173,7 @@ class _ChannelRun:
     def _awaits_answer(self, entry: Entry) -> bool:
         """The message job knows whether it was answered already."""
         message = entry.message
-        if not (entry.job and message) or message.is_bot or message.date < now() - ANSWER_WITHIN:
+        if not (entry.job and message) or message.is_bot or message.date < self._clock.now() - ANSWER_WITHIN:
             return False
         return is_question(self._services, entry.job)
 

@@ -8,6 +8,8 @@ from scrubjay.memory.search import HistorySearch, update
 from scrubjay.storage.store import StoreError
 from tests.memory.search.channel_log import ChannelLog, chatter, encoded
 
+pytestmark = pytest.mark.slow
+
 LINES = 3000
 
 

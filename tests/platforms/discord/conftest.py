@@ -16,7 +16,7 @@ def store(tmp_path):
 @pytest.fixture
 def platform(discord, store):
     discord.limits.clear()
-    return Discord(read_config(discord.env), store)
+    return Discord(read_config(discord.env), store, discord.clock)
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def receive(discord, platform):
 
 
 @pytest.fixture
-def reply_to(platform):
+def reply_to(platform, clock):
     return lambda incoming, **options: LiveReply(
-        platform.surface(incoming), [], save=lambda posted: None, guard=lambda: None, **options
+        platform.surface(incoming), [], save=lambda posted: None, guard=lambda: None, clock=clock, **options
     )

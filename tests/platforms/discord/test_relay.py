@@ -51,6 +51,7 @@ def relay(discord, gateway, webhook, tmp_path):
         yield start
 
 
+@pytest.mark.slow
 def test_messages_are_forwarded_in_order_across_a_resumed_session(discord, gateway, webhook, relay, tmp_path):
     (tmp_path / "settings.json").write_text(json.dumps({"profile": {"status": "Hiding acorns"}}))
     relay()
@@ -76,6 +77,7 @@ def test_messages_are_forwarded_in_order_across_a_resumed_session(discord, gatew
     assert (len(gateway.received[IDENTIFY]), len(gateway.received[RESUME])) == (1, 1)
 
 
+@pytest.mark.slow
 def test_r8_with_no_sessions_left_it_waits_at_the_start_and_later(discord, gateway, relay):
     discord.sessions.update(remaining=0, reset_after=0)
     process = relay()
@@ -91,6 +93,7 @@ def test_r8_with_no_sessions_left_it_waits_at_the_start_and_later(discord, gatew
     assert (len(gateway.received[IDENTIFY]), process.poll()) == (1, None)
 
 
+@pytest.mark.slow
 def test_r8_a_refused_intent_stops_it_and_a_flag_does_without(discord, gateway, relay):
     discord.message_content_intent = False
     process = relay()

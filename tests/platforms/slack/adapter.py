@@ -8,7 +8,7 @@ from scrubjay.storage.folder import FolderStore
 
 class Adapter(Slack):
     def __init__(self, standin, folder, **env):
-        super().__init__(read_config(standin.env | env), FolderStore(folder))
+        super().__init__(read_config(standin.env | env), FolderStore(folder), standin.clock)
         self.standin = standin
 
     def ack(self, payload):

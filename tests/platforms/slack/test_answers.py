@@ -15,7 +15,14 @@ class Answer(LiveReply):
 
     def __init__(self, adapter, incoming, posted=(), resumed=False):
         self.surface = adapter.surface(incoming)
-        super().__init__(self.surface, list(posted), save=list, guard=lambda: None, resumed=resumed)
+        super().__init__(
+            self.surface,
+            list(posted),
+            save=list,
+            guard=lambda: None,
+            resumed=resumed,
+            clock=adapter.api.clock,
+        )
 
     def grow(self, *texts):
         for text in texts:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from scrubjay.chat import Channel, Person, now
+from scrubjay.chat import Channel, Person
 from scrubjay.platforms.backlog import Entry, Page, Position
 from scrubjay.platforms.discord.account import CONTENT_INTENT
 from scrubjay.platforms.discord.messages import STILL_THINKING, channel_of, date_of
@@ -34,7 +34,9 @@ class DiscordBacklog:
         return channel_of(channel_id, None if server == "dm" else server, is_dm=server == "dm")
 
     def position_of(self, ts: str) -> Position | None:
-        is_id = re.fullmatch(r"[0-9]{1,20}", ts) and date_of(ts) < now() + timedelta(minutes=1)
+        is_id = re.fullmatch(r"[0-9]{1,20}", ts) and date_of(ts) < self._api.clock.now() + timedelta(
+            minutes=1
+        )
         return Position(ts) if is_id else None
 
     def position_at(self, date: datetime) -> Position:
@@ -85,7 +87,7 @@ class DiscordBacklog:
         def entry(raw: Json) -> Entry:
             position, message = Position(raw["id"]), messages.get(raw["id"])
             if message is None:
-                is_fresh = date_of(raw["id"]) > now() - _PLACEHOLDER_LIFE
+                is_fresh = date_of(raw["id"]) > self._api.clock.now() - _PLACEHOLDER_LIFE
                 is_thinking = is_fresh and bool((raw.get("flags") or 0) & STILL_THINKING)
                 return Entry(position=position, is_unread=is_thinking and raw["author"]["id"] == bot_id)
             is_withheld = message.is_blank and not (raw.get("content") or message.is_bot or sees_content)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from scrubjay.chat import Channel, Message, now
+from scrubjay.chat import Channel, Message
 from scrubjay.platforms.backlog import BEGINNING, Entry, Page, Position
 from scrubjay.platforms.platform import PlatformError, Unavailable, read_each
 from scrubjay.platforms.slack.messages import channel_of, ts_of
@@ -68,7 +68,7 @@ class SlackBacklog:
             yield Page(entries=[], is_last=True)
 
     def _end(self) -> Position:
-        return self.position_at(now() + _CLOCK_SKEW)
+        return self.position_at(self._api.clock.now() + _CLOCK_SKEW)
 
 
 def _page(reply: Json, raws: list[Json], messages: list[Message]) -> Page:
