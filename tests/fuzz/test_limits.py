@@ -88,7 +88,7 @@ def test_a_question_past_the_limit_is_cut_and_the_model_is_told(ask):
 
 def test_an_answer_past_the_limit_is_cut_and_says_so(rig, ask):
     rig.agent.events = [Text("1", "word " * 200)] * (MAX_ANSWER_CHARACTERS // 1000) + [Text("1", "a")] * 2
-    assert ask("hi")[1].endswith("word a\n\n_(Sorry, I stopped here: the answer grew too long.)_")
+    assert ask("hi")[1].endswith("word\n\n_(Sorry, I stopped here: the answer grew too long.)_")
 
 
 def test_a_huge_thread_is_given_as_its_opening_and_its_end_once(rig, slack, ask):

@@ -1,6 +1,7 @@
 """Find code and spoilers: the Markdown that must be closed before a break and reopened after it."""
 
 import re
+import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -37,11 +38,14 @@ class Enclosure(NamedTuple):
         return self.close.startswith("\n")
 
 
-def find_enclosures(text: str) -> Iterator[Enclosure]:
-    """Yield each in the order that it ends. Code may lie in a spoiler; nothing lies in code."""
-    position = 0
+def find_enclosures(text: str, start: int = 0, stop: int = sys.maxsize) -> Iterator[Enclosure]:
+    """Yield each in the order that it ends. Code may lie in a spoiler; nothing lies in code.
+
+    Only `text[start:stop]` is searched, but code that opens there is followed to its end.
+    """
+    position = start
     spoiler: re.Match[str] | None = None
-    while marker := _MARKER.search(text, position):
+    while marker := _MARKER.search(text, position, stop):
         position = marker.end()
         if marker[0] == "||":
             if spoiler:

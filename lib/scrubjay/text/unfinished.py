@@ -17,6 +17,7 @@ _OPEN_LINK = re.compile(
     """,
     re.VERBOSE,
 )
+_OPEN_TICKS = re.compile(r"(?<!`)`{1,2}(?=[^`\s][^`]*\Z)")
 _URL = re.compile(r"https?:|\b(?:h|ht|htt|https?)\Z")
 _EMPHASIS = re.compile(r"\*+|_+|~~|\n")
 _BARE_LINE_MARKER = re.compile(r"[ \t>#*+-]*+(?:\d{1,3}(?:\.[ \t]*)?)?")
@@ -32,8 +33,14 @@ def settled(text: str) -> str:
 
 
 def closed(text: str) -> str:
-    """For a text that was cut short: all of it, with no code block or spoiler left open."""
+    """For a text that was cut short: all of it, with no code, bold text or spoiler left open."""
     text = close_open_code(text)
+    if ticks := _OPEN_TICKS.search(_masked(text, spoilers=False), text.rfind("\n") + 1):
+        text += ticks[0]
+    # A single star or underscore is left: in `*.txt` it opens nothing, and a second one would hide it.
+    for marker, start in reversed(_open_markers(text).items()):
+        if marker in ("**", "~~") and not text[start - 1 : start].isalnum():
+            text = text.rstrip().removesuffix(marker[0]) + marker
     return text if _open_spoiler(text) is None else f"{text}||"
 
 
@@ -61,6 +68,10 @@ def _open_link(text: str) -> int | None:
 
 
 def _open_emphasis(text: str) -> int | None:
+    return min(_open_markers(text).values(), default=None)
+
+
+def _open_markers(text: str) -> dict[str, int]:
     prose = _LINK.sub(lambda found: "." * len(found[0]), _masked(text))
     opened: dict[str, int] = {}
     for found in _EMPHASIS.finditer(prose, max(prose.rfind("\n\n"), 0)):
@@ -77,7 +88,7 @@ def _open_emphasis(text: str) -> int | None:
                 del opened[marker]
             elif after.strip() and (marker in ("**", "~~") or not before.isalnum()):
                 opened.setdefault(marker, found.start())
-    return min(opened.values(), default=None)
+    return opened
 
 
 def _bare_line_marker(text: str) -> int | None:

@@ -1,5 +1,6 @@
 """The agent's side of a turn, on its own thread, so that the chat is kept up while the model is quiet."""
 
+import logging
 import threading
 import time
 from contextlib import closing, suppress
@@ -9,9 +10,10 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait
 
 from scrubjay.agents.agent import Agent, AgentError, AgentUnavailable, Request
 from scrubjay.clock import SYSTEM_CLOCK, Clock
-from scrubjay.turn.transcript import Transcript
+from scrubjay.turn.habits import Habits
+from scrubjay.turn.transcript import MAX_ANSWER_CHARACTERS, TEMPLATE_AT_FAULT, Transcript
 
-MAX_ANSWER_CHARACTERS = 100_000
+logger = logging.getLogger(__name__)
 
 
 class AnswerTooLong(AgentError):
@@ -19,12 +21,15 @@ class AnswerTooLong(AgentError):
 
 
 class AgentRun:
-    def __init__(self, agent: Agent, request: Request, clock: Clock = SYSTEM_CLOCK) -> None:
+    def __init__(
+        self, agent: Agent, request: Request, clock: Clock = SYSTEM_CLOCK, habits: Habits | None = None
+    ) -> None:
         self.transcript = Transcript()
         self.first_words_at: float | None = None
         self._agent = agent
         self._request = request
         self._clock = clock
+        self._habits = habits or Habits()
         self._changed = threading.Event()
         self._finished = False
         self._abandoned = False
@@ -68,7 +73,8 @@ class AgentRun:
     def _attempt(self, resume: bool) -> None:
         if self._abandoned:
             return
-        transcript = Transcript()
+        tools = [tool.name for tool in self._request.tools]
+        transcript = Transcript(tools, self._habits.begins_in_reasoning, MAX_ANSWER_CHARACTERS)
         with closing(self._agent.run(replace(self._request, resume=resume))) as events:
             for event in events:
                 if self._abandoned:
@@ -77,7 +83,10 @@ class AgentRun:
                 self.transcript = transcript
                 if transcript.characters and not self.first_words_at:
                     self.first_words_at = time.monotonic()
-                if transcript.characters > MAX_ANSWER_CHARACTERS:
+                if transcript.must_stop:
                     self.cancel()
                     raise AnswerTooLong(f"The answer passed {MAX_ANSWER_CHARACTERS:,} characters.")
                 self._changed.set()
+        self._habits.begins_in_reasoning = transcript.began_in_reasoning
+        if transcript.wrote_call_as_text:
+            logger.error("%s", TEMPLATE_AT_FAULT)

@@ -46,7 +46,7 @@ def stream_answer(
     report.reached("briefed")
     guard()
     clock = scope.services.clock
-    run = AgentRun(scope.services.agent, request, clock)
+    run = AgentRun(scope.services.agent, request, clock, scope.services.habits)
     started = checked = clock.monotonic()
     try:
         while run.wait(TICK_SECONDS):

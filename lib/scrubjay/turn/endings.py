@@ -3,6 +3,7 @@
 import logging
 
 from scrubjay.agents.agent import Cancelled, TooManyToolSteps
+from scrubjay.chat import Incoming
 from scrubjay.errors import ConfigError, ScrubjayError, TurnedAway
 from scrubjay.history.attachments import MAX_IMAGE_BYTES
 from scrubjay.platforms.platform import PlatformError, Posted
@@ -11,13 +12,17 @@ from scrubjay.text.unfinished import closed
 from scrubjay.turn.agent_run import AnswerTooLong
 from scrubjay.turn.live_reply import LiveReply
 from scrubjay.turn.report import Report
-from scrubjay.turn.transcript import inline_code
+from scrubjay.turn.transcript import Transcript, inline_code
 
 logger = logging.getLogger(__name__)
 
 APOLOGY = "Sorry, something went wrong and I could not answer. Please try again."
 NOT_SET_UP = "Sorry, I am not set up correctly yet. Whoever runs me will find the details in my log."
 NO_ANSWER = "Sorry, I came up with no answer to that. Please try again."
+NO_ROOM_TO_ANSWER = "Sorry, I reached my length limit before I got to an answer. Try asking for less at once."
+TOOL_NOT_RUN = "Sorry, I tried to use a tool and it did not run, so I have not done that."
+TOOL_NOT_RUN_NOTE = "_(I tried to use a tool here and it did not run, so that part was not done.)_"
+CUT_NOTE = "_(Cut off here: I reached my length limit.)_"
 
 _CUT_SHORT: dict[type[ScrubjayError], str] = {
     Cancelled: "_(Stopped.)_",
@@ -30,6 +35,9 @@ def final_text(report: Report) -> str:
     """What should stand in the chat when the turn is over."""
     fault, transcript, incoming = report.fault, report.transcript, report.incoming
     text = transcript.shown(report.settings, finished=fault is None)
+    # What came before the silence, such as "Let me check", is worth posting only to someone who waits.
+    if transcript.is_silent and not incoming.expects_answer:
+        text = ""
     if fault and (note := _CUT_SHORT.get(type(fault))):
         return _with_notes(closed(text), [note])
     if isinstance(fault, TurnedAway):
@@ -37,8 +45,29 @@ def final_text(report: Report) -> str:
     if fault:
         apology = NOT_SET_UP if isinstance(fault, ConfigError) else APOLOGY
         return apology if incoming.expects_answer or incoming.is_event else ""
-    if not text:
-        return NO_ANSWER if incoming.expects_answer and not transcript.is_silent else ""
+    if not (text and transcript.answer):
+        excuse = _excuse(transcript, incoming)
+        return _with_notes(text, [excuse]) if excuse else ""
+    notes = [TOOL_NOT_RUN_NOTE] * transcript.wrote_call_as_text + _file_notes(report)
+    if transcript.is_too_long:
+        return _with_notes(closed(text), [_CUT_SHORT[AnswerTooLong], *notes])
+    if transcript.is_cut:
+        return _with_notes(closed(text), [CUT_NOTE, *notes])
+    return _with_notes(text, notes)
+
+
+def _excuse(transcript: Transcript, incoming: Incoming) -> str:
+    """For a turn with no answer. A reminder that failed says so, while chatter is left in peace."""
+    if not incoming.expects_answer and (transcript.is_silent or not incoming.is_event):
+        return ""
+    if transcript.is_cut:
+        return NO_ROOM_TO_ANSWER
+    if transcript.wrote_call_as_text:
+        return TOOL_NOT_RUN
+    return NO_ANSWER if incoming.expects_answer and not transcript.is_silent else ""
+
+
+def _file_notes(report: Report) -> list[str]:
     files = report.briefing.question.attachments if report.briefing else ()
     notes = [
         f"_(I could not read_ {inline_code(file.name)}_: {file.problem}.)_" for file in files if file.problem
@@ -48,7 +77,7 @@ def final_text(report: Report) -> str:
         for file in files
         if file.local and file.media_type.startswith("image/") and file.size > MAX_IMAGE_BYTES
     ]
-    return _with_notes(text, notes + ["_(My model could not take the images.)_"] * report.images_refused)
+    return notes + ["_(My model could not take the images.)_"] * report.images_refused
 
 
 def _with_notes(text: str, notes: list[str]) -> str:

@@ -66,7 +66,7 @@ class Report:
         for message in self.briefing.earlier:
             turn.add_said(message)
         turn.add_said(question, messageType=message_type(self.incoming))
-        for step in list(self.transcript.steps):
+        for step in self.transcript.sorted_steps(finished=self.fault is None):
             match step:
                 case Passage() if step.kind is Reasoning:
                     turn.add("reasoning", text=step.text)

@@ -16,6 +16,7 @@ from scrubjay.platforms.platform import Platform
 from scrubjay.queues.queue import Queue
 from scrubjay.settings import Settings
 from scrubjay.storage.store import Store
+from scrubjay.turn.habits import Habits
 
 if TYPE_CHECKING:
     from scrubjay.turn.report import Report
@@ -35,6 +36,7 @@ class Services:
     backlogs: Mapping[str, Backlog] = field(default_factory=dict)
     """For each platform that keeps a history."""
     clock: Clock = SYSTEM_CLOCK
+    habits: Habits = field(default_factory=Habits)
 
     @cached_property
     def agent(self) -> Agent:

@@ -1,17 +1,28 @@
 """What the agent has said and done so far in a turn, and how that reads in the chat. No I/O."""
 
 import re
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import zip_longest
 
-from scrubjay.agents.agent import Event, Reasoning, Text, ToolCall, ToolResult, Usage
+from scrubjay.agents.agent import Event, Reasoning, Text, ToolCall, ToolResult, Truncated, Usage
 from scrubjay.settings import Settings
+from scrubjay.text import control
+from scrubjay.text.control import SILENT, Reading
+from scrubjay.text.enclosures import close_open_code
 
-SILENT = "[SILENT]"
+MAX_ANSWER_CHARACTERS = 100_000
+MAX_SHOWN_REASONING_CHARACTERS = 10_000
 MAX_SHOWN_TOOL_CHARACTERS = 200
+REASONING_CUT = "> _(The rest of my reasoning is not shown.)_"
+TEMPLATE_AT_FAULT = (
+    "The model wrote a tool call as text, so the tool did not run. The model's chat template is at fault, "
+    "or its server does not parse it. Turn on the server's tool calling (llama.cpp: --jinja; vLLM: "
+    "--enable-auto-tool-choice and --tool-call-parser), or choose a model whose template has tools."
+)
 
-_MARKER = re.compile(re.escape(SILENT), re.IGNORECASE)
-_DECORATION = " \t\r\n`*_\"'"
 _MEMORY_TOOL = re.compile(r"memor|search_history|conversation_search")
+_BREAK = "\n\n"
 
 
 @dataclass
@@ -30,11 +41,23 @@ class Passage:
 class Transcript:
     """One thread adds while another reads."""
 
-    def __init__(self) -> None:
+    def __init__(
+        self,
+        tools: Collection[str] = (),
+        begins_in_reasoning: bool = False,
+        limit: int = MAX_ANSWER_CHARACTERS,
+    ) -> None:
+        """`tools` and `begins_in_reasoning` are what `control.read` needs to know of the model."""
         self.steps: list[Passage | Event] = []
+        """As they came, control text and all."""
         self.characters = 0
         self.usage = Usage(0, 0)
         self.context_tokens = 0
+        self.must_stop = False
+        """The answer has been seen to pass the limit. Cheap enough to ask after every event."""
+        self._tools = tools
+        self._begins_in_reasoning = begins_in_reasoning
+        self._limit = self._measure_at = limit
 
     def add(self, event: Event) -> None:
         if isinstance(event, Usage):
@@ -50,6 +73,8 @@ class Transcript:
                 last.deltas.append(event.delta)
             else:
                 self.steps.append(Passage(type(event), event.message_id, [event.delta]))
+            if self.characters > self._measure_at:
+                self._measure()
         else:
             self.steps.append(event)
 
@@ -58,34 +83,146 @@ class Transcript:
         return any(isinstance(step, ToolResult) for step in self.steps)
 
     @property
+    def answer(self) -> str:
+        """All that the model meant people to read in a finished turn, and nothing else."""
+        return _BREAK.join(filter(None, map(_answer_of, self._readings())))
+
+    @property
     def is_silent(self) -> bool:
-        said = [step.text for step in self.steps if isinstance(step, Passage) and step.kind is Text]
-        last = next((text for text in reversed(said) if text.strip()), "")
-        return bool(_MARKER.match(last.lstrip(_DECORATION)))
+        """The model's last word was that nothing needs saying."""
+        said = [reading for reading in self._readings() if reading.is_silent or _answer_of(reading)]
+        return bool(said) and said[-1].is_silent
+
+    @property
+    def is_too_long(self) -> bool:
+        return len(self.answer) > self._limit
+
+    @property
+    def is_cut(self) -> bool:
+        """The token limit kept the model from finishing."""
+        is_cut = has_ended = False
+        for step in self._read(finished=True):
+            if isinstance(step, Truncated):
+                is_cut = not has_ended
+            elif isinstance(step, ToolResult):
+                has_ended = False
+            elif isinstance(step, Reading) and step != Reading():
+                is_cut, has_ended = False, step.has_ended or step.is_silent
+        return is_cut
+
+    @property
+    def wrote_call_as_text(self) -> bool:
+        """See TEMPLATE_AT_FAULT. Some servers parse a call and leave its text too, which is no fault."""
+        steps = self._read(finished=True)
+        return any(
+            isinstance(step, Reading) and step.calls and not isinstance(following, ToolCall)
+            for step, following in zip_longest(steps, steps[1:])
+        )
+
+    @property
+    def began_in_reasoning(self) -> bool:
+        """What to tell the next transcript of this model. A cut message may not have got far enough."""
+        seen = any(reading.began_in_reasoning for reading in self._readings())
+        return seen or (self._begins_in_reasoning and self.is_cut)
+
+    def sorted_steps(self, finished: bool) -> Iterator[Passage | Event]:
+        """The steps as a server that parses all control text would have sent them."""
+        for step in self._read(finished):
+            if not isinstance(step, Reading):
+                yield step
+                continue
+            if step.reasoning:
+                yield Passage(Reasoning, "", [step.reasoning])
+            if said := SILENT if step.is_silent else _answer_of(step):
+                yield Passage(Text, "", [said])
+            yield from (ToolCall("", "(written as text)", call) for call in step.calls)
 
     def shown(self, settings: Settings, finished: bool) -> str:
-        if self.is_silent:
+        """Within the limit. The answer has the first claim on it, and asides get what is left."""
+        steps = self._read(finished)
+        readings = [step for step in steps if isinstance(step, Reading)]
+        answers = [answer for answer in map(_answer_of, readings) if answer]
+        if not answers and any(reading.is_silent for reading in readings):
             return ""
-        steps = list(self.steps)
-        names = {step.id: step.name for step in steps if isinstance(step, ToolCall)}
+        asides = _Asides(settings, room=self._limit - len(_BREAK.join(answers)))
         parts = []
         for step in steps:
-            match step:
-                case Passage():
-                    text = _without_marker(step.text, still_growing=step is steps[-1] and not finished)
-                    if step.kind is Text:
-                        parts.append(text)
-                    elif settings.show_reasoning and text:
-                        parts.append("\n".join(f"> {line}" for line in f"💭 {text}".splitlines()))
-                case ToolCall(_, name, arguments) if settings.show_tools:
-                    parts.append(
-                        f"> 🔧 {inline_code(name)}"
-                        + ("" if _MEMORY_TOOL.search(name) else f" {inline_code(arguments)}")
-                    )
-                case ToolResult(call_id, content) if settings.show_tools:
-                    if not _MEMORY_TOOL.search(names[call_id]):
-                        parts.append(f"> ↳ {inline_code(content)}")
-        return _valid_unicode("\n\n".join(filter(None, parts)))
+            parts += [asides.of(step), _answer_of(step) if isinstance(step, Reading) else ""]
+        return _valid_unicode(_cut(_BREAK.join(filter(None, parts)), self._limit))
+
+    def _read(self, finished: bool) -> list[Reading | Event]:
+        steps = list(self.steps)
+        return [
+            self._reading(step, not isinstance(following, Truncated) if following else finished)
+            if isinstance(step, Passage)
+            else step
+            for step, following in zip_longest(steps, steps[1:])
+        ]
+
+    def _readings(self, finished: bool = True) -> list[Reading]:
+        return [step for step in self._read(finished) if isinstance(step, Reading)]
+
+    def _reading(self, passage: Passage, is_whole: bool) -> Reading:
+        if passage.kind is Reasoning:
+            return Reading(reasoning=passage.text if is_whole else control.without_half_tag(passage.text))
+        return control.read(
+            passage.text, self._tools, is_whole=is_whole, begins_in_reasoning=self._begins_in_reasoning
+        )
+
+    def _measure(self) -> None:
+        """Only a full reading tells answer from reasoning, so readings get rarer as the text grows."""
+        room = self._limit - sum(len(reading.answer) for reading in self._readings(finished=False))
+        self.must_stop = room < 0
+        self._measure_at = self.characters + max(room, self.characters // 20)
+
+
+class _Asides:
+    """Reasoning and tool calls as quotations, as far as the settings and the room allow."""
+
+    def __init__(self, settings: Settings, room: int) -> None:
+        self._settings = settings
+        self._room = room
+        self._reasoning_room = MAX_SHOWN_REASONING_CHARACTERS
+        self._names: dict[str, str] = {}
+
+    def of(self, step: Reading | Event) -> str:
+        text = ""
+        match step:
+            case Reading() if self._settings.show_reasoning and self._reasoning_room > 0:
+                text = self._reasoning(control.without_tags(step.reasoning).strip())
+            case ToolCall(call_id, name, arguments) if self._settings.show_tools:
+                self._names[call_id] = name
+                text = f"> 🔧 {inline_code(name)}"
+                text += "" if _MEMORY_TOOL.search(name) else f" {inline_code(arguments)}"
+            case ToolResult(call_id, content) if self._settings.show_tools:
+                text = "" if _MEMORY_TOOL.search(self._names[call_id]) else f"> ↳ {inline_code(content)}"
+        if not text or len(text) + len(_BREAK) > self._room:
+            return ""
+        self._room -= len(text) + len(_BREAK)
+        return text
+
+    def _reasoning(self, text: str) -> str:
+        if not text:
+            return ""
+        quoted = "\n".join(f"> {line}" for line in f"💭 {text}".splitlines())
+        # A code block that the reasoning leaves open would swallow the answer.
+        shown = close_open_code(_cut(quoted, self._reasoning_room))
+        self._reasoning_room -= len(quoted)
+        return shown if self._reasoning_room >= 0 else f"{shown}\n{REASONING_CUT}"
+
+
+def _answer_of(reading: Reading) -> str:
+    """Space that stood after control text goes, but an indented first line keeps its indent."""
+    text = reading.answer.rstrip().lstrip("\r\n")
+    return text if text.startswith(("  ", "\t")) and not reading.reasoning else text.lstrip()
+
+
+def _cut(text: str, limit: int) -> str:
+    """At the end of a word, if there is one near."""
+    if len(text) <= limit:
+        return text
+    space = max(text.rfind(character, max(0, limit - 50), limit + 1) for character in " \n")
+    return text[: space if space > 0 else limit].rstrip()
 
 
 def _valid_unicode(text: str) -> str:
@@ -93,17 +230,6 @@ def _valid_unicode(text: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def _without_marker(text: str, still_growing: bool) -> str:
-    text = _MARKER.sub("", text)
-    if still_growing:
-        start = text.rfind("[", -len(SILENT))
-        if start >= 0 and SILENT.startswith(text[start:].upper()):
-            text = text[:start]
-        if not text.strip(_DECORATION):
-            return ""
-    return text.rstrip().lstrip("\r\n")
-
-
 def inline_code(text: str) -> str:
-    line = " ".join(_MARKER.sub("", text).replace("`", "'").split()) or " "
+    line = " ".join(control.without_tags(text).replace("`", "'").split()) or " "
     return f"`{line[:MAX_SHOWN_TOOL_CHARACTERS]}{'…' * (len(line) > MAX_SHOWN_TOOL_CHARACTERS)}`"
