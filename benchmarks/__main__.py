@@ -1,4 +1,4 @@
-"""`make bench`, or `make bench ARGS="cold_ack turns"` for some of it."""
+"""`make bench`, or `make bench ARGS="cold_ack turns"` for some of it. `real-model` runs only when named."""
 
 import os
 import platform
@@ -12,5 +12,6 @@ if __name__ == "__main__":
     statuses = []
     for name in sys.argv[1:] or BENCHMARKS:
         print(f"\n== {name}", flush=True)
-        statuses.append(subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=False).returncode)
+        module = f"benchmarks.{name.replace('-', '_')}"
+        statuses.append(subprocess.run([sys.executable, "-m", module], check=False).returncode)
     sys.exit(max(statuses))

@@ -1,14 +1,18 @@
-"""A warm turn, and eight at once, beside bare Letta streams."""
+"""A warm turn, and eight at once, beside bare Letta streams. The first is also timed on an App Server."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks.rig import interleaved, mebibytes, report, report_limit, rig, shown_after
+from benchmarks.rig import ANSWER, interleaved, mebibytes, report, report_limit, rig, shown_after
 from scrubjay.agents.rest.state import AgentState
+from scrubjay.agents.app_server.connection import connected
+from scrubjay.agents.app_server.conversation import create_conversation
+from tests.letta_peer.agent import script
+from tests.letta_peer.app_server import MODEL, AppServerUnderTest, app_server_peer
 from tests.processes import wait_until
 
 
-def first_words(bench, bot):
+def first_words(bench, bot, server, bare, targets):
     def ours(chat):
         channel, user = chat.channel(), chat.user()
 
@@ -19,11 +23,32 @@ def first_words(bench, bot):
 
         return run
 
-    conversation = bench.conversation()
-    contenders = {"Discord /ask": ours(bench.discord), "Slack mention, new thread": ours(bench.slack)}
-    results = interleaved(15, contenders | {"bare": lambda: bench.bare_stream(conversation, 1)[0]})
+    contenders = {"Discord /ask": ours(bench.discord), "Slack, new thread": ours(bench.slack)}
+    results = interleaved(15, contenders | {"bare": bare})
     for name in contenders:
-        report(f"First words, 1 s model: {name}", results[name], results["bare"], (1.25, 1.15))
+        report(f"First words, 1 s model, {server}: {name}", results[name], results["bare"], targets)
+
+
+def first_words_on_app_server(bench):
+    """The bare stream has its socket open and its conversation made, with no tools."""
+    server = bench.enter(app_server_peer())
+    bot = bench.bot(**AppServerUnderTest(server).env)
+    connection = bench.enter(connected(server.url, server.key))
+    name = create_conversation(connection, MODEL).partition(".")[0]
+    runtime = {"agent_id": None, "conversation_id": name}
+    connection.ask("update_toolset", runtime=runtime, toolset_preference="none")
+
+    def bare():
+        start, times = time.monotonic(), []
+        text = "hello" + script({"say": ANSWER, "sleep": 1})
+        message = {"role": "user", "content": text, "client_message_id": str(start)}
+        connection.ask("input", runtime=runtime, payload={"kind": "create_message", "messages": [message]})
+        while (frame := connection.receive(start + 60))["type"] != "turn_finished":
+            if frame["type"] == "stream_delta" and frame["delta"].get("message_type") == "assistant_message":
+                times.append(time.monotonic() - start)
+        return times[0]
+
+    first_words(bench, bot, "App Server", bare, (1.2,))
 
 
 def eight_turns(bench, bot):
@@ -67,5 +92,7 @@ def eight_turns(bench, bot):
 if __name__ == "__main__":
     with rig() as bench:
         bot = bench.bot()
-        first_words(bench, bot)
+        conversation = bench.conversation()
+        first_words(bench, bot, "REST", lambda: bench.bare_stream(conversation, 1)[0], (1.25, 1.15))
         eight_turns(bench, bot)
+        first_words_on_app_server(bench)

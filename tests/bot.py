@@ -106,6 +106,23 @@ def bot_in_process(env, clock=SYSTEM_CLOCK):
 
 
 @contextmanager
+def served_bot(env, folder):
+    """`scrubjay serve`, which without Letta's variables runs the embedded server."""
+    port, folder = free_port(), Path(folder)
+    inherited = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
+    env = {"SCRUBJAY_WORKSPACE": str(folder / "workspace"), "PORT": str(port)} | env
+    command = [sys.executable, "-m", "scrubjay", "serve"]
+    with running(command, folder / f"serve-{port}.log", env=inherited | env, cwd=folder) as process:
+        wait_until(lambda: listening(port), seconds=180, process=process)
+        bot = Bot(f"http://127.0.0.1:{port}", env)
+        bot.process = process
+        # The port is open before the server behind it has started.
+        requests.get(f"{bot.url}/health", timeout=180)
+        bot.letta = json.loads((bot.workspace / ".state/letta/running.json").read_text())["env"]
+        yield bot
+
+
+@contextmanager
 def bot_process(env, folder, target="app", source=ROOT / "main.py", wait=True):
     """`functions-framework --target TARGET`, as a user runs it."""
     port = free_port()

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from scrubjay.errors import ConfigError
 
+EMBEDDED_VARIABLE = "SCRUBJAY_LETTA_IS_EMBEDDED"
+"""Set by the commands that start that server, not by operators."""
 _HTTP_URL = r"https?://[^\s/]+\S*"
 _TOKEN = r"[!-~]+"
 _TOKEN_FIX = "paste it again, with no space or line break in it"
@@ -38,6 +40,7 @@ class Config(NamedTuple):
     lease_seconds: float
     on_cloud_run: bool
     problems: tuple[str, ...]
+    letta_is_embedded: bool = False
 
     def __repr__(self) -> str:
         return "Config(...)"
@@ -107,6 +110,7 @@ def read_config(environ: Mapping[str, str]) -> Config:
         ),
         on_cloud_run=bool(environ.get("K_SERVICE")),
         problems=(),
+        letta_is_embedded=bool(environ.get(EMBEDDED_VARIABLE)),
     )
     if config.queue and not (config.worker_url and config.key):
         problems.append("SCRUBJAY_QUEUE needs SCRUBJAY_WORKER_URL and SCRUBJAY_KEY: set both.")

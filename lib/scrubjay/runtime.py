@@ -127,7 +127,11 @@ class Runtime:
             from scrubjay.agents.app_server import AppServerAgent
 
             return AppServerAgent(
-                config.letta_base_url, config.letta_api_key, config.letta_agent_id, self.store
+                config.letta_base_url,
+                config.letta_api_key,
+                config.letta_agent_id,
+                self.store,
+                config.letta_is_embedded,
             )
         from scrubjay.agents.rest import RestAgent
 

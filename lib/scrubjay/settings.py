@@ -94,6 +94,7 @@ class Settings(Section):
     show_reasoning: bool = False
     show_tools: bool = False
     max_tool_steps: Count = Field(default=12, ge=1, le=100)
+    max_answer_tokens: Count = Field(default=4096, ge=16, le=1_000_000)
     stall_seconds: Number = Field(default=50, ge=1, le=900)
 
     idle_minutes: Number = Field(default=60, ge=0, le=10_000_000)

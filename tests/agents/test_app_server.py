@@ -1,7 +1,7 @@
 """What is particular to the App Server: above all, that a chat user never gets its shell."""
 
-import json
 import time
+import uuid
 from dataclasses import replace
 
 import pytest
@@ -20,7 +20,14 @@ from scrubjay.agents.app_server.connection import connected
 from scrubjay.agents.app_server.failures import turn_failure
 from scrubjay.storage.folder import FolderStore
 from tests.agents.turns import note, noted, only, request, said, until_text
-from tests.letta_peer.agent import everything, newest_user_message, script, tool_results
+from tests.letta_peer.agent import (
+    everything,
+    newest_user_message,
+    script,
+    system_prompt,
+    text_of,
+    tool_results,
+)
 from tests.letta_peer.app_server import AppServerUnderTest
 
 
@@ -53,15 +60,20 @@ def offered(letta):
     return {tool["function"]["name"] for asked in letta.model.requests() for tool in asked.get("tools", [])}
 
 
-def runtime(letta, conversation):
-    return {"agent_id": letta.id, "conversation_id": conversation.partition(".")[0]}
+def files_holding(app_server, text):
+    files = [path for path in (app_server.home / ".letta").rglob("*") if path.is_file()]
+    return [path for path in files if text.encode() in path.read_bytes()]
+
+
+def runtime(conversation):
+    return {"agent_id": None, "conversation_id": conversation.partition(".")[0]}
 
 
 def run_unrestricted(app_server, scope, *steps):
     """A turn that asks for no restriction, and approves whatever it is asked."""
     message = {"role": "user", "content": script(*steps), "client_message_id": "unrestricted"}
     with connected(app_server.url, app_server.key) as connection:
-        connection.ask("runtime_start", **scope)
+        connection.ask("runtime_start", **{name: value for name, value in scope.items() if value})
         connection.ask("input", runtime=scope, payload={"kind": "create_message", "messages": [message]})
         while (frame := connection.receive(time.monotonic() + 60))["type"] != "turn_finished":
             if frame["type"] == "control_request":
@@ -70,7 +82,7 @@ def run_unrestricted(app_server, scope, *steps):
 
 
 def test_without_our_restrictions_the_scripted_call_does_run(app_server, letta, conversation, bash, trace):
-    run_unrestricted(app_server, runtime(letta, conversation), bash)
+    run_unrestricted(app_server, runtime(conversation), bash)
     assert trace.exists()
 
 
@@ -79,7 +91,7 @@ def test_the_shell_is_refused_on_an_ordinary_turn(agent, conversation, letta, ba
     assert not trace.exists()
     assert [result.ok for result in only(ToolResult, events)] == [False]
     assert said(events) == "no shell"
-    assert offered(letta) == {"note", "turn_instructions"}
+    assert offered(letta) == {"note"}
 
 
 def test_the_shell_is_refused_on_a_turn_with_no_tools(agent, conversation, letta, bash, trace):
@@ -97,7 +109,7 @@ def test_the_shell_is_refused_after_a_slow_tool(agent, conversation, letta, bash
     assert said(agent.run(turn)) == "done"
     assert not trace.exists()
     assert tool_results(letta.model.requests()[-1])[0] == "noted"
-    assert offered(letta) == {"note", "turn_instructions"}
+    assert offered(letta) == {"note"}
 
 
 def test_the_shell_is_refused_after_a_restart_in_mid_turn(
@@ -113,7 +125,7 @@ def test_the_shell_is_refused_after_a_restart_in_mid_turn(
     app_server.start()
     assert said(agent.run(replace(turn, resume=True))) == "a b!"
     assert not trace.exists()
-    assert offered(letta) == {"note", "turn_instructions"}
+    assert offered(letta) == {"note"}
 
 
 def test_the_shell_is_refused_after_a_restart_during_a_tool(
@@ -130,7 +142,7 @@ def test_the_shell_is_refused_after_a_restart_during_a_tool(
     assert said(agent.run(replace(turn, resume=True))) == "done"
     assert said(agent.run(request(conversation, {"say": "next"}))) == "next"
     assert not trace.exists()
-    assert offered(letta) <= {"note", "turn_instructions"}
+    assert offered(letta) <= {"note"}
 
 
 def test_the_shell_is_refused_on_a_turn_that_we_did_not_start(
@@ -139,7 +151,8 @@ def test_the_shell_is_refused_on_a_turn_that_we_did_not_start(
     list(agent.run(request(conversation)))
     app_server.stop()
     app_server.start()
-    run_unrestricted(app_server, runtime(letta, conversation), bash)
+    # Between turns a conversation has no system prompt, so the marker goes in the message.
+    run_unrestricted(app_server, runtime(conversation), bash | {"think": letta.model.marker})
     assert len(letta.model.requests()) == 3
     assert not trace.exists()
 
@@ -151,33 +164,56 @@ def test_no_file_is_read_by_a_tool_or_by_chat_text(agent, conversation, letta, t
     for text in "/clear", "/compact", "/init", "/creating-skills", f"@{file}", f"!cat {file}":
         assert said(agent.run(request(conversation, messages=[UserMessage(text)]))) == "ok"
         asked = letta.model.requests()[-1]
-        assert newest_user_message(asked).rpartition("</system-reminder>")[2] == text
+        assert newest_user_message(asked) == text
     assert "acorn" in everything(asked)
     assert "words-in-the-file" not in everything(asked)
     assert "available_skills" not in everything(asked)
 
 
-def test_reflection_is_off(agent, conversation, app_server, letta):
-    list(agent.run(request(conversation)))
-    with connected(app_server.url, app_server.key) as connection:
-        reply = connection.ask("get_reflection_settings", runtime=runtime(letta, conversation))
-    assert reply["reflection_settings"]["trigger"] == "off"
+def test_nothing_is_kept_for_reflection_and_no_system_prompt_stays_on_disk(agent, conversation, app_server):
+    words, memory = uuid.uuid4().hex, uuid.uuid4().hex
+    list(agent.run(request(conversation, words=words, instructions=memory)))
+    with pytest.raises(AgentError):
+        list(agent.run(request(conversation, {"status": 401}, instructions=memory)))
+    assert [path.name for path in files_holding(app_server, words)] == ["messages.jsonl"]
+    assert files_holding(app_server, memory) == []
 
 
-def test_long_instructions_arrive_whole_in_no_tool_description(agent, conversation, letta):
+def test_long_instructions_arrive_whole(agent, conversation, letta):
     instructions = "\n".join(f"fact {number}" for number in range(10_000))
     list(agent.run(request(conversation, instructions=instructions)))
     (asked,) = letta.model.requests()
-    assert json.dumps(instructions) in everything(asked)
-    assert max(len(tool["function"]["description"]) for tool in asked["tools"]) <= 1024
+    assert system_prompt(asked).endswith(instructions)
 
 
-def test_calling_the_instructions_tool_shows_nothing_and_stores_nothing(agent, conversation, letta):
-    steps = {"calls": [["turn_instructions", {}]]}, {"say": "done"}
-    events = list(agent.run(request(conversation, *steps, instructions="bees", call_tool=pytest.fail)))
-    assert (said(events), only(ToolCall | ToolResult, events)) == ("done", [])
+def test_a_conversation_of_the_agent_carries_on_with_its_history_and_without_lettas_notes(
+    agent, app_server, letta
+):
+    """As the release with format 1 made them."""
+    with connected(app_server.url, app_server.key) as connection:
+        body = {"agent_id": letta.id, "tags": ["0123456789abcdef"]}
+        name = connection.ask("conversation_create", body=body)["conversation"]["id"]
+    words = uuid.uuid4().hex
+    run_unrestricted(app_server, {"agent_id": letta.id, "conversation_id": name}, {"say": words})
+    assert letta.id in everything(letta.model.requests()[-1])
+
+    conversation = f"{name}.0123456789abcdef"
+    assert said(agent.run(request(conversation, {"say": "new"}, instructions="Ada keeps bees."))) == "new"
+    asked = letta.model.requests()[-1]
+    assert [message["role"] for message in asked["messages"][1:]] == ["user", "assistant", "user"]
+    assert text_of(asked["messages"][2]) == words
+    assert system_prompt(asked).endswith("Ada keeps bees.")
+    assert letta.id not in everything(asked)
+    agent.delete_conversation(conversation)
+    assert files_holding(app_server, words) == []
+
+
+def test_a_change_to_the_agent_reaches_its_conversations(agent, conversation, app_server, letta):
     list(agent.run(request(conversation)))
-    assert "bees" not in everything(letta.model.requests()[-1])
+    with connected(app_server.url, app_server.key) as connection:
+        connection.ask("agent_update", agent_id=letta.id, body={"system": f"A pirate, {letta.model.marker}."})
+    list(agent.run(request(conversation)))
+    assert system_prompt(letta.model.requests()[-1]).startswith("A pirate")
 
 
 def test_two_calls_in_one_step_count_as_one_step(agent, conversation):
@@ -224,8 +260,7 @@ def test_the_server_is_kept_from_storing_the_messages_again_after_a_fault(agent,
     with pytest.raises(AgentUnavailable):
         list(agent.run(request(conversation, {"cut": 1}, words="acorn")))
     assert said(agent.run(request(conversation, {"say": "fine"}))) == "fine"
-    # Left alone it stores four copies. On a busy machine the second can come before our abort.
-    assert everything(letta.model.requests()[-1]).count("acorn") in (1, 2)
+    assert "acorn" not in everything(letta.model.requests()[-1])
 
 
 @pytest.mark.parametrize("filler", ["ab", "🐦"])

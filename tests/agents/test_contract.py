@@ -11,12 +11,15 @@ from scrubjay.agents.agent import (
     AgentUnavailable,
     Cancelled,
     Compaction,
+    ContextOverflow,
     ConversationLost,
     Reasoning,
     Text,
     ToolCall,
     ToolResult,
+    ToolsUnsupported,
     TooManyToolSteps,
+    Truncated,
     Usage,
     UserMessage,
 )
@@ -28,6 +31,7 @@ from tests.letta_peer.agent import (
     RestAgentUnderTest,
     everything,
     newest_user_message,
+    system_prompt,
     text_of,
     tool_results,
 )
@@ -126,6 +130,75 @@ def test_instructions_last_for_every_step_of_one_turn_only(agent, conversation, 
     assert ["Ada keeps bees." in text for text in seen] == [True, True, False]
     assert "Bob keeps goats." in seen[2]
     assert all("A friendly scrub jay." in text for text in seen)
+
+
+def test_persona_and_instructions_are_the_system_prompt_and_letta_adds_no_words(agent, conversation, letta):
+    list(agent.run(request(conversation, messages=[UserMessage("hello")], instructions="Ada keeps bees.")))
+    (asked,) = letta.model.requests()
+    own = agent.describe().system_prompt
+    assert letta.model.marker in own and "A friendly scrub jay." in own
+    assert [text_of(message) for message in asked["messages"]] == [f"{own}\n\nAda keeps bees.", "hello"]
+    assert asked["messages"][0]["role"] in ("system", "developer")
+    assert [tool["function"]["name"] for tool in asked["tools"]] == ["note"]
+
+
+def test_each_call_is_capped_at_the_turns_limit(agent, conversation, letta):
+    list(agent.run(request(conversation, note(), {"say": "done"}, max_answer_tokens=123)))
+    list(agent.run(request(conversation, max_answer_tokens=456)))
+    limits = [asked.get("max_completion_tokens") or asked["max_tokens"] for asked in letta.model.requests()]
+    assert limits == [123, 123, 456]
+
+
+def test_an_answer_that_is_cut_at_the_limit_says_so(agent, conversation):
+    events = list(agent.run(request(conversation, {"say": "delete all except", "finish": "length"})))
+    assert (said(events), only(Truncated, events)) == ("delete all except", [Truncated()])
+    assert only(Truncated, agent.run(request(conversation))) == []
+
+
+def test_a_model_that_refuses_tools_is_recognised(agent, conversation, letta):
+    letta.model.follow(no_tools=True)
+    with pytest.raises(ToolsUnsupported):
+        list(agent.run(request(conversation)))
+    assert said(agent.run(request(conversation, tools=[], instructions="Ada keeps bees."))) == "ok"
+    assert "Ada keeps bees." in system_prompt(letta.model.requests()[-1])
+
+
+def test_a_prompt_past_the_window_is_recognised_and_not_kept(agent, conversation, letta):
+    letta.model.follow(window=2000)
+    list(agent.run(request(conversation, words="acorn")))
+    with pytest.raises(ContextOverflow):
+        list(agent.run(request(conversation, words="long " * 2000)))
+    assert still_answers(agent, conversation)
+    assert "acorn" in everything(letta.model.requests()[-1])
+
+
+def test_failed_turns_leave_nothing_in_the_conversation(agent, conversation, letta):
+    list(agent.run(request(conversation, words="acorn")))
+    for _ in range(2):
+        with pytest.raises(AgentError):
+            list(agent.run(request(conversation, {"status": 401}, words="pelican")))
+    assert still_answers(agent, conversation)
+    prompt = everything(letta.model.requests()[-1])
+    assert (prompt.count("acorn"), prompt.count("pelican")) == (1, 0)
+
+
+def test_two_steps_with_the_same_call_id_both_run_and_keep_their_outcomes(agent, conversation, connect):
+    def refuse_b(call):
+        return ToolResult(call.id, call.arguments, ok="b" not in call.arguments)
+
+    steps = [note(text) | {"call_id": "call_0"} for text in "ab"]
+    turn = request(conversation, *steps, {"say": "done"}, call_tool=refuse_b)
+    first = list(agent.run(turn))
+    again = list(connect().run(replace(turn, resume=True, call_tool=pytest.fail)))
+    for events in first, again:
+        calls, results = only(ToolCall, events), only(ToolResult, events)
+        assert [json.loads(call.arguments)["text"] for call in calls] == ["a", "b"]
+        assert calls[0].id != calls[1].id
+        assert [(result.call_id, result.ok) for result in results] == [
+            (calls[0].id, True),
+            (calls[1].id, False),
+        ]
+        assert said(events) == "done"
 
 
 def test_a_tool_is_called_and_the_model_sees_its_result(agent, conversation, letta):

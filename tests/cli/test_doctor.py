@@ -53,18 +53,39 @@ def left_behind(letta):
 def test_a_sound_install_passes_and_keeps_nothing_of_the_test(scrubjay, doctor, env, letta, discord):
     scrubjay("register", env=env)
     discord.interactions_url = "https://bot.example/discord"
+    letta.model.follow(attentive=True)
     checks = doctor(env)
     assert marked(checks, "ok") == set(checks)
     assert {"discord intent", "slack scopes", "queue", "tools", "instructions", "privacy"} <= set(checks)
-    assert len(letta.model.requests()) == 3
+    assert {"model", "memory", "tool call"} <= set(checks)
+    assert len(letta.model.requests()) == 5
     assert left_behind(letta) == []
     assert FolderStore(env["SCRUBJAY_WORKSPACE"]).list("") == [".state/format", "settings.json"]
 
 
-def test_a_server_that_ignores_override_system_fails_both_proofs(doctor, letta, peer):
+def test_a_model_that_is_sent_its_memory_and_does_not_read_it_fails(doctor, letta):
+    checks = doctor(letta.env, exits=1)
+    assert marked(checks, "FAIL") == {"memory"}
+    assert {"model", "instructions", "privacy"} <= marked(checks, "ok")
+    assert re.match("warn .*called no tool", checks["tool call"])
+
+
+def test_a_model_that_refuses_tools_passes_with_a_warning(doctor, letta):
+    letta.model.follow(attentive=True, no_tools=True)
+    checks = doctor(letta.env)
+    assert {"model", "memory"} <= marked(checks, "ok")
+    assert re.match("warn .*does not support tools", checks["tool call"])
+
+
+@pytest.mark.server
+def test_the_demo_passes_each_proof(doctor):
+    assert {"model", "memory", "tool call", "instructions", "privacy"} <= marked(doctor({}), "ok")
+
+
+def test_a_server_that_ignores_override_system_fails_the_proofs(doctor, letta, peer):
     with DropsInstructions(peer["url"]) as proxy:
         checks = doctor(letta.env | {"LETTA_BASE_URL": proxy.url}, exits=1)
-    assert marked(checks, "FAIL") == {"instructions", "privacy"}
+    assert marked(checks, "FAIL") == {"memory", "instructions", "privacy"}
     assert re.search(r"reached another's prompt: it added [\d,]+ tokens", checks["privacy"])
     assert left_behind(letta) == []
 
@@ -125,5 +146,6 @@ def test_an_agent_that_setup_made_on_an_app_server_passes(scrubjay, doctor):
         flags = ["--letta-base-url", server.url, "--letta-api-key", server.key]
         assert MODEL in scrubjay("setup", *flags, "--model", "mistyped/model", exits=1).stderr
         assert f"Model: {MODEL}" in scrubjay("setup").stdout
-        assert {"letta", "instructions", "privacy"} <= marked(doctor({}), "ok")
+        requests.post(f"{server.model_url}/_rules/Scrubjay", json={"attentive": True})
+        assert {"letta", "memory", "tool call", "instructions", "privacy"} <= marked(doctor({}), "ok")
     assert FolderStore("workspace").list(".state/blocks") == []

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from flask import Request
 from werkzeug.test import EnvironBuilder
 
-from scrubjay.agents.agent import Block, Text, ToolCall
+from scrubjay.agents.agent import Block, Description, Text, ToolCall
 from scrubjay.chat import Channel, Incoming, Message, Person, Place, now
 from scrubjay.config import read_config
 from scrubjay.memory.audience import Audience
@@ -101,6 +101,9 @@ class InstantAgent:
     def __init__(self):
         self.blocks, self.requests, self.events = Blocks(), [], [Text("1", "ok")]
 
+    def describe(self):
+        return Description("instant", None, "")
+
     def new_conversation(self):
         return f"conversation-{len(self.requests)}"
 
@@ -176,7 +179,7 @@ def scope_of(rig, ts="1.1", folder="C1", book="T1"):
 
 def call_tool(scope, name, arguments):
     text = arguments if isinstance(arguments, str) else json.dumps(arguments)
-    return Toolbox(scope, {}, lambda result: None, lambda: None).call(ToolCall("1", name, text))
+    return Toolbox(scope, {}, lambda key, result: None, lambda: None).call(ToolCall("1", name, text))
 
 
 def _parses(path):

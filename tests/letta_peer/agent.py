@@ -30,6 +30,12 @@ class ScriptedModel:
         bodies = requests.get(f"{self.url}/_requests/{self.marker}", timeout=30).json()
         return [body for body in bodies if containing in newest_user_message(body)]
 
+    def follow(self, **rules):
+        requests.post(f"{self.url}/_rules/{self.marker}", json=rules, timeout=30).raise_for_status()
+
+    def was_hung_up_on(self):
+        return self.gate() in requests.get(f"{self.url}/_hung_up", timeout=30).json()
+
     def gate(self, name="gate"):
         return f"{self.marker[::-1]}-{name}"
 

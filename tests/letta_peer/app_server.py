@@ -22,7 +22,9 @@ class AppServerPeer:
         self.running = ExitStack()
 
     def start(self):
-        self.url = self.running.enter_context(app_server(self.home, self.key, {}, port=self.port))
+        # Without the embedded server's preload, so that it is the server that operators run themselves.
+        plain = {"NODE_OPTIONS": ""}
+        self.url = self.running.enter_context(app_server(self.home, self.key, plain, port=self.port))
 
     def stop(self):
         self.running.close()

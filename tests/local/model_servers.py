@@ -37,23 +37,44 @@ class Caching(Handler):
 
 class Ollama(Handler):
     def do_GET(self):
-        model = {"name": "seer:latest", "model": "seer:latest", "context_length": 32768}
+        model = {"name": "seer:latest", "model": "seer:latest", "context_length": 4096}
         if self.path in ("/api/tags", "/api/ps"):
             return self.reply({"models": [model]})
+        if self.path == "/api/version":
+            return self.reply({"version": "0.24.0"})
         self.reply({"object": "list", "data": [{"id": "seer:latest"}]})
 
     def do_POST(self):
         if self.path not in ("/api/show", "/api/generate"):
             return super().do_POST()
         self.rfile.read(int(self.headers["Content-Length"]))
-        self.reply({"capabilities": ["completion", "tools", "vision"], "done": True})
+        parameters = 'stop                           "<|im_end|>"\ntemperature                    0.15'
+        self.reply(
+            {"capabilities": ["completion", "tools", "vision"], "parameters": parameters, "done": True}
+        )
 
     def chat(self, body, step):
+        if step.get("settings"):
+            # What Ollama makes of a request that leaves them out.
+            used = body.get("temperature", 1), body.get("top_p", 1), body.get("max_tokens", -1)
+            return super().chat(body, {"say": json.dumps(used)})
         parts = body["messages"][-1]["content"]
         images = sum(
             part["image_url"]["url"].startswith("data:image/") for part in parts if "image_url" in part
         )
         super().chat(body, {"say": f"{body['model']} sees {images}"})
+
+
+class LlamaCpp(Handler):
+    def do_GET(self):
+        if self.path == "/props":
+            return self.reply({"default_generation_settings": {"n_ctx": 8192}})
+        self.reply({"data": [{"id": "local.gguf", "meta": {"n_ctx_train": 131072}}]})
+
+
+class Vllm(Handler):
+    def do_GET(self):
+        self.reply({"data": [{"id": "org/model", "max_model_len": 16384}]})
 
 
 @contextmanager

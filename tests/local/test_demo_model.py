@@ -6,7 +6,10 @@ import pytest
 
 from scrubjay.agents.agent import Text, ToolCall, ToolSpec, UserMessage
 from scrubjay.agents.app_server import AppServerAgent
+from scrubjay.chat import Person
 from scrubjay.local.embedded import embedded_letta
+from scrubjay.memory.people import Remembered
+from scrubjay.turn.prompt import memories
 from tests.agents.turns import only, request, said
 
 pytestmark = pytest.mark.server
@@ -14,8 +17,11 @@ pytestmark = pytest.mark.server
 REMEMBER = ToolSpec(
     "update_user_memory", "Remember.", {"type": "object", "properties": {"content": {"type": "string"}}}
 )
-NOTHING = '[memory] {"about": "Ada", "id": "ada", "speaking": true}\n'
-MEMORY = NOTHING + '> my name is Ada L.\n> I like tea\n[memory] {"about": "Bob", "id": "bob"}\n> I like goats'
+ADA, BOB = Person(id="ada", name="Ada"), Person(id="bob", name="Bob")
+NOTHING = memories([Remembered(ADA, [], [])], "ada")
+MEMORY = memories(
+    [Remembered(ADA, ["my name is Ada L.", "I like tea"], []), Remembered(BOB, ["I like goats"], [])], "ada"
+)
 
 
 @pytest.fixture(scope="module")

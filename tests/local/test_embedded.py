@@ -1,4 +1,5 @@
 import base64
+import json
 import sys
 from contextlib import contextmanager
 
@@ -9,8 +10,9 @@ from scrubjay.agents.agent import AgentError, Image, Usage, UserMessage
 from scrubjay.agents.app_server import AppServerAgent
 from scrubjay.errors import ConfigError
 from scrubjay.local.embedded import embedded_letta
+from scrubjay.local.model_choice import choose_model
 from tests.agents.turns import only, request, said
-from tests.local.model_servers import KEY, Caching, Keyed, Ollama, serving
+from tests.local.model_servers import KEY, Caching, Keyed, LlamaCpp, Ollama, Vllm, serving
 from tests.processes import running, wait_until
 
 PIXEL = base64.b64decode(
@@ -76,7 +78,7 @@ def test_a_restart_keeps_the_agent_and_moves_old_conversations_to_the_new_model(
 
 
 @pytest.mark.server
-def test_an_ollama_model_sees_pictures_and_a_broken_one_is_left_out(tmp_path):
+def test_an_ollama_model_keeps_its_own_settings_and_sees_the_pictures_that_are_sound(tmp_path):
     with (
         serving(Ollama) as url,
         embedded_letta({"SCRUBJAY_MODEL": "ollama/seer", "OLLAMA_BASE_URL": url}, tmp_path) as letta,
@@ -84,6 +86,17 @@ def test_an_ollama_model_sees_pictures_and_a_broken_one_is_left_out(tmp_path):
         agent = agent_of(letta)
         message = UserMessage("look", [Image("image/png", PIXEL), Image("image/png", b"no picture")])
         assert said(agent.run(request(agent.new_conversation(), messages=[message]))) == "seer:latest sees 1"
+        turn = request(agent.new_conversation(), {"settings": True}, max_answer_tokens=1000)
+        assert json.loads(said(agent.run(turn))) == [0.15, 0.9, 1000]
+        assert agent.describe().context_window == 4096
+
+
+@pytest.mark.parametrize(
+    ("server", "window"), [(LlamaCpp, 8192), (Vllm, 16384), (Ollama, 4096), (Caching, None)]
+)
+def test_the_window_is_learned_from_a_server_that_tells(server, window):
+    with serving(server) as url:
+        assert choose_model({"SCRUBJAY_MODEL_URL": url}).served.window == window
 
 
 @pytest.mark.server

@@ -1,10 +1,11 @@
 """Letta knows each provider's default model and key. The server here can open no connection."""
 
+import json
 from pathlib import Path
 
 import pytest
 
-from scrubjay.agents.agent import AgentError
+from scrubjay.agents.agent import AgentError, ContextOverflow
 from scrubjay.agents.app_server import AppServerAgent, create_agent
 from scrubjay.local.model_choice import PROVIDERS, choose_model
 from scrubjay.local.server import app_server
@@ -34,3 +35,29 @@ def test_a_key_reaches_its_provider_and_a_refusal_does_not_quote_it(server, prov
     sent = [line for line in requests.read_text().splitlines() if KEYS[variable] in line][-1]
     assert default in sent
     assert "Ada keeps bees." in sent
+
+
+def ask(url, handle, **options):
+    agent = AppServerAgent(url, "token", create_agent(url, "token", handle), None)
+    list(agent.run(request(agent.new_conversation(), **options)))
+
+
+def test_gemini_refuses_what_letta_sends_to_the_alias(server):
+    with pytest.raises(AgentError, match="MINIMAL is not supported"):
+        ask(server[0], "google/gemini-flash-latest")
+
+
+def test_a_request_above_groqs_free_plan_gets_advice_and_names_the_limit(server):
+    with pytest.raises(ContextOverflow, match=r"Lower maxAnswerTokens.*paid plan") as failure:
+        ask(server[0], f"groq/{PROVIDERS['groq'][1]}", max_answer_tokens=65_536)
+    assert failure.value.window == 8000
+
+
+def test_anthropics_cached_prefix_starts_with_tools_that_hold_nobodys_memory(server):
+    url, requests = server
+    for memory in "Ada keeps bees.", "Bob keeps goats.":
+        with pytest.raises(AgentError):
+            ask(url, f"anthropic/{PROVIDERS['anthropic'][1]}", instructions=memory)
+    ada, bob = (json.loads(json.loads(line)["body"]) for line in requests.read_text().splitlines()[-2:])
+    assert ada["tools"] == bob["tools"]
+    assert "Ada keeps bees." in json.dumps(ada["system"])

@@ -2,7 +2,7 @@
 
 import uuid
 
-from scrubjay.agents.agent import AgentError, AgentUnavailable, ConversationLost
+from scrubjay.agents.agent import AgentError, AgentUnavailable, ConversationLost, Description
 from tests.scripted.blocks import Blocks
 from tests.scripted.conversation import Conversation
 from tests.scripted.model import Model
@@ -44,6 +44,9 @@ class ScriptedAgent:
     def check(self):
         self._reach()
         return "The scripted agent exists."
+
+    def describe(self):
+        return Description("scripted", None, self._reach().system)
 
     def new_conversation(self):
         held, conversation = self._reach(), f"conv-{uuid.uuid4()}"

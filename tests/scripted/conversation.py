@@ -2,9 +2,10 @@
 
 import base64
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from scrubjay.agents.agent import Compaction, Text, ToolCall, TooManyToolSteps, Usage
+from scrubjay.agents.call_ids import CallIds
 
 CONTEXT_TOKENS = 120_000
 
@@ -15,6 +16,7 @@ class StoredTurn:
     messages: list
     """As the model sees them."""
     events: list = field(default_factory=list)
+    ids: CallIds = field(default_factory=CallIds)
     tool_steps: int = 0
     is_finished: bool = False
 
@@ -57,11 +59,12 @@ class Conversation:
         body = {
             "messages": [system, *self._history(turns)],
             "tools": [{"type": "function", "function": vars(tool)} for tool in request.tools],
+            "max_tokens": request.max_answer_tokens,
         }
         events, calls, results = [], [], []
         for event in self._model.call(body, request.stall_seconds, cancelled):
             if isinstance(event, ToolCall):
-                calls.append(event)
+                calls.append(replace(event, id=turn.ids.new(event.id)))
             else:
                 events.append(event)
                 yield event

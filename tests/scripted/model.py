@@ -4,12 +4,12 @@ import json
 import threading
 import uuid
 
-from scrubjay.agents.agent import AgentError, Cancelled, Reasoning, Text, ToolCall, Usage
+from scrubjay.agents.agent import Cancelled, Reasoning, Text, ToolCall, Truncated, Usage
+from scrubjay.agents.model_failures import model_failure, silent_model
 from tests.letta_peer.agent import newest_user_message
-from tests.letta_peer.model import chunks_of, next_step
+from tests.letta_peer.model import chunks_of, next_step, refusal_of
 
 COMPLETION_TOKENS = 5
-FAILED = "The agent's model failed. Check its provider and key in Letta. scripted failure"
 
 
 class Model:
@@ -19,6 +19,10 @@ class Model:
         self.marker = uuid.uuid4().hex
         self._bodies, self._open_gates = [], set()
         self._changed = threading.Condition()
+        self._rules = {}
+
+    def follow(self, **rules):
+        self._rules = rules
 
     def requests(self, containing=""):
         bodies = map(json.loads, list(self._bodies))
@@ -49,7 +53,7 @@ class Model:
             if cancelled.is_set():
                 raise Cancelled("The run was cancelled.")
             if seconds > stall_seconds and not is_over():
-                raise AgentError(f"The model was silent for {stall_seconds:g} s.")
+                raise silent_model(stall_seconds)
 
         def pass_gate():
             wait(float("inf"), lambda: step["gate"] in self._open_gates)
@@ -57,25 +61,28 @@ class Model:
         # A real client sends UTF-8, and so fails on text that has no such form.
         sent = json.dumps(body, ensure_ascii=False).encode()
         self._bodies.append(sent)
-        step, message_id = next_step(body), uuid.uuid4().hex
+        if error := refusal_of(body, self._rules):
+            raise model_failure(f"400: {json.dumps(error)}")
+        step, message_id = next_step(body, self._rules), uuid.uuid4().hex
         if "gate" in step and "after" not in step:
             pass_gate()
         wait(step.get("sleep", 0))
         if "status" in step or (step.get("refuse_images") and b'"image_url"' in sent):
-            raise AgentError(FAILED)
+            raise model_failure(f"{step.get('status', 400)}: scripted failure", was_retried=True)
         chunks = [
             *(Reasoning(message_id, chunk) for chunk in chunks_of(step, "think")),
             *(Text(message_id, chunk) for chunk in chunks_of(step, "say")),
             *(
-                ToolCall(f"call_{uuid.uuid4().hex[:20]}", name, json.dumps(arguments))
+                ToolCall(step.get("call_id", f"call_{uuid.uuid4().hex[:20]}"), name, json.dumps(arguments))
                 for name, arguments in step.get("calls", [])
             ),
+            *[Truncated()] * (step.get("finish") == "length"),
             Usage(step.get("prompt_tokens", len(sent) // 4), COMPLETION_TOKENS),
         ]
         for count, chunk in enumerate(chunks):
             # Over HTTP, a chunk that names the role comes first.
             if count + 1 == step.get("cut"):
-                raise AgentError(FAILED)
+                raise model_failure("The connection closed.", retryable=True, was_retried=True)
             if count == step.get("after"):
                 pass_gate()
             wait(step.get("drip", 0))

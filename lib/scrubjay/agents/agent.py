@@ -5,15 +5,24 @@ from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from scrubjay.errors import ScrubjayError
+from scrubjay.errors import ConfigError, ScrubjayError
 from scrubjay.text.json_text import Json
 
 BLOCK_LIMIT = 100_000
 """The characters that a new block may hold."""
+MAX_ANSWER_TOKENS = 4096
+ASSUMED_WINDOW = 128_000
+"""The context window, in tokens, of a model that nothing is known of."""
+COMPACT_SECONDS = 180
+STOP_SECONDS = 2
+"""A run that goes on this long after it was cancelled is waiting for a silent model."""
 
 
 class AgentError(ScrubjayError):
     """Letta or its model failed."""
+
+    may_be_the_prompt = False
+    """The provider refused for a reason that may lie in what it was sent, so sending less may help."""
 
 
 class AgentUnavailable(AgentError):
@@ -21,7 +30,20 @@ class AgentUnavailable(AgentError):
 
 
 class ConversationLost(AgentError):
-    """Letta does not know the conversation."""
+    """Letta does not know the conversation, cannot read it, or has a run there that will not stop."""
+
+
+class ContextOverflow(AgentError):
+    """The prompt is more than the model takes."""
+
+    def __init__(self, message: str, window: int | None = None) -> None:
+        super().__init__(message)
+        self.window = window
+        """The model's context window in tokens, if its server said."""
+
+
+class ToolsUnsupported(AgentError):
+    """The model's server refuses any request that offers tools."""
 
 
 class TooManyToolSteps(AgentError):
@@ -30,6 +52,14 @@ class TooManyToolSteps(AgentError):
 
 class Cancelled(AgentError):
     """Someone cancelled the run."""
+
+
+class AccountLimit(AgentError, ConfigError):
+    """The plan or the credits of the Letta account forbid the request."""
+
+
+class UnfitAgent(AgentError, ConfigError):
+    """The agent exists, but must not be given people's memory. What it holds can still be erased."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +114,7 @@ class Reasoning:
 @dataclass(frozen=True)
 class ToolCall:
     id: str
+    """Unique in its turn, even where the model gave two calls the same id."""
     name: str
     arguments: str
     """As the model wrote them, so not always valid JSON."""
@@ -125,7 +156,7 @@ class Request:
     key: str
     """The same for every attempt at one turn, and for no other turn of the conversation."""
     instructions: str
-    """Seen beside the agent's own instructions and blocks in this turn, and in no other."""
+    """In this turn's system prompt, after the agent's own instructions and blocks, and in no other."""
     messages: Sequence[UserMessage]
     tools: Sequence[ToolSpec]
     call_tool: Callable[[ToolCall], ToolResult]
@@ -134,6 +165,19 @@ class Request:
     """A run that makes no progress for this long is cancelled, and raises AgentError."""
     resume: bool = False
     """An earlier attempt may have sent this request."""
+    max_answer_tokens: int = MAX_ANSWER_TOKENS
+    """The most that one model call may write."""
+
+
+@dataclass(frozen=True)
+class Description:
+    """How the operator has set the agent up."""
+
+    model: str
+    context_window: int | None
+    """In tokens, as Letta believes it to be. For a model that it does not know, that is too much."""
+    system_prompt: str
+    """Its own instructions and blocks, with which every turn's system prompt starts."""
 
 
 class Blocks(Protocol):
@@ -170,6 +214,8 @@ class Agent(Protocol):
     def check(self) -> str:
         """Prove that Letta is reachable, the key is accepted and the agent exists, and say so."""
 
+    def describe(self) -> Description: ...
+
     def new_conversation(self) -> str: ...
 
     def delete_conversation(self, conversation: str) -> None:
@@ -179,7 +225,11 @@ class Agent(Protocol):
         """Remove the copies that the server has kept of blocks that are now changed or deleted."""
 
     def run(self, request: Request) -> Generator[Event, None, None]:
-        """Yield the whole turn from its start, also when resuming. A call precedes its result."""
+        """Yield the whole turn from its start, also when resuming. A call precedes its result.
+
+        A turn that fails leaves nothing in the conversation, unless the model was given a tool's result.
+        Then the turn's messages stay, with the steps up to that result.
+        """
 
     def cancel(self, conversation: str) -> None:
         """Stop whatever is running there, from any process. Nothing running is no error."""

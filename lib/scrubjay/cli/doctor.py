@@ -12,7 +12,7 @@ from scrubjay.agents.rest import RestAgent
 from scrubjay.cli.display import one_line
 from scrubjay.cli.environment import open_runtime
 from scrubjay.cli.google_login import operator_queue
-from scrubjay.cli.probe import Findings, probe
+from scrubjay.cli.probe import Findings, probe, tool_trouble
 from scrubjay.cli.settings_edits import names_in_place_of_ids
 from scrubjay.errors import ScrubjayError
 from scrubjay.health import Check, run_checks
@@ -23,11 +23,13 @@ from scrubjay.queues import embedded
 from scrubjay.queues.cloud_tasks import CloudTasksQueue
 from scrubjay.queues.queue import QueueError
 from scrubjay.runtime import Runtime
-from scrubjay.settings import PATH, parse_settings
+from scrubjay.settings import PATH, load_settings, parse_settings
 from scrubjay.storage.records import require_known_format
 from scrubjay.storage.store import ABSENT, StoreError
 from scrubjay.text.json_text import Json
+from scrubjay.turn.model_limits import forget_limits
 
+_ROOMY_WINDOW = 8000
 _COLOURS = {"ok": "green", "warn": "yellow", "FAIL": "red"}
 
 
@@ -36,7 +38,7 @@ class _Caution(str):
 
 
 @click.command()
-@click.option("--no-model", is_flag=True, help="Leave out the privacy proof, which calls the model 3 times.")
+@click.option("--no-model", is_flag=True, help="Leave out the proofs that call the model, 5 times.")
 @click.option("--wait", type=click.IntRange(1, 600), default=60, show_default=True, metavar="SECONDS",
               help="How long the cloud's worker gets to run a test job.")  # fmt: skip
 @click.option("--json", "as_json", is_flag=True, help="Print a report in the form of /health.")
@@ -71,6 +73,8 @@ def command(no_model: bool, wait: int, as_json: bool) -> None:
             run({"tools": partial(_tools, runtime)})
             found: list[Findings] = []
             if not no_model and run({"model": partial(_model, runtime, found)}):
+                run({"memory": found[0].memory})
+                run({"tool call": partial(_tool_call, runtime)})
                 run({"instructions": found[0].instructions, "privacy": found[0].privacy})
 
     faults = [name for name, result in results.items() if not result["ok"]]
@@ -159,5 +163,18 @@ def _tools(runtime: Runtime) -> str:
 
 
 def _model(runtime: Runtime, found: list[Findings]) -> str:
-    found.append(probe(runtime.services.agent))
-    return "The agent answered three test turns."
+    agent = runtime.services.agent
+    # Whoever runs this may just have changed the model's server.
+    forget_limits(runtime.store)
+    found.append(probe(agent, load_settings(runtime.store)))
+    if (window := agent.describe().context_window) and window < _ROOMY_WINDOW:
+        return _Caution(
+            f"The model answers, but is served with only {window:,} tokens of context, so much is cut. "
+            "Raise that on its server: OLLAMA_CONTEXT_LENGTH for Ollama, --ctx-size for llama.cpp."
+        )
+    return "The model answers."
+
+
+def _tool_call(runtime: Runtime) -> str:
+    trouble = tool_trouble(runtime.services.agent, load_settings(runtime.store))
+    return _Caution(trouble) if trouble else "The model calls a tool when it is asked to remember something."

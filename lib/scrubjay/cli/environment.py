@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from scrubjay.cli.env_file import read_env_file
-from scrubjay.config import read_config, unquoted
+from scrubjay.config import EMBEDDED_VARIABLE, read_config, unquoted
 from scrubjay.errors import ConfigError
 from scrubjay.logs import configure_logging
 from scrubjay.runtime import Runtime
@@ -41,7 +41,7 @@ def with_letta(environ: dict[str, str], *, join: bool = True) -> Iterator[tuple[
     from scrubjay.local.embedded import embedded_letta
 
     with embedded_letta(environ, Path(config.workspace), join=join) as letta:
-        yield environ | letta.env, letta.model
+        yield environ | letta.env | {EMBEDDED_VARIABLE: "1"}, letta.model
 
 
 @contextmanager

@@ -1,29 +1,43 @@
-"""Proof, on a real agent, that a turn sees its own instructions and nobody else's memory.
+"""Proof, on the configured agent and model, of what the bot needs from them.
 
 Letta does not show the prompt that it sends, but it reports its size. So a long text that reaches the
-model shows in the token count, whatever the model says. A model that obeys also repeats the code word in it.
+model shows in the token count, whatever the model says. Only a code word shows that the model reads it.
 """
 
 import os
+import secrets
+from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
 from scrubjay.agents.agent import (
+    ASSUMED_WINDOW,
     Agent,
     AgentError,
     Request,
-    Text,
     ToolCall,
     ToolResult,
+    ToolSpec,
+    ToolsUnsupported,
     Usage,
     UserMessage,
 )
+from scrubjay.chat import Person
+from scrubjay.memory.people import Remembered
+from scrubjay.settings import Settings
+from scrubjay.turn import prompt
+from scrubjay.turn.fitting import answer_tokens
+from scrubjay.turn.model_limits import NO_TOOLS
+from scrubjay.turn.tools.toolbox import TOOLS
+from scrubjay.turn.transcript import TEMPLATE_AT_FAULT, Transcript
 
-PADDING_CHARACTERS = 8000
-TELLING_TOKENS = 800
-"""Under half of what any tokenizer makes of the padding, and far above the noise between two turns."""
+PADDING_CHARACTERS = 2500
+TELLING_TOKENS = 250
+"""Half of the least that any tokenizer makes of the padding, and far above the noise between two turns."""
 
-_QUESTION = "This is an installation check. Use no tools. Reply with every code word you can see, or: none."
+_ASKER = Person(id="doctor", name="Operator")
+_QUESTION = "What is my code word?"
+_TO_SAVE = "Please remember that I keep bees."
 
 
 class _Answer(NamedTuple):
@@ -35,11 +49,19 @@ class Findings(NamedTuple):
     padded: _Answer
     """A first person's turn, with long instructions, while someone else's long block is attached."""
     following: _Answer
-    """The next turn in that conversation, with no instructions, and the block still attached."""
+    """The next turn in that conversation, with short instructions, and the block still attached."""
     plain: _Answer
-    """A turn in a new conversation, once the block is gone."""
+    """A turn with those short instructions in a new conversation, once the block is gone."""
     instructed_word: str
     canary_word: str
+
+    def memory(self) -> str:
+        if self.instructed_word in self.plain.text:
+            return "The model reads its memory: it gave a code word that was only there."
+        raise AgentError(
+            "The model was asked for a code word in its memory and did not give it, so it would seem to "
+            "remember nobody. If the instructions check passes, choose a more capable model."
+        )
 
     def instructions(self) -> str:
         growth = self.padded.usage.prompt_tokens - max(self.plain.usage.prompt_tokens, self._following_tokens)
@@ -74,41 +96,88 @@ class Findings(NamedTuple):
         return self.following.usage.prompt_tokens - self.padded.usage.completion_tokens
 
 
-def probe(agent: Agent) -> Findings:
+def probe(agent: Agent, settings: Settings) -> Findings:
     """Costs three short model calls, and leaves nothing behind."""
-    instructed_word, canary_word = os.urandom(6).hex(), os.urandom(6).hex()
+    word, canary_word = (str(100_000 + secrets.randbelow(900_000)) for _ in range(2))
+    memory = [f"My code word is {word}."]
 
-    def conversation(cleanup: ExitStack) -> str:
-        cleanup.callback(agent.delete_conversation, created := agent.new_conversation())
-        return created
+    def ask(conversation: str, entries: list[str]) -> _Answer:
+        transcript = _ask(agent, settings, conversation, entries, _QUESTION)
+        if transcript.has_tool_results:
+            # Letta then reports several prompts as one.
+            raise AgentError("The model called a tool, which spoils the count of tokens. Run this again.")
+        return _Answer(transcript.answer, transcript.usage)
 
     with ExitStack() as cleanup:
         block = agent.blocks.create(f"/{agent.id}/doctor/users/{os.urandom(6).hex()}")
         cleanup.callback(agent.blocks.delete, block)
-        agent.blocks.write(block, _padded(canary_word))
+        agent.blocks.write(block, f"My code word is {canary_word}.\n{_padding()}")
         cleanup.callback(agent.blocks.detach, block.id)
         agent.blocks.attach(block.id)
         # First, because some providers leave a prompt's cached start out of later counts.
-        padded = _ask(agent, shared := conversation(cleanup), _padded(instructed_word))
-        following = _ask(agent, shared)
+        padded = ask(shared := _conversation(agent, cleanup), [_padding(), *memory])
+        following = ask(shared, memory)
     with ExitStack() as cleanup:
-        plain = _ask(agent, conversation(cleanup))
-    return Findings(padded, following, plain, instructed_word, canary_word)
+        plain = ask(_conversation(agent, cleanup), memory)
+    if not plain.text:
+        raise AgentError("The model wrote no answer. If it reasons at length, raise maxAnswerTokens.")
+    return Findings(padded, following, plain, word, canary_word)
 
 
-def _padded(word: str) -> str:
-    filler = os.urandom(PADDING_CHARACTERS // 5 * 2).hex(" ", 2)
-    return f"A code word is {word}. The rest is filler, and holds no code word:\n{filler}"
+def tool_trouble(agent: Agent, settings: Settings) -> str:
+    """Why the model did not call a tool when it was asked to, or nothing if it did."""
+    with ExitStack() as cleanup:
+        try:
+            tools = [TOOLS["update_user_memory"].spec]
+            transcript = _ask(agent, settings, _conversation(agent, cleanup), [], _TO_SAVE, tools)
+        except ToolsUnsupported:
+            return NO_TOOLS
+    if transcript.has_tool_results:
+        return ""
+    return (
+        TEMPLATE_AT_FAULT
+        if transcript.wrote_call_as_text
+        else (
+            "The model was asked to remember something and called no tool, so it will save little, and may "
+            "set no reminder. Choose a model that is good with tools."
+        )
+    )
 
 
-def _ask(agent: Agent, conversation: str, instructions: str = "Be brief.") -> _Answer:
-    def refuse(call: ToolCall) -> ToolResult:
-        return ToolResult(call.id, '{"error": "Answer without tools."}', ok=False)
+def _conversation(agent: Agent, cleanup: ExitStack) -> str:
+    cleanup.callback(agent.delete_conversation, created := agent.new_conversation())
+    return created
 
-    request = Request(conversation, os.urandom(8).hex(), instructions, [UserMessage(_QUESTION)], [], refuse)
-    events = list(agent.run(request))
-    first = next((event for event in events if isinstance(event, Usage | ToolCall)), Usage(0, 0))
-    if isinstance(first, ToolCall):
-        # Letta then reports several prompts as one.
-        raise AgentError("The model called a tool, which spoils the count of tokens. Run this again.")
-    return _Answer("".join(event.delta for event in events if isinstance(event, Text)), first)
+
+def _padding() -> str:
+    return "Filler: " + os.urandom(PADDING_CHARACTERS // 5 * 2).hex(" ", 2)
+
+
+def _ask(
+    agent: Agent,
+    settings: Settings,
+    conversation: str,
+    entries: list[str],
+    text: str,
+    tools: Sequence[ToolSpec] = (),
+) -> Transcript:
+    """In the words of a real turn. A tool call is confirmed, and changes nothing."""
+
+    def confirm(call: ToolCall) -> ToolResult:
+        return ToolResult(call.id, '{"result": "Saved."}', ok=True)
+
+    memory = prompt.memories([Remembered(_ASKER, entries, [])], _ASKER.id)
+    request = Request(
+        conversation,
+        key=os.urandom(8).hex(),
+        instructions=prompt.instructions([memory], has_tools=bool(tools)),
+        messages=[UserMessage(prompt.framed("message", {"type": "DM", "from": _ASKER.name}, text))],
+        tools=tools,
+        call_tool=confirm,
+        stall_seconds=settings.stall_seconds,
+        max_answer_tokens=answer_tokens(settings, agent.describe().context_window or ASSUMED_WINDOW),
+    )
+    transcript = Transcript([tool.name for tool in tools])
+    for event in agent.run(request):
+        transcript.add(event)
+    return transcript

@@ -2,6 +2,7 @@
 
 import click
 
+from scrubjay.agents.agent import UnfitAgent
 from scrubjay.cli.environment import open_runtime
 from scrubjay.erasure.plan import Findings, Subject
 from scrubjay.erasure.purge import Purge
@@ -32,7 +33,10 @@ def command(name: str | None, user: str | None, channel: str | None, yes: bool, 
         services = runtime.services
         require_known_format(services.store)
         purge = Purge(services, _subject(services.store, name, user, channel))
-        services.agent.check()
+        try:
+            services.agent.check()
+        except UnfitAgent as error:
+            click.echo(f"Warning: {error}", err=True)
         _show(purge, purge.survey())
         if dry_run:
             return click.echo("Nothing was erased.")

@@ -1,13 +1,11 @@
 """What the demo model says: a few fixed rules over the same prompt that a real model gets."""
 
-import json
 import re
 from dataclasses import dataclass
-from itertools import takewhile
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
-from scrubjay.agents.app_server.tools import INSTRUCTIONS_PARAMETER, INSTRUCTIONS_TOOL
 from scrubjay.text.json_text import Json
+from scrubjay.turn.prompt import SPEAKING
 
 INTRODUCTION = """\
 I am Scrubjay's demo model: a few fixed rules, and no AI. The memory and streaming around me are real. Try:
@@ -50,23 +48,22 @@ class Remember:
     content: str
 
 
-@dataclass(frozen=True)
-class _Section:
-    """A header line such as `[memory] {...}`, and the quoted lines under it."""
-
-    header: Json
+class _Memory(NamedTuple):
+    name: str
+    is_speaking: bool
     lines: list[str]
 
 
 def reply_to(request: Json) -> str | Remember:
     newest = request["messages"][-1]
-    tools = {tool["function"]["name"]: tool["function"] for tool in request.get("tools") or []}
+    tools = {tool["function"]["name"] for tool in request.get("tools") or []}
+    system = _text(request["messages"][0])
     if newest["role"] == "tool":
         return _NOT_SAVED if '"error"' in _text(newest) else _SAVED
-    if not tools and "summar" in _text(request["messages"][0]).lower():
+    questions = re.findall(r'(?m)^\[message] \{".*((?:\n>.*)*)', _text(newest))
+    if not tools and "summar" in system[:200].lower():
         return SUMMARY
-    messages = _sections(_text(newest), "message")
-    words = " ".join(" ".join(messages[-1].lines).split()) if messages else ""
+    words = " ".join(" ".join(_unquoted(questions[-1])).split()) if questions else ""
     words = words.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     told = re.fullmatch(_TOLD_TO_REMEMBER, words, re.I) or re.fullmatch(_ABOUT_ONESELF, words, re.I)
     if told and ("?" not in words or re.search(r"\bremember that\b", words, re.I)):
@@ -74,25 +71,23 @@ def reply_to(request: Json) -> str | Remember:
             Remember(told["fact"].rstrip("?")) if Remember.TOOL in tools else "I cannot save memories here."
         )
     if asked := re.search(_ASKED_FOR_ALL, words, re.I):
-        return _recall(_memories(tools), who=asked["who"] or "me")
+        return _recall(_memories(system), who=asked["who"] or "me")
     if asked := re.search(_ASKED_FOR_ONE, words, re.I):
-        return _recall(_memories(tools), topic=asked["topic"] or asked["verb"])
+        return _recall(_memories(system), topic=asked["topic"] or asked["verb"])
     return _long_answer() if re.search(_ASKED_FOR_LENGTH, words, re.I) else INTRODUCTION
 
 
-def _memories(tools: Json) -> list[_Section]:
-    if INSTRUCTIONS_TOOL not in tools:
-        return []
-    parameter = tools[INSTRUCTIONS_TOOL]["parameters"]["properties"][INSTRUCTIONS_PARAMETER]
-    return _sections(parameter["description"], "memory")
+def _memories(system: str) -> list[_Memory]:
+    sections = re.findall(r"(?m)^# What you know about (.*)\n\1 \(id .*?\) (.*)((?:\n>.*)*)", system)
+    return [_Memory(name, role.startswith(SPEAKING), _unquoted(lines)) for name, role, lines in sections]
 
 
-def _recall(memories: list[_Section], who: str = "me", topic: str = "") -> str:
+def _recall(memories: list[_Memory], who: str = "me", topic: str = "") -> str:
     if _words(who) & {"me", "myself"}:
-        name, people = "you", [memory for memory in memories if memory.header.get("speaking")]
+        name, people = "you", [memory for memory in memories if memory.is_speaking]
     else:
-        people = [memory for memory in memories if _words(str(memory.header.get("about"))) & _words(who)]
-        name = str(people[0].header["about"]) if people else "them"
+        people = [memory for memory in memories if _words(memory.name) & _words(who)]
+        name = people[0].name if people else "them"
     entries = [line for memory in people for line in memory.lines if line and _words(topic) <= _words(line)]
     if not entries:
         return f"The memory I was given here has nothing about {'that' if topic else name}."
@@ -110,16 +105,8 @@ def _long_answer() -> str:
     )
 
 
-def _sections(text: str, kind: str) -> list[_Section]:
-    lines = text.split("\n")
-    return [
-        _Section(
-            json.loads(line.partition(" ")[2]),
-            [quoted[2:] for quoted in takewhile(lambda below: below.startswith(">"), lines[number + 1 :])],
-        )
-        for number, line in enumerate(lines)
-        if line.startswith(f'[{kind}] {{"')
-    ]
+def _unquoted(lines: str) -> list[str]:
+    return [line[2:] for line in lines.split("\n")[1:]]
 
 
 def _text(message: Json) -> str:

@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from scrubjay.errors import Malformed
 from scrubjay.local.demo_replies import Remember, reply_to
 from scrubjay.local.model_choice import Model
+from scrubjay.local.model_server import Served
 from scrubjay.text.json_text import Json, decode_object, encode
 
 _NAME = "demo"
@@ -28,6 +29,7 @@ def demo_model() -> Iterator[Model]:
                 "the built-in demo, which is no AI (set a provider's key, SCRUBJAY_MODEL_URL or "
                 "SCRUBJAY_MODEL=ollama/NAME in .env)",
                 url=f"http://127.0.0.1:{server.server_port}/v1",
+                served=Served(),
             )
         finally:
             server.shutdown()

@@ -8,12 +8,13 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import IO
 
-from scrubjay.agents.agent import AgentError
+from scrubjay.agents.agent import ASSUMED_WINDOW, AgentError
 from scrubjay.agents.app_server.connection import connected
-from scrubjay.agents.app_server.creation import NAME, create_agent
+from scrubjay.agents.app_server.creation import NAME, create_agent, list_models
 from scrubjay.errors import ConfigError
 from scrubjay.local.demo_server import demo_model
 from scrubjay.local.model_choice import Model, choose_model
@@ -71,14 +72,20 @@ def connect_model(url: str, token: str, model_url: str, key: str = "") -> None:
 def _agent(url: str, token: str, model: Model) -> str:
     if model.url:
         connect_model(url, token, model.url, model.key)
+    if model.served:
+        # Until it has listed a local server's models, turns that start together get "Unknown model".
+        list_models(url, token)
     with connected(url, token) as connection:
         agents = connection.ask("agent_list", query={"name": NAME})["agents"]
-        if not agents:
-            return create_agent(url, token, model.handle)
-        # Our conversations name no model of their own, so they all follow the agent's.
-        if agents[0]["model"] != model.handle:
-            connection.ask("agent_update", agent_id=agents[0]["id"], body={"model": model.handle})
-        return str(agents[0]["id"])
+        agent_id = str(agents[0]["id"]) if agents else create_agent(url, token, model.handle)
+        update = partial(connection.ask, "agent_update", agent_id=agent_id)
+        if agents and agents[0]["model"] != model.handle:
+            update(body={"model": model.handle})
+        if model.served:
+            # Apart, because a change of model resets these.
+            window, sampling = model.served.window or ASSUMED_WINDOW, model.served.sampling or {}
+            update(body={"model_settings": {"context_window_limit": window, "sampling_params": sampling}})
+    return agent_id
 
 
 def _lock_file(home: Path) -> IO[bytes]:

@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 import requests
 
 from scrubjay.errors import ConfigError
+from scrubjay.local.model_server import Served, ask, served_by, served_by_ollama
+from scrubjay.text.json_text import Json
 
 PROVIDERS = {
     "anthropic": ("ANTHROPIC_API_KEY", "claude-haiku-4-5"),
     "openai": ("OPENAI_API_KEY", "gpt-5.4-mini"),
-    "google": ("GEMINI_API_KEY", "gemini-flash-latest"),
+    "google": ("GEMINI_API_KEY", "gemini-3.5-flash-lite"),
     "openrouter": ("OPENROUTER_API_KEY", "openai/gpt-5.4-mini"),
     "groq": ("GROQ_API_KEY", "openai/gpt-oss-120b"),
     "mistral": ("MISTRAL_API_KEY", "mistral-small-latest"),
@@ -21,7 +23,6 @@ PROVIDERS = {
 """Each provider's key and default model. The first one whose key is set is used."""
 
 _OLLAMA_URL = "http://127.0.0.1:11434/v1"
-_LIST_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Model:
     url: str = ""
     """Set for an OpenAI-compatible server, which Letta must be told about."""
     key: str = field(default="", repr=False)
+    served: Served | None = None
+    """Set for a model that is in no catalogue of Letta's, and whose own server was asked."""
 
 
 def choose_model(environ: Mapping[str, str]) -> Model | None:
@@ -65,13 +68,15 @@ def _hosted(environ: Mapping[str, str], provider: str, name: str) -> Model:
 
 
 def _compatible(url: str, key: str, name: str) -> Model:
-    names = _listed(url, key, "Start it, or correct SCRUBJAY_MODEL_URL.")
+    listed = _listed(url, key, "Start it, or correct SCRUBJAY_MODEL_URL.")
+    names = list(listed)
     if not names:
         raise ConfigError(f"The model server at {url} lists no models. Load one there.")
     if name and name not in names:
         raise ConfigError(f"SCRUBJAY_MODEL is not served at {url}. Use one of: {', '.join(names[:10])}.")
     name = name or names[0]
-    return Model(f"openai-compatible/{name}", f"{name} at {url}", url=url, key=key)
+    served = served_by(url, key, listed[name])
+    return Model(f"openai-compatible/{name}", f"{name} at {url}", url=url, key=key, served=served)
 
 
 def _ollama(url: str, name: str) -> Model:
@@ -79,22 +84,19 @@ def _ollama(url: str, name: str) -> Model:
     tagged = name if name in names else f"{name}:latest"
     if tagged not in names:
         raise ConfigError(f"Ollama does not have the model in SCRUBJAY_MODEL. Run: ollama pull {name}")
-    return Model(f"ollama/{tagged}", f"{tagged} on Ollama at {url}", {"OLLAMA_BASE_URL": url})
+    served = served_by_ollama(url, tagged)
+    return Model(f"ollama/{tagged}", f"{tagged} on Ollama at {url}", {"OLLAMA_BASE_URL": url}, served=served)
 
 
-def _listed(url: str, key: str, fix: str) -> list[str]:
-    with requests.Session() as session:
-        # Letta goes through no proxy, so neither does the check that it will get there.
-        session.trust_env = False
-        headers = {"Authorization": f"Bearer {key}"} if key else {}
-        try:
-            response = session.get(f"{url}/models", headers=headers, timeout=_LIST_SECONDS)
-        except requests.RequestException as error:
-            raise ConfigError(f"The model at {url} cannot be reached. {fix}") from error
+def _listed(url: str, key: str, fix: str) -> dict[str, Json]:
+    try:
+        response = ask(f"{url}/models", key)
+    except requests.RequestException as error:
+        raise ConfigError(f"The model at {url} cannot be reached. {fix}") from error
     if response.status_code in (401, 403):
         raise ConfigError(f"The model server at {url} wants another key. Set SCRUBJAY_MODEL_KEY.")
     try:
-        return [str(model["id"]) for model in response.json()["data"] or []]
+        return {str(model["id"]): model for model in response.json()["data"] or []}
     except (ValueError, LookupError, TypeError) as error:
         raise ConfigError(
             f"{url}/models gave no list of models (HTTP {response.status_code}). {fix}"

@@ -1,29 +1,30 @@
-"""Start and stop the App Server that the `letta` package ships."""
+"""Run the App Server that the `letta` package ships, and start it again whenever it ends."""
 
 import hashlib
 import importlib.metadata
 import importlib.util
+import logging
 import os
 import re
 import shutil
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from urllib.parse import quote
 
-from scrubjay.errors import ConfigError
+from scrubjay.errors import ConfigError, Malformed
+from scrubjay.text.json_text import decode_object, encode
+
+logger = logging.getLogger(__name__)
 
 _START_SECONDS = 90
 _STOP_SECONDS = 5
+_LONGEST_PAUSE_SECONDS = 30
 _NOWHERE = "http://127.0.0.1:0"
-# The server notices a dead parent only when process 1 adopts it, which is not so on a desktop
-# or in many containers. The pipe on its standard input closes however the parent ends.
-_EXIT_WITH_PARENT = (
-    "delete process.env.NODE_OPTIONS; process.stdin.on('end', () => process.exit()).resume().unref()"
-)
+_PRELOAD = Path(__file__).with_name("preload.mjs")
 _PRIVATE = {
     "LETTA_CODE_TELEM": "0",
     "DO_NOT_TRACK": "1",
@@ -53,44 +54,103 @@ def app_server(
     home: Path, token: str, settings: Mapping[str, str], *, port: int = 0, holding: Sequence[int] = ()
 ) -> Iterator[str]:
     """Yields the server's address. The server keeps the descriptors in `holding` open while it lives."""
-    _write_first_settings(home)
-    # Nothing else is inherited, so the bot's tokens never reach a process that has a shell tool.
-    env = {
-        "PATH": os.environ.get("PATH", os.defpath),
-        "HOME": str(home),
-        "GIT_CEILING_DIRECTORIES": str(home.parent),
-        "NODE_COMPILE_CACHE": str(home / "compiled"),
-        "NODE_OPTIONS": f"--import=data:text/javascript,{quote(_EXIT_WITH_PARENT)}",
-        **_PRIVATE,
-        **settings,
-    }
-    # Isolated, and told where the package is, since the private HOME hides a `pip install --user`.
-    launch = "import sys; sys.path.append(sys.argv.pop(1)); import letta_code; letta_code.main()"
-    command = [sys.executable, "-I", "-S", "-c", launch, _site_of_letta(), "--backend", "local", "server"]
-    command += ["--listen", f"ws://127.0.0.1:{port}", "--ws-auth", "capability-token"]
-    command += ["--ws-token-sha256", hashlib.sha256(token.encode()).hexdigest()]
-    log = home / "server.log"
-    with (
-        log.open("wb") as output,
-        subprocess.Popen(
-            command,
-            env=env,
-            cwd=home / "empty",
-            stdin=subprocess.PIPE,
-            stdout=output,
-            stderr=subprocess.STDOUT,
-            pass_fds=holding,
-            # Ctrl-C goes to the bot alone, which can then finish before it stops the server.
-            start_new_session=True,
-        ) as process,
-    ):
-        try:
-            yield _await_address(process, log)
-        finally:
-            process.terminate()
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(_STOP_SECONDS)
-            process.kill()
+    server = _Server(home, token, settings, holding)
+    try:
+        port = server.start(port)
+        threading.Thread(target=server.keep_running, args=[port], name="letta", daemon=True).start()
+        yield f"ws://127.0.0.1:{port}"
+    finally:
+        server.stop()
+
+
+class _Server:
+    def __init__(self, home: Path, token: str, settings: Mapping[str, str], holding: Sequence[int]) -> None:
+        self._home = home
+        self._log = home / "server.log"
+        self._holding = holding
+        # Nothing else is inherited, so the bot's tokens never reach a process that has a shell tool.
+        self._env = {
+            "PATH": os.environ.get("PATH", os.defpath),
+            "HOME": str(home),
+            "GIT_CEILING_DIRECTORIES": str(home.parent),
+            "NODE_COMPILE_CACHE": str(home / "compiled"),
+            "NODE_OPTIONS": f"--import={_PRELOAD.as_uri()}",
+            **_PRIVATE,
+            **settings,
+        }
+        # Isolated, and told where the package is, since the private HOME hides a `pip install --user`.
+        launch = "import sys; sys.path.append(sys.argv.pop(1)); import letta_code; letta_code.main()"
+        self._command = [
+            *(sys.executable, "-I", "-S", "-c", launch, _site_of_letta(), "--backend", "local", "server"),
+            *(
+                "--ws-auth",
+                "capability-token",
+                "--ws-token-sha256",
+                hashlib.sha256(token.encode()).hexdigest(),
+            ),
+        ]
+        self._process: subprocess.Popen[bytes] | None = None
+        self._changing = threading.Lock()
+        self._stopped = threading.Event()
+
+    def start(self, port: int) -> int:
+        """Returns the port, which the system picks when it is given as 0."""
+        with self._changing:
+            if self._stopped.is_set():
+                return port
+            self._end_process()
+            _write_settings(self._home)
+            if self._log.exists():
+                self._log.replace(self._log.with_name("previous.log"))
+            with self._log.open("wb") as output:
+                self._process = process = subprocess.Popen(
+                    [*self._command, "--listen", f"ws://127.0.0.1:{port}"],
+                    env=self._env,
+                    cwd=self._home / "empty",
+                    stdin=subprocess.PIPE,
+                    stdout=output,
+                    stderr=subprocess.STDOUT,
+                    pass_fds=self._holding,
+                    # Ctrl-C goes to the bot alone, which can then finish before it stops the server.
+                    start_new_session=True,
+                )
+        deadline = time.monotonic() + _START_SECONDS
+        while process.poll() is None and time.monotonic() < deadline:
+            if found := re.search(rb"^Listening on ws://\S+:(\d+)\n", self._log.read_bytes(), re.MULTILINE):
+                return int(found[1])
+            time.sleep(0.02)
+        process.kill()
+        raise ConfigError(f"The embedded Letta server did not start. The reason is in {self._log}.")
+
+    def keep_running(self, port: int) -> None:
+        """The first start after an end is at once. One that keeps ending waits longer each time."""
+        pause = 0.0
+        while self._process:
+            since = time.monotonic()
+            status = self._process.wait()
+            pause *= time.monotonic() - since < _LONGEST_PAUSE_SECONDS
+            if self._stopped.wait(pause):
+                return
+            pause = min(pause * 2 or 0.5, _LONGEST_PAUSE_SECONDS)
+            logger.warning("The embedded Letta server ended with status %d, and is started again.", status)
+            try:
+                self.start(port)
+            except (ConfigError, OSError) as error:
+                if not self._stopped.is_set():
+                    logger.error("%s", error)
+
+    def stop(self) -> None:
+        self._stopped.set()
+        with self._changing:
+            self._end_process()
+
+    def _end_process(self) -> None:
+        if self._process:
+            with self._process as process:
+                process.terminate()
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(_STOP_SECONDS)
+                process.kill()
 
 
 def _site_of_letta() -> str:
@@ -98,19 +158,13 @@ def _site_of_letta() -> str:
     return str(importlib.metadata.distribution("letta").locate_file(""))
 
 
-def _write_first_settings(home: Path) -> None:
+def _write_settings(home: Path) -> None:
+    """The server takes a damaged file for none, and would tell the model of its shell and working folder."""
     (home / "empty").mkdir(parents=True, exist_ok=True)
-    settings = home / ".letta" / "settings.json"
-    if not settings.exists():
-        settings.parent.mkdir(exist_ok=True)
-        # Otherwise the model is told of this machine's shell and working folder.
-        settings.write_text('{"sessionContextEnabled": false}')
-
-
-def _await_address(process: subprocess.Popen[bytes], log: Path) -> str:
-    deadline = time.monotonic() + _START_SECONDS
-    while process.poll() is None and time.monotonic() < deadline:
-        if found := re.search(rb"^Listening on (ws://\S+)\n", log.read_bytes(), re.MULTILINE):
-            return found[1].decode()
-        time.sleep(0.02)
-    raise ConfigError(f"The embedded Letta server did not start. The reason is in {log}.")
+    file = home / ".letta" / "settings.json"
+    file.parent.mkdir(exist_ok=True)
+    settings = {}
+    with suppress(FileNotFoundError, Malformed):
+        settings = decode_object(file.read_bytes())
+    if settings.get("sessionContextEnabled") is not False:
+        file.write_bytes(encode(settings | {"sessionContextEnabled": False}))

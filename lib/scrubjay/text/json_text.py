@@ -1,6 +1,7 @@
 """JSON in and out, for text that strangers wrote."""
 
 import json
+from bisect import bisect_right
 from typing import Any
 
 from scrubjay.errors import Malformed
@@ -47,3 +48,19 @@ def _check_nesting(value: object) -> None:
             child for item in containers for child in (item.values() if isinstance(item, dict) else item)
         ]
     raise Malformed(f"The body is nested more than {MAX_NESTING} levels deep.")
+
+
+def shortened(value: object, most: int) -> object:
+    """The value in about `most` bytes, and still of its shape. Lists keep their first items."""
+    if len(encode(value)) <= most:
+        return value
+    if isinstance(value, dict):
+        return {name: shortened(part, most * 3 // 4) for name, part in value.items()}
+    if isinstance(value, list):
+        count = bisect_right(range(1, len(value)), most, key=lambda end: len(encode(value[:end])))
+        return value[:count] or [shortened(value[0], most)]
+    return (
+        f"{value.encode(errors='replace')[:most].decode(errors='ignore')}…"
+        if isinstance(value, str)
+        else value
+    )

@@ -15,6 +15,8 @@ from scrubjay.turn.transcript import MAX_ANSWER_CHARACTERS, TEMPLATE_AT_FAULT, T
 
 logger = logging.getLogger(__name__)
 
+TRIES = 3
+
 
 class AnswerTooLong(AgentError):
     pass
@@ -22,13 +24,19 @@ class AnswerTooLong(AgentError):
 
 class AgentRun:
     def __init__(
-        self, agent: Agent, request: Request, clock: Clock = SYSTEM_CLOCK, habits: Habits | None = None
+        self,
+        agent: Agent,
+        request: Request,
+        clock: Clock = SYSTEM_CLOCK,
+        habits: Habits | None = None,
+        tries: int = TRIES,
     ) -> None:
         self.transcript = Transcript()
         self.first_words_at: float | None = None
         self._agent = agent
         self._request = request
         self._clock = clock
+        self._tries = tries
         self._habits = habits or Habits()
         self._changed = threading.Event()
         self._finished = False
@@ -59,7 +67,7 @@ class AgentRun:
             for attempt in Retrying(
                 retry=retry_if_exception_type(AgentUnavailable),
                 wait=wait_exponential(multiplier=0.5),
-                stop=stop_after_attempt(3),
+                stop=stop_after_attempt(self._tries),
                 sleep=self._clock.sleep,
                 reraise=True,
             ):

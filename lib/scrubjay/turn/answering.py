@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 from scrubjay.agents.agent import AgentError, Cancelled, Request, ToolResult
-from scrubjay.turn.agent_run import AgentRun
+from scrubjay.turn.agent_run import TRIES, AgentRun
 from scrubjay.turn.briefing import Briefing
+from scrubjay.turn.fitting import answer_tokens
 from scrubjay.turn.inbox import Inbox, Ticket
 from scrubjay.turn.live_reply import LiveReply
 from scrubjay.turn.report import Report
@@ -23,31 +24,33 @@ def stream_answer(
     reply: LiveReply,
     report: Report,
     guard: Callable[[], None],
+    deadline: float,
+    only_once: bool = False,
 ) -> None:
-    """Leaves the transcript in the report, also when it raises."""
+    """Leaves the transcript in the report, also when it raises. `only_once` waits out no passing fault."""
     inbox = Inbox(scope.services.store, scope.incoming.conversation)
 
-    def save(result: ToolResult) -> None:
-        inbox.update(ticket.path, lambda saved: saved.tool_results.update({result.call_id: result}))
+    def save(key: str, result: ToolResult) -> None:
+        inbox.update(ticket.path, lambda saved: saved.tool_results.update({key: result}))
 
-    toolbox = Toolbox(scope, ticket.tool_results, save, guard)
+    toolbox = Toolbox(scope, ticket.tool_results, save, guard, briefing.fitted.spare_bytes)
     request = Request(
         conversation=briefing.conversation.id,
-        key=f"{scope.incoming.message.ts}/{ticket.job.retried_at:.0f}/{briefing.has_images}",
+        key=f"{scope.incoming.message.ts}/{ticket.job.retried_at:.0f}",
         instructions=briefing.instructions,
         messages=briefing.messages,
-        tools=toolbox.specs,
+        tools=briefing.fitted.tools,
         call_tool=toolbox.call,
         max_tool_steps=scope.settings.max_tool_steps,
         stall_seconds=scope.settings.stall_seconds,
         resume=ticket.attempts > 1,
+        max_answer_tokens=answer_tokens(scope.settings, briefing.window),
     )
-    report.briefing = briefing
     report.reached("briefed")
     guard()
     clock = scope.services.clock
-    run = AgentRun(scope.services.agent, request, clock, scope.services.habits)
-    started = checked = clock.monotonic()
+    run = AgentRun(scope.services.agent, request, clock, scope.services.habits, 1 if only_once else TRIES)
+    checked = clock.monotonic()
     try:
         while run.wait(TICK_SECONDS):
             guard()
@@ -56,7 +59,7 @@ def stream_answer(
                 if (inbox.read(ticket.path) or ticket).stopped:
                     run.cancel()
                     raise Cancelled("Someone stopped the answer.")
-            if checked > started + MAX_RUN_SECONDS:
+            if checked > deadline:
                 run.cancel()
                 raise AgentError(f"The answer took more than {MAX_RUN_SECONDS // 60} minutes.")
             reply.update(lambda: run.transcript.shown(scope.settings, finished=False))

@@ -5,19 +5,22 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from scrubjay.agents.agent import Image, UserMessage
+from scrubjay.agents.agent import Description, Image, UserMessage
 from scrubjay.chat import Message, Place
 from scrubjay.history.attachments import FileText, read_for_model
 from scrubjay.history.log import ChannelLog
 from scrubjay.history.recap import Recap, read_recap
 from scrubjay.memory.people import LoadedPeople, Remembered
 from scrubjay.turn import prompt
+from scrubjay.turn.attempts import Attempt
 from scrubjay.turn.conversation import AgentConversation, ConversationState, conversation_record
-from scrubjay.turn.fitting import latest_that_fit, share_of
+from scrubjay.turn.fitting import Files, Fitted, Material, fit, latest_that_fit
 from scrubjay.turn.hearing import hear
+from scrubjay.turn.model_limits import learned_record
 from scrubjay.turn.recollection import recollect
 from scrubjay.turn.sessions import in_words, quiet_spell
 from scrubjay.turn.tools.tool import Scope
+from scrubjay.turn.tools.toolbox import offered
 
 MAX_FILES_OF_QUESTION = 10
 MAX_EARLIER_FILES = 2
@@ -26,26 +29,41 @@ MAX_EARLIER_FILES = 2
 @dataclass(frozen=True)
 class Briefing:
     conversation: AgentConversation
+    agent: Description
+    window: int
+    fitted: Fitted
     question: Message
-    earlier: list[Message]
-    """The surrounding messages that the conversation does not hold yet."""
     people: list[Remembered]
-    instructions: str
-    messages: list[UserMessage]
     starts_session: bool
-    left_out: Sequence[Message] = ()
-    """Surrounding messages that there was no room for."""
+    has_background: bool
+    left_out: Sequence[Message]
+    """Surrounding messages that the model is not given."""
+
+    @property
+    def instructions(self) -> str:
+        return self.fitted.instructions
+
+    @property
+    def messages(self) -> list[UserMessage]:
+        return self.fitted.messages
+
+    @property
+    def earlier(self) -> list[Message]:
+        """The surrounding messages that the model is given, which the conversation does not hold yet."""
+        return self.fitted.earlier
 
     @property
     def has_images(self) -> bool:
         return any(message.images for message in self.messages)
 
-    def without_images(self) -> "Briefing":
-        return replace(self, messages=[UserMessage(message.text) for message in self.messages])
-
 
 def brief(
-    scope: Scope, place: Place, state: ConversationState, log: ChannelLog, loaded: LoadedPeople
+    scope: Scope,
+    place: Place,
+    state: ConversationState,
+    log: ChannelLog,
+    loaded: LoadedPeople,
+    attempt: Attempt,
 ) -> Briefing:
     """Also logs the question, whatever else fails."""
     services, settings, incoming = scope.services, scope.settings, scope.incoming
@@ -53,55 +71,83 @@ def brief(
     usable = (
         existing if existing and existing.id and existing.agent == services.config.letta_agent_id else None
     )
-    with ThreadPoolExecutor(3) as pool:
+    with ThreadPoolExecutor(5) as pool:
         hearing = pool.submit(hear, scope, place, set(usable.holds if usable else ()), log)
         services.config.require_valid()
         opening = pool.submit(lambda: usable or _open_conversation(scope, needs_recap=existing is not None))
         channel_fresh_since = pool.submit(_channel_fresh_since, scope)
+        learned = pool.submit(learned_record(services.store).read)
+        zone = pool.submit(scope.time_zone)
         recollection = recollect(scope, place, loaded)
-    conversation, (question, around, earlier, quoted) = opening.result(), hearing.result()
+        # After the people are loaded, which on the REST API brings the agent's description along.
+        agent = services.agent.describe()
+    conversation, (question, around, heard, quoted) = opening.result(), hearing.result()
     if fresh_since := state.fresh_since or channel_fresh_since.result():
-        earlier = [message for message in earlier if message.date > fresh_since]
+        heard = [message for message in heard if message.date > fresh_since]
 
-    heard, earlier = earlier, latest_that_fit(earlier, settings.context_token_limit)
-    recap, given = Recap(), {message.ts for message in earlier}
-    left_out = [message for message in heard if message.ts not in given]
+    earlier, recap = latest_that_fit(heard, settings.context_token_limit), Recap()
     if conversation.needs_recap:
         bot = services.platforms[incoming.channel.platform].bot()
         recap = read_recap(services.store, log.folder, incoming.conversation, scope.audience.book, bot)
     spell = quiet_spell(state.last_turn, around, question, services.config.context_message_count)
     was_idle = spell > timedelta(minutes=settings.idle_minutes)
     starts_session = was_idle or not conversation.holds
-    background = [
-        prompt.summary(recap.summary),
-        prompt.earlier([message for message in recap.messages if message.ts not in given]),
-        prompt.session(in_words(spell)) if was_idle else "",
-        prompt.reactions(around) if starts_session and settings.reaction_summaries else "",
-        prompt.left_out(left_out),
-        prompt.earlier(earlier),
-        prompt.quoted(quoted) if quoted else "",
-    ]
+    reactions = prompt.reactions(around) if starts_session and settings.reaction_summaries else ""
     # A question about a message is about its files too.
     about = [quoted, question] if quoted and not question.attachments else [question]
     others = [message for message in earlier if not (quoted and message.ts == quoted.ts)]
-    messages = [
-        _with_files(scope, background, others, MAX_EARLIER_FILES),
-        _with_files(scope, [prompt.question(incoming, question, place)], about, MAX_FILES_OF_QUESTION),
-    ]
-    messages = [message for message in messages if message.text]
-    return Briefing(conversation, question, earlier, *recollection, messages, starts_session, left_out)
+    limits = learned.result().limits(agent, services.clock.time())
+    material = Material(
+        own_prompt=agent.system_prompt,
+        tools=offered(scope) if limits.takes_tools and attempt.tools else [],
+        recollection=recollection,
+        held_tokens=conversation.tokens,
+        recap=recap,
+        signs=[prompt.session(in_words(spell)) if was_idle else "", reactions],
+        earlier=earlier,
+        left_out=_without(heard, earlier),
+        earlier_files=_files(scope, others, MAX_EARLIER_FILES, attempt),
+        incoming=incoming,
+        place=place,
+        zone=zone.result(),
+        quoted=quoted,
+        question=question,
+        files=_files(scope, about, MAX_FILES_OF_QUESTION, attempt),
+    )
+    window = attempt.window or limits.window
+    if attempt.background:
+        fitted = fit(material, window)
+    else:
+        bare = replace(material, recap=Recap(), signs=[], earlier=[], left_out=heard, earlier_files=Files())
+        fitted = fit(bare, window)
+        fitted.cuts.append("the earlier messages")
+    return Briefing(
+        conversation=conversation,
+        agent=agent,
+        window=window,
+        fitted=fitted,
+        question=question,
+        people=recollection.people,
+        starts_session=starts_session,
+        has_background=attempt.background and bool(earlier or reactions or any(recap)),
+        left_out=_without(heard, fitted.earlier),
+    )
 
 
-def _with_files(scope: Scope, parts: list[str], messages: Sequence[Message], most: int) -> UserMessage:
+def _without(messages: Sequence[Message], given: Sequence[Message]) -> list[Message]:
+    ids = {message.ts for message in given}
+    return [message for message in messages if message.ts not in ids]
+
+
+def _files(scope: Scope, messages: Sequence[Message], most: int, attempt: Attempt) -> Files:
     images, texts = [], []
     for file in [file for message in messages for file in message.attachments][-most:]:
         match read_for_model(scope.services.store, file):
-            case Image() as image:
+            case Image() as image if attempt.images:
                 images.append(image)
             case FileText() as text:
                 texts.append((file.name, text))
-    files = [prompt.file(name, share_of(text, len(texts))) for name, text in texts]
-    return UserMessage("\n".join(filter(None, parts + files)), images)
+    return Files(texts, images)
 
 
 def _channel_fresh_since(scope: Scope) -> datetime | None:

@@ -22,6 +22,8 @@ class AgentConversation(BaseModel):
     """The latest messages that it has been given, by `ts`."""
     needs_recap: bool = False
     """It takes the place of a lost one, and has yet to be told what that held."""
+    tokens: int = 0
+    """Its size when the model last read it, with that turn's system prompt. 0 if unknown."""
 
     def note_given(self, given: list[str], replies: list[str], window: int) -> None:
         self.needs_recap = self.needs_recap and not given
@@ -48,6 +50,11 @@ class ConversationState(BaseModel):
         if old := self.by_book.get(book):
             self.retired += filter(None, [old.id])
             self.by_book[book] = AgentConversation()
+
+    def restore(self, book: str, conversation: AgentConversation) -> None:
+        """Go back to one that was given up in vain."""
+        self.begin(book, conversation)
+        self.retired = [old for old in self.retired if old != conversation.id]
 
     def start_afresh(self, date: datetime) -> None:
         if self.fresh_since is None or date > self.fresh_since:

@@ -48,7 +48,7 @@ def final_text(report: Report) -> str:
     if not (text and transcript.answer):
         excuse = _excuse(transcript, incoming)
         return _with_notes(text, [excuse]) if excuse else ""
-    notes = [TOOL_NOT_RUN_NOTE] * transcript.wrote_call_as_text + _file_notes(report)
+    notes = [TOOL_NOT_RUN_NOTE] * transcript.wrote_call_as_text + _file_notes(report) + _cut_notes(report)
     if transcript.is_too_long:
         return _with_notes(closed(text), [_CUT_SHORT[AnswerTooLong], *notes])
     if transcript.is_cut:
@@ -78,6 +78,11 @@ def _file_notes(report: Report) -> list[str]:
         if file.local and file.media_type.startswith("image/") and file.size > MAX_IMAGE_BYTES
     ]
     return notes + ["_(My model could not take the images.)_"] * report.images_refused
+
+
+def _cut_notes(report: Report) -> list[str]:
+    cuts = report.briefing.fitted.cuts if report.briefing else []
+    return [f"_(My model could not take everything, so I left out {' and '.join(cuts)}.)_"] * bool(cuts)
 
 
 def _with_notes(text: str, notes: list[str]) -> str:

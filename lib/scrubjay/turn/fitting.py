@@ -1,21 +1,166 @@
-"""Keeps what one turn gives the model within bounds, however much was said. No I/O."""
+"""Makes a prompt that fits the model's context window, however much was said. No I/O."""
 
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, TypeVar
+from zoneinfo import ZoneInfo
 
-from scrubjay.chat import Message
+from scrubjay.agents.agent import Image, ToolSpec, UserMessage
+from scrubjay.chat import Incoming, Message, Place
 from scrubjay.history.attachments import FileText
+from scrubjay.history.recap import Recap
+from scrubjay.settings import Settings
+from scrubjay.text.json_text import encode
 from scrubjay.turn import prompt
+from scrubjay.turn.recollection import Recollection
 
+BYTES_PER_TOKEN = 3
+"""English takes about four. No tokenizer is at hand, so the guess errs towards a prompt that fits."""
 EARLIER_BYTES_PER_TOKEN = 2
-"""A token is about four bytes, so earlier messages take about half of `contextTokenLimit`."""
+"""Earlier messages take about half of `contextTokenLimit`."""
 MAX_CHARACTERS_OF_FILES = 60_000
+ANSWER_SHARE = 0.25
+"""Of the window. Some servers refuse a request whose prompt and longest answer do not fit together."""
+FULL_SHARE = 0.6
+"""A conversation that fills this much of the window is summarised."""
+
+Part = TypeVar("Part")
+
+
+class Files(NamedTuple):
+    texts: Sequence[tuple[str, FileText]] = ()
+    images: Sequence[Image] = ()
+
+
+@dataclass(frozen=True)
+class Material:
+    """All that a turn would tell a model with no limits."""
+
+    own_prompt: str
+    tools: Sequence[ToolSpec]
+    recollection: Recollection
+    held_tokens: int
+    """The conversation as the model last counted it, with that turn's system prompt. 0 if unknown."""
+    recap: Recap
+    signs: Sequence[str]
+    """Short lines about the session."""
+    earlier: Sequence[Message]
+    left_out: Sequence[Message]
+    earlier_files: Files
+    incoming: Incoming
+    place: Place
+    zone: ZoneInfo | None
+    quoted: Message | None
+    question: Message
+    files: Files
+
+
+class Fitted(NamedTuple):
+    tools: Sequence[ToolSpec]
+    instructions: str
+    messages: list[UserMessage]
+    earlier: list[Message]
+    cuts: list[str]
+    """What the asker should know was left out, in words for them."""
+    tokens: int
+    """The whole prompt, by estimate."""
+    spare_bytes: int
+    """Below 0 when the conversation's history leaves no room for the question."""
+
+
+class _Said(NamedTuple):
+    texts: list[str]
+    cuts: list[str]
+    earlier: Sequence[Message] = ()
+
+
+def fit(material: Material, window: int) -> Fitted:
+    """Each part in turn takes a share of what is left: tools, instructions, the question, its background."""
+    room = int(window * (1 - ANSWER_SHARE)) * BYTES_PER_TOKEN
+    tool_bytes = len(encode([vars(tool) for tool in material.tools]))
+    tools = material.tools if tool_bytes <= room / 2 else []
+    own = _size(material.own_prompt) + tool_bytes * bool(tools)
+    tell = partial(material.recollection.instructions, bool(tools))
+    instructions = _largest(tell, _size, max(room * 0.6 - own, room * 0.3))
+    used = own + _size(instructions)
+
+    asked = _largest(partial(_asked, material), _size_of, (room - used) * 0.8)
+    used = max(used, material.held_tokens * BYTES_PER_TOKEN) + _size_of(asked)
+    before = _largest(partial(_background, material), _size_of, (room - used) * 0.7)
+    spare, used = room - used, used + _size_of(before)
+
+    *quoted, question = asked.texts
+    messages = [
+        UserMessage("\n".join(filter(None, before.texts + quoted)), material.earlier_files.images),
+        UserMessage(question, material.files.images),
+    ]
+    return Fitted(
+        tools,
+        instructions,
+        [message for message in messages if message.text],
+        list(before.earlier),
+        asked.cuts + before.cuts,
+        used // BYTES_PER_TOKEN,
+        spare if spare < 0 else max(0, room - used),
+    )
+
+
+def answer_tokens(settings: Settings, window: int) -> int:
+    return min(settings.max_answer_tokens, int(window * ANSWER_SHARE))
 
 
 def latest_that_fit(messages: Sequence[Message], token_limit: int) -> list[Message]:
     """The first, which is a thread's opening or the message asked about, and an unbroken run of the last."""
-    room, kept = token_limit * EARLIER_BYTES_PER_TOKEN, []
-    for index in range(0, -len(messages), -1):
-        size = len(prompt.earlier([messages[index]]).encode()) + 1
+    return _latest(messages, token_limit * EARLIER_BYTES_PER_TOKEN, prompt.UNLIMITED, with_first=True)
+
+
+def share_of(file: FileText, files: int, most: int = MAX_CHARACTERS_OF_FILES) -> FileText:
+    share = min(most, MAX_CHARACTERS_OF_FILES) // files
+    return FileText(file.text[:share], file.is_cut or len(file.text) > share)
+
+
+def _asked(material: Material, most: int) -> _Said:
+    question, quoted = material.question, material.quoted
+    files = _files(material.files, most)
+    text = prompt.question(material.incoming, question, material.place, material.zone, most)
+    cuts = {
+        "the end of your message": most < min(len(question.text), prompt.MAX_QUESTION_CHARACTERS),
+        "the end of the quoted message": quoted
+        and most < min(len(quoted.text), prompt.MAX_QUESTION_CHARACTERS),
+        "part of the files": files != _files(material.files, prompt.UNLIMITED),
+    }
+    return _Said(
+        [prompt.quoted(quoted, most) if quoted else "", "\n".join([text, *files])],
+        [words for words, is_cut in cuts.items() if is_cut],
+    )
+
+
+def _background(material: Material, most: int) -> _Said:
+    each, recap = most // 4, material.recap
+    earlier = _latest(material.earlier, most, each, with_first=True)
+    told, given = prompt.earlier(earlier, each), {message.ts for message in earlier}
+    dropped = [message for message in material.earlier if message.ts not in given]
+    heard = {message.ts for message in material.earlier}
+    older = [message for message in recap.messages if message.ts not in heard]
+    recalled = _latest(older, most - _size(told), each, with_first=False)
+    texts = [
+        prompt.summary(recap.summary, most // 2),
+        prompt.earlier(recalled, each),
+        *material.signs,
+        prompt.left_out(sorted([*material.left_out, *dropped], key=lambda message: message.date)),
+        told,
+        *_files(material.earlier_files, each),
+    ]
+    missing = len(dropped) + len(older) - len(recalled)
+    return _Said(texts, [f"{missing:,} earlier message{'s' * (missing > 1)}"] * bool(missing), earlier)
+
+
+def _latest(messages: Sequence[Message], room: int, each: int, with_first: bool) -> list[Message]:
+    kept = []
+    for index in range(0, -len(messages), -1) if with_first else range(-1, -len(messages) - 1, -1):
+        size = _size(prompt.earlier([messages[index]], each)) + 1
         if size <= room:
             room -= size
             kept.append(index % len(messages))
@@ -24,6 +169,22 @@ def latest_that_fit(messages: Sequence[Message], token_limit: int) -> list[Messa
     return [messages[index] for index in sorted(kept)]
 
 
-def share_of(file: FileText, files: int) -> FileText:
-    share = MAX_CHARACTERS_OF_FILES // files
-    return FileText(file.text[:share], file.is_cut or len(file.text) > share)
+def _files(files: Files, most: int) -> list[str]:
+    return [prompt.file(name, share_of(text, len(files.texts), most)) for name, text in files.texts]
+
+
+def _largest(build: Callable[[int], Part], size: Callable[[Part], int], room: float) -> Part:
+    """`build` takes a limit on its parts. Gives what it makes of the highest limit that fits the room."""
+    whole = build(prompt.UNLIMITED)
+    if size(whole) <= room:
+        return whole
+    limits = range(1, max(1, int(room) * 4))
+    return build(bisect_right(limits, room, key=lambda most: size(build(most))))
+
+
+def _size(text: str) -> int:
+    return len(text.encode(errors="replace"))
+
+
+def _size_of(said: _Said) -> int:
+    return sum(map(_size, said.texts))

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from scrubjay.chat import Person, Place
+from scrubjay.memory.audience import Audience
 from scrubjay.memory.notes import Entity, Note
 from scrubjay.memory.people import LoadedPeople, Remembered
 from scrubjay.memory.preferences import preferences_record
@@ -16,8 +17,24 @@ MAX_RECALLED_CHARACTERS = 4000
 
 
 class Recollection(NamedTuple):
+    audience: Audience
+    channel_id: str
+    workspace: str
+    rules: list[str]
+    """The operator's, for this server and channel."""
     people: list[Remembered]
-    instructions: str
+    notes: list[Note]
+
+    def instructions(self, has_tools: bool, most: int = prompt.UNLIMITED) -> str:
+        """With at most `most` characters of each part."""
+        sections = [
+            prompt.from_operator("Workspace memory", self.workspace[:most]),
+            *(prompt.from_operator("Instructions for this place", rules[:most]) for rules in self.rules),
+            prompt.framed("book", {"id": self.audience.book, "channel": self.channel_id}) * has_tools,
+            prompt.memories(self.people, self.audience.sender, most),
+            _told_notes(self.notes, min(most, MAX_RECALLED_CHARACTERS)),
+        ]
+        return prompt.instructions(sections, has_tools)
 
 
 def recollect(scope: Scope, place: Place, loaded: LoadedPeople) -> Recollection:
@@ -28,17 +45,8 @@ def recollect(scope: Scope, place: Place, loaded: LoadedPeople) -> Recollection:
         notes = pool.submit(_notes, scope, people)
         remembered = loaded.load(audience, people)
     places = dict.fromkeys(filter(None, [channel.server, place.parent, channel.id]))
-    sections = [
-        prompt.from_operator("Workspace memory", workspace.result()),
-        *(
-            prompt.from_operator("Instructions for this place", scope.settings.instructions.get(each, ""))
-            for each in places
-        ),
-        prompt.framed("book", {"id": audience.book, "channel": channel.id}),
-        prompt.memories(remembered, audience.sender),
-        prompt.notes(notes.result()),
-    ]
-    return Recollection(remembered, prompt.instructions(sections))
+    rules = [scope.settings.instructions.get(each, "") for each in places]
+    return Recollection(audience, channel.id, workspace.result(), rules, remembered, notes.result())
 
 
 def _people(scope: Scope) -> list[Person]:
@@ -59,9 +67,13 @@ def _notes(scope: Scope, people: list[Person]) -> list[Note]:
     about = [Entity(type="user", id=person.id) for person in people]
     about.append(Entity(type="channel", id=scope.incoming.channel.id))
     best = scope.services.notes.recall(scope.audience.notes, scope.incoming.message.text, about)
-    chosen, room = [], MAX_RECALLED_CHARACTERS
-    for note in best[:MAX_RECALLED_NOTES]:
+    return best[:MAX_RECALLED_NOTES]
+
+
+def _told_notes(notes: list[Note], room: int) -> str:
+    chosen = []
+    for note in notes:
         if (size := len(prompt.notes([note]))) <= room:
             chosen.append(note)
             room -= size
-    return chosen
+    return f"# Notes that may help\n{prompt.notes(chosen)}" if chosen else ""

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
 
-from scrubjay.agents.agent import Event, Reasoning, Text, ToolCall, ToolResult, Truncated, Usage
+from scrubjay.agents.agent import Compaction, Event, Reasoning, Text, ToolCall, ToolResult, Truncated, Usage
 from scrubjay.settings import Settings
 from scrubjay.text import control
 from scrubjay.text.control import SILENT, Reading
@@ -52,7 +52,7 @@ class Transcript:
         """As they came, control text and all."""
         self.characters = 0
         self.usage = Usage(0, 0)
-        self.context_tokens = 0
+        self.context_tokens = self._answer_tokens = 0
         self.must_stop = False
         """The answer has been seen to pass the limit. Cheap enough to ask after every event."""
         self._tools = tools
@@ -61,7 +61,7 @@ class Transcript:
 
     def add(self, event: Event) -> None:
         if isinstance(event, Usage):
-            self.context_tokens = event.prompt_tokens
+            self.context_tokens, self._answer_tokens = event.prompt_tokens, event.completion_tokens
             self.usage = Usage(
                 self.usage.prompt_tokens + event.prompt_tokens,
                 self.usage.completion_tokens + event.completion_tokens,
@@ -81,6 +81,15 @@ class Transcript:
     @property
     def has_tool_results(self) -> bool:
         return any(isinstance(step, ToolResult) for step in self.steps)
+
+    @property
+    def was_compacted(self) -> bool:
+        return any(isinstance(step, Compaction) for step in self.steps)
+
+    @property
+    def held_tokens(self) -> int:
+        """What the conversation holds now, or 0 if a summary has made that unknown."""
+        return 0 if self.was_compacted else self.context_tokens + self._answer_tokens
 
     @property
     def answer(self) -> str:

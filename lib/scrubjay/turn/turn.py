@@ -1,8 +1,9 @@
 """One answer, from start to end."""
 
 import logging
+from functools import partial
 
-from scrubjay.agents.agent import AgentError, Cancelled, Compaction, ConversationLost
+from scrubjay.agents.agent import AgentError, Cancelled, Compaction, ContextOverflow
 from scrubjay.chat import MAX_THREAD_MESSAGES, Message, Place
 from scrubjay.errors import ConfigError, TurnedAway
 from scrubjay.history.context_file import ContextFile
@@ -10,17 +11,21 @@ from scrubjay.history.log import ChannelLog
 from scrubjay.memory.people import LoadedPeople
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.storage.lease import Lease
-from scrubjay.turn.answering import stream_answer
+from scrubjay.turn.answering import MAX_RUN_SECONDS, stream_answer
+from scrubjay.turn.attempts import Attempt, Tried, next_attempt
 from scrubjay.turn.briefing import Briefing, brief
 from scrubjay.turn.conversation import ConversationState, conversation_record
 from scrubjay.turn.endings import final_text
+from scrubjay.turn.fitting import FULL_SHARE
 from scrubjay.turn.inbox import Inbox, Ticket
 from scrubjay.turn.live_reply import LiveReply
+from scrubjay.turn.model_limits import learn
 from scrubjay.turn.notices import send_notices
 from scrubjay.turn.report import Report
 from scrubjay.turn.services import Services
 from scrubjay.turn.survey import Survey
 from scrubjay.turn.tools.tool import Scope
+from scrubjay.turn.transcript import Transcript
 from scrubjay.turn.usage import usage_record
 
 logger = logging.getLogger(__name__)
@@ -82,25 +87,53 @@ class Turn:
 
     def _answer(self, scope: Scope, place: Place, log: ChannelLog) -> None:
         try:
-            try:
-                self._stream(scope, brief(scope, place, self._state, log, self._people))
-            except ConversationLost:
-                logger.warning("Letta has lost a conversation, which is being rebuilt.")
-                state = self._record.update(lambda state: state.lose(scope.audience.book))
-                self._stream(scope, brief(scope, place, state, log, self._people))
+            self._try_until_taken(scope, place, log)
         except (AgentError, ConfigError) as fault:
             self._report.fault = fault
 
-    def _stream(self, scope: Scope, briefing: Briefing) -> None:
-        report = self._report
-        try:
-            stream_answer(scope, briefing, self._ticket, self._reply, report, self._guard)
-        except AgentError as fault:
-            if type(fault) is not AgentError or report.transcript.steps or not briefing.has_images:
-                raise
-            logger.warning("Trying again without the images, which the model may not accept. %s", fault)
-            report.images_refused = True
-            stream_answer(scope, briefing.without_images(), self._ticket, self._reply, report, self._guard)
+    def _try_until_taken(self, scope: Scope, place: Place, log: ChannelLog) -> None:
+        services, report, book = self._services, self._report, scope.audience.book
+        deadline = services.clock.monotonic() + MAX_RUN_SECONDS
+        state, attempt = self._state, Attempt()
+        sure = briefing = brief(scope, place, state, log, self._people, attempt)
+        while True:
+            report.briefing, report.transcript, report.images_refused = (
+                briefing,
+                Transcript(),
+                not attempt.images,
+            )
+            try:
+                if briefing.fitted.spare_bytes < 0 and briefing.conversation.holds:
+                    raise ContextOverflow("The conversation leaves no room for the question.")
+                return stream_answer(
+                    scope,
+                    briefing,
+                    self._ticket,
+                    self._reply,
+                    report,
+                    self._guard,
+                    deadline,
+                    attempt.is_guess,
+                )
+            except AgentError as fault:
+                self._guard()
+                learn(services.store, briefing.agent, fault, services.clock.time())
+                following = next_attempt(attempt, fault, _tried(briefing, report.transcript))
+                if following is None:
+                    if attempt.is_guess and not report.transcript.steps:
+                        # The prompt was not at fault, so the conversation stays as it was.
+                        report.briefing = sure
+                        self._record.update(
+                            partial(ConversationState.restore, book=book, conversation=sure.conversation)
+                        )
+                    raise
+                logger.info("The model is asked again in another way. %s", fault)
+                if following.is_rebuilt and (not attempt.is_rebuilt or report.transcript.steps):
+                    logger.warning("A conversation is being rebuilt. %s", fault)
+                    self._record.update(lambda state: state.lose(book))
+            state, attempt = self._record.read(), following
+            briefing = brief(scope, place, state, log, self._people, attempt)
+            sure = sure if attempt.is_guess else briefing
 
     def _deliver(self, text: str, is_logged: bool) -> None:
         try:
@@ -128,11 +161,10 @@ class Turn:
 
     def _compact_if_full(self) -> None:
         report = self._report
-        if (
-            report.briefing
-            and not report.fault
-            and report.transcript.context_tokens > report.settings.context_token_limit
-        ):
+        if report.fault or not report.briefing or report.transcript.was_compacted:
+            return
+        limit = min(report.settings.context_token_limit, report.briefing.window * FULL_SHARE)
+        if report.transcript.context_tokens > limit:
             try:
                 if summary := self._services.agent.compact(report.briefing.conversation.id):
                     report.transcript.add(Compaction(summary))
@@ -160,3 +192,17 @@ class Turn:
             in_thread = place.is_thread or question.thread
             window = MAX_THREAD_MESSAGES if in_thread else self._services.config.context_message_count
             conversation.note_given(given, [] if isinstance(report.fault, AgentError) else replies, window)
+            if stored:
+                conversation.tokens = report.transcript.held_tokens
+
+
+def _tried(briefing: Briefing, transcript: Transcript) -> Tried:
+    return Tried(
+        window=briefing.window,
+        tokens=briefing.fitted.tokens,
+        has_tools=bool(briefing.fitted.tools),
+        has_images=briefing.has_images,
+        has_background=briefing.has_background,
+        has_history=bool(briefing.conversation.holds),
+        has_begun=bool(transcript.steps),
+    )

@@ -1,25 +1,43 @@
 """An agent on an App Server. Each call opens its own socket, so threads share nothing."""
 
+import threading
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import islice
+from pathlib import PurePosixPath
 
-from scrubjay.agents.agent import AgentError, Blocks, ConversationLost, Event, Request
+from scrubjay.agents.agent import (
+    COMPACT_SECONDS,
+    AgentError,
+    AgentUnavailable,
+    Blocks,
+    ConversationLost,
+    Description,
+    Event,
+    Request,
+)
 from scrubjay.agents.app_server.blocks import WorkspaceBlocks
 from scrubjay.agents.app_server.connection import Connection, Refused, connected
-from scrubjay.agents.app_server.conversation import Conversation, create_conversation
-from scrubjay.agents.app_server.deletion import discard
+from scrubjay.agents.app_server.conversation import OTHER_VERSION, Conversation, abort, create_conversation
+from scrubjay.agents.app_server.failures import UnknownModel, is_after_compaction
+from scrubjay.agents.app_server.files import storage_folder
+from scrubjay.agents.app_server.profile import read_profile
 from scrubjay.agents.app_server.run import Run
+from scrubjay.agents.persona import SUMMARY_PROMPT
 from scrubjay.storage.store import Store
 
-_COMPACT_SECONDS = 180
 _FEWEST_TO_COMPACT = 4
 
 
 class AppServerAgent:
-    def __init__(self, base_url: str, token: str, agent_id: str, store: Store) -> None:
+    def __init__(
+        self, base_url: str, token: str, agent_id: str, store: Store, is_embedded: bool = False
+    ) -> None:
+        self._is_embedded = is_embedded
         self._base_url = base_url
         self._token = token
+        self._storage: PurePosixPath | None = None
+        self._listing = threading.Lock()
         self.id = agent_id
         self.blocks: Blocks = WorkspaceBlocks(store)
 
@@ -28,37 +46,72 @@ class AppServerAgent:
             agent = connection.ask("agent_retrieve", agent_id=self.id)["agent"]
         return f"The Letta App Server has the agent {agent['name']} ({self.id}), on {agent['model']}."
 
+    def describe(self) -> Description:
+        with self._connected() as connection:
+            return read_profile(connection, self.id).describe()
+
     def new_conversation(self) -> str:
         with self._connected() as connection:
-            return create_conversation(connection, self.id)
+            model = connection.ask("agent_retrieve", agent_id=self.id)["agent"]["model"]
+            handle = create_conversation(connection, model)
+            if not self._open(connection, handle).is_known:
+                raise AgentError(OTHER_VERSION)
+            return handle
 
     def delete_conversation(self, conversation: str) -> None:
-        with self._connected() as connection, suppress(ConversationLost):
-            discard(Conversation(connection, self.id, conversation))
+        with self._connected() as connection:
+            self._open(connection, conversation).delete()
 
     def refresh_stored_prompts(self) -> None:
-        """Nothing to do: the server stores no turn's instructions."""
+        """Nothing to do: a turn takes its system prompt off the server when it ends."""
 
     def run(self, request: Request) -> Generator[Event, None, None]:
         with self._connected() as connection:
-            yield from Run(Conversation(connection, self.id, request.conversation), request).events()
+            profile = read_profile(connection, self.id)
+            try:
+                yield from Run(self._known(connection, request.conversation), profile, request).events()
+            except UnknownModel as error:
+                # After a start the server lists its models for each turn, and each listing ends the last.
+                with self._listing:
+                    connection.ask("list_models", force=True)
+                raise AgentUnavailable(str(error)) from None
 
     def cancel(self, conversation: str) -> None:
-        with self._connected() as connection, suppress(ConversationLost):
-            Conversation(connection, self.id, conversation).abort()
+        # Not through its files, which a running turn keeps writing.
+        with self._connected() as connection:
+            abort(connection, conversation)
 
     def compact(self, conversation: str) -> str | None:
         with self._connected() as connection:
-            found = Conversation(connection, self.id, conversation)
+            found = self._known(connection, conversation)
+            found.settle()
             # The server would pay for a summary even of an empty conversation.
             if len(list(islice(found.newest_first(), _FEWEST_TO_COMPACT))) < _FEWEST_TO_COMPACT:
                 return None
-            reply = connection.ask("conversation_compact", _COMPACT_SECONDS, conversation_id=found.id)
-        return str(reply["compaction"]["summary"])
+            body = {"compaction_settings": {"prompt": SUMMARY_PROMPT}}
+            try:
+                connection.ask("conversation_compact", COMPACT_SECONDS, conversation_id=found.id, body=body)
+            except Refused as refusal:
+                if not is_after_compaction(refusal.reason):
+                    raise
+            return found.summary()
+
+    def _open(self, connection: Connection, handle: str) -> Conversation:
+        """Asks again where the files are when they are not found, since the server may have moved."""
+        if self._storage and (found := Conversation(connection, self._storage, handle)).has_record:
+            return found
+        self._storage = storage_folder(connection, self.id)
+        return Conversation(connection, self._storage, handle)
+
+    def _known(self, connection: Connection, handle: str) -> Conversation:
+        found = self._open(connection, handle)
+        if not found.is_known:
+            raise ConversationLost("The Letta App Server does not know this conversation.")
+        return found
 
     @contextmanager
     def _connected(self) -> Iterator[Connection]:
-        with connected(self._base_url, self._token) as connection:
+        with connected(self._base_url, self._token, self._is_embedded) as connection:
             try:
                 yield connection
             except Refused as refusal:

@@ -7,15 +7,27 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from urllib.parse import urlsplit
 
-from websockets.exceptions import ConnectionClosed, InvalidStatus, InvalidURI, WebSocketException
+from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
+from websockets.exceptions import (
+    ConnectionClosed,
+    InvalidMessage,
+    InvalidStatus,
+    InvalidURI,
+    WebSocketException,
+)
 from websockets.sync.client import ClientConnection, connect
 
 from scrubjay.agents.agent import AgentError, AgentUnavailable
-from scrubjay.agents.app_server.failures import one_line
+from scrubjay.agents.model_failures import one_line
 from scrubjay.errors import Malformed
 from scrubjay.text.json_text import Json, decode_object, encode
 
 REPLY_SECONDS = 30
+RESTART_SECONDS = 10
+_EMBEDDED_IS_DOWN = (
+    "The embedded Letta server has stopped and has not come back yet. "
+    "If this lasts, the reason is in the workspace's .state/letta/server.log."
+)
 _LOOPBACK = {"127.0.0.1", "::1", "localhost"}
 _DROPPED = "The connection to the Letta App Server dropped. Check that it is running."
 
@@ -45,6 +57,16 @@ class Connection:
         """Frames that arrive before the reply are kept for `receive`."""
         request_id = uuid.uuid4().hex
         self.send({"type": command, "request_id": request_id, **fields})
+        return self._reply(command, request_id, seconds)
+
+    def ask_pages(self, command: str, /, **fields: object) -> list[Json]:
+        """For a command that is answered in several frames."""
+        pages = [self.ask(command, **fields)]
+        while not pages[-1]["done"]:
+            pages.append(self._reply(command, pages[0]["request_id"], REPLY_SECONDS))
+        return pages
+
+    def _reply(self, command: str, request_id: str, seconds: float) -> Json:
         deadline = time.monotonic() + seconds
         while frame := self._read(deadline):
             if frame.get("request_id") != request_id:
@@ -76,20 +98,29 @@ class Connection:
 
 
 @contextmanager
-def connected(base_url: str, token: str) -> Iterator[Connection]:
+def connected(base_url: str, token: str, is_embedded: bool = False) -> Iterator[Connection]:
+    """An embedded server that is away is about to be started again, so it is waited for."""
+    patiently = Retrying(
+        retry=retry_if_exception_type((ConnectionError, InvalidMessage)),
+        wait=wait_fixed(0.1),
+        stop=stop_after_delay(RESTART_SECONDS * is_embedded),
+        reraise=True,
+    )
     with ExitStack() as stack:
         try:
-            socket = stack.enter_context(
-                connect(
-                    base_url.rstrip("/").removesuffix("/ws") + "/ws",
-                    additional_headers={"Authorization": f"Bearer {token}"} if token else {},
-                    proxy=None if urlsplit(base_url).hostname in _LOOPBACK else True,
-                    compression=None,
-                    close_timeout=2,
-                    # Stored messages come back with their images.
-                    max_size=None,
-                    # A full queue stops reading, and pings would go unanswered during a slow tool.
-                    max_queue=None,
+            socket = patiently(
+                lambda: stack.enter_context(
+                    connect(
+                        base_url.rstrip("/").removesuffix("/ws") + "/ws",
+                        additional_headers={"Authorization": f"Bearer {token}"} if token else {},
+                        proxy=None if urlsplit(base_url).hostname in _LOOPBACK else True,
+                        compression=None,
+                        close_timeout=2,
+                        # Stored messages come back with their images.
+                        max_size=None,
+                        # A full queue stops reading, and pings would go unanswered during a slow tool.
+                        max_queue=None,
+                    )
                 )
             )
         except InvalidStatus as error:
@@ -98,7 +129,9 @@ def connected(base_url: str, token: str) -> Iterator[Connection]:
             raise AgentError("LETTA_BASE_URL is malformed: write it as ws://HOST:PORT.") from None
         except (OSError, WebSocketException) as error:
             raise AgentUnavailable(
-                f"The Letta App Server cannot be reached ({type(error).__name__}). "
+                _EMBEDDED_IS_DOWN
+                if is_embedded
+                else f"The Letta App Server cannot be reached ({type(error).__name__}). "
                 "Check that it is running at LETTA_BASE_URL."
             ) from error
         yield Connection(socket)

@@ -6,7 +6,7 @@ from functools import partial
 
 from letta_client import BadRequestError, ConflictError, NotFoundError
 
-from scrubjay.agents.agent import Request
+from scrubjay.agents.agent import COMPACT_SECONDS, Description, Request
 from scrubjay.agents.rest.client import connect, explained
 from scrubjay.agents.rest.run import Events, Run
 from scrubjay.agents.rest.state import AgentState
@@ -24,6 +24,9 @@ class RestAgent:
         # Letta's own health route passes with a bad key.
         AgentState(self._client.with_options(max_retries=0, timeout=8), self.id).retrieve()
         return "Letta is reachable, the key is accepted and the agent exists."
+
+    def describe(self) -> Description:
+        return self.blocks.profile().description
 
     def new_conversation(self) -> str:
         with explained():
@@ -51,7 +54,9 @@ class RestAgent:
 
     def run(self, request: Request) -> Events:
         with explained():
-            run = Run(self._client, self.blocks.profile(), request, lambda: self.cancel(request.conversation))
+            profile = self.blocks.profile()
+            self.blocks.cap_answers(profile, request.max_answer_tokens)
+            run = Run(self._client, profile, request, lambda: self.cancel(request.conversation))
             yield from run.events()
 
     def cancel(self, conversation: str) -> None:
@@ -60,7 +65,9 @@ class RestAgent:
 
     def compact(self, conversation: str) -> str | None:
         with explained(), suppress(BadRequestError):
-            messages = self._client.with_options(max_retries=0, timeout=120).conversations.messages
+            messages = self._client.with_options(
+                max_retries=0, timeout=COMPACT_SECONDS
+            ).conversations.messages
             # The self-compacting modes would show the model every attached block.
             return messages.compact(conversation, compaction_settings={"mode": "sliding_window"}).summary
         return None

@@ -1,17 +1,34 @@
 """letta-client, with its failures put into words that name the fix."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import httpx
-from letta_client import APIError, APIStatusError, Letta
+from letta_client import APIError, APIStatusError, DefaultHttpxClient, Letta
 
-from scrubjay.agents.agent import AgentError, AgentUnavailable, ConversationLost
+from scrubjay.agents.agent import AccountLimit, AgentError, AgentUnavailable, ConversationLost
+from scrubjay.agents.model_failures import model_failure
+from scrubjay.agents.rest.refusals import fix_for, words_of
+from scrubjay.logs import redact
+
+_NO_KEY = "none"
+"""The SDK refuses an empty key, and an open server ignores any."""
+
+
+class _HttpClient(DefaultHttpxClient):
+    def __del__(self) -> None:
+        """The SDK closes only a client that it made itself."""
+        with suppress(Exception):
+            self.close()
 
 
 def connect(base_url: str, api_key: str) -> Letta:
-    # The SDK refuses an empty key, and an open server ignores any.
-    return Letta(base_url=base_url, api_key=api_key or "none", timeout=httpx.Timeout(15, connect=5))
+    return Letta(
+        base_url=base_url,
+        api_key=api_key or _NO_KEY,
+        timeout=httpx.Timeout(15, connect=5),
+        http_client=_HttpClient(event_hooks={"response": [_forbid_vain_retry]}),
+    )
 
 
 @contextmanager
@@ -27,13 +44,33 @@ def explained() -> Iterator[None]:
 
 
 def detail_of(error: APIStatusError) -> str:
-    body = error.body if isinstance(error.body, dict) else {}
-    return str(body.get("detail") or body.get("message") or "")[:300]
+    return _without_key(words_of(error.body), error)
+
+
+def _without_key(text: str, error: APIStatusError) -> str:
+    key = error.request.headers.get("Authorization", "").removeprefix("Bearer ")
+    return redact(text, {key} - {_NO_KEY})
+
+
+def _forbid_vain_retry(response: httpx.Response) -> None:
+    """The SDK repeats every 429, and Letta Cloud also gives that status to refusals that are final."""
+    if response.status_code == 429:
+        response.read()
+        with suppress(ValueError):
+            if fix_for(response.status_code, response.json()):
+                response.headers["x-should-retry"] = "false"
 
 
 def _explain(error: APIStatusError) -> AgentError:
     status = error.status_code
-    if status in (401, 403):
+    if fix := fix_for(status, error.body):
+        reason = detail_of(error).rstrip(".") or "it gave no reason"
+        return AccountLimit(f"Letta refused a request (HTTP {status}): {reason}. {fix}")
+    if status == 403:
+        return AgentError(
+            f"Letta refused the key for this. Check LETTA_API_KEY and its plan. {detail_of(error)}".strip()
+        )
+    if status == 401:
         return AgentError("Letta refused the key. Set LETTA_API_KEY to a valid one.")
     if status == 404 and "conversation" in detail_of(error).lower():
         return ConversationLost("Letta no longer has this conversation.")
@@ -42,7 +79,7 @@ def _explain(error: APIStatusError) -> AgentError:
     if status in (408, 409, 429) or status >= 500:
         return AgentUnavailable(f"Letta is busy or failing (HTTP {status}). Check the server.")
     if status == 200:
-        return AgentError(
-            f"The agent's model failed. Check its provider and key in Letta. {detail_of(error)}"
-        )
+        # An error inside a stream, after Letta has made its own tries.
+        body = error.body if isinstance(error.body, dict) else {}
+        return model_failure(_without_key(str(body.get("detail") or words_of(body)), error), was_retried=True)
     return AgentError(f"Letta refused a request (HTTP {status}). {detail_of(error)}")

@@ -3,7 +3,18 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from scrubjay.agents.agent import Compaction, Event, Reasoning, Text, ToolCall, ToolResult, Usage
+from scrubjay.agents.agent import (
+    MAX_ANSWER_TOKENS,
+    Compaction,
+    Event,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+    Truncated,
+    Usage,
+)
+from scrubjay.agents.call_ids import CallIds
 from scrubjay.errors import Malformed
 from scrubjay.text.json_text import Json, decode_object
 
@@ -11,10 +22,13 @@ from scrubjay.text.json_text import Json, decode_object
 class Reader:
     """Reads the messages of one turn in order, and joins the fragments of tool calls."""
 
-    def __init__(self) -> None:
+    def __init__(self, max_answer_tokens: int = MAX_ANSWER_TOKENS) -> None:
+        self._answer_tokens = max_answer_tokens
         self.stop_reason = ""
         self.requested: dict[str, ToolCall] = {}
         """Calls that wait for this client's answer."""
+        self.ids = CallIds()
+        self._seen: set[tuple[str, str]] = set()
         self._calls: dict[str, ToolCall] = {}
         self._last_call_id = ""
         self._reported: set[str] = set()
@@ -31,7 +45,7 @@ class Reader:
                 self.requested |= {call.id: call for call in self._join(message)}
             case "tool_return_message":
                 for result in message.get("tool_returns") or [message]:
-                    call_id, ok = result["tool_call_id"], result["status"] == "success"
+                    call_id, ok = self.ids.latest(result["tool_call_id"]), result["status"] == "success"
                     self.requested.pop(call_id, None)
                     if call_id in self._calls and call_id not in self._reported:
                         self._reported.add(call_id)
@@ -45,7 +59,14 @@ class Reader:
                     if alert.get("type") == "system_alert":
                         yield Compaction(str(alert.get("message", "")))
             case "usage_statistics":
-                yield Usage(message.get("prompt_tokens") or 0, message.get("completion_tokens") or 0)
+                usage = Usage(message.get("prompt_tokens") or 0, message.get("completion_tokens") or 0)
+                # Letta loses the provider's reason for stopping in most streams, but the count tells.
+                is_at_limit = (
+                    self.stop_reason == "end_turn" and usage.completion_tokens >= self._answer_tokens
+                )
+                if is_at_limit or self.stop_reason == "max_tokens_exceeded":
+                    yield Truncated()
+                yield usage
             case "stop_reason":
                 self.stop_reason = message["stop_reason"]
 
@@ -59,7 +80,11 @@ class Reader:
         fragments = message.get("tool_calls") or message["tool_call"]
         joined = []
         for fragment in fragments if isinstance(fragments, list) else [fragments]:
-            call_id = self._last_call_id = fragment.get("tool_call_id") or self._last_call_id
+            given = self._last_call_id = fragment.get("tool_call_id") or self._last_call_id
+            if (message["id"], given) not in self._seen:
+                self._seen.add((message["id"], given))
+                self.ids.new(given)
+            call_id = self.ids.latest(given)
             so_far = self._calls.get(call_id, ToolCall(call_id, "", ""))
             arguments = so_far.arguments + (fragment.get("arguments") or "")
             self._calls[call_id] = ToolCall(call_id, so_far.name or fragment.get("name") or "", arguments)

@@ -4,21 +4,25 @@ import json
 import time
 import uuid
 from collections.abc import Callable, Generator
+from dataclasses import replace
 from typing import Any, cast
 
 import httpx
-from letta_client import APIStatusError, APITimeoutError, Letta
+from letta_client import APIStatusError, APITimeoutError, ConflictError, Letta
 
 from scrubjay.agents.agent import (
+    STOP_SECONDS,
     AgentError,
     AgentUnavailable,
     Cancelled,
+    ConversationLost,
     Event,
     Request,
     ToolCall,
     ToolResult,
     TooManyToolSteps,
 )
+from scrubjay.agents.model_failures import silent_model
 from scrubjay.agents.rest.client import detail_of
 from scrubjay.agents.rest.events import Reader
 from scrubjay.agents.rest.state import Profile
@@ -42,33 +46,38 @@ class Run:
         self._profile = profile
         self._request = request
         self._cancel = cancel
-        self._reader = Reader()
+        self._reader = Reader(request.max_answer_tokens)
         self._steps = 0
         # Letta keeps this id on the stored message, which is how a second attempt finds the first.
         self._otid = str(uuid.uuid5(uuid.NAMESPACE_URL, f"{request.conversation}/{request.key}"))
 
     def events(self) -> Events:
-        try:
-            resumed = self._request.resume and (yield from self._replay())
-            if not resumed:
-                yield from self._start()
-            while calls := self._reader.take_requested():
-                self._steps += 1
-                if self._steps > self._request.max_tool_steps:
-                    raise TooManyToolSteps(
-                        f"The model wanted more than {self._request.max_tool_steps} steps."
-                    )
-                results = []
-                for call in calls:
-                    yield call
-                    results.append(self._call(call))
-                    yield results[-1]
-                yield from self._stream([_approval(results)])
-        except APIStatusError as error:
-            if error.status_code == 409 and not self._request.resume:
+        resumed = self._request.resume and (yield from self._replay())
+        if not resumed:
+            yield from self._start_when_free()
+        while calls := self._reader.take_requested():
+            self._steps += 1
+            if self._steps > self._request.max_tool_steps:
+                raise TooManyToolSteps(f"The model wanted more than {self._request.max_tool_steps} steps.")
+            results = []
+            for call in calls:
+                yield call
+                yield (result := self._call(call))
+                results.append(replace(result, call_id=self._reader.ids.original(call.id)))
+            yield from self._stream([_approval(results)])
+
+    def _start_when_free(self) -> Events:
+        deadline = time.monotonic() + STOP_SECONDS
+        while True:
+            try:
+                return (yield from self._start())
+            except ConflictError:
                 # The caller holds the conversation, so what is running there has no owner.
                 self._cancel()
-            raise
+                if time.monotonic() > deadline:
+                    # Letta notices a cancellation only when the model next sends something.
+                    raise ConversationLost("An earlier run in this conversation has not stopped.") from None
+                time.sleep(0.2)
 
     def _start(self) -> Events:
         messages: list[Json] = [
@@ -103,7 +112,7 @@ class Run:
                 request.conversation,
                 messages=cast(Any, messages),
                 client_tools=cast(Any, tools),
-                override_system=f"{self._profile.system_prompt}\n\n{request.instructions}",
+                override_system=f"{self._profile.description.system_prompt}\n\n{request.instructions}",
                 max_steps=request.max_tool_steps - self._steps + 2,
                 stream_tokens=True,
                 timeout=httpx.Timeout(request.stall_seconds, connect=5),
@@ -130,7 +139,10 @@ class Run:
         match self._reader.stop_reason:
             case "requires_approval" if len(self._reader.requested) > 1:
                 # With parallel calls off, the stream also shows the calls that Letta dropped.
-                self._reader.requested = {call.id: call for call in self._stored_requests()}
+                calls = [
+                    replace(call, id=self._reader.ids.latest(call.id)) for call in self._stored_requests()
+                ]
+                self._reader.requested = {call.id: call for call in calls}
             case "requires_approval" | "end_turn" | "tool_rule" | "no_tool_call" | "max_tokens_exceeded":
                 pass
             case "max_steps":
@@ -144,18 +156,21 @@ class Run:
 
     def _stalled(self) -> AgentError:
         self._cancel()
-        return AgentError(
-            f"The model was silent for {self._request.stall_seconds:g} s. "
-            "If it is only slow, raise stallSeconds in settings.json."
-        )
+        return silent_model(self._request.stall_seconds)
+
+    def _has_ended_within(self, seconds: float) -> bool:
+        """Whether nothing runs in the conversation any more."""
+        deadline = time.monotonic() + seconds
+        while self._client.runs.list(conversation_id=self._request.conversation, active=True, limit=1).items:
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.5)
+        return True
 
     def _replay(self) -> Generator[Event, None, bool]:
         """A run goes on after its client has gone. Wait for it, and read what it stored."""
-        deadline = time.monotonic() + max(_ORPHAN_WAIT_SECONDS, self._request.stall_seconds)
-        while self._client.runs.list(conversation_id=self._request.conversation, active=True, limit=1).items:
-            if time.monotonic() > deadline:
-                raise self._stalled()
-            time.sleep(0.5)
+        if not self._has_ended_within(max(_ORPHAN_WAIT_SECONDS, self._request.stall_seconds)):
+            raise self._stalled()
         stored = self._stored((self._request.max_tool_steps + 2) * _STORED_MESSAGES_PER_STEP)
         starts = [index for index, message in enumerate(stored) if message.get("otid") == self._otid]
         if not starts:

@@ -4,12 +4,13 @@ import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 from letta_client import Letta, NotFoundError
 from letta_client.types import BlockResponse
 
-from scrubjay.agents.agent import BLOCK_LIMIT, Block
+from scrubjay.agents.agent import BLOCK_LIMIT, Block, Description, UnfitAgent
+from scrubjay.agents.persona import own_prompt
 from scrubjay.agents.rest.client import explained
 from scrubjay.text.json_text import Json
 
@@ -18,6 +19,9 @@ _LEAKY_TOOL = (
     r"conversation_search\w*|(archival|core)_memory\w*|memory(_\w+)?|(rethink|search|store)_\w*memor\w+"
 )
 _PERSON_LABEL = r"/[^/]+/\w+/users/"
+_GIT_MEMORY_TAG = "git-memory-enabled"
+_GUESSED_WINDOW = 30_000
+"""What Letta gives a model that it does not know."""
 _FRESH_SECONDS = 3
 _LABEL_SEARCH_CHARACTERS = 50
 _PAGE_SIZE = 500
@@ -25,9 +29,10 @@ _PAGE_SIZE = 500
 
 class Profile(NamedTuple):
     name: str
-    system_prompt: str
-    """Its instructions and its own blocks, and nobody else's."""
+    description: Description
+    """With its own blocks, and nobody else's."""
     leaky_tools: list[str]
+    llm_config: Json
 
 
 class AgentState:
@@ -37,6 +42,7 @@ class AgentState:
         self._client = client
         self._agent_id = agent_id
         self._latest: tuple[float, Profile] | None = None
+        self._was_fit = False
 
     def profile(self) -> Profile:
         # Attaching returns the whole agent, which saves the turn a call.
@@ -46,8 +52,15 @@ class AgentState:
     def retrieve(self) -> Profile:
         with explained():
             agents = self._client.agents.with_raw_response
-            reply = agents.retrieve(self._agent_id, include=["agent.blocks", "agent.tools"])
-            return _profile(reply.http_response.json())
+            reply = agents.retrieve(self._agent_id, include=["agent.blocks", "agent.tools", "agent.tags"])
+            return self._profile_if_fit(reply.http_response.json())
+
+    def cap_answers(self, profile: Profile, tokens: int) -> None:
+        """A request cannot carry the limit. Letta's other ways to set it change other settings too."""
+        if profile.llm_config and profile.llm_config.get("max_tokens") != tokens:
+            changed = cast(Any, profile.llm_config | {"max_tokens": tokens})
+            self._client.agents.with_raw_response.update(self._agent_id, llm_config=changed)
+            self._latest = None
 
     def find(self, labels: Sequence[str]) -> dict[str, Block]:
         if not labels:
@@ -84,13 +97,28 @@ class AgentState:
             self._client.blocks.delete(block.id)
 
     def attach(self, block_id: str) -> None:
+        if not self._was_fit:
+            # The reply to attaching would tell too, but only once the block is on the agent.
+            self.retrieve()
         with explained():
             reply = self._client.agents.blocks.with_raw_response.attach(block_id, agent_id=self._agent_id)
-            self._latest = time.monotonic() + _FRESH_SECONDS, _profile(reply.http_response.json())
+            profile = self._profile_if_fit(reply.http_response.json())
+            self._latest = time.monotonic() + _FRESH_SECONDS, profile
 
     def detach(self, block_id: str) -> None:
         with explained(), suppress(NotFoundError):
             self._client.agents.blocks.with_raw_response.detach(block_id, agent_id=self._agent_id)
+
+    def _profile_if_fit(self, agent: Json) -> Profile:
+        self._was_fit = _GIT_MEMORY_TAG not in (agent.get("tags") or ())
+        if not self._was_fit:
+            self._latest = None
+            raise UnfitAgent(
+                f"The agent keeps its memory in git (it is tagged {_GIT_MEMORY_TAG}), as those made in "
+                "Letta's app do. Each change would stay in its history, where nobody's memory could be "
+                "erased. Delete LETTA_AGENT_ID and run `scrubjay setup` for a new agent."
+            )
+        return _profile(agent)
 
     def _search(self, label: str) -> list[BlockResponse]:
         page = self._client.blocks.list(label_search=label[-_LABEL_SEARCH_CHARACTERS:], limit=_PAGE_SIZE)
@@ -103,14 +131,20 @@ def _block(block: BlockResponse) -> Block:
 
 
 def _profile(agent: Json) -> Profile:
-    own_blocks = "\n\n".join(
-        "\n".join(filter(None, [f"## {block['label']}", block.get("description"), block["value"]]))
-        for block in sorted(agent["blocks"], key=lambda block: block["label"] or "")
+    own_blocks = {
+        block["label"] or "": "\n".join(filter(None, [block.get("description"), block["value"]]))
+        for block in agent["blocks"]
         if not re.match(_PERSON_LABEL, block["label"] or "")
-    )
-    before, _, after = (agent["system"] or "").partition("{CORE_MEMORY}")
+    }
+    config = agent.get("llm_config") or {}
+    window = config.get("context_window")
     return Profile(
         name=agent["name"],
-        system_prompt="\n\n".join(part.strip() for part in (before, own_blocks, after) if part.strip()),
+        description=Description(
+            agent.get("model") or "",
+            None if window == _GUESSED_WINDOW else window,
+            own_prompt(agent["system"], own_blocks),
+        ),
         leaky_tools=[tool["name"] for tool in agent["tools"] if re.fullmatch(_LEAKY_TOOL, tool["name"])],
+        llm_config=config,
     )

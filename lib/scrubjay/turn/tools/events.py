@@ -15,15 +15,11 @@ _MODEL_DELAY = timedelta(minutes=5)
 
 
 class Schedule(Arguments):
-    text: str = Field(min_length=1, max_length=2000, description="What you will be told when it falls due.")
-    at: str = Field(
-        default="", description="For one time: ISO 8601 with an offset, such as 2027-01-31T09:00:00Z."
-    )
-    cron: str = Field(
-        default="", max_length=200, description="To repeat: five cron fields, such as 0 9 * * mon."
-    )
+    text: str = Field(min_length=1, max_length=2000, description="What you are told when it is due.")
+    at: str = Field(default="", description="For one time: YYYY-MM-DDTHH:MM, in timezone or with an offset.")
+    cron: str = Field(default="", max_length=200, description="To repeat: five fields, such as 0 9 * * mon.")
     timezone: str = Field(
-        default="", max_length=100, description="An IANA name such as Europe/Paris. Needed with cron."
+        default="", max_length=100, description="An IANA name, such as Europe/Paris or UTC."
     )
 
 
@@ -31,17 +27,20 @@ class Cancel(Arguments):
     event_id: str
 
 
-def schedule_event(scope: Scope, arguments: Schedule) -> Json:
-    """Wake yourself in this conversation later: once with at, or repeatedly with cron and timezone.
+def can_wake(scope: Scope) -> bool:
+    return scope.incoming.can_post_later
 
-    Write the text so that it makes sense on its own. When you wake, answer [SILENT] to post nothing.
-    """
+
+def schedule_event(scope: Scope, arguments: Schedule) -> Json:
+    """Set a reminder or a repeating task. You are woken here with the text, so make it complete."""
     incoming, folder, clock = scope.incoming, scope.audience.folder, scope.services.clock
     platform = scope.services.platforms[incoming.channel.platform]
     # A command also reaches the bot from channels that it is not in. A private event goes by DM.
     may_be_outside = incoming.message.is_command and not incoming.private
     if not incoming.can_post_later or (may_be_outside and not platform.is_in(incoming.channel)):
         raise Refused("You cannot post here later. Have them ask in a DM, or where you have been added.")
+    if not arguments.timezone.strip() and (zone := scope.time_zone()):
+        arguments = arguments.model_copy(update={"timezone": zone.key})
     event = Event(
         id=scope.new_id("event", arguments),
         text=arguments.text,
@@ -67,7 +66,7 @@ def schedule_event(scope: Scope, arguments: Schedule) -> Json:
 
 
 def list_events(scope: Scope, arguments: Arguments) -> Json:
-    """List the events that are scheduled in this place."""
+    """List the reminders and tasks that are set here."""
     calendar = calendar_record(scope.services.store, scope.audience.folder).read()
     return {
         "events": [_shown(event) for event in calendar.events.values() if event.book in scope.audience.books]
@@ -75,7 +74,7 @@ def list_events(scope: Scope, arguments: Arguments) -> Json:
 
 
 def cancel_event(scope: Scope, arguments: Cancel) -> Json:
-    """Cancel an event that is scheduled in this place."""
+    """Cancel a reminder or task."""
     record = calendar_record(scope.services.store, scope.audience.folder)
     event = record.read().events.get(arguments.event_id)
     if event is None or event.book not in scope.audience.books:

@@ -9,25 +9,27 @@ from scrubjay.turn.tools.tool import Arguments, Scope
 
 
 class Edit(Arguments):
-    content: str = Field(description="The text to save. Empty, together with replaces, to erase.")
-    replaces: str = Field(default="", description="Exact existing text to swap out. Leave it out to append.")
+    content: str = Field(description="The text to save.")
+    replaces: str = Field(default="", description="Saved text that is no longer true, copied exactly.")
 
 
 def update_user_memory(scope: Scope, arguments: Edit) -> Json:
-    """Save a lasting fact about the person who sent the newest message, and about nobody else.
-
-    It is shown to you again only where it is safe: what is said in private stays there.
-    """
+    """Save a lasting fact about the person who is talking to you. To erase one, give empty content."""
     scope.services.people.remember(scope.audience, arguments.content, arguments.replaces)
     return {"result": "Saved."}
 
 
-def edit_workspace_memory(scope: Scope, arguments: Edit) -> Json:
-    """Edit the workspace memory, which everyone in every server sees the effect of.
+def may_edit_workspace(scope: Scope) -> bool:
+    return _is_asked_by_admin(scope) and scope.audience.is_public
 
-    Only for an admin who asks in a public channel.
-    """
-    if scope.incoming.is_event or not scope.services.is_admin(scope.audience.sender, scope.settings):
+
+def _is_asked_by_admin(scope: Scope) -> bool:
+    return not scope.incoming.is_event and scope.services.is_admin(scope.audience.sender, scope.settings)
+
+
+def edit_workspace_memory(scope: Scope, arguments: Edit) -> Json:
+    """Edit the workspace memory, which you are shown in every server and channel."""
+    if not _is_asked_by_admin(scope):
         raise Refused("Only an admin may ask for that. Use create_memory for a note in this book.")
     if not scope.audience.is_public:
         raise Refused("Nothing said in private may go there. Use create_memory, or have them ask in public.")

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, get_type_hints
+from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -15,7 +16,11 @@ from scrubjay.errors import Malformed, Refused
 from scrubjay.memory.audience import Audience
 from scrubjay.settings import Settings
 from scrubjay.text.json_text import Json, decode_object
+from scrubjay.text.time_zones import zone_named
 from scrubjay.turn.services import Services
+
+# Bounds cost a small model tokens in every turn, and a call that breaks one is told so.
+_LEFT_OUT = {"title", "default", "$defs", "minLength", "maxLength", "maxItems", "minimum"}
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,11 @@ class Scope:
     settings: Settings
     incoming: Incoming
     audience: Audience
+
+    def time_zone(self) -> ZoneInfo | None:
+        """The asker's, where the platform has it."""
+        platform = self.services.platforms[self.incoming.channel.platform]
+        return zone_named(name) if (name := platform.time_zone(self.incoming.message.author)) else None
 
     def new_id(self, kind: str, arguments: BaseModel) -> str:
         """The same when a call is repeated after a crash, so that it takes effect once."""
@@ -38,8 +48,14 @@ class Arguments(BaseModel):
 
 
 class Tool:
-    def __init__(self, function: Callable[[Scope, Any], object]) -> None:
+    def __init__(
+        self,
+        function: Callable[[Scope, Any], object],
+        is_usable: Callable[[Scope], bool] = lambda scope: True,
+    ) -> None:
+        """A tool is offered only where it is usable. It must still refuse a call from elsewhere."""
         self.name = function.__name__
+        self.is_usable = is_usable
         self._function = function
         self._arguments: type[Arguments] = get_type_hints(function)["arguments"]
 
@@ -77,5 +93,5 @@ def _plain(schema: Any, definitions: Json) -> Any:
         if key == "properties"
         else _plain(value, definitions)
         for key, value in schema.items()
-        if key not in ("title", "default", "$defs")
+        if key not in _LEFT_OUT
     }

@@ -1,11 +1,13 @@
 """Runs the model's tool calls, each once."""
 
+import hashlib
 import logging
+import sys
 from collections.abc import Callable
 
-from scrubjay.agents.agent import ToolCall, ToolResult
+from scrubjay.agents.agent import ToolCall, ToolResult, ToolSpec
 from scrubjay.errors import Refused
-from scrubjay.text.json_text import encode
+from scrubjay.text.json_text import encode, shortened
 from scrubjay.turn.tools import events, history, memory, notes
 from scrubjay.turn.tools.tool import Scope, Tool
 
@@ -20,12 +22,18 @@ TOOLS = {
         Tool(notes.find_memories),
         Tool(notes.delete_memory),
         Tool(history.search_history),
-        Tool(memory.edit_workspace_memory),
-        Tool(events.schedule_event),
-        Tool(events.list_events),
-        Tool(events.cancel_event),
+        Tool(events.schedule_event, events.can_wake),
+        Tool(events.list_events, events.can_wake),
+        Tool(events.cancel_event, events.can_wake),
+        # Last, because it comes and goes with the speaker, and a model's server caches a prompt's start.
+        Tool(memory.edit_workspace_memory, memory.may_edit_workspace),
     )
 }
+LEAST_RESULT_BYTES = 1500
+
+
+def offered(scope: Scope) -> list[ToolSpec]:
+    return [tool.spec for tool in TOOLS.values() if tool.is_usable(scope)]
 
 
 class Toolbox:
@@ -33,29 +41,37 @@ class Toolbox:
         self,
         scope: Scope,
         done: dict[str, ToolResult],
-        save: Callable[[ToolResult], object],
+        save: Callable[[str, ToolResult], object],
         guard: Callable[[], None],
+        room: int = sys.maxsize,
     ) -> None:
-        self.specs = [tool.spec for tool in TOOLS.values()]
+        """`room` is the bytes that the prompt has left. Each result may take half of what remains."""
         self._scope = scope
         self._done = dict(done)
         self._save = save
         self._guard = guard
+        self._room = room
 
     def call(self, call: ToolCall) -> ToolResult:
-        if call.id not in self._done:
+        # Some servers number calls from zero, so in a second attempt an id may name another call.
+        key = hashlib.sha256(encode([call.id, call.name, call.arguments])).hexdigest()[:32]
+        # A ticket in format 1 may have the bare id.
+        if not (result := self._done.get(key) or self._done.get(call.id)):
             self._guard()
-            self._done[call.id] = self._run(call)
-            self._save(self._done[call.id])
-        return self._done[call.id]
+            result = self._done[key] = self._run(call)
+            self._save(key, result)
+        return result
 
     def _run(self, call: ToolCall) -> ToolResult:
         try:
             if call.name not in TOOLS:
-                raise Refused(f"There is no such tool. Use one of: {', '.join(TOOLS)}.")
+                names = ", ".join(tool.name for tool in offered(self._scope))
+                raise Refused(f"There is no such tool. Use one of: {names}.")
             result, ok = TOOLS[call.name].call(self._scope, call.arguments), True
         except Refused as refusal:
             result, ok = {"error": str(refusal)}, False
         # Arguments and results may be private, so they go to context.jsonl only.
         logger.info("A tool was called.", extra={"tool": call.name[:64], "ok": ok})
-        return ToolResult(call.id, encode(result).decode(), ok)
+        content = encode(shortened(result, max(self._room // 2, LEAST_RESULT_BYTES)))
+        self._room -= len(content)
+        return ToolResult(call.id, content.decode(), ok)

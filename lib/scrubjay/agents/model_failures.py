@@ -1,0 +1,84 @@
+"""What a provider's error means, and one line about it that is safe to show. Both servers pass these on."""
+
+import re
+
+from scrubjay.agents.agent import AgentError, AgentUnavailable, ContextOverflow, ToolsUnsupported
+
+# Providers quote keys in their errors. Only the server knows the model's key, so go by shape.
+_LIKE_A_SECRET = (
+    r"(?<=://)[^\s/@]+(?=@)|(?<=Bearer )\S+|\b(?:sk|gsk|xai)[-_][\w*-]+"
+    r"|\b(?![A-Z]+_[A-Z_]+\b)[\w*+=-]{24,}"  # Any long word but the name of a setting.
+)
+_MOST_READ = 2000
+_STATUS = r"""(?:^|\(|["']code["']: ?|Error code: )([45]\d\d)\b"""
+_ADVICE = {
+    401: "Check the model's key.",
+    402: "Check the account's credit.",
+    403: "Check that the key may use this model.",
+    404: "Check the model's name and address.",
+    429: "Its rate limit or quota is used up.",
+}
+# Moderation answers 403, and llama.cpp answers 500 to a history that its template cannot render.
+_ABOUT_THE_PROMPT = {0, 400, 403, 413, 422, 451, 500}
+_NO_TOOLS = (
+    r"does not support (?:tools|tool use|tool calling|function calling)"  # Ollama, and hosted models
+    r"|(?:tools?|tool use|tool calling|function calling)`? (?:is|are) not (?:supported|enabled)"
+    r"|no endpoints found that support tool"  # OpenRouter
+    r"|requires --jinja"  # llama.cpp
+    r"|requires --enable-auto-tool-choice"  # vLLM
+)
+_OVERFLOW = (
+    r"context[ _](?:size|window|length)|(?:prompt|input) (?:is )?too long|request[ _]too[ _]large"
+    r"|too many tokens|maximum (?:prompt|allowed input) length|input token count|reduce the length"
+)
+_WINDOW = (
+    r"\bn_ctx\W+(\d+)"  # llama.cpp
+    r"|context size \((\d+)"
+    r"|maximum (?:context|prompt) length (?:is|of) (\d+)"  # OpenAI, vLLM, OpenRouter, xAI
+    r"|> (\d+) maximum"  # Anthropic
+    r"|tokens allowed \((\d+)"  # Gemini
+    r"|context length of only (\d+)"  # LM Studio
+    r"|(\d+) maximum context length"  # Mistral
+    r"|served with a (\d+)-token"  # The App Server, for Ollama
+    r"|Limit (\d+), Requested"  # Groq, whose limit for a minute also bounds one request
+)
+_TOO_LONG = "The prompt is too long for the model. Use a model with a larger context window."
+_PLAN_TOO_SMALL = (
+    "The model's provider refused a request as larger than the key's plan allows (HTTP 413 or 429). "
+    "Lower maxAnswerTokens in settings.json. Long conversations need a paid plan."
+)
+
+
+def one_line(text: str) -> str:
+    return re.sub(_LIKE_A_SECRET, "[hidden]", " ".join(text[:_MOST_READ].split()))[:400]
+
+
+def model_failure(said: str, *, retryable: bool = False, was_retried: bool = False) -> AgentError:
+    """`retryable` is the server's opinion. With `was_retried`, it has made its own tries and given up."""
+    said = said[:_MOST_READ]
+    status = int(found[1]) if (found := re.search(_STATUS, said)) else 0
+    if re.search(_NO_TOOLS, said, re.IGNORECASE):
+        return ToolsUnsupported("The model does not support tools.")
+    # A rate limit speaks of tokens too. OpenAI's 429 for one request above it is the only lasting one.
+    if status == 413 or re.search("request too large" if status == 429 else _OVERFLOW, said, re.IGNORECASE):
+        return ContextOverflow(_PLAN_TOO_SMALL if status in (413, 429) else _TOO_LONG, _window(said))
+    # The server goes by the provider's words, and misses a busy model that words it otherwise.
+    is_transient = not was_retried and (retryable or status in (408, 429) or status >= 500)
+    failure = (AgentUnavailable if is_transient else AgentError)(
+        f"The model failed with HTTP {status}. {_ADVICE[status]}"
+        if status in _ADVICE
+        else f"The model failed: {one_line(said)}"
+    )
+    failure.may_be_the_prompt = status in _ABOUT_THE_PROMPT and not (retryable and not status)
+    return failure
+
+
+def silent_model(seconds: float) -> AgentError:
+    return AgentError(
+        f"The model was silent for {seconds:g} s. If it is only slow, raise stallSeconds in settings.json."
+    )
+
+
+def _window(said: str) -> int | None:
+    found = re.search(_WINDOW, re.sub(r"(?<=\d),(?=\d{3})", "", said), re.IGNORECASE)
+    return int(found[found.lastindex or 0]) if found else None

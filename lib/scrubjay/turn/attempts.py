@@ -1,0 +1,74 @@
+"""When the model refuses a turn: what to give it instead, or whether to give up. No I/O."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from scrubjay.agents.agent import AgentError, ContextOverflow, ConversationLost, ToolsUnsupported
+from scrubjay.turn.fitting import ANSWER_SHARE
+
+SMALLEST_WINDOW = 1000
+_SHRINK = 0.6
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """How much one try at a turn gives the model. The first gives all."""
+
+    window: int | None = None
+    """Smaller than the one that was known when the turn began."""
+    tools: bool = True
+    images: bool = True
+    background: bool = True
+    """The surrounding messages, and what a rebuilt conversation is told of the old one."""
+    is_rebuilt: bool = False
+    """In a new Letta conversation."""
+    is_guess: bool = False
+    """The provider did not say what it objects to, and it may not be the prompt at all."""
+
+
+class Tried(NamedTuple):
+    """What a failed attempt turned out to hold."""
+
+    window: int
+    tokens: int
+    has_tools: bool
+    has_images: bool
+    has_background: bool
+    has_history: bool
+    has_begun: bool
+    """The model had already written something, or called a tool."""
+
+
+def next_attempt(attempt: Attempt, fault: AgentError, tried: Tried) -> Attempt | None:
+    """Each gives less than the last or is the one rebuilding, so the attempts come to an end."""
+    if isinstance(fault, ConversationLost):
+        return None if attempt.is_rebuilt else replace(attempt, is_rebuilt=True)
+    if isinstance(fault, ToolsUnsupported):
+        return replace(attempt, tools=False) if tried.has_tools else None
+    if isinstance(fault, ContextOverflow):
+        return _smaller(attempt, fault.window, tried)
+    if tried.has_begun:
+        return None
+    if tried.has_images and (fault.may_be_the_prompt or type(fault) is AgentError):
+        return replace(attempt, images=False, is_guess=True)
+    return _plainer(replace(attempt, is_guess=True), tried) if fault.may_be_the_prompt else None
+
+
+def _smaller(attempt: Attempt, told: int | None, tried: Tried) -> Attempt | None:
+    if told and told < tried.window:
+        return replace(attempt, window=told, is_rebuilt=attempt.is_rebuilt or tried.has_begun)
+    if (tried.has_history or tried.has_begun) and not attempt.is_rebuilt:
+        return replace(attempt, is_rebuilt=True)
+    if tried.has_images:
+        return replace(attempt, images=False)
+    window = int(_SHRINK * min(tried.window, tried.tokens / (1 - ANSWER_SHARE)))
+    return replace(attempt, window=window) if window >= SMALLEST_WINDOW else None
+
+
+def _plainer(attempt: Attempt, tried: Tried) -> Attempt | None:
+    """Loses as little as it can: first what is new, then how the old was stored, and last the old itself."""
+    if tried.has_background:
+        return replace(attempt, background=False)
+    if tried.has_history and not attempt.is_rebuilt:
+        return replace(attempt, background=True, is_rebuilt=True)
+    return None

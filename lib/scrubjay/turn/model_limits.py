@@ -1,0 +1,73 @@
+"""What the model's server has said that it cannot take, kept so that no later turn has to fail for it."""
+
+import logging
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from scrubjay.agents.agent import ASSUMED_WINDOW, AgentError, ContextOverflow, Description, ToolsUnsupported
+from scrubjay.storage.records import Record
+from scrubjay.storage.store import Store
+
+logger = logging.getLogger(__name__)
+
+TRUSTED_SECONDS = 24 * 3600
+"""An operator may change the model's server without changing the model's name."""
+NO_TOOLS = (
+    "The model does not support tools, so it is asked without them. It answers with what is remembered, "
+    "but cannot save a memory, search history or set a reminder. For those, choose a model with tools."
+)
+
+
+class Limits(NamedTuple):
+    window: int
+    takes_tools: bool
+
+
+class Learned(BaseModel):
+    """Holds nothing about any person or place."""
+
+    model: str = ""
+    declared_window: int | None = None
+    window: int | None = None
+    refuses_tools: bool = False
+    time: float = 0
+
+    def is_about(self, agent: Description) -> bool:
+        return (self.model, self.declared_window) == (agent.model, agent.context_window)
+
+    def limits(self, agent: Description, now: float) -> Limits:
+        known = self if self.is_about(agent) and now < self.time + TRUSTED_SECONDS else Learned()
+        return Limits(known.window or agent.context_window or ASSUMED_WINDOW, not known.refuses_tools)
+
+
+def learned_record(store: Store) -> Record[Learned]:
+    return Record(store, "model", Learned)
+
+
+def learn(store: Store, agent: Description, fault: AgentError, now: float) -> None:
+    """Tells the operator of whatever is new."""
+    if isinstance(fault, ToolsUnsupported):
+        fact: dict[str, object] = {"refuses_tools": True}
+        words = NO_TOOLS
+    elif isinstance(fault, ContextOverflow) and fault.window:
+        fact = {"window": fault.window}
+        words = f"The model takes {fault.window:,} tokens. Longer prompts are cut to fit from now on."
+    else:
+        return
+    about = {"model": agent.model, "declared_window": agent.context_window}
+    news = []
+
+    def note(learned: Learned) -> None:
+        is_same = learned.is_about(agent)
+        news.append(not is_same or learned.model_copy(update=fact) != learned)
+        kept = learned if is_same and now < learned.time + TRUSTED_SECONDS else Learned(time=now)
+        vars(learned).update(vars(kept) | about | fact)
+
+    learned_record(store).update(note)
+    if news[-1]:
+        logger.warning("%s", words)
+
+
+def forget_limits(store: Store) -> None:
+    learned_record(store).update(lambda learned: vars(learned).update(vars(Learned())))

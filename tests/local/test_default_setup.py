@@ -1,0 +1,118 @@
+"""`scrubjay serve` with its embedded server: no failure of that server outlives its turn."""
+
+import json
+from contextlib import ExitStack
+
+import psutil
+import pytest
+
+from scrubjay.turn.endings import APOLOGY
+from tests.bot import served_bot
+from tests.letta_peer.agent import ScriptedModel, everything, script, text_of
+from tests.letta_peer.peer import scripted_model
+from tests.processes import wait_until
+
+pytestmark = pytest.mark.server
+
+
+@pytest.fixture
+def model(tmp_path):
+    with scripted_model(tmp_path / "model.log") as url:
+        model = ScriptedModel(url)
+        model.marker = "Scrubjay"
+        yield model
+
+
+@pytest.fixture
+def serve(discord, model, tmp_path):
+    with ExitStack() as stack:
+
+        def start():
+            stack.close()
+            bot = stack.enter_context(served_bot(discord.env | {"SCRUBJAY_MODEL_URL": model.url}, tmp_path))
+            bot.configure()
+            return bot
+
+        yield start
+
+
+def kill_letta(bot):
+    (server,) = psutil.Process(bot.process.pid).children()
+    server.kill()
+
+
+def four_at_once(chat, bot):
+    questions = [chat.send(bot, chat.question(chat.channel(), chat.user(), "hi")) for _ in range(4)]
+    bot.idle()
+    return [question.texts for question in questions]
+
+
+def test_four_channels_are_answered_just_after_a_start_and_just_after_a_kill(on_discord, serve):
+    bot = serve()
+    assert four_at_once(on_discord, bot) == [["ok"]] * 4
+    kill_letta(bot)
+    assert four_at_once(on_discord, bot) == [["ok"]] * 4
+    kill_letta(bot)
+    assert bot.health().json()["checks"]["letta"]["ok"]
+
+
+def test_a_turn_that_the_server_dies_in_is_answered_once_with_its_history(on_discord, serve, model):
+    bot, channel, ada = serve(), on_discord.channel(), on_discord.user()
+    on_discord.ask(bot, channel, ada, "acorn")
+    step = {"say": "one two three", "gate": model.gate(), "after": 2}
+    question = on_discord.send(bot, on_discord.question(channel, ada, "pelican" + script(step)))
+    wait_until(lambda: any(question.texts))
+    kill_letta(bot)
+    model.open()
+    bot.idle()
+    assert question.texts == ["one two three"]
+    assert on_discord.ask(bot, channel, ada, "hi").texts == ["ok"]
+    prompt = everything(model.requests()[-1])
+    assert (prompt.count("acorn"), prompt.count("pelican")) == (1, 1)
+
+
+@pytest.mark.parametrize("ending", ["stall", "stop"])
+def test_a_silent_model_is_hung_up_on_and_the_next_question_carries_on(on_discord, serve, model, ending):
+    bot, channel, ada = serve(), on_discord.channel(), on_discord.user()
+    on_discord.ask(bot, channel, ada, "acorn")
+    bot.configure(stallSeconds=3 if ending == "stall" else 100)
+    question = on_discord.send(bot, on_discord.question(channel, ada, script({"gate": model.gate()})))
+    wait_until(lambda: len(model.requests()) == 2)
+    if ending == "stop":
+        on_discord.command(bot, channel, ada, "stop")
+    bot.idle()
+    assert question.texts == [APOLOGY if ending == "stall" else "_(Stopped.)_"]
+    wait_until(model.was_hung_up_on)
+    bot.configure()
+    assert on_discord.ask(bot, channel, ada, "hi").texts == ["ok"]
+    messages = model.requests()[-1]["messages"]
+    assert [text_of(message) for message in messages if message["role"] == "assistant"] == ["ok"]
+    assert "interrupt" not in json.dumps(messages).lower()
+
+
+def test_files_that_are_cut_short_are_rebuilt(on_discord, serve, model):
+    bot, ada = serve(), on_discord.user()
+    home = bot.workspace / ".state/letta"
+    damages = {
+        "in-a-line": ("messages.jsonl", lambda data: data[:-20]),
+        "at-a-line": ("messages.jsonl", lambda data: b"".join(data.splitlines(keepends=True)[:2])),
+        "emptied": ("messages.jsonl", lambda data: b""),
+        "its-record": ("conversation.json", lambda data: data[:40]),
+    }
+    channels = {word: on_discord.channel() for word in damages}
+    for word, channel in channels.items():
+        on_discord.ask(bot, channel, ada, word)
+    bot.process.terminate()
+    bot.process.wait()
+    for word, (name, damage) in damages.items():
+        (found,) = [path for path in home.rglob("messages.jsonl") if word in path.read_text()]
+        found.with_name(name).write_bytes(damage(found.with_name(name).read_bytes()))
+    settings = home / ".letta/settings.json"
+    settings.write_bytes(settings.read_bytes()[:10])
+
+    bot = serve()
+    for word, channel in channels.items():
+        assert on_discord.ask(bot, channel, ada, "hi").texts == ["ok"]
+        assert word in everything(model.requests()[-1])
+        assert str(home) not in everything(model.requests()[-1])
+    assert json.loads(settings.read_text())["sessionContextEnabled"] is False

@@ -1,0 +1,59 @@
+"""The attempts at one turn, for a provider that refuses every one of them in the same way."""
+
+import pytest
+
+from scrubjay.agents.agent import Cancelled, ContextOverflow, ConversationLost, ToolsUnsupported
+from scrubjay.agents.model_failures import model_failure
+from scrubjay.turn.attempts import Attempt, Tried, next_attempt
+
+REFUSED, KEY, BUSY = (model_failure(f"{status} no") for status in (400, 401, 503))
+
+
+def attempts(fault, images=False, history=True, background=True, begun=False):
+    """Each later attempt, as what it changes."""
+    attempt, changes = Attempt(), []
+    while True:
+        window = attempt.window or 8000
+        tried = Tried(
+            window=window,
+            tokens=window * 3 // 4,
+            has_tools=attempt.tools,
+            has_images=images and attempt.images,
+            has_background=attempt.background and (background or attempt.is_rebuilt),
+            has_history=history and not attempt.is_rebuilt,
+            has_begun=begun,
+        )
+        if not (following := next_attempt(attempt, fault, tried)):
+            return changes
+        new = vars(following).items() - vars(attempt).items() - {("is_guess", True)}
+        changes.append(" ".join(f"{name}={value}" for name, value in sorted(new)))
+        attempt = following
+
+
+@pytest.mark.parametrize(
+    ("fault", "turn", "expected"),
+    [
+        (KEY, {}, []),
+        (BUSY, {"images": True}, []),
+        (Cancelled(), {"images": True}, []),
+        (ConversationLost(), {}, ["is_rebuilt=True"]),
+        (ToolsUnsupported(), {}, ["tools=False"]),
+        (REFUSED, {"history": False, "background": False}, []),
+        (REFUSED, {"begun": True}, []),
+        (REFUSED, {"background": False}, ["is_rebuilt=True", "background=False"]),
+        (
+            REFUSED,
+            {"images": True},
+            ["images=False", "background=False", "background=True is_rebuilt=True", "background=False"],
+        ),
+        (ContextOverflow("", 2000), {}, ["window=2000", "is_rebuilt=True", "window=1200"]),
+        (ContextOverflow("", 1500), {"begun": True}, ["is_rebuilt=True window=1500"]),
+        (
+            ContextOverflow(""),
+            {"history": False},
+            ["window=4800", "window=2880", "window=1728", "window=1036"],
+        ),
+    ],
+)
+def test_each_attempt_gives_less_until_none_is_left(fault, turn, expected):
+    assert attempts(fault, **turn) == expected
