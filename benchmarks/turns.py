@@ -4,9 +4,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.rig import ANSWER, interleaved, mebibytes, report, report_limit, rig, shown_after
-from scrubjay.agents.rest.state import AgentState
 from scrubjay.agents.app_server.connection import connected
 from scrubjay.agents.app_server.conversation import create_conversation
+from scrubjay.agents.rest.state import AgentState
 from tests.letta_peer.agent import script
 from tests.letta_peer.app_server import MODEL, AppServerUnderTest, app_server_peer
 from tests.processes import wait_until

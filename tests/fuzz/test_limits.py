@@ -77,13 +77,13 @@ def test_mentions_past_the_limit_stay_ids(slack, ask):
 def test_the_memories_of_those_mentioned_share_their_room():
     people = [Remembered(Person(id=f"U{n}", name="a"), ["~" * 5000], []) for n in range(MAX_MENTIONS + 1)]
     told = prompt.memories(people, "U0")
-    assert (told.count("~"), told.count("cut from the end")) == (5000 + 30_000, MAX_MENTIONS)
+    assert (told.count("~"), told.count("Only the newest fit")) == (5000 + 30_000, MAX_MENTIONS)
 
 
 def test_a_question_past_the_limit_is_cut_and_the_model_is_told(ask):
     told, answer = ask("~" * (prompt.MAX_QUESTION_CHARACTERS + 1))
     assert (told.count("~"), answer) == (prompt.MAX_QUESTION_CHARACTERS, "ok")
-    assert '"characters cut from the end":1}' in told
+    assert "with 1 characters cut from the end" in told
 
 
 def test_an_answer_past_the_limit_is_cut_and_says_so(rig, ask):

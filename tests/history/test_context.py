@@ -170,7 +170,7 @@ def test_the_model_is_told_the_type_speaker_place_and_time(chat, bot, letta):
     in_channel, in_dm = (newest_user_message(request) for request in letta.model.requests())
     assert re.findall("DM|MENTION|REPLY|GENERIC", in_channel) == ["MENTION"]
     assert re.findall("DM|MENTION|REPLY|GENERIC", in_dm) == ["DM"]
-    assert re.search(rf'"from":"ada","id":"{ada}","time":"20\d\d-.*#garden', in_channel)
+    assert re.search(rf"#garden .*day 20\d\d-.*Z, .*from ada \(id {ada}\)\n", in_channel)
 
 
 def test_a_question_is_answered_when_history_cannot_be_read(chat, bot):

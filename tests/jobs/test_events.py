@@ -30,7 +30,7 @@ def test_a_reminder_posts_once_and_not_early(chat, bot, letta):
     wait_until(lambda: not calendars(bot) and not bot.store.list(".state/inbox"))
     bot.run_schedule()
     assert chat.public_texts(channel).count("Tea time!") == 1
-    assert '"type":"GENERIC"' in newest_user_message(letta.model.requests()[-1])
+    assert "[message] GENERIC " in newest_user_message(letta.model.requests()[-1])
     (posted,) = [line for line in bot.lines(chat.folder(channel)) if line["text"] == "Tea time!"]
     assert datetime.fromisoformat(posted["date"]) > datetime.fromisoformat(at) - timedelta(seconds=1)
     assert posted.get("threadTs") == (question.ts if chat.name == "slack" else None)

@@ -39,7 +39,7 @@ def conversation(agent):
 @pytest.fixture
 def ask(agent, conversation):
     def ask(words, memory=NOTHING):
-        text = '[message] {"type": "DM", "from": "Ada", "id": "ada"}\n> ' + words.replace("\n", "\n> ")
+        text = "[message] DM, from Ada (id ada)\n> " + words.replace("\n", "\n> ")
         turn = request(conversation, messages=[UserMessage(text)], instructions=memory, tools=[REMEMBER])
         return list(agent.run(turn))
 

@@ -98,7 +98,7 @@ def test_an_ambient_channel_gives_chatter_to_the_agent_in_batches(chat, bot, let
     requests = letta.model.requests()
     assert len(requests) <= 2, "the messages may fall on both sides of a batch's end"
     assert re.findall(r"chatter-(\d)", everything(requests[-1])) == list("01234")
-    assert '"type":"GENERIC"' in newest_user_message(requests[-1])
+    assert "[message] GENERIC " in newest_user_message(requests[-1])
     assert chat.public_texts(channel) == texts + posted
 
 

@@ -22,7 +22,7 @@ from scrubjay.agents.agent import (
     Usage,
     UserMessage,
 )
-from scrubjay.chat import Person
+from scrubjay.chat import Channel, Incoming, Message, Person, Place, now
 from scrubjay.memory.people import Remembered
 from scrubjay.settings import Settings
 from scrubjay.turn import prompt
@@ -36,6 +36,7 @@ TELLING_TOKENS = 250
 """Half of the least that any tokenizer makes of the padding, and far above the noise between two turns."""
 
 _ASKER = Person(id="doctor", name="Operator")
+_CHANNEL = Channel(platform="playground", id="doctor", server=None, is_dm=True, folder="playground/doctor")
 _QUESTION = "What is my code word?"
 _TO_SAVE = "Please remember that I keep bees."
 
@@ -166,12 +167,13 @@ def _ask(
     def confirm(call: ToolCall) -> ToolResult:
         return ToolResult(call.id, '{"result": "Saved."}', ok=True)
 
+    incoming = Incoming(channel=_CHANNEL, message=Message(ts="1", date=now(), author=_ASKER, text=text))
     memory = prompt.memories([Remembered(_ASKER, entries, [])], _ASKER.id)
     request = Request(
         conversation,
         key=os.urandom(8).hex(),
         instructions=prompt.instructions([memory], has_tools=bool(tools)),
-        messages=[UserMessage(prompt.framed("message", {"type": "DM", "from": _ASKER.name}, text))],
+        messages=[UserMessage(prompt.question(incoming, incoming.message, Place.private(_CHANNEL)))],
         tools=tools,
         call_tool=confirm,
         stall_seconds=settings.stall_seconds,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from scrubjay.text.json_text import Json
-from scrubjay.turn.prompt import SPEAKING
+from scrubjay.turn.prompt import SPEAKER
 
 INTRODUCTION = """\
 I am Scrubjay's demo model: a few fixed rules, and no AI. The memory and streaming around me are real. Try:
@@ -60,7 +60,7 @@ def reply_to(request: Json) -> str | Remember:
     system = _text(request["messages"][0])
     if newest["role"] == "tool":
         return _NOT_SAVED if '"error"' in _text(newest) else _SAVED
-    questions = re.findall(r'(?m)^\[message] \{".*((?:\n>.*)*)', _text(newest))
+    questions = re.findall(r"(?m)^\[message] .*((?:\n>.*)*)", _text(newest))
     if not tools and "summar" in system[:200].lower():
         return SUMMARY
     words = " ".join(" ".join(_unquoted(questions[-1])).split()) if questions else ""
@@ -78,8 +78,8 @@ def reply_to(request: Json) -> str | Remember:
 
 
 def _memories(system: str) -> list[_Memory]:
-    sections = re.findall(r"(?m)^# What you know about (.*)\n\1 \(id .*?\) (.*)((?:\n>.*)*)", system)
-    return [_Memory(name, role.startswith(SPEAKING), _unquoted(lines)) for name, role, lines in sections]
+    sections = re.findall(r"(?m)^# What you know about (.*)\n(.*)((?:\n>.*)*)", system)
+    return [_Memory(name, role.startswith(SPEAKER), _unquoted(lines)) for name, role, lines in sections]
 
 
 def _recall(memories: list[_Memory], who: str = "me", topic: str = "") -> str:

@@ -68,8 +68,11 @@ class EmbeddedQueue:
         self._closed = True
         self._wake.set()
         deadline = time.monotonic() + wait_seconds
-        if self._dispatcher:
-            self._dispatcher.join(wait_seconds)
+        # `resume` may be between making the thread and starting it.
+        with self._lock:
+            dispatcher = self._dispatcher
+        if dispatcher:
+            dispatcher.join(wait_seconds)
         for thread in list(self._running.values()):
             thread.join(max(0, deadline - time.monotonic()))
 

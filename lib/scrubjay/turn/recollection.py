@@ -30,9 +30,9 @@ class Recollection(NamedTuple):
         sections = [
             prompt.from_operator("Workspace memory", self.workspace[:most]),
             *(prompt.from_operator("Instructions for this place", rules[:most]) for rules in self.rules),
-            prompt.framed("book", {"id": self.audience.book, "channel": self.channel_id}) * has_tools,
-            prompt.memories(self.people, self.audience.sender, most),
+            f"This channel's id is {self.channel_id}." * has_tools,
             _told_notes(self.notes, min(most, MAX_RECALLED_CHARACTERS)),
+            prompt.memories(self.people, self.audience.sender, most),
         ]
         return prompt.instructions(sections, has_tools)
 

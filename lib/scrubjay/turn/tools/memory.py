@@ -9,12 +9,12 @@ from scrubjay.turn.tools.tool import Arguments, Scope
 
 
 class Edit(Arguments):
-    content: str = Field(description="The text to save.")
+    content: str = Field(description="The text to save. Empty, to erase replaces.")
     replaces: str = Field(default="", description="Saved text that is no longer true, copied exactly.")
 
 
 def update_user_memory(scope: Scope, arguments: Edit) -> Json:
-    """Save a lasting fact about the person who is talking to you. To erase one, give empty content."""
+    """Save a new, lasting fact that the user has just told you about themselves."""
     scope.services.people.remember(scope.audience, arguments.content, arguments.replaces)
     return {"result": "Saved."}
 

@@ -45,11 +45,9 @@ class Delete(Arguments):
 
 
 def create_memory(scope: Scope, arguments: Create) -> Json:
-    """Keep a lasting note. Attach a memory about a character's background with
-    attached_to: [{"type": "character", "id": "..."}], and one about a term with
-    [{"type": "term", "id": "..."}]; likewise a user or a channel, by id.
-    Without attached_to it is attached to this book. Call find_memories with no arguments to see
-    which entity ids exist, and reuse those rather than spell a new one.
+    """Keep a note for the group. One about a character takes
+    attached_to: [{"type": "character", "id": "..."}], and one about a term [{"type": "term", "id": "..."}].
+    Reuse the ids that find_memories lists.
     """
     note = Note(
         id=scope.new_id("memory", arguments),
@@ -63,11 +61,7 @@ def create_memory(scope: Scope, arguments: Create) -> Json:
 
 
 def update_memory(scope: Scope, arguments: Update) -> Json:
-    """Change a memory's content, its attachments, or both. If a memory lacks the right attachment,
-    add it here, such as attached_to: [{"type": "character", "id": "..."}].
-    Warning: the list replaces the old one, so include every attachment that should stay.
-    An empty list returns the memory to the book. Leave attached_to out to keep the attachments.
-    """
+    """Change a note. If it lacks the right attachment, give attached_to: that list replaces the old one."""
     changes: Json = {}
     if arguments.content is not None:
         changes |= {
@@ -89,8 +83,8 @@ def update_memory(scope: Scope, arguments: Update) -> Json:
 
 
 def find_memories(scope: Scope, arguments: Find) -> Json:
-    """Find memories that are attached to an entity, that match a query, or both.
-    With neither, it gives the newest memories and lists the entities that exist.
+    """Search the group's notes, by entity or query. With neither, it lists the entities.
+    What you know about the user is not here: it is in your instructions.
     """
     notes, paths = scope.services.notes, scope.audience.notes
     found = notes.find(paths, arguments.entity, arguments.query)
@@ -99,6 +93,9 @@ def find_memories(scope: Scope, arguments: Find) -> Json:
         if (room := room - len(note.content)) >= 0:
             shown.append(_shown(note))
     result: Json = {"memories": shown}
+    if not found and not (arguments.entity and arguments.entity.type in ("character", "term")):
+        # A small model looks here for what the person told it, and takes an empty list for "I do not know".
+        result["hint"] = 'No note matches. Answer from "What you know about" in your instructions.'
     if len(found) > len(shown):
         result["more"] = f"{len(found) - len(shown)} more match. Add a query to narrow them."
     if not (arguments.entity or arguments.query.strip()):
@@ -107,7 +104,7 @@ def find_memories(scope: Scope, arguments: Find) -> Json:
 
 
 def delete_memory(scope: Scope, arguments: Delete) -> Json:
-    """Delete a memory that is wrong or no longer wanted."""
+    """Delete a note."""
     notes, path = scope.services.notes, scope.audience.notes[0]
     if all(note.id != arguments.memory_id for note in notes.find([path])):
         raise _not_here(scope, arguments.memory_id)
