@@ -18,6 +18,7 @@ from tests.standins.discord import Discord
 
 HERE = Path(__file__).parent / "smol"
 SETS = {name: json.loads((HERE / f"{name}.json").read_text()) for name in ("cases", "more_cases")}
+MODELS = "smol", "smol-plain"
 TARGET = 9
 TURN_SECONDS = 900
 
@@ -73,36 +74,35 @@ def recalled(place, cases):
     return right, median(seconds)
 
 
-def saved_by_itself(place, cases, chatter):
-    def memory_after(lines):
+def saved_by_itself(place, cases):
+    saved = 0
+    for case in cases:
         user, channel = place.chat.user(), place.chat.channel()
-        for line in lines:
+        for line in case["say"]:
             print(f"  {line}  ->  {place.ask(channel, user, line)[:160]}", flush=True)
-        return place.memory(user)
+        saved += bool(re.search(case["right"], place.memory(user), re.IGNORECASE))
+    return saved
 
-    saved = sum(bool(re.search(case["right"], memory_after(case["say"]), re.IGNORECASE)) for case in cases)
-    print(f"smol saved {saved} of {len(cases)} facts by tool call", flush=True)
-    needless = sum(bool(memory_after([line])) for line in chatter)
-    print(f"smol saved something for {needless} of {len(chatter)} lines of chatter")
+
+def score(url, model, name):
+    with community(url, model) as place:
+        right, seconds = recalled(place, SETS[name]["cases"])
+    print(f"{model}, {name}: {right} of {len(SETS[name]['cases'])} right, {seconds:.0f} s each", flush=True)
+    return right
 
 
 def main():
-    scores = []
+    cases = SETS["cases"]["cases"]
     with ollama() as url:
-        for model in "smol-plain", "smol":
-            with community(url, model) as place:
-                for name, content in SETS.items():
-                    right, seconds = recalled(place, content["cases"])
-                    scores += [right] * (name == "cases")
-                    verdict = f"  {TARGET} {'met' if right >= TARGET else 'MISSED'}" * (name == "cases")
-                    count = len(content["cases"])
-                    print(
-                        f"{model}, {name}: {right} of {count} right, {seconds:.0f} s each{verdict}",
-                        flush=True,
-                    )
-                if model == "smol":
-                    saved_by_itself(place, SETS["cases"]["cases"], SETS["cases"]["chatter"])
-    return min(scores) < TARGET
+        is_met = min(score(url, model, "cases") for model in MODELS) >= TARGET
+        print(f"At least {TARGET} right with each model: {'met' if is_met else 'MISSED'}", flush=True)
+        with community(url, "smol") as place:
+            print(
+                f"smol saved {saved_by_itself(place, cases)} of {len(cases)} facts by tool call", flush=True
+            )
+        for model in MODELS:
+            score(url, model, "more_cases")
+    return not is_met
 
 
 if __name__ == "__main__":

@@ -69,11 +69,11 @@ def runtime(conversation):
     return {"agent_id": None, "conversation_id": conversation.partition(".")[0]}
 
 
-def run_unrestricted(app_server, scope, *steps):
+def run_unrestricted(app_server, scope, *steps, **options):
     """A turn that asks for no restriction, and approves whatever it is asked."""
     message = {"role": "user", "content": script(*steps), "client_message_id": "unrestricted"}
     with connected(app_server.url, app_server.key) as connection:
-        connection.ask("runtime_start", **{name: value for name, value in scope.items() if value})
+        connection.ask("runtime_start", **{name: value for name, value in scope.items() if value}, **options)
         connection.ask("input", runtime=scope, payload={"kind": "create_message", "messages": [message]})
         while (frame := connection.receive(time.monotonic() + 60))["type"] != "turn_finished":
             if frame["type"] == "control_request":
@@ -194,7 +194,9 @@ def test_a_conversation_of_the_agent_carries_on_with_its_history_and_without_let
         body = {"agent_id": letta.id, "tags": ["0123456789abcdef"]}
         name = connection.ask("conversation_create", body=body)["conversation"]["id"]
     words = uuid.uuid4().hex
-    run_unrestricted(app_server, {"agent_id": letta.id, "conversation_id": name}, {"say": words})
+    run_unrestricted(
+        app_server, {"agent_id": letta.id, "conversation_id": name}, {"say": words}, skill_sources=[]
+    )
     assert letta.id in everything(letta.model.requests()[-1])
 
     conversation = f"{name}.0123456789abcdef"

@@ -24,12 +24,13 @@ def model(tmp_path):
 
 
 @pytest.fixture
-def serve(discord, model, tmp_path):
+def serve(discord, slack, model, tmp_path):
     with ExitStack() as stack:
 
         def start():
             stack.close()
-            bot = stack.enter_context(served_bot(discord.env | {"SCRUBJAY_MODEL_URL": model.url}, tmp_path))
+            env = discord.env | slack.env | {"SCRUBJAY_MODEL_URL": model.url}
+            bot = stack.enter_context(served_bot(env, tmp_path))
             bot.configure()
             return bot
 
@@ -54,6 +55,15 @@ def test_four_channels_are_answered_just_after_a_start_and_just_after_a_kill(on_
     assert four_at_once(on_discord, bot) == [["ok"]] * 4
     kill_letta(bot)
     assert bot.health().json()["checks"]["letta"]["ok"]
+
+
+def test_a_window_that_only_an_error_names_is_learned(on_slack, slack, serve, model):
+    bot = serve()
+    model.follow(window=8192)
+    for _ in range(2):
+        (answer,) = on_slack.ask(bot, slack.channel(), slack.user(), "word " * 7800).texts
+        assert answer.startswith("ok") and "left out the end of your message" in answer
+    assert len(model.requests()) == 3
 
 
 def test_a_turn_that_the_server_dies_in_is_answered_once_with_its_history(on_discord, serve, model):

@@ -1,4 +1,4 @@
-// Loaded into the embedded App Server before its own code. tests/local/test_embedded.py covers each part.
+// Loaded into the embedded App Server before its own code. tests/local covers each part.
 import { registerHooks } from "node:module";
 
 delete process.env.NODE_OPTIONS;
