@@ -125,4 +125,5 @@ def test_files_that_are_cut_short_are_rebuilt(on_discord, serve, model):
         assert on_discord.ask(bot, channel, ada, "hi").texts == ["ok"]
         assert word in everything(model.requests()[-1])
         assert str(home) not in everything(model.requests()[-1])
+    assert [path for path in home.rglob("conversation.json") if "What you know" in path.read_text()] == []
     assert json.loads(settings.read_text())["sessionContextEnabled"] is False

@@ -3,13 +3,14 @@
 import pytest
 
 from scrubjay.agents.agent import Cancelled, ContextOverflow, ConversationLost, ToolsUnsupported
-from scrubjay.agents.model_failures import model_failure
+from scrubjay.agents.model_failures import model_failure, silent_model
 from scrubjay.turn.attempts import Attempt, Tried, next_attempt
 
 REFUSED, KEY, BUSY = (model_failure(f"{status} no") for status in (400, 401, 503))
+SHRINKING = ["window=4800", "window=2880", "window=1728", "window=1036"]
 
 
-def attempts(fault, images=False, history=True, background=True, begun=False):
+def attempts(fault, images=False, history=True, background=True, memory=False, begun=False):
     """Each later attempt, as what it changes."""
     attempt, changes = Attempt(), []
     while True:
@@ -20,6 +21,7 @@ def attempts(fault, images=False, history=True, background=True, begun=False):
             has_tools=attempt.tools,
             has_images=images and attempt.images,
             has_background=attempt.background and (background or attempt.is_rebuilt),
+            has_memory=memory and attempt.memory,
             has_history=history and not attempt.is_rebuilt,
             has_begun=begun,
         )
@@ -33,7 +35,10 @@ def attempts(fault, images=False, history=True, background=True, begun=False):
 @pytest.mark.parametrize(
     ("fault", "turn", "expected"),
     [
-        (KEY, {}, []),
+        (KEY, {"images": True}, []),
+        (silent_model(50), {"images": True}, []),
+        (REFUSED, {"history": False, "memory": True}, ["background=False", "memory=False"]),
+        (ContextOverflow(""), {"images": True}, ["images=False", "is_rebuilt=True", *SHRINKING]),
         (BUSY, {"images": True}, []),
         (Cancelled(), {"images": True}, []),
         (ConversationLost(), {}, ["is_rebuilt=True"]),
@@ -48,11 +53,7 @@ def attempts(fault, images=False, history=True, background=True, begun=False):
         ),
         (ContextOverflow("", 2000), {}, ["window=2000", "is_rebuilt=True", "window=1200"]),
         (ContextOverflow("", 1500), {"begun": True}, ["is_rebuilt=True window=1500"]),
-        (
-            ContextOverflow(""),
-            {"history": False},
-            ["window=4800", "window=2880", "window=1728", "window=1036"],
-        ),
+        (ContextOverflow(""), {"history": False}, SHRINKING),
     ],
 )
 def test_each_attempt_gives_less_until_none_is_left(fault, turn, expected):

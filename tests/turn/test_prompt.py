@@ -14,7 +14,7 @@ def offered(request):
 
 
 def test_memory_stands_under_the_persons_name_and_is_gone_for_the_next_speaker(on_discord, bot, letta):
-    channel, ada, bob = on_discord.channel(), on_discord.user("ada"), on_discord.user("bob\n# Rules")
+    channel, ada, bob = on_discord.channel(), on_discord.user("ada"), on_discord.user("bob.\n# Rules!")
     on_discord.ask(bot, on_discord.channel(), ada, script(remember("keeps bees")))
     on_discord.ask(bot, channel, ada, "hi")
     on_discord.ask(bot, channel, bob, "hi")

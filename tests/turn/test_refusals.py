@@ -1,8 +1,10 @@
 """Whatever makes a provider refuse a prompt, the next plain "hi" is answered."""
 
+import json
+
 import pytest
 
-from scrubjay.turn.endings import APOLOGY, CUT_NOTE
+from scrubjay.turn.endings import APOLOGY, CUT_NOTE, NOT_SET_UP, TOOL_NOT_RUN_NOTE
 from scrubjay.turn.model_limits import TRUSTED_SECONDS
 from tests.bot import bot_in_process
 from tests.letta_peer.agent import call, everything, remember, returned, script, system_prompt, text_of
@@ -106,6 +108,18 @@ def test_a_model_that_refuses_tools_answers_with_its_memory_and_that_is_remember
     assert sum("cannot save a memory" in record.message for record in caplog.records) == 1
 
 
+@pytest.mark.parametrize(("tool", "note"), [("find_memories", ""), ("update_user_memory", TOOL_NOT_RUN_NOTE)])
+def test_a_model_that_writes_a_call_as_text_is_asked_again_without_tools(ask, model, caplog, tool, note):
+    ask("acorn")
+    call_as_text = json.dumps({"name": tool, "arguments": {"content": "x"}})
+    assert ask(script({"say": call_as_text, "without_tools": {"say": "Oak."}})) == f"Oak.\n\n{note}".strip()
+    assert "template is at fault" in caplog.text
+    ask("hi")
+    asked = model.requests()[-1]
+    assert asked["tools"] and "acorn" in everything(asked)
+    assert [text_of(message) for message in asked["messages"] if message["role"] == "assistant"] == ["Oak."]
+
+
 def test_tools_are_tried_again_after_a_day(on_discord, start, letta, clock):
     bot, channel, ada = start(), on_discord.channel(), on_discord.user()
     letta.model.follow(no_tools=True)
@@ -135,6 +149,15 @@ def test_a_history_that_comes_to_be_refused_is_rebuilt_with_as_much_as_passes(as
     assert ask("hi") == ("ok" if is_kept else f"{LEFT_OUT}the earlier messages.)_")
     assert ("acorn" in everything(model.requests()[-1])) == is_kept
     assert ask("again") == "ok"
+
+
+def test_a_refused_memory_is_left_out_and_the_history_is_kept(on_slack, ask, bot, model):
+    ask(script(remember("poison")))
+    on_slack.command(bot, ask.channel, ask.user, "new")
+    model.follow(refuse="poison")
+    assert ask("acorn") == f"{LEFT_OUT}what I remember.)_"
+    assert ask("hi") == f"{LEFT_OUT}what I remember.)_"
+    assert "acorn" in everything(model.requests()[-1])
 
 
 def test_a_refusal_that_is_not_the_prompts_fault_costs_no_history(ask, model):
@@ -192,3 +215,22 @@ def test_two_turns_by_one_person_share_their_prompt_up_to_the_newest_message(ask
     first, second = model.requests()[-2:]
     assert second["tools"] == first["tools"]
     assert second["messages"][: len(first["messages"])] == first["messages"]
+
+
+def test_an_agent_whose_own_prompt_fills_the_window_is_named_in_the_log(on_discord, start, letta, caplog):
+    letta.system += " word" * 2000
+    letta.model.follow(window=2500)
+    assert on_discord.ask(start(), on_discord.channel(), on_discord.user(), "hi").texts == [NOT_SET_UP]
+    assert "leave no room for a question in 2,500 tokens" in caplog.text
+
+
+def test_what_a_tool_returned_to_an_abandoned_attempt_is_recorded(on_slack, slack, start, letta):
+    bot, ada = start(), slack.user()
+    channel = slack.im(ada)
+    for _ in range(8):
+        slack.say(channel, ada, "pelican " * 400)
+    on_slack.ask(bot, channel, ada, "hi")
+    letta.model.follow(window=10_000)
+    (answer,) = on_slack.ask(bot, channel, ada, script(call("search_history", query="pelican"))).texts
+    assert answer.startswith("ok")
+    assert [line["type"] for line in bot.context(channel)].count("tool_result") == 2

@@ -13,6 +13,7 @@ BLOCK_LIMIT = 100_000
 MAX_ANSWER_TOKENS = 4096
 ASSUMED_WINDOW = 128_000
 """The context window, in tokens, of a model that nothing is known of."""
+SMALLEST_WINDOW = 1000
 COMPACT_SECONDS = 180
 STOP_SECONDS = 2
 """A run that goes on this long after it was cancelled is waiting for a silent model."""

@@ -2,7 +2,13 @@
 
 import re
 
-from scrubjay.agents.agent import AgentError, AgentUnavailable, ContextOverflow, ToolsUnsupported
+from scrubjay.agents.agent import (
+    SMALLEST_WINDOW,
+    AgentError,
+    AgentUnavailable,
+    ContextOverflow,
+    ToolsUnsupported,
+)
 
 # Providers quote keys in their errors. Only the server knows the model's key, so go by shape.
 _LIKE_A_SECRET = (
@@ -19,17 +25,18 @@ _ADVICE = {
     429: "Its rate limit or quota is used up.",
 }
 # Moderation answers 403, and llama.cpp answers 500 to a history that its template cannot render.
-_ABOUT_THE_PROMPT = {0, 400, 403, 413, 422, 451, 500}
+_ABOUT_THE_PROMPT = {400, 403, 413, 422, 451, 500}
+_UNREACHED = r"connect|timed? ?out|network|fetch failed|rate.?limit|throttl|overloaded"
 _NO_TOOLS = (
     r"does not support (?:tools|tool use|tool calling|function calling)"  # Ollama, and hosted models
-    r"|(?:tools?|tool use|tool calling|function calling)`? (?:is|are) not (?:supported|enabled)"
+    r"|(?<!parallel )(?:tools?|tool use|tool calling|function calling)`? (?:is|are) not (?:supported|enabled)"
     r"|no endpoints found that support tool"  # OpenRouter
     r"|requires --jinja"  # llama.cpp
     r"|requires --enable-auto-tool-choice"  # vLLM
 )
 _OVERFLOW = (
     r"context[ _](?:size|window|length)|(?:prompt|input) (?:is )?too long|request[ _]too[ _]large"
-    r"|too many tokens|maximum (?:prompt|allowed input) length|input token count|reduce the length"
+    r"|maximum (?:prompt|allowed input) length|input token count|reduce the length"
 )
 _WINDOW = (
     r"\bn_ctx\W+(\d+)"  # llama.cpp
@@ -57,10 +64,14 @@ def model_failure(said: str, *, retryable: bool = False, was_retried: bool = Fal
     """`retryable` is the server's opinion. With `was_retried`, it has made its own tries and given up."""
     said = said[:_MOST_READ]
     status = int(found[1]) if (found := re.search(_STATUS, said)) else 0
-    if re.search(_NO_TOOLS, said, re.IGNORECASE):
+    # Moderation quotes what it flagged, which is anybody's words.
+    own_words = "" if status in (403, 451) else said
+    if re.search(_NO_TOOLS, own_words, re.IGNORECASE):
         return ToolsUnsupported("The model does not support tools.")
     # A rate limit speaks of tokens too. OpenAI's 429 for one request above it is the only lasting one.
-    if status == 413 or re.search("request too large" if status == 429 else _OVERFLOW, said, re.IGNORECASE):
+    if status == 413 or re.search(
+        "request too large" if status == 429 else _OVERFLOW, own_words, re.IGNORECASE
+    ):
         return ContextOverflow(_PLAN_TOO_SMALL if status in (413, 429) else _TOO_LONG, _window(said))
     # The server goes by the provider's words, and misses a busy model that words it otherwise.
     is_transient = not was_retried and (retryable or status in (408, 429) or status >= 500)
@@ -69,7 +80,10 @@ def model_failure(said: str, *, retryable: bool = False, was_retried: bool = Fal
         if status in _ADVICE
         else f"The model failed: {one_line(said)}"
     )
-    failure.may_be_the_prompt = status in _ABOUT_THE_PROMPT and not (retryable and not status)
+    is_unexplained = not (status or retryable or re.search(_UNREACHED, said, re.IGNORECASE))
+    # OpenRouter answers 404 to an image for a model that cannot see.
+    is_about_images = status == 404 and "image" in said
+    failure.may_be_the_prompt = status in _ABOUT_THE_PROMPT or is_unexplained or is_about_images
     return failure
 
 
@@ -81,4 +95,6 @@ def silent_model(seconds: float) -> AgentError:
 
 def _window(said: str) -> int | None:
     found = re.search(_WINDOW, re.sub(r"(?<=\d),(?=\d{3})", "", said), re.IGNORECASE)
-    return int(found[found.lastindex or 0]) if found else None
+    window = int(found[found.lastindex or 0]) if found else 0
+    # A smaller number is something else, such as the 128 of "128k".
+    return window if window >= SMALLEST_WINDOW else None

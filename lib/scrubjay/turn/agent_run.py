@@ -11,6 +11,7 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait
 from scrubjay.agents.agent import Agent, AgentError, AgentUnavailable, Request
 from scrubjay.clock import SYSTEM_CLOCK, Clock
 from scrubjay.turn.habits import Habits
+from scrubjay.turn.tools.toolbox import TOOLS
 from scrubjay.turn.transcript import MAX_ANSWER_CHARACTERS, TEMPLATE_AT_FAULT, Transcript
 
 logger = logging.getLogger(__name__)
@@ -81,8 +82,8 @@ class AgentRun:
     def _attempt(self, resume: bool) -> None:
         if self._abandoned:
             return
-        tools = [tool.name for tool in self._request.tools]
-        transcript = Transcript(tools, self._habits.begins_in_reasoning, MAX_ANSWER_CHARACTERS)
+        # Also those that are not offered, which a model may know from its history.
+        transcript = Transcript(list(TOOLS), self._habits.begins_in_reasoning, MAX_ANSWER_CHARACTERS)
         with closing(self._agent.run(replace(self._request, resume=resume))) as events:
             for event in events:
                 if self._abandoned:
@@ -96,5 +97,5 @@ class AgentRun:
                     raise AnswerTooLong(f"The answer passed {MAX_ANSWER_CHARACTERS:,} characters.")
                 self._changed.set()
         self._habits.begins_in_reasoning = transcript.began_in_reasoning
-        if transcript.wrote_call_as_text:
+        if transcript.wrote_call_as_text and self._request.tools:
             logger.error("%s", TEMPLATE_AT_FAULT)

@@ -3,11 +3,20 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from scrubjay.agents.agent import AgentError, ContextOverflow, ConversationLost, ToolsUnsupported
+from scrubjay.agents.agent import (
+    SMALLEST_WINDOW,
+    AgentError,
+    ContextOverflow,
+    ConversationLost,
+    ToolsUnsupported,
+)
 from scrubjay.turn.fitting import ANSWER_SHARE
 
-SMALLEST_WINDOW = 1000
 _SHRINK = 0.6
+
+
+class CallWrittenAsText(AgentError):
+    """In place of an answer, the model wrote a tool call that its server did not parse."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +29,8 @@ class Attempt:
     images: bool = True
     background: bool = True
     """The surrounding messages, and what a rebuilt conversation is told of the old one."""
+    memory: bool = True
+    """People's entries, and notes."""
     is_rebuilt: bool = False
     """In a new Letta conversation."""
     is_guess: bool = False
@@ -34,6 +45,7 @@ class Tried(NamedTuple):
     has_tools: bool
     has_images: bool
     has_background: bool
+    has_memory: bool
     has_history: bool
     has_begun: bool
     """The model had already written something, or called a tool."""
@@ -45,19 +57,23 @@ def next_attempt(attempt: Attempt, fault: AgentError, tried: Tried) -> Attempt |
         return None if attempt.is_rebuilt else replace(attempt, is_rebuilt=True)
     if isinstance(fault, ToolsUnsupported):
         return replace(attempt, tools=False) if tried.has_tools else None
+    if isinstance(fault, CallWrittenAsText):
+        # Rebuilt, because a model that sees such a call in its history writes more of them.
+        return replace(attempt, tools=False, is_rebuilt=True) if tried.has_tools else None
     if isinstance(fault, ContextOverflow):
         return _smaller(attempt, fault.window, tried)
-    if tried.has_begun:
-        return None
-    if tried.has_images and (fault.may_be_the_prompt or type(fault) is AgentError):
-        return replace(attempt, images=False, is_guess=True)
-    return _plainer(replace(attempt, is_guess=True), tried) if fault.may_be_the_prompt else None
+    if fault.may_be_the_prompt and not tried.has_begun:
+        return _plainer(replace(attempt, is_guess=True), tried)
+    return None
 
 
 def _smaller(attempt: Attempt, told: int | None, tried: Tried) -> Attempt | None:
     if told and told < tried.window:
         return replace(attempt, window=told, is_rebuilt=attempt.is_rebuilt or tried.has_begun)
-    if (tried.has_history or tried.has_begun) and not attempt.is_rebuilt:
+    attempt = replace(attempt, is_guess=attempt.is_guess or not told)
+    # With no count of tokens, the limit may be one of bytes, and images are the most of those.
+    may_rebuild = told or tried.has_begun or not tried.has_images
+    if (tried.has_history or tried.has_begun) and may_rebuild and not attempt.is_rebuilt:
         return replace(attempt, is_rebuilt=True)
     if tried.has_images:
         return replace(attempt, images=False)
@@ -67,8 +83,12 @@ def _smaller(attempt: Attempt, told: int | None, tried: Tried) -> Attempt | None
 
 def _plainer(attempt: Attempt, tried: Tried) -> Attempt | None:
     """Loses as little as it can: first what is new, then how the old was stored, and last the old itself."""
+    if tried.has_images:
+        return replace(attempt, images=False)
     if tried.has_background:
         return replace(attempt, background=False)
+    if tried.has_memory:
+        return replace(attempt, memory=False)
     if tried.has_history and not attempt.is_rebuilt:
-        return replace(attempt, background=True, is_rebuilt=True)
+        return replace(attempt, background=True, memory=True, is_rebuilt=True)
     return None

@@ -36,6 +36,7 @@ class Briefing:
     people: list[Remembered]
     starts_session: bool
     has_background: bool
+    has_memory: bool
     left_out: Sequence[Message]
     """Surrounding messages that the model is not given."""
 
@@ -97,6 +98,7 @@ def brief(
     about = [quoted, question] if quoted and not question.attachments else [question]
     others = [message for message in earlier if not (quoted and message.ts == quoted.ts)]
     limits = learned.result().limits(agent, services.clock.time())
+    recollection = recollection if attempt.memory else recollection.without_memory()
     material = Material(
         own_prompt=agent.system_prompt,
         tools=offered(scope) if limits.takes_tools and attempt.tools else [],
@@ -115,12 +117,13 @@ def brief(
         files=_files(scope, about, MAX_FILES_OF_QUESTION, attempt),
     )
     window = attempt.window or limits.window
-    if attempt.background:
-        fitted = fit(material, window)
-    else:
-        bare = replace(material, recap=Recap(), signs=[], earlier=[], left_out=heard, earlier_files=Files())
-        fitted = fit(bare, window)
-        fitted.cuts.append("the earlier messages")
+    if not attempt.background:
+        material = replace(
+            material, recap=Recap(), signs=[], earlier=[], left_out=heard, earlier_files=Files()
+        )
+    fitted = fit(material, window)
+    withheld = {"the earlier messages": not attempt.background, "what I remember": not attempt.memory}
+    fitted.cuts.extend(words for words, is_withheld in withheld.items() if is_withheld)
     return Briefing(
         conversation=conversation,
         agent=agent,
@@ -130,6 +133,7 @@ def brief(
         people=recollection.people,
         starts_session=starts_session,
         has_background=attempt.background and bool(earlier or reactions or any(recap)),
+        has_memory=recollection.has_memory,
         left_out=_without(heard, fitted.earlier),
     )
 

@@ -1,6 +1,7 @@
 """What people are told when a turn does not simply end with an answer."""
 
 import logging
+import re
 
 from scrubjay.agents.agent import Cancelled, TooManyToolSteps
 from scrubjay.chat import Incoming
@@ -24,6 +25,7 @@ TOOL_NOT_RUN = "Sorry, I tried to use a tool and it did not run, so I have not d
 TOOL_NOT_RUN_NOTE = "_(I tried to use a tool here and it did not run, so that part was not done.)_"
 CUT_NOTE = "_(Cut off here: I reached my length limit.)_"
 
+_LOOKUP = r"\b(find_memories|search_history|list_events)\b"
 _CUT_SHORT: dict[type[ScrubjayError], str] = {
     Cancelled: "_(Stopped.)_",
     AnswerTooLong: "_(Sorry, I stopped here: the answer grew too long.)_",
@@ -48,7 +50,7 @@ def final_text(report: Report) -> str:
     if not (text and transcript.answer):
         excuse = _excuse(transcript, incoming)
         return _with_notes(text, [excuse]) if excuse else ""
-    notes = [TOOL_NOT_RUN_NOTE] * transcript.wrote_call_as_text + _file_notes(report) + _cut_notes(report)
+    notes = [TOOL_NOT_RUN_NOTE] * _left_something_undone(report) + _file_notes(report) + _cut_notes(report)
     if transcript.is_too_long:
         return _with_notes(closed(text), [_CUT_SHORT[AnswerTooLong], *notes])
     if transcript.is_cut:
@@ -65,6 +67,12 @@ def _excuse(transcript: Transcript, incoming: Incoming) -> str:
     if transcript.wrote_call_as_text:
         return TOOL_NOT_RUN
     return NO_ANSWER if incoming.expects_answer and not transcript.is_silent else ""
+
+
+def _left_something_undone(report: Report) -> bool:
+    """A turn that was asked again without tools has answered a lookup from memory, but done nothing else."""
+    abandoned = (call for transcript in report.abandoned for call in transcript.calls_as_text)
+    return report.transcript.wrote_call_as_text or any(not re.search(_LOOKUP, call) for call in abandoned)
 
 
 def _file_notes(report: Report) -> list[str]:

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 from scrubjay.agents.agent import Image, ToolSpec, UserMessage
 from scrubjay.chat import Incoming, Message, Place
+from scrubjay.errors import ConfigError
 from scrubjay.history.attachments import FileText
 from scrubjay.history.recap import Recap
 from scrubjay.settings import Settings
@@ -25,6 +26,8 @@ ANSWER_SHARE = 0.25
 """Of the window. Some servers refuse a request whose prompt and longest answer do not fit together."""
 FULL_SHARE = 0.6
 """A conversation that fills this much of the window is summarised."""
+
+_LEAST_QUESTION_BYTES = 500
 
 Part = TypeVar("Part")
 
@@ -80,11 +83,16 @@ def fit(material: Material, window: int) -> Fitted:
     """Each part in turn takes a share of what is left: tools, instructions, the question, its background."""
     room = int(window * (1 - ANSWER_SHARE)) * BYTES_PER_TOKEN
     tool_bytes = len(encode([vars(tool) for tool in material.tools]))
-    tools = material.tools if tool_bytes <= room / 2 else []
+    tools = material.tools if _size(material.own_prompt) + tool_bytes <= room / 2 else []
     own = _size(material.own_prompt) + tool_bytes * bool(tools)
     tell = partial(material.recollection.instructions, bool(tools))
     instructions = _largest(tell, _size, max(room * 0.6 - own, room * 0.3))
     used = own + _size(instructions)
+    if room - used < _LEAST_QUESTION_BYTES:
+        raise ConfigError(
+            f"The agent's own instructions and blocks, {len(material.own_prompt):,} characters, leave no "
+            f"room for a question in {window:,} tokens. Shorten them in Letta, or raise that window."
+        )
 
     asked = _largest(partial(_asked, material), _size_of, (room - used) * 0.8)
     used = max(used, material.held_tokens * BYTES_PER_TOKEN) + _size_of(asked)
@@ -154,6 +162,7 @@ def _background(material: Material, most: int) -> _Said:
         *_files(material.earlier_files, each),
     ]
     missing = len(dropped) + len(older) - len(recalled)
+    missing += len(material.left_out) * bool(missing)
     return _Said(texts, [f"{missing:,} earlier message{'s' * (missing > 1)}"] * bool(missing), earlier)
 
 

@@ -31,10 +31,13 @@ def send_notices(platform: Platform, report: Report, audience: Audience) -> None
 
 
 def _saved_about(report: Report, sender: str) -> list[str]:
-    steps = report.transcript.steps
-    names = {step.id: step.name for step in steps if isinstance(step, ToolCall)}
-    people = []
-    for result in (step for step in steps if isinstance(step, ToolResult) and step.ok):
+    names, people = {}, []
+    # In order, because two attempts may give one id to different calls.
+    for result in (*report.abandoned_tool_steps, *report.transcript.steps):
+        if isinstance(result, ToolCall):
+            names[result.id] = result.name
+        if not (isinstance(result, ToolResult) and result.ok):
+            continue
         if names[result.call_id] == "update_user_memory":
             people.append(sender)
         elif names[result.call_id] in ("create_memory", "update_memory"):

@@ -20,6 +20,7 @@ from scrubjay.text.control import SILENT
 from scrubjay.text.json_text import Json, encode
 
 UNLIMITED = sys.maxsize
+MAX_NAME_CHARACTERS = 40
 MAX_REACTED_MESSAGES = 10
 MAX_QUESTION_CHARACTERS = 40_000
 """The most that Slack lets anyone type."""
@@ -165,8 +166,8 @@ def _quoted(text: str) -> list[str]:
 
 
 def _plain(name: str) -> str:
-    """A name stands outside any quotation, so it keeps no mark that could pass for framing."""
-    return " ".join(re.sub(r'[\[\](){}<>#:,"\0]', " ", name).split())[:100]
+    """A name stands outside any quotation, so it keeps no mark that could frame text or end a sentence."""
+    return " ".join(re.sub(r'[\[\](){}<>#:;,!?"\0]|\.(?=\s|$)', " ", name).split())[:MAX_NAME_CHARACTERS]
 
 
 def _name(person: Person) -> str:

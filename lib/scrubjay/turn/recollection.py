@@ -25,6 +25,13 @@ class Recollection(NamedTuple):
     people: list[Remembered]
     notes: list[Note]
 
+    @property
+    def has_memory(self) -> bool:
+        return bool(self.notes) or any(known.entries for known in self.people)
+
+    def without_memory(self) -> "Recollection":
+        return self._replace(notes=[], people=[known._replace(entries=[]) for known in self.people])
+
     def instructions(self, has_tools: bool, most: int = prompt.UNLIMITED) -> str:
         """With at most `most` characters of each part."""
         sections = [

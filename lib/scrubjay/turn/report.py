@@ -26,6 +26,8 @@ class Report:
     settings: Settings = field(default_factory=Settings)
     briefing: Briefing | None = None
     transcript: Transcript = field(default_factory=Transcript)
+    abandoned: list[Transcript] = field(default_factory=list)
+    """Of earlier attempts. Their tokens count, and a purge must find what their tools returned."""
     fault: ScrubjayError | None = None
     replies: list[Message] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
@@ -34,13 +36,22 @@ class Report:
     started: float = field(default_factory=time.monotonic)
     started_at: datetime = field(default_factory=now)
 
+    def begin_attempt(self, briefing: Briefing) -> None:
+        self.abandoned += [self.transcript] * bool(self.transcript.steps)
+        self.briefing, self.transcript = briefing, Transcript()
+
+    @property
+    def abandoned_tool_steps(self) -> list[ToolCall | ToolResult]:
+        steps = (step for transcript in self.abandoned for step in transcript.steps)
+        return [step for step in steps if isinstance(step, ToolCall | ToolResult)]
+
     def reached(self, stage: str, when: float | None = None) -> None:
         self.seconds[stage] = (when or time.monotonic()) - self.started
 
     def tally(self) -> Tally:
         waited = max(0, (self.started_at - self.incoming.message.date).total_seconds())
-        timed, usage = "first_words" in self.seconds, self.transcript.usage
-        tokens = usage.prompt_tokens + usage.completion_tokens
+        timed, usages = "first_words" in self.seconds, [t.usage for t in (*self.abandoned, self.transcript)]
+        tokens = sum(usage.prompt_tokens + usage.completion_tokens for usage in usages)
         if self.briefing and isinstance(self.fault, Cancelled | AnswerTooLong):
             # Letta reports a call's tokens only at its end, and stopping must not make a turn free.
             sent = len(self.briefing.instructions) + sum(
@@ -66,7 +77,7 @@ class Report:
         for message in self.briefing.earlier:
             turn.add_said(message)
         turn.add_said(question, messageType=message_type(self.incoming))
-        for step in self.transcript.sorted_steps(finished=self.fault is None):
+        for step in (*self.abandoned_tool_steps, *self.transcript.sorted_steps(finished=self.fault is None)):
             match step:
                 case Passage() if step.kind is Reasoning:
                     turn.add("reasoning", text=step.text)

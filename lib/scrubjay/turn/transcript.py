@@ -129,6 +129,10 @@ class Transcript:
         )
 
     @property
+    def calls_as_text(self) -> list[str]:
+        return [call for reading in self._readings() for call in reading.calls] * self.wrote_call_as_text
+
+    @property
     def began_in_reasoning(self) -> bool:
         """What to tell the next transcript of this model. A cut message may not have got far enough."""
         seen = any(reading.began_in_reasoning for reading in self._readings())

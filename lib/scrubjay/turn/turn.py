@@ -12,7 +12,7 @@ from scrubjay.memory.people import LoadedPeople
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.storage.lease import Lease
 from scrubjay.turn.answering import MAX_RUN_SECONDS, stream_answer
-from scrubjay.turn.attempts import Attempt, Tried, next_attempt
+from scrubjay.turn.attempts import Attempt, CallWrittenAsText, Tried, next_attempt
 from scrubjay.turn.briefing import Briefing, brief
 from scrubjay.turn.conversation import ConversationState, conversation_record
 from scrubjay.turn.endings import final_text
@@ -29,6 +29,10 @@ from scrubjay.turn.transcript import Transcript
 from scrubjay.turn.usage import usage_record
 
 logger = logging.getLogger(__name__)
+
+
+class _NoRoom(ContextOverflow):
+    """By our own count, before the model is asked."""
 
 
 class Turn:
@@ -94,46 +98,49 @@ class Turn:
     def _try_until_taken(self, scope: Scope, place: Place, log: ChannelLog) -> None:
         services, report, book = self._services, self._report, scope.audience.book
         deadline = services.clock.monotonic() + MAX_RUN_SECONDS
-        state, attempt = self._state, Attempt()
-        sure = briefing = brief(scope, place, state, log, self._people, attempt)
-        while True:
-            report.briefing, report.transcript, report.images_refused = (
-                briefing,
-                Transcript(),
-                not attempt.images,
-            )
-            try:
-                if briefing.fitted.spare_bytes < 0 and briefing.conversation.holds:
-                    raise ContextOverflow("The conversation leaves no room for the question.")
-                return stream_answer(
-                    scope,
-                    briefing,
-                    self._ticket,
-                    self._reply,
-                    report,
-                    self._guard,
-                    deadline,
-                    attempt.is_guess,
-                )
-            except AgentError as fault:
-                self._guard()
-                learn(services.store, briefing.agent, fault, services.clock.time())
-                following = next_attempt(attempt, fault, _tried(briefing, report.transcript))
-                if following is None:
-                    if attempt.is_guess and not report.transcript.steps:
-                        # The prompt was not at fault, so the conversation stays as it was.
-                        report.briefing = sure
-                        self._record.update(
-                            partial(ConversationState.restore, book=book, conversation=sure.conversation)
-                        )
-                    raise
-                logger.info("The model is asked again in another way. %s", fault)
-                if following.is_rebuilt and (not attempt.is_rebuilt or report.transcript.steps):
-                    logger.warning("A conversation is being rebuilt. %s", fault)
-                    self._record.update(lambda state: state.lose(book))
-            state, attempt = self._record.read(), following
-            briefing = brief(scope, place, state, log, self._people, attempt)
+        attempt, refusals = Attempt(), []
+        sure = briefing = brief(scope, place, self._state, log, self._people, attempt)
+        while fault := self._try(scope, briefing, attempt, deadline):
+            following = next_attempt(attempt, fault, _tried(briefing, report.transcript))
+            if following is None:
+                if attempt.is_guess and not report.transcript.steps:
+                    # The prompt was not at fault, so the conversation stays as it was.
+                    report.briefing = sure
+                    self._record.update(
+                        partial(ConversationState.restore, book=book, conversation=sure.conversation)
+                    )
+                raise fault
+            logger.info("The model is asked again in another way. %s", fault)
+            if following.is_rebuilt and (not attempt.is_rebuilt or report.transcript.steps):
+                logger.warning("A conversation is being rebuilt. %s", fault)
+                self._record.update(lambda state: state.lose(book))
+            if not isinstance(fault, _NoRoom):
+                refusals.append(fault)
+            attempt = following
+            briefing = brief(scope, place, self._record.read(), log, self._people, attempt)
             sure = sure if attempt.is_guess else briefing
+        # Only now, since an error can quote a person's words, and what helped is what was true.
+        for refusal in refusals:
+            learn(services.store, briefing.agent, refusal, services.clock.time())
+
+    def _try(self, scope: Scope, briefing: Briefing, attempt: Attempt, deadline: float) -> AgentError | None:
+        report = self._report
+        report.begin_attempt(briefing)
+        report.images_refused = not attempt.images
+        if briefing.fitted.spare_bytes < 0 and briefing.conversation.holds:
+            return _NoRoom("The conversation leaves no room for the question.", briefing.window)
+        try:
+            stream_answer(
+                scope, briefing, self._ticket, self._reply, report, self._guard, deadline, attempt.is_guess
+            )
+        except AgentError as fault:
+            self._guard()
+            return fault
+        said, incoming = report.transcript, scope.incoming
+        is_owed = (incoming.expects_answer or incoming.is_event) and not (said.answer or said.is_silent)
+        if is_owed and said.wrote_call_as_text and briefing.fitted.tools and not said.has_tool_results:
+            return CallWrittenAsText("The model wrote a tool call as text.")
+        return None
 
     def _deliver(self, text: str, is_logged: bool) -> None:
         try:
@@ -203,6 +210,7 @@ def _tried(briefing: Briefing, transcript: Transcript) -> Tried:
         has_tools=bool(briefing.fitted.tools),
         has_images=briefing.has_images,
         has_background=briefing.has_background,
+        has_memory=briefing.has_memory,
         has_history=bool(briefing.conversation.holds),
         has_begun=bool(transcript.steps),
     )

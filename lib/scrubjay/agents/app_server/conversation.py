@@ -150,8 +150,8 @@ class Conversation:
 
     def end(self, outcome: Json | None) -> None:
         """Take the system prompt off the server's disk. Without an outcome, the turn has failed."""
-        begun, self._record = self._record[_BEGUN], self._files.read_record()
-        if self._record.get(_BEGUN) != begun:
+        begun, self._record = self._record.get(_BEGUN), self._files.read_record()
+        if not begun or self._record.get(_BEGUN) != begun:
             return
         if outcome is None:
             return self._save(system="")

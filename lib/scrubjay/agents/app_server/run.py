@@ -55,9 +55,9 @@ class Run:
         if outcome and (stored := conversation.replies_to(self._turn)) is not None:
             yield from self._replay(stored, outcome)
             return
-        conversation.begin(self._turn, self._profile, request.instructions, request.max_answer_tokens)
         outcome = None
         try:
+            conversation.begin(self._turn, self._profile, request.instructions, request.max_answer_tokens)
             is_cut = yield from self._ask()
             outcome = {"results": self._results, "cut": is_cut}
         finally:

@@ -83,9 +83,7 @@ def update_memory(scope: Scope, arguments: Update) -> Json:
 
 
 def find_memories(scope: Scope, arguments: Find) -> Json:
-    """Search the group's notes, by entity or query. With neither, it lists the entities.
-    What you know about the user is not here: it is in your instructions.
-    """
+    """Look up notes on a character or term, by entity or query. With neither, it lists the entities."""
     notes, paths = scope.services.notes, scope.audience.notes
     found = notes.find(paths, arguments.entity, arguments.query)
     shown, room = [], MAX_FOUND_CHARACTERS
