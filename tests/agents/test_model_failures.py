@@ -46,6 +46,7 @@ def test_an_overflow_is_recognised_with_its_window(said, window):
         ("400 Parallel tool calling is not supported", AgentError, True),
         ("404 No endpoints found that support image input", AgentError, True),
         ("Failed to connect to OpenAI: Connection error.", AgentError, False),
+        ("Request aborted", AgentError, False),
         ("ThrottlingException: Too many tokens, please wait", AgentError, False),
         ("503 Loading model", AgentUnavailable, False),
         ("500 Conversation roles must alternate", AgentUnavailable, True),

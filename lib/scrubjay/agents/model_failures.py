@@ -26,7 +26,7 @@ _ADVICE = {
 }
 # Moderation answers 403, and llama.cpp answers 500 to a history that its template cannot render.
 _ABOUT_THE_PROMPT = {400, 403, 413, 422, 451, 500}
-_UNREACHED = r"connect|timed? ?out|network|fetch failed|rate.?limit|throttl|overloaded"
+_UNREACHED = r"abort|connect|timed? ?out|network|fetch failed|rate.?limit|throttl|overloaded"
 _NO_TOOLS = (
     r"does not support (?:tools|tool use|tool calling|function calling)"  # Ollama, and hosted models
     r"|(?<!parallel )(?:tools?|tool use|tool calling|function calling)`? (?:is|are) not (?:supported|enabled)"

@@ -37,6 +37,10 @@ _PRIVATE = {
     "LMSTUDIO_BASE_URL": _NOWHERE,
     "LLAMA_CPP_BASE_URL": _NOWHERE,
 }
+# Otherwise the server gives up on a model that reads its prompt for 60 s, whatever `stallSeconds` says.
+_PATIENT = dict.fromkeys(
+    ["LETTA_STREAM_STALL_RECONCILE_MS", "LETTA_CODE_LOCAL_PROVIDER_TIMEOUT_MS"], "3600000"
+)
 
 
 def require_installed() -> None:
@@ -76,6 +80,7 @@ class _Server:
             "NODE_COMPILE_CACHE": str(home / "compiled"),
             "NODE_OPTIONS": f"--import={_PRELOAD.as_uri()}",
             **_PRIVATE,
+            **_PATIENT,
             **settings,
         }
         # Isolated, and told where the package is, since the private HOME hides a `pip install --user`.
