@@ -47,6 +47,7 @@ def test_an_overflow_is_recognised_with_its_window(said, window):
         ("404 No endpoints found that support image input", AgentError, True),
         ("Failed to connect to OpenAI: Connection error.", AgentError, False),
         ("Request aborted", AgentError, False),
+        ("Unable to determine its served context window. Refusing to send the prompt", AgentError, False),
         ("ThrottlingException: Too many tokens, please wait", AgentError, False),
         ("503 Loading model", AgentUnavailable, False),
         ("500 Conversation roles must alternate", AgentUnavailable, True),

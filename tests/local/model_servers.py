@@ -36,9 +36,14 @@ class Caching(Handler):
 
 
 class Ollama(Handler):
+    """Its model shares a runner with a twin that was loaded first."""
+
+    DETAILS = (("family", "llama"), ("parameter_size", "3.1B"), ("quantization_level", "Q8_0"))
+
     def do_GET(self):
-        model = {"name": "seer:latest", "model": "seer:latest", "context_length": 4096}
         if self.path in ("/api/tags", "/api/ps"):
+            name = "seer:latest" if self.path == "/api/tags" else "twin:latest"
+            model = {"name": name, "model": name, "context_length": 4096, "details": dict(self.DETAILS)}
             return self.reply({"models": [model]})
         if self.path == "/api/version":
             return self.reply({"version": "0.24.0"})
@@ -49,9 +54,8 @@ class Ollama(Handler):
             return super().do_POST()
         self.rfile.read(int(self.headers["Content-Length"]))
         parameters = 'stop                           "<|im_end|>"\ntemperature                    0.15'
-        self.reply(
-            {"capabilities": ["completion", "tools", "vision"], "parameters": parameters, "done": True}
-        )
+        shown = {"parameters": parameters, "details": dict(self.DETAILS)}
+        self.reply({"capabilities": ["completion", "tools", "vision"], "done": True, **shown})
 
     def chat(self, body, step):
         if step.get("settings"):

@@ -64,6 +64,8 @@ def model_failure(said: str, *, retryable: bool = False, was_retried: bool = Fal
     """`retryable` is the server's opinion. With `was_retried`, it has made its own tries and given up."""
     said = said[:_MOST_READ]
     status = int(found[1]) if (found := re.search(_STATUS, said)) else 0
+    if "Refusing to send the prompt" in said:
+        return AgentError(f"Letta could not learn the model's window from Ollama. {one_line(said)}")
     # Moderation quotes what it flagged, which is anybody's words.
     own_words = "" if status in (403, 451) else said
     if re.search(_NO_TOOLS, own_words, re.IGNORECASE):

@@ -85,7 +85,10 @@ def _ollama(url: str, name: str) -> Model:
     if tagged not in names:
         raise ConfigError(f"Ollama does not have the model in SCRUBJAY_MODEL. Run: ollama pull {name}")
     served = served_by_ollama(url, tagged)
-    return Model(f"ollama/{tagged}", f"{tagged} on Ollama at {url}", {"OLLAMA_BASE_URL": url}, served=served)
+    # Untold, Letta asks before every call, which takes a second and fails for a model listed under a twin.
+    window = {"LETTA_OLLAMA_CONTEXT_LENGTH": str(served.window)} if served.window else {}
+    settings = {"OLLAMA_BASE_URL": url, **window}
+    return Model(f"ollama/{tagged}", f"{tagged} on Ollama at {url}", settings, served=served)
 
 
 def _listed(url: str, key: str, fix: str) -> dict[str, Json]:

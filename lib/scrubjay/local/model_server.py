@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from itertools import chain
 from typing import NamedTuple
 
 import requests
@@ -49,16 +50,26 @@ def served_by(url: str, key: str, listed: Json) -> Served:
 
 
 def served_by_ollama(url: str, name: str) -> Served:
-    root, window = url.removesuffix("/v1"), None
+    root = url.removesuffix("/v1")
+    window, shown = None, {}
     # Each turn puts its own limit in `max_tokens`, the only name for it that Ollama reads.
     sampling = _OLLAMA_SAMPLING | {"max_tokens": MAX_ANSWER_TOKENS}
     with suppress(*_UNTOLD):
+        shown = ask(f"{root}/api/show", body={"model": name}).json()
         # Its OpenAI route sets both to 1 unless a request has them, and a small model then rambles.
-        own = ask(f"{root}/api/show", body={"model": name}).json()["parameters"]
-        sampling |= {key: float(value) for key, value in re.findall(r"(?m)^(temperature|top_p) +(\S+)$", own)}
+        own = re.findall(r"(?m)^(temperature|top_p) +(\S+)$", shown["parameters"])
+        sampling |= {key: float(value) for key, value in own}
     with suppress(*_UNTOLD):
         # It cuts a longer prompt in silence, and tells its window only of a model that is loaded.
         ask(f"{root}/api/generate", body={"model": name, "stream": False}, seconds=_LOAD_SECONDS)
         loaded = ask(f"{root}/api/ps").json()["models"]
-        window = next(int(model["context_length"]) for model in loaded if model["name"] == name)
+        # Models with the same weights share one runner, which is listed under the first one's name.
+        twins = (model for model in loaded if _weights(model) == _weights(shown))
+        window = int(
+            next(chain((model for model in loaded if model["name"] == name), twins))["context_length"]
+        )
     return Served(window, sampling)
+
+
+def _weights(model: Json) -> list[str]:
+    return [model["details"][fact] for fact in ("family", "parameter_size", "quantization_level")]
