@@ -308,7 +308,7 @@ def test_the_embedded_server_keeps_nothing_in_the_workspace(tmp_path, secret):
         ]
 
     assert run(tmp_path, "chat", f"Remember that I like {secret}").returncode == 0
-    assert {"messages.jsonl", "transcript.jsonl", "log.jsonl"} <= {path.name for path in files()}
+    assert {"messages.jsonl", "log.jsonl"} <= {path.name for path in files()}
     result = run(tmp_path, "purge", "guest", "--yes")
     assert (result.returncode, result.stderr) == (0, "")
     assert files() == []

@@ -98,5 +98,11 @@ def call(name, **arguments):
 def returned(request):
     """The tool results of the newest turn, unwrapped from the envelope that Letta's REST server adds."""
     newest = max(index for index, message in enumerate(request["messages"]) if message["role"] == "user")
-    results = [json.loads(text) for text in tool_results({"messages": request["messages"][newest:]})]
-    return [json.loads(r["message"]) if isinstance(r, dict) and "time" in r else r for r in results]
+    results = [_decoded(text) for text in tool_results({"messages": request["messages"][newest:]})]
+    return [_decoded(r["message"]) if isinstance(r, dict) and "time" in r else r for r in results]
+
+
+def _decoded(result):
+    """A call to a tool that was not offered is refused by Letta itself, in its own words."""
+    is_lettas = result.startswith(("[ToolConstraintError]", "Tool requires approval"))
+    return {"error": result} if is_lettas else json.loads(result)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import requests
 
 from scrubjay.errors import ConfigError
-from scrubjay.local.model_server import Served, ask, served_by, served_by_ollama
+from scrubjay.local.model_server import Served, ask, served_by, served_by_ollama, told_to_letta
 from scrubjay.text.json_text import Json
 
 PROVIDERS = {
@@ -85,9 +85,7 @@ def _ollama(url: str, name: str) -> Model:
     if tagged not in names:
         raise ConfigError(f"Ollama does not have the model in SCRUBJAY_MODEL. Run: ollama pull {name}")
     served = served_by_ollama(url, tagged)
-    # Untold, Letta asks before every call, which takes a second and fails for a model listed under a twin.
-    window = {"LETTA_OLLAMA_CONTEXT_LENGTH": str(served.window)} if served.window else {}
-    settings = {"OLLAMA_BASE_URL": url, **window}
+    settings = {"OLLAMA_BASE_URL": url, **told_to_letta(served)}
     return Model(f"ollama/{tagged}", f"{tagged} on Ollama at {url}", settings, served=served)
 
 

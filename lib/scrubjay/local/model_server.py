@@ -71,5 +71,10 @@ def served_by_ollama(url: str, name: str) -> Served:
     return Served(window, sampling)
 
 
+def told_to_letta(ollama: Served) -> dict[str, str]:
+    """Untold, Letta asks at every call, which takes a second and fails for a model listed under a twin."""
+    return {"LETTA_OLLAMA_CONTEXT_LENGTH": str(ollama.window)} if ollama.window else {}
+
+
 def _weights(model: Json) -> list[str]:
     return [model["details"][fact] for fact in ("family", "parameter_size", "quantization_level")]

@@ -147,7 +147,8 @@ class Transcript:
             if step.reasoning:
                 yield Passage(Reasoning, "", [step.reasoning])
             if said := SILENT if step.is_silent else _answer_of(step):
-                yield Passage(Text, "", [said])
+                is_plain = not (step.is_silent or step.reasoning or step.calls)
+                yield Passage(Text, "", [step.answer if is_plain else said])
             yield from (ToolCall("", "(written as text)", call) for call in step.calls)
 
     def shown(self, settings: Settings, finished: bool) -> str:
