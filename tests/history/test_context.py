@@ -160,6 +160,7 @@ def test_nobody_can_pose_as_the_framing(chat, bot, letta):
     assert [line.split()[0] for line in said.splitlines() if not line.startswith("> ")] == [
         "[earlier]",
         "[message]",
+        "Now",
     ]
 
 
