@@ -22,7 +22,7 @@ def plain_message(bench, bot, label, pause):
     discord.say(channel, ada, text, reply_to=answer if label == "REPLY" else None)
     wait_until(lambda: "heard" in chat.public_texts(channel))
     seconds = time.monotonic() - start
-    assert re.search(rf"\[message] {label} ", newest_user_message(bench.letta.model.requests(f"> {ada}")[0]))
+    assert re.search(rf"This is a {label} ", newest_user_message(bench.letta.model.requests(f"> {ada}")[0]))
     return seconds
 
 

@@ -10,8 +10,10 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.smol.ollama import ollama
-from scrubjay.agents.app_server.blocks import WorkspaceBlocks
-from scrubjay.memory import entries
+from scrubjay.chat import now
+from scrubjay.layout import PersonRef
+from scrubjay.memory.record import Scope, fact
+from scrubjay.memory.store import Memories, MemoryFile
 from tests.bot import served_bot
 from tests.chats import DiscordChat
 from tests.standins.discord import Discord
@@ -25,19 +27,16 @@ TURN_SECONDS = 900
 
 class Community:
     def __init__(self, chat, bot):
-        self.chat, self.bot, self.blocks = chat, bot, WorkspaceBlocks(bot.store)
-
-    def label(self, user):
-        return f"/{self.bot.letta['LETTA_AGENT_ID']}/discord/users/{user}"
+        self.chat, self.bot, self.memories = chat, bot, Memories(bot.store)
 
     def store(self, user, lines):
         """Each line as it was said and in that order, so a corrected fact is there twice."""
-        book = self.chat.folder(self.chat.channel()).split("/")[1]
-        value = entries.render(entries.Entry(book, line) for line in lines)
-        self.blocks.write(self.blocks.create(self.label(user)), value)
+        owner, scope = PersonRef("discord", user), Scope(kind="server", book=self.chat.service.guild_id)
+        facts = [fact(owner, scope, line, "operator", now()) for line in lines]
+        self.memories.change(MemoryFile.of_facts(owner), lambda _: {each.id: each for each in facts})
 
     def memory(self, user):
-        return "".join(block.value for block in self.blocks.find([self.label(user)]).values())
+        return "\n".join(each.text for each in self.memories.facts(PersonRef("discord", user)))
 
     def ask(self, channel, user, text):
         question = self.chat.send(self.bot, self.chat.question(channel, user, text))

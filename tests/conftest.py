@@ -4,7 +4,9 @@ from contextlib import ExitStack
 
 import pytest
 
+from scrubjay.jobs.catalog import is_claimed
 from scrubjay.runtime import Runtime
+from scrubjay.storage.folder import FolderStore
 from tests.bot import KEY, Bot, bot_in_process, bot_process
 from tests.chats import DiscordChat, SlackChat
 from tests.clock import MovableClock
@@ -120,7 +122,10 @@ def env(letta, discord, slack, tmp_path):
         "SCRUBJAY_LEASE_SECONDS": "12",
     }
     Bot(None, env).configure()
-    return env
+    yield env
+    # Whatever any test has made the product store, a purge must know of it.
+    stored = FolderStore(env["SCRUBJAY_WORKSPACE"]).list("")
+    assert [path for path in stored if not is_claimed(path)] == []
 
 
 @pytest.fixture

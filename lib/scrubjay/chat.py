@@ -4,8 +4,19 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated, Literal, Self
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    computed_field,
+    model_validator,
+)
 
+from scrubjay.commands import COMMANDS
+from scrubjay.layout import ConversationRef, Folder, MessageRef, PersonRef, channel_folder, private_folder
 from scrubjay.text.json_text import Json
 
 MAX_MENTIONS = 25
@@ -70,18 +81,19 @@ class Message(Value):
 
 
 class Channel(Value):
-    platform: str
+    platform: Id
     id: Id
     server: Id | None
     is_dm: bool
-    folder: str
-    """Where its files are in the workspace."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def folder(self) -> Folder:
+        return channel_folder(self.platform, self.server, self.id)
 
     @model_validator(mode="after")
-    def _has_its_own_folder(self) -> Self:
-        top = self.folder.partition("/")[0]
-        if not f"/{self.folder}".endswith(f"/{self.id}") or "." in top or top in ("notes", "private"):
-            raise ValueError("the folder is another channel's, or the workspace's own")
+    def _can_have_a_folder(self) -> Self:
+        channel_folder(self.platform, self.server, self.id)
         return self
 
 
@@ -106,45 +118,164 @@ class Place(Value):
         return cls(channel=channel, name=name, books=(channel.id, *wider))
 
 
-class Incoming(Value):
-    """A message, with what is needed to answer it."""
+class Destination(Value):
+    """Where an answer or a notice goes. It is all that a platform learns of why there is one."""
+
+    channel: Channel
+    person: Person
+    """Who is addressed."""
+    ts: Id
+    """Names the answer. It is the id of whatever the answer follows."""
+    date: Date
+    follows: Literal["message", "command", "nothing"]
+    thread: Id | None = None
+    private: bool = False
+    """For the person's eyes only."""
+    outside_team: str | None = None
+    route: Json = {}
+    """The platform's own notes on how to reach the person. It may hold a token."""
+
+    @property
+    def by_dm(self) -> bool:
+        """With nothing to answer in place, a DM is the only private way."""
+        return self.private and self.follows == "nothing"
+
+
+class MessageType(StrEnum):
+    DM = "DM"
+    MENTION = "MENTION"
+    REPLY = "REPLY"
+    GENERIC = "GENERIC"
+
+
+class Trigger(Value):
+    """Why a turn happens. Each kind answers the questions below, so no other code asks which kind it has."""
 
     channel: Channel
     message: Message
-    mentions_bot: bool = False
-    replies_to_bot: bool = False
     private: bool = False
     """Only the asker sees the question and its answer."""
     answer_thread: Id | None = None
     quoted: Message | None = None
     """The message that this one replies to or was asked about."""
+    can_post_later: bool = True
+    """False where the bot can only answer this command, such as in a user install."""
+
+    @property
+    def type(self) -> MessageType:
+        return MessageType.GENERIC
+
+    @property
+    def said(self) -> Message | None:
+        """The message, if somebody has just typed it."""
+        return None
+
+    @property
+    def expects_answer(self) -> bool:
+        """Somebody is waiting, so they see the answer grow, and are told of a refusal."""
+        return self.type is not MessageType.GENERIC
+
+    @property
+    def must_report_failure(self) -> bool:
+        return self.expects_answer
+
+    @property
+    def fallback(self) -> str:
+        """What to post in place of an answer that the model does not give."""
+        return ""
+
+    @property
+    def destination(self) -> Destination:
+        return Destination(
+            channel=self.channel,
+            person=self.message.author,
+            ts=self.message.ts,
+            date=self.message.date,
+            follows="nothing",
+            thread=self.answer_thread,
+            private=self.private,
+        )
+
+    @property
+    def sender(self) -> PersonRef:
+        return PersonRef(self.channel.platform, self.message.author.id)
+
+    @property
+    def ref(self) -> MessageRef:
+        return MessageRef(self.channel.folder, self.message.ts)
+
+    @property
+    def conversation(self) -> ConversationRef:
+        return (
+            self.private_conversation
+            if self.private
+            else ConversationRef(self.channel.folder, self.answer_thread)
+        )
+
+    @property
+    def private_conversation(self) -> ConversationRef:
+        """Where the sender's private questions from here go."""
+        return ConversationRef(private_folder(self.sender, self.channel.server or self.channel.id))
+
+
+class Incoming(Trigger):
+    """A message or a slash command, as a platform reads it. In `ambientChannels`, plain chatter too."""
+
+    mentions_bot: bool = False
+    replies_to_bot: bool = False
     may_lack_files: bool = False
     """A fuller copy of the message may exist."""
     outside_team: str | None = None
     """The author's company, when that is not the one that installed the bot."""
-    can_post_later: bool = True
-    """False where the bot can only answer this command, such as in a user install."""
-    is_event: bool = False
-    """A scheduled event, which nobody typed just now. Its `ts` means nothing to the platform."""
     reply_route: Json = {}
-    """The platform's own notes on how to reach the asker. It may hold a token."""
 
     @property
-    def expects_answer(self) -> bool:
-        return message_type(self) is not MessageType.GENERIC
+    def type(self) -> MessageType:
+        if self.channel.is_dm:
+            return MessageType.DM
+        if self.mentions_bot:
+            return MessageType.MENTION
+        return MessageType.REPLY if self.replies_to_bot else MessageType.GENERIC
 
     @property
-    def conversation(self) -> str:
-        channel = self.channel
-        if self.private:
-            return f"private/{channel.platform}/{channel.server or channel.id}/{self.message.author.id}/main"
-        return f"{channel.folder}/{self.answer_thread or 'main'}"
+    def said(self) -> Message:
+        return self.message
+
+    @property
+    def destination(self) -> Destination:
+        follows = "command" if self.message.is_command else "message"
+        known = {"follows": follows, "outside_team": self.outside_team, "route": self.reply_route}
+        return super().destination.model_copy(update=known)
+
+
+class Reminder(Trigger):
+    """Something that the agent scheduled, now due. Nobody typed it, and no platform knows its `ts`."""
+
+    book: str
+    """Where it was set. Its turn is refused if the audience has grown since."""
+    repeats: bool = False
+    is_chained: bool = False
+    """Set by another reminder, and so able to go on for ever like one that repeats."""
+
+    @property
+    def must_report_failure(self) -> bool:
+        return True
+
+    @property
+    def fallback(self) -> str:
+        return "" if self.repeats else self.message.text
+
+
+def _known_command(name: str) -> str:
+    if name not in COMMANDS:
+        raise ValueError("there is no such command")
+    return name
 
 
 class Command(Value):
     """A word to the bot itself, which the agent never sees. Its answer is private."""
 
-    name: Literal["stop", "new", "memory show", "memory private", "memory forget", "memory forget confirm"]
+    name: Annotated[str, AfterValidator(_known_command)]
     incoming: Incoming
     """Who gave it and where, with `private` unset."""
     target: Id | None = None
@@ -158,25 +289,8 @@ class Revision(Value):
     ts: Id
     text: str | None
     date: Date
-
-
-class MessageType(StrEnum):
-    DM = "DM"
-    MENTION = "MENTION"
-    REPLY = "REPLY"
-    GENERIC = "GENERIC"
-
-
-def message_type(incoming: Incoming) -> MessageType:
-    if incoming.is_event:
-        return MessageType.GENERIC
-    if incoming.channel.is_dm:
-        return MessageType.DM
-    if incoming.mentions_bot:
-        return MessageType.MENTION
-    if incoming.replies_to_bot:
-        return MessageType.REPLY
-    return MessageType.GENERIC
+    author: Id | None = None
+    """Of an edit."""
 
 
 def now() -> datetime:

@@ -13,9 +13,9 @@ class Malformed(ScrubjayError):
     """A request or job does not have the shape that its sender documents."""
 
 
-class Refused(ScrubjayError):
+class ToolError(ScrubjayError):
     """A tool cannot do what the model asked. The message tells the model what to do instead."""
 
 
-class TurnedAway(ScrubjayError):
-    """The access lists or a limit refuse this question. The message is for the person who asked."""
+class Denied(ScrubjayError):
+    """The policy keeps this turn from the model. The message, which may be empty, is posted instead."""

@@ -1,17 +1,31 @@
 """Whether a question could be answered right now."""
 
 import logging
+import os
+import re
+import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
+from cachetools import TTLCache, cached
+
 from scrubjay.errors import ScrubjayError
+from scrubjay.layout import STATE
 from scrubjay.logs import redact
+from scrubjay.migration import upgrade
 from scrubjay.settings import load_settings
-from scrubjay.storage.records import require_known_format
+from scrubjay.storage.collection import DAY_SECONDS, HOUR_SECONDS, Collection, by_content, nothing_personal
+from scrubjay.storage.records import DAMAGED
+from scrubjay.storage.store import ABSENT, Store, StoreError
 from scrubjay.text.json_text import Json
 from scrubjay.turn.services import Services
 
 logger = logging.getLogger(__name__)
+
+PROBES = Collection("receipts", nothing_personal, keep_seconds=HOUR_SECONDS)
+DAMAGED_FILES = Collection(DAMAGED.removeprefix(f"{STATE}/"), by_content, keep_seconds=30 * DAY_SECONDS)
+PROBE_BYTES = 16 * 1024
+BUCKET_PROBE_SECONDS = 60
 
 Check = Callable[[], str]
 """Says what it proved, or raises a ScrubjayError that names the fix."""
@@ -23,8 +37,9 @@ def basic_checks(services: Services) -> dict[str, Check]:
         return "The environment is valid."
 
     def store() -> str:
-        require_known_format(services.store)
-        return "The workspace can be used."
+        upgrade(services)
+        (_prove_writable_lately if services.store.write_interval else prove_writable)(services.store)
+        return f"The workspace can be used. {damage_in_words(services.store)}".strip()
 
     def settings() -> str:
         load_settings(services.store).require_valid()
@@ -36,6 +51,30 @@ def basic_checks(services: Services) -> dict[str, Check]:
         "store": store,
         "settings": settings,
     }
+
+
+def prove_writable(store: Store) -> None:
+    path, data = PROBES.path(os.urandom(12).hex()), os.urandom(PROBE_BYTES)
+    store.write(path, data, expect=ABSENT)
+    try:
+        stored = store.read(path)
+    finally:
+        store.delete(path)
+    if not stored or stored.data != data or store.stat(path):
+        raise StoreError("A test file was not kept, or not deleted. Point SCRUBJAY_WORKSPACE elsewhere.")
+
+
+# Anyone may call /health, and a bucket bills each write.
+_prove_writable_lately = cached(TTLCache(16, BUCKET_PROBE_SECONDS), lock=threading.Lock())(prove_writable)
+
+
+def damage_in_words(store: Store) -> str:
+    """Names kinds of file only, since a path holds ids and /health has no guard."""
+    kinds = sorted({re.split("[/.]", key)[0] for key in DAMAGED_FILES.keys(store)})
+    advice = (
+        f"Damaged files were moved to {DAMAGED}: {', '.join(kinds)}. Repair and put back each, or delete it."
+    )
+    return advice if kinds else ""
 
 
 def run_checks(checks: Mapping[str, Check], secrets: list[str]) -> Json:

@@ -6,11 +6,12 @@ Each is built, and its module imported, on first use: a webhook's ack needs the 
 import threading
 from collections.abc import Callable
 from functools import cached_property, wraps
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar
 
 from scrubjay.clock import SYSTEM_CLOCK, Clock
 from scrubjay.config import Config
 from scrubjay.errors import ConfigError
+from scrubjay.platforms.spec import PLATFORMS
 from scrubjay.queues.queue import Job, Queue
 from scrubjay.storage.store import Store
 
@@ -18,9 +19,7 @@ if TYPE_CHECKING:
     from scrubjay.agents.agent import Agent
     from scrubjay.jobs.worker import Worker
     from scrubjay.platforms.backlog import Backlog
-    from scrubjay.platforms.discord.platform import Discord
     from scrubjay.platforms.platform import Platform
-    from scrubjay.platforms.slack.platform import Slack
     from scrubjay.turn.services import Services
 
 Part = TypeVar("Part")
@@ -68,29 +67,19 @@ class Runtime:
 
     @_built_once
     def platforms(self) -> dict[str, "Platform"]:
-        platforms: dict[str, Platform] = {}
-        if self.config.discord_public_key or self.config.discord_token:
-            from scrubjay.platforms.discord.platform import Discord
-
-            platforms["discord"] = Discord(self.config, self.store, self.clock)
-        if self.config.slack_signing_secret or self.config.slack_bot_token:
-            from scrubjay.platforms.slack.platform import Slack
-
-            platforms["slack"] = Slack(self.config, self.store, self.clock)
-        return platforms
+        return {
+            name: spec.part("platform", spec.platform)(self.config, self.store, self.clock)
+            for name, spec in PLATFORMS.items()
+            if spec.secret(self.config) or spec.token(self.config)
+        }
 
     @_built_once
     def backlogs(self) -> dict[str, "Backlog"]:
-        backlogs: dict[str, Backlog] = {}
-        if self.config.discord_token:
-            from scrubjay.platforms.discord.backlog import DiscordBacklog
-
-            backlogs["discord"] = DiscordBacklog(cast("Discord", self.platforms["discord"]))
-        if self.config.slack_bot_token:
-            from scrubjay.platforms.slack.backlog import SlackBacklog
-
-            backlogs["slack"] = SlackBacklog(cast("Slack", self.platforms["slack"]))
-        return backlogs
+        return {
+            name: spec.part("backlog", spec.backlog)(self.platforms[name])
+            for name, spec in PLATFORMS.items()
+            if spec.token(self.config)
+        }
 
     @_built_once
     def services(self) -> "Services":
@@ -109,9 +98,9 @@ class Runtime:
     @_built_once
     def worker(self) -> "Worker":
         from scrubjay.jobs.worker import Worker
-        from scrubjay.storage.records import require_known_format
+        from scrubjay.migration import upgrade
 
-        require_known_format(self.store)
+        upgrade(self.services)
         return Worker(self.services)
 
     def run_job(self, job: Job, free_lane: Callable[[], None] = lambda: None) -> None:
@@ -130,7 +119,6 @@ class Runtime:
                 config.letta_base_url,
                 config.letta_api_key,
                 config.letta_agent_id,
-                self.store,
                 config.letta_is_embedded,
             )
         from scrubjay.agents.rest import RestAgent

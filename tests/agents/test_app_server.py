@@ -18,7 +18,6 @@ from scrubjay.agents.agent import (
 from scrubjay.agents.app_server import AppServerAgent
 from scrubjay.agents.app_server.connection import connected
 from scrubjay.agents.app_server.failures import turn_failure
-from scrubjay.storage.folder import FolderStore
 from tests.agents.turns import note, noted, only, request, said, until_text
 from tests.letta_peer.agent import (
     everything,
@@ -38,7 +37,7 @@ def letta(app_server):
 
 @pytest.fixture
 def agent(app_server, letta, tmp_path):
-    return AppServerAgent(app_server.url, app_server.key, letta.id, FolderStore(tmp_path))
+    return AppServerAgent(app_server.url, app_server.key, letta.id)
 
 
 @pytest.fixture
@@ -296,14 +295,6 @@ def test_a_turn_is_replayed_from_behind_later_ones(agent, conversation):
     list(agent.run(turn))
     list(agent.run(request(conversation, messages=[UserMessage(str(number)) for number in range(60)])))
     assert said(agent.run(replace(turn, resume=True, messages=[]))) == "the first"
-
-
-def test_a_block_over_its_limit_is_refused_and_keeps_its_value(agent):
-    block = agent.blocks.create("/a/b")
-    agent.blocks.write(block, "kept")
-    with pytest.raises(AgentError, match="at most"):
-        agent.blocks.write(block, "x" * (block.limit + 1))
-    assert agent.blocks.create("/a/b").value == "kept"
 
 
 @pytest.mark.parametrize(

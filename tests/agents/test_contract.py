@@ -25,7 +25,6 @@ from scrubjay.agents.agent import (
 )
 from scrubjay.agents.app_server import AppServerAgent
 from scrubjay.agents.rest import RestAgent
-from scrubjay.storage.folder import FolderStore
 from tests.agents.turns import note, noted, only, request, said, until_text
 from tests.letta_peer.agent import (
     RestAgentUnderTest,
@@ -50,8 +49,11 @@ def letta(request):
     return AppServerUnderTest(request.getfixturevalue("app_server"))
 
 
+with_blocks = pytest.mark.parametrize("letta", ["scripted", on_server("rest")], indirect=True)
+
+
 @pytest.fixture
-def connect(letta, tmp_path):
+def connect(letta):
     """Another client of the same agent, as a second process would have."""
 
     def connect(**changes):
@@ -60,7 +62,7 @@ def connect(letta, tmp_path):
         if isinstance(letta, ScriptedAgentUnderTest):
             return ScriptedAgent(*settings, letta)
         if isinstance(letta, AppServerUnderTest):
-            return AppServerAgent(*settings, FolderStore(tmp_path))
+            return AppServerAgent(*settings)
         return RestAgent(*settings)
 
     return connect
@@ -322,6 +324,7 @@ def test_an_unreachable_server_is_a_passing_fault(connect, letta):
         connect(LETTA_BASE_URL=f"{scheme}://127.0.0.1:{free_port()}").check()
 
 
+@with_blocks
 def test_blocks_are_found_by_their_whole_label(agent, connect, letta):
     main, private, other = letta.label("slack", "U1"), letta.label("slack", "U1", "/D1"), letta.label("x", 2)
     assert agent.blocks.find([main, private]) == {}
@@ -336,6 +339,7 @@ def test_blocks_are_found_by_their_whole_label(agent, connect, letta):
     }
 
 
+@with_blocks
 def test_a_persons_blocks_are_found_together_without_those_of_a_longer_id(agent, letta):
     theirs = [letta.label("slack", "U1"), letta.label("slack", "U1", "/D1")]
     for label in *theirs, letta.label("slack", "U12"), letta.label("discord", "U1"):
@@ -343,6 +347,7 @@ def test_a_persons_blocks_are_found_together_without_those_of_a_longer_id(agent,
     assert sorted(block.label for block in agent.blocks.find_under(theirs[0])) == theirs
 
 
+@with_blocks
 def test_a_deleted_block_is_gone_even_if_attached_and_may_be_deleted_again(agent, letta):
     block, other = (agent.blocks.create(letta.label("slack", user)) for user in ("U1", "U2"))
     agent.blocks.attach(block.id)
@@ -362,6 +367,15 @@ def test_a_deleted_conversation_is_lost_and_may_be_deleted_again(agent, conversa
     assert still_answers(agent, other)
 
 
+@pytest.mark.parametrize(
+    "foreign", ["local-conv-7.0123456789abcdef", "conv-00000000-0000-4000-8000-000000000000"]
+)
+def test_deleting_another_servers_conversation_is_no_error(agent, conversation, foreign):
+    agent.delete_conversation(foreign)
+    assert still_answers(agent, conversation)
+
+
+@with_blocks
 def test_attaching_or_detaching_twice_is_harmless(agent, letta):
     block = agent.blocks.create(letta.label("slack", "U1"))
     for change in [agent.blocks.attach] * 2 + [agent.blocks.detach] * 2:
@@ -398,9 +412,10 @@ def test_resuming_an_interrupted_turn_gives_the_whole_answer(agent, conversation
 
 def test_two_people_at_once_see_only_their_own_memory_and_tools(agent, letta, gate):
     def talk(name):
-        block = agent.blocks.create(letta.label("slack", name))
-        agent.blocks.write(block, f"secret-of-{name}")
-        agent.blocks.attach(block.id)
+        if agent.blocks:
+            block = agent.blocks.create(letta.label("slack", name))
+            agent.blocks.write(block, f"secret-of-{name}")
+            agent.blocks.attach(block.id)
         turn = request(
             agent.new_conversation(),
             {**note(name), "gate": gate},

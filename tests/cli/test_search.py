@@ -37,7 +37,7 @@ def test_chat_text_cannot_steer_the_terminal(scrubjay):
 
 
 def test_edits_and_deletions_apply(scrubjay, store):
-    channel = Channel(platform="discord", id="2", server="1", is_dm=False, folder=FOLDER)
+    channel = Channel(platform="discord", id="2", server="1", is_dm=False)
     with Revisions(store, FOLDER) as revisions:
         changes = {"1": None, "2": "the toaster is broken"}
         revisions.record(Revision(channel=channel, ts=ts, text=t, date=now()) for ts, t in changes.items())

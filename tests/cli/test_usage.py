@@ -6,7 +6,7 @@ import pytest
 from scrubjay.chat import Person, now
 from scrubjay.platforms.directory import Directory
 from scrubjay.storage.folder import FolderStore
-from scrubjay.turn.usage import Tally, usage_record
+from scrubjay.turn.usage import USAGE, Tally
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def count(store, days_ago, turn, channel, person, tokens, seconds=None):
     tally = Tally(
         turns=1, tokens=tokens, errors=failed, timed_turns=not failed, seconds_to_first_words=seconds or 0
     )
-    record = usage_record(store, now().date() - timedelta(days=days_ago))
+    record = USAGE.at(store, now().date() - timedelta(days=days_ago))
     record.update(lambda day: day.count(turn, channel, person, tally))
 
 

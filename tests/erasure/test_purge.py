@@ -14,7 +14,7 @@ from scrubjay.platforms.webhook import message_job
 from scrubjay.queues.failed import set_aside
 from scrubjay.storage.bucket import BucketStore
 from scrubjay.storage.folder import FolderStore
-from scrubjay.turn.inbox import Inbox, Ticket
+from scrubjay.turn.pending import PendingTurn, PendingTurns
 from tests.erasure.places import AppServerRoutes, RestRoutes, holding
 from tests.letta_peer.agent import RestAgentUnderTest, everything, remember, script
 from tests.letta_peer.app_server import AppServerUnderTest
@@ -64,7 +64,7 @@ def bot(start, kept_in, request, monkeypatch):
 @pytest.fixture
 def scrubjay(bot, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("scrubjay.erasure.holdings.DRAFT_SECONDS", 1)
+    monkeypatch.setattr("scrubjay.erasure.leftovers.DRAFT_SECONDS", 1)
     monkeypatch.setattr(logging.root, "handlers", [])
     return lambda *words, typed=None: CliRunner().invoke(main, words, typed, bot.env, catch_exceptions=False)
 
@@ -133,9 +133,10 @@ def test_a_purged_person_is_nowhere_and_does_not_come_back(bot, chat, letta, scr
     chat.ask(bot, other, bob, f"who is <@{ada}>?{spelled(about, {'say': f'she is {secret}'})}")
     chat.ask(bot, chat.dm(bob), bob, f"look{script(call('find_memories', query='walnut'), {})}")
     # Letta copies a block that happens to be attached into a new conversation, and into the agent.
-    block = services.agent.blocks.find([letta.label(chat.name, ada)])[letta.label(chat.name, ada)]
-    services.agent.blocks.attach(block.id)
-    services.agent.blocks.write(block, f"{block.value}!")
+    if blocks := services.agent.blocks:
+        (block,) = blocks.find([letta.label(chat.name, ada)]).values()
+        blocks.attach(block.id)
+        blocks.write(block, f"{block.value}!")
     chat.ask(bot, chat.channel("unrelated"), bob, "bobs-elsewhere")
     unanswered = chat.question(general, ada, f"failed {secret}")
     event = {"interaction": unanswered.payloads[0]} if chat.name == "discord" else unanswered.payloads[0]
@@ -159,7 +160,7 @@ def test_a_purged_person_is_nowhere_and_does_not_come_back(bot, chat, letta, scr
     assert result.exit_code == 0, result.output
     assert found(bot, letta, secret) == []
     assert holding(store, f'"{ada}"') == [".state/erased.json"]
-    assert services.agent.blocks.find_under(letta.label(chat.name, ada)) == []
+    assert not blocks or blocks.find_under(letta.label(chat.name, ada)) == []
     log = store.read(f"{chat.folder(general)}/log.jsonl").data.decode()
     assert "bobs-question" in log
     assert [line["text"] for line in map(json.loads, log.splitlines()) if line["isBot"]] == ["bobs-answer"]
@@ -279,7 +280,7 @@ def test_a_question_that_a_dead_worker_left_is_never_answered(bot, on_slack, let
     question = chat.question(chat.dm(ada), ada, secret)
     incoming = bot.runtime.platforms["slack"].receive(question.payloads[0])
     job = message_job("slack", question.ts, question.channel, question.payloads[0])
-    Inbox(bot.store, incoming.conversation).add(Ticket(job=job, incoming=incoming))
+    PendingTurns(bot.store).add(PendingTurn(job=job, trigger=incoming))
 
     assert "1  waiting or set-aside jobs" in scrubjay("purge", ada, "--yes").output
     chat.send(bot, question)

@@ -11,7 +11,7 @@ from scrubjay.storage.store import StoreError
 
 KILL_BEFORE, KILL_AFTER, FAIL, LOSE_REPLY = "kill before", "kill after", "fail", "lose the reply to"
 _READS = ("read", "read_range", "stat", "list")
-_PLUMBING = re.compile(r"tests/|storage/records\.py|turn/inbox\.py|<|_extend$")
+_PLUMBING = re.compile(r"tests/|storage/records\.py|turn/pending\.py|<|_extend$")
 
 
 class Point(NamedTuple):

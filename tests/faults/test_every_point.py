@@ -18,7 +18,7 @@ from tests.faults.workers import ALL_FAULTS
 
 SAMPLE = 12
 AT_ONCE = 10
-BY_THE_CLOCK = re.compile(r"in (stream_answer|_renew)$|setStatus")
+BY_THE_CLOCK = re.compile(r"in (_stream|_renew)$|setStatus")
 """Calls that repeat for as long as a turn lasts. Only the first of each is a point."""
 UNREACHED = "not reached"
 

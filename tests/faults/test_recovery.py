@@ -8,8 +8,8 @@ import pytest
 
 from scrubjay.queues import failed
 from scrubjay.queues.queue import Job
+from scrubjay.turn.drain import MAX_ATTEMPTS
 from scrubjay.turn.endings import APOLOGY
-from scrubjay.turn.order import MAX_ATTEMPTS
 from tests.faults.gate import KILL_BEFORE, Gate, Point
 from tests.faults.proxy import Proxy
 from tests.faults.workers import MessageTasks, gated_worker

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from scrubjay.turn import hearing
+from scrubjay.turn import load
 from tests.fuzz.rig import Findings, Rig
 from tests.standins.discord import Discord
 from tests.standins.slack import Slack
@@ -22,7 +22,7 @@ def findings():
 @pytest.fixture
 def rig(tmp_path, monkeypatch):
     """Its stand-ins may refuse calls, since a changed payload names things that they do not know."""
-    monkeypatch.setattr(hearing, "FULLER_COPY_SECONDS", 0)
+    monkeypatch.setattr(load, "FULLER_COPY_SECONDS", 0)
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
     with Discord() as discord, Slack() as slack:
         discord.limits.clear()

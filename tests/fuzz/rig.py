@@ -5,6 +5,7 @@ import logging
 import signal
 import traceback
 from contextlib import contextmanager
+from functools import partial
 
 from flask import Request
 from werkzeug.test import EnvironBuilder
@@ -12,11 +13,17 @@ from werkzeug.test import EnvironBuilder
 from scrubjay.agents.agent import Block, Description, Text, ToolCall
 from scrubjay.chat import Channel, Incoming, Message, Person, Place, now
 from scrubjay.config import read_config
+from scrubjay.history.lookup import search_place
 from scrubjay.memory.audience import Audience
+from scrubjay.memory.place import PlaceMemories
+from scrubjay.memory.workspace_memory import edit_workspace_memory
+from scrubjay.policy import Recording
 from scrubjay.queues.queue import Job
 from scrubjay.runtime import Runtime
 from scrubjay.settings import Settings
-from scrubjay.turn.tools.tool import Scope
+from scrubjay.tombstones import Tombstones
+from scrubjay.turn.reminders import PlaceReminders
+from scrubjay.turn.tools.tool import Reach
 from scrubjay.turn.tools.toolbox import Toolbox
 from scrubjay.web.targets import route
 from tests.bot import KEY
@@ -168,18 +175,31 @@ class Rig:
         return [str(path) for path in files if not (path.is_relative_to(self.workspace) and _parses(path))]
 
 
-def scope_of(rig, ts="1.1", folder="C1", book="T1"):
+def reach_of(rig, ts="1.1", folder="C1", book="T1"):
     """An admin's question in a public channel."""
-    channel = Channel(platform="slack", id=folder, server=book, is_dm=False, folder=folder)
+    channel = Channel(platform="slack", id=folder, server=book, is_dm=False)
     message = Message(ts=ts, date=now(), author=Person(id="U1", name="ada"), text="hi")
     incoming = Incoming(channel=channel, message=message)
-    audience = Audience.of(incoming, Place(channel=channel, is_public=True, books=(book,)))
-    return Scope(rig.runtime.services, Settings(admins=["U1"]), incoming, audience)
+    services, place = rig.runtime.services, Place(channel=channel, is_public=True, books=(book,))
+    audience, rule = Audience.of(incoming, place), Recording(Settings(), Tombstones(), now())
+    return Reach(
+        incoming,
+        audience,
+        is_admin=True,
+        memories=PlaceMemories(services.memories, audience, incoming.ref, now()),
+        reminders=PlaceReminders(rig.store, rig.queue, services.clock, audience),
+        search_history=partial(
+            search_place, rig.store, services.search.search, rule, incoming, audience.folder
+        ),
+        edit_workspace_memory=partial(edit_workspace_memory, rig.store),
+        bot_is_in_channel=lambda: True,
+        zone=None,
+    )
 
 
-def call_tool(scope, name, arguments):
+def call_tool(reach, name, arguments):
     text = arguments if isinstance(arguments, str) else json.dumps(arguments)
-    return Toolbox(scope, {}, lambda key, result: None, lambda: None).call(ToolCall("1", name, text))
+    return Toolbox(reach, {}, lambda key, result: None, lambda: None).call(ToolCall("1", name, text))
 
 
 def _parses(path):

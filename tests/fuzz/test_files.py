@@ -12,7 +12,7 @@ from scrubjay.queues.queue import Job
 from scrubjay.settings import Settings, parse_settings
 from tests.fuzz.mutations import damaged, mutated, rounds
 from tests.fuzz.payloads import SlackPayloads
-from tests.fuzz.rig import call_tool, scope_of
+from tests.fuzz.rig import call_tool, reach_of
 
 
 def odd_lines(lines, chance):
@@ -30,7 +30,7 @@ def test_odd_lines_cost_neither_an_answer_nor_a_search(rig, findings):
         message = payloads.rich("a jay")
         for payload in (ask(), slack.edit(message, "a jay!")):
             rig.deliver("slack", payload)
-        call_tool(scope_of(rig), "create_memory", {"content": "hi jay"})
+        call_tool(reach_of(rig), "create_memory", {"content": "hi jay"})
         notes = f"notes/slack/{slack.team_id}.jsonl"
         store.write(notes, store.read("notes/slack/T1.jsonl").data)
         for path in (
@@ -46,10 +46,10 @@ def test_odd_lines_cost_neither_an_answer_nor_a_search(rig, findings):
             slack.fail("conversations.history", 200, {"ok": False, "error": "missing_scope"})
             rig.deliver("slack", ask())
             assert len(rig.agent.requests) == 1
-        scope = scope_of(rig, folder=folder, book=slack.team_id)
+        reach = reach_of(rig, folder=folder, book=slack.team_id)
         for name in ("search_history", "find_memories", "create_memory"):
             with findings.trying(f"{number} {name}"):
-                assert call_tool(scope, name, {"query": "jay hi ok", "content": "more"}).ok
+                assert call_tool(reach, name, {"query": "jay hi ok", "content": "more"}).ok
         with findings.trying(f"{number} recap"):
             read_recap(store, folder, f"{folder}/main", slack.team_id, Person(id="B", name="b"))
         with findings.trying(f"{number} cursor"):

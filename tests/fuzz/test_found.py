@@ -12,7 +12,7 @@ from scrubjay.platforms.slack.mrkdwn import mrkdwn_messages
 from scrubjay.queues.queue import Job
 from scrubjay.text.json_text import decode
 from tests.fuzz.payloads import DiscordPayloads, SlackPayloads
-from tests.fuzz.rig import call_tool, scope_of
+from tests.fuzz.rig import call_tool, reach_of
 
 
 @pytest.mark.parametrize("name", ["memory.md", "notes", "private"])
@@ -30,7 +30,7 @@ def test_jobs_that_can_never_succeed_are_dropped_at_once(rig):
     rig.deliver("relay", discord.relayed()[0]())
     channel = {"platform": "discord", "id": "1", "server": None, "is_dm": True, "folder": "discord/dm/1"}
     chain = {"channel": channel, "started": 1e10, "window": 60, "after": 1}
-    incoming = scope_of(rig).incoming.model_dump(mode="json")
+    incoming = reach_of(rig).trigger.model_dump(mode="json")
     rig.store.write("C1/log.jsonl", b'{"ts":"1","date":"2024-05-01T00:00:00Z","user":"U1","text":"a"}\n')
     rig.queue.clear()
     for kind, payload in [
@@ -39,7 +39,7 @@ def test_jobs_that_can_never_succeed_are_dropped_at_once(rig):
         ("event", {"folder": "C1", "id": "event-1", "due": 10**400}),
         ("listen", chain | {"due": 10**400}),
         ("listen", chain | {"window": 1e308}),
-        ("ambient", incoming | {"channel": incoming["channel"] | {"platform": "x"}}),
+        ("ambient", incoming | {"channel": incoming["channel"] | {"platform": "../x"}}),
     ]:
         rig.work(Job("job", kind, payload))
         assert rig.queue == []
@@ -88,7 +88,7 @@ def test_odd_lines_are_passed_over(rig):
 
 @pytest.mark.parametrize("replaces", ["> ", "\0"])
 def test_replacing_nothing_is_refused(rig, replaces):
-    result = call_tool(scope_of(rig), "update_user_memory", {"content": "a", "replaces": replaces})
+    result = call_tool(reach_of(rig), "update_user_memory", {"content": "a", "replaces": replaces})
     assert "Copy it exactly" in result.content
 
 

@@ -8,10 +8,11 @@ from scrubjay.chat import now
 from scrubjay.jobs.ambient import queue_batch
 from scrubjay.jobs.messages import receive
 from scrubjay.jobs.schedule import start_run
+from scrubjay.jobs.turns import queue_turn
 from scrubjay.queues.queue import Job
 from tests.fuzz.mutations import damaged, mutated, rounds
 from tests.fuzz.payloads import DiscordPayloads, SlackPayloads
-from tests.fuzz.rig import call_tool, scope_of
+from tests.fuzz.rig import call_tool, reach_of
 
 
 def a_job_of_each_kind(rig):
@@ -28,7 +29,9 @@ def a_job_of_each_kind(rig):
     jobs += rig.queue
     rig.deliver("relay", discord.relayed()[0]())
     queue_batch(services, receive(services, rig.queue[0]))
-    call_tool(scope_of(rig), "schedule_event", {"text": "t", "at": now().isoformat()})
+    call_tool(reach_of(rig), "schedule_event", {"text": "t", "at": now().isoformat()})
+    queue_turn(services, reach_of(rig).trigger)
+    jobs.append(Job("d", "drain", {"conversation": "C1/main"}))
     start_run(services)
     return jobs + rig.queue
 
@@ -37,7 +40,7 @@ def test_a_changed_job_is_done_or_dropped(rig, findings):
     for number, chance in enumerate(rounds(150)):
         if number % 75 == 0:
             jobs = a_job_of_each_kind(rig)
-            assert {job.kind for job in jobs} == set(rig.runtime.worker._handlers)
+            assert {job.kind for job in jobs} == set(rig.runtime.worker._kinds)
         job = chance.choice(jobs)._asdict()
         if chance.random() < 0.8:
             job["payload"], changes = mutated(job["payload"], chance)

@@ -8,11 +8,11 @@ import pytest
 from scrubjay.agents.agent import Text
 from scrubjay.chat import MAX_MENTIONS, MAX_THREAD_MESSAGES, Person
 from scrubjay.history.attachments import MAX_FILE_BYTES
-from scrubjay.memory.people import Remembered
 from scrubjay.queues.queue import MAX_JOB_BYTES
 from scrubjay.text.json_text import MAX_NESTING
 from scrubjay.turn import prompt
 from scrubjay.turn.agent_run import MAX_ANSWER_CHARACTERS
+from scrubjay.turn.prompt import Remembered
 from scrubjay.web.handlers import MAX_BODY_BYTES
 
 
@@ -71,13 +71,13 @@ def test_text_files_share_their_room(slack, ask):
 def test_mentions_past_the_limit_stay_ids(slack, ask):
     people = [slack.user(f"person{n}") for n in range(MAX_MENTIONS + 1)]
     told, _ = ask(" ".join(f"<@{person}>" for person in people))
-    assert told.endswith(f"@person{MAX_MENTIONS - 1} @{people[-1]}")
+    assert f"@person{MAX_MENTIONS - 1} @{people[-1]}\n" in told
 
 
 def test_the_memories_of_those_mentioned_share_their_room():
-    people = [Remembered(Person(id=f"U{n}", name="a"), ["~" * 5000], []) for n in range(MAX_MENTIONS + 1)]
+    people = [Remembered(Person(id=f"U{n}", name="a"), ["~" * 5000]) for n in range(MAX_MENTIONS + 1)]
     told = prompt.memories(people, "U0")
-    assert (told.count("~"), told.count("Only the newest fit")) == (5000 + 30_000, MAX_MENTIONS)
+    assert (told.count("~"), told.count("Only the newest lines fit")) == (5000 + 30_000, MAX_MENTIONS)
 
 
 def test_a_question_past_the_limit_is_cut_and_the_model_is_told(ask):

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from scrubjay.jobs.listen import FASTEST_SECONDS
-from scrubjay.turn.events import next_time
+from scrubjay.turn.reminders import next_time
 from tests.letta_peer.agent import call, newest_user_message, returned, script
 from tests.processes import wait_until
 from tests.standins.discord_world import VIEW_CHANNEL
@@ -30,7 +30,7 @@ def test_a_reminder_posts_once_and_not_early(chat, bot, letta):
     wait_until(lambda: not calendars(bot) and not bot.store.list(".state/inbox"))
     bot.run_schedule()
     assert chat.public_texts(channel).count("Tea time!") == 1
-    assert "[message] GENERIC " in newest_user_message(letta.model.requests()[-1])
+    assert "This is a GENERIC " in newest_user_message(letta.model.requests()[-1])
     (posted,) = [line for line in bot.lines(chat.folder(channel)) if line["text"] == "Tea time!"]
     assert datetime.fromisoformat(posted["date"]) > datetime.fromisoformat(at) - timedelta(seconds=1)
     assert posted.get("threadTs") == (question.ts if chat.name == "slack" else None)

@@ -48,7 +48,7 @@ class Timeline:
                 break
             self.now = due
             self.polls.append((round(due - self.start), job))
-            self.listener.run(job, lambda: None)
+            self.listener.run(None, listen.Chain(**job.payload))
             del self.waiting[job.id]
         self.now = self.start + until
 
@@ -108,7 +108,7 @@ def test_one_chain_goes_on_after_new_answers_and_late_repeats_and_misses_nothing
     assert timeline.heard == ["while it streamed", "just before the next question"]
 
     for _, job in list(timeline.polls):
-        timeline.listener.run(job, lambda: None)
+        timeline.listener.run(None, listen.Chain(**job.payload))
     assert len(timeline.waiting) == 1
 
 

@@ -9,7 +9,7 @@ from scrubjay.jobs.schedule import start_run
 from scrubjay.queues.failed import set_aside
 from scrubjay.queues.queue import Job
 from scrubjay.runtime import Runtime
-from scrubjay.turn.inbox import Ticket
+from scrubjay.turn.pending import PendingTurn
 from tests.bot import Bot
 from tests.processes import free_port
 
@@ -74,7 +74,8 @@ def test_runs_at_once_answer_a_watched_mention_once_and_log_the_rest(bot, on_dis
     assert errors(caplog) == []
 
 
-def test_each_fault_is_one_error_and_backfill_goes_on(start, discord, slack, caplog):
+def test_each_fault_is_one_error_and_backfill_goes_on(start, discord, slack, caplog, monkeypatch):
+    monkeypatch.setattr("scrubjay.jobs.chores.revive", lambda services: None)
     bot = start(LETTA_BASE_URL=f"http://127.0.0.1:{free_port()}", DISCORD_TOKEN="revoked-token")
     channel = slack.channel()
     slack.say(channel, slack.user("ada"), "missed", age=7200)
@@ -83,7 +84,9 @@ def test_each_fault_is_one_error_and_backfill_goes_on(start, discord, slack, cap
     set_aside(bot.runtime.store, Job("broken", "ping", {}), "It failed.")
     for age in (3600, 0):
         event = slack.events(slack.say(slack.channel(), slack.user("bob"), "hello?", age=7200))[0]
-        ticket = Ticket(job=Job("lost", "ping", {}), incoming=bot.runtime.platforms["slack"].receive(event))
+        ticket = PendingTurn(
+            job=Job("lost", "ping", {}), trigger=bot.runtime.platforms["slack"].receive(event)
+        )
         (file := touch(bot, ticket.path)).write_text(ticket.model_dump_json())
         os.utime(file, (0, time.time() - age))
     caplog.clear()

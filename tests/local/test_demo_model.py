@@ -8,8 +8,7 @@ from scrubjay.agents.agent import Text, ToolCall, ToolSpec, UserMessage
 from scrubjay.agents.app_server import AppServerAgent
 from scrubjay.chat import Person
 from scrubjay.local.embedded import embedded_letta
-from scrubjay.memory.people import Remembered
-from scrubjay.turn.prompt import memories
+from scrubjay.turn.prompt import Remembered, memories
 from tests.agents.turns import only, request, said
 
 pytestmark = pytest.mark.server
@@ -18,9 +17,9 @@ REMEMBER = ToolSpec(
     "update_user_memory", "Remember.", {"type": "object", "properties": {"content": {"type": "string"}}}
 )
 ADA, BOB = Person(id="ada", name="Ada"), Person(id="bob", name="Bob")
-NOTHING = memories([Remembered(ADA, [], [])], "ada")
+NOTHING = memories([Remembered(ADA, [])], "ada")
 MEMORY = memories(
-    [Remembered(ADA, ["my name is Ada L.", "I like tea"], []), Remembered(BOB, ["I like goats"], [])], "ada"
+    [Remembered(ADA, ["my name is Ada L.", "I like tea"]), Remembered(BOB, ["I like goats"])], "ada"
 )
 
 
@@ -28,7 +27,7 @@ MEMORY = memories(
 def agent(tmp_path_factory):
     with embedded_letta({}, tmp_path_factory.mktemp("workspace")) as letta:
         env = letta.env
-        yield AppServerAgent(env["LETTA_BASE_URL"], env["LETTA_API_KEY"], env["LETTA_AGENT_ID"], None)
+        yield AppServerAgent(env["LETTA_BASE_URL"], env["LETTA_API_KEY"], env["LETTA_AGENT_ID"])
 
 
 @pytest.fixture
@@ -39,7 +38,7 @@ def conversation(agent):
 @pytest.fixture
 def ask(agent, conversation):
     def ask(words, memory=NOTHING):
-        text = "[message] DM, from Ada (id ada)\n> " + words.replace("\n", "\n> ")
+        text = "This is a DM, from Ada (id ada):\n> " + words.replace("\n", "\n> ")
         turn = request(conversation, messages=[UserMessage(text)], instructions=memory, tools=[REMEMBER])
         return list(agent.run(turn))
 

@@ -29,7 +29,7 @@ with embedded_letta({}, pathlib.Path(sys.argv[1])):
 
 def agent_of(letta, **changes):
     env = {**letta.env, **changes}
-    return AppServerAgent(env["LETTA_BASE_URL"], env["LETTA_API_KEY"], env["LETTA_AGENT_ID"], None)
+    return AppServerAgent(env["LETTA_BASE_URL"], env["LETTA_API_KEY"], env["LETTA_AGENT_ID"])
 
 
 def servers(workspace):

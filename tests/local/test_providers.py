@@ -28,7 +28,7 @@ def server(tmp_path_factory):
 def test_a_key_reaches_its_provider_and_a_refusal_does_not_quote_it(server, provider):
     (url, requests), (variable, default) = server, PROVIDERS[provider]
     model = choose_model({variable: KEYS[variable]})
-    agent = AppServerAgent(url, "token", create_agent(url, "token", model.handle), None)
+    agent = AppServerAgent(url, "token", create_agent(url, "token", model.handle))
     with pytest.raises(AgentError, match="Check the model's key") as failure:
         list(agent.run(request(agent.new_conversation(), instructions="Ada keeps bees.")))
     assert KEYS[variable] not in str(failure.value)
@@ -38,7 +38,7 @@ def test_a_key_reaches_its_provider_and_a_refusal_does_not_quote_it(server, prov
 
 
 def ask(url, handle, **options):
-    agent = AppServerAgent(url, "token", create_agent(url, "token", handle), None)
+    agent = AppServerAgent(url, "token", create_agent(url, "token", handle))
     list(agent.run(request(agent.new_conversation(), **options)))
 
 

@@ -24,6 +24,7 @@ ROUTES = {
     r"GET /channels/(\d+)/messages": "_list_messages",
     r"POST /channels/(\d+)/messages": "_create_message",
     r"(?:GET|PATCH|DELETE) /channels/(\d+)/messages/(\d+)": "_channel_message",
+    r"GET /channels/(\d+)/thread-members/(\d+)": "_get_thread_member",
     r"POST /channels/(\d+)/typing": "_typing",
     **discord_account.ROUTES,
 }
@@ -53,6 +54,7 @@ class DiscordApi(DiscordAccount):
         self.token = f"discord-token-{self.bot_id}"
         self.limits = {"channel": (5, 5), "webhook": (5, 2)}  # (writes, seconds); remove one to lift it
         self.webhooks = {}
+        self.absent = set()  # (thread, user); everyone else is in every thread
         self._nonces = {}
         self._spec = load_spec(path) if (path := os.environ.get("DISCORD_OPENAPI")) else None
 
@@ -109,6 +111,12 @@ class DiscordApi(DiscordAccount):
         """The bytes of the message's one attachment."""
         (file,) = message["attachments"]
         return self.files[f"/attachments/{file['id']}/{file['filename']}"].body
+
+    def _get_thread_member(self, call, thread, user):
+        self._get_channel(call, thread)
+        if (thread, user) in self.absent:
+            raise error(404, 10007, "Unknown Member")
+        return {"id": thread, "user_id": user, "join_timestamp": world.timestamp(thread), "flags": 0}
 
     def _route(self, call):
         for pattern, name in ROUTES.items():

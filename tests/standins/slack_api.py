@@ -21,6 +21,7 @@ METHODS = {
     "/conversations.history": "_history",
     "/conversations.replies": "_replies",
     "/conversations.info": "_conversation_info",
+    "/conversations.members": "_conversation_members",
     "/conversations.open": "_open",
     "/conversations.list": "_conversation_list",
     "/files.info": "_file_info",
@@ -70,6 +71,7 @@ class SlackApi(SlackWorld):
         super().__init__()
         self.token = f"xoxb-stand-in-{self.bot_id}"
         self.scopes = set(SCOPES)
+        self.absent = set()  # (channel, user); everyone else is in every channel
         self.page_size = 1000  # lower it for pages shorter than the client asked for
         # (calls, seconds) for the workspace, but per channel for chat.postMessage; remove one to lift it
         self.limits = {
@@ -289,6 +291,10 @@ class SlackApi(SlackWorld):
 
     def _conversation_info(self, call, given):
         return {"channel": self.channels[self._find(given.get("channel"), "read")]}
+
+    def _conversation_members(self, call, given):
+        channel = self._find(given.get("channel"), "read")
+        return self._list("members", [u for u in self.users if (channel, u) not in self.absent], given)
 
     def _user_info(self, call, given):
         self._need("users:read")

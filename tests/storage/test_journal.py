@@ -118,7 +118,7 @@ def test_a_crash_between_folding_and_deleting_repeats_and_reorders_nothing(store
     add(store, line(1), line(2), line(3))
     leave_part(store, line(2))
     assert read(store) == ["3", "2", "1"]
-    Journal(store, LOG, "ts").fold()
+    Journal(store, LOG, "ts").flush()
     assert (in_file(store), store.list("")) == (["1", "2", "3"], [LOG])
 
 
@@ -144,7 +144,7 @@ def test_a_failed_call_neither_repeats_nor_drops_a_line(storage, bucket, call, a
 
 
 def test_a_file_that_stays_busy_is_reported_and_loses_nothing(storage, bucket, monkeypatch):
-    monkeypatch.setattr(journal_module, "FOLD_TIMEOUT_SECONDS", 0.2)
+    monkeypatch.setattr(journal_module, "FLUSH_TIMEOUT_SECONDS", 0.2)
     storage.write(LOG, jsonl(line(1)))
     storage.fail("/compose/", 429, times=None)
     with pytest.raises(StoreError, match="stayed busy"):

@@ -6,7 +6,8 @@ from pydantic import BaseModel
 
 from scrubjay.errors import ConfigError
 from scrubjay.storage.folder import FolderStore
-from scrubjay.storage.records import Record, require_known_format
+from scrubjay.storage.format import require_known_format
+from scrubjay.storage.records import Record
 from tests.storage.stores import at_once
 
 
@@ -90,15 +91,28 @@ def test_a_record_saved_by_an_editor_is_read_and_a_damaged_one_is_named(store):
     assert notes(store) == {"a": "1"}
     store.write(".state/notes.json", b'{"notes": ')
     with pytest.raises(ConfigError, match=r"notes\.json is damaged"):
-        note(store, "b")
+        Record(store, "notes", Notes, guards_privacy=True).read()
     assert store.read(".state/notes.json").data == b'{"notes": '
+    assert note(store, "b", "2").notes == {"b": "2"}
+    (kept,) = store.list(".state/damaged")
+    assert store.read(kept).data == b'{"notes": '
+
+
+@pytest.mark.parametrize("meanwhile", [{}, {"a": "1", "b": "2"}, {"a": "other"}])
+def test_an_update_after_a_read_sees_what_was_written_in_between(store, meanwhile):
+    note(store, "a", "1")
+    for change in {"a": "1"}, {"c": "3"}:
+        (record := Record(store, "notes", Notes)).read()
+        Record(store, "notes", Notes).update(lambda value: setattr(value, "notes", meanwhile))
+        record.update(lambda value, change=change: value.notes.update(change))
+        assert notes(store) == meanwhile | change
 
 
 def test_a_new_workspace_is_marked_and_a_newer_one_is_refused(store, open_store):
     at_once(require_known_format, [open_store() for _ in range(4)])
-    assert store.read(".state/format").data == b"1\n"
+    assert store.read(".state/format").data == b"2\n"
     store.write(".state/format", b"\xef\xbb\xbf1\r\n")
     require_known_format(store)
-    store.write(".state/format", b"2\n")
+    store.write(".state/format", b"3\n")
     with pytest.raises(ConfigError, match="upgrade"):
         require_known_format(store)

@@ -4,7 +4,8 @@ import pytest
 
 from scrubjay.agents.agent import Cancelled, ContextOverflow, ConversationLost, ToolsUnsupported
 from scrubjay.agents.model_failures import model_failure, silent_model
-from scrubjay.turn.attempts import Attempt, Tried, next_attempt
+from scrubjay.turn.attempts import Tried, next_attempt
+from scrubjay.turn.compose import Attempt
 
 REFUSED, KEY, BUSY = (model_failure(f"{status} no") for status in (400, 401, 503))
 SHRINKING = ["window=4800", "window=2880", "window=1728", "window=1036"]

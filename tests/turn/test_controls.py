@@ -40,7 +40,7 @@ def test_access_lists(on_discord, discord, bot, letta):
         (text,) = on_discord.ask(bot, place, ada, "hi").texts
         assert (text == "ok") == allowed, settings
         assert bool(letta.model.requests()) == allowed
-        assert bool(bot.files_holding('"text":"hi"')) == (number > 5), "a closed place keeps no log"
+        assert bool(bot.files_holding('"text":"hi"')) == (number > 6), "closed or denied, so not logged"
 
 
 def test_a_thread_whose_parent_is_unknown_is_closed_while_channels_are_denied(on_discord, discord, bot):
@@ -98,7 +98,7 @@ def test_an_ambient_channel_gives_chatter_to_the_agent_in_batches(chat, bot, let
     requests = letta.model.requests()
     assert len(requests) <= 2, "the messages may fall on both sides of a batch's end"
     assert re.findall(r"chatter-(\d)", everything(requests[-1])) == list("01234")
-    assert "[message] GENERIC " in newest_user_message(requests[-1])
+    assert "This is a GENERIC " in newest_user_message(requests[-1])
     assert chat.public_texts(channel) == texts + posted
 
 

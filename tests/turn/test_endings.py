@@ -1,5 +1,7 @@
 """What stands in the chat after a given run of events."""
 
+from functools import partial
+
 import pytest
 
 from scrubjay.agents.agent import (
@@ -12,7 +14,7 @@ from scrubjay.agents.agent import (
     Truncated,
     Usage,
 )
-from scrubjay.chat import Channel, Incoming, Message, Person, now
+from scrubjay.chat import Channel, Incoming, Message, Person, Reminder, now
 from scrubjay.settings import Settings
 from scrubjay.turn.endings import (
     CUT_NOTE,
@@ -29,7 +31,12 @@ CUT = Truncated()
 TOOL = [ToolCall("c", "list_events", "{}"), ToolResult("c", "[]", True)]
 CALL = '<tool_call>{"name": "list_events", "arguments": {}}</tool_call>'
 HALF = "Stop the server, then delete every folder except"
-ASKERS = {"person": {"mentions_bot": True}, "reminder": {"is_event": True}, "chatter": {}}
+ASKERS = {
+    "person": partial(Incoming, mentions_bot=True),
+    "reminder": partial(Reminder, book="T1", repeats=True),
+    "single reminder": partial(Reminder, book="T1"),
+    "chatter": Incoming,
+}
 
 
 def transcript_of(events, **options):
@@ -40,9 +47,9 @@ def transcript_of(events, **options):
 
 
 def ending(events, asker="person", fault=None, **settings):
-    channel = Channel(platform="slack", id="C1", server="T1", is_dm=False, folder="C1")
+    channel = Channel(platform="slack", id="C1", server="T1", is_dm=False)
     message = Message(ts="1.1", date=now(), author=Person(id="U1", name="ada"), text="hi")
-    incoming = Incoming(channel=channel, message=message, **ASKERS[asker])
+    incoming = ASKERS[asker](channel=channel, message=message)
     return final_text(Report(incoming, Settings(**settings), transcript=transcript_of(events), fault=fault))
 
 
@@ -61,7 +68,24 @@ def ending(events, asker="person", fault=None, **settings):
     ],
 )
 def test_who_waits_decides_what_is_said_of_no_answer(events, for_person, for_reminder, for_chatter):
-    assert [ending(events, asker) for asker in ASKERS] == [for_person, for_reminder, for_chatter]
+    texts = [ending(events, asker) for asker in ("person", "reminder", "chatter")]
+    assert texts == [for_person, for_reminder, for_chatter]
+
+
+@pytest.mark.parametrize(
+    ("events", "fault", "text"),
+    [
+        (["Tea!"], None, "Tea!"),
+        (["[SILENT]"], None, ""),
+        ([], None, "hi"),
+        ([CUT], None, "hi"),
+        ([CALL], None, "hi"),
+        (["Te"], AgentError("It failed."), "hi"),
+        ([], Cancelled("It was stopped."), "_(Stopped.)_"),
+    ],
+)
+def test_a_single_reminder_that_gets_no_answer_is_posted_as_it_was_set(events, fault, text):
+    assert ending(events, "single reminder", fault) == text
 
 
 @pytest.mark.parametrize(

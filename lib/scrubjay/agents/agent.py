@@ -210,7 +210,8 @@ class Agent(Protocol):
     def id(self) -> str: ...
 
     @property
-    def blocks(self) -> Blocks: ...
+    def blocks(self) -> Blocks | None:
+        """None where the server cannot keep a block for each person."""
 
     def check(self) -> str:
         """Prove that Letta is reachable, the key is accepted and the agent exists, and say so."""
@@ -220,7 +221,7 @@ class Agent(Protocol):
     def new_conversation(self) -> str: ...
 
     def delete_conversation(self, conversation: str) -> None:
-        """Remove as much of it as the server allows. One that is already gone is no error."""
+        """Remove as much of it as the server allows. One that is gone, or another server's, is no error."""
 
     def refresh_stored_prompts(self) -> None:
         """Remove the copies that the server has kept of blocks that are now changed or deleted."""

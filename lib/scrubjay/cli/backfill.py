@@ -7,11 +7,11 @@ import click
 
 from scrubjay.cli.environment import open_runtime
 from scrubjay.jobs.backfill import Outcome, Target, backfill, find_targets
-from scrubjay.jobs.schedule import log_folders
+from scrubjay.layout import folders_with_log
 from scrubjay.platforms.platform import RateLimited
 from scrubjay.settings import load_settings
+from scrubjay.storage.format import require_known_format
 from scrubjay.storage.lease import Busy, LeaseLost
-from scrubjay.storage.records import require_known_format
 from scrubjay.turn.services import Services
 
 
@@ -24,7 +24,7 @@ def command(to_the_end: bool) -> None:
         require_known_format(services.store)
         settings = load_settings(services.store)
         settings.require_valid()
-        targets = find_targets(services, log_folders(services.store), settings)
+        targets = find_targets(services, folders_with_log(services.store.list("")), settings)
         with click.progressbar(
             targets, label="Backfill", show_pos=True, item_show_func=lambda target: target and target.name
         ) as bar:

@@ -1,7 +1,6 @@
 """`scrubjay doctor`"""
 
 import json
-import os
 from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import partial
@@ -15,17 +14,16 @@ from scrubjay.cli.google_login import operator_queue
 from scrubjay.cli.probe import Findings, probe, tool_trouble
 from scrubjay.cli.settings_edits import names_in_place_of_ids
 from scrubjay.errors import ScrubjayError
-from scrubjay.health import Check, run_checks
-from scrubjay.jobs.receipt import FOLDER, reaches_worker
+from scrubjay.health import Check, prove_writable, run_checks
+from scrubjay.jobs.receipt import reaches_worker
 from scrubjay.jobs.schedule import scheduled_checks
+from scrubjay.migration import upgrade
 from scrubjay.platforms.upkeep import Upkeep
 from scrubjay.queues import embedded
 from scrubjay.queues.cloud_tasks import CloudTasksQueue
 from scrubjay.queues.queue import QueueError
 from scrubjay.runtime import Runtime
 from scrubjay.settings import PATH, load_settings, parse_settings
-from scrubjay.storage.records import require_known_format
-from scrubjay.storage.store import ABSENT, StoreError
 from scrubjay.text.json_text import Json
 from scrubjay.turn.model_limits import forget_limits
 
@@ -108,15 +106,8 @@ def _environment(runtime: Runtime) -> str:
 
 
 def _store(runtime: Runtime) -> str:
-    store, data = runtime.store, os.urandom(12).hex()
-    require_known_format(store)
-    store.write(path := f"{FOLDER}/{data}", data.encode(), expect=ABSENT)
-    try:
-        stored = store.read(path)
-    finally:
-        store.delete(path)
-    if not stored or stored.data != data.encode() or store.stat(path):
-        raise StoreError("A test file was not kept, or not deleted. Point SCRUBJAY_WORKSPACE elsewhere.")
+    upgrade(runtime.services)
+    prove_writable(runtime.store)
     return f"A test file was written, read and deleted in {runtime.config.workspace}."
 
 

@@ -7,7 +7,7 @@ import click
 
 from scrubjay.errors import ScrubjayError
 
-COMMANDS = "serve chat setup doctor register settings backfill relay search usage jobs purge".split()  # noqa: SIM905
+COMMANDS = "serve chat setup doctor register settings backfill relay search usage jobs purge migrate".split()  # noqa: SIM905
 
 
 class _Commands(click.Group):

@@ -23,11 +23,11 @@ from scrubjay.agents.agent import (
     UserMessage,
 )
 from scrubjay.chat import Channel, Incoming, Message, Person, Place, now
-from scrubjay.memory.people import Remembered
 from scrubjay.settings import Settings
 from scrubjay.turn import prompt
 from scrubjay.turn.fitting import answer_tokens
 from scrubjay.turn.model_limits import NO_TOOLS
+from scrubjay.turn.prompt import Remembered
 from scrubjay.turn.tools.toolbox import TOOLS
 from scrubjay.turn.transcript import TEMPLATE_AT_FAULT, Transcript
 
@@ -36,7 +36,7 @@ TELLING_TOKENS = 250
 """Half of the least that any tokenizer makes of the padding, and far above the noise between two turns."""
 
 _ASKER = Person(id="doctor", name="Operator")
-_CHANNEL = Channel(platform="playground", id="doctor", server=None, is_dm=True, folder="playground/doctor")
+_CHANNEL = Channel(platform="playground", id="doctor", server=None, is_dm=True)
 _QUESTION = "What is my code word?"
 _TO_SAVE = "Please remember that I keep bees."
 
@@ -110,11 +110,12 @@ def probe(agent: Agent, settings: Settings) -> Findings:
         return _Answer(transcript.answer, transcript.usage)
 
     with ExitStack() as cleanup:
-        block = agent.blocks.create(f"/{agent.id}/doctor/users/{os.urandom(6).hex()}")
-        cleanup.callback(agent.blocks.delete, block)
-        agent.blocks.write(block, f"My code word is {canary_word}.\n{_padding()}")
-        cleanup.callback(agent.blocks.detach, block.id)
-        agent.blocks.attach(block.id)
+        if blocks := agent.blocks:
+            block = blocks.create(f"/{agent.id}/doctor/users/{os.urandom(6).hex()}")
+            cleanup.callback(blocks.delete, block)
+            blocks.write(block, f"My code word is {canary_word}.\n{_padding()}")
+            cleanup.callback(blocks.detach, block.id)
+            blocks.attach(block.id)
         # First, because some providers leave a prompt's cached start out of later counts.
         padded = ask(shared := _conversation(agent, cleanup), [_padding(), *memory])
         following = ask(shared, memory)
@@ -168,7 +169,7 @@ def _ask(
         return ToolResult(call.id, '{"result": "Saved."}', ok=True)
 
     incoming = Incoming(channel=_CHANNEL, message=Message(ts="1", date=now(), author=_ASKER, text=text))
-    memory = prompt.memories([Remembered(_ASKER, entries, [])], _ASKER.id)
+    memory = prompt.memories([Remembered(_ASKER, entries)], _ASKER.id)
     request = Request(
         conversation,
         key=os.urandom(8).hex(),

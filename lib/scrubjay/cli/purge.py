@@ -8,13 +8,14 @@ from scrubjay.erasure.plan import Findings, Subject
 from scrubjay.erasure.purge import Purge
 from scrubjay.erasure.subject import channel_named, either_named, person_named
 from scrubjay.errors import ScrubjayError
+from scrubjay.jobs.catalog import COLLECTIONS
+from scrubjay.migration import upgrade
 from scrubjay.storage.lease import LeaseLost
-from scrubjay.storage.records import require_known_format
 from scrubjay.storage.store import Conflict, Store
 
 _OUT_OF_REACH = {
     "user": "what other people wrote about them or quoted, and memory.md",
-    "channel": "block entries and private questions from a public channel, which record only their server; "
+    "channel": "older facts and private questions from a public channel, which record only their server; "
     "Discord threads, which are channels of their own; and memory.md",
 }
 
@@ -31,13 +32,13 @@ def command(name: str | None, user: str | None, channel: str | None, yes: bool, 
         raise click.UsageError("Name one person with --user ID, or one channel with --channel PATH.")
     with open_runtime(with_agent=True) as runtime:
         services = runtime.services
-        require_known_format(services.store)
-        purge = Purge(services, _subject(services.store, name, user, channel))
+        upgrade(services)
+        purge = Purge(services, _subject(services.store, name, user, channel), COLLECTIONS)
         try:
             services.agent.check()
         except UnfitAgent as error:
             click.echo(f"Warning: {error}", err=True)
-        _show(purge, purge.survey())
+        _show(purge, purge.scan())
         if dry_run:
             return click.echo("Nothing was erased.")
         if not yes:

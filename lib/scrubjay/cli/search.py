@@ -10,9 +10,9 @@ from scrubjay.cli.display import one_line
 from scrubjay.cli.environment import open_runtime
 from scrubjay.errors import ConfigError
 from scrubjay.history.revisions import Revisions
-from scrubjay.jobs.schedule import log_folders
+from scrubjay.layout import Folder, folder_of, folders_with_log, log_path
 from scrubjay.memory.search.history import MAX_LIMIT
-from scrubjay.storage.records import require_known_format
+from scrubjay.storage.format import require_known_format
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import Json
 
@@ -44,11 +44,12 @@ def command(channel: str, query: str | None, limit: int, as_json: bool) -> None:
                 click.echo("\n".join(heading + (list(map(_shown, lines)) or ["Nothing matches."])))
 
 
-def _folder(store: Store, channel: str) -> str:
-    folder = channel.strip().removeprefix("./").removesuffix("/log.jsonl").strip("/")
-    if folder and store.stat(f"{folder}/log.jsonl"):
+def _folder(store: Store, channel: str) -> Folder:
+    given = channel.strip().removeprefix("./")
+    folder = Folder((folder_of(given) or given).strip("/"))
+    if folder and store.stat(log_path(folder)):
         return folder
-    known = log_folders(store)
+    known = folders_with_log(store.list(""))
     close = [each for each in known if folder.lower() in each.lower()] or difflib.get_close_matches(
         folder, known, n=5, cutoff=0
     )

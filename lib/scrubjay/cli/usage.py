@@ -15,7 +15,7 @@ from scrubjay.cli.environment import open_runtime
 from scrubjay.platforms.directory import Directory
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import Json
-from scrubjay.turn.usage import FOLDER, Day, Tally, usage_record
+from scrubjay.turn.usage import USAGE, Day, Tally
 
 GROUPS = ("day", "channel", "person")
 
@@ -61,10 +61,10 @@ def _report(store: Store, days: int) -> Json:
 
 def _recorded_days(store: Store, days: int) -> Iterator[tuple[str, Day]]:
     period = (now().date() - timedelta(days=ago) for ago in reversed(range(days)))
-    paths = set(store.list(f".state/{FOLDER}"))
-    dates = [date for date in period if f".state/{FOLDER}/{date}.json" in paths]
+    recorded = set(USAGE.keys(store))
+    dates = [date for date in period if str(date) in recorded]
     with ThreadPoolExecutor(8) as pool:
-        yield from pool.map(lambda date: (str(date), usage_record(store, date).read()), dates)
+        yield from pool.map(lambda date: (str(date), USAGE.at(store, date).read()), dates)
 
 
 def _figures(tally: Tally) -> Json:

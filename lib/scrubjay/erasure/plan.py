@@ -1,16 +1,25 @@
 """What a purge has found. It is saved before anything goes, since erasing destroys the trail. No I/O."""
 
 from collections import Counter
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, BeforeValidator
 
 from scrubjay.erasure.rewrite import seconds_of
-from scrubjay.memory.notes import Note
+from scrubjay.layout import Folder, MessageRef, asker_of
+from scrubjay.memory.record import SAID_IN_DM, Entity, Memory, personal_book
+from scrubjay.storage.collection import Erasure
 from scrubjay.text.json_text import Json
-from scrubjay.turn.events import Event
 
-PRIVATE = "private/"
+_ANY_FOLDER = Folder("*")
+
+
+def _from_format_1(saved: Any) -> Any:
+    """Its plans did not say where a message was."""
+    return {ts: [_ANY_FOLDER] for ts in saved} if isinstance(saved, list) else saved
+
+
+FoldersByTs = Annotated[dict[str, set[Folder]], BeforeValidator(_from_format_1)]
 
 
 class Subject(BaseModel):
@@ -30,45 +39,67 @@ class Plan(BaseModel):
     """Holds ids and dates, and none of the text."""
 
     subject: Subject
-    whole_folders: set[str] = set()
-    folders: set[str] = set()
+    whole_folders: set[Folder] = set()
+    folders: set[Folder] = set()
     """Those that lose some of their lines."""
-    messages: set[str] = set()
-    """By `ts`, in whichever folder a copy is."""
+    messages: FoldersByTs = {}
     answers: set[str] = set()
-    """The bot's among them, as folder/ts."""
-    turns: set[str] = set()
+    """The bot's among them, each as a MessageRef."""
+    turns: FoldersByTs = {}
     """By the question's `ts`. What the agent said and did in them goes."""
     conversations: dict[str, float] = {}
-    """When each first heard something that goes. Its later summaries go too."""
+    """When each was first given something that is erased. Its later summaries are too."""
     records: set[str] = set()
     """The ids of notes and events, which tool results may repeat."""
     dm_people: set[str] = set()
-    """Whose entries from DMs go with the channel."""
+    """Whose facts from DMs are erased with the channel."""
 
-    def heard(self, conversation: str, since: float = 0) -> None:
+    @property
+    def erasure(self) -> Erasure:
+        person, channel = (self.subject.id, None) if self.subject.kind == "user" else (None, self.subject.id)
+        return Erasure(person, channel, frozenset(self.whole_folders))
+
+    def add_conversation(self, conversation: str, since: float = 0) -> None:
         self.conversations[conversation] = min(since, self.conversations.get(conversation, since))
 
-    def takes_line(self, line: Json) -> bool:
+    def add_message(self, message: MessageRef) -> None:
+        self.messages.setdefault(message.ts, set()).add(message.folder)
+
+    def has_message(self, folder: Folder, ts: object, copied_from: object = None) -> bool:
+        """A folder of private questions holds copies from channels. One that does not say which is any's."""
+        if not (folders := self.messages.get(str(ts))):
+            return False
+        is_copy = asker_of(folder) is not None and (copied_from is None or copied_from in folders)
+        return is_copy or not folders.isdisjoint({folder, _ANY_FOLDER})
+
+    def erases_line(self, folder: Folder, line: Json) -> bool:
         if "ts" in line:
-            return self.subject.is_person(line.get("user")) or str(line["ts"]) in self.messages
+            return self.subject.is_person(line.get("user")) or self.has_message(
+                folder, line["ts"], channel_of(line)
+            )
         if line.get("type") == "compaction":
             since = self.conversations.get(str(line.get("conversation")))
             return since is not None and (seconds_of(line) or since) >= since
         # A session line has no text, and marks how far back a rebuilt conversation may reach.
-        return line.get("type") != "session" and str(line.get("turn")) in self.turns
+        is_in_turn = not self.turns.get(str(line.get("turn")), set()).isdisjoint({folder, _ANY_FOLDER})
+        return is_in_turn and line.get("type") != "session"
 
-    def takes_note(self, note: Note) -> bool:
+    def erases_memory(self, memory: Memory) -> bool:
         subject = self.subject
-        return (
-            subject.is_person(note.author)
-            or note.channel in self.whole_folders
-            or any(entity.key == f"{subject.kind}:{subject.id.casefold()}" for entity in note.attached_to)
-        )
+        if memory.is_about(Entity(type=subject.kind, id=subject.id)) or subject.is_person(memory.author):
+            return True
+        if memory.channel in self.whole_folders:
+            return True
+        if subject.kind == "user" or not memory.owner:
+            return subject.is_person(memory.owner)
+        # A fact from format 1, or from an operator, does not name its channel.
+        books = {subject.id, personal_book(subject.id, memory.owner)}
+        return memory.scope.book in books | ({SAID_IN_DM} if memory.owner in self.dm_people else set())
 
-    def takes_event(self, folder: str, event: Event) -> bool:
-        places = {folder, event.channel.folder}
-        return self.subject.is_person(event.author.id) or not places.isdisjoint(self.whole_folders)
+
+def channel_of(line: Json) -> str | None:
+    """The channel that a line of a private question's context came from."""
+    return channel if isinstance(channel := line.get("channel"), str) else None
 
 
 class Findings(BaseModel):

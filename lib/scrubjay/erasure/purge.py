@@ -1,54 +1,70 @@
 """Erases one person or one channel everywhere. Every step is safe to repeat after a crash."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
-from scrubjay.chat import Incoming, now
-from scrubjay.erasure import holdings
-from scrubjay.erasure.history import context_path, erase_history, folders_among, log_path, revisions_path
-from scrubjay.erasure.memory import erase_memory
-from scrubjay.erasure.plan import PRIVATE, Findings, Plan, Subject
-from scrubjay.erasure.retention import retention_record
-from scrubjay.erasure.rewrite import UNFOLDED, WAIT_SECONDS
-from scrubjay.erasure.survey import doomed_files, survey
-from scrubjay.history.erased import Erased, erased_record
-from scrubjay.storage.lease import Lease
-from scrubjay.turn.conversation import ConversationState, conversation_record
+from scrubjay.chat import Trigger, now
+from scrubjay.erasure.history import erase_history
+from scrubjay.erasure.leftovers import erase_from_old_home, work_to_erase
+from scrubjay.erasure.plan import Findings, Plan, Subject
+from scrubjay.erasure.rewrite import UNFLUSHED, WAIT_SECONDS
+from scrubjay.erasure.scan import files_to_erase, scan
+from scrubjay.history.cursor import BACKFILL
+from scrubjay.history.revisions import REVISIONS
+from scrubjay.layout import (
+    PRIVATE,
+    ConversationRef,
+    Folder,
+    asker_of,
+    attachments_path,
+    context_path,
+    folders_among,
+    log_path,
+)
+from scrubjay.memory.store import Changes, Contents
+from scrubjay.storage.collection import Collection, in_own_step
+from scrubjay.storage.lease import LEASES, Lease
+from scrubjay.tombstones import TOMBSTONES, Tombstones
+from scrubjay.turn.conversation import CONVERSATIONS, ConversationState
+from scrubjay.turn.drain import conversation_lease
+from scrubjay.turn.pending import PENDING
 from scrubjay.turn.services import Services
 
-FOLDER = ".state/purges"
-_LEASES = ".state/leases/"
+PURGES = Collection("purges", in_own_step, suffix=".json")
 
 
 class Purge:
-    def __init__(self, services: Services, subject: Subject) -> None:
+    def __init__(self, services: Services, subject: Subject, collections: Sequence[Collection]) -> None:
         self._services = services
         self._store = services.store
-        self._path = f"{FOLDER}/{subject.kind}/{subject.name}.json"
+        self._collections = collections
+        self._path = PURGES.path(f"{subject.kind}/{subject.name}")
         saved = self._store.read(self._path)
         self.is_resumed = saved is not None
         self.plan = Plan.model_validate_json(saved.data) if saved else Plan(subject=subject)
 
-    def survey(self) -> Findings:
-        return survey(self._services, self.plan)
+    def scan(self) -> Findings:
+        return scan(self._services, self.plan)
 
     def run(self, announce: Callable[[str], object]) -> None:
-        """Call `survey` first. Raises Busy if a turn or another purge will not make way."""
-        with self._lease("purge", wait_seconds=self._services.config.lease_seconds):
+        """Call `scan` first. Raises Busy if a turn or another purge will not make way."""
+        seconds = self._services.config.lease_seconds
+        with Lease(self._store, "purge", seconds, wait_seconds=seconds):
             self._save()
             announce("Waiting for running turns.")
             self._withdraw_work()
-            for path in self._store.list(_LEASES.rstrip("/")):
-                if (name := path.removeprefix(_LEASES)).startswith(("conversations/", "backfill/")):
-                    # Whoever began before the record was written may yet write what it bars.
-                    with self._lease(name):
+            for name in LEASES.keys(self._store):
+                if name.partition("/")[0] in (CONVERSATIONS.name, BACKFILL.name):
+                    # A turn or a backfill that began before the tombstones were saved has not seen them,
+                    # and may still write what they forbid.
+                    with Lease(self._store, name, seconds, wait_seconds=WAIT_SECONDS):
                         pass
-            surveyed_at = time.time()
-            self.survey()
+            scanned_at = time.time()
+            self.scan()
             self._save()
-            announce("Erasing blocks, notes and events.")
-            erase_memory(self._services, self.plan)
+            announce("Erasing facts, notes and blocks.")
+            self._services.mirror.erase(self.plan.erasure, self._erase_memories)
             announce("Erasing lines and files.")
             for folder in sorted(self.plan.folders | self.plan.whole_folders):
                 self._erase_folder(folder)
@@ -56,79 +72,85 @@ class Purge:
             # Before any is deleted, since Letta keeps the rows of a deleted one as they are.
             self._services.agent.refresh_stored_prompts()
             for name in self.plan.conversations:
-                self._erase_conversation(name, surveyed_at)
-            holdings.erase_holdings(self._store, self.plan)
-            holdings.erase_drafts(self._store)
+                self._erase_conversation(ConversationRef.parse(name), scanned_at)
+            announce("Erasing reminders, counts and names.")
+            for collection in self._collections:
+                collection.erase(self._store, collection, self.plan.erasure)
             self._store.delete(self._path)
 
     def _save(self) -> None:
         plan, date = self.plan, now()
 
-        def bar(erased: Erased) -> None:
-            erased.people |= {plan.subject.name: date} if plan.subject.kind == "user" else {}
-            erased.folders |= {
-                folder: date for folder in plan.whole_folders if not folder.startswith(PRIVATE)
-            }
-            erased.messages |= {answer for answer in plan.answers if not answer.startswith(PRIVATE)}
+        def add(tombstones: Tombstones) -> None:
+            tombstones.people |= {plan.subject.name: date} if plan.subject.kind == "user" else {}
+            tombstones.folders |= {folder: date for folder in plan.whole_folders if not asker_of(folder)}
+            tombstones.messages |= {answer for answer in plan.answers if not answer.startswith(f"{PRIVATE}/")}
 
-        erased_record(self._store).update(bar)
+        TOMBSTONES.at(self._store).update(add)
         self._store.write(self._path, plan.model_dump_json().encode())
 
     def _withdraw_work(self) -> None:
-        for path, incoming in holdings.doomed_work(self._services, self.plan).items():
-            if incoming and (incoming.expects_answer or holdings.is_ticket(path)):
-                self._withdraw_question(path, incoming)
+        for path, trigger in work_to_erase(self._services, self.plan).items():
+            if trigger and (trigger.must_report_failure or PENDING.claims(path)):
+                self._withdraw_question(path, trigger)
             else:
                 self._store.delete(path)
 
-    def _withdraw_question(self, path: str, incoming: Incoming) -> None:
+    def _withdraw_question(self, path: str, trigger: Trigger) -> None:
         """Marked as answered, or a copy in a queue or the next backfill would ask it again."""
-        with self._lease(f"conversations/{incoming.conversation}"):
-            record = conversation_record(self._store, incoming.conversation)
-            record.update(lambda state: state.answered.update({incoming.message.ts: time.time()}))
+        with conversation_lease(self._services, trigger.conversation, WAIT_SECONDS):
+            record = CONVERSATIONS.at(self._store, trigger.conversation)
+            record.update(lambda state: state.answered.update({trigger.message.ts: time.time()}))
             self._store.delete(path)
 
-    def _erase_folder(self, folder: str) -> None:
+    def _erase_memories(self) -> None:
+        def erased(contents: Contents) -> Changes:
+            return {memory.id: None for memory in contents.oldest_first() if self.plan.erases_memory(memory)}
+
+        for file in self._services.memories.files():
+            if file.owner and self.plan.subject.is_person(file.owner.id):
+                # With any line that cannot be read.
+                self._store.delete(file.path)
+            self._services.memories.change(file, erased)
+
+    def _erase_folder(self, folder: Folder) -> None:
         store = self._store
+        files = store.list(attachments_path(folder))
         if folder in self.plan.whole_folders:
-            journals = log_path(folder), context_path(folder), revisions_path(folder)
-            parts = [part for journal in journals for part in store.list(f"{UNFOLDED}/{journal}")]
-            for path in *parts, *store.list(f"{folder}/attachments"), *journals:
+            journals = log_path(folder), context_path(folder), REVISIONS.path(folder)
+            parts = [part for journal in journals for part in store.list(UNFLUSHED.path(journal))]
+            for path in *parts, *files, *journals:
                 store.delete(path)
-            retention_record(store, folder).update(lambda saved: vars(saved).update(type(saved)()))
         else:
-            for path in doomed_files(self.plan, folder, store.list(f"{folder}/attachments")):
+            for path in files_to_erase(self.plan, folder, files):
                 store.delete(path)
-            erase_history(self._services, folder, self.plan.takes_line)
+            erase_history(self._services, folder, partial(self.plan.erases_line, folder))
         self._services.search.drop(folder)
 
-    def _erase_conversation(self, name: str, surveyed_at: float) -> None:
-        record = conversation_record(self._store, name)
-        with self._lease(f"conversations/{name}") as lease:
+    def _erase_conversation(self, conversation: ConversationRef, scanned_at: float) -> None:
+        record = CONVERSATIONS.at(self._store, conversation)
+        with conversation_lease(self._services, conversation, WAIT_SECONDS) as lease:
             state = record.update(_lose_all)
-            if state.last_turn and state.last_turn.timestamp() > surveyed_at:
+            if state.last_turn and state.last_turn.timestamp() > scanned_at:
                 # That turn still ran on the old conversation, and may have had it summarised.
-                for folder in self._folders_of(name):
+                for folder in self._folders_of(conversation):
                     self._erase_folder(folder)
             for retired in state.retired:
                 self._services.agent.delete_conversation(retired)
+            if not self._services.config.letta_is_embedded:
+                erase_from_old_home(self._store, state.retired)
             lease.check()
             record.update(partial(_forget_retired, state.retired))
 
-    def _folders_of(self, conversation: str) -> list[str]:
-        folder = conversation.rpartition("/")[0]
-        if not conversation.startswith(PRIVATE):
-            return [folder]
-        asker = folder.rpartition("/")[2]
-        return [f for f in folders_among(self._store.list(PRIVATE.rstrip("/"))) if f.endswith(f"/{asker}")]
-
-    def _lease(self, name: str, wait_seconds: float = WAIT_SECONDS) -> Lease:
-        return Lease(self._store, name, self._services.config.lease_seconds, wait_seconds=wait_seconds)
+    def _folders_of(self, conversation: ConversationRef) -> list[Folder]:
+        if not conversation.private_to:
+            return [conversation.folder]
+        return [f for f in folders_among(self._store.list(PRIVATE)) if asker_of(f) == conversation.private_to]
 
 
 def _lose_all(state: ConversationState) -> None:
-    for book in list(state.by_book):
-        state.lose(book)
+    for audience in list(state.by_book):
+        state.lose(audience)
 
 
 def _forget_retired(deleted: list[str], state: ConversationState) -> None:

@@ -2,15 +2,13 @@
 
 from pydantic import BaseModel
 
-from scrubjay.erasure.history import context_path, erase_history, log_path, revisions_path
+from scrubjay.erasure.history import erase_history
 from scrubjay.erasure.rewrite import read_lines, seconds_of
+from scrubjay.history.revisions import REVISIONS
+from scrubjay.layout import Folder, context_path, log_path
+from scrubjay.storage.collection import DAY_SECONDS, Erasure, Records, by_editing
 from scrubjay.storage.lease import Lease
-from scrubjay.storage.records import Record
-from scrubjay.storage.store import Store
 from scrubjay.turn.services import Services
-
-DAY_SECONDS = 24 * 3600
-FOLDER = "retention"
 
 
 class Retained(BaseModel):
@@ -25,22 +23,27 @@ class Retained(BaseModel):
     """Whose lines have left the context. Letta may still hold their words, and a purge has to know."""
 
 
-def retention_record(store: Store, folder: str) -> Record[Retained]:
-    return Record(store, f"{FOLDER}/{folder}", Retained)
+def _erase(retained: Retained, folder: str, erasure: Erasure) -> None:
+    retained.speakers -= {erasure.id}
+    if folder in erasure.whole_folders:
+        vars(retained).update(Retained())
 
 
-def apply_retention(services: Services, folder: str, days: float) -> None:
+RETENTION = Records("retention", by_editing(_erase), Retained)
+
+
+def apply_retention(services: Services, folder: Folder, days: float) -> None:
     """A folder is read at most once a day, or ten times in a retention shorter than ten days."""
     store, now = services.store, services.clock.time()
-    record, cutoff = retention_record(store, folder), now - days * DAY_SECONDS
+    record, cutoff = RETENTION.at(store, folder), now - days * DAY_SECONDS
     before = record.read()
     if before.days == days and now < before.checked + min(1, days / 10) * DAY_SECONDS:
         return
-    paths = log_path(folder), context_path(folder), revisions_path(folder)
+    paths = log_path(folder), context_path(folder), REVISIONS.path(folder)
     versions = [stat.version if (stat := store.stat(path)) else "" for path in paths]
     if versions == before.versions and (before.oldest or now) >= cutoff:
         return
-    with Lease(store, f"{FOLDER}/{folder}", services.config.lease_seconds):
+    with Lease(store, f"{RETENTION.name}/{folder}", services.config.lease_seconds):
         oldest, speakers, has_old = now, set(), False
         for path in paths:
             for line in read_lines(store, path):

@@ -7,6 +7,8 @@ from contextlib import suppress
 from datetime import datetime
 from typing import BinaryIO, cast
 
+from scrubjay.layout import PENDING_LINES, STATE
+from scrubjay.storage.collection import Collection, in_own_step
 from scrubjay.storage.journal import Journal
 from scrubjay.storage.lease import Lease
 from scrubjay.storage.records import retry_conflicts
@@ -14,16 +16,16 @@ from scrubjay.storage.store import Conflict, Store, StoreError
 from scrubjay.text.json_text import Json
 
 READ_BYTES = 2 * 1024 * 1024
-UNFOLDED = ".state/unfolded"
+UNFLUSHED = Collection(PENDING_LINES.removeprefix(f"{STATE}/"), in_own_step)
 WAIT_SECONDS = 10 * 60
 _LANDMARK_BYTES = 4096
 
-Doomed = Callable[[Json], bool]
+LineTest = Callable[[Json], bool]
 
 
 def read_lines(store: Store, path: str) -> Iterator[Json]:
-    """Oldest first, then those that wait to be folded in. An unreadable line is an empty object."""
-    for file in path, *store.list(f"{UNFOLDED}/{path}"):
+    """Oldest first, then those that wait to be flushed. An unreadable line is an empty object."""
+    for file in path, *store.list(UNFLUSHED.path(path)):
         stat = store.stat(file)
         yield from (
             _parse(raw) for raw in _raw_lines(store, file, 0, stat.size if stat else 0) if raw.strip()
@@ -36,7 +38,7 @@ def seconds_of(line: Json) -> float | None:
     return None
 
 
-def remove_lines(store: Store, path: str, key: str, doomed: Doomed, lease_seconds: float) -> None:
+def remove_lines(store: Store, path: str, key: str, should_erase: LineTest, lease_seconds: float) -> None:
     """Every other line is kept byte for byte, also one that is appended meanwhile. `key` is the journal's."""
     # With no other rewrite going on, a file that has changed has only grown.
     with (
@@ -44,28 +46,28 @@ def remove_lines(store: Store, path: str, key: str, doomed: Doomed, lease_second
         tempfile.TemporaryFile() as copy,
     ):
         try:
-            _fold(store, path, key)
-            _Rewrite(store, path, doomed, cast(BinaryIO, copy), lease).finish()
+            _flush(store, path, key)
+            _Rewrite(store, path, should_erase, cast(BinaryIO, copy), lease).finish()
         except Conflict:
             raise StoreError(f"{path} stayed busy, and was left as it is. Try again later.") from None
 
 
 @retry_conflicts
-def _fold(store: Store, path: str, key: str) -> None:
-    waiting = set(store.list(f"{UNFOLDED}/{path}"))
+def _flush(store: Store, path: str, key: str) -> None:
+    waiting = set(store.list(UNFLUSHED.path(path)))
     with Journal(store, path, key) as journal:
         while waiting:
-            journal.fold()
-            waiting &= set(store.list(f"{UNFOLDED}/{path}"))
+            journal.flush()
+            waiting &= set(store.list(UNFLUSHED.path(path)))
 
 
 class _Rewrite:
     """After a conflict it reads only what was added, so that a long file in a busy channel gets done."""
 
-    def __init__(self, store: Store, path: str, doomed: Doomed, copy: BinaryIO, lease: Lease) -> None:
+    def __init__(self, store: Store, path: str, should_erase: LineTest, copy: BinaryIO, lease: Lease) -> None:
         self._store = store
         self._path = path
-        self._doomed = doomed
+        self._should_erase = should_erase
         self._copy = copy
         self._lease = lease
         self._read = 0
@@ -84,7 +86,7 @@ class _Rewrite:
         self._copy.truncate(self._copy.seek(self._kept))
         for raw in _raw_lines(self._store, self._path, self._read, stat.size):
             line = _parse(raw)
-            kept = 0 if line and self._doomed(line) else self._copy.write(raw)
+            kept = 0 if line and self._should_erase(line) else self._copy.write(raw)
             # A torn last line is read again, with whatever has come to follow it.
             if raw.endswith(b"\n"):
                 self._read, self._kept = self._read + len(raw), self._kept + kept

@@ -3,22 +3,20 @@
 import re
 
 from scrubjay.chat import ID_PATTERN
-from scrubjay.erasure.history import folders_among
-from scrubjay.erasure.plan import PRIVATE, Subject
-from scrubjay.erasure.purge import FOLDER
+from scrubjay.erasure.plan import Subject
+from scrubjay.erasure.purge import PURGES
 from scrubjay.errors import Malformed
-from scrubjay.history.erased import erased_record
+from scrubjay.layout import Folder, asker_of, channel_id_of, folders_among
+from scrubjay.platforms.spec import is_channel_id, is_person_id
 from scrubjay.storage.store import Store
-
-_SLACK_USER = r"(?i)[UW](?=[A-Z]*\d)[A-Z0-9]{8,}"
-_SLACK_CHANNEL = r"(?i)[CDG](?=[A-Z]*\d)[A-Z0-9]{8,}"
+from scrubjay.tombstones import TOMBSTONES
 
 
 def person_named(given: str) -> Subject:
     name = _bare(given)
     if not re.fullmatch(ID_PATTERN, name):
         raise Malformed(f"{given[:60]!r} is not a person's id. Copy the id from their profile.")
-    return Subject(kind="user", name=name.upper() if re.fullmatch(_SLACK_USER, name) else name)
+    return Subject(kind="user", name=name.upper() if is_person_id(name) else name)
 
 
 def channel_named(store: Store, given: str) -> Subject:
@@ -35,7 +33,7 @@ def channel_named(store: Store, given: str) -> Subject:
 
 def either_named(store: Store, given: str) -> Subject:
     """Discord's people and channels have ids of one shape, so the workspace decides."""
-    looks_like_channel = "/" in given or "#" in given or re.fullmatch(_SLACK_CHANNEL, _bare(given))
+    looks_like_channel = "/" in given or "#" in given or is_channel_id(_bare(given))
     if looks_like_channel or ("@" not in given and _channels(store, given)):
         return channel_named(store, given)
     return person_named(given)
@@ -43,17 +41,9 @@ def either_named(store: Store, given: str) -> Subject:
 
 def _channels(store: Store, given: str) -> list[str]:
     name = _bare(given).casefold()
-    unfinished = (
-        path.removeprefix(f"{FOLDER}/channel/").removesuffix(".json")
-        for path in store.list(f"{FOLDER}/channel")
-    )
-    known = {*folders_among(store.list("")), *erased_record(store).read().folders, *unfinished}
-    return sorted(
-        folder
-        for folder in known
-        if not folder.startswith(PRIVATE)
-        and name in (folder.casefold(), folder.rpartition("/")[2].casefold())
-    )
+    unfinished = (Folder(key.removeprefix("channel/")) for key in PURGES.keys(store, "channel"))
+    known = {*folders_among(store.list("")), *TOMBSTONES.at(store).read().folders, *unfinished}
+    return sorted(f for f in known if not asker_of(f) and name in (f.casefold(), channel_id_of(f).casefold()))
 
 
 def _bare(given: str) -> str:

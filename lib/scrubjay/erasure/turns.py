@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from itertools import groupby
 
-from scrubjay.erasure.history import context_path
-from scrubjay.erasure.plan import Plan
+from scrubjay.erasure.plan import Plan, channel_of
 from scrubjay.erasure.rewrite import read_lines, seconds_of
+from scrubjay.layout import Folder, MessageRef, context_path
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import Json
 
@@ -14,9 +14,9 @@ _WORD = re.compile(r"[\w.-]+")
 
 
 class TurnFinder:
-    """A turn is touched if it answered the person, mentioned them, or met what goes through a tool."""
+    """A turn is touched if it answered, mentioned or quoted the person, or a tool gave it what is erased."""
 
-    def __init__(self, store: Store, plan: Plan, folder: str, names: set[str]) -> None:
+    def __init__(self, store: Store, plan: Plan, folder: Folder, names: set[str]) -> None:
         self._store = store
         self._plan = plan
         self._folder = folder
@@ -26,33 +26,36 @@ class TurnFinder:
         for turn, lines in self._turns():
             dates = [seconds_of(line) or 0 for line in lines]
             conversation = str(lines[0].get("conversation"))
-            heard = [date for date, line in zip(dates, lines, strict=True) if self._goes(line)]
-            if turn in self._plan.messages or any(map(self._draws_on_subject, lines)):
-                self._plan.turns.add(turn)
-                answers = {str(ts) for line in lines for ts in line.get("replies") or ()}
-                self._plan.messages |= answers
-                self._plan.answers |= {f"{self._folder}/{ts}" for ts in answers}
-                heard.append(_asked_at(turn, lines))
-            if heard:
+            given = [date for date, line in zip(dates, lines, strict=True) if self._is_erased_message(line)]
+            is_theirs = self._plan.has_message(self._folder, turn, channel_of(lines[0]))
+            if is_theirs or any(map(self._draws_on_subject, lines)):
+                self._plan.turns.setdefault(turn, set()).add(self._folder)
+                for answer in (
+                    MessageRef(self._folder, str(ts)) for line in lines for ts in line.get("replies") or ()
+                ):
+                    self._plan.add_message(answer)
+                    self._plan.answers.add(str(answer))
+                given.append(_asked_at(turn, lines))
+            if given:
                 self._plan.folders.add(self._folder)
-                self._plan.heard(conversation, min(heard))
+                self._plan.add_conversation(conversation, min(given))
 
     def _turns(self) -> Iterator[tuple[str, list[Json]]]:
         lines = (line for line in read_lines(self._store, context_path(self._folder)) if "turn" in line)
         return ((turn, list(own)) for turn, own in groupby(lines, lambda line: str(line["turn"])))
 
-    def _goes(self, line: Json) -> bool:
-        return "ts" in line and self._plan.takes_line(line)
+    def _is_erased_message(self, line: Json) -> bool:
+        return "ts" in line and self._plan.erases_line(self._folder, line)
 
     def _draws_on_subject(self, line: Json) -> bool:
         if "messageType" in line:
-            return bool(self._mention and self._mention.search(str(line.get("text"))))
+            is_mentioned = self._mention and self._mention.search(str(line.get("text")))
+            return bool(is_mentioned) or self._plan.subject.is_person(line.get("quotes"))
         if line.get("type") not in ("tool_call", "tool_result"):
             return False
         plan, words = self._plan, set(_WORD.findall(f"{line.get('arguments')} {line.get('content')}"))
-        return plan.subject.id in words or not (
-            words.isdisjoint(plan.records) and plan.messages.isdisjoint(words)
-        )
+        has_line = any(plan.has_message(self._folder, word, channel_of(line)) for word in words)
+        return has_line or plan.subject.id in words or not words.isdisjoint(plan.records)
 
 
 def _asked_at(turn: str, lines: list[Json]) -> float:

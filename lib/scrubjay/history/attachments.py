@@ -11,6 +11,7 @@ import filetype
 
 from scrubjay.agents.agent import Image
 from scrubjay.chat import Attachment, Message
+from scrubjay.layout import Folder, attachments_path
 from scrubjay.platforms.platform import Platform, PlatformError, Unavailable, retry_briefly
 from scrubjay.storage.store import Store
 
@@ -30,11 +31,11 @@ class FileText(NamedTuple):
     is_cut: bool
 
 
-def save_attachments(store: Store, platform: Platform, folder: str, message: Message) -> Message:
+def save_attachments(store: Store, platform: Platform, folder: Folder, message: Message) -> Message:
     """Each file ends up with `local` set, or with a `problem`."""
     saved = []
     for index, file in enumerate(message.attachments):
-        path = f"{folder}/attachments/{message.ts}_{index}_{_safe_name(file.name)}"
+        path = f"{attachments_path(folder)}/{message.ts}_{index}_{_safe_name(file.name)}"
         if file.local or store.stat(path):
             problem, path = "", file.local or path
         elif index >= MAX_FILES_PER_MESSAGE:

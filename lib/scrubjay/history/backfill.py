@@ -8,14 +8,14 @@ from itertools import takewhile
 from pydantic import ValidationError
 
 from scrubjay.chat import Channel
-from scrubjay.history.cursor import FOLDER, Cursor, cursor_record
+from scrubjay.deadlines import BACKFILL_SECONDS
+from scrubjay.history.cursor import Cursor, cursor_record, staged_path
+from scrubjay.layout import Folder
 from scrubjay.platforms.backlog import BEGINNING, Backlog, Entry, Page, Position, Threaded
 from scrubjay.storage.store import Store
 
 MAX_PAGES = 3
 MAX_REPLY_PAGES = 20
-MAX_SECONDS = 10 * 60
-"""Files can make a run slow. This keeps it well inside the worker's time."""
 BATCH_SIZE = 250
 
 Take = Callable[[Sequence[Entry]], set[Position]]
@@ -37,7 +37,7 @@ class Backfill:
         self._take = take
         self._pages_left = MAX_PAGES
         self._is_held = False
-        self._deadline = time.monotonic() + MAX_SECONDS
+        self._deadline = time.monotonic() + BACKFILL_SECONDS
 
     def run(self) -> bool:
         """True if nothing is left to fetch. Changes the cursor in place, for the caller to save."""
@@ -123,7 +123,7 @@ class Backfill:
         return True
 
     def _staged_path(self, position: Position) -> str:
-        return f"{FOLDER}/{self._channel.folder}/staged/{position}.json"
+        return staged_path(self._channel.folder, position)
 
     def _save(self) -> None:
         save_cursor(self._store, self._channel.folder, self._cursor)
@@ -178,7 +178,7 @@ class Backfill:
                 cursor.threads_behind += [root] if root in held else []
 
 
-def save_cursor(store: Store, folder: str, cursor: Cursor) -> None:
+def save_cursor(store: Store, folder: Folder, cursor: Cursor) -> None:
     cursor_record(store, folder).update(lambda saved: vars(saved).update(cursor.model_dump()))
 
 

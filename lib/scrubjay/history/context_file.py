@@ -5,22 +5,24 @@ from datetime import datetime
 
 from scrubjay.chat import Message, now
 from scrubjay.history.log import line_of
+from scrubjay.layout import ConversationRef, Folder, context_path
 from scrubjay.storage.journal import Journal, timestamp
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import Json
 
 
 class ContextFile(Journal):
-    def __init__(self, store: Store, folder: str) -> None:
-        super().__init__(store, f"{folder}/context.jsonl", key="id")
+    def __init__(self, store: Store, folder: Folder) -> None:
+        super().__init__(store, context_path(folder), key="id")
 
 
 class TurnLines:
     """One turn's lines. Their ids are the same in every attempt at it, so none is written twice."""
 
-    def __init__(self, conversation: str, book: str, turn: str) -> None:
-        self._conversation = conversation
-        self._book = book
+    def __init__(self, conversation: ConversationRef, turn: str, **shared: object) -> None:
+        """Every line gets the fields in `shared`."""
+        self._conversation = str(conversation)
+        self._shared = shared
         self._turn = turn
         self._counts: Counter[str] = Counter()
         self.lines: list[Json] = []
@@ -33,7 +35,7 @@ class TurnLines:
                 "date": timestamp(date or now()),
                 "conversation": self._conversation,
                 "id": f"{self._turn}:{kind}:{self._counts[kind]}",
-                "book": self._book,
+                **self._shared,
                 "turn": self._turn,
                 **fields,
             }

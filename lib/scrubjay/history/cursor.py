@@ -6,13 +6,14 @@ from datetime import datetime
 from pydantic import BaseModel
 
 from scrubjay.history.log import ChannelLog
+from scrubjay.layout import Folder
 from scrubjay.platforms.backlog import BEGINNING, Backlog, Position
+from scrubjay.storage.collection import Collection, Erasure, Records
+from scrubjay.storage.format import installed_at
 from scrubjay.storage.journal import CLOCK_SKEW_SECONDS
 from scrubjay.storage.records import Record
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import SHAPE_ERRORS, Json
-
-FOLDER = ".state/backfill"
 
 
 class Cursor(BaseModel):
@@ -34,17 +35,32 @@ class Cursor(BaseModel):
     fault: str = ""
 
 
-def cursor_record(store: Store, folder: str) -> Record[Cursor]:
-    return Record(store, f"backfill/{folder}/cursor", Cursor)
+def _erase_staged_pages(store: Store, collection: Collection, erasure: Erasure) -> None:
+    """Backfill fetches a lost page again. A cursor holds no words, and stays."""
+    for key in collection.keys(store):
+        folder, is_staged, _ = key.partition("/staged/")
+        stored = store.read(collection.path(key)) if is_staged else None
+        if stored and (folder in erasure.whole_folders or f'"{erasure.id}"'.encode() in stored.data):
+            store.delete(collection.path(key))
 
 
-def starting_point(store: Store, folder: str, backlog: Backlog) -> Position:
+BACKFILL = Records("backfill", _erase_staged_pages, Cursor)
+
+
+def cursor_record(store: Store, folder: Folder) -> Record[Cursor]:
+    return BACKFILL.at(store, f"{folder}/cursor")
+
+
+def staged_path(folder: Folder, position: Position) -> str:
+    return BACKFILL.path(f"{folder}/staged/{position}")
+
+
+def starting_point(store: Store, folder: Folder, backlog: Backlog) -> Position:
     """The last platform message that was copied in from elsewhere, or else the log's first line.
 
     The lines that turns have written have holes between them. An empty log starts at the beginning.
     """
-    marker = store.stat(".state/format")
-    installed = marker.modified - CLOCK_SKEW_SECONDS if marker else 0
+    installed = installed_at(store) - CLOCK_SKEW_SECONDS
     start = BEGINNING
     for line in ChannelLog(store, folder).newest_first():
         position = None if line.get("isCommand") else backlog.position_of(str(line.get("ts")))

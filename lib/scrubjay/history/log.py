@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property
 
 from scrubjay.chat import Attachment, Message, Person
-from scrubjay.history.erased import Erased, erased_record
+from scrubjay.layout import Folder, log_path
+from scrubjay.policy import Recording
 from scrubjay.storage.journal import Journal, timestamp
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import SHAPE_ERRORS, Json
@@ -15,25 +15,23 @@ RECENT_BYTES = 1024 * 1024
 
 
 class ChannelLog(Journal):
-    def __init__(self, store: Store, folder: str) -> None:
-        super().__init__(store, f"{folder}/log.jsonl", key="ts")
+    def __init__(self, store: Store, folder: Folder) -> None:
+        super().__init__(store, log_path(folder), key="ts")
         self.folder = folder
 
-    @cached_property
-    def erased(self) -> Erased:
-        return erased_record(self._store).read()
-
-    def record(self, messages: Iterable[Message], *, skip_if_unsure: bool = False) -> None:
-        ordered = sorted(
-            (m for m in messages if not self.erased.covers(self.folder, m)), key=lambda m: m.order
-        )
-        self.add([line_of(message) for message in ordered], skip_if_unsure=skip_if_unsure)
+    def record(self, messages: Iterable[Message], rule: Recording, *, skip_if_unsure: bool = False) -> None:
+        kept = sorted((m for m in messages if rule.may_record(self.folder, m)), key=lambda m: m.order)
+        self.add([line_of(message) for message in kept], skip_if_unsure=skip_if_unsure)
 
     def recent(self) -> Iterator[Message]:
         """The latest lines, from the end backwards."""
+        return (message for message, _ in self.recent_with_origin())
+
+    def recent_with_origin(self) -> Iterator[tuple[Message, bool]]:
+        """The flag is false for a line that was copied in from elsewhere."""
         for line in self.newest_first(RECENT_BYTES):
             with suppress(*SHAPE_ERRORS):
-                yield message_of(line)
+                yield message_of(line), "loggedAt" in line
 
 
 def line_of(message: Message) -> Json:

@@ -7,6 +7,7 @@ from scrubjay.chat import Message, Person
 from scrubjay.history.context_file import ContextFile
 from scrubjay.history.log import message_of
 from scrubjay.history.revisions import Revisions, revised
+from scrubjay.layout import ConversationRef, Folder
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import SHAPE_ERRORS
 
@@ -19,12 +20,17 @@ class Recap(NamedTuple):
     messages: tuple[Message, ...] = ()
 
 
-def read_recap(store: Store, folder: str, conversation: str, book: str, bot: Person) -> Recap:
-    """The last summary, and the latest of the messages after it."""
+def read_recap(
+    store: Store, folder: Folder, conversation: ConversationRef, audience: str, bot: Person
+) -> Recap:
+    """The last summary, and the latest of the messages after it. `audience` is an Audience's key."""
     summary, room = "", MAX_RECAP_CHARACTERS
     messages: list[Message] = []
     for line in ContextFile(store, folder).newest_first(SEARCH_BYTES):
-        if (line.get("conversation"), line.get("book")) != (conversation, book):
+        if (line.get("conversation"), line.get("audience", line.get("book"))) != (
+            str(conversation),
+            audience,
+        ):
             continue
         if line.get("type") == "compaction":
             summary = str(line.get("summary", ""))

@@ -3,17 +3,21 @@
 from collections.abc import Iterable, Mapping
 
 from scrubjay.chat import Message, Revision
+from scrubjay.layout import Folder
+from scrubjay.storage.collection import Collection, in_own_step
 from scrubjay.storage.journal import Journal, timestamp
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import Json
+
+REVISIONS = Collection("revisions", in_own_step, suffix=".jsonl")
 
 Overlay = Mapping[str, str | None]
 """A message's latest text by its `ts`, or None once it is deleted."""
 
 
 class Revisions(Journal):
-    def __init__(self, store: Store, folder: str) -> None:
-        super().__init__(store, f".state/revisions/{folder}.jsonl", key="id")
+    def __init__(self, store: Store, folder: Folder) -> None:
+        super().__init__(store, REVISIONS.path(folder), key="id")
 
     def record(self, revisions: Iterable[Revision]) -> None:
         self.add(

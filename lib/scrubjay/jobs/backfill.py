@@ -1,31 +1,38 @@
 """The backfill job: log what one channel has missed, and sweep it for questions that still wait."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import NamedTuple
 
-from scrubjay.chat import Channel, Incoming, Message
+from scrubjay.chat import Channel, Message
 from scrubjay.errors import Malformed
 from scrubjay.history.attachments import save_attachments
 from scrubjay.history.backfill import Backfill, save_cursor
 from scrubjay.history.cursor import Cursor, cursor_record, starting_point
 from scrubjay.history.log import ChannelLog, line_of
 from scrubjay.jobs.faults import log_fault, valid_settings
-from scrubjay.jobs.messages import receive
+from scrubjay.jobs.kind import Delivery, Payload
+from scrubjay.jobs.messages import question_in
+from scrubjay.layout import log_path
 from scrubjay.platforms.backlog import Entry, Polled, Position
 from scrubjay.platforms.platform import PlatformError
-from scrubjay.queues.queue import Job
+from scrubjay.policy import Recording, is_open
 from scrubjay.settings import Settings
 from scrubjay.storage.lease import Lease
-from scrubjay.turn.access import is_open
-from scrubjay.turn.inbox import Inbox
+from scrubjay.tombstones import TOMBSTONES
+from scrubjay.turn.pending import PendingTurns, asked_at
 from scrubjay.turn.services import Services
 
 logger = logging.getLogger(__name__)
 
 ANSWER_WITHIN = timedelta(hours=1)
+
+
+class Backfilled(Payload):
+    platform: str
+    channel: str
 
 
 class Target(NamedTuple):
@@ -44,7 +51,7 @@ class Outcome:
     fault_is_new: bool = True
 
 
-def find_targets(services: Services, log_folders: list[str], settings: Settings) -> list[Target]:
+def find_targets(services: Services, log_folders: Sequence[str], settings: Settings) -> list[Target]:
     targets: dict[tuple[str, str], Target] = {}
     watched = [name.removeprefix("#") for name in settings.watch_channels]
     for name in (*log_folders, *watched):
@@ -62,14 +69,11 @@ def find_targets(services: Services, log_folders: list[str], settings: Settings)
     return list(targets.values())
 
 
-def run_backfill(services: Services, job: Job, free_lane: Callable[[], None]) -> None:
-    match job.payload:
-        case {"platform": str(platform), "channel": str(name)} if (
-            backlog := services.backlogs.get(platform)
-        ) and backlog.channel_id(name):
-            outcome = backfill(services, Target(platform, name), job.name)
-        case _:
-            raise Malformed("The job names no channel of a platform that is set up.")
+def run_backfill(delivery: Delivery, payload: Backfilled) -> None:
+    services, platform, name = delivery.services, payload.platform, payload.channel
+    if not ((backlog := services.backlogs.get(platform)) and backlog.channel_id(name)):
+        raise Malformed("The job names no channel of a platform that is set up.")
+    outcome = backfill(services, Target(platform, name), delivery.job.name)
     if outcome.fault:
         log_fault(services.platforms[platform], f"Backfill of {name}", outcome.fault, outcome.fault_is_new)
 
@@ -127,7 +131,7 @@ class _ChannelRun:
 
     def _begin(self, cursor: Cursor) -> None:
         store, folder = self._services.store, self._channel.folder
-        if store.stat(f"{folder}/log.jsonl"):
+        if store.stat(log_path(folder)):
             cursor.start = cursor.whole = starting_point(store, folder, self._backlog)
         else:
             cursor.start = cursor.whole = self._backlog.position_at(self._clock.now() - ANSWER_WITHIN)
@@ -144,30 +148,25 @@ class _ChannelRun:
         return left_out
 
     def _still_streaming(self, entries: Sequence[Entry]) -> set[Position]:
-        """A turn logs its answer before it removes its ticket, so looking after the fetch is enough."""
+        """A turn logs its answer before it stops being pending, so looking after the fetch is enough."""
         own = {e.position: e.message for e in entries if e.message and e.message.is_own}
-        tickets = Inbox(self._services.store, self._channel.folder).waiting() if own else []
-        asked = [_ticket_milliseconds(path) for path in tickets]
+        waiting = PendingTurns(self._services.store).paths(self._channel.folder) if own else []
+        asked = list(map(asked_at, waiting))
         return {position for position, message in own.items() if asked and message.order[0] >= min(asked)}
 
     def _record(self, messages: list[Message]) -> None:
-        store, folder, days = self._services.store, self._channel.folder, self._settings.retention_days
-        wanted = [
-            message
-            for message in messages
-            if (message.is_own or not message.is_bot)
-            and not message.is_blank
-            and not (days and message.date < self._clock.now() - timedelta(days=days))
-        ]
+        store, folder = self._services.store, self._channel.folder
+        wanted = [m for m in messages if (m.is_own or not m.is_bot) and not m.is_blank]
         if not wanted:
             return
         platform = self._services.platforms[self._channel.platform]
         with ChannelLog(store, folder) as log:
-            wanted = [message for message in wanted if not log.erased.covers(folder, message)]
+            rule = Recording(self._settings, TOMBSTONES.at(store).read(), self._clock.now())
+            wanted = [message for message in wanted if rule.may_record(folder, message)]
             lacking = {line["ts"] for line in log.lacking([line_of(message) for message in wanted])}
             new = [save_attachments(store, platform, folder, m) for m in wanted if m.ts in lacking]
             self._lease.check()
-            log.record(new)
+            log.record(new, rule)
         self._outcome.logged += len(new)
 
     def _awaits_answer(self, entry: Entry) -> bool:
@@ -175,15 +174,4 @@ class _ChannelRun:
         message = entry.message
         if not (entry.job and message) or message.is_bot or message.date < self._clock.now() - ANSWER_WITHIN:
             return False
-        return is_question(self._services, entry.job)
-
-
-def is_question(services: Services, job: Job) -> bool:
-    incoming = receive(services, job)
-    return isinstance(incoming, Incoming) and incoming.expects_answer
-
-
-def _ticket_milliseconds(path: str) -> int:
-    """When a ticket's message was said."""
-    digits = path.rpartition("/")[2].partition("-")[0]
-    return int(digits) if digits.isdecimal() else 0
+        return question_in(self._services, entry.job) is not None

@@ -7,18 +7,20 @@ runs twice, however late, queues the same next poll as the chain itself, and the
 import logging
 import math
 import threading
-from collections.abc import Callable
 
 from cachetools import TTLCache
-from pydantic import BaseModel, Field, FiniteFloat, ValidationError
+from pydantic import BaseModel, Field, FiniteFloat
 
 from scrubjay.chat import Channel
 from scrubjay.clock import Clock
 from scrubjay.errors import Malformed, ScrubjayError
-from scrubjay.jobs.backfill import ANSWER_WITHIN, is_question
+from scrubjay.jobs.backfill import ANSWER_WITHIN
+from scrubjay.jobs.kind import Delivery
+from scrubjay.jobs.messages import question_in
 from scrubjay.platforms.backlog import Polled, Position
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.queues.queue import Job
+from scrubjay.storage.collection import DAY_SECONDS, Records, nothing_personal
 from scrubjay.storage.records import Record
 from scrubjay.turn.report import Report
 from scrubjay.turn.services import Services
@@ -48,6 +50,9 @@ class _Newest(BaseModel):
     started: float = 0
 
 
+LISTENING = Records("listening", nothing_personal, _Newest, keep_seconds=2 * DAY_SECONDS)
+
+
 class Listener:
     def __init__(self, services: Services) -> None:
         self._services = services
@@ -58,31 +63,27 @@ class Listener:
 
     def after_turn(self, report: Report) -> None:
         """Start a chain, which relieves the one before it."""
-        incoming, question = report.incoming, report.incoming.message
-        backlog = self._services.backlogs.get(incoming.channel.platform)
+        to = report.trigger.destination
+        backlog = self._services.backlogs.get(to.channel.platform)
         window = report.settings.listen_minutes * 60
         if not (isinstance(backlog, Polled) and window and report.replies):
             return
-        # A private answer is in no channel, but a private event's is in its author's DM.
-        if incoming.private and not incoming.is_event:
+        # A private answer is in no channel, but a private reminder's is in its author's DM.
+        if to.private and not to.by_dm:
             return
         # From the question on, since people talk while the answer streams.
-        asked = None if incoming.is_event else backlog.position_of(question.ts)
+        asked = None if to.follows == "nothing" else backlog.position_of(to.ts)
         oldest = backlog.position_at(self._clock.now() - ANSWER_WITHIN)
-        after = max(asked or backlog.position_at(question.date), oldest)
+        after = max(asked or backlog.position_at(to.date), oldest)
         try:
-            channel = backlog.dm_with(question.author) if incoming.private else incoming.channel
+            channel = backlog.dm_with(to.person) if to.by_dm else to.channel
             chain = Chain(channel=channel, started=self._clock.time(), window=window, after=after)
             self._queue_next(chain)
             self._newest(chain).update(lambda old: setattr(old, "started", max(old.started, chain.started)))
         except ScrubjayError as error:
-            logger.warning("Listening may not have started in %s. %s", incoming.channel.folder, error)
+            logger.warning("Listening may not have started in %s. %s", to.channel.folder, error)
 
-    def run(self, job: Job, free_lane: Callable[[], None]) -> None:
-        try:
-            chain = Chain.model_validate(job.payload)
-        except ValidationError:
-            raise Malformed("The job does not say where to listen.") from None
+    def run(self, delivery: Delivery, chain: Chain) -> None:
         backlog = self._services.backlogs.get(chain.channel.platform)
         if not isinstance(backlog, Polled):
             raise Malformed("The job's platform is not set up.")
@@ -108,7 +109,7 @@ class Listener:
                 continue
             if not entry.message.is_bot:
                 chain.heard = max(chain.heard, entry.message.date.timestamp() - chain.started)
-            if not entry.is_unread or is_question(self._services, entry.job):
+            if not entry.is_unread or question_in(self._services, entry.job):
                 self._services.queue.put(entry.job)
         return page.is_last
 
@@ -133,7 +134,7 @@ class Listener:
         return step
 
     def _newest(self, chain: Chain) -> Record[_Newest]:
-        return Record(self._services.store, f"listening/{chain.channel.folder}", _Newest)
+        return LISTENING.at(self._services.store, chain.channel.folder)
 
 
 def _elapsed(chain: Chain, clock: Clock) -> float:

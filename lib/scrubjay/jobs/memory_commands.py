@@ -1,12 +1,15 @@
 """What a person can see, hide and erase of what is kept about them."""
 
-from functools import partial
+from contextlib import suppress
+from itertools import islice
 
-from scrubjay.chat import Incoming
-from scrubjay.memory import entries
+from scrubjay.agents.agent import AgentError
+from scrubjay.chat import Command
+from scrubjay.errors import ConfigError
 from scrubjay.memory.audience import Audience
-from scrubjay.memory.notes import Entity, Note
-from scrubjay.memory.preferences import Preferences, preferences_record
+from scrubjay.memory.place import PlaceMemories
+from scrubjay.memory.preferences import PREFERENCES, Preferences
+from scrubjay.memory.record import Entity, Scope
 from scrubjay.settings import Settings
 from scrubjay.turn.services import Services
 
@@ -18,62 +21,52 @@ FORGET_WARNING = (
 )
 
 
-def show(services: Services, settings: Settings, incoming: Incoming) -> str:
-    audience = _own_audience(services, settings, incoming)
-    label = services.people.label(audience.platform, audience.sender)
-    sections = {
-        _heading(block.label.removeprefix(label)): [entry.text for entry in entries.parse(block.value)]
-        for block in sorted(services.agent.blocks.find_under(label), key=lambda block: block.label)
-    }
-    notes = services.notes.find(audience.notes, Entity(type="user", id=audience.sender))
+def show(services: Services, settings: Settings, command: Command) -> str:
+    sender = command.incoming.sender
+    # Only to take in what an operator has typed into a block.
+    with suppress(AgentError, ConfigError):
+        services.mirror.sync(sender)
+    sections: dict[str, list[str]] = {}
+    for fact in sorted(services.memories.facts(sender), key=lambda fact: fact.scope.kind != "server"):
+        sections.setdefault(_heading(fact.scope), []).append(fact.text)
+    notes = _own_memories(services, settings, command).find_notes(Entity(type="user", id=sender.id))
     sections["Notes about you that can be read here"] = [
-        " ".join(note.content.split()) for note in notes[:MAX_SHOWN_NOTES]
+        " ".join(note.text.split()) for note in islice(notes, MAX_SHOWN_NOTES)
     ]
     parts = ["\n- ".join([f"**{heading}**", *lines]) for heading, lines in sections.items() if lines]
-    if len(notes) > MAX_SHOWN_NOTES:
-        parts.append(f"There are {len(notes) - MAX_SHOWN_NOTES} older notes too.")
+    if older := sum(1 for _ in notes):
+        parts.append(f"There are {older} older notes too.")
     return "\n\n".join([*(parts or ["I have nothing about you that can be shown here."]), ELSEWHERE])
 
 
-def forget(services: Services, settings: Settings, incoming: Incoming) -> str:
-    audience = _own_audience(services, settings, incoming)
-    with services.people.lock(audience.platform, audience.sender):
-        for block in services.agent.blocks.find_under(
-            services.people.label(audience.platform, audience.sender)
-        ):
-            services.agent.blocks.write(block, "")
-    for path in audience.notes:
-        services.notes.change(path, partial(_drop_attached, Entity(type="user", id=audience.sender)))
+def forget(services: Services, settings: Settings, command: Command) -> str:
+    """The first sync takes in any typed line, so that it goes too. The second empties the blocks."""
+    services.mirror.sync(command.incoming.sender)
+    _own_memories(services, settings, command).forget_sender()
+    services.mirror.sync(command.incoming.sender)
     return f"Done. I have erased what `memory show` listed here.\n\n{ELSEWHERE}"
 
 
-def switch_private(services: Services, incoming: Incoming) -> str:
-    message = incoming.message
+def switch_private(services: Services, settings: Settings, command: Command) -> str:
+    given = command.incoming.ref
 
     def switch(preferences: Preferences) -> None:
-        if preferences.switched_by != message.ts:
-            preferences.is_private, preferences.switched_by = not preferences.is_private, message.ts
+        if preferences.switched_by not in (str(given), given.ts):
+            preferences.is_private, preferences.switched_by = not preferences.is_private, str(given)
 
-    if (
-        preferences_record(services.store, incoming.channel.platform, message.author.id)
-        .update(switch)
-        .is_private
-    ):
+    if PREFERENCES.at(services.store, command.incoming.sender).update(switch).is_private:
         return "Your memory now loads only for your own messages. Give this command again to undo that."
     return "Your memory loads again when someone mentions you."
 
 
-def _own_audience(services: Services, settings: Settings, incoming: Incoming) -> Audience:
-    place = services.platforms[incoming.channel.platform].locate(incoming.channel, settings)
-    return Audience.of(incoming.model_copy(update={"private": True}), place)
+def _own_memories(services: Services, settings: Settings, command: Command) -> PlaceMemories:
+    """As a private question from here would have them."""
+    incoming, platform = command.incoming, services.platforms[command.incoming.channel.platform]
+    place, is_guest = platform.locate(incoming.channel, settings), platform.is_guest(incoming.message.author)
+    audience = Audience.of(incoming.model_copy(update={"private": True}), place, is_guest)
+    return PlaceMemories(services.memories, audience, incoming.ref, services.clock.now())
 
 
-def _heading(label_ending: str) -> str:
-    known = {"": "Said in public", "/private": "Said in DMs and private questions"}
-    return known.get(label_ending) or f"Said in the private channel {label_ending[1:]}"
-
-
-def _drop_attached(person: Entity, notes: dict[str, Note]) -> None:
-    for note in list(notes.values()):
-        if any(entity.key == person.key for entity in note.attached_to):
-            del notes[note.id]
+def _heading(scope: Scope) -> str:
+    known = {"server": "Said in public", "personal": "Said in DMs and private questions"}
+    return known.get(scope.kind) or f"Said in the private channel {scope.book}"

@@ -1,70 +1,77 @@
 """The message job: log what was said, and queue up for a turn if it was said to the bot."""
 
 import threading
-from collections.abc import Callable
 
 from cachetools import LRUCache
 
+from scrubjay import policy
 from scrubjay.chat import Command, Incoming, Revision
 from scrubjay.errors import Malformed
 from scrubjay.history.revisions import Revisions
 from scrubjay.jobs.ambient import queue_batch
 from scrubjay.jobs.commands import run_command
+from scrubjay.jobs.kind import Delivery, Payload
+from scrubjay.layout import ConversationRef, log_path
 from scrubjay.platforms.platform import PlatformError, Unavailable
-from scrubjay.queues.queue import Job
+from scrubjay.queues.queue import Job, Later
 from scrubjay.settings import load_settings
-from scrubjay.text.json_text import SHAPE_ERRORS
-from scrubjay.turn.access import may_ask
-from scrubjay.turn.conversation import conversation_record
-from scrubjay.turn.hearing import log_message
-from scrubjay.turn.inbox import Inbox, Ticket
-from scrubjay.turn.order import take_turn
+from scrubjay.text.json_text import SHAPE_ERRORS, Json
+from scrubjay.turn.conversation import CONVERSATIONS
+from scrubjay.turn.drain import stop, submit
+from scrubjay.turn.load import load_asker, log_message
+from scrubjay.turn.pending import PendingTurn, PendingTurns
 from scrubjay.turn.services import Services
+
+
+class Received(Payload):
+    platform: str
+    event: Json
 
 
 class Messages:
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._threads_without_bot: LRUCache[str, bool] = LRUCache(10_000)
+        self._threads_without_bot: LRUCache[ConversationRef, bool] = LRUCache(10_000)
         self._lock = threading.Lock()
 
-    def run(self, job: Job, free_lane: Callable[[], None]) -> None:
-        services = self._services
+    def run(self, delivery: Delivery, payload: Received) -> Later | None:
+        services, job, let_next_start = delivery
         match receive(services, job):
             case Command() as command:
-                free_lane()
+                let_next_start()
                 run_command(services, command)
             case Revision() as revision:
                 self._revise(revision)
-            case Incoming() as incoming if incoming.expects_answer and not incoming.message.is_bot:
-                take_turn(services, Ticket(job=job, incoming=incoming), free_lane)
-            case Incoming() as incoming if job.round and (begun := self._ticket_of(job, incoming)):
-                # It was for the bot when it was first read: the message that it replies to has gone since.
-                take_turn(services, Ticket(job=job, incoming=begun.incoming), free_lane)
             case Incoming() as incoming:
-                self._overhear(job, incoming, free_lane)
+                if question := incoming if _is_question(incoming) else self._overhear(delivery, incoming):
+                    return submit(services, PendingTurn(job=job, trigger=question), let_next_start)
+        return None
 
-    def _ticket_of(self, job: Job, incoming: Incoming) -> Ticket | None:
-        path = Ticket(job=job, incoming=incoming).path
-        return Inbox(self._services.store, incoming.conversation).read(path)
-
-    def _overhear(self, job: Job, incoming: Incoming, free_lane: Callable[[], None]) -> None:
+    def _overhear(self, delivery: Delivery, incoming: Incoming) -> Incoming | None:
+        """Logs the message. Returns it as a question if it turns out to be one."""
         services, message = self._services, incoming.message
         settings = load_settings(services.store)
-        # A reply in a thread may turn out to need its place in the inbox before the next message.
-        log_message(services, settings, incoming, once_safe=(lambda: None) if message.thread else free_lane)
+        # A reply in a thread may yet need its place among the pending turns, before the next message.
+        log_message(
+            services, settings, incoming, (lambda: None) if message.thread else delivery.let_next_start
+        )
         if message.is_bot or message.is_blank:
-            return
+            return None
         if self._bot_is_in_thread(incoming):
-            reply = incoming.model_copy(update={"replies_to_bot": True})
-            take_turn(services, Ticket(job=job, incoming=reply), free_lane)
-        elif incoming.channel.id in settings.ambient_channels and may_ask(services, settings, incoming):
+            return incoming.model_copy(update={"replies_to_bot": True})
+        is_ambient = incoming.channel.id in settings.ambient_channels
+        if is_ambient and policy.may_ask(settings, load_asker(services, settings, incoming)):
             queue_batch(services, incoming)
+        return None
 
     def _revise(self, revision: Revision) -> None:
         store, folder = self._services.store, revision.channel.folder
+        if revision.text is None:
+            for pending in PendingTurns(store).each(ts=revision.ts):
+                if pending.trigger.channel.folder == folder:
+                    stop(self._services, pending, withdraw=True)
         # A channel with no log may be one that is closed to the bot.
-        if store.stat(f"{folder}/log.jsonl"):
+        if store.stat(log_path(folder)) and not policy.is_ignored(load_settings(store), revision.author):
             with Revisions(store, folder) as revisions:
                 revisions.record([revision])
 
@@ -72,17 +79,17 @@ class Messages:
         if incoming.message.thread is None:
             return False
         services, conversation = self._services, incoming.conversation
-        # The inbox first: a turn that ends meanwhile then shows in the record.
-        if Inbox(services.store, conversation).waiting():
+        # The pending turns first: a turn that ends meanwhile then shows in the record.
+        if PendingTurns(services.store).paths(conversation):
             return True
-        if conversation_record(services.store, conversation).read().own_messages:
+        if CONVERSATIONS.at(services.store, conversation).read().own_messages:
             return True
         # Only the platform knows of threads that are older than the workspace. It is asked once for each.
         with self._lock:
             if conversation in self._threads_without_bot or not services.config.context_message_count:
                 return False
         try:
-            thread = services.platforms[incoming.channel.platform].history(incoming, None)
+            thread = services.platforms[incoming.channel.platform].history(incoming.destination, None)
         except Unavailable:
             raise
         except PlatformError:
@@ -94,10 +101,20 @@ class Messages:
         return False
 
 
+def question_in(services: Services, job: Job) -> Incoming | None:
+    """The job's message, if it is addressed to the bot."""
+    received = receive(services, job) if job.kind == "message" else None
+    return received if isinstance(received, Incoming) and _is_question(received) else None
+
+
+def _is_question(incoming: Incoming) -> bool:
+    return incoming.expects_answer and not incoming.message.is_bot
+
+
 def receive(services: Services, job: Job) -> Incoming | Command | Revision | None:
     try:
         received = services.platforms[job.payload["platform"]].receive(job.payload["event"])
-        # `model_copy` checks nothing, and a ticket that cannot be read back would wait for ever.
+        # `model_copy` checks nothing, and a pending turn that cannot be read back would wait for ever.
         return received and received.model_validate(received.model_dump(warnings=False))
     except SHAPE_ERRORS as error:
         # The error's own text may quote the payload, token and all.

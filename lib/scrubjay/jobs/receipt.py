@@ -1,21 +1,24 @@
 """Proof that a queued job reaches a worker, and that the worker has this workspace."""
 
 import os
-import re
 import time
-from collections.abc import Callable
 
-from scrubjay.errors import Malformed
+from pydantic import Field
+
+from scrubjay.health import PROBES
+from scrubjay.jobs.kind import Delivery, Payload
 from scrubjay.queues.queue import Job, Queue
 from scrubjay.storage.store import Store
 
-FOLDER = ".state/receipts"
+
+class Receipt(Payload):
+    name: str = Field(pattern="^[0-9a-f]+$")
 
 
 def reaches_worker(store: Store, queue: Queue, patience_seconds: float) -> bool:
     """Leave a file, and have the worker take it away."""
     name = os.urandom(12).hex()
-    path, deadline = f"{FOLDER}/{name}", time.monotonic() + patience_seconds
+    path, deadline = PROBES.path(name), time.monotonic() + patience_seconds
     store.write(path, b"")
     try:
         queue.put(Job(f"receipt/{name}", "receipt", {"name": name}))
@@ -26,7 +29,5 @@ def reaches_worker(store: Store, queue: Queue, patience_seconds: float) -> bool:
         store.delete(path)
 
 
-def run_receipt(store: Store, job: Job, free_lane: Callable[[], None]) -> None:
-    if not re.fullmatch("[0-9a-f]+", name := str(job.payload.get("name"))):
-        raise Malformed("A receipt job needs a name.")
-    store.delete(f"{FOLDER}/{name}")
+def run_receipt(delivery: Delivery, receipt: Receipt) -> None:
+    delivery.services.store.delete(PROBES.path(receipt.name))

@@ -7,24 +7,27 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
+from scrubjay.deadlines import ABANDONED_SECONDS
 from scrubjay.errors import Malformed, ScrubjayError
-from scrubjay.health import Check, basic_checks
+from scrubjay.health import Check, basic_checks, damage_in_words
 from scrubjay.jobs.backfill import find_targets
 from scrubjay.jobs.faults import log_fault, valid_settings
+from scrubjay.jobs.kind import Delivery, Payload
+from scrubjay.layout import folders_with_log
 from scrubjay.platforms.platform import PlatformError
 from scrubjay.platforms.upkeep import Upkeep
 from scrubjay.queues import failed
 from scrubjay.queues.queue import Job
 from scrubjay.settings import load_settings
-from scrubjay.storage.store import Store
 from scrubjay.text.json_text import Json
-from scrubjay.turn import inbox
+from scrubjay.turn.pending import PENDING
 from scrubjay.turn.services import Services
 
 logger = logging.getLogger(__name__)
 
-STUCK_SECONDS = 30 * 60
-"""Longer than any worker runs."""
+
+class OnPlatform(Payload):
+    platform: str
 
 
 def start_run(services: Services) -> None:
@@ -48,7 +51,7 @@ def _work(services: Services) -> Iterator[tuple[str, Json, float]]:
         if isinstance(platform, Upkeep):
             yield "directory", {"platform": name}, 0
             yield "profile", {"platform": name}, 0
-    settings, folders = load_settings(services.store), log_folders(services.store)
+    settings, folders = load_settings(services.store), folders_with_log(services.store.list(""))
     if settings.retention_days:
         yield from (("retention", {"folder": folder}, 0) for folder in folders)
     targets = find_targets(services, folders, settings)
@@ -60,39 +63,37 @@ def _work(services: Services) -> Iterator[tuple[str, Json, float]]:
             yield "backfill", {"platform": name, "channel": target.name}, index // count * seconds
 
 
-def log_folders(store: Store) -> list[str]:
-    folders = (path.removesuffix("/log.jsonl") for path in store.list("") if path.endswith("/log.jsonl"))
-    return [
-        folder
-        for folder in folders
-        if not folder.startswith(".state/unfolded/") and "attachments" not in folder.split("/")
-    ]
+def run_directory(delivery: Delivery, payload: OnPlatform) -> None:
+    _keep_up(delivery, payload, lambda platform: platform.load_directory())
 
 
-def run_upkeep(services: Services, job: Job, free_lane: Callable[[], None]) -> None:
-    """The jobs `directory` and `profile`."""
-    name = str(job.payload.get("platform"))
-    platform = services.platforms.get(name)
+def run_profile(delivery: Delivery, payload: OnPlatform) -> None:
+    def apply(platform: Upkeep) -> None:
+        if settings := valid_settings(delivery.services.store):
+            for line in platform.apply_profile(settings.profile):
+                logger.warning("%s", line)
+
+    _keep_up(delivery, payload, apply)
+
+
+def _keep_up(delivery: Delivery, payload: OnPlatform, work: Callable[[Upkeep], None]) -> None:
+    platform = delivery.services.platforms.get(payload.platform)
     if not isinstance(platform, Upkeep):
         raise Malformed("The job names no platform that is set up.")
     try:
-        if job.kind == "directory":
-            platform.load_directory()
-        elif settings := valid_settings(services.store):
-            for line in platform.apply_profile(settings.profile):
-                logger.warning("%s", line)
+        work(platform)
     except PlatformError as fault:
-        log_fault(platform, f"The {job.kind} on {name}", fault)
+        log_fault(platform, f"The {delivery.job.kind} on {payload.platform}", fault)
 
 
 def scheduled_checks(services: Services) -> dict[str, Check]:
     store = services.store
 
     def stuck_jobs() -> str:
-        stats = map(store.stat, store.list(inbox.FOLDER))
-        if count := sum(stat.modified < time.time() - STUCK_SECONDS for stat in stats if stat):
+        stats = map(store.stat, store.list(PENDING.folder))
+        if count := sum(stat.modified < time.time() - ABANDONED_SECONDS for stat in stats if stat):
             raise ScrubjayError(
-                f"Questions in {inbox.FOLDER} have waited over {STUCK_SECONDS // 60} minutes: {count}. "
+                f"Questions in {PENDING.folder} have waited over {ABANDONED_SECONDS // 60} minutes: {count}. "
                 "Check that the queue reaches the worker, with `scrubjay doctor`."
             )
         return "No question is stuck."
@@ -102,5 +103,14 @@ def scheduled_checks(services: Services) -> dict[str, Check]:
             raise ScrubjayError(f"Jobs are set aside: {count}. Retry or discard them with `scrubjay jobs`.")
         return "No job is set aside."
 
+    def damaged_files() -> str:
+        if words := damage_in_words(store):
+            raise ScrubjayError(words)
+        return "No file is damaged."
+
     tokens = {name: p.check_token for name, p in services.platforms.items() if isinstance(p, Upkeep)}
-    return basic_checks(services) | tokens | {"stuckJobs": stuck_jobs, "failedJobs": failed_jobs}
+    return (
+        basic_checks(services)
+        | tokens
+        | {"stuckJobs": stuck_jobs, "failedJobs": failed_jobs, "damagedFiles": damaged_files}
+    )

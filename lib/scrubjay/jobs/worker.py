@@ -3,24 +3,17 @@
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from typing import Any
 
 from scrubjay.chat import Incoming
 from scrubjay.errors import Malformed, ScrubjayError
-from scrubjay.jobs.ambient import run_batch
-from scrubjay.jobs.backfill import run_backfill
-from scrubjay.jobs.chores import run_chores
-from scrubjay.jobs.events import run_event
-from scrubjay.jobs.listen import Listener
-from scrubjay.jobs.messages import Messages, receive
-from scrubjay.jobs.receipt import run_receipt
-from scrubjay.jobs.retention import run_retention
-from scrubjay.jobs.schedule import run_upkeep
+from scrubjay.jobs import ambient, backfill, chores, listen, messages, receipt, reminders, schedule, turns
+from scrubjay.jobs.kind import Delivery, Kind, Payload
 from scrubjay.queues.failed import set_aside
-from scrubjay.queues.queue import Handler, Job
+from scrubjay.queues.queue import Job
 from scrubjay.storage.lease import Busy, LeaseLost
-from scrubjay.turn.endings import apologise
-from scrubjay.turn.live_reply import LiveReply
+from scrubjay.turn.drain import give_up
+from scrubjay.turn.pending import PendingTurn
 from scrubjay.turn.services import Services
 
 logger = logging.getLogger(__name__)
@@ -32,20 +25,22 @@ MAX_BACKOFF_SECONDS = 30
 class Worker:
     def __init__(self, services: Services) -> None:
         self._services = services
-        listener = Listener(services)
+        listener = listen.Listener(services)
         services.after_turn.append(listener.after_turn)
-        self._handlers: dict[str, Handler] = {
-            "message": Messages(services).run,
-            "ping": lambda *_: None,
-            "receipt": partial(run_receipt, services.store),
-            "backfill": partial(run_backfill, services),
-            "directory": partial(run_upkeep, services),
-            "profile": partial(run_upkeep, services),
-            "listen": listener.run,
-            "event": partial(run_event, services),
-            "ambient": partial(run_batch, services),
-            "retention": partial(run_retention, services),
-            "chores": lambda *_: run_chores(services),
+        self._kinds: dict[str, Kind[Any]] = {
+            "message": Kind(messages.Received, messages.Messages(services).run),
+            "turn": Kind(turns.Turn, turns.run_turn),
+            "drain": Kind(turns.Drain, turns.run_drain),
+            "event": Kind(reminders.Due, reminders.run_reminder),
+            "ambient": Kind(Incoming, ambient.run_batch),
+            "listen": Kind(listen.Chain, listener.run),
+            "backfill": Kind(backfill.Backfilled, backfill.run_backfill),
+            "directory": Kind(schedule.OnPlatform, schedule.run_directory),
+            "profile": Kind(schedule.OnPlatform, schedule.run_profile),
+            "retention": Kind(chores.InFolder, chores.run_retention),
+            "chores": Kind(Payload, chores.run_chores),
+            "receipt": Kind(receipt.Receipt, receipt.run_receipt),
+            "ping": Kind(Payload, lambda *_: None),
         }
 
     def run(self, job: Job, free_lane: Callable[[], None] = lambda: None) -> None:
@@ -54,9 +49,10 @@ class Worker:
         The queue's own retries would slow every other job in it.
         """
         try:
-            if job.kind not in self._handlers:
+            if job.kind not in self._kinds:
                 raise Malformed(f"There is no job of kind {job.kind[:40]!r}.")
-            self._handlers[job.kind](job, free_lane)
+            if later := self._kinds[job.kind].run(Delivery(self._services, job, free_lane)):
+                self._put_back(job, later.seconds)
         except (Busy, LeaseLost):
             # A dead worker's turn must be taken over within the lease's time, of which a third is spare.
             self._put_back(job, min(1 + job.round, self._services.config.lease_seconds / 6))
@@ -77,10 +73,10 @@ class Worker:
         self._services.queue.put(job._replace(round=job.round + 1), delay_seconds)
 
     def _give_up(self, job: Job, reason: str) -> None:
-        set_aside(self._services.store, job, reason)
+        """A question may have failed before its turn was ever pending, and its asker is still waiting."""
+        question = None
         with suppress(ScrubjayError):
-            incoming = receive(self._services, job) if job.kind == "message" else None
-            if isinstance(incoming, Incoming) and not incoming.message.is_bot and incoming.expects_answer:
-                surface = self._services.platforms[incoming.channel.platform].surface(incoming)
-                clock = self._services.clock
-                apologise(LiveReply(surface, [], save=lambda _: None, guard=lambda: None, clock=clock))
+            question = messages.question_in(self._services, job)
+        if question:
+            return give_up(self._services, PendingTurn(job=job, trigger=question), reason)
+        set_aside(self._services.store, job, reason)

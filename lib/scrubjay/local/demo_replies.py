@@ -60,7 +60,7 @@ def reply_to(request: Json) -> str | Remember:
     system = _text(request["messages"][0])
     if newest["role"] == "tool":
         return _NOT_SAVED if '"error"' in _text(newest) else _SAVED
-    questions = re.findall(r"(?m)^\[message] .*((?:\n>.*)*)", _text(newest))
+    questions = re.findall(r"(?m)^This is a .*((?:\n>.*)*)", _text(newest))
     if not tools and "summar" in system[:200].lower():
         return SUMMARY
     words = " ".join(" ".join(_unquoted(questions[-1])).split()) if questions else ""

@@ -1,4 +1,4 @@
-"""Who hears a turn, and so what it may read and where it writes. No I/O.
+"""Who can see a turn, and so which memories it may read and change. No I/O.
 
 A book is a server, a private channel, a DM, or one person's private questions in one of those.
 Memory only ever flows from a wider book into a narrower one.
@@ -6,36 +6,35 @@ Memory only ever flows from a wider book into a narrower one.
 
 from dataclasses import dataclass
 
-from scrubjay.chat import Incoming, Place
-from scrubjay.memory.notes import book_path
-
-SAID_IN_DM = "dm"
-"""Marks a block's entry in place of the DM's id, which other places would not know."""
+from scrubjay.chat import Channel, Place, Trigger
+from scrubjay.layout import Folder, PersonRef, private_folder
+from scrubjay.memory.record import SAID_IN_DM, Memory, Scope, personal_book
 
 
 @dataclass(frozen=True)
 class Audience:
-    platform: str
-    sender: str
+    channel: Channel
+    sender: PersonRef
     books: tuple[str, ...]
     """The book that the turn writes, followed by those that it may only read."""
-    rooms: tuple[str, ...]
-    """The private channels whose blocks load here, the narrowest first."""
-    is_dm: bool
+    private_channels: tuple[str, ...]
+    """Those among the books, the narrowest first."""
     is_personal: bool
-    """Nobody but the sender hears it."""
-    folder: str
+    """Nobody but the sender sees it."""
+    folder: Folder
+    is_guest: bool = False
+    """The sender cannot see the server's other public channels."""
 
     @classmethod
-    def of(cls, incoming: Incoming, place: Place) -> "Audience":
-        channel, sender = incoming.channel, incoming.message.author.id
+    def of(cls, trigger: Trigger, place: Place, is_guest: bool = False) -> "Audience":
+        channel, sender = trigger.channel, trigger.sender
         books, folder = place.books, channel.folder
-        rooms = () if channel.is_dm else tuple(book for book in books if book != channel.server)
-        if incoming.private:
-            folder = f"private/{channel.platform}/{books[0]}/{sender}"
-            books = (*(personal_book(book, sender) for book in books), *books)
+        private_channels = () if channel.is_dm else tuple(book for book in books if book != channel.server)
+        if trigger.private:
+            folder = private_folder(sender, books[0])
+            books = (*(personal_book(book, sender.id) for book in books), *books)
         return cls(
-            channel.platform, sender, books, rooms, channel.is_dm, channel.is_dm or incoming.private, folder
+            channel, sender, books, private_channels, channel.is_dm or trigger.private, folder, is_guest
         )
 
     @property
@@ -43,37 +42,52 @@ class Audience:
         return self.books[0]
 
     @property
-    def notes(self) -> list[str]:
-        """The files of `books`, in the same order."""
-        return [book_path(self.platform, book) for book in self.books]
+    def key(self) -> str:
+        """Turns share a Letta conversation only if they may read the same, since it keeps what they read."""
+        server = self.channel.server
+        if self.channel.is_dm or not server:
+            return self.book
+        if server not in self.books:
+            return f"{self.book}+shared"
+        if self.is_guest:
+            # A guest's private questions in two channels share a book, and may read different things.
+            return f"{self.book}+guest+{self.channel.id}"
+        return self.book
 
     @property
     def is_public(self) -> bool:
-        return not (self.is_personal or self.rooms)
+        return not (self.is_personal or self.private_channels)
 
     @property
-    def entry_book(self) -> str:
-        """What marks the block entries that this turn writes."""
-        return SAID_IN_DM if self.is_dm else self.book
-
-    @property
-    def written_block(self) -> str:
-        """The end of the label of the block that this turn writes."""
+    def note_scope(self) -> Scope:
+        """Of a note that is written here."""
         if self.is_personal:
-            return "/private"
-        return f"/{self.rooms[0]}" if self.rooms else ""
+            return Scope(kind="personal", book=self.book)
+        return Scope(kind="server" if self.is_public else "channel", book=self.book)
 
-    def loaded_blocks(self, person: str) -> list[str]:
-        """The ends of the labels of this person's blocks that load here."""
-        own = ["/private"] if self.is_personal and person == self.sender else []
-        return ["", *(f"/{room}" for room in self.rooms), *own]
+    @property
+    def fact_scope(self) -> Scope:
+        """Of a fact that is saved here."""
+        return Scope(kind="personal", book=SAID_IN_DM) if self.channel.is_dm else self.note_scope
 
-    def hears(self, person: str, entry_book: str | None) -> bool:
-        """Whether an entry of a loaded block shows here. One with no book shows everywhere."""
-        if person == self.sender and (self.is_dm or (self.is_personal and entry_book == SAID_IN_DM)):
-            return True
-        return entry_book is None or entry_book in self.books
+    def may_read(self, memory: Memory) -> bool:
+        scope, is_own = memory.scope, memory.owner == self.sender.id
+        if scope.kind == "personal" and memory.owner and not (is_own and self.is_personal):
+            return False
+        if scope.book in self.books:
+            is_from_elsewhere = scope.book == self.channel.server and memory.channel != self.channel.folder
+            return is_own or not (self.is_guest and is_from_elsewhere)
+        if scope.kind == "channel" or not memory.owner:
+            return False
+        everywhere = SAID_IN_DM if scope.kind == "personal" else None
+        return scope.book == everywhere or (is_own and self.channel.is_dm)
 
-
-def personal_book(book: str, person: str) -> str:
-    return f"{book}-{person}"
+    def may_change(self, memory: Memory) -> bool:
+        """What a wider place holds is read-only, or a change could carry words out to it."""
+        if not self.may_read(memory):
+            return False
+        if not memory.owner:
+            return memory.scope.book == self.book
+        here = self.fact_scope
+        is_as_wide = memory.scope.kind == here.kind and (here.kind != "channel" or memory.scope == here)
+        return memory.owner == self.sender.id and is_as_wide

@@ -1,13 +1,10 @@
-"""The text of a person's block: one entry a line, each marked with the book it was said in. No I/O."""
+"""A person's facts as lines of text: how a Letta block shows them, and how the model edits them. No I/O."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from scrubjay.errors import Refused
-
-MAX_CHARACTERS_PER_BOOK = 5000
-"""Per book, so that what a turn cannot see never fills the part that it can."""
+from scrubjay.errors import ToolError
 
 _MARKED = re.compile(r"\s*\[book:([^\]\s]+)\]\s*(.*)", re.IGNORECASE)
 
@@ -31,23 +28,18 @@ def render(entries: Iterable[Entry]) -> str:
     return "\n".join(f"[book:{book}] {text}" if book else text for book, text in entries)
 
 
-def edit(
-    entries: list[Entry], book: str, content: str, replaces: str, is_visible: Callable[[Entry], bool]
-) -> list[Entry]:
+def edit(entries: list[Entry], book: str, content: str, replaces: str) -> list[Entry]:
     """Add `content` under `book`, in place of `replaces` if that is given."""
     added = _lines(book, content)
     if replaces.strip():
-        return _replace(entries, book, content, replaces, is_visible)
+        return _replace(entries, book, content, replaces)
     if not added:
-        raise Refused("Give the text to remember in content.")
+        raise ToolError("Give the text to remember in content.")
     return entries + [entry for entry in dict.fromkeys(added) if entry not in entries]
 
 
-def _replace(
-    entries: list[Entry], book: str, content: str, replaces: str, is_visible: Callable[[Entry], bool]
-) -> list[Entry]:
-    shown = [index for index, entry in enumerate(entries) if is_visible(entry)]
-    text = "\n".join(entries[index].text for index in shown)
+def _replace(entries: list[Entry], book: str, content: str, replaces: str) -> list[Entry]:
+    text = "\n".join(entry.text for entry in entries)
     if _is_extended_already(text, content.strip(), replaces.strip()):
         return entries
     # The model sees entries as a quotation, and may copy the marks along.
@@ -57,20 +49,19 @@ def _replace(
     if not found:
         if content.strip() and set(_lines(book, content)) <= set(entries):
             return entries
-        raise Refused(
+        raise ToolError(
             "The text in replaces is not in what you saved about this person in this place. "
             "Copy it exactly, or leave replaces out to add an entry."
         )
-    touched = shown[before.count("\n") : len(shown) - after.count("\n")]
-    head = Entry(entries[touched[0]].book, before.rpartition("\n")[2])
-    tail = Entry(entries[touched[-1]].book, after.partition("\n")[0])
+    first, end = before.count("\n"), len(entries) - after.count("\n")
+    head = Entry(entries[first].book, before.rpartition("\n")[2])
+    tail = Entry(entries[end - 1].book, after.partition("\n")[0])
     if head.book == tail.book == book:
         swapped = _lines(book, head.text + content + tail.text)
     else:
         # New words must not inherit a wider audience from the entry that they land in.
         swapped = _lines(*head) + _lines(book, content) + _lines(*tail)
-    kept = [entry for index, entry in enumerate(entries) if index not in touched]
-    return kept[: touched[0]] + swapped + kept[touched[0] :]
+    return entries[:first] + swapped + entries[end:]
 
 
 def _is_extended_already(text: str, content: str, replaces: str) -> bool:

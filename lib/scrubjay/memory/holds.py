@@ -6,13 +6,12 @@ from urllib.parse import quote, unquote
 from pydantic import BaseModel
 
 from scrubjay.agents.agent import Blocks
+from scrubjay.deadlines import ABANDONED_SECONDS
+from scrubjay.storage.collection import Records, nothing_personal
 from scrubjay.storage.records import Record
 from scrubjay.storage.store import Store
 
-HOLD_SECONDS = 30 * 60
-"""Longer than any turn. A hold that is older was left by a dead worker."""
 DETACH_SECONDS = 10
-_FOLDER = "holds"
 
 
 class _Holders(BaseModel):
@@ -20,13 +19,17 @@ class _Holders(BaseModel):
     detaching_until: float = 0
 
 
+HOLDS = Records("holds", nothing_personal, _Holders)
+
+
 class Holds:
     def __init__(self, store: Store, blocks: Blocks) -> None:
         self._store = store
         self._blocks = blocks
+        self._records: dict[str, Record[_Holders]] = {}
 
     def take(self, block_id: str, holder: str) -> None:
-        until = time.time() + HOLD_SECONDS
+        until = time.time() + ABANDONED_SECONDS
         record = self._record(block_id)
         holders = record.update(lambda holders: holders.until.update({holder: until}))
         # A detach that is already on its way would undo our attach.
@@ -57,8 +60,8 @@ class Holds:
 
     def sweep(self) -> None:
         """Detach the blocks that no living turn holds."""
-        for path in self._store.list(f".state/{_FOLDER}"):
-            self.release(unquote(path.rpartition("/")[2].removesuffix(".json")), holder="")
+        for key in HOLDS.keys(self._store):
+            self.release(unquote(key), holder="")
 
     def _record(self, block_id: str) -> Record[_Holders]:
-        return Record(self._store, f"{_FOLDER}/{quote(block_id, safe='')}", _Holders)
+        return self._records.setdefault(block_id, HOLDS.at(self._store, quote(block_id, safe="")))

@@ -3,7 +3,7 @@
 import logging
 import re
 
-from scrubjay.errors import Refused
+from scrubjay.errors import ToolError
 from scrubjay.storage.records import retry_conflicts
 from scrubjay.storage.store import ABSENT, Store
 
@@ -17,7 +17,7 @@ _NOT_UTF8 = f"{PATH} is not UTF-8, so it is left out. An operator must save it a
 def read_workspace_memory(store: Store) -> str:
     try:
         text = _read(store)[0].strip()
-    except Refused:
+    except ToolError:
         logger.error(_NOT_UTF8)
         return ""
     if len(text) > MAX_CHARACTERS:
@@ -31,12 +31,12 @@ def edit_workspace_memory(store: Store, content: str, replaces: str) -> None:
     before, version = _read(store)
     content, replaces = _with_plain_line_ends(content), _with_plain_line_ends(replaces)
     if not (content.strip() or replaces.strip()):
-        raise Refused("Give the text to add in content.")
+        raise ToolError("Give the text to add in content.")
     if replaces.strip():
         if content.strip() and content in before and replaces not in before.replace(content, "\0"):
             return
         if replaces not in before:
-            raise Refused(
+            raise ToolError(
                 f"The text in replaces is not in {PATH}. Copy it exactly, or leave it out to append."
             )
         after = before.replace(replaces, content, 1)
@@ -45,7 +45,7 @@ def edit_workspace_memory(store: Store, content: str, replaces: str) -> None:
     else:
         after = f"{before.rstrip()}\n{content.strip()}\n".lstrip("\n")
     if len(after) > max(len(before), MAX_CHARACTERS):
-        raise Refused(f"{PATH} is full. Condense it first, with replaces and a shorter content.")
+        raise ToolError(f"{PATH} is full. Condense it first, with replaces and a shorter content.")
     store.write(PATH, after.encode(), expect=version)
 
 
@@ -54,7 +54,7 @@ def _read(store: Store) -> tuple[str, str]:
     try:
         text = stored.data.decode("utf-8-sig") if stored else ""
     except UnicodeDecodeError:
-        raise Refused(_NOT_UTF8) from None
+        raise ToolError(_NOT_UTF8) from None
     return _with_plain_line_ends(text), stored.version if stored else ABSENT
 
 

@@ -6,7 +6,7 @@ from cachetools import TTLCache, cached
 from pydantic import BaseModel
 
 from scrubjay.chat import Person
-from scrubjay.storage.records import Record
+from scrubjay.storage.collection import Erasure, Records, by_editing
 from scrubjay.storage.store import Store
 
 RELOAD_SECONDS = 15 * 60
@@ -20,9 +20,17 @@ class Names(BaseModel):
     """Each channel's server, where a platform has several."""
 
 
+def _drop_name(names: Names, platform: str, erasure: Erasure) -> None:
+    for table in (names.people,) if erasure.person else (names.channels, names.servers):
+        table.pop(erasure.id, None)
+
+
+DIRECTORY = Records("directory", by_editing(_drop_name), Names)
+
+
 class Directory:
     def __init__(self, store: Store, platform: str) -> None:
-        self._record = Record(store, f"directory/{platform}", Names)
+        self._record = DIRECTORY.at(store, platform)
         self._names = cached(TTLCache(1, RELOAD_SECONDS), lock=threading.Lock())(self._record.read)
 
     def person(self, person_id: str) -> Person | None:

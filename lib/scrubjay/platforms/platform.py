@@ -7,7 +7,19 @@ from typing import Protocol, TypeVar
 from pydantic import AwareDatetime
 from tenacity import RetryCallState, Retrying, retry, retry_if_exception_type
 
-from scrubjay.chat import Attachment, Channel, Command, Id, Incoming, Message, Person, Place, Revision, Value
+from scrubjay.chat import (
+    Attachment,
+    Channel,
+    Command,
+    Destination,
+    Id,
+    Incoming,
+    Message,
+    Person,
+    Place,
+    Revision,
+    Value,
+)
 from scrubjay.clock import Clock
 from scrubjay.errors import ScrubjayError
 from scrubjay.settings import Settings
@@ -109,23 +121,31 @@ class Platform(Protocol):
     def is_in(self, channel: Channel) -> bool:
         """False only if the platform says that the channel is gone, or that the bot is not in it."""
 
-    def roles(self, incoming: Incoming) -> set[str]:
-        """The ids of the author's roles. Raises PlatformError if they cannot be learned."""
+    def can_see(self, person: Person, channel: Channel) -> bool:
+        """True only if the platform says so. Raises Unavailable if it cannot be asked just now."""
+
+    def is_guest(self, person: Person) -> bool:
+        """Whether a server's public channels may be hidden from them. Never fails: unknown counts as yes."""
+
+    def roles(self, asked: Destination) -> set[str]:
+        """The ids of the person's roles there. Raises PlatformError if they cannot be learned."""
 
     def time_zone(self, person: Person) -> str:
-        """An IANA name, or "" if it is unknown. Never fails, and waits about a second at most."""
+        """An IANA name, or "" if it is unknown. Never fails."""
 
-    def history(self, incoming: Incoming, count: int | None, known: Collection[str] = ()) -> list[Message]:
-        """The `count` messages before this one, or its whole thread when `count` is None. Oldest first.
+    def history(self, before: Destination, count: int | None, known: Collection[str] = ()) -> list[Message]:
+        """The `count` messages before an answer, or its whole thread when `count` is None. Oldest first.
 
         Paging may stop at a `known` message.
         """
 
-    def surface(self, incoming: Incoming) -> Surface:
-        """A private event is answered where only its author can see it, such as in a DM."""
+    def is_deleted(self, channel: Channel, ts: str) -> bool:
+        """True only if the platform says so. One that reports each deletion as it happens need not look."""
 
-    def tell(self, incoming: Incoming, text: str, confirm: str = "") -> None:
-        """Show Markdown to the author alone, where the platform has a way to.
+    def surface(self, to: Destination) -> Surface: ...
+
+    def tell(self, to: Destination, text: str, confirm: str = "") -> None:
+        """Show Markdown to the person alone, where the platform has a way to.
 
         This answers a Command, or adds a notice to a finished answer. `confirm` adds a button that
         sends the Command of that name.

@@ -3,7 +3,18 @@
 from collections.abc import Callable
 from typing import Protocol, runtime_checkable
 
+from pydantic import BaseModel
+
 from scrubjay.settings import Profile
+from scrubjay.storage.collection import Records, nothing_personal
+
+
+class AppliedProfile(BaseModel):
+    digests: dict[str, str] = {}
+    """Of each part's value when the platform last accepted it."""
+
+
+PROFILE = Records("profile", nothing_personal, AppliedProfile)
 
 
 @runtime_checkable

@@ -5,6 +5,7 @@ from itertools import islice
 
 from scrubjay.chat import Command, Incoming
 from scrubjay.history.log import ChannelLog
+from scrubjay.layout import log_path
 from scrubjay.playground.board import Card
 from scrubjay.playground.markdown import render
 from scrubjay.playground.platform import Playground
@@ -35,7 +36,7 @@ class Page:
         self._start = secrets.token_hex(4)
 
     def world(self) -> Json:
-        has_guest = self._store.stat(f"{dm_of(GUEST).channel.folder}/log.jsonl")
+        has_guest = self._store.stat(log_path(dm_of(GUEST).channel.folder))
         people = [person for person in PEOPLE if person != GUEST or has_guest]
         return {
             "model": self._model,
@@ -54,7 +55,7 @@ class Page:
 
     def send(self, said: Incoming | Command) -> None:
         if isinstance(said, Incoming):
-            self._board.pin(Card(said.channel.id, said.message, only_for(said)))
+            self._board.pin(Card(said.channel.id, said.message, only_for(said.destination)))
         elif said.name == "memory forget confirm":
             person = said.incoming.message.author.id
             self._traces.clear()
@@ -83,7 +84,7 @@ class Page:
         return None
 
     def _version(self, seat: Seat) -> str:
-        logs = (self._store.stat(f"{seat.folder(private)}/log.jsonl") for private in (False, True))
+        logs = (self._store.stat(log_path(seat.folder(private))) for private in (False, True))
         return "/".join([self._start, str(self._board.version), *(log.version for log in logs if log)])
 
     def _cards(self, seat: Seat) -> list[Card]:
@@ -99,8 +100,8 @@ class Page:
         return sorted(cards.values(), key=lambda card: card.message.order)[-SHOWN_MESSAGES:]
 
     def _after_turn(self, report: Report) -> None:
-        if report.incoming.channel.platform == PLATFORM:
-            turn = report.incoming.message.ts
+        if report.trigger.channel.platform == PLATFORM:
+            turn = report.trigger.message.ts
             self._traces.keep(report)
             self._board.remove(lambda card: turn in (card.message.ts, question_of(card.message.ts)))
 

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Collection, Generator
 
-from scrubjay.chat import Attachment, Channel, Command, Incoming, Message, Person, Place, now
+from scrubjay.chat import Attachment, Channel, Command, Destination, Incoming, Message, Person, Place, now
 from scrubjay.platforms.platform import PlatformError, Surface
 from scrubjay.playground.board import Board, Card
 from scrubjay.playground.surface import PageSurface
@@ -38,22 +38,30 @@ class Playground:
         return next((room.place for room in ROOMS if room.channel == channel), Place.private(channel))
 
     def is_in(self, channel: Channel) -> bool:
-        return True
+        return any(room.channel == channel for room in ROOMS)
 
-    def roles(self, incoming: Incoming) -> set[str]:
+    def can_see(self, person: Person, channel: Channel) -> bool:
+        return any(room.channel == channel and person in room.members for room in ROOMS)
+
+    def is_guest(self, person: Person) -> bool:
+        return False
+
+    def is_deleted(self, channel: Channel, ts: str) -> bool:
+        return False
+
+    def roles(self, asked: Destination) -> set[str]:
         return set()
 
     def time_zone(self, person: Person) -> str:
         return ""
 
-    def history(self, incoming: Incoming, count: int | None, known: Collection[str] = ()) -> list[Message]:
+    def history(self, before: Destination, count: int | None, known: Collection[str] = ()) -> list[Message]:
         """The log, which every turn reads as well, is all the history there is."""
         return []
 
-    def surface(self, incoming: Incoming) -> Surface:
-        return PageSurface(self.board, incoming)
+    def surface(self, to: Destination) -> Surface:
+        return PageSurface(self.board, to)
 
-    def tell(self, incoming: Incoming, text: str, confirm: str = "") -> None:
+    def tell(self, to: Destination, text: str, confirm: str = "") -> None:
         notice = Message(ts=f"notice-{secrets.token_hex(8)}", date=now(), author=BOT, text=text, is_bot=True)
-        person = incoming.message.author.id
-        self.board.pin(Card(incoming.channel.id, notice, person, is_notice=True, confirm=confirm))
+        self.board.pin(Card(to.channel.id, notice, to.person.id, is_notice=True, confirm=confirm))

@@ -1,6 +1,6 @@
 """Where an answer appears on the page."""
 
-from scrubjay.chat import Incoming, Message, now
+from scrubjay.chat import Destination, Message, now
 from scrubjay.platforms.platform import Piece, Posted
 from scrubjay.playground.board import Board, Card
 from scrubjay.playground.world import BOT
@@ -17,18 +17,18 @@ def question_of(ts: str) -> str:
     return ts.rpartition(_PART)[0]
 
 
-def part_id(incoming: Incoming, index: int) -> str:
-    return f"{incoming.message.ts}{_PART}{index + 1}"
+def part_id(to: Destination, index: int) -> str:
+    return f"{to.ts}{_PART}{index + 1}"
 
 
-def only_for(incoming: Incoming) -> str | None:
-    return incoming.message.author.id if incoming.private else None
+def only_for(to: Destination) -> str | None:
+    return to.person.id if to.private else None
 
 
 class PageSurface:
-    def __init__(self, board: Board, incoming: Incoming) -> None:
+    def __init__(self, board: Board, to: Destination) -> None:
         self._board = board
-        self._incoming = incoming
+        self._to = to
 
     def pace(self) -> float:
         return EDIT_SECONDS
@@ -42,19 +42,19 @@ class PageSurface:
         self.post(0, Piece(text="", running=True))
 
     def post(self, index: int, piece: Piece) -> Posted:
-        posted = Posted(ts=part_id(self._incoming, index), date=now(), piece=piece)
+        posted = Posted(ts=part_id(self._to, index), date=now(), piece=piece)
         self.edit(posted, piece)
         return posted
 
     def edit(self, posted: Posted, piece: Piece) -> None:
         message = Message(ts=posted.ts, date=posted.date, author=BOT, text=piece.text, is_bot=True)
-        self._board.pin(Card(self._incoming.channel.id, message, only_for(self._incoming), piece.running))
+        self._board.pin(Card(self._to.channel.id, message, only_for(self._to), piece.running))
 
     def delete(self, posted: Posted) -> None:
         self._board.remove(lambda card: card.message.ts == posted.ts)
 
     def withdraw(self) -> None:
-        self._board.remove(lambda card: question_of(card.message.ts) == self._incoming.message.ts)
+        self._board.remove(lambda card: question_of(card.message.ts) == self._to.ts)
 
     def find_posted(self) -> list[Posted]:
         """Posting again gives the same id, so nothing can appear twice."""

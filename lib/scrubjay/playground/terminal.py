@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import IO
 
 from scrubjay.agents.agent import Cancelled
-from scrubjay.chat import Command, Incoming
+from scrubjay.chat import Command, Destination, Incoming
 from scrubjay.errors import ScrubjayError
 from scrubjay.history.log import ChannelLog
 from scrubjay.platforms.platform import Piece, Posted, Surface
@@ -23,7 +23,7 @@ from scrubjay.playground.world import GUEST, Seat, dm_of
 from scrubjay.queues.queue import Job
 from scrubjay.runtime import Runtime
 from scrubjay.turn.endings import APOLOGY
-from scrubjay.turn.inbox import Inbox, Ticket
+from scrubjay.turn.pending import PendingTurn, PendingTurns
 from scrubjay.turn.report import Report
 
 MAX_FAILURES = 2
@@ -40,8 +40,8 @@ def harmless(text: str) -> str:
 class _Printed(PageSurface):
     """One message of any length, of which only the new end is printed."""
 
-    def __init__(self, incoming: Incoming, write: Callable[[str], None]) -> None:
-        super().__init__(Board(), incoming)
+    def __init__(self, to: Destination, write: Callable[[str], None]) -> None:
+        super().__init__(Board(), to)
         self._write = write
         self._shown = ""
 
@@ -102,14 +102,13 @@ class Terminal(Playground):
     def abandon(self) -> None:
         """Nobody is left to read the answer, so no later process should write it."""
         if asked := self._asked:
-            ticket = Ticket(job=job_of(asked), incoming=asked)
-            Inbox(self._runtime.store, asked.conversation).remove(ticket.path)
+            PendingTurns(self._runtime.store).remove(PendingTurn(job=job_of(asked), trigger=asked).path)
 
-    def surface(self, incoming: Incoming) -> Surface:
-        return _Printed(incoming, self._write if self._is_asked(incoming) else lambda _: None)
+    def surface(self, to: Destination) -> Surface:
+        return _Printed(to, self._write if self._is_asked(to) else lambda _: None)
 
-    def tell(self, incoming: Incoming, text: str, confirm: str = "") -> None:
-        if self._is_asked(incoming):
+    def tell(self, to: Destination, text: str, confirm: str = "") -> None:
+        if self._is_asked(to):
             self._told = text
             self._write(f"{text}\n" + (f"To go ahead, say: /{confirm}\n" if confirm else ""))
 
@@ -139,11 +138,11 @@ class Terminal(Playground):
             raise ScrubjayError(f"The turn failed in another scrubjay process ({trace['error']}). Try again.")
 
     def _after_turn(self, report: Report) -> None:
-        if self._is_asked(report.incoming):
+        if self._is_asked(report.trigger.destination):
             self._report = report
 
-    def _is_asked(self, incoming: Incoming) -> bool:
-        return self._asked is not None and incoming.message.ts == self._asked.message.ts
+    def _is_asked(self, to: Destination) -> bool:
+        return self._asked is not None and to.ts == self._asked.message.ts
 
     def _write(self, text: str) -> None:
         try:

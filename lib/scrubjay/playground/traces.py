@@ -4,8 +4,8 @@ import threading
 
 from cachetools import FIFOCache
 
-from scrubjay.chat import message_type
 from scrubjay.history.context_file import ContextFile
+from scrubjay.layout import Folder
 from scrubjay.logs import redact
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import Json
@@ -25,21 +25,21 @@ class Traces:
 
     def keep(self, report: Report) -> None:
         usage = report.transcript.usage
-        trace = _read_lines(report.context_lines(book="")) | {
+        trace = _read_lines(report.context_lines()) | {
             "whole": True,
-            "type": message_type(report.incoming),
+            "type": report.trigger.type,
             "error": redact(str(report.fault or ""), self._secrets),
             "seconds": sorted(report.seconds.items(), key=lambda stage: stage[1]),
             "tokens": {"prompt": usage.prompt_tokens, "completion": usage.completion_tokens},
         }
-        if briefing := report.briefing:
+        if prompt := report.prompt:
             trace["people"] = [
-                {"name": known.person.name, "entries": known.entries, "labels": known.labels}
-                for known in briefing.people
+                {"name": known.person.name, "entries": known.facts}
+                for known in prompt.material.recalled.people
             ]
-            trace["prompt"] = "\n\n".join([briefing.instructions, *(m.text for m in briefing.messages)])
+            trace["prompt"] = "\n\n".join([prompt.instructions, *(m.text for m in prompt.messages)])
         with self._lock:
-            self._traces[report.incoming.message.ts] = trace
+            self._traces[report.trigger.message.ts] = trace
 
     def find(self, turn: str) -> Json | None:
         with self._lock:
@@ -50,7 +50,7 @@ class Traces:
             self._traces.clear()
 
 
-def saved_trace(store: Store, folder: str, turn: str) -> Json | None:
+def saved_trace(store: Store, folder: Folder, turn: str) -> Json | None:
     """The part of a trace that `context.jsonl` has."""
     newest_first = ContextFile(store, folder).newest_first(SEARCHED_BYTES)
     lines = [line for line in newest_first if line.get("turn") == turn]

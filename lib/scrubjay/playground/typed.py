@@ -2,9 +2,9 @@
 
 import re
 import secrets
-from typing import get_args
 
 from scrubjay.chat import Command, Incoming, Message, now
+from scrubjay.commands import COMMANDS, listed_in_words
 from scrubjay.errors import Malformed
 from scrubjay.platforms.webhook import message_job
 from scrubjay.playground.world import BOT, PEOPLE, PLATFORM, Seat
@@ -22,7 +22,7 @@ def read_typed(seat: Seat, text: str, private: bool = False, target: str | None 
     if not text:
         raise Malformed("The message is empty. Type something to say.")
     # The bot's notices, which suit every platform, name the memory commands without a slash.
-    is_command = bool(re.match(r"(?i)/[a-z]+(\s|$)|memory (show|forget|private)$", text))
+    is_command = bool(re.match(r"(?i)/[a-z]+(\s|$)", text)) or (" " in text and text.lower() in COMMANDS)
     named = {name.lower() for name in re.findall(r"(?<!\w)@(\w+)", text)}
     date, channel = now(), seat.room.channel
     incoming = Incoming(
@@ -41,8 +41,8 @@ def read_typed(seat: Seat, text: str, private: bool = False, target: str | None 
     if not is_command:
         return incoming
     name = " ".join(text.removeprefix("/").lower().split())
-    if name not in get_args(Command.model_fields["name"].annotation):
-        raise Malformed("The commands are /stop, /new, /memory show, /memory forget and /memory private.")
+    if name not in COMMANDS:
+        raise Malformed(f"The commands are {listed_in_words('/{}')}.")
     return Command.model_validate({"name": name, "incoming": incoming, "target": target})
 
 

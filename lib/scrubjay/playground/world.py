@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from scrubjay.chat import Channel, Incoming, Message, Person, Place, now
+from scrubjay.chat import Channel, Person, Place
 from scrubjay.errors import Malformed
-from scrubjay.memory.audience import Audience
+from scrubjay.layout import Folder, PersonRef, private_folder
 
 PLATFORM = "playground"
 SERVER = "sandbox"
@@ -26,8 +26,7 @@ class Room(NamedTuple):
 
 
 def _channel(channel_id: str, is_dm: bool = False) -> Channel:
-    server, folder = None if is_dm else SERVER, f"{PLATFORM}/{channel_id}"
-    return Channel(platform=PLATFORM, id=channel_id, server=server, is_dm=is_dm, folder=folder)
+    return Channel(platform=PLATFORM, id=channel_id, server=None if is_dm else SERVER, is_dm=is_dm)
 
 
 def dm_of(person: Person) -> Room:
@@ -55,8 +54,7 @@ class Seat(NamedTuple):
                     return cls(person, room)
         raise Malformed("That person is not in that channel.")
 
-    def folder(self, private: bool) -> str:
+    def folder(self, private: bool) -> Folder:
         """Where this person's open messages, or their private questions, are logged."""
-        message = Message(ts="0", date=now(), author=self.person, text="")
-        incoming = Incoming(channel=self.room.channel, message=message, private=private)
-        return Audience.of(incoming, self.room.place).folder
+        asker = PersonRef(PLATFORM, self.person.id)
+        return private_folder(asker, self.room.place.books[0]) if private else self.room.channel.folder

@@ -8,17 +8,20 @@ from contextlib import suppress
 
 from scrubjay.clock import SYSTEM_CLOCK, Clock
 from scrubjay.errors import Malformed, ScrubjayError
+from scrubjay.queues.failed import FAILED
 from scrubjay.queues.queue import Handler, Job, QueueError
 from scrubjay.queues.timetable import Timetable, Waiting
+from scrubjay.storage.collection import Collection, in_own_step, nothing_personal
 from scrubjay.storage.lease import Busy, Lease
 from scrubjay.storage.store import ABSENT, Conflict, Store, StoreError
 from scrubjay.text.json_text import decode_object, encode
 
 logger = logging.getLogger(__name__)
 
-FOLDER = ".state/queue"
-_JOB_PATH = re.compile(r"\.state/queue/[0-9a-f]{40}")
-_FREED_LANES = ".state/freed-lanes"
+QUEUE = Collection("queue", in_own_step)
+FREED_LANES = Collection("freed-lanes", nothing_personal)
+FOLDER = QUEUE.folder
+_JOB_PATH = re.compile(re.escape(FOLDER) + "/[0-9a-f]{40}")
 MAX_RUNNING_JOBS = 64
 SCAN_SECONDS = 1.0
 """How often to look for jobs that another process left."""
@@ -48,7 +51,7 @@ class EmbeddedQueue:
         due = self._clock.time() + delay_seconds
         data = encode({"due": due, "lane": job.lane, "job": job.encode().decode()})
         try:
-            self._store.write(f"{FOLDER}/{job.id}", data, expect=ABSENT)
+            self._store.write(QUEUE.path(job.id), data, expect=ABSENT)
         except Conflict:
             return
         except StoreError as error:
@@ -132,7 +135,7 @@ class EmbeddedQueue:
                     self._deliver(waiting)
             except Busy:
                 # Another process has the job, or died with it. The lane waits here as it does there.
-                keep_lane = bool(waiting.lane) and not self._store.stat(f"{_FREED_LANES}/{waiting.id}")
+                keep_lane = bool(waiting.lane) and not self._store.stat(FREED_LANES.path(waiting.id))
                 retry_seconds = max(
                     0.1 if keep_lane else self._lease_seconds / 12, self._store.write_interval
                 )
@@ -149,7 +152,7 @@ class EmbeddedQueue:
 
     def _deliver(self, waiting: Waiting) -> None:
         _, job_id, lane = waiting
-        path, marker = f"{FOLDER}/{job_id}", f"{_FREED_LANES}/{job_id}"
+        path, marker = QUEUE.path(job_id), FREED_LANES.path(job_id)
 
         def free_lane() -> None:
             with self._lock:
@@ -165,8 +168,8 @@ class EmbeddedQueue:
         if job := _decode(stored.data):
             self._handler(job, free_lane)
         else:
-            logger.error("A queued job is damaged, and was moved to .state/failed/%s.", job_id)
-            self._store.write(f".state/failed/{job_id}", stored.data)
+            logger.error("A queued job is damaged, and was moved to %s.", FAILED.path(job_id))
+            self._store.write(FAILED.path(job_id), stored.data)
         if lane:
             self._store.delete(marker)
         self._store.delete(path)

@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 from scrubjay.errors import Malformed
 from scrubjay.queues.queue import Job, Queue
+from scrubjay.storage.collection import DAY_SECONDS, Collection, in_own_step
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import decode_object, encode
 
 logger = logging.getLogger(__name__)
 
-FOLDER = ".state/failed"
+FAILED = Collection("failed", in_own_step, keep_seconds=30 * DAY_SECONDS)
+FOLDER = FAILED.folder
 
 
 class Failed(NamedTuple):
@@ -23,7 +25,7 @@ class Failed(NamedTuple):
 
 def set_aside(store: Store, job: Job, reason: str) -> None:
     job = job._replace(round=0, failures=0)
-    store.write(f"{FOLDER}/{job.id}", encode({"job": job.encode().decode(), "reason": reason}))
+    store.write(FAILED.path(job.id), encode({"job": job.encode().decode(), "reason": reason}))
     logger.error("A job was set aside. %s See it with `scrubjay jobs`.", reason, extra={"job": job.name})
 
 
@@ -45,4 +47,4 @@ def retry(store: Store, queue: Queue, failed: Failed) -> None:
 
 
 def discard(store: Store, failed: Failed) -> None:
-    store.delete(f"{FOLDER}/{failed.id}")
+    store.delete(FAILED.path(failed.id))

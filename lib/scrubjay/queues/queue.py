@@ -52,6 +52,12 @@ class Job(NamedTuple):
         raise Malformed("The body is not a job: it needs a name, a kind and a payload.")
 
 
+class Later(NamedTuple):
+    """What a job returns to be run again. Returning None means that it is done."""
+
+    seconds: float
+
+
 Handler = Callable[[Job, Callable[[], None]], None]
 """Runs a job, and raises if it should be delivered again.
 

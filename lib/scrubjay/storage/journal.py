@@ -19,21 +19,22 @@ from typing import Self
 from weakref import WeakValueDictionary
 
 from scrubjay.errors import Malformed
+from scrubjay.layout import PENDING_LINES
 from scrubjay.storage.store import ABSENT, Conflict, Stat, Store, StoreError
 from scrubjay.text.json_text import SHAPE_ERRORS, Json, decode_object, encode
 
 FIRST_READ_BYTES = 32 * 1024
 MAX_SEARCH_BYTES = 8 * 1024 * 1024
 CLOCK_SKEW_SECONDS = 60
-FOLD_TIMEOUT_SECONDS = 60
-MAX_PARTS_PER_FOLD = 500
+FLUSH_TIMEOUT_SECONDS = 60
+MAX_PARTS_PER_FLUSH = 500
 PARTS_AT_ONCE = 16
 ABANDONED_SECONDS = 10
-"""The writer of a part this old has probably died, so the next reader folds it."""
+"""The writer of a part this old has probably died, so the next reader flushes it."""
 
 
-class _Folding:
-    """Threads of one process take turns at folding a file, and most then find their part already folded."""
+class _Flushing:
+    """Threads of one process take turns at flushing a file, and most then find their part already flushed."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
@@ -41,8 +42,8 @@ class _Folding:
         """Every part that was written before this monotonic time is in the file."""
 
 
-_foldings: WeakValueDictionary[tuple[int, str], _Folding] = WeakValueDictionary()
-_foldings_lock = threading.Lock()
+_flushings: WeakValueDictionary[tuple[int, str], _Flushing] = WeakValueDictionary()
+_flushings_lock = threading.Lock()
 
 
 def timestamp(date: datetime) -> str:
@@ -56,23 +57,23 @@ class Journal:
         self._store = store
         self._path = path
         self._key = key
-        self._parts = f".state/unfolded/{path}"
-        self._folder = ThreadPoolExecutor(1, "fold")
-        self._folds: list[Future[None]] = []
+        self._parts = f"{PENDING_LINES}/{path}"
+        self._flusher = ThreadPoolExecutor(1, "flush")
+        self._flushes: list[Future[None]] = []
         # A turn reads the file's end and then adds to it. The precondition catches a change in between.
         self._seen: Stat | None = None
         self._read_range = lru_cache(1)(lambda version, start, end: store.read_range(path, start, end))
-        with _foldings_lock:
-            self._folding = _foldings.setdefault((id(store), path), _Folding())
+        with _flushings_lock:
+            self._flushing = _flushings.setdefault((id(store), path), _Flushing())
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, failure: object, *_: object) -> None:
-        self._folder.shutdown()
+        self._flusher.shutdown()
         if failure is None:
-            for fold in self._folds:
-                fold.result()
+            for flush in self._flushes:
+                flush.result()
 
     def add(self, lines: Sequence[Json], *, skip_if_unsure: bool = False) -> None:
         """Append those of the lines that are new. Readers see them as soon as this returns.
@@ -86,15 +87,17 @@ class Journal:
             raise Malformed(f"A line of {self._path} needs a {self._key} and an ISO 8601 date.")
         if not lines:
             return
-        if self._folding.lock.locked() and not skip_if_unsure:
-            # In a burst, one search for duplicates by the fold does for every line.
+        if self._flushing.lock.locked() and not skip_if_unsure:
+            # In a burst, one search for duplicates by the flush does for every line.
             return self._leave_part(lines)
         stat, self._seen = self._seen or self._store.stat(self._path), None
         # Where writes are cheap, a lost race is simply run again.
         for _ in range(1 if self._store.write_interval else 5):
-            # Lines must not overtake those that wait in a part, nor take the write that a fold waits for.
-            is_folding = self._folding.lock.locked() or not all(fold.done() for fold in self._folds[-1:])
-            if is_folding or self._rest_seconds(stat):
+            # Lines must not overtake those that wait in a part, nor take the write that a flush waits for.
+            is_flushing = self._flushing.lock.locked() or not all(
+                flush.done() for flush in self._flushes[-1:]
+            )
+            if is_flushing or self._rest_seconds(stat):
                 break
             with suppress(Conflict):
                 return self._append(lines, stat, skip_if_unsure)
@@ -107,49 +110,49 @@ class Journal:
         return self._new(lines, self._store.stat(self._path), skip_if_unsure=False, to_any_depth=True)[0]
 
     def newest_first(self, max_bytes: int | None = None) -> Iterator[Json]:
-        """Lines from the end backwards, unfolded ones included. Unreadable lines are passed over."""
-        # Parts first: one that is folded meanwhile then shows up in the file.
+        """Lines from the end backwards, pending ones included. Unreadable lines are passed over."""
+        # Parts first: one that is flushed meanwhile then shows up in the file.
         parts = self._store.list(self._parts)
         if any(map(_is_abandoned, parts)):
             with suppress(Conflict, StoreError):
-                self.fold()
-        unfolded = self._read_parts(parts)
+                self.flush()
+        pending = self._read_parts(parts)
         stat = self._seen = self._store.stat(self._path)
-        unfolded = self._new(unfolded, stat, skip_if_unsure=False)[0] if unfolded else []
-        yield from reversed(unfolded)
-        seen = {str(line[self._key]) for line in unfolded}
+        pending = self._new(pending, stat, skip_if_unsure=False)[0] if pending else []
+        yield from reversed(pending)
+        seen = {str(line[self._key]) for line in pending}
         for block in self._blocks(stat, max_bytes):
             for line in _decode_lines(reversed(block.split(b"\n"))):
                 if str(line.get(self._key)) not in seen:
                     yield line
 
-    def fold(self) -> None:
+    def flush(self) -> None:
         """Move waiting parts into the file, in one write. Raises Conflict if the file is busy."""
         started = time.monotonic()
         waiting = self._store.list(self._parts)
-        parts = waiting[:MAX_PARTS_PER_FOLD]
+        parts = waiting[:MAX_PARTS_PER_FLUSH]
         if lines := self._read_parts(parts):
             self._append(lines, self._store.stat(self._path), skip_if_unsure=False)
         with ThreadPoolExecutor(PARTS_AT_ONCE) as pool:
             list(pool.map(self._store.delete, parts))
         if parts == waiting:
-            self._folding.done_until = started
+            self._flushing.done_until = started
 
     def _leave_part(self, lines: Sequence[Json]) -> None:
         part = f"{self._parts}/{time.time_ns()}-{os.urandom(4).hex()}"
         self._store.write(part, _encode_lines(lines), expect=ABSENT)
-        self._folds.append(self._folder.submit(self._fold_until_gone, part, time.monotonic()))
+        self._flushes.append(self._flusher.submit(self._flush_until_gone, part, time.monotonic()))
 
-    def _fold_until_gone(self, part: str, written: float) -> None:
+    def _flush_until_gone(self, part: str, written: float) -> None:
         least_pause = 0.0
-        with self._folding.lock:
-            while self._folding.done_until < written and self._store.stat(part):
-                if time.monotonic() > written + FOLD_TIMEOUT_SECONDS:
+        with self._flushing.lock:
+            while self._flushing.done_until < written and self._store.stat(part):
+                if time.monotonic() > written + FLUSH_TIMEOUT_SECONDS:
                     raise StoreError(f"{self._path} stayed busy. Its new lines are safe in {self._parts}.")
                 pause = max(least_pause, self._rest_seconds(self._store.stat(self._path)))
                 time.sleep(pause + random.uniform(0, 0.05))
                 with suppress(Conflict):
-                    self.fold()
+                    self.flush()
                 least_pause = self._store.write_interval / 2
 
     def _rest_seconds(self, stat: Stat | None) -> float:

@@ -8,10 +8,13 @@ from contextlib import suppress
 from typing import Self
 
 from scrubjay.errors import Malformed, ScrubjayError
+from scrubjay.storage.collection import DAY_SECONDS, Collection, nothing_personal
 from scrubjay.storage.store import ABSENT, Conflict, Store, Stored, StoreError
 from scrubjay.text.json_text import decode_object, encode
 
 logger = logging.getLogger(__name__)
+
+LEASES = Collection("leases", nothing_personal, keep_seconds=DAY_SECONDS)
 
 
 class Busy(ScrubjayError):
@@ -27,7 +30,7 @@ class Lease:
 
     def __init__(self, store: Store, name: str, takeover_seconds: float, *, wait_seconds: float = 0) -> None:
         self._store = store
-        self._path = f".state/leases/{name}"
+        self._path = LEASES.path(name)
         # The last third of the takeover time is left for a successor to notice and start.
         self._seconds = max(takeover_seconds * 2 / 3, store.write_interval * 3.3)
         self._wait_seconds = wait_seconds
@@ -43,6 +46,7 @@ class Lease:
             if time.monotonic() >= deadline:
                 raise Busy(f"{self._path} is held by another worker.")
             time.sleep(max(0.05, self._store.write_interval / 2))
+        self.taken_at = time.monotonic()
         self._renewer.start()
         return self
 

@@ -1,6 +1,8 @@
 """Small typed JSON files in `.state/`, changed by compare-and-swap."""
 
+import logging
 import threading
+import time
 from codecs import BOM_UTF8
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -12,11 +14,13 @@ from pydantic import BaseModel, ValidationError
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_random_exponential
 
 from scrubjay.errors import ConfigError
-from scrubjay.storage.store import ABSENT, Conflict, Store
+from scrubjay.layout import STATE
+from scrubjay.storage.store import ABSENT, Conflict, Store, Stored
 from scrubjay.text.json_text import encode
 
-FORMAT_VERSION = 1
-_FORMAT_PATH = ".state/format"
+logger = logging.getLogger(__name__)
+
+DAMAGED = f"{STATE}/damaged"
 
 Value = TypeVar("Value", bound=BaseModel)
 
@@ -29,7 +33,7 @@ retry_conflicts = retry(
 """Repeat a read-change-write function until no other writer gets in between."""
 
 
-class _Turns(Generic[Value]):
+class _Changes(Generic[Value]):
     """The changes to one record that this process's threads are waiting to have written."""
 
     def __init__(self) -> None:
@@ -37,17 +41,21 @@ class _Turns(Generic[Value]):
         self.waiting: deque[tuple[Callable[[Value], object], Future[Value]]] = deque()
 
 
-_turns: WeakValueDictionary[tuple[int, str, type], _Turns[Any]] = WeakValueDictionary()
-_turns_lock = threading.Lock()
+_changes: WeakValueDictionary[tuple[int, str, type], _Changes[Any]] = WeakValueDictionary()
+_changes_lock = threading.Lock()
 
 
 class Record(Generic[Value]):
-    """An absent record reads as its model's defaults."""
+    """An absent record reads as its model's defaults. So does a damaged one, which is set aside."""
 
-    def __init__(self, store: Store, name: str, model: type[Value]) -> None:
+    def __init__(self, store: Store, name: str, model: type[Value], *, guards_privacy: bool = False) -> None:
         self._store = store
-        self._path = f".state/{name}.json"
+        self._name = name
+        self._path = f"{STATE}/{name}.json"
         self._model = model
+        self._guards_privacy = guards_privacy
+        self._last: Stored | None = None
+        """As this object last read or wrote it. An update starts from there, and so saves a read."""
 
     def read(self) -> Value:
         return self._read()[0]
@@ -58,13 +66,13 @@ class Record(Generic[Value]):
         A record that ends up at its defaults is deleted. A bucket takes one write a second, so changes
         that wait together share a write, and `change` may run on another caller's thread.
         """
-        with _turns_lock:
-            turns = _turns.setdefault((id(self._store), self._path, self._model), _Turns())
+        with _changes_lock:
+            queued = _changes.setdefault((id(self._store), self._path, self._model), _Changes())
         result: Future[Value] = Future()
-        turns.waiting.append((change, result))
-        with turns.writer:
+        queued.waiting.append((change, result))
+        with queued.writer:
             if not result.done():
-                self._settle([turns.waiting.popleft() for _ in range(len(turns.waiting))])
+                self._settle([queued.waiting.popleft() for _ in range(len(queued.waiting))])
         return result.result()
 
     def _settle(self, batch: list[tuple[Callable[[Value], object], Future[Value]]]) -> None:
@@ -82,7 +90,8 @@ class Record(Generic[Value]):
     @retry_conflicts
     def _apply(self, changes: list[Callable[[Value], object]]) -> list[Value | Exception]:
         """Returns the value after each change, or what that change raised."""
-        before, version = self._read()
+        last, self._last = self._last, None
+        before, version = (self._parse(last), last.version) if last else self._read()
         value = before
         outcomes: list[Value | Exception] = []
         for change in changes:
@@ -93,32 +102,42 @@ class Record(Generic[Value]):
                 outcomes.append(error)
             else:
                 outcomes.append(value := changed)
-        if value.model_dump() == self._model().model_dump():
+        is_default = value.model_dump() == self._model().model_dump()
+        # Only a write's precondition shows that the earlier read still holds.
+        if last and (is_default or value == before):
+            return self._apply(changes)
+        self._last = None
+        if is_default:
             if version != ABSENT:
                 self._store.delete(self._path, expect=version)
         elif value != before:
-            self._store.write(self._path, encode(value.model_dump(mode="json")), expect=version)
+            data = encode(value.model_dump(mode="json"))
+            self._last = Stored(data, self._store.write(self._path, data, expect=version))
         return outcomes
 
+    @retry_conflicts
     def _read(self) -> tuple[Value, str]:
-        stored = self._store.read(self._path)
-        if stored is None:
-            return self._model(), ABSENT
+        stored = self._store.read(self._path) or Stored(b"", ABSENT)
         try:
-            return self._model.model_validate_json(stored.data.removeprefix(BOM_UTF8)), stored.version
+            value = self._parse(stored)
         except ValidationError:
-            # Not chained, because pydantic quotes the content.
-            raise ConfigError(f"The workspace's {self._path} is damaged. Restore it, or delete it.") from None
+            # Not chained or logged, because pydantic quotes the content.
+            if self._guards_privacy:
+                raise ConfigError(
+                    f"The workspace's {self._path} is damaged. Restore it, or delete it."
+                ) from None
+            self._set_aside(stored)
+            value, stored = self._model(), Stored(b"", ABSENT)
+        self._last = stored
+        return value, stored.version
 
+    def _parse(self, stored: Stored) -> Value:
+        if stored.version == ABSENT:
+            return self._model()
+        return self._model.model_validate_json(stored.data.removeprefix(BOM_UTF8))
 
-@retry_conflicts
-def require_known_format(store: Store) -> None:
-    """Mark a new workspace with the format of `.state/`, and refuse one that a later release wrote."""
-    stored = store.read(_FORMAT_PATH)
-    if stored is None:
-        store.write(_FORMAT_PATH, b"%d\n" % FORMAT_VERSION, expect=ABSENT)
-    elif (found := stored.data.decode("utf-8-sig", "replace").strip()) != str(FORMAT_VERSION):
-        raise ConfigError(
-            f"The workspace's {_FORMAT_PATH} says version {found[:20]!r}, and this Scrubjay reads version "
-            f"{FORMAT_VERSION}. A newer release wrote it: upgrade Scrubjay."
-        )
+    def _set_aside(self, stored: Stored) -> None:
+        copy = f"{DAMAGED}/{self._name}.{time.time():.0f}"
+        self._store.write(copy, stored.data)
+        self._store.delete(self._path, expect=stored.version)
+        logger.error("The workspace's %s was damaged, and was moved to %s.", self._path, copy)

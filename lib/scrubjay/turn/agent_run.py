@@ -10,7 +10,7 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait
 
 from scrubjay.agents.agent import Agent, AgentError, AgentUnavailable, Request
 from scrubjay.clock import SYSTEM_CLOCK, Clock
-from scrubjay.turn.habits import Habits
+from scrubjay.turn.model_limits import Habits
 from scrubjay.turn.tools.toolbox import TOOLS
 from scrubjay.turn.transcript import MAX_ANSWER_CHARACTERS, TEMPLATE_AT_FAULT, Transcript
 

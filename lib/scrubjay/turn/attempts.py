@@ -1,6 +1,6 @@
 """When the model refuses a turn: what to give it instead, or whether to give up. No I/O."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from scrubjay.agents.agent import (
@@ -10,7 +10,9 @@ from scrubjay.agents.agent import (
     ConversationLost,
     ToolsUnsupported,
 )
+from scrubjay.turn.compose import Attempt, Prompt
 from scrubjay.turn.fitting import ANSWER_SHARE
+from scrubjay.turn.transcript import Transcript
 
 _SHRINK = 0.6
 
@@ -19,22 +21,8 @@ class CallWrittenAsText(AgentError):
     """In place of an answer, the model wrote a tool call that its server did not parse."""
 
 
-@dataclass(frozen=True)
-class Attempt:
-    """How much one try at a turn gives the model. The first gives all."""
-
-    window: int | None = None
-    """Smaller than the one that was known when the turn began."""
-    tools: bool = True
-    images: bool = True
-    background: bool = True
-    """The surrounding messages, and what a rebuilt conversation is told of the old one."""
-    memory: bool = True
-    """People's entries, and notes."""
-    is_rebuilt: bool = False
-    """In a new Letta conversation."""
-    is_guess: bool = False
-    """The provider did not say what it objects to, and it may not be the prompt at all."""
+class NoRoom(ContextOverflow):
+    """By our own count, before the model is asked."""
 
 
 class Tried(NamedTuple):
@@ -49,6 +37,19 @@ class Tried(NamedTuple):
     has_history: bool
     has_begun: bool
     """The model had already written something, or called a tool."""
+
+
+def tried(prompt: Prompt, transcript: Transcript) -> Tried:
+    return Tried(
+        window=prompt.window,
+        tokens=prompt.fitted.tokens,
+        has_tools=bool(prompt.fitted.tools),
+        has_images=any(message.images for message in prompt.messages),
+        has_background=prompt.has_background,
+        has_memory=prompt.material.recalled.has_memory,
+        has_history=bool(prompt.conversation.holds),
+        has_begun=bool(transcript.steps),
+    )
 
 
 def next_attempt(attempt: Attempt, fault: AgentError, tried: Tried) -> Attempt | None:

@@ -5,8 +5,7 @@ from datetime import UTC, datetime
 
 from pydantic import AwareDatetime, BaseModel
 
-from scrubjay.storage.records import Record
-from scrubjay.storage.store import Store
+from scrubjay.storage.collection import Records, in_own_step
 
 ANSWERED_SECONDS = 2 * 24 * 3600
 """Slack may retry an event for a day."""
@@ -32,7 +31,7 @@ class AgentConversation(BaseModel):
 
 class ConversationState(BaseModel):
     by_book: dict[str, AgentConversation] = {}
-    """A channel that turns private, or public, changes its book and leaves its Letta conversation behind."""
+    """By an Audience's key. A channel whose audience changes leaves its Letta conversation behind."""
     retired: list[str] = []
     """Earlier Letta conversations, which a purge must still find."""
     answered: dict[str, float] = {}
@@ -40,20 +39,20 @@ class ConversationState(BaseModel):
     last_turn: AwareDatetime | None = None
     fresh_since: AwareDatetime | None = None
 
-    def begin(self, book: str, conversation: AgentConversation) -> None:
-        if self.by_book.get(book) != conversation:
-            self.lose(book)
-            self.by_book[book] = conversation
+    def begin(self, audience: str, conversation: AgentConversation) -> None:
+        if self.by_book.get(audience) != conversation:
+            self.lose(audience)
+            self.by_book[audience] = conversation
 
-    def lose(self, book: str) -> None:
+    def lose(self, audience: str) -> None:
         """The next turn rebuilds the conversation from `context.jsonl`."""
-        if old := self.by_book.get(book):
+        if old := self.by_book.get(audience):
             self.retired += filter(None, [old.id])
-            self.by_book[book] = AgentConversation()
+            self.by_book[audience] = AgentConversation()
 
-    def restore(self, book: str, conversation: AgentConversation) -> None:
+    def restore(self, audience: str, conversation: AgentConversation) -> None:
         """Go back to one that was given up in vain."""
-        self.begin(book, conversation)
+        self.begin(audience, conversation)
         self.retired = [old for old in self.retired if old != conversation.id]
 
     def start_afresh(self, date: datetime) -> None:
@@ -72,5 +71,4 @@ class ConversationState(BaseModel):
         self.own_messages = list(dict.fromkeys(self.own_messages + own_messages))[-KEPT_OWN_MESSAGES:]
 
 
-def conversation_record(store: Store, conversation: str) -> Record[ConversationState]:
-    return Record(store, f"conversations/{conversation}", ConversationState)
+CONVERSATIONS = Records("conversations", in_own_step, ConversationState)

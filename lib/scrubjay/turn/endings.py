@@ -1,21 +1,17 @@
 """What people are told when a turn does not simply end with an answer."""
 
-import logging
 import re
 
 from scrubjay.agents.agent import Cancelled, TooManyToolSteps
-from scrubjay.chat import Incoming
-from scrubjay.errors import ConfigError, ScrubjayError, TurnedAway
+from scrubjay.chat import Trigger
+from scrubjay.errors import ConfigError, Denied, ScrubjayError
 from scrubjay.history.attachments import MAX_IMAGE_BYTES
-from scrubjay.platforms.platform import PlatformError, Posted
 from scrubjay.text.enclosures import close_open_code
 from scrubjay.text.unfinished import closed
 from scrubjay.turn.agent_run import AnswerTooLong
-from scrubjay.turn.live_reply import LiveReply
 from scrubjay.turn.report import Report
+from scrubjay.turn.tools.toolbox import TOOLS
 from scrubjay.turn.transcript import Transcript, inline_code
-
-logger = logging.getLogger(__name__)
 
 APOLOGY = "Sorry, something went wrong and I could not answer. Please try again."
 NOT_SET_UP = "Sorry, I am not set up correctly yet. Whoever runs me will find the details in my log."
@@ -25,7 +21,7 @@ TOOL_NOT_RUN = "Sorry, I tried to use a tool and it did not run, so I have not d
 TOOL_NOT_RUN_NOTE = "_(I tried to use a tool here and it did not run, so that part was not done.)_"
 CUT_NOTE = "_(Cut off here: I reached my length limit.)_"
 
-_LOOKUP = r"\b(find_memories|search_history|list_events)\b"
+_LOOKUP = rf"\b({'|'.join(name for name, tool in TOOLS.items() if tool.only_reads)})\b"
 _CUT_SHORT: dict[type[ScrubjayError], str] = {
     Cancelled: "_(Stopped.)_",
     AnswerTooLong: "_(Sorry, I stopped here: the answer grew too long.)_",
@@ -35,20 +31,26 @@ _CUT_SHORT: dict[type[ScrubjayError], str] = {
 
 def final_text(report: Report) -> str:
     """What should stand in the chat when the turn is over."""
-    fault, transcript, incoming = report.fault, report.transcript, report.incoming
+    fault, transcript, trigger = report.fault, report.transcript, report.trigger
+    if report.is_withdrawn:
+        return ""
     text = transcript.shown(report.settings, finished=fault is None)
     # What came before the silence, such as "Let me check", is worth posting only to someone who waits.
-    if transcript.is_silent and not incoming.expects_answer:
+    if transcript.is_silent and not trigger.expects_answer:
         text = ""
+    if trigger.fallback and not (
+        transcript.answer or transcript.is_silent or isinstance(fault, Cancelled | Denied)
+    ):
+        return trigger.fallback
     if fault and (note := _CUT_SHORT.get(type(fault))):
         return _with_notes(closed(text), [note])
-    if isinstance(fault, TurnedAway):
-        return str(fault) if incoming.expects_answer else ""
+    if isinstance(fault, Denied):
+        return str(fault)
     if fault:
         apology = NOT_SET_UP if isinstance(fault, ConfigError) else APOLOGY
-        return apology if incoming.expects_answer or incoming.is_event else ""
+        return trigger.fallback or apology * trigger.must_report_failure
     if not (text and transcript.answer):
-        excuse = _excuse(transcript, incoming)
+        excuse = _excuse(transcript, trigger)
         return _with_notes(text, [excuse]) if excuse else ""
     notes = [TOOL_NOT_RUN_NOTE] * _left_something_undone(report) + _file_notes(report) + _cut_notes(report)
     if transcript.is_too_long:
@@ -58,15 +60,15 @@ def final_text(report: Report) -> str:
     return _with_notes(text, notes)
 
 
-def _excuse(transcript: Transcript, incoming: Incoming) -> str:
+def _excuse(transcript: Transcript, trigger: Trigger) -> str:
     """For a turn with no answer. A reminder that failed says so, while chatter is left in peace."""
-    if not incoming.expects_answer and (transcript.is_silent or not incoming.is_event):
+    if not trigger.expects_answer and (transcript.is_silent or not trigger.must_report_failure):
         return ""
     if transcript.is_cut:
         return NO_ROOM_TO_ANSWER
     if transcript.wrote_call_as_text:
         return TOOL_NOT_RUN
-    return NO_ANSWER if incoming.expects_answer and not transcript.is_silent else ""
+    return NO_ANSWER if trigger.expects_answer and not transcript.is_silent else ""
 
 
 def _left_something_undone(report: Report) -> bool:
@@ -76,7 +78,7 @@ def _left_something_undone(report: Report) -> bool:
 
 
 def _file_notes(report: Report) -> list[str]:
-    files = report.briefing.question.attachments if report.briefing else ()
+    files = report.prompt.material.said.question.attachments if report.prompt else ()
     notes = [
         f"_(I could not read_ {inline_code(file.name)}_: {file.problem}.)_" for file in files if file.problem
     ]
@@ -89,18 +91,9 @@ def _file_notes(report: Report) -> list[str]:
 
 
 def _cut_notes(report: Report) -> list[str]:
-    cuts = report.briefing.fitted.cuts if report.briefing else []
+    cuts = report.prompt.fitted.cuts if report.prompt else []
     return [f"_(My model could not take everything, so I left out {' and '.join(cuts)}.)_"] * bool(cuts)
 
 
 def _with_notes(text: str, notes: list[str]) -> str:
     return "\n\n".join(filter(None, [close_open_code(text), *notes])) if notes else text
-
-
-def apologise(reply: LiveReply) -> list[Posted]:
-    """The last resort, for a turn that cannot run at all."""
-    try:
-        reply.finish(APOLOGY, patience_seconds=10)
-    except PlatformError as error:
-        logger.warning("The apology was not delivered. %s", error)
-    return reply.posted

@@ -2,25 +2,23 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, TypeVar
-from zoneinfo import ZoneInfo
 
-from scrubjay.agents.agent import Image, ToolSpec, UserMessage
-from scrubjay.chat import Incoming, Message, Place
+from scrubjay.agents.agent import ToolSpec, UserMessage
+from scrubjay.chat import Message
 from scrubjay.errors import ConfigError
 from scrubjay.history.attachments import FileText
-from scrubjay.history.recap import Recap
 from scrubjay.settings import Settings
 from scrubjay.text.json_text import encode
 from scrubjay.turn import prompt
-from scrubjay.turn.recollection import Recollection
+from scrubjay.turn.material import Files, Material
 
 BYTES_PER_TOKEN = 3
 """English takes about four. No tokenizer is at hand, so the guess errs towards a prompt that fits."""
 EARLIER_BYTES_PER_TOKEN = 2
 """Earlier messages take about half of `contextTokenLimit`."""
+MAX_CHARACTERS_OF_NOTES = 4000
 MAX_CHARACTERS_OF_FILES = 60_000
 ANSWER_SHARE = 0.25
 """Of the window. Some servers refuse a request whose prompt and longest answer do not fit together."""
@@ -32,32 +30,11 @@ _LEAST_QUESTION_BYTES = 500
 Part = TypeVar("Part")
 
 
-class Files(NamedTuple):
-    texts: Sequence[tuple[str, FileText]] = ()
-    images: Sequence[Image] = ()
-
-
-@dataclass(frozen=True)
-class Material:
-    """All that a turn would tell a model with no limits."""
-
-    own_prompt: str
-    tools: Sequence[ToolSpec]
-    recollection: Recollection
-    held_tokens: int
-    """The conversation as the model last counted it, with that turn's system prompt. 0 if unknown."""
-    recap: Recap
-    signs: Sequence[str]
+class Background(NamedTuple):
+    earlier: Sequence[Message] = ()
+    """Those of the messages that the conversation lacks which are offered to the model."""
+    signs: Sequence[str] = ()
     """Short lines about the session."""
-    earlier: Sequence[Message]
-    left_out: Sequence[Message]
-    earlier_files: Files
-    incoming: Incoming
-    place: Place
-    zone: ZoneInfo | None
-    quoted: Message | None
-    question: Message
-    files: Files
 
 
 class Fitted(NamedTuple):
@@ -79,24 +56,25 @@ class _Said(NamedTuple):
     earlier: Sequence[Message] = ()
 
 
-def fit(material: Material, window: int) -> Fitted:
+def fit(material: Material, background: Background, window: int) -> Fitted:
     """Each part in turn takes a share of what is left: tools, instructions, the question, its background."""
     room = int(window * (1 - ANSWER_SHARE)) * BYTES_PER_TOKEN
+    own_prompt = material.agent.system_prompt
     tool_bytes = len(encode([vars(tool) for tool in material.tools]))
-    tools = material.tools if _size(material.own_prompt) + tool_bytes <= room / 2 else []
-    own = _size(material.own_prompt) + tool_bytes * bool(tools)
-    tell = partial(material.recollection.instructions, bool(tools))
+    tools = material.tools if _size(own_prompt) + tool_bytes <= room / 2 else []
+    own = _size(own_prompt) + tool_bytes * bool(tools)
+    tell = partial(_instructions, material, bool(tools))
     instructions = _largest(tell, _size, max(room * 0.6 - own, room * 0.3))
     used = own + _size(instructions)
     if room - used < _LEAST_QUESTION_BYTES:
         raise ConfigError(
-            f"The agent's own instructions and blocks, {len(material.own_prompt):,} characters, leave no "
+            f"The agent's own instructions and blocks, {len(own_prompt):,} characters, leave no "
             f"room for a question in {window:,} tokens. Shorten them in Letta, or raise that window."
         )
 
     asked = _largest(partial(_asked, material), _size_of, (room - used) * 0.8)
-    used = max(used, material.held_tokens * BYTES_PER_TOKEN) + _size_of(asked)
-    before = _largest(partial(_background, material), _size_of, (room - used) * 0.7)
+    used = max(used, material.conversation.tokens * BYTES_PER_TOKEN) + _size_of(asked)
+    before = _largest(partial(_background, material, background), _size_of, (room - used) * 0.7)
     spare, used = room - used, used + _size_of(before)
 
     *quoted, question = asked.texts
@@ -129,10 +107,28 @@ def share_of(file: FileText, files: int, most: int = MAX_CHARACTERS_OF_FILES) ->
     return FileText(file.text[:share], file.is_cut or len(file.text) > share)
 
 
+def _instructions(material: Material, has_tools: bool, most: int) -> str:
+    """With at most `most` characters of each part."""
+    recalled, trigger = material.recalled, material.trigger
+    notes, room = [], min(most, MAX_CHARACTERS_OF_NOTES)
+    for note in recalled.notes:
+        if (size := len(prompt.note(note))) <= room:
+            notes.append(note)
+            room -= size
+    sections = [
+        prompt.from_operator("Workspace memory", recalled.workspace[:most]),
+        *(prompt.from_operator("Instructions for this place", rules[:most]) for rules in recalled.rules),
+        f"This channel's id is {trigger.channel.id}." * has_tools,
+        prompt.notes(notes),
+        prompt.memories(recalled.people, trigger.sender.id, most),
+    ]
+    return prompt.instructions(sections, has_tools)
+
+
 def _asked(material: Material, most: int) -> _Said:
-    question, quoted = material.question, material.quoted
+    question, quoted = material.said.question, material.said.quoted
     files = _files(material.files, most)
-    text = prompt.question(material.incoming, question, material.place, material.zone, most)
+    text = prompt.question(material.trigger, question, material.place, material.zone, most)
     cuts = {
         "the end of your message": most < min(len(question.text), prompt.MAX_QUESTION_CHARACTERS),
         "the end of the quoted message": quoted
@@ -145,24 +141,25 @@ def _asked(material: Material, most: int) -> _Said:
     )
 
 
-def _background(material: Material, most: int) -> _Said:
+def _background(material: Material, background: Background, most: int) -> _Said:
     each, recap = most // 4, material.recap
-    earlier = _latest(material.earlier, most, each, with_first=True)
+    earlier = _latest(background.earlier, most, each, with_first=True)
     told, given = prompt.earlier(earlier, each), {message.ts for message in earlier}
-    dropped = [message for message in material.earlier if message.ts not in given]
-    heard = {message.ts for message in material.earlier}
+    left_out = [message for message in material.said.unheld if message.ts not in given]
+    heard = {message.ts for message in background.earlier}
     older = [message for message in recap.messages if message.ts not in heard]
     recalled = _latest(older, most - _size(told), each, with_first=False)
     texts = [
         prompt.summary(recap.summary, most // 2),
         prompt.earlier(recalled, each),
-        *material.signs,
-        prompt.left_out(sorted([*material.left_out, *dropped], key=lambda message: message.date)),
+        *background.signs,
+        prompt.left_out(left_out),
         told,
         *_files(material.earlier_files, each),
     ]
-    missing = len(dropped) + len(older) - len(recalled)
-    missing += len(material.left_out) * bool(missing)
+    # What `contextTokenLimit` leaves out is the operator's choice, and alone is not worth a note.
+    is_cut = len(earlier) < len(background.earlier) or len(recalled) < len(older)
+    missing = (len(left_out) + len(older) - len(recalled)) * is_cut
     return _Said(texts, [f"{missing:,} earlier message{'s' * (missing > 1)}"] * bool(missing), earlier)
 
 

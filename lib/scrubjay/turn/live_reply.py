@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from scrubjay.clock import SYSTEM_CLOCK, Clock
+from scrubjay.deadlines import DELIVERY_SECONDS
 from scrubjay.platforms.platform import (
     MessageGone,
     Piece,
@@ -20,8 +21,6 @@ logger = logging.getLogger(__name__)
 
 PLACEHOLDER_AFTER_SECONDS = 2
 BUSY_SIGNAL_SECONDS = 8
-DELIVERY_SECONDS = 180
-"""How long the finished answer waits out rate limits and faults, before its job is put back."""
 
 
 class LiveReply:

@@ -1,12 +1,13 @@
 """What the model's server has said that it cannot take, kept so that no later turn has to fail for it."""
 
 import logging
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from pydantic import BaseModel
 
 from scrubjay.agents.agent import ASSUMED_WINDOW, AgentError, ContextOverflow, Description, ToolsUnsupported
-from scrubjay.storage.records import Record
+from scrubjay.storage.collection import Records, nothing_personal
 from scrubjay.storage.store import Store
 
 logger = logging.getLogger(__name__)
@@ -41,8 +42,15 @@ class Learned(BaseModel):
         return Limits(known.window or agent.context_window or ASSUMED_WINDOW, not known.refuses_tools)
 
 
-def learned_record(store: Store) -> Record[Learned]:
-    return Record(store, "model", Learned)
+MODEL = Records("model", nothing_personal, Learned)
+
+
+@dataclass
+class Habits:
+    """What this process has seen of how its model writes. Each turn corrects it, so it is not stored."""
+
+    begins_in_reasoning: bool = False
+    """The model's template opens the reasoning, so the first words of a stream are not yet the answer."""
 
 
 def learn(store: Store, agent: Description, fault: AgentError, now: float) -> None:
@@ -64,10 +72,10 @@ def learn(store: Store, agent: Description, fault: AgentError, now: float) -> No
         kept = learned if is_same and now < learned.time + TRUSTED_SECONDS else Learned(time=now)
         vars(learned).update(vars(kept) | about | fact)
 
-    learned_record(store).update(note)
+    MODEL.at(store).update(note)
     if news[-1]:
         logger.warning("%s", words)
 
 
 def forget_limits(store: Store) -> None:
-    learned_record(store).update(lambda learned: vars(learned).update(vars(Learned())))
+    MODEL.at(store).update(lambda learned: vars(learned).update(vars(Learned())))

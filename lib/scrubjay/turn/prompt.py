@@ -1,20 +1,20 @@
 """The words that the model is given, short and plain enough for a small one. No I/O.
 
-Our framing is a heading, or a line that starts with `[kind]`. Everyone else's text is quoted line by line, so
-none of it can start a line, and so none can pass for framing. A message's line is in plain words, because a
-small model that is shown JSON there answers in JSON.
+Everyone else's text is quoted line by line, so none of it can start a line, and so none can pass for our
+framing. The question's own line is a plain sentence: a small model that is shown JSON or a `[tag]` there
+starts its answer with the same.
 """
 
 import re
 import sys
 from collections.abc import Sequence
 from datetime import UTC
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from scrubjay.chat import Incoming, Message, MessageType, Person, Place, message_type
+from scrubjay.chat import Message, MessageType, Person, Place, Trigger
 from scrubjay.history.attachments import FileText
-from scrubjay.memory.notes import Note
-from scrubjay.memory.people import Remembered
+from scrubjay.memory.record import Memory
 from scrubjay.storage.journal import timestamp
 from scrubjay.text.control import SILENT
 from scrubjay.text.json_text import Json, encode
@@ -36,14 +36,19 @@ WITHOUT_TOOLS = "You cannot save, search or schedule anything. Never say that yo
 SPEAKER = "The user is"
 
 
+class Remembered(NamedTuple):
+    person: Person
+    facts: Sequence[str]
+
+
 def instructions(sections: Sequence[str], has_tools: bool = True) -> str:
     """Pass the sections that change least first: providers cache a prompt by its beginning."""
     return "\n\n".join(filter(None, [GUIDE if has_tools else f"{GUIDE}\n{WITHOUT_TOOLS}", *sections]))
 
 
 def memories(people: Sequence[Remembered], sender_id: str, most: int = UNLIMITED) -> str:
-    """`most` is the characters for the sender, and again for all the others. The newest entries stay."""
-    others = [each for each in people if each.entries and each.person.id != sender_id]
+    """`most` is the characters for the sender, and again for all the others. The newest facts stay."""
+    others = [each for each in people if each.facts and each.person.id != sender_id]
     share = min(most, MAX_CHARACTERS_ABOUT_OTHERS) // max(1, len(others))
     # The sender is last, nearest to their question.
     return "\n\n".join(
@@ -60,13 +65,13 @@ def _known_of_sender(known: Remembered, most: int) -> str:
         'them, with "You" or "Your". That needs no tool. '
         f"If the answer is not there, say that {name} has not told you yet."
     )
-    return _known(known, f"{SPEAKER} {name}.", most) + advice * bool(known.entries)
+    return _known(known, f"{SPEAKER} {name}.", most) + advice * bool(known.facts)
 
 
 def _known(known: Remembered, who: str, most: int) -> str:
-    name, text = _name(known.person), "\n".join(known.entries)
+    name, text = _name(known.person), "\n".join(known.facts)
     kept = text[max(0, len(text) - most) :]
-    opening = "Where two lines disagree, only the later one is true. " * (len(known.entries) > 1)
+    opening = "Where two lines disagree, only the later one is true. " * (len(known.facts) > 1)
     opening += "Only the newest lines fit. " * (kept != text)
     opening += f"In earlier chats, {name} told you:"
     return "\n".join(
@@ -80,7 +85,7 @@ def _known(known: Remembered, who: str, most: int) -> str:
 
 def earlier(messages: Sequence[Message], most: int = UNLIMITED) -> str:
     most = min(most, MAX_EARLIER_CHARACTERS)
-    return "\n".join(_said("earlier", [_time(message)], message, most) for message in messages)
+    return "\n".join(line for each in messages for line in _said("[earlier]", [_time(each)], each, most))
 
 
 def left_out(messages: Sequence[Message]) -> str:
@@ -94,10 +99,12 @@ def from_operator(title: str, text: str) -> str:
     return f"# {title}\n" + text.replace("\0", "") if text else ""
 
 
-def notes(recalled: Sequence[Note]) -> str:
-    return "\n".join(
-        framed("note", note.model_dump(include={"id", "attached_to"}), note.content) for note in recalled
-    )
+def notes(recalled: Sequence[Memory]) -> str:
+    return "\n".join(["# Notes that may help", *map(note, recalled)]) if recalled else ""
+
+
+def note(recalled: Memory) -> str:
+    return framed("note", recalled.model_dump(include={"id", "about"}), recalled.text)
 
 
 def summary(text: str, most: int = UNLIMITED) -> str:
@@ -121,17 +128,17 @@ def file(name: str, content: FileText) -> str:
 
 def quoted(message: Message, most: int = UNLIMITED) -> str:
     facts = ["what the next message is about", _time(message)]
-    return _said("quoted", facts, message, min(most, MAX_QUESTION_CHARACTERS))
+    return "\n".join(_said("[quoted]", facts, message, min(most, MAX_QUESTION_CHARACTERS)))
 
 
 def question(
-    incoming: Incoming, message: Message, place: Place, zone: ZoneInfo | None = None, most: int = UNLIMITED
+    trigger: Trigger, message: Message, place: Place, zone: ZoneInfo | None = None, most: int = UNLIMITED
 ) -> str:
-    kind = message_type(incoming)
-    facts = [f"{kind} in {_describe(incoming, place)}", f"{message.date.astimezone(UTC):%A} {_time(message)}"]
+    kind = trigger.type
+    facts = [f"{kind} in {_describe(trigger, place)}", f"{message.date.astimezone(UTC):%A} {_time(message)}"]
     if zone:
         facts.append(f"which for them is {message.date.astimezone(zone):%A %Y-%m-%d %H:%M} in {zone.key}")
-    if incoming.is_event:
+    if not trigger.said:
         facts.append("an event that you scheduled and that is now due")
     elif kind is MessageType.GENERIC:
         facts.append("not addressed to you")
@@ -141,10 +148,11 @@ def question(
     else:
         cue = f"Now respond to {_name(message.author)}. Answer in your own words."
     # With no cue after the quotation, a small model carries on the transcript instead of answering.
-    return f"{_said('message', facts, message, min(most, MAX_QUESTION_CHARACTERS))}\n{cue}"
+    line, *text = _said("This is a", facts, message, min(most, MAX_QUESTION_CHARACTERS))
+    return "\n".join([f"{line}:", *text, cue])
 
 
-def _said(kind: str, facts: list[str], message: Message, most: int) -> str:
+def _said(opening: str, facts: list[str], message: Message, most: int) -> list[str]:
     if len(message.text) > most:
         facts.append(f"with {len(message.text) - most} characters cut from the end")
     if message.mentions:
@@ -156,7 +164,7 @@ def _said(kind: str, facts: list[str], message: Message, most: int) -> str:
             for file in message.attachments
         ]
         facts.append(f"with the files {encode(files).decode()}")
-    return "\n".join([f"[{kind}] {', '.join(facts)}, from {_author(message)}", *_quoted(message.text[:most])])
+    return [f"{opening} {', '.join(facts)}, from {_author(message)}", *_quoted(message.text[:most])]
 
 
 def framed(kind: str, facts: Json, text: str = "", most: int | None = None) -> str:
@@ -192,11 +200,11 @@ def _time(message: Message) -> str:
     return f"{message.date.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
-def _describe(incoming: Incoming, place: Place) -> str:
-    platform = incoming.channel.platform.capitalize()
-    if incoming.channel.is_dm:
+def _describe(trigger: Trigger, place: Place) -> str:
+    platform = trigger.channel.platform.capitalize()
+    if trigger.channel.is_dm:
         return f"a direct message on {platform}"
-    kind = "thread" if place.is_thread or incoming.message.thread else "channel"
+    kind = "thread" if place.is_thread or trigger.message.thread else "channel"
     name = f" #{_plain(place.name)}" if place.name else ""
     where = f"a {'public' if place.is_public else 'private'} {kind}{name} on {platform}"
-    return f"a private question, seen by the asker alone, in {where}" if incoming.private else where
+    return f"a private question, seen by the asker alone, in {where}" if trigger.private else where

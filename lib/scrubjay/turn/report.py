@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from scrubjay.agents.agent import Cancelled, Compaction, Reasoning, ToolCall, ToolResult
-from scrubjay.chat import Incoming, Message, message_type, now
+from scrubjay.chat import Message, Trigger, now
 from scrubjay.errors import ScrubjayError
 from scrubjay.history.context_file import TurnLines
+from scrubjay.memory.audience import Audience
 from scrubjay.settings import Settings
 from scrubjay.text.json_text import Json
 from scrubjay.turn.agent_run import AnswerTooLong
-from scrubjay.turn.briefing import Briefing
+from scrubjay.turn.compose import Prompt
 from scrubjay.turn.transcript import Passage, Transcript
 from scrubjay.turn.usage import Tally
 
@@ -20,11 +21,11 @@ CHARACTERS_PER_TOKEN = 4
 
 @dataclass
 class Report:
-    """Filled in as the turn goes. Without a briefing, the agent was never reached."""
+    """Filled in as the turn goes. Without a prompt, the agent was never reached."""
 
-    incoming: Incoming
+    trigger: Trigger
     settings: Settings = field(default_factory=Settings)
-    briefing: Briefing | None = None
+    prompt: Prompt | None = None
     transcript: Transcript = field(default_factory=Transcript)
     abandoned: list[Transcript] = field(default_factory=list)
     """Of earlier attempts. Their tokens count, and a purge must find what their tools returned."""
@@ -33,12 +34,14 @@ class Report:
     seconds: dict[str, float] = field(default_factory=dict)
     """When each stage was reached, from the start of the turn."""
     images_refused: bool = False
+    is_withdrawn: bool = False
+    """The question was deleted."""
     started: float = field(default_factory=time.monotonic)
     started_at: datetime = field(default_factory=now)
 
-    def begin_attempt(self, briefing: Briefing) -> None:
+    def begin_attempt(self, prompt: Prompt) -> None:
         self.abandoned += [self.transcript] * bool(self.transcript.steps)
-        self.briefing, self.transcript = briefing, Transcript()
+        self.prompt, self.transcript = prompt, Transcript()
 
     @property
     def abandoned_tool_steps(self) -> list[ToolCall | ToolResult]:
@@ -49,14 +52,12 @@ class Report:
         self.seconds[stage] = (when or time.monotonic()) - self.started
 
     def tally(self) -> Tally:
-        waited = max(0, (self.started_at - self.incoming.message.date).total_seconds())
+        waited = max(0, (self.started_at - self.trigger.message.date).total_seconds())
         timed, usages = "first_words" in self.seconds, [t.usage for t in (*self.abandoned, self.transcript)]
         tokens = sum(usage.prompt_tokens + usage.completion_tokens for usage in usages)
-        if self.briefing and isinstance(self.fault, Cancelled | AnswerTooLong):
+        if self.prompt and isinstance(self.fault, Cancelled | AnswerTooLong):
             # Letta reports a call's tokens only at its end, and stopping must not make a turn free.
-            sent = len(self.briefing.instructions) + sum(
-                len(message.text) for message in self.briefing.messages
-            )
+            sent = len(self.prompt.instructions) + sum(len(message.text) for message in self.prompt.messages)
             tokens += (sent + self.transcript.characters) // CHARACTERS_PER_TOKEN
         return Tally(
             turns=1,
@@ -66,17 +67,20 @@ class Report:
             seconds_to_first_words=waited + self.seconds["first_words"] if timed else 0,
         )
 
-    def context_lines(self, book: str) -> list[Json]:
-        if self.briefing is None:
+    def context_lines(self, audience: Audience | None = None) -> list[Json]:
+        if self.prompt is None:
             return []
-        question, conversation = self.briefing.question, self.briefing.conversation
-        turn = TurnLines(self.incoming.conversation, book, question.ts)
-        if self.briefing.starts_session:
+        (question, _, _, quoted), conversation = self.prompt.material.said, self.prompt.conversation
+        turn = TurnLines(self.trigger.conversation, question.ts, **self._shared_fields(audience))
+        if self.prompt.starts_session:
             fresh = not (conversation.holds or conversation.needs_recap)
             turn.add("session", lettaConversation=conversation.id, fresh=fresh)
-        for message in self.briefing.earlier:
+        for message in (*self.prompt.fitted.earlier, *filter(None, [quoted])):
             turn.add_said(message)
-        turn.add_said(question, messageType=message_type(self.incoming))
+        # A purge finds by `quotes` the answers that drew on a person's words.
+        turn.add_said(
+            question, messageType=self.trigger.type, **({"quotes": quoted.author.id} if quoted else {})
+        )
         for step in (*self.abandoned_tool_steps, *self.transcript.sorted_steps(finished=self.fault is None)):
             match step:
                 case Passage() if step.kind is Reasoning:
@@ -94,3 +98,10 @@ class Report:
         # How a purge finds the logged answers to a person.
         turn.lines[-1]["replies"] = [message.ts for message in self.replies]
         return turn.lines
+
+    def _shared_fields(self, audience: Audience | None) -> Json:
+        if audience is None:
+            return {}
+        usual = {"audience": audience.book, "channel": audience.folder}
+        fields = {"book": audience.book, "audience": audience.key, "channel": self.trigger.channel.folder}
+        return {name: value for name, value in fields.items() if usual.get(name) != value}

@@ -3,23 +3,20 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from scrubjay.agents.agent import Agent
 from scrubjay.clock import SYSTEM_CLOCK, Clock
 from scrubjay.config import Config
-from scrubjay.memory.notes import Notes
-from scrubjay.memory.people import People
+from scrubjay.memory.mirror import Mirror
 from scrubjay.memory.search import HistorySearch
+from scrubjay.memory.store import Memories
 from scrubjay.platforms.backlog import Backlog
 from scrubjay.platforms.platform import Platform
 from scrubjay.queues.queue import Queue
 from scrubjay.settings import Settings
 from scrubjay.storage.store import Store
-from scrubjay.turn.habits import Habits
-
-if TYPE_CHECKING:
-    from scrubjay.turn.report import Report
+from scrubjay.turn.model_limits import Habits
+from scrubjay.turn.report import Report
 
 
 @dataclass
@@ -31,12 +28,16 @@ class Services:
     build_agent: Callable[[], Agent]
     builtin_admins: set[str] = field(default_factory=set)
     """The playground's, who need no settings file."""
-    after_turn: list[Callable[["Report"], object]] = field(default_factory=list)
+    after_turn: list[Callable[[Report], object]] = field(default_factory=list)
     """Called once a turn's answer is delivered, and again if the turn is repeated after a crash."""
     backlogs: Mapping[str, Backlog] = field(default_factory=dict)
     """For each platform that keeps a history."""
     clock: Clock = SYSTEM_CLOCK
     habits: Habits = field(default_factory=Habits)
+
+    def __post_init__(self) -> None:
+        # Made at once, so that no two threads each make a cache of their own.
+        self.memories = Memories(self.store)
 
     @cached_property
     def agent(self) -> Agent:
@@ -44,12 +45,8 @@ class Services:
         return self.build_agent()
 
     @cached_property
-    def people(self) -> People:
-        return People(self.store, self.agent, self.config.lease_seconds)
-
-    @cached_property
-    def notes(self) -> Notes:
-        return Notes(self.store)
+    def mirror(self) -> Mirror:
+        return Mirror(self.store, self.memories, self.agent, self.config.lease_seconds)
 
     @cached_property
     def search(self) -> HistorySearch:

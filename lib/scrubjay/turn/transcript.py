@@ -10,6 +10,7 @@ from scrubjay.settings import Settings
 from scrubjay.text import control
 from scrubjay.text.control import SILENT, Reading
 from scrubjay.text.enclosures import close_open_code
+from scrubjay.turn.tools.toolbox import TOOLS
 
 MAX_ANSWER_CHARACTERS = 100_000
 MAX_SHOWN_REASONING_CHARACTERS = 10_000
@@ -21,7 +22,7 @@ TEMPLATE_AT_FAULT = (
     "--enable-auto-tool-choice and --tool-call-parser), or choose a model whose template has tools."
 )
 
-_MEMORY_TOOL = re.compile(r"memor|search_history|conversation_search")
+_LETTAS_MEMORY_TOOL = re.compile(r"memor|conversation_search")
 _BREAK = "\n\n"
 
 
@@ -207,9 +208,9 @@ class _Asides:
             case ToolCall(call_id, name, arguments) if self._settings.show_tools:
                 self._names[call_id] = name
                 text = f"> 🔧 {inline_code(name)}"
-                text += "" if _MEMORY_TOOL.search(name) else f" {inline_code(arguments)}"
+                text += "" if _is_private(name) else f" {inline_code(arguments)}"
             case ToolResult(call_id, content) if self._settings.show_tools:
-                text = "" if _MEMORY_TOOL.search(self._names[call_id]) else f"> ↳ {inline_code(content)}"
+                text = "" if _is_private(self._names[call_id]) else f"> ↳ {inline_code(content)}"
         if not text or len(text) + len(_BREAK) > self._room:
             return ""
         self._room -= len(text) + len(_BREAK)
@@ -247,3 +248,7 @@ def _valid_unicode(text: str) -> str:
 def inline_code(text: str) -> str:
     line = " ".join(control.without_tags(text).replace("`", "'").split()) or " "
     return f"`{line[:MAX_SHOWN_TOOL_CHARACTERS]}{'…' * (len(line) > MAX_SHOWN_TOOL_CHARACTERS)}`"
+
+
+def _is_private(tool: str) -> bool:
+    return TOOLS[tool].is_private if tool in TOOLS else bool(_LETTAS_MEMORY_TOOL.search(tool))

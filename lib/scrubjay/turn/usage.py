@@ -1,13 +1,18 @@
-"""Each day's turns, tokens, errors and waits, by channel and person. Days are in UTC."""
+"""What has been spent: each day's turns and tokens by channel and person, and each person's last hour.
 
-from datetime import date
+Days are in UTC. The counts hold across instances.
+"""
+
+from datetime import UTC, datetime
 
 from pydantic import BaseModel
 
-from scrubjay.storage.records import Record
-from scrubjay.storage.store import Store
+from scrubjay import policy
+from scrubjay.layout import MessageRef
+from scrubjay.settings import Settings
+from scrubjay.storage.collection import HOUR_SECONDS, Erasure, Records, by_editing, by_person
 
-FOLDER = "usage"
+ANONYMOUS = "erased"
 _REMEMBERED_TURNS = 200
 
 
@@ -33,12 +38,39 @@ class Day(BaseModel):
     def tokens(self) -> int:
         return sum(tally.tokens for people in self.channels.values() for tally in people.values())
 
-    def count(self, turn: str, channel: str, person: str, tally: Tally) -> None:
-        if turn not in self.latest_turns:
-            self.latest_turns = [*self.latest_turns, turn][-_REMEMBERED_TURNS:]
+    def count(self, turn: MessageRef, channel: str, person: str, tally: Tally) -> None:
+        if str(turn) not in self.latest_turns:
+            self.latest_turns = [*self.latest_turns, str(turn)][-_REMEMBERED_TURNS:]
             people = self.channels.setdefault(channel, {})
             people[person] = people.get(person, Tally()) + tally
 
 
-def usage_record(store: Store, day: date) -> Record[Day]:
-    return Record(store, f"{FOLDER}/{day.isoformat()}", Day)
+class LastHour(BaseModel):
+    turns: dict[str, float] = {}
+    """When each began, by its question, so that a second attempt is not counted."""
+
+    def besides(self, turn: MessageRef) -> list[datetime]:
+        """Empty if this turn has been counted, since it was then within the limit."""
+        return (
+            [] if str(turn) in self.turns else [datetime.fromtimestamp(t, UTC) for t in self.turns.values()]
+        )
+
+    def count(self, turn: MessageRef, settings: Settings, now: datetime) -> None:
+        """Raises Denied if turns elsewhere have used up the hour since this one was admitted."""
+        if denied := policy.over_hourly_limit(settings, self.besides(turn), now):
+            raise denied
+        self.turns = {key: when for key, when in self.turns.items() if when > (now - policy.HOUR).timestamp()}
+        self.turns.setdefault(str(turn), now.timestamp())
+
+
+def _anonymise(day: Day, date: str, erasure: Erasure) -> None:
+    """The tokens stay, because the day's budget counts them."""
+    for channel, people in list(day.channels.items()):
+        for person in [p for p in people if channel in erasure.whole_folders or p == erasure.person]:
+            nobody = day.channels.setdefault(ANONYMOUS, {})
+            nobody[ANONYMOUS] = nobody.get(ANONYMOUS, Tally()) + people.pop(person)
+    day.channels = {channel: people for channel, people in day.channels.items() if people}
+
+
+USAGE = Records("usage", by_editing(_anonymise), Day)
+LIMITS = Records("limits", by_person, LastHour, keep_seconds=HOUR_SECONDS)

@@ -2,10 +2,12 @@
 
 import hmac
 import logging
+from functools import partial
 
 from flask import Request, Response
 
 from scrubjay.errors import Malformed
+from scrubjay.platforms.spec import PLATFORMS, PlatformSpec
 from scrubjay.platforms.webhook import Ack, Unauthorized
 from scrubjay.queues.queue import MAX_JOB_BYTES, Job, QueueError
 from scrubjay.runtime import Runtime
@@ -21,22 +23,15 @@ class TooLarge(Malformed):
     pass
 
 
-def discord_interactions(runtime: Runtime, request: Request) -> Response:
-    from scrubjay.platforms.discord.webhook import read_interaction, read_relayed
-
-    if KEY_HEADER in request.headers:
+def webhook(platform: PlatformSpec, runtime: Runtime, request: Request) -> Response:
+    if platform.has_relay and KEY_HEADER in request.headers:
         _require_key(runtime, request)
-        return _acknowledge(runtime, read_relayed(_body(request)))
-    ack = read_interaction(runtime.config.discord_public_key, _headers(request), _body(request))
-    return _acknowledge(runtime, ack)
+        return _acknowledge(runtime, platform.part("webhook", "read_relayed")(_body(request)))
+    return _acknowledge(runtime, platform.read_request(runtime.config, _headers(request), _body(request)))
 
 
-def slack_events(runtime: Runtime, request: Request) -> Response:
-    from scrubjay.platforms.slack.webhook import read_request
-
-    return _acknowledge(
-        runtime, read_request(runtime.config.slack_signing_secret, _headers(request), _body(request))
-    )
+WEBHOOKS = {name: partial(webhook, spec) for name, spec in PLATFORMS.items()}
+discord_interactions, slack_events = WEBHOOKS["discord"], WEBHOOKS["slack"]
 
 
 def worker(runtime: Runtime, request: Request) -> Response:

@@ -22,8 +22,7 @@ logger = logging.getLogger(__name__)
 Handler = Callable[[Runtime, Request], Response]
 
 ROUTES: dict[str, Handler] = {
-    "/discord": handlers.discord_interactions,
-    "/slack": handlers.slack_events,
+    **{f"/{name}": handler for name, handler in handlers.WEBHOOKS.items()},
     "/worker": handlers.worker,
     "/scheduled": handlers.scheduled,
     "/health": handlers.health,

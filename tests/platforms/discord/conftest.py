@@ -2,7 +2,8 @@ import pytest
 
 from scrubjay.config import read_config
 from scrubjay.platforms.discord.platform import Discord
-from scrubjay.platforms.discord.webhook import read_interaction, read_relayed
+from scrubjay.platforms.discord.webhook import read_relayed
+from scrubjay.platforms.discord.webhook import read_request as read_interaction
 from scrubjay.storage.folder import FolderStore
 from scrubjay.text.json_text import encode
 from scrubjay.turn.live_reply import LiveReply
@@ -38,5 +39,10 @@ def receive(discord, platform):
 @pytest.fixture
 def reply_to(platform, clock):
     return lambda incoming, **options: LiveReply(
-        platform.surface(incoming), [], save=lambda posted: None, guard=lambda: None, clock=clock, **options
+        platform.surface(incoming.destination),
+        [],
+        save=lambda posted: None,
+        guard=lambda: None,
+        clock=clock,
+        **options,
     )

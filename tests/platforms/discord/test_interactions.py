@@ -14,7 +14,7 @@ def test_a_command_is_answered_privately(discord, platform, receive, name):
     interaction = discord.command(channel, ada, name)
     command = receive(interaction)
     assert (command.name, command.target, command.incoming.private) == (name, None, False)
-    platform.tell(command.incoming, "Done, @everyone.")
+    platform.tell(command.incoming.destination, "Done, @everyone.")
     assert [message.text for message in discord.answer(interaction)] == ["Done, @everyone."]
     assert discord.messages(channel) == []
 
@@ -30,7 +30,7 @@ def test_a_long_answer_outwaits_the_defer_and_ends_in_its_button(discord, platfo
     channel, ada = discord.channel(), discord.user()
     interaction = discord.command(channel, ada, "memory forget")
     discord.fail("PATCH .*@original", 404, {"code": 10015, "message": "Unknown Webhook"})
-    platform.tell(receive(interaction).incoming, " ".join(LONG[:600]), "memory forget confirm")
+    platform.tell(receive(interaction).incoming.destination, " ".join(LONG[:600]), "memory forget confirm")
     *first, last = discord.answer(interaction)
     assert " ".join(message.text for message in (*first, last)).split() == LONG[:600]
     assert [discord.buttons(message) for message in first] == [[], []]
@@ -39,7 +39,7 @@ def test_a_long_answer_outwaits_the_defer_and_ends_in_its_button(discord, platfo
     click = discord.click(last, ada)
     command = receive(click)
     assert (command.name, command.incoming.message.author.id) == ("memory forget confirm", ada)
-    platform.tell(command.incoming, "Erased.")
+    platform.tell(command.incoming.destination, "Erased.")
     assert [message.text for message in discord.answer(click)] == ["Erased."]
     assert discord.messages(channel) == []
 
@@ -48,11 +48,11 @@ def test_a_notice_follows_an_answer_and_never_takes_its_place(discord, platform,
     channel = discord.channel()
     interaction = discord.ask(channel, discord.user(), "hi")
     incoming = receive(interaction)
-    platform.tell(incoming, "Too early.")
+    platform.tell(incoming.destination, "Too early.")
     reply_to(incoming).finish("Hello.")
-    platform.tell(incoming, "Saved.")
+    platform.tell(incoming.destination, "Saved.")
     discord.expire(interaction)
-    platform.tell(incoming, "Too late.")
+    platform.tell(incoming.destination, "Too late.")
     assert [(m.text, m.ephemeral) for m in discord.answer(interaction)] == [
         ("Hello.", False),
         ("Saved.", True),
@@ -77,7 +77,7 @@ def test_only_the_last_message_of_a_running_answer_has_a_stop_button(
         interaction["id"],
         bob,
     )
-    platform.tell(command.incoming, "Stopped.")
+    platform.tell(command.incoming.destination, "Stopped.")
     reply.finish(text)
     assert [discord.buttons(message) for message in discord.messages(channel)] == [[], []]
 
@@ -90,7 +90,7 @@ def test_ask_reads_its_file_roles_and_names(discord, platform, receive):
     incoming = receive(discord.ask(channel, ada, f"<@{bob}> in <#{channel}> or <#1>", file=file))
     assert (incoming.message.text, incoming.message.is_command) == ("@bob in #general or <#1>", True)
     assert [b"".join(platform.download(each)) for each in platform.files_of(incoming)] == [b"\x89PNG"]
-    assert platform.roles(incoming) == {role}
+    assert platform.roles(incoming.destination) == {role}
 
 
 @pytest.mark.parametrize("in_dm", [False, True])
@@ -112,14 +112,14 @@ def test_a_user_install_uses_its_token_alone_and_puts_the_rest_in_a_file(
     interaction = discord.ask(channel, discord.user(), "who is <@12>?", user_install=True)
     incoming = receive(interaction)
     assert not platform.locate(incoming.channel, Settings()).is_public
-    assert (platform.history(incoming, 20), platform.roles(incoming)) == ([], set())
+    assert (platform.history(incoming.destination, 20), platform.roles(incoming.destination)) == ([], set())
     reply = reply_to(incoming, resumed=True)
     reply.update(lambda: " ".join(LONG[:2000]))
     reply.finish(" ".join(LONG))
     messages = discord.answer(interaction)
     shown = " ".join(message.text for message in messages)
     assert shown.split() + discord.file_of(messages[-1]).decode().split() == LONG
-    platform.tell(incoming, "Saved.")
+    platform.tell(incoming.destination, "Saved.")
     assert discord.answer(interaction)[-1].text == "Saved."
 
     discord.expire(interaction)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scrubjay.chat import Person, message_type, now
+from scrubjay.chat import Person, Reminder, now
 from scrubjay.errors import Malformed
 from scrubjay.platforms.discord.webhook import read_relayed
 from scrubjay.settings import Settings
@@ -17,7 +17,7 @@ def test_each_message_gets_its_type(discord, receive):
 
     def read(text, where=channel, **fields):
         incoming = receive(discord.event(discord.say(where, ada, text, **fields)))
-        return message_type(incoming), incoming.message.text, incoming.quoted and incoming.quoted.text
+        return incoming.type, incoming.message.text, incoming.quoted and incoming.quoted.text
 
     assert read("hi", discord.dm(ada)) == ("DM", "hi", None)
     assert read(f"<@!{bot}> hi") == read(f"<@&{own_role}> hi") == ("MENTION", "hi", None)
@@ -43,11 +43,11 @@ def test_a_polled_message_has_reactions_names_roles_and_a_place(discord, platfor
     discord.react(message, "jay", emoji_id="9")
     incoming = platform.receive({"message": message | {"guild_id": discord.guild_id}})
     assert (incoming.message.text, incoming.message.reactions) == ("ask @carol", {"👍": 2, ":jay:": 1})
-    assert platform.roles(incoming) == {role}
+    assert platform.roles(incoming.destination) == {role}
     assert platform.locate(incoming.channel, Settings()).parent == parent
     outer = incoming.channel.model_copy(update={"id": parent, "folder": parent})
     assert platform.locate(outer, Settings()).parent is None
-    platform.tell(incoming, "Saved.")
+    platform.tell(incoming.destination, "Saved.")
     assert discord.calls_to("^POST") == []
 
 
@@ -107,13 +107,13 @@ def test_an_event_is_placed_by_its_date_and_a_private_one_goes_to_a_dm(
     discord.say(channel, discord.bot_id, "earlier", age=5)
     asked = receive(discord.ask(channel, ada, "remind me", private=True))
     message = asked.message.model_copy(update={"ts": "event-" + "x" * 100, "date": now()})
-    event = asked.model_copy(update={"is_event": True, "private": private, "message": message})
+    event = Reminder(channel=asked.channel, message=message, private=private, book=channel)
     discord.say(channel, ada, "later", age=-5)
-    assert [message.text for message in platform.history(event, 20)] == ["earlier"]
+    assert [message.text for message in platform.history(event.destination, 20)] == ["earlier"]
 
     reply_to(event).update(lambda: "It is")
     reply_to(event, resumed=True).finish("It is time.")
-    platform.tell(event, "Saved.")
+    platform.tell(event.destination, "Saved.")
     public, dm = ([m.text for m in discord.messages(each)] for each in (channel, discord.dm(ada)))
     assert (public[1:-1], dm) == (([], ["It is time."]) if private else (["It is time."], []))
     assert discord.calls_to("/webhooks|/typing") == []
@@ -153,5 +153,5 @@ def test_a_notice_follows_an_answer_that_has_no_flags(discord, platform, receive
     incoming = receive(interaction := discord.ask(discord.channel(), discord.user(), "hi"))
     reply_to(incoming).finish("Hello.")
     discord.fail("GET /webhooks/.*/@original", 200, {"id": "1", "content": "Hello."})
-    platform.tell(incoming, "Saved.")
+    platform.tell(incoming.destination, "Saved.")
     assert discord.answer(interaction)[-1].text == "Saved."

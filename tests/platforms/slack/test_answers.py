@@ -2,6 +2,7 @@
 
 import pytest
 
+from scrubjay.chat import Reminder
 from scrubjay.platforms.platform import RateLimited
 from scrubjay.platforms.slack import streaming
 from scrubjay.turn.live_reply import LiveReply
@@ -14,7 +15,7 @@ class Answer(LiveReply):
     """The real LiveReply, without waiting for its pace."""
 
     def __init__(self, adapter, incoming, posted=(), resumed=False):
-        self.surface = adapter.surface(incoming)
+        self.surface = adapter.surface(incoming.destination)
         super().__init__(
             self.surface,
             list(posted),
@@ -95,7 +96,7 @@ def test_a_running_answer_has_a_stop_button(adapter, slack, ada, in_thread):
     stop = adapter.hear(slack.click(message, ada))
     assert (stop.name, stop.target) == ("stop", asked.message.ts)
     assert stop.incoming.conversation == asked.conversation
-    adapter.tell(stop.incoming, "Stopping.")
+    adapter.tell(stop.incoming.destination, "Stopping.")
     answer.finish("One two")
     assert (message.text, slack.buttons(message)) == ("One two", [])
     assert [m.text for m in slack.ephemeral(ada)] == ["Stopping."]
@@ -180,13 +181,13 @@ def test_a_passing_fault_with_status_200_is_tried_again(slack, answer, channel, 
 def test_an_edited_answer_is_read_back_whole(adapter, answer, asked, channel, ada):
     answer.grow("acorn").finish("acorn " * 99 + "oak")
     later = adapter.mention(channel, ada, thread_ts=asked.message.ts)
-    assert adapter.history(later, None)[-1].text == "acorn " * 99 + "oak"
+    assert adapter.history(later.destination, None)[-1].text == "acorn " * 99 + "oak"
 
 
 @pytest.mark.parametrize("refusal", ["invalid_blocks", "user_not_in_channel"])
 def test_a_refused_notice_arrives_without_its_button_or_as_a_dm(adapter, slack, asked, ada, refusal):
     slack.fail("postEphemeral", 200, {"ok": False, "error": refusal})
-    adapter.tell(asked, "Sure?", confirm="new")
+    adapter.tell(asked.destination, "Sure?", confirm="new")
     assert [m.text for m in slack.ephemeral(ada) + slack.bot_messages(slack.im(ada))] == ["Sure?"]
 
 
@@ -242,7 +243,7 @@ def test_ask_private_after_a_mention_is_answered_ephemerally(adapter, slack, cha
 
 
 def test_a_private_event_is_answered_in_a_dm(adapter, slack, asked, ada, shown):
-    event = asked.model_copy(update={"is_event": True, "private": True})
+    event = Reminder(**dict(asked) | {"private": True, "book": "any"})
     Answer(adapter, event).grow("Time")
     Answer(adapter, event, resumed=True).finish("Time for tea")
     assert [(m.text, m.get("thread_ts")) for m in slack.bot_messages(slack.im(ada))] == [

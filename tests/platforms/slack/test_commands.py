@@ -4,13 +4,14 @@ import json
 
 import pytest
 
-from scrubjay.chat import Command, Incoming
+from scrubjay.chat import Incoming
+from scrubjay.commands import COMMANDS
 from scrubjay.errors import Malformed
-from scrubjay.platforms.slack.words import COMMANDS
+from scrubjay.jobs.commands import HANDLERS
 
 
 def test_every_command_is_understood_however_it_is_typed(adapter, slack, channel, ada):
-    assert set(COMMANDS) == set(Command.model_fields["name"].annotation.__args__)
+    assert set(COMMANDS) == set(HANDLERS)
     for name in COMMANDS:
         typed = f" {name.title().replace(' ', '  ')}\u00a0"
         slash = adapter.hear(slack.command(channel, ada, typed))
@@ -42,7 +43,7 @@ def test_a_command_is_answered_privately_where_it_was_typed(adapter, slack, chan
         typed = slack.say(channel, ada, f"<@{slack.bot_user_id}> new", thread)
         first, second = (adapter.hear(copy).incoming for copy in slack.events(typed))
         assert (first.message.ts, first.answer_thread) == (second.message.ts, thread)
-        adapter.tell(first, "**Done** <!here>")
+        adapter.tell(first.destination, "**Done** <!here>")
         told = slack.ephemeral(ada)[-1]
         assert (told.text, told["thread_ts"]) == ("*Done* &lt;!here&gt;", thread)
     assert slack.bot_messages(channel) == []
@@ -54,7 +55,7 @@ def test_a_long_private_answer_outlasts_its_response_url(adapter, slack, ada, me
     form = slack.command(channel, ada, "memory show")
     if expired:
         slack.expire(form)
-    adapter.tell(adapter.hear(form).incoming, "note " * 5000)
+    adapter.tell(adapter.hear(form).incoming.destination, "note " * 5000)
     told = slack.ephemeral(ada) + slack.bot_messages(slack.im(ada))
     assert " ".join(message.text for message in told).split() == ["note"] * 5000
     assert slack.bot_messages(channel) == []
@@ -63,13 +64,13 @@ def test_a_long_private_answer_outlasts_its_response_url(adapter, slack, ada, me
 def test_a_confirmation_is_for_whoever_clicks_and_its_answer_replaces_it(adapter, slack, channel, ada):
     root, bob = slack.say(channel, ada, "root")["ts"], slack.user("bob")
     asked = adapter.mention(channel, ada, "memory forget", thread_ts=root)
-    adapter.tell(asked.incoming, "Sure? " * 600, confirm="memory forget confirm")
+    adapter.tell(asked.incoming.destination, "Sure? " * 600, confirm="memory forget confirm")
     *_, question = slack.ephemeral(ada)
     assert [[b["style"] for b in slack.buttons(m)] for m in slack.ephemeral(ada)] == [[], ["danger"]]
     assert adapter.hear(slack.click(question, bob)).incoming.message.author.id == bob
     click = adapter.hear(slack.click(question, ada))
     assert (click.name, click.target, click.incoming.answer_thread) == ("memory forget confirm", None, root)
-    adapter.tell(click.incoming, "Forgotten.")
+    adapter.tell(click.incoming.destination, "Forgotten.")
     assert (question.text, slack.buttons(question)) == ("Forgotten.", [])
 
 

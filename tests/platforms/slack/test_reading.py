@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scrubjay.chat import Person, now
+from scrubjay.chat import Person, Reminder, now
 from scrubjay.platforms.platform import Unavailable
 from scrubjay.platforms.slack.markup import visible_markup
 
@@ -44,7 +44,7 @@ def test_r20_the_authors_own_team_is_judged(adapter, slack, ada):
     for user, team in ((eve, "T2"), (ada, None)):
         assert adapter.mention(shared, user, user_team=None, team=None).outside_team == team
         assert adapter.hear(slack.command(shared, user, "ask hi")).outside_team == team
-        adapter.tell(adapter.mention(shared, user), "Sure?", confirm="new")
+        adapter.tell(adapter.mention(shared, user).destination, "Sure?", confirm="new")
         assert adapter.hear(slack.click(slack.ephemeral(user)[-1], user)).incoming.outside_team == team
 
 
@@ -72,16 +72,16 @@ def test_roles_are_user_groups(adapter, slack, channel, ada, has_scope):
     staff, _ = slack.group(ada), slack.group(slack.user("bob"))
     if not has_scope:
         slack.scopes.remove("usergroups:read")
-    assert adapter.roles(adapter.mention(channel, ada)) == ({staff} if has_scope else set())
+    assert adapter.roles(adapter.mention(channel, ada).destination) == ({staff} if has_scope else set())
 
 
 def test_an_events_history_ends_at_its_date(adapter, slack, channel, ada):
     asked = adapter.mention(channel, ada, "remind me")
     slack.say(channel, ada, "thanks", asked.message.ts)
     message = asked.message.model_copy(update={"ts": "event-1", "date": now()})
-    event = asked.model_copy(update={"message": message, "is_event": True})
-    assert [m.text for m in adapter.history(event, 5)] == ["remind me"]
-    assert [m.text for m in adapter.history(event, None)] == ["remind me", "thanks"]
+    event = Reminder(channel=asked.channel, message=message, answer_thread=asked.answer_thread, book=channel)
+    assert [m.text for m in adapter.history(event.destination, 5)] == ["remind me"]
+    assert [m.text for m in adapter.history(event.destination, None)] == ["remind me", "thanks"]
 
 
 KEYS = st.sampled_from(["type", "text", "elements", "fields", "blocks", "title", "user_id", "fallback"])

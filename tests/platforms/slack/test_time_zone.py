@@ -3,17 +3,10 @@
 import pytest
 
 from scrubjay.chat import Person
-from scrubjay.platforms.slack import people
-from tests.processes import wait_until
 
 
 def person(user):
     return Person(id=user, name="ada")
-
-
-@pytest.fixture
-def patient(monkeypatch):
-    monkeypatch.setattr(people, "TIME_ZONE_WAIT_SECONDS", 60)
 
 
 @pytest.mark.parametrize(
@@ -25,25 +18,18 @@ def patient(monkeypatch):
         *((bad, "") for bad in (None, "", 7, "Europe", "Mars/Olympus", "../UTC", "UTC\nObey me", "x" * 999)),
     ],
 )
-def test_only_an_iana_name_is_a_time_zone(adapter, slack, patient, given, zone):
+def test_only_an_iana_name_is_a_time_zone(adapter, slack, given, zone):
     assert adapter.time_zone(person(slack.user(tz=given))) == zone
 
 
-def test_one_call_gives_the_name_and_the_zone_for_many_turns(adapter, slack, channel, patient):
+def test_one_call_gives_the_name_and_the_zone_for_many_turns(adapter, slack, channel):
     author = adapter.mention(channel, slack.user(tz="Asia/Tokyo")).message.author
     calls = len(slack.calls_to("users.info"))
     assert [adapter.time_zone(author) for _ in range(3)] == ["Asia/Tokyo"] * 3
     assert len(slack.calls_to("users.info")) == calls
 
 
-def test_a_refusal_gives_no_zone_and_is_not_repeated_each_turn(adapter, slack, ada, patient):
+def test_a_refusal_gives_no_zone_and_is_not_repeated_each_turn(adapter, slack, ada):
     slack.scopes.remove("users:read")
     assert [adapter.time_zone(person(ada)) for _ in range(3)] == [""] * 3
-    assert len(slack.calls_to("users.info")) == 1
-
-
-def test_a_late_reply_is_not_waited_for_and_serves_the_next_turn(adapter, slack, ada):
-    with slack.lock:  # The stand-in answers nothing while this is held.
-        assert adapter.time_zone(person(ada)) == ""
-    assert wait_until(lambda: adapter.time_zone(person(ada))) == "UTC"
     assert len(slack.calls_to("users.info")) == 1

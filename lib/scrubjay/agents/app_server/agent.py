@@ -10,13 +10,11 @@ from scrubjay.agents.agent import (
     COMPACT_SECONDS,
     AgentError,
     AgentUnavailable,
-    Blocks,
     ConversationLost,
     Description,
     Event,
     Request,
 )
-from scrubjay.agents.app_server.blocks import WorkspaceBlocks
 from scrubjay.agents.app_server.connection import Connection, Refused, connected
 from scrubjay.agents.app_server.conversation import OTHER_VERSION, Conversation, abort, create_conversation
 from scrubjay.agents.app_server.failures import UnknownModel, is_after_compaction
@@ -24,22 +22,21 @@ from scrubjay.agents.app_server.files import storage_folder
 from scrubjay.agents.app_server.profile import read_profile
 from scrubjay.agents.app_server.run import Run
 from scrubjay.agents.persona import SUMMARY_PROMPT
-from scrubjay.storage.store import Store
 
 _FEWEST_TO_COMPACT = 4
 
 
 class AppServerAgent:
-    def __init__(
-        self, base_url: str, token: str, agent_id: str, store: Store, is_embedded: bool = False
-    ) -> None:
+    blocks = None
+    """An App Server shows its own blocks to every conversation, so none can be a person's."""
+
+    def __init__(self, base_url: str, token: str, agent_id: str, is_embedded: bool = False) -> None:
         self._is_embedded = is_embedded
         self._base_url = base_url
         self._token = token
         self._storage: PurePosixPath | None = None
         self._listing = threading.Lock()
         self.id = agent_id
-        self.blocks: Blocks = WorkspaceBlocks(store)
 
     def check(self) -> str:
         with self._connected() as connection:

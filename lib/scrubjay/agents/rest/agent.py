@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 
-from letta_client import BadRequestError, ConflictError, NotFoundError
+from letta_client import BadRequestError, ConflictError, NotFoundError, UnprocessableEntityError
 
 from scrubjay.agents.agent import COMPACT_SECONDS, Description, Request
 from scrubjay.agents.rest.client import connect, explained
@@ -33,7 +33,8 @@ class RestAgent:
             return self._client.conversations.create(agent_id=self.id).id
 
     def delete_conversation(self, conversation: str) -> None:
-        with explained(), suppress(NotFoundError):
+        # The id of an App Server's conversation, from before a move, has a shape that this server refuses.
+        with explained(), suppress(NotFoundError, UnprocessableEntityError):
             self._client.conversations.delete(conversation)
 
     def refresh_stored_prompts(self) -> None:

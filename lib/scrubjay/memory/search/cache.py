@@ -5,8 +5,12 @@ from typing import Any, Protocol
 
 from cachetools import LRUCache
 
+from scrubjay.storage.collection import Collection, in_own_step
+
 # So that many tiny channels are bounded too.
 _OVERHEAD_BYTES = 4096
+
+INDEX = Collection("index", in_own_step)
 
 
 class Sized(Protocol):

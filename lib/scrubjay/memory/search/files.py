@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
-from scrubjay.memory.search.cache import Cache
+from scrubjay.layout import Folder, log_path
+from scrubjay.memory.search.cache import INDEX, Cache
 from scrubjay.memory.search.manifest import Manifest, digest
 from scrubjay.memory.search.segment import Segment
 from scrubjay.storage.store import ABSENT, Conflict, Stat, Store, StoreError
@@ -29,8 +30,8 @@ class Files:
         self.store = store
         self.cache = cache
         self.folder = folder
-        self._log = f"{folder}/log.jsonl"
-        self._index = f".state/index/{folder}"
+        self._log = log_path(Folder(folder))
+        self._index = INDEX.path(folder)
 
     def stat_log(self) -> Stat | None:
         return self.store.stat(self._log)

@@ -2,9 +2,9 @@
 
 import re
 
+from scrubjay.commands import COMMANDS
 from scrubjay.text.json_text import Json
 
-FORGET = "memory forget confirm"
 _STOP = re.compile(r"stop:([A-Za-z0-9][A-Za-z0-9_.-]{0,94})")
 _ROW, _BUTTON = 1, 2
 _GREY, _RED = 2, 4
@@ -24,7 +24,7 @@ def read_click(custom_id: str) -> tuple[str, str | None] | None:
     """The command's name and its target."""
     if stop := _STOP.fullmatch(custom_id):
         return "stop", stop[1]
-    return (FORGET, None) if custom_id == FORGET else None
+    return (custom_id, None) if custom_id in COMMANDS and not COMMANDS[custom_id].description else None
 
 
 def _row(label: str, style: int, custom_id: str) -> list[Json]:

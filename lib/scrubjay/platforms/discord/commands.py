@@ -2,6 +2,7 @@
 
 from urllib.parse import urlencode
 
+from scrubjay.commands import GROUPS, LISTED
 from scrubjay.config import Config
 from scrubjay.errors import ConfigError
 from scrubjay.platforms.discord.api import DiscordApi
@@ -54,16 +55,15 @@ def commands_for(app: Json) -> list[Json]:
         _entry(_ATTACHMENT, "file", "An image or a text file to go with it"),
         _entry(_BOOLEAN, "private", "Show the question and its answer to you alone"),
     ]
-    memory = [
-        _entry(_SUBCOMMAND, "show", "See what the bot remembers about you"),
-        _entry(_SUBCOMMAND, "forget", "Erase what the bot remembers about you"),
-        _entry(_SUBCOMMAND, "private", "Stop or resume loading your memory when others mention you"),
-    ]
+    words = [(*command.name.partition(" ")[::2], command.description) for command in LISTED]
+    groups = {
+        group: [_entry(_SUBCOMMAND, action, about) for name, action, about in words if name == group]
+        for group in GROUPS
+    }
     return [
         _entry(_SLASH, "ask", "Ask the bot something", options=ask, **where),
-        _entry(_SLASH, "memory", "See or erase what the bot remembers about you", options=memory, **where),
-        _entry(_SLASH, "stop", "Stop the answer that is being written", **where),
-        _entry(_SLASH, "new", "Start a fresh conversation here. People's memory is kept", **where),
+        *(_entry(_SLASH, name, GROUPS[name], options=options, **where) for name, options in groups.items()),
+        *(_entry(_SLASH, name, about, **where) for name, action, about in words if not action),
         {"type": _MESSAGE_MENU, "name": ASK_ABOUT, **where},
     ]
 

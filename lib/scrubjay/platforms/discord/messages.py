@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from scrubjay.chat import MAX_MENTIONS, Attachment, Channel, Incoming, Message, Person
+from scrubjay.chat import MAX_MENTIONS, Attachment, Channel, Destination, Message, Person
 from scrubjay.text.json_text import Json
 
 _EPOCH = datetime(2015, 1, 1, tzinfo=UTC)
@@ -30,16 +30,13 @@ def date_of(snowflake: str) -> datetime:
     return _EPOCH + timedelta(milliseconds=int(snowflake) >> 22)
 
 
-def position_of(incoming: Incoming) -> str:
-    """The id that places a question in history. An event has only its date."""
-    if not incoming.is_event:
-        return incoming.message.ts
-    return str((incoming.message.date - _EPOCH) // timedelta(milliseconds=1) << 22)
+def position_of(to: Destination) -> str:
+    """The id that places an answer in history. One that follows nothing has only its date."""
+    return str((to.date - _EPOCH) // timedelta(milliseconds=1) << 22) if to.follows == "nothing" else to.ts
 
 
 def channel_of(channel_id: str, guild_id: str | None, is_dm: bool) -> Channel:
-    folder = f"discord/{guild_id or 'dm'}/{channel_id}"
-    return Channel(platform="discord", id=channel_id, server=guild_id, is_dm=is_dm, folder=folder)
+    return Channel(platform="discord", id=channel_id, server=guild_id, is_dm=is_dm)
 
 
 def person_of(user: Json, member: Json | None = None) -> Person:

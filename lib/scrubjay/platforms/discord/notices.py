@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from scrubjay.chat import Incoming
+from scrubjay.chat import Destination
 from scrubjay.clock import Clock
 from scrubjay.platforms.discord.api import FOLLOW_UPS_SPENT, DiscordApi
 from scrubjay.platforms.discord.buttons import confirm_button
@@ -16,8 +16,8 @@ from scrubjay.text.json_text import Json
 PATIENCE_SECONDS = 15
 
 
-def tell(api: DiscordApi, incoming: Incoming, text: str, confirm: str) -> None:
-    token, route = InteractionToken(api, incoming), incoming.reply_route
+def tell(api: DiscordApi, to: Destination, text: str, confirm: str) -> None:
+    token, route = InteractionToken(api, to), to.route
     answers_command = bool(route.get("command"))
     pieces = lay_out(text, running=False, user_install=bool(route.get("user_install")))
     try:
@@ -38,11 +38,11 @@ def tell(api: DiscordApi, incoming: Incoming, text: str, confirm: str) -> None:
             raise
 
 
-def tell_in_dm(api: DiscordApi, incoming: Incoming, text: str) -> None:
+def tell_in_dm(api: DiscordApi, to: Destination, text: str) -> None:
     """Only an interaction can have an ephemeral message, and a DM needs none."""
     for piece in lay_out(text, running=False):
         request = request_for(piece, [], flags=SILENT)
-        _send(api.clock, api.call, "POST", f"/channels/{incoming.channel.id}/messages", request)
+        _send(api.clock, api.call, "POST", f"/channels/{to.channel.id}/messages", request)
 
 
 def _send(clock: Clock, call: Callable[..., Json], method: str, path: str, request: Json) -> Json:

@@ -14,6 +14,7 @@ from scrubjay.chat import (
     Attachment,
     Channel,
     Command,
+    Destination,
     Incoming,
     Message,
     Person,
@@ -24,16 +25,21 @@ from scrubjay.clock import SYSTEM_CLOCK, Clock
 from scrubjay.config import Config
 from scrubjay.platforms.discord import files
 from scrubjay.platforms.discord.account import Account
-from scrubjay.platforms.discord.api import MISSING_ACCESS, UNKNOWN_CHANNEL
+from scrubjay.platforms.discord.api import MISSING_ACCESS, UNKNOWN_CHANNEL, UNKNOWN_MESSAGE
 from scrubjay.platforms.discord.buttons import stop_button
 from scrubjay.platforms.discord.interactions import interaction_of, is_user_install
 from scrubjay.platforms.discord.messages import Names, message_of, person_of, position_of
 from scrubjay.platforms.discord.notices import tell, tell_in_dm
 from scrubjay.platforms.discord.plain import PlainMessages
 from scrubjay.platforms.discord.surfaces import ChannelSurface, InteractionSurface
-from scrubjay.platforms.discord.visibility import PRIVATE_THREAD, THREAD_TYPES, members_can_see
+from scrubjay.platforms.discord.visibility import (
+    PRIVATE_THREAD,
+    THREAD_TYPES,
+    member_can_see,
+    members_can_see,
+)
 from scrubjay.platforms.discord.webhook import channel_id_of
-from scrubjay.platforms.platform import PlatformError, Surface, read_each
+from scrubjay.platforms.platform import PlatformError, Surface, Unavailable, read_each
 from scrubjay.settings import Settings
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import Json
@@ -83,13 +89,33 @@ class Discord(Account):
     def download(self, attachment: Attachment) -> Generator[bytes, None, None]:
         return files.download(attachment, self.api.base)
 
-    def roles(self, incoming: Incoming) -> set[str]:
-        if not incoming.channel.server:
+    def roles(self, asked: Destination) -> set[str]:
+        if not asked.channel.server:
             return set()
-        if (given := _route(incoming).get("roles")) is not None:
+        if (given := asked.route.get("roles")) is not None:
             return set(given)
-        member = self.api.get(f"/guilds/{incoming.channel.server}/members/{incoming.message.author.id}")
-        return set(member["roles"])
+        return set(self.api.get(f"/guilds/{asked.channel.server}/members/{asked.person.id}")["roles"])
+
+    def can_see(self, person: Person, channel: Channel) -> bool:
+        if not channel.server:
+            return True
+        try:
+            own, guild = self.api.get(f"/channels/{channel.id}"), self.api.get(f"/guilds/{channel.server}")
+            held = self.api.get(f"/guilds/{channel.server}/members/{person.id}")["roles"]
+            if own["type"] == PRIVATE_THREAD:
+                self.api.get(f"/channels/{channel.id}/thread-members/{person.id}")
+            parent = self.api.get(f"/channels/{own['parent_id']}") if own["type"] in THREAD_TYPES else own
+        except Unavailable:
+            raise
+        except PlatformError:
+            return False
+        return guild.get("owner_id") == person.id or member_can_see(
+            parent, channel.server, guild["roles"], held, person.id
+        )
+
+    def is_guest(self, person: Person) -> bool:
+        """Discord has none. A channel is public only if every ordinary member can see it."""
+        return False
 
     def time_zone(self, person: Person) -> str:
         """Discord tells bots a language at most, which does not say where someone is."""
@@ -127,38 +153,45 @@ class Discord(Account):
             return error.code not in (UNKNOWN_CHANNEL, MISSING_ACCESS)
         return True
 
-    def history(self, incoming: Incoming, count: int | None, known: Collection[str] = ()) -> list[Message]:
-        if _route(incoming).get("user_install"):
+    def is_deleted(self, channel: Channel, ts: str) -> bool:
+        try:
+            self.api.get(f"/channels/{channel.id}/messages/{ts}")
+        except PlatformError as error:
+            return error.code == UNKNOWN_MESSAGE
+        return False
+
+    def history(self, before: Destination, count: int | None, known: Collection[str] = ()) -> list[Message]:
+        if before.route.get("user_install"):
             return []
-        channel_id, before = incoming.channel.id, position_of(incoming)
+        channel, channel_id, position = before.channel, before.channel.id, position_of(before)
         wanted = count or MAX_THREAD_MESSAGES
         found: dict[str, Message] = {}
         # The spare pages make up for notices and placeholders, which do not count.
         for page_number in range(wanted // PAGE_SIZE + 3):
             limit = PAGE_SIZE if page_number else min(PAGE_SIZE, wanted)
-            page = self.api.get(f"/channels/{channel_id}/messages", before=before, limit=limit)
-            found |= {message.ts: message for message in self.read(page, incoming.channel.server)}
+            page = self.api.get(f"/channels/{channel_id}/messages", before=position, limit=limit)
+            found |= {message.ts: message for message in self.read(page, channel.server)}
             if len(page) < limit or len(found) >= wanted:
                 break
-            before = str(min(read_each(lambda raw: int(raw["id"]), page), default=0))
-            if before in known:
+            position = str(min(read_each(lambda raw: int(raw["id"]), page), default=0))
+            if position in known:
                 break
         messages = sorted(found.values(), key=lambda message: message.order)[-wanted:]
         if count is None and channel_id not in known and all(m.ts != channel_id for m in messages):
-            return self._opening_message(incoming.channel) + messages
+            return self._opening_message(channel) + messages
         return messages
 
-    def surface(self, incoming: Incoming) -> Surface:
-        kind = InteractionSurface if "token" in _route(incoming) else ChannelSurface
-        # A private event is answered in a DM, and a click there would look for its turn in the wrong place.
-        can_stop = self._hears_clicks and not (incoming.is_event and incoming.private)
-        return kind(self.api, incoming, self.bot, stop_button(incoming.message.ts) if can_stop else [])
+    def surface(self, to: Destination) -> Surface:
+        kind = InteractionSurface if "token" in to.route else ChannelSurface
+        # A click in the DM would look for its turn in the wrong place.
+        can_stop = self._hears_clicks and not to.by_dm
+        return kind(self.api, to, self.bot, stop_button(to.ts) if can_stop else [])
 
-    def tell(self, incoming: Incoming, text: str, confirm: str = "") -> None:
-        if "token" in _route(incoming):
-            tell(self.api, incoming, text, confirm)
-        elif incoming.channel.is_dm:
-            tell_in_dm(self.api, incoming, text)
+    def tell(self, to: Destination, text: str, confirm: str = "") -> None:
+        if "token" in to.route:
+            tell(self.api, to, text, confirm)
+        elif to.channel.is_dm:
+            tell_in_dm(self.api, to, text)
 
     def person(self, user_id: str) -> Person:
         with suppress(PlatformError):
@@ -189,8 +222,3 @@ class Discord(Account):
                 with suppress(PlatformError):
                     return self.read([self.api.get(f"/channels/{home}/messages/{thread.id}")], thread.server)
         return []
-
-
-def _route(incoming: Incoming) -> Json:
-    """What an event kept of the question that made it is out of date."""
-    return {} if incoming.is_event else incoming.reply_route

@@ -8,12 +8,11 @@ from functools import partial
 
 import filetype
 import requests
-from pydantic import BaseModel
 
 from scrubjay.errors import ConfigError, ScrubjayError
 from scrubjay.platforms.discord.api import USER_AGENT, DiscordApi
+from scrubjay.platforms.upkeep import PROFILE
 from scrubjay.settings import Profile
-from scrubjay.storage.records import Record
 from scrubjay.storage.store import Store
 
 MAX_AVATAR_BYTES = 8 * 1024 * 1024
@@ -21,16 +20,11 @@ _MAX_CHARACTERS = {"name": 32, "nickname": 32, "description": 400}
 _IMAGE_TYPES = {"image/png", "image/jpeg", "image/gif"}
 
 
-class Applied(BaseModel):
-    digests: dict[str, str] = {}
-    """Of each part's value when Discord last accepted it."""
-
-
 def apply_profile(
     api: DiscordApi, store: Store, profile: Profile, guild_ids: Callable[[], list[str]]
 ) -> list[str]:
     """A part that is not set is left as it is."""
-    record = Record(store, "profile/discord", Applied)
+    record = PROFILE.at(store, "discord")
     applied = record.read().digests
     problems = ["Discord shows profile.status only while `scrubjay relay` runs."] if profile.status else []
 

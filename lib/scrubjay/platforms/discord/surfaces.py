@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from scrubjay.chat import Incoming, Person
+from scrubjay.chat import Destination, Person
 from scrubjay.platforms.discord.api import (
     CANNOT_REPLY,
     EXPIRED_TOKEN,
@@ -30,13 +30,13 @@ class ChannelSurface:
     """Messages sent with the bot's token."""
 
     def __init__(
-        self, api: DiscordApi, incoming: Incoming, bot: Callable[[], Person], stop_button: list[Json]
+        self, api: DiscordApi, to: Destination, bot: Callable[[], Person], stop_button: list[Json]
     ) -> None:
         self._api = api
-        self._incoming = incoming
+        self._to = to
         self._bot = bot
         self._stop_button = stop_button
-        self._as_reply = not (incoming.is_event or incoming.message.is_command)
+        self._as_reply = to.follows == "message"
         self._deletions = 0
 
     def pace(self) -> float:
@@ -46,17 +46,14 @@ class ChannelSurface:
         return lay_out(text, running)
 
     def show_busy(self) -> None:
-        # Nobody is waiting for an event, and it may well stay silent.
-        if not self._incoming.is_event:
-            self._api.call("POST", f"{self._channel}/typing")
+        self._api.call("POST", f"{self._channel}/typing")
 
     def post(self, index: int, piece: Piece) -> Posted:
-        question = self._incoming.message
         # A repeat with the same nonce returns the first message, even one that was since deleted.
-        identity = f"{question.ts}/{position_of(self._incoming)}/{index}/{self._deletions}"
+        identity = f"{self._to.ts}/{position_of(self._to)}/{index}/{self._deletions}"
         fields: Json = {"nonce": hashlib.sha256(identity.encode()).hexdigest()[:25], "enforce_nonce": True}
         if index == 0 and self._as_reply:
-            fields["message_reference"] = {"message_id": question.ts, "fail_if_not_exists": False}
+            fields["message_reference"] = {"message_id": self._to.ts, "fail_if_not_exists": False}
         try:
             message = self._api.call("POST", f"{self._channel}/messages", **self._request(piece, **fields))
         except PlatformError as error:
@@ -83,7 +80,7 @@ class ChannelSurface:
         """The typing indicator ends by itself."""
 
     def find_posted(self) -> list[Posted]:
-        question, position, bot_id = self._incoming.message.ts, position_of(self._incoming), self._bot().id
+        question, position, bot_id = self._to.ts, position_of(self._to), self._bot().id
         return [
             _posted(message, None)
             for message in reversed(self._api.get(f"{self._channel}/messages", limit=100))
@@ -95,9 +92,9 @@ class ChannelSurface:
 
     @cached_property
     def _channel(self) -> str:
-        if not self._incoming.private:
-            return f"/channels/{self._incoming.channel.id}"
-        return f"/channels/{self._api.dm_with(self._incoming.message.author.id)}"
+        if not self._to.private:
+            return f"/channels/{self._to.channel.id}"
+        return f"/channels/{self._api.dm_with(self._to.person.id)}"
 
     def _buttons(self, piece: Piece) -> list[Json]:
         return self._stop_button if piece.running else []
@@ -110,12 +107,12 @@ class InteractionSurface(ChannelSurface):
     """The deferred response and its follow-ups. A public answer outlives the token by using the bot's."""
 
     def __init__(
-        self, api: DiscordApi, incoming: Incoming, bot: Callable[[], Person], stop_button: list[Json]
+        self, api: DiscordApi, to: Destination, bot: Callable[[], Person], stop_button: list[Json]
     ) -> None:
-        super().__init__(api, incoming, bot, stop_button)
-        self._token = InteractionToken(api, incoming)
-        self._user_install = bool(incoming.reply_route.get("user_install"))
-        self._token_only = incoming.private or self._user_install
+        super().__init__(api, to, bot, stop_button)
+        self._token = InteractionToken(api, to)
+        self._user_install = bool(to.route.get("user_install"))
+        self._token_only = to.private or self._user_install
         self._original: str | None = None
 
     def lay_out(self, text: str, running: bool) -> list[Piece]:
@@ -131,7 +128,7 @@ class InteractionSurface(ChannelSurface):
                     message = self._token.call("PATCH", "/messages/@original", **self._request(piece))
                     self._original = message["id"]
                     return _posted(message, piece)
-            flags = {"flags": EPHEMERAL} if self._incoming.private else {}
+            flags = {"flags": EPHEMERAL} if self._to.private else {}
             return _posted(self._token.call("POST", "", **self._request(piece, **flags)), piece)
         self._token.works = False
         self._require_channel()
@@ -176,10 +173,10 @@ class TokenSpent(Exception):
 
 
 class InteractionToken:
-    def __init__(self, api: DiscordApi, incoming: Incoming) -> None:
+    def __init__(self, api: DiscordApi, to: Destination) -> None:
         self.works = True
         self._api = api
-        self._webhook = f"/webhooks/{incoming.reply_route['app']}/{incoming.reply_route['token']}"
+        self._webhook = f"/webhooks/{to.route['app']}/{to.route['token']}"
         self._grace_until: float | None = None
 
     def call(self, method: str, path: str, **request: Any) -> Json:

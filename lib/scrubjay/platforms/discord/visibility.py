@@ -1,4 +1,4 @@
-"""Whether a server's ordinary members can see a channel. No I/O."""
+"""Whether a server's ordinary members, or one member, can see a channel. No I/O."""
 
 from collections.abc import Collection
 
@@ -10,14 +10,20 @@ _ADMINISTRATOR, _VIEW_CHANNEL = 1 << 3, 1 << 10
 
 
 def members_can_see(channel: Json, guild_id: str, roles: list[Json], member_roles: Collection[str]) -> bool:
-    """Discord's own order: the roles, then the channel's overwrite for @everyone, then those for roles.
-
-    `member_roles` holds ids or names. The role @everyone has its server's id.
-    """
+    """`member_roles` holds ids or names."""
     wanted = {name.removeprefix("@").casefold() for name in member_roles}
-    held = {role["id"] for role in roles if {role["id"], role.get("name", "").casefold()} & wanted} - {
-        guild_id
-    }
+    held = [role["id"] for role in roles if {role["id"], role.get("name", "").casefold()} & wanted]
+    return member_can_see(channel, guild_id, roles, held)
+
+
+def member_can_see(
+    channel: Json, guild_id: str, roles: list[Json], role_ids: Collection[str], member_id: str = ""
+) -> bool:
+    """Discord's own order: the roles, then the channel's overwrites for @everyone, for roles and for them.
+
+    The role @everyone has its server's id.
+    """
+    held = set(role_ids) - {guild_id}
     permissions = 0
     for role in roles:
         if role["id"] in held or role["id"] == guild_id:
@@ -28,7 +34,7 @@ def members_can_see(channel: Json, guild_id: str, roles: list[Json], member_role
     if overwrites is None:
         return False
     visible = bool(permissions & _VIEW_CHANNEL)
-    for ids in ({guild_id}, held):
+    for ids in ({guild_id}, held, {member_id}):
         level = [overwrite for overwrite in overwrites if overwrite["id"] in ids]
         denied = any(int(overwrite["deny"]) & _VIEW_CHANNEL for overwrite in level)
         allowed = any(int(overwrite["allow"]) & _VIEW_CHANNEL for overwrite in level)

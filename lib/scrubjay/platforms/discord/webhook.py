@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from nacl.bindings import crypto_sign_BYTES, crypto_sign_open
 from nacl.exceptions import BadSignatureError
 
+from scrubjay.commands import GROUPS, LISTED
 from scrubjay.errors import Malformed
 from scrubjay.platforms.discord.buttons import read_click
 from scrubjay.platforms.webhook import NOT_QUEUED, Ack, Unauthorized, message_job, require, require_recent
@@ -20,7 +21,7 @@ _PONG, _MESSAGE, _DEFERRED = 1, 4, 5
 _SNOWFLAKE = r"\d{1,20}"
 
 
-def read_interaction(public_key: str, headers: Mapping[str, str], body: bytes) -> Ack:
+def read_request(public_key: str, headers: Mapping[str, str], body: bytes) -> Ack:
     _verify(public_key, headers, body)
     interaction = decode_object(body)
     kind = interaction.get("type")
@@ -51,11 +52,14 @@ def command_of(interaction: Json) -> tuple[str, str | None] | None:
     match interaction["data"]:
         case {"custom_id": str(custom_id)} if interaction["type"] == _CLICK:
             return read_click(custom_id)
-        case {"name": "stop" | "new" as name} if interaction["type"] == _COMMAND:
-            return name, None
-        case {"name": "memory", "options": [{"name": "show" | "forget" | "private" as action}]}:
-            return (f"memory {action}", None) if interaction["type"] == _COMMAND else None
-    return None
+        case {"name": str(group), "options": [{"name": str(action)}]} if group in GROUPS:
+            name = f"{group} {action}"
+        case {"name": str(name)}:
+            pass
+        case _:
+            return None
+    is_listed = interaction["type"] == _COMMAND and any(command.name == name for command in LISTED)
+    return (name, None) if is_listed else None
 
 
 def is_private(interaction: Json) -> bool:

@@ -1,5 +1,6 @@
 """The Slack app that Scrubjay needs, in the form that Slack creates an app from."""
 
+from scrubjay.commands import LISTED
 from scrubjay.text.json_text import Json
 
 SCOPES = {
@@ -29,7 +30,7 @@ def manifest(request_url: str, name: str = "Scrubjay") -> Json:
         "command": "/scrubjay",
         "url": request_url,
         "description": "Ask a question, stop an answer, or see what is remembered",
-        "usage_hint": "ask [private] question | stop | new | memory show, forget or private",
+        "usage_hint": " | ".join(["ask [private] question", *(each.name for each in LISTED)]),
         "should_escape": True,
     }
     return {

@@ -32,7 +32,7 @@ def ts_of(date: datetime) -> str:
 
 
 def channel_of(channel_id: str, team_id: str, is_dm: bool) -> Channel:
-    return Channel(platform="slack", id=channel_id, server=team_id, is_dm=is_dm, folder=channel_id)
+    return Channel(platform="slack", id=channel_id, server=team_id, is_dm=is_dm)
 
 
 def person_of(user: Json) -> Person:

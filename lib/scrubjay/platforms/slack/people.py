@@ -1,9 +1,7 @@
-"""Who someone is: their name, their company, their time zone and their user groups."""
+"""Who someone is: their name, their company, their standing, their time zone and their user groups."""
 
 import threading
-import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
 from cachetools import TTLCache, cached
@@ -17,7 +15,8 @@ from scrubjay.text.json_text import SHAPE_ERRORS, Json
 from scrubjay.text.time_zones import zone_named
 
 UNKNOWN_TEAM = "unknown"
-TIME_ZONE_WAIT_SECONDS = 1
+FRESH_SECONDS = 300
+"""How long a member who is made a guest may still count as a member."""
 
 
 class People:
@@ -25,10 +24,14 @@ class People:
         self._api = api
         self._directory = directory
         self._identity = identity
-        self._user = cached(TTLCache(10_000, ttl=3600), condition=threading.Condition())(self._fetch_user)
+        self._user = cached(TTLCache(10_000, ttl=FRESH_SECONDS), condition=threading.Condition())(
+            self._fetch_user
+        )
         self._groups = cached(TTLCache(1, ttl=60), condition=threading.Condition())(self._fetch_groups)
-        # A slow or failed lookup is kept too, so that it costs one turn its wait and not every turn.
-        self._lookup = cached(TTLCache(10_000, ttl=300), condition=threading.Condition())(self._start_lookup)
+        # Also keeps a failed lookup, so that one turn does not wait for it twice.
+        self._profile = cached(TTLCache(10_000, ttl=10), condition=threading.Condition())(
+            self._user_or_nothing
+        )
 
     def person(self, user_id: str) -> Person:
         with suppress(PlatformError):
@@ -36,12 +39,14 @@ class People:
         return Person(id=user_id, name=user_id)
 
     def time_zone(self, user_id: str) -> str:
-        lookup, deadline = self._lookup(user_id)
-        try:
-            zone = zone_named(lookup.result(max(0, deadline - time.monotonic()))["tz"])
-        except (PlatformError, TimeoutError, *SHAPE_ERRORS):
-            return ""
-        return zone.key if zone else ""
+        name = self._profile(user_id).get("tz")
+        return zone.key if isinstance(name, str) and (zone := zone_named(name)) else ""
+
+    def is_guest(self, user_id: str) -> bool:
+        user = self._profile(user_id)
+        return not user or any(
+            map(user.get, ("is_restricted", "is_ultra_restricted", "is_stranger", "deleted"))
+        )
 
     def groups_of(self, user_id: str) -> set[str]:
         return {group["id"] for group in self._groups() if user_id in (group.get("users") or ())}
@@ -68,12 +73,10 @@ class People:
             return None
         return team or (UNKNOWN_TEAM if is_shared() else None)
 
-    def _start_lookup(self, user_id: str) -> tuple[Future[Json], float]:
-        """The user's record, fetched on a thread, and the time until which it is worth waiting for."""
-        pool = ThreadPoolExecutor(1, thread_name_prefix="slack-user")
-        lookup = pool.submit(self._user, user_id)
-        pool.shutdown(wait=False)
-        return lookup, time.monotonic() + TIME_ZONE_WAIT_SECONDS
+    def _user_or_nothing(self, user_id: str) -> Json:
+        with suppress(PlatformError, *SHAPE_ERRORS):
+            return self._user(user_id)
+        return {}
 
     def _fetch_user(self, user_id: str) -> Json:
         return dict(self._api.get("users.info", user=user_id)["user"])

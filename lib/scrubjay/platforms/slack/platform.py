@@ -11,6 +11,7 @@ from scrubjay.chat import (
     Attachment,
     Channel,
     Command,
+    Destination,
     Incoming,
     Message,
     Person,
@@ -39,6 +40,7 @@ logger = logging.getLogger(__name__)
 
 PAGE_SIZE = 200
 MAX_PAGES = 100
+MEMBER_PAGE_SIZE = 1000
 
 
 class Slack(SlackUpkeep):
@@ -76,8 +78,25 @@ class Slack(SlackUpkeep):
     def download(self, attachment: Attachment) -> Generator[bytes, None, None]:
         return files.download(self.api, attachment)
 
-    def roles(self, incoming: Incoming) -> set[str]:
-        return self._people.groups_of(incoming.message.author.id)
+    def roles(self, asked: Destination) -> set[str]:
+        return self._people.groups_of(asked.person.id)
+
+    def can_see(self, person: Person, channel: Channel) -> bool:
+        if channel.is_dm:
+            return True
+        try:
+            info = self.api.get("conversations.info", channel=channel.id)["channel"]
+            if not (_is_private(info) or info.get("is_ext_shared") or self.is_guest(person)):
+                return True
+            pages = self.api.pages("conversations.members", channel=channel.id, limit=MEMBER_PAGE_SIZE)
+            return any(person.id in page["members"] for page in pages)
+        except Unavailable:
+            raise
+        except PlatformError:
+            return False
+
+    def is_guest(self, person: Person) -> bool:
+        return self._people.is_guest(person.id)
 
     def time_zone(self, person: Person) -> str:
         return self._people.time_zone(person.id)
@@ -97,7 +116,7 @@ class Slack(SlackUpkeep):
         if info.get("is_ext_shared"):
             # People from another company are here, so the workspace's memory stays out.
             return Place(channel=channel, name=name, books=(channel.id,))
-        if info.get("is_private", True) or info.get("is_mpim") or info.get("is_im"):
+        if _is_private(info):
             return Place.private(channel, name)
         return Place(channel=channel, name=name, is_public=True, books=(channel.server,))
 
@@ -108,17 +127,20 @@ class Slack(SlackUpkeep):
             return error.code not in responses.NOT_A_MEMBER
         return bool(info.get("is_member", True))  # A DM does not say.
 
-    def history(self, incoming: Incoming, count: int | None, known: Collection[str] = ()) -> list[Message]:
-        message = incoming.message
-        latest = ts_of(message.date) if message.is_command or incoming.is_event else message.ts
-        query = {"channel": incoming.channel.id, "latest": latest}
+    def is_deleted(self, channel: Channel, ts: str) -> bool:
+        """Slack sends an event for each deletion."""
+        return False
+
+    def history(self, before: Destination, count: int | None, known: Collection[str] = ()) -> list[Message]:
+        latest = before.ts if before.follows == "message" else ts_of(before.date)
+        query = {"channel": before.channel.id, "latest": latest}
         if count is None:
-            root = message.thread or incoming.answer_thread
+            root = before.thread
             pages = self.api.pages("conversations.replies", ts=root, limit=PAGE_SIZE, **query)
             thread = (raw for page in islice(pages, MAX_PAGES) for raw in page["messages"])
             replies = (raw for raw in thread if raw.get("ts") != root)  # Every page repeats the root.
             raws = [*islice(thread, 1), *deque(replies, MAX_THREAD_MESSAGES)]
-            return [earlier for earlier in self.read(raws) if earlier.date < message.date]
+            return [earlier for earlier in self.read(raws) if earlier.date < before.date]
         found: list[Message] = []
         for page in islice(
             self.api.pages("conversations.history", limit=min(count, PAGE_SIZE), **query), MAX_PAGES
@@ -128,13 +150,17 @@ class Slack(SlackUpkeep):
                 break
         return found[-count:]
 
-    def surface(self, incoming: Incoming) -> Surface:
+    def surface(self, to: Destination) -> Surface:
         kind = ChannelSurface
-        if not incoming.is_event and (incoming.private or "url" in incoming.reply_route):
+        if not to.by_dm and (to.private or "url" in to.route):
             kind = CommandSurface
-        elif incoming.answer_thread and not incoming.private:
+        elif to.thread and not to.private:
             kind = ThreadSurface
-        return kind(self.api, self._allowance, incoming, self.bot().id)
+        return kind(self.api, self._allowance, to, self.bot().id)
 
-    def tell(self, incoming: Incoming, text: str, confirm: str = "") -> None:
-        responses.tell(self.api, incoming, text, confirm)
+    def tell(self, to: Destination, text: str, confirm: str = "") -> None:
+        responses.tell(self.api, to, text, confirm)
+
+
+def _is_private(info: Json) -> bool:
+    return bool(info.get("is_private", True) or info.get("is_mpim") or info.get("is_im"))

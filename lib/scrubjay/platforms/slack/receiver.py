@@ -83,7 +83,9 @@ class Receiver:
         messages = self._reader.messages([event["message"]])
         if not messages or messages[0].is_own:
             return None
-        return Revision(channel=channel, ts=messages[0].ts, text=messages[0].text, date=date)
+        return Revision(
+            channel=channel, ts=messages[0].ts, text=messages[0].text, date=date, author=messages[0].author.id
+        )
 
     def _slash(self, payload: Json) -> Incoming | Command:
         form = payload["command"]

@@ -1,6 +1,6 @@
 """Finished messages through a response URL, or for one person's eyes."""
 
-from scrubjay.chat import Incoming
+from scrubjay.chat import Destination
 from scrubjay.platforms.platform import PlatformError, Unavailable, retry_briefly_on
 from scrubjay.platforms.slack.api import BAD_CONTENT, SlackApi
 from scrubjay.platforms.slack.buttons import button
@@ -15,9 +15,9 @@ URL_POSTS = 4
 NOT_A_MEMBER = ("not_in_channel", "channel_not_found")
 
 
-def respond(api: SlackApi, incoming: Incoming, index: int, body: Json, *, public: bool = False) -> None:
-    url, thread = incoming.reply_route.get("url"), incoming.answer_thread
-    replace = index == 0 and bool(incoming.reply_route.get("replace"))
+def respond(api: SlackApi, to: Destination, index: int, body: Json, *, public: bool = False) -> None:
+    url, thread = to.route.get("url"), to.thread
+    replace = index == 0 and bool(to.route.get("replace"))
     # A response URL cannot put a new ephemeral message in a thread.
     if url and index < URL_POSTS and (replace or not thread):
         visibility = "in_channel" if public else "ephemeral"
@@ -27,26 +27,26 @@ def respond(api: SlackApi, incoming: Incoming, index: int, body: Json, *, public
             raise
         except PlatformError:
             pass  # The URL has expired or is used up.
-    user = incoming.message.author.id
+    user = to.person.id
     try:
-        api.call("chat.postEphemeral", channel=incoming.channel.id, user=user, thread_ts=thread, **body)
+        api.call("chat.postEphemeral", channel=to.channel.id, user=user, thread_ts=thread, **body)
     except PlatformError as error:
         if error.code in BAD_CONTENT and "blocks" in body:
-            return respond(api, incoming, index, {"text": body["text"]}, public=public)
+            return respond(api, to, index, {"text": body["text"]}, public=public)
         if error.code not in (*NOT_A_MEMBER, "user_not_in_channel"):
             raise
         api.call("chat.postMessage", channel=user, **body)
 
 
-def tell(api: SlackApi, incoming: Incoming, markdown: str, confirm: str) -> None:
+def tell(api: SlackApi, to: Destination, markdown: str, confirm: str) -> None:
     # Slack does not show an ephemeral message in a thread that has no replies, so this goes where they typed.
-    if not (incoming.message.thread or incoming.is_event or incoming.message.is_command):
-        incoming = incoming.model_copy(update={"answer_thread": None})
+    if to.thread == to.ts:
+        to = to.model_copy(update={"thread": None})
     texts = mrkdwn_messages(markdown, SECTION_LIMIT_BYTES if confirm else TEXT_LIMIT_BYTES)
     for index, text in enumerate(texts):
         body: Json = {"text": text}
         if confirm and index == len(texts) - 1:
             # Without `verbatim`, Slack would turn a bare @here into a mention.
             section = {"type": "section", "text": {"type": "mrkdwn", "text": text, "verbatim": True}}
-            body["blocks"] = [section, button(confirm, "Confirm", incoming.answer_thread, danger=True)]
-        retry_briefly_on(api.clock)(respond, api, incoming, index, body)
+            body["blocks"] = [section, button(confirm, "Confirm", to.thread, danger=True)]
+        retry_briefly_on(api.clock)(respond, api, to, index, body)

@@ -8,7 +8,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from scrubjay.chat import Incoming
+from scrubjay.chat import Destination
 from scrubjay.platforms.platform import MessageGone, Piece, PlatformError, Posted, RateLimited, Unavailable
 from scrubjay.platforms.slack.api import SlackApi
 from scrubjay.platforms.slack.budget import Allowance
@@ -27,8 +27,8 @@ _NOT_EDITABLE = (_STILL_STREAMING, "stopped_by_user")
 
 
 class ThreadSurface(ChannelSurface):
-    def __init__(self, api: SlackApi, allowance: Allowance, incoming: Incoming, bot_id: str) -> None:
-        super().__init__(api, allowance, incoming, bot_id)
+    def __init__(self, api: SlackApi, allowance: Allowance, to: Destination, bot_id: str) -> None:
+        super().__init__(api, allowance, to, bot_id)
         self._deadlines: dict[str, float] = {}
         """For each stream that is open, by its ts."""
         self._earlier: list[str] = []
@@ -94,8 +94,8 @@ class ThreadSurface(ChannelSurface):
                 "chat.startStream",
                 channel=self._channel,
                 thread_ts=self._thread,
-                recipient_user_id=self._incoming.message.author.id,
-                recipient_team_id=self._incoming.outside_team or self._incoming.channel.server,
+                recipient_user_id=self._to.person.id,
+                recipient_team_id=self._to.outside_team or self._to.channel.server,
                 chunks=[{"type": "blocks", "blocks": [self._stop_button()]}, *_chunks(piece.text)],
             )
         except RateLimited:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from decimal import Decimal
 from functools import cached_property
 
-from scrubjay.chat import Incoming, now
+from scrubjay.chat import Destination, now
 from scrubjay.platforms.platform import MessageGone, Piece, PlatformError, Posted, RateLimited, Unavailable
 from scrubjay.platforms.slack.api import BAD_CONTENT, SlackApi
 from scrubjay.platforms.slack.budget import Allowance
@@ -25,23 +25,21 @@ PREVIEW_CHARACTERS = 200
 class ChannelSurface:
     """Messages that are posted and then edited."""
 
-    def __init__(self, api: SlackApi, allowance: Allowance, incoming: Incoming, bot_id: str) -> None:
+    def __init__(self, api: SlackApi, allowance: Allowance, to: Destination, bot_id: str) -> None:
         self._api = api
         self._allowance = allowance
-        self._incoming = incoming
+        self._to = to
         self._bot_id = bot_id
-        self._in_dm = incoming.is_event and incoming.private
-        self._thread = None if self._in_dm else incoming.answer_thread
+        self._in_dm = to.by_dm
+        self._thread = None if self._in_dm else to.thread
         self._is_plain = False
         """Slack has refused the answer as Markdown, so it goes as plain messages once it is finished."""
 
     @cached_property
     def _channel(self) -> str:
         if not self._in_dm:
-            return self._incoming.channel.id
-        return str(
-            self._api.get("conversations.open", users=self._incoming.message.author.id)["channel"]["id"]
-        )
+            return self._to.channel.id
+        return str(self._api.get("conversations.open", users=self._to.person.id)["channel"]["id"])
 
     def pace(self) -> float | None:
         return None if self._is_plain else self._allowance.edits.pace(self)
@@ -76,7 +74,7 @@ class ChannelSurface:
         """The placeholder is a message like any other."""
 
     def find_posted(self) -> list[Posted]:
-        thread, since = self._thread, ts_of(self._incoming.message.date)
+        thread, since = self._thread, ts_of(self._to.date)
         method = "conversations.replies" if thread else "conversations.history"
         pages = self._api.pages(method, channel=self._channel, ts=thread, oldest=since, limit=200)
         own = {
@@ -88,7 +86,7 @@ class ChannelSurface:
         return [Posted(ts=ts, date=date_of(ts)) for ts in sorted(own, key=Decimal)]
 
     def _stop_button(self) -> Json:
-        return button("stop", "Stop", self._thread, self._incoming.message.ts)
+        return button("stop", "Stop", self._thread, self._to.ts)
 
     def _body(self, piece: Piece) -> Json:
         """Always with `blocks`: an edit that gives neither them nor `text` keeps the old ones."""
@@ -117,9 +115,9 @@ class ChannelSurface:
 class CommandSurface(ChannelSurface):
     """A few finished messages: for private questions, and for commands in channels without the bot."""
 
-    def __init__(self, api: SlackApi, allowance: Allowance, incoming: Incoming, bot_id: str) -> None:
-        super().__init__(api, allowance, incoming, bot_id)
-        self._responding = incoming.private
+    def __init__(self, api: SlackApi, allowance: Allowance, to: Destination, bot_id: str) -> None:
+        super().__init__(api, allowance, to, bot_id)
+        self._responding = to.private
 
     def pace(self) -> float | None:
         return None if self._responding else super().pace()
@@ -138,8 +136,8 @@ class CommandSurface(ChannelSurface):
                 raise (
                     RateLimited("The answer must be laid out again.", 0) if self._responding else error
                 ) from None
-        respond(self._api, self._incoming, index, {"text": piece.text}, public=not self._incoming.private)
-        return Posted(ts=f"{self._incoming.message.ts}-{index}", date=now(), piece=piece)
+        respond(self._api, self._to, index, {"text": piece.text}, public=not self._to.private)
+        return Posted(ts=f"{self._to.ts}-{index}", date=now(), piece=piece)
 
     def edit(self, posted: Posted, piece: Piece) -> None:
         if not self._is_response(posted):
@@ -153,7 +151,7 @@ class CommandSurface(ChannelSurface):
         return [] if self._responding else super().find_posted()
 
     def _is_response(self, posted: Posted) -> bool:
-        return posted.ts.startswith(f"{self._incoming.message.ts}-")
+        return posted.ts.startswith(f"{self._to.ts}-")
 
 
 def _plain_pieces(text: str) -> list[Piece]:

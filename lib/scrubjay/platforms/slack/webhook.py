@@ -6,8 +6,9 @@ import time
 from collections.abc import Mapping
 from urllib.parse import parse_qsl
 
+from scrubjay.commands import COMMANDS
 from scrubjay.errors import Malformed
-from scrubjay.platforms.slack.words import COMMANDS, USAGE, command_in, question_in
+from scrubjay.platforms.slack.words import USAGE, command_in, question_in
 from scrubjay.platforms.webhook import NOT_QUEUED, Ack, Unauthorized, message_job, require, require_recent
 from scrubjay.text.json_text import Json, decode_object
 
@@ -99,7 +100,7 @@ def _read_click(payload: Json) -> Ack:
     match payload:
         case {
             "type": "block_actions",
-            "actions": [{"action_id": name, "value": value}, *_],
+            "actions": [{"action_id": str(name), "value": value}, *_],
             "user": dict(user),
             "channel": dict(channel),
         } if name in COMMANDS:

@@ -2,11 +2,11 @@
 
 import re
 
-COMMANDS = ("stop", "new", "memory show", "memory private", "memory forget", "memory forget confirm")
+from scrubjay.commands import COMMANDS, listed_in_words
+
 USAGE = (
     "Ask with `/scrubjay ask your question`, or `/scrubjay ask private your question` for your eyes only. "
-    "I also know `stop`, `new`, `memory show`, `memory forget` and `memory private`. "
-    "In a thread, type them after mentioning me."
+    f"I also know {listed_in_words('`{}`')}. In a thread, type them after mentioning me."
 )
 _PRIVATE_FLAG = re.compile(
     r"\A((--|—)?private(:\s*true|=true|:)?)(\s|\Z)|\s((--|—)private|private(:\s?|=)true)\Z", re.IGNORECASE

@@ -12,14 +12,13 @@ const part = (title, ...children) =>
   element("section", {}, element("h3", {}, title), element("div", {}, ...children));
 const duration = (seconds) => (seconds < 1 ? `${Math.round(seconds * 1000)} ms` : `${seconds.toFixed(1)} s`);
 
-function memory({ name, entries, labels }) {
+function memory({ name, entries }) {
   const known = element("ul", {}, entries.map((entry) => element("li", {}, entry)));
   return element(
     "div",
     { className: "known" },
     element("b", {}, name),
     entries.length ? known : note("Nothing that may be used here."),
-    labels.map((label) => element("code", { className: "label", title: label }, label.replace(/^\/[^/]+/, "…"))),
   );
 }
 

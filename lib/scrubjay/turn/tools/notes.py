@@ -1,14 +1,16 @@
-"""Tools for notes about anything but the speaker's own block."""
+"""Tools for notes about anything but the speaker's own facts."""
 
+from itertools import islice
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from scrubjay.errors import Refused
-from scrubjay.memory.notes import MAX_NOTE_CHARACTERS, Entity, Note
-from scrubjay.text.json_text import Json
-from scrubjay.turn.tools.tool import Arguments, Scope
+from scrubjay.errors import ToolError
+from scrubjay.memory.record import Entity
+from scrubjay.text.json_text import Json, decode_object
+from scrubjay.turn.tools.tool import Arguments, Reach
 
+MAX_NOTE_CHARACTERS = 2000
 MAX_FOUND = 50
 MAX_FOUND_CHARACTERS = 30_000
 MAX_LISTED_ENTITIES = 300
@@ -44,86 +46,56 @@ class Delete(Arguments):
     memory_id: str
 
 
-def create_memory(scope: Scope, arguments: Create) -> Json:
+def create_memory(reach: Reach, arguments: Create) -> Json:
     """Keep a note for the group. One about a character takes
     attached_to: [{"type": "character", "id": "..."}], and one about a term [{"type": "term", "id": "..."}].
     Reuse the ids that find_memories lists.
     """
-    note = Note(
-        id=scope.new_id("memory", arguments),
-        content=arguments.content,
-        attached_to=_attachments(scope, arguments.attached_to),
-        author=scope.audience.sender,
-        channel=scope.audience.folder,
-    )
-    scope.services.notes.change(scope.audience.notes[0], lambda notes: notes.setdefault(note.id, note))
-    return _shown(note)
+    about = _attachments(reach, arguments.attached_to)
+    return reach.memories.add_note(reach.new_id("memory", arguments), arguments.content, about).for_model()
 
 
-def update_memory(scope: Scope, arguments: Update) -> Json:
+def update_memory(reach: Reach, arguments: Update) -> Json:
     """Change a note. If it lacks the right attachment, give attached_to: that list replaces the old one."""
-    changes: Json = {}
-    if arguments.content is not None:
-        changes |= {
-            "content": arguments.content,
-            "author": scope.audience.sender,
-            "channel": scope.audience.folder,
-        }
-    if arguments.attached_to is not None:
-        changes["attached_to"] = _attachments(scope, arguments.attached_to)
-    if not changes:
-        raise Refused("Give content, attached_to, or both.")
-
-    def update(notes: dict[str, Note]) -> None:
-        if arguments.memory_id not in notes:
-            raise _not_here(scope, arguments.memory_id)
-        notes[arguments.memory_id] = notes[arguments.memory_id].model_copy(update=changes)
-
-    return _shown(scope.services.notes.change(scope.audience.notes[0], update)[arguments.memory_id])
+    if arguments.content is None and arguments.attached_to is None:
+        raise ToolError("Give content, attached_to, or both.")
+    about = None if arguments.attached_to is None else _attachments(reach, arguments.attached_to)
+    return reach.memories.update_note(arguments.memory_id, arguments.content, about).for_model()
 
 
-def find_memories(scope: Scope, arguments: Find) -> Json:
+def find_memories(reach: Reach, arguments: Find) -> Json:
     """Look up notes on a character or term, by entity or query. With neither, it lists the entities."""
-    notes, paths = scope.services.notes, scope.audience.notes
-    found = notes.find(paths, arguments.entity, arguments.query)
-    shown, room = [], MAX_FOUND_CHARACTERS
-    for note in found[:MAX_FOUND]:
-        if (room := room - len(note.content)) >= 0:
-            shown.append(_shown(note))
+    matches = reach.memories.find_notes(arguments.entity, arguments.query)
+    found, shown, room = list(islice(matches, MAX_FOUND)), [], MAX_FOUND_CHARACTERS
+    for note in found:
+        if (room := room - len(note.text)) >= 0:
+            shown.append(note.for_model())
     result: Json = {"memories": shown}
     if not found and not (arguments.entity and arguments.entity.type in ("character", "term")):
         # A small model looks here for what the person told it, and takes an empty list for "I do not know".
         result["hint"] = 'No note matches. Answer from "What you know about" in your instructions.'
-    if len(found) > len(shown):
-        result["more"] = f"{len(found) - len(shown)} more match. Add a query to narrow them."
+    if more := len(found) - len(shown) + sum(1 for _ in matches):
+        result["more"] = f"{more} more match. Add a query to narrow them."
     if not (arguments.entity or arguments.query.strip()):
-        result["entities"] = [entity.model_dump() for entity in notes.entities(paths)[:MAX_LISTED_ENTITIES]]
+        result["entities"] = [
+            entity.model_dump() for entity in reach.memories.entities()[:MAX_LISTED_ENTITIES]
+        ]
     return result
 
 
-def delete_memory(scope: Scope, arguments: Delete) -> Json:
+def delete_memory(reach: Reach, arguments: Delete) -> Json:
     """Delete a note."""
-    notes, path = scope.services.notes, scope.audience.notes[0]
-    if all(note.id != arguments.memory_id for note in notes.find([path])):
-        raise _not_here(scope, arguments.memory_id)
-    notes.change(path, lambda book: book.pop(arguments.memory_id, None))
+    reach.memories.delete_note(arguments.memory_id)
     return {"deleted": arguments.memory_id}
 
 
-def _attachments(scope: Scope, entities: list[Entity]) -> tuple[Entity, ...]:
-    book = Entity(type="book", id=scope.audience.book)
+def people_in(result: str, sender: str) -> list[str]:
+    """Those that a saved note is about."""
+    return [entity["id"] for entity in decode_object(result)["attached_to"] if entity["type"] == "user"]
+
+
+def _attachments(reach: Reach, entities: list[Entity]) -> tuple[Entity, ...]:
+    book = Entity(type="book", id=reach.audience.book)
     if any(entity.type == "book" and entity.key != book.key for entity in entities):
-        raise Refused(f"A memory stays in the book where it is made. This book's id is {book.id}.")
+        raise ToolError(f"A memory stays in the book where it is made. This book's id is {book.id}.")
     return tuple({entity.key: entity for entity in entities}.values()) or (book,)
-
-
-def _not_here(scope: Scope, memory_id: str) -> Refused:
-    if any(note.id == memory_id for note in scope.services.notes.find(scope.audience.notes[1:])):
-        return Refused(
-            "That memory belongs to a wider place, and is read-only here. Create a new one instead."
-        )
-    return Refused("There is no memory with that memory_id here. Call find_memories for the ids.")
-
-
-def _shown(note: Note) -> Json:
-    return note.model_dump(include={"id", "content", "attached_to"})

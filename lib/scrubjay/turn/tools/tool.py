@@ -11,35 +11,41 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from scrubjay.agents.agent import ToolSpec
-from scrubjay.chat import Incoming
-from scrubjay.errors import Malformed, Refused
+from scrubjay.chat import Trigger
+from scrubjay.errors import Malformed, ToolError
 from scrubjay.memory.audience import Audience
-from scrubjay.settings import Settings
+from scrubjay.memory.place import PlaceMemories
 from scrubjay.text.json_text import Json, decode_object
-from scrubjay.text.time_zones import zone_named
-from scrubjay.turn.services import Services
+from scrubjay.turn.reminders import PlaceReminders
 
 # Bounds cost a small model tokens in every turn, and a call that breaks one is told so.
 _LEFT_OUT = {"title", "default", "$defs", "minLength", "maxLength", "maxItems", "minimum"}
 
 
 @dataclass(frozen=True)
-class Scope:
-    """All that a tool can reach. The model's arguments never choose a person or a place."""
+class Asking:
+    """Who asks, and where. It decides which tools are offered."""
 
-    services: Services
-    settings: Settings
-    incoming: Incoming
+    trigger: Trigger
     audience: Audience
+    is_admin: bool
 
-    def time_zone(self) -> ZoneInfo | None:
-        """The asker's, where the platform has it."""
-        platform = self.services.platforms[self.incoming.channel.platform]
-        return zone_named(name) if (name := platform.time_zone(self.incoming.message.author)) else None
+
+@dataclass(frozen=True)
+class Reach(Asking):
+    """All that a tool can touch, bound to the turn's audience. No argument chooses a person or a place."""
+
+    memories: PlaceMemories
+    reminders: PlaceReminders
+    search_history: Callable[[str, int], list[Json]]
+    edit_workspace_memory: Callable[[str, str], None]
+    bot_is_in_channel: Callable[[], bool]
+    zone: ZoneInfo | None
+    """The asker's time zone, where the platform has it."""
 
     def new_id(self, kind: str, arguments: BaseModel) -> str:
         """The same when a call is repeated after a crash, so that it takes effect once."""
-        call = f"{self.incoming.conversation}/{self.incoming.message.ts}/{arguments.model_dump_json()}"
+        call = f"{self.trigger.conversation}/{self.trigger.message.ts}/{arguments.model_dump_json()}"
         return f"{kind}-{hashlib.sha256(call.encode()).hexdigest()[:12]}"
 
 
@@ -47,36 +53,44 @@ class Arguments(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
 
+@dataclass
 class Tool:
-    def __init__(
-        self,
-        function: Callable[[Scope, Any], object],
-        is_usable: Callable[[Scope], bool] = lambda scope: True,
-    ) -> None:
-        """A tool is offered only where it is usable. It must still refuse a call from elsewhere."""
-        self.name = function.__name__
-        self.is_usable = is_usable
-        self._function = function
-        self._arguments: type[Arguments] = get_type_hints(function)["arguments"]
+    function: Callable[[Reach, Any], object]
+    is_usable: Callable[[Asking], bool] = lambda asking: True
+    """A tool is offered only where it is usable. It must still refuse a call from elsewhere."""
+    is_private: bool = True
+    """Its arguments and results never show in the chat, even with `showTools`."""
+    only_reads: bool = False
+    saves_about: Callable[[str, str], list[str]] = lambda result, sender: []
+    """Given a result and the sender's id, the ids of the people to tell that something was saved."""
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    @cached_property
+    def _arguments(self) -> type[Arguments]:
+        arguments: type[Arguments] = get_type_hints(self.function)["arguments"]
+        return arguments
 
     @cached_property
     def spec(self) -> ToolSpec:
         schema = self._arguments.model_json_schema()
-        description = " ".join((inspect.getdoc(self._function) or "").split())
+        description = " ".join((inspect.getdoc(self.function) or "").split())
         return ToolSpec(self.name, description, _plain(schema, schema.get("$defs", {})))
 
-    def call(self, scope: Scope, arguments: str) -> object:
+    def call(self, reach: Reach, arguments: str) -> object:
         try:
             given = {
                 name: value for name, value in decode_object(arguments or "{}").items() if value is not None
             }
             parsed = self._arguments.model_validate(given)
         except Malformed:
-            raise Refused("Pass the arguments as one JSON object.") from None
+            raise ToolError("Pass the arguments as one JSON object.") from None
         except ValidationError as error:
             faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
-            raise Refused(f"Correct the arguments and call again. {'; '.join(faults)}.") from None
-        return self._function(scope, parsed)
+            raise ToolError(f"Correct the arguments and call again. {'; '.join(faults)}.") from None
+        return self.function(reach, parsed)
 
 
 def _plain(schema: Any, definitions: Json) -> Any:

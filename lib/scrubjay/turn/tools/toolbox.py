@@ -1,4 +1,4 @@
-"""Runs the model's tool calls, each once."""
+"""The table of tools, and what runs the model's calls to them, each once."""
 
 import hashlib
 import logging
@@ -6,25 +6,25 @@ import sys
 from collections.abc import Callable
 
 from scrubjay.agents.agent import ToolCall, ToolResult, ToolSpec
-from scrubjay.errors import Refused
+from scrubjay.errors import ToolError
 from scrubjay.text.json_text import encode, shortened
-from scrubjay.turn.tools import events, history, memory, notes
-from scrubjay.turn.tools.tool import Scope, Tool
+from scrubjay.turn.tools import history, memory, notes, reminders
+from scrubjay.turn.tools.tool import Asking, Reach, Tool
 
 logger = logging.getLogger(__name__)
 
 TOOLS = {
     tool.name: tool
     for tool in (
-        Tool(memory.update_user_memory),
-        Tool(notes.create_memory),
-        Tool(notes.update_memory),
-        Tool(notes.find_memories),
+        Tool(memory.update_user_memory, saves_about=lambda result, sender: [sender]),
+        Tool(notes.create_memory, saves_about=notes.people_in),
+        Tool(notes.update_memory, saves_about=notes.people_in),
+        Tool(notes.find_memories, only_reads=True),
         Tool(notes.delete_memory),
-        Tool(history.search_history),
-        Tool(events.schedule_event, events.can_wake),
-        Tool(events.list_events, events.can_wake),
-        Tool(events.cancel_event, events.can_wake),
+        Tool(history.search_history, only_reads=True),
+        Tool(reminders.schedule_event, reminders.can_wake, is_private=False),
+        Tool(reminders.list_events, reminders.can_wake, is_private=False, only_reads=True),
+        Tool(reminders.cancel_event, reminders.can_wake, is_private=False),
         # Last, because it comes and goes with the speaker, and a model's server caches a prompt's start.
         Tool(memory.edit_workspace_memory, memory.may_edit_workspace),
     )
@@ -32,21 +32,21 @@ TOOLS = {
 LEAST_RESULT_BYTES = 1500
 
 
-def offered(scope: Scope) -> list[ToolSpec]:
-    return [tool.spec for tool in TOOLS.values() if tool.is_usable(scope)]
+def offered(asking: Asking) -> list[ToolSpec]:
+    return [tool.spec for tool in TOOLS.values() if tool.is_usable(asking)]
 
 
 class Toolbox:
     def __init__(
         self,
-        scope: Scope,
+        reach: Reach,
         done: dict[str, ToolResult],
         save: Callable[[str, ToolResult], object],
         guard: Callable[[], None],
         room: int = sys.maxsize,
     ) -> None:
         """`room` is the bytes that the prompt has left. Each result may take half of what remains."""
-        self._scope = scope
+        self._reach = reach
         self._done = dict(done)
         self._save = save
         self._guard = guard
@@ -55,7 +55,7 @@ class Toolbox:
     def call(self, call: ToolCall) -> ToolResult:
         # Some servers number calls from zero, so in a second attempt an id may name another call.
         key = hashlib.sha256(encode([call.id, call.name, call.arguments])).hexdigest()[:32]
-        # A ticket in format 1 may have the bare id.
+        # A pending turn in format 1 may have the bare id.
         if not (result := self._done.get(key) or self._done.get(call.id)):
             self._guard()
             result = self._done[key] = self._run(call)
@@ -65,10 +65,10 @@ class Toolbox:
     def _run(self, call: ToolCall) -> ToolResult:
         try:
             if call.name not in TOOLS:
-                names = ", ".join(tool.name for tool in offered(self._scope))
-                raise Refused(f"There is no such tool. Use one of: {names}.")
-            result, ok = TOOLS[call.name].call(self._scope, call.arguments), True
-        except Refused as refusal:
+                names = ", ".join(tool.name for tool in offered(self._reach))
+                raise ToolError(f"There is no such tool. Use one of: {names}.")
+            result, ok = TOOLS[call.name].call(self._reach, call.arguments), True
+        except ToolError as refusal:
             result, ok = {"error": str(refusal)}, False
         # Arguments and results may be private, so they go to context.jsonl only.
         logger.info("A tool was called.", extra={"tool": call.name[:64], "ok": ok})

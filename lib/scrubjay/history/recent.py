@@ -1,0 +1,121 @@
+"""The messages that came before a question, from the platform and the channel's log together."""
+
+import logging
+from collections.abc import Collection, Iterator
+from concurrent.futures import Executor
+from itertools import islice
+from typing import NamedTuple
+
+from scrubjay.chat import MAX_THREAD_MESSAGES, Message, Place, Revision, Trigger, now
+from scrubjay.errors import Malformed
+from scrubjay.history.log import RECENT_BYTES, ChannelLog
+from scrubjay.history.revisions import Revisions, revised
+from scrubjay.platforms.platform import Platform, PlatformError
+from scrubjay.policy import Recording
+from scrubjay.storage.store import Store
+from scrubjay.text.json_text import SHAPE_ERRORS
+
+logger = logging.getLogger(__name__)
+
+MAX_LOOKUPS = 5
+"""Of messages that may have been deleted, in one turn."""
+# Lines are in the order they were logged, which strays a little from the order they were said.
+_SPARE_LINES = 100
+_UNREADABLE = (Malformed, *SHAPE_ERRORS)
+
+
+class Recent(NamedTuple):
+    messages: list[Message]
+    """Oldest first."""
+    is_question_deleted: bool = False
+
+
+class RecentMessages(NamedTuple):
+    """Only the log has slash commands, and only the platform has what was said while nobody listened."""
+
+    store: Store
+    log: ChannelLog
+    platform: Platform
+    rule: Recording
+    pool: Executor
+
+    def before(self, trigger: Trigger, place: Place, count: int, known: Collection[str]) -> Recent:
+        """The last `count` of a channel, or all of a thread. Edits and deletions that show are recorded."""
+        if not count:
+            return Recent([])
+        question, channel = trigger.message, trigger.channel
+        in_thread = place.is_thread or question.thread is not None
+        wanted = MAX_THREAD_MESSAGES if in_thread else count
+        fetching = self.pool.submit(self._fetch, trigger, None if in_thread else count, known)
+        overlaying = self.pool.submit(Revisions(self.store, channel.folder).overlay, RECENT_BYTES)
+        lines = list(islice(self._logged_before(question), wanted + _SPARE_LINES))
+        ours = {message.ts for message, is_ours in lines if is_ours}
+        bot_id, overlay, shown = self.platform.bot().id, overlaying.result(), fetching.result()
+        logged = {
+            m.ts: m.model_copy(update={"is_own": m.author.id == bot_id})
+            for m in revised([m for m, _ in lines], overlay)
+        }
+        fetched = {m.ts: m for m in shown or () if not m.is_blank and overlay.get(m.ts, "") is not None}
+
+        missing = _missing(logged, shown or ())
+        deleted = _passed_over(missing, shown or ())
+        if shown is not None and len(shown) < count:
+            # The history ended early. The bot may just not be allowed to read it, so each one is looked up.
+            doubtful = [m for m in missing if m not in deleted and m.ts in ours][:MAX_LOOKUPS]
+            answers = self.pool.map(lambda m: self.platform.is_deleted(channel, m.ts), doubtful)
+            deleted += [message for message, is_gone in zip(doubtful, answers, strict=True) if is_gone]
+        edited = [
+            m for ts, m in fetched.items() if ts in logged and not m.is_bot and m.text != logged[ts].text
+        ]
+        changes = {m.ts: m.text for m in edited if self.rule.may_record(channel.folder, m)}
+        gone = {m.ts: None for m in deleted if m.ts in ours}
+        with Revisions(self.store, channel.folder) as revisions:
+            revisions.record(
+                Revision(channel=channel, ts=ts, text=text, date=now())
+                for ts, text in (changes | gone).items()
+            )
+
+        merged = [m for m in _merge(logged, fetched, deleted) if self.rule.may_record(channel.folder, m)]
+        kept = merged[:1] + merged[1:][-wanted:] if in_thread else merged[-wanted:]
+        return Recent(kept, overlay.get(question.ts, "") is None)
+
+    def _fetch(self, trigger: Trigger, count: int | None, known: Collection[str]) -> list[Message] | None:
+        try:
+            return self.platform.history(trigger.destination, count, known)
+        except PlatformError as error:
+            logger.warning("The context comes from the log alone. %s", error)
+        except _UNREADABLE as error:
+            logger.warning(
+                "The context comes from the log alone, as history is malformed (%s).", type(error).__name__
+            )
+        return None
+
+    def _logged_before(self, question: Message) -> Iterator[tuple[Message, bool]]:
+        for message, is_ours in self.log.recent_with_origin():
+            is_root = message.ts == question.thread
+            if message.order < question.order and (is_root or message.thread == question.thread):
+                yield message, is_ours
+            if is_root:
+                return
+
+
+def _missing(logged: dict[str, Message], shown: Collection[Message]) -> list[Message]:
+    """Logged messages that the platform's history could have shown, and did not."""
+    ids = {message.ts for message in shown}
+    return [m for m in logged.values() if m.ts not in ids and not (m.is_command or m.is_own)]
+
+
+def _passed_over(missing: list[Message], shown: Collection[Message]) -> list[Message]:
+    # The first may be a thread's opening message, which paging need not have reached.
+    unbroken_from = sorted(message.order for message in shown)[1:2]
+    return [message for message in missing if unbroken_from and message.order > unbroken_from[0]]
+
+
+def _merge(logged: dict[str, Message], fetched: dict[str, Message], deleted: list[Message]) -> list[Message]:
+    gone = {message.ts for message in deleted}
+    merged = {ts: message for ts, message in logged.items() if ts not in gone}
+    for ts, message in fetched.items():
+        merged[ts] = (
+            message.model_copy(update={"attachments": logged[ts].attachments}) if ts in logged else message
+        )
+    return sorted(merged.values(), key=lambda message: message.order)

@@ -1,0 +1,52 @@
+"""Every collection under `.state/`. The purge and the scheduled clean-up go through this list."""
+
+from scrubjay import layout
+from scrubjay.erasure.leftovers import DRAFT_FILES, EMBEDDED_HOME
+from scrubjay.erasure.purge import PURGES
+from scrubjay.erasure.retention import RETENTION
+from scrubjay.erasure.rewrite import UNFLUSHED
+from scrubjay.health import DAMAGED_FILES, PROBES
+from scrubjay.history.cursor import BACKFILL
+from scrubjay.history.revisions import REVISIONS
+from scrubjay.jobs.ambient import BATCHES
+from scrubjay.jobs.commands import OBEYED
+from scrubjay.jobs.listen import LISTENING
+from scrubjay.memory import workspace_memory
+from scrubjay.memory.holds import HOLDS
+from scrubjay.memory.mirror import MIRRORED
+from scrubjay.memory.preferences import PREFERENCES
+from scrubjay.memory.search.cache import INDEX
+from scrubjay.memory.store import FACTS
+from scrubjay.platforms.directory import DIRECTORY
+from scrubjay.platforms.upkeep import PROFILE
+from scrubjay.queues.embedded import FREED_LANES, QUEUE
+from scrubjay.queues.failed import FAILED
+from scrubjay.settings import PATH as SETTINGS_PATH
+from scrubjay.storage.collection import Collection
+from scrubjay.storage.format import FORMAT, UPGRADED
+from scrubjay.storage.lease import LEASES
+from scrubjay.tombstones import TOMBSTONES
+from scrubjay.turn.conversation import CONVERSATIONS
+from scrubjay.turn.model_limits import MODEL
+from scrubjay.turn.pending import PENDING
+from scrubjay.turn.reminders import REMINDERS
+from scrubjay.turn.usage import LIMITS, USAGE
+
+COLLECTIONS: tuple[Collection, ...] = (
+    # What people would miss.
+    *(FACTS, PREFERENCES, REMINDERS, REVISIONS, TOMBSTONES, CONVERSATIONS, EMBEDDED_HOME),
+    # Counts.
+    *(USAGE, LIMITS, OBEYED),
+    # Work that is waiting or under way.
+    *(QUEUE, FREED_LANES, PENDING, FAILED, PURGES, BATCHES, LISTENING, UNFLUSHED, LEASES, HOLDS, PROBES),
+    # Cursors and caches.
+    *(BACKFILL, DIRECTORY, PROFILE, INDEX, RETENTION, MODEL, MIRRORED, FORMAT, UPGRADED),
+    # Last, because erasing the others may leave one of these.
+    *(DAMAGED_FILES, DRAFT_FILES),
+)
+
+
+def is_claimed(path: str) -> bool:
+    """Whether a purge knows what to do with this file of the workspace."""
+    is_public = path in (SETTINGS_PATH, workspace_memory.PATH) or path.startswith(f"{layout.NOTES}/")
+    return is_public or bool(layout.folder_of(path)) or any(each.claims(path) for each in COLLECTIONS)

@@ -1,0 +1,51 @@
+"""The job of a reminder that falls due: queue its turn, and then move its date on."""
+
+from pydantic import Field
+
+from scrubjay.jobs.kind import Delivery, Payload
+from scrubjay.jobs.turns import queue_turn
+from scrubjay.layout import Folder
+from scrubjay.queues.queue import Later
+from scrubjay.settings import load_settings
+from scrubjay.turn.reminders import QUEUE_HORIZON, REMINDERS, Calendar, next_time, queue_reminder
+from scrubjay.turn.services import Services
+
+
+class Due(Payload):
+    folder: Folder
+    id: str
+    due: float = Field(gt=-1e12, lt=1e12)
+
+
+def run_reminder(delivery: Delivery, payload: Due) -> Later | None:
+    services, record = delivery.services, REMINDERS.at(delivery.services.store, payload.folder)
+    event = record.read().events.get(payload.id)
+    if event is None or event.due.timestamp() != payload.due:
+        return None
+    if (early := payload.due - services.clock.time()) > 1:
+        return Later(min(early, QUEUE_HORIZON.total_seconds()))
+    # While the settings are broken the reminder stays due, and each scheduled run tries it again.
+    load_settings(services.store).require_valid()
+    queue_turn(services, event.trigger())
+    # Counted from now, so that missed repeats collapse into the one that is about to run.
+    after = max(services.clock.now(), event.due)
+    following = next_time(event.cron, event.timezone, after) if event.cron else None
+
+    def advance(calendar: Calendar) -> None:
+        if calendar.events.get(event.id) == event:
+            del calendar.events[event.id]
+            if following:
+                calendar.events[event.id] = event.model_copy(update={"due": following})
+
+    if advanced := record.update(advance).events.get(event.id):
+        queue_reminder(services.queue, payload.folder, advanced, clock=services.clock)
+    return None
+
+
+def queue_reminders(services: Services) -> None:
+    """The safety net: for those beyond the queue's horizon until now, and those whose job was lost."""
+    clock = services.clock
+    for folder in map(Folder, REMINDERS.keys(services.store)):
+        for event in REMINDERS.at(services.store, folder).read().events.values():
+            copy = f"{clock.time():.0f}" if event.due < clock.now() else ""
+            queue_reminder(services.queue, folder, event, copy, clock)

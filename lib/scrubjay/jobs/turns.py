@@ -1,0 +1,43 @@
+"""The jobs that carry turns: one for a trigger that no platform sent, and one that revives a conversation."""
+
+from scrubjay.chat import Incoming, Reminder
+from scrubjay.deadlines import ABANDONED_SECONDS
+from scrubjay.jobs.kind import Delivery, Payload
+from scrubjay.layout import ConversationRef
+from scrubjay.queues.queue import Job, Later
+from scrubjay.turn.drain import drain, submit
+from scrubjay.turn.pending import AnyTrigger, PendingTurn, PendingTurns, conversation_at
+from scrubjay.turn.services import Services
+
+
+class Turn(Payload):
+    trigger: AnyTrigger
+
+
+class Drain(Payload):
+    conversation: str
+
+
+def queue_turn(services: Services, trigger: Incoming | Reminder) -> None:
+    """The job holds the whole trigger, so nothing that changes later can keep it from being repeated."""
+    name = f"turn/{trigger.conversation}/{trigger.message.ts}"
+    services.queue.put(Job(name, "turn", Turn(trigger=trigger).model_dump(mode="json")))
+
+
+def run_turn(delivery: Delivery, turn: Turn) -> Later | None:
+    return submit(delivery.services, PendingTurn(job=delivery.job, trigger=turn.trigger))
+
+
+def run_drain(delivery: Delivery, payload: Drain) -> Later | None:
+    return drain(delivery.services, ConversationRef.parse(payload.conversation))
+
+
+def revive(services: Services) -> None:
+    """A pending turn is some job's to answer, unless the queue has lost that job."""
+    store, now = services.store, services.clock.time()
+    paths = PendingTurns(store).paths()
+    old = (path for path in paths if (stat := store.stat(path)) and stat.modified < now - ABANDONED_SECONDS)
+    for conversation in set(map(conversation_at, old)):
+        services.queue.put(
+            Job(f"drain/{conversation}/{now:.0f}", "drain", {"conversation": str(conversation)})
+        )

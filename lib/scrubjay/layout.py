@@ -1,0 +1,132 @@
+"""What names a person, a message and a conversation, and where their files are. No I/O.
+
+docs/storage.md shows the layout. What lies under `.state/` is declared in storage/collection.py's terms.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NewType, Self
+
+Folder = NewType("Folder", str)
+"""Holds the log, the context and the attachments of a channel, or of one person's private questions."""
+
+STATE = ".state"
+PENDING_LINES = f"{STATE}/unfolded"
+NOTES = "notes"
+PRIVATE = "private"
+_LOG, _CONTEXT, _ATTACHMENTS = "log.jsonl", "context.jsonl", "attachments"
+_NO_THREAD = "main"
+_FIXED_FOLDERS = {"discord": "discord/{server}/{id}", "slack": "{id}"}
+"""Operators' scripts rely on these. Any other platform's folders are `platform/id`."""
+
+
+@dataclass(frozen=True)
+class PersonRef:
+    platform: str
+    id: str
+
+    def __str__(self) -> str:
+        return f"{self.platform}/{self.id}"
+
+    @classmethod
+    def parse(cls, key: str) -> Self:
+        platform, _, person_id = key.partition("/")
+        return cls(platform, person_id)
+
+
+@dataclass(frozen=True)
+class MessageRef:
+    """A platform's id of a message is unique only within its channel."""
+
+    folder: Folder
+    ts: str
+
+    def __str__(self) -> str:
+        return f"{self.folder}/{self.ts}"
+
+
+@dataclass(frozen=True)
+class ConversationRef:
+    """A channel, a thread in one, or one person's private questions in a server."""
+
+    folder: Folder
+    thread: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.folder}/{self.thread or _NO_THREAD}"
+
+    @classmethod
+    def parse(cls, key: str) -> Self:
+        folder, _, thread = key.rpartition("/")
+        return cls(Folder(folder), None if thread == _NO_THREAD else thread)
+
+    @property
+    def private_to(self) -> str | None:
+        return asker_of(self.folder)
+
+
+def channel_folder(platform: str, server: str | None, channel_id: str) -> Folder:
+    shape = _FIXED_FOLDERS.get(platform, "{platform}/{id}")
+    folder = shape.format(platform=platform, server=server or "dm", id=channel_id)
+    top = folder.partition("/")[0]
+    if not top or "." in top or top in (NOTES, PRIVATE):
+        raise ValueError("the channel's folder would be one of the workspace's own")
+    return Folder(folder)
+
+
+def channel_id_of(folder: Folder) -> str:
+    return folder.rpartition("/")[2]
+
+
+def private_folder(person: PersonRef, book: str) -> Folder:
+    return Folder(f"{PRIVATE}/{person.platform}/{book}/{person.id}")
+
+
+def asker_of(folder: Folder) -> str | None:
+    """Whose private questions the folder holds. None for a channel's."""
+    return folder.rpartition("/")[2] if folder.startswith(f"{PRIVATE}/") else None
+
+
+def asked_in(folder: Folder) -> str | None:
+    """The book in which the folder's private questions were asked. None for a channel's."""
+    return folder.split("/")[-2] if asker_of(folder) else None
+
+
+def log_path(folder: Folder) -> str:
+    return f"{folder}/{_LOG}"
+
+
+def context_path(folder: Folder) -> str:
+    return f"{folder}/{_CONTEXT}"
+
+
+def attachments_path(folder: Folder) -> str:
+    return f"{folder}/{_ATTACHMENTS}"
+
+
+def notes_path(platform: str, book: str) -> str:
+    return f"{NOTES}/{platform}/{book}.jsonl"
+
+
+def book_of(notes_file: str) -> str:
+    return notes_file.removesuffix(".jsonl").rpartition("/")[2]
+
+
+def folder_of(path: str) -> Folder | None:
+    """The folder whose log, context or attachment this is."""
+    before, is_attachment, _ = path.partition(f"/{_ATTACHMENTS}/")
+    folder, _, name = path.rpartition("/")
+    if path.startswith(f"{STATE}/") or not (is_attachment or name in (_LOG, _CONTEXT)):
+        return None
+    return Folder(before if is_attachment else folder) or None
+
+
+def folders_with_log(paths: Iterable[str]) -> list[Folder]:
+    return [folder for path in paths if (folder := folder_of(path)) and path == log_path(folder)]
+
+
+def folders_among(paths: Iterable[str]) -> list[Folder]:
+    """Those that have any file, or lines that are yet to be flushed into one."""
+    pending = f"{PENDING_LINES}/"
+    files = (p.removeprefix(pending).rpartition("/")[0] if p.startswith(pending) else p for p in paths)
+    return sorted({folder for file in files if (folder := folder_of(file))})

@@ -1,0 +1,125 @@
+"""The memories as one turn may use them. Every read and change passes its audience."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+
+from scrubjay.errors import ToolError
+from scrubjay.layout import MessageRef, PersonRef
+from scrubjay.memory import entries
+from scrubjay.memory.audience import Audience
+from scrubjay.memory.entries import Entry
+from scrubjay.memory.record import Entity, Memory, Scope, fact
+from scrubjay.memory.store import Changes, Contents, Memories, MemoryFile
+
+MAX_FACT_CHARACTERS_PER_BOOK = 5000
+"""Per book, so that what a turn cannot see never fills the part that it can."""
+
+
+class PlaceMemories:
+    def __init__(
+        self, memories: Memories, audience: Audience, source: MessageRef | None, date: datetime
+    ) -> None:
+        """`source` and `date` are recorded on whatever is written."""
+        self.audience = audience
+        self.has_changed_facts = False
+        self._memories = memories
+        self._books = [MemoryFile.of_notes(audience.sender.platform, book) for book in audience.books]
+        self._date = date
+        self._stamp = {
+            "author": audience.sender.id,
+            "channel": audience.folder,
+            "source": (source,) if source else (),
+            "date": date,
+            "origin": "tool",
+        }
+
+    def find_notes(self, entity: Entity | None = None, query: str = "") -> Iterator[Memory]:
+        return filter(self.audience.may_read, self._memories.find(self._books, entity, query))
+
+    def recall_notes(self, text: str, about: Iterable[Entity]) -> Iterator[Memory]:
+        return filter(self.audience.may_read, self._memories.recall(self._books, text, about))
+
+    def entities(self) -> list[Entity]:
+        """Those that the notes are about, the most used first."""
+        used = [entity for note in self.find_notes() for entity in note.about]
+        spelling = {entity.key: entity for entity in used}
+        return [spelling[key] for key, _ in Counter(entity.key for entity in used).most_common()]
+
+    def add_note(self, note_id: str, text: str, about: tuple[Entity, ...]) -> Memory:
+        note = Memory(id=note_id, text=text, about=about, scope=self.audience.note_scope)
+        note = note.model_copy(update=self._stamp)
+        self._memories.change(self._books[0], lambda book: {} if book.get(note_id) else {note_id: note})
+        return note
+
+    def update_note(self, note_id: str, text: str | None, about: tuple[Entity, ...] | None) -> Memory:
+        changes: dict[str, object] = {} if text is None else {"text": text, **self._stamp}
+        changes |= {} if about is None else {"about": about}
+        updated: dict[str, Memory] = {}
+
+        def update(book: Contents) -> Changes:
+            updated[note_id] = self._changeable(book, note_id).model_copy(update=changes)
+            return updated
+
+        self._memories.change(self._books[0], update)
+        return updated[note_id]
+
+    def delete_note(self, note_id: str) -> None:
+        # Checked once, since a second try may find that the first has gone through.
+        self._changeable(self._memories.read(self._books[0]), note_id)
+        self._memories.change(self._books[0], lambda _: {note_id: None})
+
+    def remember(self, content: str, replaces: str) -> None:
+        """Save a fact of the sender's, in place of the text `replaces` if that is given."""
+        owner, here = self.audience.sender, self.audience.fact_scope
+
+        def edit(contents: Contents) -> Changes:
+            facts = filter(self.audience.may_change, contents.oldest_first())
+            before = {Entry(each.scope.book, each.text): each for each in facts}
+            after = entries.edit(list(before), str(here.book), content, replaces)
+            if _size(after, here) > max(_size(before, here), MAX_FACT_CHARACTERS_PER_BOOK):
+                raise ToolError(
+                    "This person's memory is full, and nothing was saved. Condense it first: "
+                    "pass some of its entries as replaces, and a shorter version as content."
+                )
+            added = (self._fact(owner, here, entry) for entry in after if entry not in before)
+            dropped = (old.id for entry, old in before.items() if entry not in after)
+            return {**dict.fromkeys(dropped), **{new.id: new for new in added}}
+
+        self.has_changed_facts = True
+        self._memories.change(MemoryFile.of_facts(owner), edit)
+
+    def forget_sender(self) -> None:
+        """Erase all of the sender's facts, and the notes about them that can be read here."""
+        sender = self.audience.sender
+        about = Entity(type="user", id=sender.id)
+
+        def notes(book: Contents) -> Changes:
+            return {
+                n.id: None for n in book.oldest_first() if n.is_about(about) and self.audience.may_read(n)
+            }
+
+        self._memories.change(
+            MemoryFile.of_facts(sender), lambda own: {f.id: None for f in own.oldest_first()}
+        )
+        for book in self._books:
+            self._memories.change(book, notes)
+
+    def _fact(self, owner: PersonRef, here: Scope, entry: Entry) -> Memory:
+        made = fact(owner, Scope(kind=here.kind, book=entry.book), entry.text, "tool", self._date)
+        # What is left of another book's fact was not said here, so it gets no source.
+        return made.model_copy(update=self._stamp) if made.scope == here else made
+
+    def _changeable(self, book: Contents, note_id: str) -> Memory:
+        if (note := book.get(note_id)) and self.audience.may_change(note):
+            return note
+        wider = (self._memories.read(file).get(note_id) for file in self._books[1:])
+        if any(note and self.audience.may_read(note) for note in wider):
+            raise ToolError(
+                "That memory belongs to a wider place, and is read-only here. Create a new one instead."
+            )
+        raise ToolError("There is no memory with that memory_id here. Call find_memories for the ids.")
+
+
+def _size(lines: Iterable[Entry], scope: Scope) -> int:
+    return sum(len(line.text) for line in lines if line.book == scope.book)

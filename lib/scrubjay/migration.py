@@ -1,0 +1,93 @@
+"""Brings a format 1 workspace to format 2. It may be killed at any write, and run again.
+
+Format 1 kept people's facts as lines of text: under `.state/blocks/` with an App Server, and in Letta on
+the REST API. Each line becomes a record, whose id follows from its words, so none is added twice. Every
+other file is read as it is.
+"""
+
+import logging
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import partial
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from scrubjay.agents.agent import AgentError
+from scrubjay.errors import ConfigError
+from scrubjay.layout import STATE
+from scrubjay.memory.blocks import BlockRef
+from scrubjay.memory.record import Memory
+from scrubjay.memory.store import Changes, Contents, MemoryFile
+from scrubjay.storage.format import FORMAT, FORMAT_VERSION, UPGRADED, installed_at, require_known_format
+from scrubjay.storage.lease import Lease
+from scrubjay.tombstones import TOMBSTONES
+from scrubjay.turn.services import Services
+
+logger = logging.getLogger(__name__)
+
+OLD_BLOCKS = f"{STATE}/blocks"
+WAIT_SECONDS = 10 * 60
+
+
+class OldBlock(NamedTuple):
+    path: str
+    ref: BlockRef | None
+    facts: dict[str, Memory]
+
+
+def upgrade(services: Services) -> bool:
+    """Returns once the workspace has this release's format. True if it had an older one."""
+    store = services.store
+    if require_known_format(store) == FORMAT_VERSION:
+        return False
+    with Lease(store, "migration", services.config.lease_seconds, wait_seconds=WAIT_SECONDS) as lease:
+        if require_known_format(store) == FORMAT_VERSION:
+            return True
+        installed = installed_at(store)
+        UPGRADED.at(store).update(lambda saved: vars(saved).update(installed=installed, awaits_letta=True))
+        for block in old_blocks(services):
+            lease.check()
+            if block.ref:
+                services.memories.change(
+                    MemoryFile.of_facts(block.ref.person), partial(_lacking, block.facts)
+                )
+            store.delete(block.path)
+        import_from_letta(services)
+        lease.check()
+        store.write(FORMAT.path(), b"%d\n" % FORMAT_VERSION)
+    logger.info("The workspace was moved to format %d.", FORMAT_VERSION)
+    return True
+
+
+def import_from_letta(services: Services) -> None:
+    """While Letta is away, each scheduled run tries again, and a person's own turn brings in theirs."""
+    record = UPGRADED.at(services.store)
+    if not record.read().awaits_letta:
+        return
+    try:
+        # With none set, a command runs beside the embedded server, which has no blocks.
+        if services.config.letta_agent_id:
+            services.mirror.sync_everyone(origin="migrated")
+    except (AgentError, ConfigError) as error:
+        return logger.warning("The facts in Letta's blocks are not yet in the workspace. %s", error)
+    record.update(lambda saved: setattr(saved, "awaits_letta", False))
+
+
+def old_blocks(services: Services) -> Iterator[OldBlock]:
+    """Of every agent that the workspace has had, since an install may have moved to another server."""
+    store = services.store
+    purged = TOMBSTONES.at(store).read()
+    for path in store.list(OLD_BLOCKS):
+        label, stored, stat = unquote(path.rpartition("/")[2]), store.read(path), store.stat(path)
+        if not (stored and stat):
+            continue
+        ref, date = BlockRef.parse(label), datetime.fromtimestamp(stat.modified, UTC)
+        facts = ref.facts_in(stored.data.decode("utf-8-sig", "replace"), "migrated", date) if ref else {}
+        # A purge in format 1 passed over an earlier agent's blocks, and left them unchanged since.
+        if ref and date <= purged.people.get(ref.person.id, datetime.min.replace(tzinfo=UTC)):
+            facts = {}
+        yield OldBlock(path, ref, facts)
+
+
+def _lacking(facts: dict[str, Memory], contents: Contents) -> Changes:
+    return {name: fact for name, fact in facts.items() if not contents.get(name)}

@@ -1,0 +1,145 @@
+"""What may be recorded, and which turns may reach the model. No I/O.
+
+Every path asks here at the time that it acts. A deny list wins over an allow list.
+"""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from scrubjay.chat import Message, MessageType, Place, Reminder, Trigger
+from scrubjay.errors import Denied
+from scrubjay.layout import Folder
+from scrubjay.settings import Settings
+from scrubjay.tombstones import Tombstones
+
+HOUR = timedelta(hours=1)
+
+
+@dataclass(frozen=True)
+class Recording:
+    """The rule for what may be logged, and shown to the model, at one moment."""
+
+    settings: Settings
+    tombstones: Tombstones
+    now: datetime
+
+    def may_record(self, folder: Folder, message: Message) -> bool:
+        days = self.settings.retention_days
+        return not (
+            is_ignored(self.settings, message.author.id)
+            or self.tombstones.cover(folder, message)
+            or (days and message.date < self.now - timedelta(days=days))
+        )
+
+
+@dataclass(frozen=True)
+class Asker:
+    id: str
+    is_admin: bool = False
+    outside_team: str | None = None
+    roles: Collection[str] | None = ()
+    """None if the platform would not say."""
+
+
+@dataclass(frozen=True)
+class Situation:
+    """All that `admit` looks at."""
+
+    recording: Recording
+    place: Place
+    books: Sequence[str]
+    """Those that the turn's audience may read."""
+    asker: Asker
+    can_reach: bool = True
+    """For a reminder: the bot is in its channel. For a private one: its owner can still see that."""
+    tokens_today: int = 0
+    recent_turns: Sequence[datetime] = ()
+    """When the asker's other turns began."""
+    is_resumed: bool = False
+    """An earlier attempt has begun the answer."""
+
+
+def admit(trigger: Trigger, situation: Situation) -> Denied | None:
+    """Why the turn may not reach the model, or None if it may."""
+    recording, settings = situation.recording, situation.recording.settings
+
+    def denied(words: str) -> Denied:
+        return Denied(words if trigger.expects_answer else "")
+
+    if not is_open(settings, situation.place):
+        return denied("Sorry, I am not available here.")
+    if not may_ask(settings, situation.asker):
+        # In a thread where the bot has spoken, they may well be talking to someone else.
+        is_addressed = trigger.type is not MessageType.REPLY
+        return denied("Sorry, I am not available to you. An admin can change that." * is_addressed)
+    if trigger.said and recording.tombstones.cover(trigger.channel.folder, trigger.said):
+        return denied("That message was erased before I could answer it.")
+    if isinstance(trigger, Reminder) and not (situation.can_reach and trigger.book in situation.books):
+        # Its owner alone gets a private one, and has seen its text before.
+        return Denied(trigger.fallback if trigger.private else "")
+    if situation.is_resumed:
+        return None
+    if _spends_budget(trigger) and 0 < settings.daily_token_budget <= situation.tokens_today:
+        tomorrow = recording.now.replace(hour=0, minute=0, second=0, microsecond=0) + timedelta(days=1)
+        wait = _in_words(tomorrow - recording.now)
+        return denied(f"Sorry, I have used up my budget for today. Please come back in {wait}.")
+    return (
+        over_hourly_limit(settings, situation.recent_turns, recording.now) if trigger.expects_answer else None
+    )
+
+
+def over_hourly_limit(settings: Settings, turns: Collection[datetime], now: datetime) -> Denied | None:
+    limit, recent = settings.turns_per_user_per_hour, sorted(turn for turn in turns if turn > now - HOUR)
+    if not 0 < limit <= len(recent):
+        return None
+    wait = _in_words(recent[-limit] + HOUR - now)
+    return Denied(f"Sorry, you have reached your limit of {limit} an hour. Please come back in {wait}.")
+
+
+def is_open(settings: Settings, place: Place) -> bool:
+    """Nothing is answered or logged in a place that is closed."""
+    channel, allow, deny = place.channel, settings.allow, settings.deny
+    servers = {channel.server} - {None}
+    channels = {channel.id, place.parent} - {None}
+    # A broken file, or a thread whose parent is unknown, may hide a denial.
+    if not settings.is_valid or (place.is_guess and deny.channels):
+        return False
+    if _any(servers, deny.servers) or _any(channels, deny.channels):
+        return False
+    if channel.is_dm:
+        return settings.allow_dms and not (servers and allow.servers and not _any(servers, allow.servers))
+    return all(
+        _any(ids, listed) for ids, listed in ((servers, allow.servers), (channels, allow.channels)) if listed
+    )
+
+
+def is_ignored(settings: Settings, person_id: object) -> bool:
+    """Nothing that this person says is logged, or shown to the model."""
+    return person_id in settings.deny.users
+
+
+def may_ask(settings: Settings, asker: Asker) -> bool:
+    allow, outsiders = settings.allow, settings.allow_outsiders
+    if is_ignored(settings, asker.id) or asker.roles is None or _any(asker.roles, settings.deny.roles):
+        return False
+    is_welcome = outsiders if isinstance(outsiders, bool) else asker.outside_team in outsiders
+    is_named = asker.id in allow.users or asker.is_admin
+    if asker.outside_team and not (is_welcome or is_named):
+        return False
+    return is_named or _any(asker.roles, allow.roles) or not (allow.users or allow.roles)
+
+
+def _spends_budget(trigger: Trigger) -> bool:
+    """A single reminder was promised, and is kept even when the budget is spent."""
+    return not isinstance(trigger, Reminder) or trigger.repeats or trigger.is_chained
+
+
+def _any(ids: Collection[str | None], listed: Collection[str]) -> bool:
+    return any(each in listed for each in ids)
+
+
+def _in_words(wait: timedelta) -> str:
+    minutes = max(1, math.ceil(wait.total_seconds() / 60))
+    return f"{math.ceil(minutes / 60)} hours" if minutes > 90 else f"{minutes} minute{'s' * (minutes > 1)}"

@@ -1,0 +1,136 @@
+"""The end of a turn: the answer as it finally stands, the log, the counts, and the conversation's state."""
+
+import logging
+
+from scrubjay import policy
+from scrubjay.agents.agent import AgentError, Cancelled, Compaction, ToolCall, ToolResult
+from scrubjay.chat import MAX_THREAD_MESSAGES, Message, Person
+from scrubjay.errors import Denied
+from scrubjay.history.context_file import ContextFile
+from scrubjay.platforms.platform import PlatformError, Unavailable
+from scrubjay.turn.conversation import ConversationState
+from scrubjay.turn.endings import final_text
+from scrubjay.turn.fitting import FULL_SHARE
+from scrubjay.turn.report import Report
+from scrubjay.turn.state import Turn
+from scrubjay.turn.tools.toolbox import TOOLS
+
+logger = logging.getLogger(__name__)
+
+SAVED = "📝 I saved something about you. The command `memory show` shows it, and `memory forget` erases it."
+
+
+def commit(turn: Turn) -> None:
+    report, trigger, situation = turn.report, turn.trigger, turn.standing.situation
+    rule, said = situation.recording, trigger.said
+    is_logged = policy.is_open(turn.settings, situation.place) and (
+        not said or rule.may_record(trigger.channel.folder, said)
+    )
+    if isinstance(report.fault, Denied) and is_logged and said:
+        turn.log.record([said], rule)
+    if report.fault and not isinstance(report.fault, Cancelled | Denied):
+        logger.error("%s", report.fault)
+    _deliver(turn, is_logged)
+    turn.guard()
+    turn.log.record(report.replies, rule)
+    _compact_if_full(turn)
+    turn.guard()
+    with ContextFile(turn.services.store, turn.audience.folder) as context:
+        context.add(report.context_lines(turn.audience))
+        turn.settle()
+    if not isinstance(report.fault, Denied):
+        channel = "private" if trigger.private else trigger.channel.folder
+        turn.standing.usage.update(
+            lambda day: day.count(trigger.ref, channel, trigger.sender.id, report.tally())
+        )
+    for observe in turn.services.after_turn:
+        observe(report)
+    turn.record.update(lambda state: _conclude(turn, state))
+    _send_notices(turn)
+    facts = {"conversation": str(trigger.conversation), "ts": trigger.message.ts, "type": trigger.type}
+    outcome = {"ok": report.fault is None, "tokens": report.tally().tokens}
+    logger.info("A turn ended.", extra=facts | outcome | {"seconds": round(report.seconds["delivered"], 3)})
+
+
+def _deliver(turn: Turn, is_logged: bool) -> None:
+    report = turn.report
+    try:
+        turn.reply.finish(final_text(report))
+    except Unavailable:
+        raise
+    except PlatformError as fault:
+        logger.error("The answer could not be delivered. %s", fault)
+        report.fault = report.fault or fault
+    report.reached("delivered")
+    bot, thread = turn.platform.bot(), turn.trigger.answer_thread
+    report.replies = [
+        Message(
+            ts=sent.ts,
+            date=sent.date,
+            author=bot,
+            text=sent.piece.whole_text,
+            is_bot=True,
+            is_own=True,
+            thread=thread,
+        )
+        for sent in turn.reply.posted
+        if sent.piece and is_logged
+    ]
+
+
+def _compact_if_full(turn: Turn) -> None:
+    report = turn.report
+    if report.fault or not report.prompt or report.transcript.was_compacted:
+        return
+    if report.transcript.context_tokens > min(
+        turn.settings.context_token_limit, report.prompt.window * FULL_SHARE
+    ):
+        try:
+            if summary := turn.services.agent.compact(report.prompt.conversation.id):
+                report.transcript.add(Compaction(summary))
+        except AgentError as error:
+            logger.warning("A conversation was not compacted, and the next turn tries again. %s", error)
+
+
+def _conclude(turn: Turn, state: ConversationState) -> None:
+    turn.guard()
+    report, question = turn.report, turn.trigger.message
+    replies = [message.ts for message in report.replies]
+    state.note_answered(question.ts, replies)
+    if report.prompt and (conversation := state.by_book.get(turn.audience.key)):
+        # Letta drops a step that fails, and the first step carries the messages.
+        stored = not isinstance(report.fault, AgentError) or report.transcript.has_tool_results
+        # What was left out counts too, or it would come in later turns, out of order.
+        given = [message.ts for message in (*report.prompt.material.said.unheld, question)] if stored else []
+        in_thread = turn.standing.situation.place.is_thread or question.thread
+        window = MAX_THREAD_MESSAGES if in_thread else turn.services.config.context_message_count
+        conversation.note_given(given, [] if isinstance(report.fault, AgentError) else replies, window)
+        if stored:
+            conversation.tokens = report.transcript.held_tokens
+
+
+def _send_notices(turn: Turn) -> None:
+    """Tells people, privately, when something about them was saved."""
+    asked = turn.trigger.destination
+    present = {person.id: person for person in turn.trigger.message.mentions}
+    for person_id in _saved_about(turn.report, asked.person.id):
+        try:
+            if person_id == asked.person.id:
+                turn.platform.tell(asked, SAVED)
+            # A notice to someone else would give away that they were talked about in private.
+            elif turn.audience.is_public:
+                person = present.get(person_id) or Person(id=person_id, name=person_id)
+                turn.platform.tell(asked.model_copy(update={"person": person, "route": {}}), SAVED)
+        except (PlatformError, ValueError) as error:
+            logger.info("A notice was not delivered (%s).", type(error).__name__)
+
+
+def _saved_about(report: Report, sender: str) -> list[str]:
+    names, people = {}, []
+    # In order, because two attempts may give one id to different calls.
+    for step in (*report.abandoned_tool_steps, *report.transcript.steps):
+        if isinstance(step, ToolCall):
+            names[step.id] = step.name
+        elif isinstance(step, ToolResult) and step.ok and (tool := TOOLS.get(names[step.call_id])):
+            people += tool.saves_about(step.content, sender)
+    return list(dict.fromkeys(people))

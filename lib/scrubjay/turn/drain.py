@@ -1,0 +1,166 @@
+"""One turn at a time in each conversation, oldest first, and what becomes of one that keeps failing."""
+
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+
+from scrubjay.agents.agent import AgentError
+from scrubjay.deadlines import START_TURNS_SECONDS
+from scrubjay.errors import ConfigError, Malformed, ScrubjayError
+from scrubjay.layout import ConversationRef
+from scrubjay.platforms.platform import PlatformError
+from scrubjay.queues.failed import set_aside
+from scrubjay.queues.queue import Later
+from scrubjay.storage.lease import Busy, Lease, LeaseLost
+from scrubjay.storage.records import Record
+from scrubjay.turn.conversation import CONVERSATIONS, ConversationState
+from scrubjay.turn.endings import APOLOGY
+from scrubjay.turn.live_reply import LiveReply
+from scrubjay.turn.load import load_standing, log_waiting
+from scrubjay.turn.pending import PendingTurn, PendingTurns
+from scrubjay.turn.services import Services
+from scrubjay.turn.state import Standing
+from scrubjay.turn.turn import take_turn
+
+logger = logging.getLogger(__name__)
+
+MAX_ATTEMPTS = 5
+LAST_WORDS_SECONDS = 10
+
+
+def conversation_lease(services: Services, conversation: ConversationRef, wait_seconds: float = 0) -> Lease:
+    seconds = services.config.lease_seconds
+    return Lease(services.store, f"{CONVERSATIONS.name}/{conversation}", seconds, wait_seconds=wait_seconds)
+
+
+def submit(services: Services, new: PendingTurn, in_line: Callable[[], None] = lambda: None) -> Later | None:
+    """Returns once the message is answered, or is another job's to answer. Raises Busy to wait.
+
+    Whoever holds the lease drains the conversation. A waiting job comes back in case that worker dies.
+    """
+    conversation, turns = new.trigger.conversation, PendingTurns(services.store)
+    record = CONVERSATIONS.at(services.store, conversation)
+    with ExitStack() as stack:
+        try:
+            lease = stack.enter_context(conversation_lease(services, conversation))
+        except Busy:
+            if _must_wait(services, new, record.read(), in_line):
+                raise
+            return None
+        # Usually nothing else is waiting, so this turn starts to load while it is written down.
+        first = new.model_copy(update={"attempts": 1})
+        standing = stack.enter_context(ThreadPoolExecutor(1)).submit(load_standing, services, first)
+        state = record.read()
+        is_new = not _is_answered(new, state) and turns.add(first)
+        in_line()
+        if is_new and turns.paths(conversation)[:1] == [first.path]:
+            _answer(services, lease, first, record, state, standing)
+        return _drain(services, lease, conversation)
+
+
+def drain(services: Services, conversation: ConversationRef) -> Later | None:
+    """Answer whatever waits there. Raises Busy while another worker does."""
+    with conversation_lease(services, conversation) as lease:
+        return _drain(services, lease, conversation)
+
+
+def stop(services: Services, pending: PendingTurn, withdraw: bool = False) -> None:
+    """From any process. With `withdraw`, what the turn has posted is taken back."""
+
+    def mark(saved: PendingTurn) -> None:
+        saved.stopped, saved.withdrawn = True, saved.withdrawn or withdraw
+
+    # The turn may end meanwhile. If the cancel fails, the turn sees the mark and cancels for itself.
+    with suppress(LeaseLost, AgentError, ConfigError):
+        state = CONVERSATIONS.at(services.store, pending.trigger.conversation).read()
+        if PendingTurns(services.store).update(pending.path, mark).attempts:
+            for running in filter(None, (each.id for each in state.by_book.values())):
+                services.agent.cancel(running)
+
+
+def give_up(
+    services: Services, pending: PendingTurn, reason: str, guard: Callable[[], None] = lambda: None
+) -> None:
+    """Set the turn's job aside for the operator, and say so in the chat if somebody must be told."""
+    trigger, record = pending.trigger, CONVERSATIONS.at(services.store, pending.trigger.conversation)
+    set_aside(services.store, pending.job, reason)
+    platform = services.platforms.get(trigger.channel.platform)
+    if platform is None or pending.withdrawn or not trigger.must_report_failure:
+        return
+    reply = LiveReply(
+        platform.surface(trigger.destination),
+        pending.posted,
+        save=lambda _: None,
+        guard=guard,
+        # An earlier attempt may have died with its apology posted.
+        resumed=bool(pending.attempts),
+        of_other_answers=record.read().own_messages if pending.attempts else (),
+        clock=services.clock,
+    )
+    try:
+        # A reminder's own text stays out, since no attempt got as far as checking who can see it.
+        reply.finish(APOLOGY, patience_seconds=LAST_WORDS_SECONDS)
+    except PlatformError as error:
+        logger.warning("The apology was not delivered. %s", error)
+    record.update(lambda state: state.note_answered(trigger.message.ts, [sent.ts for sent in reply.posted]))
+
+
+def _drain(services: Services, lease: Lease, conversation: ConversationRef) -> Later | None:
+    turns, record = PendingTurns(services.store), CONVERSATIONS.at(services.store, conversation)
+    deadline = lease.taken_at + START_TURNS_SECONDS
+    while waiting := turns.paths(conversation):
+        if time.monotonic() > deadline:
+            return Later(0)
+        lease.check()
+        _answer(services, lease, turns.update(waiting[0], _count_attempt), record, record.read())
+    return None
+
+
+def _answer(
+    services: Services,
+    lease: Lease,
+    pending: PendingTurn,
+    record: Record[ConversationState],
+    state: ConversationState,
+    standing: Future[Standing] | None = None,
+) -> None:
+    if _is_answered(pending, state):
+        pass
+    elif (platform := pending.trigger.channel.platform) not in services.platforms:
+        give_up(services, pending, f"Its platform, {platform}, is not set up.")
+    elif pending.attempts > MAX_ATTEMPTS:
+        give_up(services, pending, f"Its turn failed {MAX_ATTEMPTS} times.", lease.check)
+    else:
+        try:
+            take_turn(services, pending, record, state, lease.check, standing)
+        except Malformed as error:
+            # The worker drops a malformed job, and somebody is waiting for this one.
+            raise ScrubjayError(str(error)) from error
+    lease.check()
+    PendingTurns(services.store).remove(pending.path)
+
+
+def _must_wait(
+    services: Services, new: PendingTurn, state: ConversationState, in_line: Callable[[], None]
+) -> bool:
+    """False if the message is answered, or a copy of it waits under another job."""
+    turns, trigger = PendingTurns(services.store), new.trigger
+    waiting = turns.read(new.path)
+    if waiting is None and _is_answered(new, state):
+        return False
+    if waiting is None and turns.add(new):
+        in_line()
+        log_waiting(services, new)
+    elif trigger.message.attachments and not (waiting and waiting.trigger.message.attachments):
+        turns.update(new.path, lambda saved: setattr(saved, "trigger", trigger))
+    return waiting is None or waiting.job.name == new.job.name
+
+
+def _is_answered(pending: PendingTurn, state: ConversationState) -> bool:
+    return state.has_answered(pending.trigger.message.ts, pending.job.retried_at)
+
+
+def _count_attempt(pending: PendingTurn) -> None:
+    pending.attempts += 1

@@ -1,0 +1,286 @@
+"""All that a turn reads, side by side: first what decides whether it may run, then what the model is told.
+
+The second part makes the writes that cannot wait for the answer. It logs the question, counts it against
+the hourly limit, saves its files and opens a Letta conversation.
+"""
+
+import time
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from datetime import datetime, timedelta
+from functools import partial
+from itertools import islice
+
+from scrubjay import policy
+from scrubjay.agents.agent import Cancelled, Image
+from scrubjay.chat import Incoming, Message, Person, Place, Trigger, now
+from scrubjay.history.attachments import FileText, read_for_model, save_attachments
+from scrubjay.history.log import ChannelLog
+from scrubjay.history.recap import Recap, read_recap
+from scrubjay.history.recent import RecentMessages
+from scrubjay.layout import ConversationRef, PersonRef
+from scrubjay.memory.audience import Audience
+from scrubjay.memory.preferences import PREFERENCES
+from scrubjay.memory.record import Entity, Memory
+from scrubjay.memory.workspace_memory import read_workspace_memory
+from scrubjay.platforms.platform import PlatformError, Unavailable
+from scrubjay.settings import Settings, load_settings
+from scrubjay.storage.store import Store
+from scrubjay.text.time_zones import zone_named
+from scrubjay.tombstones import TOMBSTONES
+from scrubjay.turn.conversation import CONVERSATIONS, AgentConversation
+from scrubjay.turn.fitting import latest_that_fit
+from scrubjay.turn.material import MAX_RECALLED_NOTES, Files, Material, Recalled, Said
+from scrubjay.turn.model_limits import MODEL
+from scrubjay.turn.pending import PendingTurn, PendingTurns
+from scrubjay.turn.prompt import Remembered
+from scrubjay.turn.services import Services
+from scrubjay.turn.state import Standing, Turn
+from scrubjay.turn.tools.tool import Asking
+from scrubjay.turn.tools.toolbox import offered
+from scrubjay.turn.usage import LIMITS, USAGE
+
+MAY_STILL_BE_STREAMING = timedelta(minutes=30)
+FULLER_COPY_SECONDS = 1.5
+MAX_FILES_OF_QUESTION = 10
+MAX_EARLIER_FILES = 2
+
+
+def load_standing(services: Services, pending: PendingTurn) -> Standing:
+    """Only reads, so it may start before the turn is known to be next."""
+    store, trigger = services.store, pending.trigger
+    platform, person = services.platforms[trigger.channel.platform], trigger.message.author
+    usage, last_hour = USAGE.at(store, now().date()), LIMITS.at(store, trigger.sender)
+    with ThreadPoolExecutor(7) as pool:
+        spent, tombstones = pool.submit(usage.read), pool.submit(TOMBSTONES.at(store).read)
+        completing, is_guest = (
+            pool.submit(_with_files, services, pending),
+            pool.submit(platform.is_guest, person),
+        )
+        counted, reaching = pool.submit(last_hour.read), pool.submit(_can_reach, services, trigger)
+        settings = load_settings(store)
+        asker = pool.submit(load_asker, services, settings, trigger)
+        place = platform.locate(trigger.channel, settings)
+    if place.is_guess and not trigger.said and reaching.result():
+        raise Unavailable("A reminder waits, because its channel's visibility is unknown.")
+    audience = Audience.of(trigger, place, is_guest.result())
+    situation = policy.Situation(
+        policy.Recording(settings, tombstones.result(), now()),
+        place,
+        audience.books,
+        asker.result(),
+        can_reach=reaching.result(),
+        tokens_today=spent.result().tokens,
+        recent_turns=counted.result().besides(trigger.ref),
+        is_resumed=bool(pending.posted or pending.tool_results)
+        or (pending.attempts > 1 and not trigger.said),
+    )
+    return Standing(completing.result(), audience, situation, usage, last_hour)
+
+
+def load_asker(services: Services, settings: Settings, trigger: Trigger) -> policy.Asker:
+    asked = trigger.destination
+    roles: Collection[str] | None = ()
+    if settings.allow.roles or settings.deny.roles:
+        try:
+            roles = services.platforms[asked.channel.platform].roles(asked)
+        except Unavailable:
+            raise
+        except PlatformError:
+            roles = None
+    return policy.Asker(
+        asked.person.id, services.is_admin(asked.person.id, settings), asked.outside_team, roles
+    )
+
+
+def load_material(turn: Turn) -> Material:
+    """Logs the question, whatever else fails."""
+    services, pool, trigger, settings = turn.services, turn.pool, turn.trigger, turn.settings
+    store, place = services.store, turn.standing.situation.place
+    existing = turn.state.by_book.get(turn.audience.key)
+    usable = (
+        existing if existing and existing.id and existing.agent == services.config.letta_agent_id else None
+    )
+    saying, counting = (
+        pool.submit(_said, turn, set(usable.holds if usable else ())),
+        pool.submit(_count, turn),
+    )
+    opening = pool.submit(lambda: usable or _open_conversation(turn, needs_recap=existing is not None))
+    fresh, learned = pool.submit(_fresh_since, turn), pool.submit(MODEL.at(store).read)
+    zone = pool.submit(turn.platform.time_zone, trigger.message.author)
+    try:
+        services.config.require_valid()
+        recalled = _recall(turn)
+        # After the blocks are attached, which on the REST API brings the agent's description along.
+        agent = services.agent.describe()
+    finally:
+        # These write, so none may outlast the commit that follows a failure.
+        for writing in saying, counting, opening:
+            writing.exception()
+    counting.result()
+    said, conversation, recap = saying.result(), opening.result(), Recap()
+    if turn.report.is_withdrawn:
+        raise Cancelled("The question was deleted.")
+    if fresh_since := fresh.result():
+        said = said._replace(unheld=[message for message in said.unheld if message.date > fresh_since])
+    if conversation.needs_recap:
+        recap = read_recap(
+            store, turn.audience.folder, trigger.conversation, turn.audience.key, turn.platform.bot()
+        )
+        rule = partial(turn.standing.situation.recording.may_record, turn.audience.folder)
+        recap = recap._replace(messages=tuple(filter(rule, recap.messages)))
+    earlier, quoted = latest_that_fit(said.unheld, settings.context_token_limit), said.quoted
+    # A question about a message is about its files too.
+    about = [quoted, said.question] if quoted and not said.question.attachments else [said.question]
+    return Material(
+        trigger=trigger,
+        place=place,
+        settings=settings,
+        agent=agent,
+        limits=learned.result().limits(agent, services.clock.time()),
+        said=said,
+        recalled=recalled,
+        conversation=conversation,
+        tools=offered(Asking(trigger, turn.audience, turn.standing.situation.asker.is_admin)),
+        recap=recap,
+        last_turn=turn.state.last_turn,
+        context_count=services.config.context_message_count,
+        zone=zone_named(zone.result()) if zone.result() else None,
+        earlier_files=_files(
+            store, [m for m in earlier if not (quoted and m.ts == quoted.ts)], MAX_EARLIER_FILES
+        ),
+        files=_files(store, about, MAX_FILES_OF_QUESTION),
+    )
+
+
+def log_message(
+    services: Services, settings: Settings, trigger: Trigger, once_safe: Callable[[], object]
+) -> None:
+    """Log a message outside a turn, if the policy allows."""
+    store, channel, message = services.store, trigger.channel, trigger.message
+    platform = services.platforms[channel.platform]
+    # Only the platform knows a thread's parent, and most installs have no list that it could be on.
+    lists_channels = settings.allow.channels or settings.deny.channels
+    place = platform.locate(channel, settings) if lists_channels else Place.private(channel)
+    rule = policy.Recording(settings, TOMBSTONES.at(store).read(), now())
+    with ChannelLog(store, channel.folder) as log:
+        if not message.is_blank and policy.is_open(settings, place) and rule.may_record(log.folder, message):
+            log.record([save_attachments(store, platform, log.folder, message)], rule)
+        once_safe()
+
+
+def log_waiting(services: Services, pending: PendingTurn) -> None:
+    """A question that has to wait is logged at once, so that the log keeps the order of the chat."""
+    if pending.trigger.said and not pending.trigger.private:
+        log_message(services, load_settings(services.store), _with_files(services, pending), lambda: None)
+
+
+def _can_reach(services: Services, trigger: Trigger) -> bool:
+    if trigger.said:
+        return True
+    platform, channel = services.platforms[trigger.channel.platform], trigger.channel
+    return platform.can_see(trigger.message.author, channel) if trigger.private else platform.is_in(channel)
+
+
+def _with_files(services: Services, pending: PendingTurn) -> Trigger:
+    """Slack sends a mention twice, in either order, and one copy may lack its files."""
+    trigger = pending.trigger
+    if not (isinstance(trigger, Incoming) and trigger.may_lack_files):
+        return trigger
+    platform = services.platforms[trigger.channel.platform]
+    if services.config.context_message_count and (files := platform.files_of(trigger)) is not None:
+        return trigger.model_copy(
+            update={"message": trigger.message.model_copy(update={"attachments": files})}
+        )
+    turns, deadline = PendingTurns(services.store), time.monotonic() + FULLER_COPY_SECONDS
+    while not trigger.message.attachments and time.monotonic() < deadline:
+        time.sleep(0.1)
+        trigger = (turns.read(pending.path) or pending).trigger
+    return trigger
+
+
+def _said(turn: Turn, held: Collection[str]) -> Said:
+    store, trigger, situation = turn.services.store, turn.trigger, turn.standing.situation
+    rule, folder = situation.recording, trigger.channel.folder
+    save = partial(save_attachments, store, turn.platform, turn.log.folder)
+    saving = turn.pool.submit(save, trigger.message)
+    log = ChannelLog(store, folder) if trigger.private else turn.log
+    count = turn.services.config.context_message_count
+    recent = RecentMessages(store, log, turn.platform, rule, turn.pool).before(
+        trigger, situation.place, count, held
+    )
+    turn.report.is_withdrawn |= recent.is_question_deleted
+    quoted = save(trigger.quoted) if trigger.quoted and rule.may_record(folder, trigger.quoted) else None
+    unheld = list(turn.pool.map(save, [message for message in recent.messages if message.ts not in held]))
+    # The turn that is writing one of the bot's messages logs it, once it is whole.
+    settled = [
+        m for m in unheld if not m.is_blank and (not m.is_own or m.date < now() - MAY_STILL_BE_STREAMING)
+    ]
+    typed = [saving.result()] if trigger.said else []
+    turn.log.record(typed if trigger.private else settled + typed, rule, skip_if_unsure=True)
+    return Said(saving.result(), recent.messages, unheld, quoted)
+
+
+def _count(turn: Turn) -> None:
+    if turn.trigger.expects_answer and turn.settings.turns_per_user_per_hour:
+        turn.standing.last_hour.update(lambda hour: hour.count(turn.trigger.ref, turn.settings, now()))
+
+
+def _recall(turn: Turn) -> Recalled:
+    services, pool, audience, place = turn.services, turn.pool, turn.audience, turn.standing.situation.place
+    workspace = pool.submit(read_workspace_memory, services.store)
+    people = {PersonRef(audience.sender.platform, person.id): person for person in _people(turn)}
+    about = [*(Entity(type="user", id=ref.id) for ref in people), Entity(type="channel", id=place.channel.id)]
+    text = turn.trigger.message.text
+    notes = pool.submit(lambda: list(islice(turn.memories.recall_notes(text, about), MAX_RECALLED_NOTES)))
+
+    def read_facts() -> dict[PersonRef, Future[list[Memory]]]:
+        return {ref: pool.submit(services.memories.facts, ref) for ref in people}
+
+    facts = read_facts()
+    facts = read_facts() if turn.blocks.begin(audience, facts) else facts
+    known = [
+        Remembered(people[ref], [f.text for f in facts[ref].result() if audience.may_read(f)])
+        for ref in people
+    ]
+    places = dict.fromkeys(filter(None, [place.channel.server, place.parent, place.channel.id]))
+    rules = [turn.settings.instructions.get(each, "") for each in places]
+    return Recalled(known, notes.result(), workspace.result(), rules)
+
+
+def _people(turn: Turn) -> list[Person]:
+    """The sender, and those mentioned who allow it."""
+    message, platform = turn.trigger.message, turn.trigger.channel.platform
+    mentioned = [person for person in message.mentions if person.id != message.author.id]
+    wishes = turn.pool.map(
+        lambda p: PREFERENCES.at(turn.services.store, PersonRef(platform, p.id)).read(), mentioned
+    )
+    return [message.author, *(p for p, wish in zip(mentioned, wishes, strict=True) if not wish.is_private)]
+
+
+def _files(store: Store, messages: Sequence[Message], most: int) -> Files:
+    images, texts = [], []
+    for file in [file for message in messages for file in message.attachments][-most:]:
+        match read_for_model(store, file):
+            case Image() as image:
+                images.append(image)
+            case FileText() as text:
+                texts.append((file.name, text))
+    return Files(texts, images)
+
+
+def _fresh_since(turn: Turn) -> datetime | None:
+    """A question that opens a thread gets the channel's messages, so `/new` in the channel applies to it."""
+    trigger = turn.trigger
+    if turn.state.fresh_since or trigger.answer_thread != trigger.message.ts:
+        return turn.state.fresh_since
+    return CONVERSATIONS.at(turn.services.store, ConversationRef(trigger.channel.folder)).read().fresh_since
+
+
+def _open_conversation(turn: Turn, needs_recap: bool) -> AgentConversation:
+    turn.services.config.require_valid()
+    agent = turn.services.agent
+    conversation = AgentConversation(id=agent.new_conversation(), agent=agent.id, needs_recap=needs_recap)
+    # Saved before the run, so that a second attempt finds the first one's run.
+    turn.record.update(lambda state: state.begin(turn.audience.key, conversation))
+    return conversation

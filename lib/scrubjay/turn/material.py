@@ -1,0 +1,69 @@
+"""All that a turn would tell a model with no limits. No I/O."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from scrubjay.agents.agent import Description, Image, ToolSpec
+from scrubjay.chat import Message, Place, Trigger
+from scrubjay.history.attachments import FileText
+from scrubjay.history.recap import Recap
+from scrubjay.memory.record import Memory
+from scrubjay.settings import Settings
+from scrubjay.turn.conversation import AgentConversation
+from scrubjay.turn.model_limits import Limits
+from scrubjay.turn.prompt import Remembered
+
+MAX_RECALLED_NOTES = 6
+
+
+class Files(NamedTuple):
+    texts: Sequence[tuple[str, FileText]] = ()
+    images: Sequence[Image] = ()
+
+
+class Said(NamedTuple):
+    question: Message
+    recent: Sequence[Message] = ()
+    unheld: Sequence[Message] = ()
+    """Those of the recent messages that the conversation does not hold yet."""
+    quoted: Message | None = None
+
+
+class Recalled(NamedTuple):
+    """For this turn's system prompt, and no other's. All of it has passed the turn's audience."""
+
+    people: Sequence[Remembered] = ()
+    notes: Sequence[Memory] = ()
+    workspace: str = ""
+    rules: Sequence[str] = ()
+    """The operator's, for this server and channel."""
+
+    @property
+    def has_memory(self) -> bool:
+        return bool(self.notes) or any(known.facts for known in self.people)
+
+    def without_memory(self) -> "Recalled":
+        return self._replace(notes=[], people=[known._replace(facts=[]) for known in self.people])
+
+
+@dataclass(frozen=True)
+class Material:
+    trigger: Trigger
+    place: Place
+    settings: Settings
+    agent: Description
+    limits: Limits
+    said: Said
+    recalled: Recalled
+    conversation: AgentConversation = field(default_factory=AgentConversation)
+    tools: Sequence[ToolSpec] = ()
+    recap: Recap = field(default_factory=Recap)
+    last_turn: datetime | None = None
+    context_count: int = 0
+    """How many recent messages were asked for."""
+    zone: ZoneInfo | None = None
+    earlier_files: Files = field(default_factory=Files)
+    files: Files = field(default_factory=Files)

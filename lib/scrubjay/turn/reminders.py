@@ -1,0 +1,138 @@
+"""Things that the agent has scheduled, and when each falls due."""
+
+from datetime import UTC, datetime, timedelta
+from itertools import islice, pairwise
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim, CronSimError
+from pydantic import AwareDatetime, BaseModel
+
+from scrubjay.chat import Channel, Message, Person, Reminder
+from scrubjay.clock import SYSTEM_CLOCK, Clock
+from scrubjay.errors import ToolError
+from scrubjay.layout import Folder
+from scrubjay.memory.audience import Audience
+from scrubjay.queues.queue import Job, Queue
+from scrubjay.storage.collection import Erasure, Records, by_editing
+from scrubjay.storage.store import Store
+from scrubjay.text.time_zones import zone_named
+
+MAX_EVENTS_PER_CHANNEL = 25
+MIN_INTERVAL = timedelta(minutes=5)
+QUEUE_HORIZON = timedelta(days=28)
+"""Cloud Tasks schedules 30 days ahead. The scheduled run queues later events as they come near."""
+
+
+class Scheduled(BaseModel):
+    """A reminder or a repeating task. The tools call it an event."""
+
+    id: str
+    text: str
+    due: AwareDatetime
+    cron: str = ""
+    timezone: str = "UTC"
+    channel: Channel
+    thread: str | None
+    private: bool
+    book: str
+    author: Person
+    is_chained: bool = False
+    """Made by another event, and so able to repeat like a cron line."""
+
+    def trigger(self) -> Reminder:
+        """For the time that is due."""
+        ts = f"{self.id}-{self.due.timestamp():.0f}"
+        return Reminder(
+            channel=self.channel,
+            message=Message(ts=ts, date=self.due, author=self.author, text=self.text, thread=self.thread),
+            private=self.private,
+            answer_thread=self.thread,
+            book=self.book,
+            repeats=bool(self.cron),
+            is_chained=self.is_chained,
+        )
+
+    def is_erased(self, folder: str, erasure: Erasure) -> bool:
+        return self.author.id == erasure.person or not erasure.whole_folders.isdisjoint(
+            {folder, self.channel.folder}
+        )
+
+
+class Calendar(BaseModel):
+    events: dict[str, Scheduled] = {}
+
+
+def _erase(calendar: Calendar, folder: str, erasure: Erasure) -> None:
+    calendar.events = {
+        name: each for name, each in calendar.events.items() if not each.is_erased(folder, erasure)
+    }
+
+
+REMINDERS = Records("events", by_editing(_erase), Calendar)
+
+
+class PlaceReminders:
+    """The reminders as one turn may use them."""
+
+    def __init__(self, store: Store, queue: Queue, clock: Clock, audience: Audience) -> None:
+        self.clock = clock
+        self._queue = queue
+        self._audience = audience
+        self._record = REMINDERS.at(store, audience.folder)
+
+    def add(self, new: Scheduled) -> Scheduled:
+        def add(calendar: Calendar) -> None:
+            calendar.events.setdefault(new.id, new)
+            if len(calendar.events) > MAX_EVENTS_PER_CHANNEL:
+                raise ToolError(f"This place has {MAX_EVENTS_PER_CHANNEL} events already. Cancel one first.")
+
+        saved = self._record.update(add).events[new.id]
+        queue_reminder(self._queue, self._audience.folder, saved, clock=self.clock)
+        return saved
+
+    def visible(self) -> list[Scheduled]:
+        return [each for each in self._record.read().events.values() if each.book in self._audience.books]
+
+    def cancel(self, event_id: str) -> None:
+        if all(each.id != event_id for each in self.visible()):
+            raise ToolError("There is no such event here. Call list_events for the ids.")
+        self._record.update(lambda calendar: calendar.events.pop(event_id, None))
+
+
+def queue_reminder(
+    queue: Queue, folder: Folder, event: Scheduled, copy: str = "", clock: Clock = SYSTEM_CLOCK
+) -> None:
+    """`copy` gives the job a new name, where the queue may still remember a lost one."""
+    due = event.due.timestamp()
+    if due - clock.time() < QUEUE_HORIZON.total_seconds():
+        job = Job(
+            f"event/{folder}/{event.id}/{due}/{copy}", "event", {"folder": folder, "id": event.id, "due": due}
+        )
+        queue.put(job, max(0, due - clock.time()))
+
+
+def zone(name: str) -> ZoneInfo:
+    if found := zone_named(name):
+        return found
+    raise ToolError("Give timezone as an IANA name, such as Europe/Paris or UTC.")
+
+
+def next_time(cron: str, timezone: str, after: datetime) -> datetime | None:
+    times = (due.astimezone(UTC) for due in CronSim(cron, after.astimezone(zone(timezone))))
+    # In the hour that repeats when clocks go back, the next local time may already have passed.
+    return next((due for due in times if due > after), None)
+
+
+def first_time(cron: str, timezone: str, after: datetime) -> datetime:
+    try:
+        # Two days of the most frequent schedule allowed show every gap that it has.
+        times = list(islice(CronSim(cron, after.astimezone(UTC)), 2 * 24 * 12))
+    except (CronSimError, ValueError) as error:
+        raise ToolError(f"Give cron as five fields, such as '0 9 * * mon-fri'. {error}.") from None
+    if any(later - earlier < MIN_INTERVAL for earlier, later in pairwise(times)):
+        raise ToolError(
+            f"That repeats too often. Leave at least {MIN_INTERVAL.seconds // 60} minutes between runs."
+        )
+    if (first := next_time(cron, timezone, after)) is None:
+        raise ToolError("That cron line never comes true. Correct it.")
+    return first

@@ -1,0 +1,109 @@
+"""Runs the agent and its tools on one prompt, while the answer streams into the chat."""
+
+from functools import partial
+
+from scrubjay.agents.agent import AgentError, Cancelled, Request, ToolResult
+from scrubjay.deadlines import RUN_SECONDS
+from scrubjay.history.lookup import search_place
+from scrubjay.memory.workspace_memory import edit_workspace_memory
+from scrubjay.turn.agent_run import TRIES, AgentRun
+from scrubjay.turn.attempts import CallWrittenAsText, NoRoom
+from scrubjay.turn.compose import Attempt, Prompt
+from scrubjay.turn.fitting import answer_tokens
+from scrubjay.turn.pending import PendingTurns
+from scrubjay.turn.reminders import PlaceReminders
+from scrubjay.turn.state import Turn
+from scrubjay.turn.tools.tool import Reach
+from scrubjay.turn.tools.toolbox import Toolbox
+
+TICK_SECONDS = 0.1
+STOP_CHECK_SECONDS = 1.0
+
+
+def run(turn: Turn, prompt: Prompt, attempt: Attempt, deadline: float) -> AgentError | None:
+    """Returns what went wrong, if anything did. The transcript is left in the turn's report."""
+    report = turn.report
+    report.begin_attempt(prompt)
+    report.images_refused = not attempt.images
+    if prompt.fitted.spare_bytes < 0 and prompt.conversation.holds:
+        return NoRoom("The conversation leaves no room for the question.", prompt.window)
+    try:
+        _stream(turn, _request(turn, prompt), deadline, tries=1 if attempt.is_guess else TRIES)
+    except AgentError as fault:
+        turn.guard()
+        if isinstance(fault, Cancelled) and (
+            saved := PendingTurns(turn.services.store).read(turn.pending.path)
+        ):
+            report.is_withdrawn = saved.withdrawn
+        return fault
+    said = report.transcript
+    is_owed = turn.trigger.must_report_failure and not (said.answer or said.is_silent)
+    if is_owed and said.wrote_call_as_text and prompt.fitted.tools and not said.has_tool_results:
+        return CallWrittenAsText("The model wrote a tool call as text.")
+    return None
+
+
+def _reach(turn: Turn, prompt: Prompt) -> Reach:
+    services, trigger, audience = turn.services, turn.trigger, turn.audience
+    rule = turn.standing.situation.recording
+    return Reach(
+        trigger,
+        audience,
+        turn.standing.situation.asker.is_admin,
+        memories=turn.memories,
+        reminders=PlaceReminders(services.store, services.queue, services.clock, audience),
+        search_history=partial(
+            search_place, services.store, services.search.search, rule, trigger, audience.folder
+        ),
+        edit_workspace_memory=partial(edit_workspace_memory, services.store),
+        bot_is_in_channel=partial(turn.platform.is_in, trigger.channel),
+        zone=prompt.material.zone,
+    )
+
+
+def _request(turn: Turn, prompt: Prompt) -> Request:
+    pending, settings, turns = turn.pending, turn.settings, PendingTurns(turn.services.store)
+
+    def save(key: str, result: ToolResult) -> None:
+        turns.update(pending.path, lambda saved: saved.tool_results.update({key: result}))
+
+    toolbox = Toolbox(_reach(turn, prompt), pending.tool_results, save, turn.guard, prompt.fitted.spare_bytes)
+    return Request(
+        conversation=prompt.conversation.id,
+        key=f"{turn.trigger.message.ts}/{pending.job.retried_at:.0f}",
+        instructions=prompt.instructions,
+        messages=prompt.messages,
+        tools=prompt.fitted.tools,
+        call_tool=toolbox.call,
+        max_tool_steps=settings.max_tool_steps,
+        stall_seconds=settings.stall_seconds,
+        resume=pending.attempts > 1,
+        max_answer_tokens=answer_tokens(settings, prompt.window),
+    )
+
+
+def _stream(turn: Turn, request: Request, deadline: float, tries: int) -> None:
+    services, report, clock = turn.services, turn.report, turn.services.clock
+    report.reached("briefed")
+    turn.guard()
+    running = AgentRun(services.agent, request, clock, services.habits, tries)
+    checked = clock.monotonic()
+    try:
+        while running.wait(TICK_SECONDS):
+            turn.guard()
+            if clock.monotonic() > checked + STOP_CHECK_SECONDS:
+                checked = clock.monotonic()
+                if (PendingTurns(services.store).read(turn.pending.path) or turn.pending).stopped:
+                    running.cancel()
+                    raise Cancelled("Someone stopped the answer.")
+            if checked > deadline:
+                running.cancel()
+                raise AgentError(f"The answer took more than {RUN_SECONDS // 60} minutes.")
+            turn.reply.update(lambda: running.transcript.shown(turn.settings, finished=False))
+            turn.reply.signal_busy()
+    finally:
+        running.abandon()
+        report.transcript = running.transcript
+        if running.first_words_at:
+            report.reached("first_words", running.first_words_at)
+        report.reached("answered")

@@ -1,0 +1,96 @@
+"""Tools for reminders and recurring tasks."""
+
+from datetime import UTC, datetime, timedelta
+
+from pydantic import Field
+
+from scrubjay.errors import ToolError
+from scrubjay.text.json_text import Json
+from scrubjay.turn import reminders
+from scrubjay.turn.reminders import Scheduled
+from scrubjay.turn.tools.tool import Arguments, Asking, Reach
+
+_MODEL_DELAY = timedelta(minutes=5)
+"""A time this recent has passed while the model was thinking, and fires at once."""
+
+
+class Schedule(Arguments):
+    text: str = Field(min_length=1, max_length=2000, description="What you are told when it is due.")
+    at: str = Field(default="", description="For one time: YYYY-MM-DDTHH:MM, in timezone or with an offset.")
+    cron: str = Field(default="", max_length=200, description="To repeat: five fields, such as 0 9 * * mon.")
+    timezone: str = Field(
+        default="", max_length=100, description="An IANA name, such as Europe/Paris or UTC."
+    )
+
+
+class Cancel(Arguments):
+    event_id: str
+
+
+def can_wake(asking: Asking) -> bool:
+    return asking.trigger.can_post_later
+
+
+def schedule_event(reach: Reach, arguments: Schedule) -> Json:
+    """Set a reminder or a repeating task. You are woken here with the text, so make it complete."""
+    trigger, is_chained = reach.trigger, reach.trigger.said is None
+    # A command also reaches the bot from channels that it is not in. A private event goes by DM.
+    may_be_outside = trigger.message.is_command and not trigger.private
+    if not trigger.can_post_later or (may_be_outside and not reach.bot_is_in_channel()):
+        raise ToolError("You cannot post here later. Have them ask in a DM, or where you have been added.")
+    if not arguments.timezone.strip() and reach.zone:
+        arguments = arguments.model_copy(update={"timezone": reach.zone.key})
+    event = Scheduled(
+        id=reach.new_id("event", arguments),
+        text=arguments.text,
+        due=_first_time(arguments, reach.reminders.clock.now(), is_chained),
+        cron=arguments.cron.strip(),
+        timezone=arguments.timezone.strip() or "UTC",
+        channel=trigger.channel,
+        thread=trigger.answer_thread,
+        private=trigger.private,
+        book=reach.audience.book,
+        author=trigger.message.author,
+        is_chained=is_chained,
+    )
+    return _shown(reach.reminders.add(event))
+
+
+def list_events(reach: Reach, arguments: Arguments) -> Json:
+    """List the reminders and tasks that are set here."""
+    return {"events": list(map(_shown, reach.reminders.visible()))}
+
+
+def cancel_event(reach: Reach, arguments: Cancel) -> Json:
+    """Cancel a reminder or task."""
+    reach.reminders.cancel(arguments.event_id)
+    return {"cancelled": arguments.event_id}
+
+
+def _first_time(arguments: Schedule, now: datetime, is_chained: bool) -> datetime:
+    at, cron, timezone = arguments.at.strip(), arguments.cron.strip(), arguments.timezone.strip()
+    if bool(at) == bool(cron):
+        raise ToolError("Give either at, or cron with timezone.")
+    if cron:
+        if not timezone:
+            raise ToolError(
+                "Give timezone with cron, such as Europe/Paris or UTC. Ask if you do not know it."
+            )
+        return reminders.first_time(cron, timezone, now)
+    try:
+        due = datetime.fromisoformat(at)
+        if due.tzinfo is None and not timezone:
+            raise ToolError("Give at with an offset, such as 2027-01-31T09:00:00Z, or give timezone too.")
+        due = due.replace(tzinfo=due.tzinfo or reminders.zone(timezone)).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise ToolError("Give at in ISO 8601, such as 2027-01-31T09:00:00Z.") from None
+    # An event may not keep the agent awake by scheduling the next at once.
+    earliest = now + reminders.MIN_INTERVAL if is_chained else None
+    if due < (earliest or now - _MODEL_DELAY):
+        raise ToolError(f"That is too early. Give a time after {earliest or now:%Y-%m-%dT%H:%M:%SZ}.")
+    return due
+
+
+def _shown(event: Scheduled) -> Json:
+    repeats = {"cron": event.cron, "timezone": event.timezone} if event.cron else {}
+    return {"id": event.id, "text": event.text, "at": event.due.isoformat(), **repeats}
