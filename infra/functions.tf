@@ -20,7 +20,7 @@ locals {
         account = "worker"
         public  = false
         memory  = "512Mi"
-        # After the worker's own limit of 25 minutes, and before the queue gives up at 30.
+        # As WORKER_SECONDS in deadlines.py, and before the queue gives up at 30.
         seconds = 28 * 60
         # A turn mostly waits for the model, and overlapping turns share one bill.
         concurrency   = 16

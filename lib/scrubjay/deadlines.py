@@ -1,6 +1,6 @@
 """How a worker's time is shared out. The parts must add up to less than the whole, and a test adds them."""
 
-WORKER_SECONDS = 25 * 60
+WORKER_SECONDS = 28 * 60
 """The platform ends a job that runs longer. infra/ sets the same figure."""
 START_TURNS_SECONDS = 3 * 60
 """A job that has run this long starts no further turn, and queues itself again."""

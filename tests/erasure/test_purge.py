@@ -16,7 +16,7 @@ from scrubjay.storage.bucket import BucketStore
 from scrubjay.storage.folder import FolderStore
 from scrubjay.turn.pending import PendingTurn, PendingTurns
 from tests.erasure.places import AppServerRoutes, RestRoutes, holding
-from tests.letta_peer.agent import RestAgentUnderTest, everything, remember, script
+from tests.letta_peer.agent import RestAgentUnderTest, everything, remember, script, system_prompt
 from tests.letta_peer.app_server import AppServerUnderTest
 from tests.playground.served import run
 from tests.processes import wait_until
@@ -332,3 +332,67 @@ def test_a_wrong_name_is_refused(scrubjay, words, advice):
     result = scrubjay("purge", *words, "--yes")
     assert result.exit_code != 0
     assert advice in result.output
+
+
+def test_a_message_that_was_only_ever_quoted_is_erased(bot, discord, letta, scrubjay, secret):
+    ada, bob, channel = discord.user(), discord.user(), discord.channel()
+    old = discord.say(channel, ada, secret, age=100)
+    for number in range(25):
+        discord.say(channel, bob, f"filler {number}", age=50)
+    reply = discord.say(
+        channel, bob, f"<@{discord.bot_id}> true?{spelled({'say': f'{secret}? Yes.'})}", reply_to=old
+    )
+    bot.post("/discord", json=discord.event(reply)).raise_for_status()
+    bot.idle()
+    assert f"> {secret}" in everything(letta.model.requests()[-1])
+
+    assert scrubjay("purge", "--user", ada, "--yes").exit_code == 0
+
+    bot.post(
+        "/discord", json=discord.event(discord.say(channel, bob, f"<@{discord.bot_id}> so?", reply_to=old))
+    )
+    bot.idle()
+    assert secret not in everything(letta.model.requests("so?")[0])
+    assert found(bot, letta, secret) == []
+
+
+def test_a_strangers_message_with_the_same_id_in_another_channel_stays(
+    bot, on_slack, letta, scrubjay, secret
+):
+    ada, bob, ours, theirs = on_slack.user(), on_slack.user(), on_slack.channel(), on_slack.channel()
+    ts = on_slack.ask(bot, ours, ada, secret + script({"say": secret})).ts
+    on_slack.ask(bot, theirs, bob, "bobs-question" + script({"say": "bobs-answer"}), ts=ts)
+    on_slack.ask(bot, theirs, bob, "bobs-private", private=True)
+    before = {
+        path: data for path, data in contents(bot.store).items() if path.startswith((theirs, "private/"))
+    }
+
+    assert scrubjay("purge", ada, "--yes").exit_code == 0
+
+    assert found(bot, letta, secret) == []
+    assert before.items() <= contents(bot.store).items()
+
+
+def test_a_public_channels_facts_go_with_it(bot, on_discord, letta, scrubjay, secret):
+    ada, channel = on_discord.user(), on_discord.channel()
+    on_discord.ask(bot, channel, ada, script(remember(secret)))
+    on_discord.ask(bot, on_discord.channel(), ada, script(remember("kept-entry")))
+    assert scrubjay("purge", "--channel", channel, "--yes").exit_code == 0
+    assert found(bot, letta, secret) == []
+    assert "kept-entry" in letta.blocks(letta.label("discord", ada))[0].value
+
+
+def test_memories_move_with_the_workspace_to_another_server_and_are_purged_there(tmp_path, letta, secret):
+    def files():
+        return [
+            path for path in tmp_path.rglob("*") if path.is_file() and secret.encode() in path.read_bytes()
+        ]
+
+    assert run(tmp_path, "chat", f"Remember that I like {secret}").returncode == 0
+    assert run(tmp_path, "chat", "hello", **letta.env).stdout == "ok\n"
+    assert f"> I like {secret}" in system_prompt(letta.model.requests()[-1])
+    assert "messages.jsonl" in {path.name for path in files()}
+    result = run(tmp_path, "purge", "--user", "guest", "--yes", **letta.env)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert files() + [route for route, body in letta.routes.dump().items() if secret in body] == []
+    assert run(tmp_path, "chat", "hello again").returncode == 0

@@ -1,11 +1,14 @@
 """Events wake the agent on time, once, and only where they were made."""
 
 import json
+import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from scrubjay.deadlines import REMINDER_RETRY_SECONDS
 from scrubjay.jobs.listen import FASTEST_SECONDS
+from scrubjay.queues import failed
 from scrubjay.turn.reminders import next_time
 from tests.letta_peer.agent import call, newest_user_message, returned, script
 from tests.processes import wait_until
@@ -199,3 +202,78 @@ def test_an_event_that_an_event_made_stops_when_the_budget_is_spent(on_discord, 
     bot.run_schedule()
     wait_until(lambda: not calendars(bot))
     assert len(letta.model.requests()) == 4
+
+
+def fall_due(bot):
+    ((path, calendar),) = calendars(bot).items()
+    next(iter(calendar["events"].values()))["due"] = soon(-5)
+    bot.store.write(path, json.dumps(calendar).encode())
+    bot.run_schedule()
+    wait_until(
+        lambda: not any(job["kind"] == "event" and job["payload"]["due"] < time.time() for job in bot.jobs())
+    )
+    bot.idle()
+
+
+@pytest.mark.both_agents
+@pytest.mark.parametrize("repeats", [False, True])
+def test_a_private_reminder_reads_nothing_of_a_channel_that_its_owner_has_left(chat, bot, letta, repeats):
+    ada, bob = chat.user(), chat.user()
+    room = chat.channel(private=True, **{"members": [ada, bob]} if chat.name == "discord" else {})
+    when = {"cron": "0 3 1 1 *", "timezone": "UTC"} if repeats else {"at": "2999-01-01T00:00Z"}
+    chat.ask(bot, room, ada, script(call("schedule_event", text="Water the ferns", **when)), private=True)
+    if chat.name == "discord":
+        chat.service.overwrite(room, ada, deny=VIEW_CHANNEL)
+    else:
+        chat.service.absent.add((room, ada))
+    chat.say(room, bob, "hush", age=10)
+    fall_due(bot)
+    assert chat.public_texts(chat.dm(ada)) == ([] if repeats else ["Water the ferns"])
+    assert len(letta.model.requests()) == 2
+
+
+def test_a_private_reminder_in_a_private_thread_needs_its_owner_in_the_thread(
+    on_discord, discord, bot, letta
+):
+    ada, thread = discord.user(), discord.thread(discord.channel(), private=True)
+    for is_member, text in (True, "ok"), (False, "Ferns"):
+        on_discord.ask(
+            bot, thread, ada, script(call("schedule_event", text="Ferns", at=soon(999))), private=True
+        )
+        discord.absent = set() if is_member else {(thread, ada)}
+        fall_due(bot)
+        assert on_discord.public_texts(discord.dm(ada))[-1] == text
+
+
+def test_a_reminder_is_posted_as_it_is_when_the_model_keeps_failing(chat, bot, letta, clock):
+    channel, text = chat.channel(), "Water the ferns" + script({"status": 429})
+    chat.ask(bot, channel, chat.user(), script(call("schedule_event", text=text, at=soon(999))))
+    started = clock.monotonic()
+    fall_due(bot)
+    assert chat.public_texts(channel)[-1] == text
+    assert len(letta.model.requests("> Water")) > 1
+    assert clock.monotonic() - started >= REMINDER_RETRY_SECONDS
+
+
+def test_a_reminder_is_answered_when_letta_comes_back_in_time(on_discord, bot, letta, clock, monkeypatch):
+    channel, key, sleep = on_discord.channel(), letta.env["LETTA_API_KEY"], clock.sleep
+    reminder = call("schedule_event", text=script({"say": "Tea time!"}), at=soon(999))
+    on_discord.ask(bot, channel, on_discord.user(), script(reminder))
+    letta.env["LETTA_API_KEY"] = "another"
+    monkeypatch.setattr(clock, "sleep", lambda seconds: letta.env.update(LETTA_API_KEY=key) or sleep(seconds))
+    fall_due(bot)
+    assert on_discord.public_texts(channel)[1:] == ["Tea time!"]
+
+
+def test_a_reminder_whose_platform_is_gone_is_set_aside_and_runs_when_retried(on_slack, start):
+    channel, reminder = on_slack.channel(), call("schedule_event", text=script({"say": "Tea!"}), at=soon(999))
+    on_slack.ask(first := start(), channel, on_slack.user(), script(reminder))
+    first.runtime.queue.close()
+    fall_due(without := start(SLACK_BOT_TOKEN="", SLACK_SIGNING_SECRET=""))
+    without.runtime.queue.close()
+    (job,) = failed.failed_jobs(without.store)
+    assert ("slack, is not set up" in job.reason, without.store.list(".state/inbox")) == (True, [])
+
+    failed.retry((bot := start()).store, bot.runtime.queue, job)
+    bot.run_schedule()
+    assert on_slack.public_texts(channel)[-1] == "Tea!"

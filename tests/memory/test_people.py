@@ -7,6 +7,7 @@ import pytest
 
 from tests.letta_peer.agent import (
     RestAgentUnderTest,
+    call,
     everything,
     remember,
     script,
@@ -218,3 +219,45 @@ def test_lettas_own_tools_cannot_reach_other_people(on_discord, start, peer):
     (result,) = tool_results(letta.model.requests()[-1])
     assert "switched off" in result
     assert "hush-secret" not in everything(letta.model.requests()[-1])
+
+
+@pytest.mark.parametrize("flag", ["is_restricted", "is_ultra_restricted"])
+def test_a_slack_guest_reads_only_what_their_own_channel_holds(on_slack, slack, bot, letta, flag):
+    ada, guest, theirs, other = slack.user(), slack.user(**{flag: True}), slack.channel(), slack.channel()
+    for channel, word in (theirs, "fact-here"), (other, "fact-elsewhere"):
+        on_slack.ask(bot, channel, ada, script(remember(word), call("create_memory", content=f"lore {word}")))
+    tell(on_slack, bot, theirs, guest, "fact-own")
+    look = script(call("find_memories"), {})
+    # A member's turn leaves the whole workspace's notes in the thread's conversation.
+    thread = on_slack.ask(bot, theirs, ada, f"lore{look}").ts
+    assert "fact-elsewhere" in everything(letta.model.requests()[-1])
+
+    for options in {"thread": thread}, {"private": True}:
+        prompt = prompt_at(on_slack, bot, letta, theirs, guest, f"lore of <@{ada}>?{look}", **options)
+        assert ("> fact-here" in prompt, "fact-own" in prompt, "fact-elsewhere" in prompt) == (
+            True,
+            True,
+            False,
+        )
+
+
+def test_a_private_channel_that_becomes_shared_starts_a_new_conversation(on_slack, slack, bot, letta):
+    ada, room = slack.user(), slack.channel(private=True)
+    on_slack.ask(bot, slack.channel(), ada, script(call("create_memory", content="hush plans")))
+    thread = on_slack.ask(bot, room, ada, script(call("find_memories"), {})).ts
+    assert "hush" in prompt_at(on_slack, bot, letta, room, ada, thread=thread)
+    slack.channels[room].update(is_shared=True, is_ext_shared=True)
+    assert "hush" not in prompt_at(on_slack, bot, letta, room, ada, thread=thread)
+
+
+def test_a_fact_is_a_record_with_its_scope_and_source(chat, bot):
+    ada, room = chat.user(), chat.channel(private=True)
+    question = chat.ask(bot, room, ada, script(remember("keeps bees")))
+    (fact,) = bot.lines(f".state/people/{chat.name}", f"{ada}.jsonl")
+    assert (fact["content"], fact["scope"], fact["origin"]) == (
+        "keeps bees",
+        {"kind": "channel", "book": room},
+        "tool",
+    )
+    assert fact["source"] == [{"folder": chat.folder(room), "ts": question.ts}]
+    assert fact["date"][:4] == bot.lines(chat.folder(room))[0]["date"][:4]

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from scrubjay.jobs.ambient import BATCH_SECONDS, SETTLE_SECONDS
-from tests.letta_peer.agent import everything, newest_user_message, script, system_prompt
+from tests.letta_peer.agent import call, everything, newest_user_message, script, system_prompt
 from tests.processes import wait_until
 
 
@@ -112,3 +112,59 @@ def test_a_denied_person_who_speaks_last_does_not_silence_an_ambient_batch(on_di
     bot.pass_time(SETTLE_SECONDS)
     bot.idle()
     assert on_discord.public_texts(channel)[1:] == ["no", "A few."]
+
+
+def test_a_refused_outsider_who_speaks_last_does_not_silence_an_ambient_batch(on_slack, slack, bot):
+    channel, ada, outsider = slack.channel(shared=True), slack.user(), slack.user(team_id="T0OTHER")
+    bot.configure(ambientChannels=[channel])
+    start_of_a_batch = time.time() % BATCH_SECONDS + BATCH_SECONDS - 1
+    for user, text in ((ada, "any tips?" + script({"say": "A few."})), (outsider, "no")):
+        slack.deliver(
+            f"{bot.url}/slack", slack.events(slack.say(channel, user, text, age=start_of_a_batch))[0]
+        )
+    bot.pass_time(SETTLE_SECONDS)
+    bot.idle()
+    assert on_slack.public_texts(channel)[1:] == ["no", "A few."]
+
+
+def test_a_refusal_does_not_count_against_the_hourly_limit(chat, bot):
+    closed, ada = chat.channel(), chat.user()
+    bot.configure(turnsPerUserPerHour=1, deny={"channels": [closed]})
+    assert "not available here" in chat.ask(bot, closed, ada, "hi").texts[0]
+    assert chat.ask(bot, chat.channel(), ada, "hi").texts == ["ok"]
+
+
+@pytest.mark.both_agents
+def test_a_denied_person_is_neither_logged_nor_shown_on_any_path(chat, bot, letta):
+    channel, ada, troll = chat.channel(), chat.user(), chat.user()
+
+    def send(event):
+        if chat.name == "slack":
+            chat.service.deliver(f"{bot.url}/slack", event)
+        else:
+            bot.post("/discord", json=event).raise_for_status()
+        bot.idle()
+
+    def say(user, text, **options):
+        message = chat.say(channel, user, text, **options)
+        send(chat.service.events(message)[0] if chat.name == "slack" else chat.service.event(message))
+        return message
+
+    before = say(troll, "pelican logged before")
+    bot.configure(deny={"users": [troll]})
+    sent = say(troll, "hush sent")
+    chat.say(channel, troll, "hush fetched")
+    chat.ask(bot, channel, troll, "hush asked")
+    edit = chat.service.edit(before, "pelican hush edited")
+    send(edit if chat.name == "slack" else chat.service.event(before, "MESSAGE_UPDATE"))
+    bot.run_schedule()
+    chat.ask(bot, channel, ada, "well?" + script(call("search_history", query="logged before hu"), {}))
+    say(
+        ada,
+        f"<@{chat.bot_id}> and this?",
+        **{"thread_ts": sent["ts"]} if chat.name == "slack" else {"reply_to": sent},
+    )
+
+    assert len(letta.model.requests()) == 3
+    assert re.findall("hush|pelican", everything(letta.model.requests())) == []
+    assert bot.files_holding("hush") == []

@@ -5,6 +5,7 @@ from functools import partial
 import pytest
 
 from scrubjay.agents.agent import (
+    AgentError,
     Cancelled,
     Compaction,
     Reasoning,

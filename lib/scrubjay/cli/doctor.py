@@ -148,7 +148,7 @@ def _tools(runtime: Runtime) -> str:
         return _Caution(
             f"These tools of the agent reach other people's words: {', '.join(sorted(leaky))}. "
             "Scrubjay switches them off in its own turns. To remove them, detach each from the agent in "
-            "Letta, or delete LETTA_AGENT_ID and run `scrubjay setup` for a new agent with no memories."
+            "Letta, or delete LETTA_AGENT_ID and run `scrubjay setup` for a new agent."
         )
     return "The agent has none of Letta's tools that reach other people's words."
 

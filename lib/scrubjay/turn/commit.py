@@ -30,6 +30,8 @@ def commit(turn: Turn) -> None:
         turn.log.record([said], rule)
     if report.fault and not isinstance(report.fault, Cancelled | Denied):
         logger.error("%s", report.fault)
+    if isinstance(report.fault, Denied) and not (said or str(report.fault)):
+        logger.warning("An event in %s was skipped, for lack of access or of budget.", turn.audience.folder)
     _deliver(turn, is_logged)
     turn.guard()
     turn.log.record(report.replies, rule)

@@ -2,8 +2,7 @@ import pytest
 
 from scrubjay.config import read_config
 from scrubjay.platforms.discord.platform import Discord
-from scrubjay.platforms.discord.webhook import read_relayed
-from scrubjay.platforms.discord.webhook import read_request as read_interaction
+from scrubjay.platforms.discord.webhook import read_relayed, read_request
 from scrubjay.storage.folder import FolderStore
 from scrubjay.text.json_text import encode
 from scrubjay.turn.live_reply import LiveReply
@@ -29,7 +28,7 @@ def receive(discord, platform):
             ack = read_relayed(encode(payload))
         else:
             body, headers = discord.sign(payload)
-            ack = read_interaction(discord.public_key, headers, body)
+            ack = read_request(discord.public_key, headers, body)
             discord.acknowledge(payload, ack.body)
         return ack.job and platform.receive(ack.job.payload["event"])
 

@@ -1,0 +1,197 @@
+"""What a turn may assume of any Platform. A new one adds a class here, and passes the same tests."""
+
+from typing import NamedTuple
+
+import pytest
+
+from scrubjay.chat import Channel, Command, Incoming, Person, Reminder, now
+from scrubjay.commands import LISTED
+from scrubjay.config import read_config
+from scrubjay.platforms.spec import PLATFORMS
+from scrubjay.playground import world
+from scrubjay.playground.platform import Playground
+from scrubjay.playground.typed import job_of, read_typed
+from scrubjay.runtime import Runtime
+from scrubjay.settings import Settings
+from scrubjay.turn.live_reply import LiveReply
+from tests.standins.discord_world import VIEW_CHANNEL
+
+
+class Shown(NamedTuple):
+    text: str
+    is_private: bool
+
+
+class OnService:
+    """Ada is in the private room, and Bob is not."""
+
+    def __init__(self, chat, folder):
+        self.chat, self.service = chat, chat.service
+        self.config = read_config(self.service.env | {"SCRUBJAY_WORKSPACE": str(folder)})
+        self.platform = Runtime(self.config, self.service.clock).platforms[chat.name]
+        self.ada, self.bob = chat.user("ada"), chat.user("bob")
+        self.hall, self.room, self.dm = chat.channel(), self.private_room(), chat.dm(self.ada)
+        self.asked = []
+
+    def receive(self, payload):
+        body, headers = self.service.sign(payload)
+        ack = PLATFORMS[self.chat.name].read_request(self.config, headers, body)
+        self.acknowledge(payload, ack)
+        return self.platform.receive(ack.job.payload["event"])
+
+    def ask(self, channel, text, private=False):
+        return self.receive(self.chat.question(channel, self.ada, text, private=private).payloads[-1])
+
+    def command(self, words):
+        return self.receive(self.service.command(self.hall, self.ada, words))
+
+
+class OnDiscord(OnService):
+    def private_room(self):
+        room = self.chat.channel(private=True, members=[self.ada])
+        self.service.overwrite(room, self.bob, deny=VIEW_CHANNEL)
+        return room
+
+    def acknowledge(self, payload, ack):
+        self.service.acknowledge(payload, ack.body)
+        self.asked.append(payload)
+
+    def shown(self):
+        public = [m for channel in (self.hall, self.room) for m in self.service.messages(channel)]
+        hidden = [m for each in self.asked for m in self.service.answer(each) if m.ephemeral]
+        hidden += self.service.messages(self.dm)
+        return [
+            Shown(m.text, is_private)
+            for is_private, some in enumerate((public, hidden))
+            for m in some
+            if m.text
+        ]
+
+
+class OnSlack(OnService):
+    def private_room(self):
+        self.service.absent.add((room := self.chat.channel(private=True), self.bob))
+        return room
+
+    def acknowledge(self, payload, ack):
+        pass
+
+    def shown(self):
+        public = [m for channel in (self.hall, self.room) for m in self.service.bot_messages(channel)]
+        hidden = self.service.ephemeral(self.ada) + self.service.bot_messages(self.dm)
+        return [Shown(m.text, is_private) for is_private, some in enumerate((public, hidden)) for m in some]
+
+
+class OnPlayground:
+    ada, bob, hall, room, dm = "ada", "bo", "general", "planning", "dm-ada"
+
+    def __init__(self):
+        self.platform = Playground()
+
+    def ask(self, channel, text, private=False):
+        typed = read_typed(world.Seat.of(self.ada, channel), text, private)
+        return self.platform.receive(job_of(typed).payload["event"])
+
+    def command(self, words):
+        return self.ask(self.hall, f"/{words}")
+
+    def shown(self):
+        seats = (world.Seat.of(self.ada, channel) for channel in (self.hall, self.room))
+        cards = (card for seat in seats for card in self.platform.board.seen_from(seat))
+        return [Shown(card.message.text, bool(card.only_for)) for card in cards]
+
+
+@pytest.fixture(params=[*PLATFORMS, "playground"])
+def on(request, tmp_path):
+    if request.param == "playground":
+        return OnPlayground()
+    kind = {"discord": OnDiscord, "slack": OnSlack}[request.param]
+    return kind(request.getfixturevalue(f"on_{request.param}"), tmp_path)
+
+
+@pytest.fixture
+def reply_to(on, clock):
+    return lambda trigger: LiveReply(
+        on.platform.surface(trigger.destination), [], save=list, guard=lambda: None, clock=clock
+    )
+
+
+def test_a_question_is_read_with_its_author_and_survives_being_stored(on):
+    asked = on.ask(on.hall, "is it *tea* time? ☕")
+    assert (asked.message.text, asked.sender.id, asked.channel.id) == (
+        "is it *tea* time? ☕",
+        on.ada,
+        on.hall,
+    )
+    assert asked.expects_answer
+    assert asked.sender.id != on.platform.bot().id
+    assert Incoming.model_validate_json(asked.model_dump_json()) == asked
+
+
+@pytest.mark.parametrize("command", [each.name for each in LISTED])
+def test_every_listed_command_is_understood_and_answered_privately(on, command):
+    given = on.command(command)
+    assert (type(given), given.name) == (Command, command)
+    on.platform.tell(given.incoming.destination, "Done.")
+    assert on.shown() == [Shown("Done.", is_private=True)]
+
+
+def test_each_place_writes_its_own_book_and_reads_only_wider_ones(on):
+    hall, room, dm = (
+        on.platform.locate(on.ask(each, "hi").channel, Settings()) for each in (on.hall, on.room, on.dm)
+    )
+    assert (hall.is_public, room.is_public, dm.is_public) == (True, False, False)
+    assert (hall.books, room.books, dm.books) == ((hall.channel.server,), (on.room, *hall.books), (on.dm,))
+
+
+def test_an_unknown_channel_is_private_and_out_of_reach(on):
+    asked = on.ask(on.hall, "hi")
+    gone = Channel(**dict(asked.channel) | {"id": "99"})
+    assert not on.platform.locate(gone, Settings()).is_public
+    assert (on.platform.is_in(asked.channel), on.platform.is_in(gone)) == (True, False)
+    assert not on.platform.can_see(asked.message.author, gone)
+
+
+def test_only_a_member_can_see_a_private_room(on):
+    hall, room = (on.ask(each, "hi").channel for each in (on.hall, on.room))
+    ada, bob = (Person(id=each, name=each.title()) for each in (on.ada, on.bob))
+    sees = [on.platform.can_see(person, channel) for channel in (hall, room) for person in (ada, bob)]
+    assert sees == [True, True, True, False]
+    assert not on.platform.is_guest(ada)
+
+
+def test_a_question_is_not_its_own_history_and_its_author_has_no_role(on):
+    asked = on.ask(on.hall, "hi")
+    assert on.platform.history(asked.destination, 20) == []
+    assert on.platform.roles(asked.destination) == set()
+
+
+@pytest.mark.parametrize("private", [False, True])
+def test_a_growing_answer_ends_as_one_message_for_the_right_eyes(on, reply_to, private):
+    reply = reply_to(on.ask(on.hall, "hi", private))
+    reply.update(lambda: "It is")
+    reply.finish("It is time.")
+    assert on.shown() == [Shown("It is time.", private)]
+
+
+@pytest.mark.parametrize("private", [False, True])
+def test_an_answer_that_follows_nothing_reaches_the_right_eyes(on, reply_to, private):
+    asked = on.ask(on.hall, "hi", private)
+    message = asked.message.model_copy(update={"ts": "event-1", "date": now(), "is_command": False})
+    reply_to(Reminder(channel=asked.channel, message=message, private=private, book="any")).finish("Tea!")
+    assert on.shown() == [Shown("Tea!", private)]
+
+
+def test_an_answer_that_ends_empty_leaves_nothing(on, reply_to):
+    reply = reply_to(on.ask(on.hall, "hi"))
+    reply.update(lambda: "Let me")
+    reply.finish("")
+    assert on.shown() == []
+
+
+def test_a_long_answer_is_laid_out_whole_and_only_its_last_piece_runs(on):
+    words = [f"w{number}" for number in range(4000)]
+    pieces = on.platform.surface(on.ask(on.hall, "hi").destination).lay_out(" ".join(words), running=True)
+    assert " ".join(piece.text for piece in pieces).split() == words
+    assert [piece.running for piece in pieces] == [False] * (len(pieces) - 1) + [True]
+    assert len(pieces) > 1

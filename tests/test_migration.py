@@ -1,0 +1,143 @@
+"""A workspace that the release of format 1 wrote opens whole, wherever the migration is killed."""
+
+import itertools
+import json
+import shutil
+import subprocess
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from scrubjay.config import read_config
+from scrubjay.migration import upgrade
+from scrubjay.runtime import Runtime
+from scrubjay.storage.folder import FolderStore
+from scrubjay.storage.format import installed_at
+from tests.bot import ROOT, bot_process
+from tests.letta_peer.agent import RestAgentUnderTest, call, everything, remember, script, system_prompt
+from tests.letta_peer.app_server import AppServerUnderTest
+from tests.playground.served import run
+from tests.processes import wait_until
+
+pytestmark = pytest.mark.server
+
+FORMAT_1 = "f10b035bedc86ba0987fa13571d39af9a94c1267"
+FACTS = {"fact-public": "server", "fact-room": "channel", "fact-dm": "personal", "fact-question": "personal"}
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.fixture(params=["rest", "app_server"])
+def letta(request):
+    kind, server = (
+        (RestAgentUnderTest, "peer") if request.param == "rest" else (AppServerUnderTest, "app_server")
+    )
+    return kind(request.getfixturevalue(server))
+
+
+@pytest.fixture
+def release(tmp_path):
+    (folder := tmp_path / "release").mkdir()
+    archive = subprocess.run(["git", "archive", FORMAT_1], cwd=ROOT, capture_output=True, check=True)
+    subprocess.run(["tar", "x", "-C", folder], input=archive.stdout, check=True)
+    return folder
+
+
+def files_in(store):
+    return {path: store.read(path).data for path in store.list("") if "/leases/" not in path}
+
+
+def facts_in(store):
+    lines = [
+        json.loads(line)
+        for path in store.list(".state/people")
+        for line in store.read(path).data.splitlines()
+    ]
+    return sorted((line["content"], line["scope"]["kind"], line["origin"]) for line in lines)
+
+
+def migrate_with_a_kill(env, copy, writes, monkeypatch):
+    """On a copy of the workspace. False if the migration made no more than that many writes."""
+    shutil.copytree(env["SCRUBJAY_WORKSPACE"], copy)
+    counter, config = itertools.count(1), read_config(env | {"SCRUBJAY_WORKSPACE": str(copy)})
+
+    def dying(method):
+        def call(store, path, *arguments, **options):
+            # A dead process's lease would only have to run out.
+            if "/leases/" not in path and next(counter) > writes:
+                raise Killed
+            return method(store, path, *arguments, **options)
+
+        return call
+
+    with monkeypatch.context() as patch, suppress(Killed):
+        for name in "write", "delete":
+            patch.setattr(FolderStore, name, dying(getattr(FolderStore, name)))
+        upgrade(Runtime(config).services)
+        return False
+    upgrade(Runtime(config).services)
+    return True
+
+
+def test_everything_survives(on_slack, letta, env, release, start, tmp_path, monkeypatch):
+    chat, store = on_slack, FolderStore(env["SCRUBJAY_WORKSPACE"])
+    ada, bob, hall, room = chat.user("ada"), chat.user("bob"), chat.channel(), chat.channel(private=True)
+    with bot_process(env | {"SCRUBJAY_LEASE_SECONDS": "3"}, release, source=release / "main.py") as old:
+        steps = (
+            remember("fact-public"),
+            call("create_memory", content="note-oaks"),
+            call("schedule_event", text="reminder-ferns", at="2999-01-01T00:00Z"),
+            {"say": "old-answer"},
+        )
+        thread = chat.ask(old, hall, ada, script(*steps)).ts
+        chat.ask(old, room, ada, script(remember("fact-room")))
+        chat.ask(old, chat.dm(ada), ada, script(remember("fact-dm")))
+        chat.ask(old, hall, ada, script(remember("fact-question")), private=True)
+        chat.command(old, hall, ada, "memory private")
+        step = {"say": "late-answer", "gate": letta.model.gate()}
+        waiting = chat.send(old, chat.question(chat.channel(), bob, "waiting" + script(step)))
+        wait_until(lambda: letta.model.requests("waiting"))
+        for process in *psutil.Process(old.process.pid).children(recursive=True), old.process:
+            process.kill()
+    letta.model.open()
+    before, installed = files_in(store), installed_at(store)
+    assert before[".state/format"] == b"1\n"
+
+    shown = run(tmp_path, "migrate", "--dry-run", **env)
+    assert (shown.returncode, "4  in " in shown.stdout, files_in(store)) == (0, True, before), shown
+    unchanged = {
+        path: data for path, data in before.items() if not path.startswith((".state/blocks", ".state/format"))
+    }
+    for writes in itertools.count():
+        was_killed = migrate_with_a_kill(env, copy := tmp_path / f"copy-{writes}", writes, monkeypatch)
+        moved = FolderStore(copy)
+        assert facts_in(moved) == sorted((text, kind, "migrated") for text, kind in FACTS.items()), writes
+        assert unchanged.items() <= files_in(moved).items()
+        assert (moved.read(".state/format").data, moved.list(".state/blocks")) == (b"2\n", [])
+        assert installed_at(moved) == installed
+        if not was_killed:
+            break
+    assert writes > 4
+
+    (bot := start()).run_schedule()
+    assert waiting.texts == ["late-answer"]
+
+    def asked(channel, user, *steps, **options):
+        chat.ask(bot, channel, user, f"about <@{ada}>" + script(*steps), **options)
+        request = letta.model.requests()[-1]
+        return {fact.removeprefix("fact-") for fact in FACTS if fact in system_prompt(request)}, everything(
+            request
+        )
+
+    facts, prompt = asked(hall, ada, call("find_memories"), call("list_events"), thread=thread)
+    (note,) = bot.lines("notes/slack", f"{chat.service.team_id}.jsonl")
+    assert facts == {"public"}
+    assert [prompt.count(kept) > 1 for kept in (note["id"], "2999-01-01T00:00:00")] == [True, True]
+    assert '"content": "old-answer"' in prompt
+    assert asked(room, ada)[0] == {"public", "room"}
+    assert asked(chat.dm(ada), ada)[0] == {"public", "dm", "question"}
+    assert asked(room, bob)[0] == set()
+    assert "nothing to do" in run(tmp_path, "migrate", **env).stdout
