@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 from contextlib import suppress
+from urllib.parse import quote
 
 import psutil
 import pytest
@@ -19,8 +20,6 @@ from tests.letta_peer.agent import RestAgentUnderTest, call, everything, remembe
 from tests.letta_peer.app_server import AppServerUnderTest
 from tests.playground.served import run
 from tests.processes import wait_until
-
-pytestmark = pytest.mark.server
 
 FORMAT_1 = "f10b035bedc86ba0987fa13571d39af9a94c1267"
 FACTS = {"fact-public": "server", "fact-room": "channel", "fact-dm": "personal", "fact-question": "personal"}
@@ -82,6 +81,7 @@ def migrate_with_a_kill(env, copy, writes, monkeypatch):
     return True
 
 
+@pytest.mark.server
 def test_everything_survives(on_slack, letta, env, release, start, tmp_path, monkeypatch):
     chat, store = on_slack, FolderStore(env["SCRUBJAY_WORKSPACE"])
     ada, bob, hall, room = chat.user("ada"), chat.user("bob"), chat.channel(), chat.channel(private=True)
@@ -141,3 +141,25 @@ def test_everything_survives(on_slack, letta, env, release, start, tmp_path, mon
     assert asked(chat.dm(ada), ada)[0] == {"public", "dm", "question"}
     assert asked(room, bob)[0] == set()
     assert "nothing to do" in run(tmp_path, "migrate", **env).stdout
+
+
+@pytest.mark.parametrize("agent", ["now", ""], ids=["named", "embedded"])
+def test_an_earlier_agents_blocks_bring_back_nothing_that_was_erased(tmp_path, agent):
+    store, long_ago = FolderStore(tmp_path), "2020-01-01T00:00:00Z"
+    blocks = {
+        "/before/slack/users/U1": "moved along",
+        "/before/slack/users/U1/C1": "[book:C1] in a purged channel",
+        "/before/slack/users/U2": "of a purged person",
+        "/before/slack/users/U3": "forgotten since",
+        "/now/slack/users/U3": "",
+        "/now/slack/users/U2": "said after the purge",
+    }
+    for label, text in blocks.items():
+        store.write(f".state/blocks/{quote(label, safe='')}", text.encode())
+    store.write(
+        ".state/erased.json", json.dumps({"people": {"U2": long_ago}, "folders": {"C1": long_ago}}).encode()
+    )
+    store.write(".state/format", b"1\n")
+    env = {"SCRUBJAY_WORKSPACE": str(tmp_path), "LETTA_AGENT_ID": agent, "LETTA_BASE_URL": "ws://127.0.0.1:0"}
+    upgrade(Runtime(read_config(env)).services)
+    assert [text for text, *_ in facts_in(store)] == ["moved along", "said after the purge"]

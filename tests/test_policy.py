@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from scrubjay.chat import Channel, Incoming, Message, Person, Place, Reminder
-from scrubjay.policy import Asker, Recording, Situation, admit
+from scrubjay.policy import Asker, LogRule, Situation, admit
 from scrubjay.settings import Settings
 from scrubjay.tombstones import Tombstones
 
@@ -26,11 +26,9 @@ ASKED = "mention reply"
 
 
 def situation(settings=(), tombstones=(), asker=(), **changes):
-    recording = Recording(Settings(**dict(settings)), Tombstones(**dict(tombstones)), NOW)
+    log_rule = LogRule(Settings(**dict(settings)), Tombstones(**dict(tombstones)), NOW)
     place = Place(channel=CHANNEL, is_public=True, books=("T1",))
-    return Situation(
-        recording, place, **{"books": place.books, "asker": Asker("U1", **dict(asker))} | changes
-    )
+    return Situation(log_rule, place, **{"books": place.books, "asker": Asker("U1", **dict(asker))} | changes)
 
 
 @pytest.mark.parametrize(
@@ -85,4 +83,4 @@ def test_admit(given, denied, told, words):
     ],
 )
 def test_may_record(settings, tombstones, may):
-    assert situation(settings, tombstones).recording.may_record(CHANNEL.folder, MESSAGE) == may
+    assert situation(settings, tombstones).log_rule.may_record(CHANNEL.folder, MESSAGE) == may

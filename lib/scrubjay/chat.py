@@ -149,7 +149,7 @@ class MessageType(StrEnum):
 
 
 class Trigger(Value):
-    """Why a turn happens. Each kind answers the questions below, so no other code asks which kind it has."""
+    """Why a turn happens. Each kind answers the questions below in its own way."""
 
     channel: Channel
     message: Message

@@ -22,7 +22,7 @@ from scrubjay.turn.services import Services
 
 logger = logging.getLogger(__name__)
 
-PROBES = Collection("receipts", nothing_personal, keep_seconds=HOUR_SECONDS)
+RECEIPTS = Collection("receipts", nothing_personal, keep_seconds=HOUR_SECONDS)
 DAMAGED_FILES = Collection(DAMAGED.removeprefix(f"{STATE}/"), by_content, keep_seconds=30 * DAY_SECONDS)
 PROBE_BYTES = 16 * 1024
 BUCKET_PROBE_SECONDS = 60
@@ -54,7 +54,7 @@ def basic_checks(services: Services) -> dict[str, Check]:
 
 
 def prove_writable(store: Store) -> None:
-    path, data = PROBES.path(os.urandom(12).hex()), os.urandom(PROBE_BYTES)
+    path, data = RECEIPTS.path(os.urandom(12).hex()), os.urandom(PROBE_BYTES)
     store.write(path, data, expect=ABSENT)
     try:
         stored = store.read(path)

@@ -11,7 +11,7 @@ Folder = NewType("Folder", str)
 """Holds the log, the context and the attachments of a channel, or of one person's private questions."""
 
 STATE = ".state"
-PENDING_LINES = f"{STATE}/unfolded"
+UNFLUSHED_LINES = f"{STATE}/unfolded"
 NOTES = "notes"
 PRIVATE = "private"
 _LOG, _CONTEXT, _ATTACHMENTS = "log.jsonl", "context.jsonl", "attachments"
@@ -127,6 +127,6 @@ def folders_with_log(paths: Iterable[str]) -> list[Folder]:
 
 def folders_among(paths: Iterable[str]) -> list[Folder]:
     """Those that have any file, or lines that are yet to be flushed into one."""
-    pending = f"{PENDING_LINES}/"
+    pending = f"{UNFLUSHED_LINES}/"
     files = (p.removeprefix(pending).rpartition("/")[0] if p.startswith(pending) else p for p in paths)
     return sorted({folder for file in files if (folder := folder_of(file))})

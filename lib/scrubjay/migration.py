@@ -6,7 +6,6 @@ other file is read as it is.
 """
 
 import logging
-from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import partial
 from typing import NamedTuple
@@ -14,12 +13,13 @@ from urllib.parse import unquote
 
 from scrubjay.agents.agent import AgentError
 from scrubjay.errors import ConfigError
-from scrubjay.layout import STATE
+from scrubjay.layout import STATE, channel_id_of
 from scrubjay.memory.blocks import BlockRef
-from scrubjay.memory.record import Memory
+from scrubjay.memory.record import Memory, personal_book
 from scrubjay.memory.store import Changes, Contents, MemoryFile
 from scrubjay.storage.format import FORMAT, FORMAT_VERSION, UPGRADED, installed_at, require_known_format
 from scrubjay.storage.lease import Lease
+from scrubjay.storage.store import Store
 from scrubjay.tombstones import TOMBSTONES
 from scrubjay.turn.services import Services
 
@@ -31,6 +31,8 @@ WAIT_SECONDS = 10 * 60
 
 class OldBlock(NamedTuple):
     path: str
+    agent: str
+    modified: float
     ref: BlockRef | None
     facts: dict[str, Memory]
 
@@ -45,12 +47,14 @@ def upgrade(services: Services) -> bool:
             return True
         installed = installed_at(store)
         UPGRADED.at(store).update(lambda saved: vars(saved).update(installed=installed, awaits_letta=True))
-        for block in old_blocks(services):
+        blocks = old_blocks(services)
+        for block in blocks:
             lease.check()
             if block.ref:
                 services.memories.change(
                     MemoryFile.of_facts(block.ref.person), partial(_lacking, block.facts)
                 )
+        for block in blocks:
             store.delete(block.path)
         import_from_letta(services)
         lease.check()
@@ -73,20 +77,37 @@ def import_from_letta(services: Services) -> None:
     record.update(lambda saved: setattr(saved, "awaits_letta", False))
 
 
-def old_blocks(services: Services) -> Iterator[OldBlock]:
-    """Of every agent that the workspace has had, since an install may have moved to another server."""
-    store = services.store
-    purged = TOMBSTONES.at(store).read()
-    for path in store.list(OLD_BLOCKS):
-        label, stored, stat = unquote(path.rpartition("/")[2]), store.read(path), store.stat(path)
-        if not (stored and stat):
-            continue
-        ref, date = BlockRef.parse(label), datetime.fromtimestamp(stat.modified, UTC)
-        facts = ref.facts_in(stored.data.decode("utf-8-sig", "replace"), "migrated", date) if ref else {}
-        # A purge in format 1 passed over an earlier agent's blocks, and left them unchanged since.
-        if ref and date <= purged.people.get(ref.person.id, datetime.min.replace(tzinfo=UTC)):
-            facts = {}
-        yield OldBlock(path, ref, facts)
+def old_blocks(services: Services) -> list[OldBlock]:
+    """The current agent's come last, and are deleted last, so a second run tells them apart in the same way.
+
+    An earlier agent's are taken too, since an install may have moved to another server. Format 1 no longer
+    read those, and neither `memory forget` nor a purge reached them. What it would have erased is left out.
+    """
+    store, purged = services.store, TOMBSTONES.at(services.store).read()
+    blocks = sorted(
+        filter(None, (_read(store, path) for path in store.list(OLD_BLOCKS))), key=lambda b: b.modified
+    )
+    current = services.config.letta_agent_id or (blocks[-1].agent if blocks else "")
+    own = [block for block in blocks if block.agent == current]
+    known = {block.ref.person for block in own if block.ref}
+    channels = {channel_id_of(folder) for folder in purged.folders}
+
+    def still_true(block: OldBlock) -> OldBlock:
+        if not block.ref or block.ref.person in known or block.ref.person.id in purged.people:
+            return block._replace(facts={})
+        books = channels | {personal_book(channel, block.ref.person.id) for channel in channels}
+        return block._replace(facts={name: f for name, f in block.facts.items() if f.scope.book not in books})
+
+    return [still_true(block) for block in blocks if block.agent != current] + own
+
+
+def _read(store: Store, path: str) -> OldBlock | None:
+    label, stored, stat = unquote(path.rpartition("/")[2]), store.read(path), store.stat(path)
+    if not (stored and stat):
+        return None
+    ref, date = BlockRef.parse(label), datetime.fromtimestamp(stat.modified, UTC)
+    facts = ref.facts_in(stored.data.decode("utf-8-sig", "replace"), "migrated", date) if ref else {}
+    return OldBlock(path, label.removeprefix("/").partition("/")[0], stat.modified, ref, facts)
 
 
 def _lacking(facts: dict[str, Memory], contents: Contents) -> Changes:

@@ -18,7 +18,7 @@ HOUR = timedelta(hours=1)
 
 
 @dataclass(frozen=True)
-class Recording:
+class LogRule:
     """The rule for what may be logged, and shown to the model, at one moment."""
 
     settings: Settings
@@ -47,7 +47,7 @@ class Asker:
 class Situation:
     """All that `admit` looks at."""
 
-    recording: Recording
+    log_rule: LogRule
     place: Place
     books: Sequence[str]
     """Those that the turn's audience may read."""
@@ -63,7 +63,7 @@ class Situation:
 
 def admit(trigger: Trigger, situation: Situation) -> Denied | None:
     """Why the turn may not reach the model, or None if it may."""
-    recording, settings = situation.recording, situation.recording.settings
+    log_rule, settings = situation.log_rule, situation.log_rule.settings
 
     def denied(words: str) -> Denied:
         return Denied(words if trigger.expects_answer else "")
@@ -74,7 +74,7 @@ def admit(trigger: Trigger, situation: Situation) -> Denied | None:
         # In a thread where the bot has spoken, they may well be talking to someone else.
         is_addressed = trigger.type is not MessageType.REPLY
         return denied("Sorry, I am not available to you. An admin can change that." * is_addressed)
-    if trigger.said and recording.tombstones.cover(trigger.channel.folder, trigger.said):
+    if trigger.said and log_rule.tombstones.cover(trigger.channel.folder, trigger.said):
         return denied("That message was erased before I could answer it.")
     if isinstance(trigger, Reminder) and not (situation.can_reach and trigger.book in situation.books):
         # Its owner alone gets a private one, and has seen its text before.
@@ -82,11 +82,11 @@ def admit(trigger: Trigger, situation: Situation) -> Denied | None:
     if situation.is_resumed:
         return None
     if _spends_budget(trigger) and 0 < settings.daily_token_budget <= situation.tokens_today:
-        tomorrow = recording.now.replace(hour=0, minute=0, second=0, microsecond=0) + timedelta(days=1)
-        wait = _in_words(tomorrow - recording.now)
+        tomorrow = log_rule.now.replace(hour=0, minute=0, second=0, microsecond=0) + timedelta(days=1)
+        wait = _in_words(tomorrow - log_rule.now)
         return denied(f"Sorry, I have used up my budget for today. Please come back in {wait}.")
     return (
-        over_hourly_limit(settings, situation.recent_turns, recording.now) if trigger.expects_answer else None
+        over_hourly_limit(settings, situation.recent_turns, log_rule.now) if trigger.expects_answer else None
     )
 
 

@@ -396,3 +396,28 @@ def test_memories_move_with_the_workspace_to_another_server_and_are_purged_there
     assert (result.returncode, result.stderr) == (0, "")
     assert files() + [route for route, body in letta.routes.dump().items() if secret in body] == []
     assert run(tmp_path, "chat", "hello again").returncode == 0
+
+
+def test_a_damaged_record_hides_no_conversation_from_the_purge(bot, on_slack, letta, scrubjay, secret):
+    ada = on_slack.user()
+    on_slack.ask(bot, on_slack.dm(ada), ada, secret)
+    assert any("conversations" in place for place in found(bot, letta, secret))
+    bot.store.write(*bot.store.list(".state/conversations"), b"{cut")
+    assert scrubjay("purge", ada, "--yes").exit_code == 0
+    assert found(bot, letta, secret) == []
+
+
+def test_a_block_that_a_purge_could_not_reach_does_not_bring_the_facts_back(
+    bot, on_slack, letta, peer, scrubjay, secret
+):
+    ada, own = on_slack.user(), dict(bot.env)
+    on_slack.ask(bot, on_slack.channel(), ada, script(remember(secret)))
+    bot.env |= RestAgentUnderTest(peer).env
+    assert scrubjay("purge", ada, "--yes").exit_code == 0
+    bot.env |= own
+    on_slack.ask(bot, on_slack.channel(), on_slack.user(), f"who is <@{ada}>?")
+    assert (
+        secret
+        not in everything(letta.model.requests()[-1]) + letta.blocks(letta.label("slack", ada))[0].value
+    )
+    assert holding(bot.store, secret) == []

@@ -17,7 +17,7 @@ from scrubjay.history.lookup import search_place
 from scrubjay.memory.audience import Audience
 from scrubjay.memory.place import PlaceMemories
 from scrubjay.memory.workspace_memory import edit_workspace_memory
-from scrubjay.policy import Recording
+from scrubjay.policy import LogRule
 from scrubjay.queues.queue import Job
 from scrubjay.runtime import Runtime
 from scrubjay.settings import Settings
@@ -181,7 +181,7 @@ def reach_of(rig, ts="1.1", folder="C1", book="T1"):
     message = Message(ts=ts, date=now(), author=Person(id="U1", name="ada"), text="hi")
     incoming = Incoming(channel=channel, message=message)
     services, place = rig.runtime.services, Place(channel=channel, is_public=True, books=(book,))
-    audience, rule = Audience.of(incoming, place), Recording(Settings(), Tombstones(), now())
+    audience, rule = Audience.of(incoming, place), LogRule(Settings(), Tombstones(), now())
     return Reach(
         incoming,
         audience,

@@ -6,9 +6,15 @@ import pytest
 
 from tests.letta_peer.agent import call, everything, returned, script
 from tests.processes import wait_until
+from tests.scripted.agent import ScriptedAgent
 from tests.standins.discord_world import READ_MESSAGE_HISTORY
 
 SEARCH = script(call("search_history", query="pelican"), {})
+
+
+def found(letta):
+    """Without the neighbours that a search adds."""
+    return [line["text"] for line in returned(letta.model.requests()[-1])[0] if "pelican" in line["text"]]
 
 
 @pytest.mark.parametrize("older", [0, 3])
@@ -20,7 +26,7 @@ def test_a_discord_message_that_a_fetch_shows_gone_is_not_found(on_discord, disc
     on_discord.ask(bot, channel, ada, "hello")
     gone.deleted = True
     on_discord.ask(bot, channel, ada, SEARCH)
-    assert [line["ts"] for line in returned(letta.model.requests()[-1])[0]] == [kept["id"]]
+    assert found(letta) == [kept["content"]]
 
 
 @pytest.mark.parametrize("why", ["no permission", "no content", "copied in"])
@@ -37,7 +43,7 @@ def test_a_message_that_is_only_out_of_sight_is_still_found(on_discord, discord,
     elif why == "no content":
         messages[-1]["content"] = ""
     on_discord.ask(bot, channel, ada, SEARCH)
-    assert [line["text"] for line in returned(letta.model.requests()[-1])[0]] == ["pelican"]
+    assert found(letta) == ["pelican"]
 
 
 @pytest.mark.both_agents
@@ -67,3 +73,18 @@ def test_a_question_whose_deletion_arrived_first_calls_no_model(on_slack, slack,
     on_slack.send(bot, question)
     bot.idle()
     assert (on_slack.public_texts(channel)[1:], len(letta.model.requests())) == (["ok"], 1)
+
+
+def test_an_answer_that_is_ready_before_the_stop_arrives_is_not_posted(
+    on_slack, slack, bot, letta, monkeypatch
+):
+    monkeypatch.setattr("scrubjay.turn.run.STOP_CHECK_SECONDS", 999)
+    monkeypatch.setattr(ScriptedAgent, "cancel", lambda *_: None)
+    channel, step = slack.channel(), {"say": "late", "gate": letta.model.gate()}
+    question = on_slack.send(bot, on_slack.question(channel, slack.user(), script(step)))
+    wait_until(letta.model.requests)
+    slack.deliver(f"{bot.url}/slack", slack.delete(slack.history[channel][question.ts]))
+    wait_until(lambda: bot.store.list(".state/revisions"))
+    letta.model.open()
+    bot.idle()
+    assert on_slack.public_texts(channel) == []

@@ -277,3 +277,14 @@ def test_a_reminder_whose_platform_is_gone_is_set_aside_and_runs_when_retried(on
     failed.retry((bot := start()).store, bot.runtime.queue, job)
     bot.run_schedule()
     assert on_slack.public_texts(channel)[-1] == "Tea!"
+
+
+def test_a_reminder_outlasts_an_outage_of_its_platform(on_slack, slack, bot):
+    channel, reminder = slack.channel(), call("schedule_event", text=script({"say": "Tea!"}), at=soon(100))
+    on_slack.ask(bot, channel, slack.user(), script(reminder))
+    slack.fail("conversations.info", 503, times=None)
+    bot.pass_time(300)
+    assert (len(calendars(bot)), on_slack.public_texts(channel)[2:]) == (1, [])
+    slack.heal()
+    bot.run_schedule()
+    wait_until(lambda: on_slack.public_texts(channel)[2:] == ["Tea!"])

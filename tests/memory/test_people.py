@@ -261,3 +261,11 @@ def test_a_fact_is_a_record_with_its_scope_and_source(chat, bot):
     )
     assert fact["source"] == [{"folder": chat.folder(room), "ts": question.ts}]
     assert fact["date"][:4] == bot.lines(chat.folder(room))[0]["date"][:4]
+
+
+def test_an_edit_in_a_guests_channel_does_not_bring_the_rest_of_the_fact_there(on_slack, slack, bot, letta):
+    ada, guest, theirs = slack.user(), slack.user(is_restricted=True), slack.channel()
+    tell(on_slack, bot, slack.channel(), ada, "leads hush and lives in Paris")
+    on_slack.ask(bot, theirs, ada, script(remember("Rome", replaces="Paris")))
+    assert "leads hush and lives in Rome" in prompt_at(on_slack, bot, letta, theirs, ada)
+    assert "hush" not in prompt_at(on_slack, bot, letta, theirs, guest, f"who is <@{ada}>?")

@@ -49,6 +49,8 @@ class Plan(BaseModel):
     """By the question's `ts`. What the agent said and did in them goes."""
     conversations: dict[str, float] = {}
     """When each was first given something that is erased. Its later summaries are too."""
+    letta_ids: dict[str, set[str]] = {}
+    """The Letta conversations that each has had by its context, in case its own record was damaged."""
     records: set[str] = set()
     """The ids of notes and events, which tool results may repeat."""
     dm_people: set[str] = set()
@@ -88,7 +90,7 @@ class Plan(BaseModel):
         subject = self.subject
         if memory.is_about(Entity(type=subject.kind, id=subject.id)) or subject.is_person(memory.author):
             return True
-        if memory.channel in self.whole_folders:
+        if not self.whole_folders.isdisjoint({memory.channel, *(ref.folder for ref in memory.source)}):
             return True
         if subject.kind == "user" or not memory.owner:
             return subject.is_person(memory.owner)

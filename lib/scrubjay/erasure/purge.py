@@ -135,10 +135,11 @@ class Purge:
                 # That turn still ran on the old conversation, and may have had it summarised.
                 for folder in self._folders_of(conversation):
                     self._erase_folder(folder)
-            for retired in state.retired:
-                self._services.agent.delete_conversation(retired)
+            letta_ids = sorted({*state.retired, *self.plan.letta_ids.get(str(conversation), ())})
+            for letta_id in letta_ids:
+                self._services.agent.delete_conversation(letta_id)
             if not self._services.config.letta_is_embedded:
-                erase_from_old_home(self._store, state.retired)
+                erase_from_old_home(self._store, letta_ids)
             lease.check()
             record.update(partial(_forget_retired, state.retired))
 
@@ -149,7 +150,7 @@ class Purge:
 
 
 def _lose_all(state: ConversationState) -> None:
-    for audience in list(state.by_book):
+    for audience in list(state.by_audience):
         state.lose(audience)
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import BinaryIO, cast
 
-from scrubjay.layout import PENDING_LINES, STATE
+from scrubjay.layout import STATE, UNFLUSHED_LINES
 from scrubjay.storage.collection import Collection, in_own_step
 from scrubjay.storage.journal import Journal
 from scrubjay.storage.lease import Lease
@@ -16,7 +16,7 @@ from scrubjay.storage.store import Conflict, Store, StoreError
 from scrubjay.text.json_text import Json
 
 READ_BYTES = 2 * 1024 * 1024
-UNFLUSHED = Collection(PENDING_LINES.removeprefix(f"{STATE}/"), in_own_step)
+UNFLUSHED = Collection(UNFLUSHED_LINES.removeprefix(f"{STATE}/"), in_own_step)
 WAIT_SECONDS = 10 * 60
 _LANDMARK_BYTES = 4096
 

@@ -54,7 +54,7 @@ def scan(services: Services, plan: Plan) -> Findings:
     for folder in folders:
         _count_lines(store, plan, folder, paths, findings)
     for state in (CONVERSATIONS.at(store, name).read() for name in plan.conversations):
-        current = sum(bool(each.id) for each in state.by_book.values())
+        current = sum(bool(each.id) for each in state.by_audience.values())
         findings.counts["Letta conversations"] += len(state.retired) + current
     return findings
 
@@ -145,7 +145,7 @@ def _find_conversations(store: Store, plan: Plan, folders: list[Folder]) -> None
         ):
             plan.add_conversation(name)
         elif name not in plan.conversations and (asker or folder in plan.folders):
-            current = CONVERSATIONS.at(store, name).read().by_book.values()
+            current = CONVERSATIONS.at(store, name).read().by_audience.values()
             if any(plan.has_message(folder, ts) for conversation in current for ts in conversation.holds):
                 plan.add_conversation(name)
 
@@ -158,6 +158,8 @@ def _count_lines(store: Store, plan: Plan, folder: Folder, paths: list[str], fin
     files = set(files_to_erase(plan, folder, paths))
     for kind, path in ("log lines", log_path(folder)), ("context lines", context_path(folder)):
         for line in read_lines(store, path):
+            if "lettaConversation" in line and (name := str(line.get("conversation"))) in plan.conversations:
+                plan.letta_ids.setdefault(name, set()).add(str(line["lettaConversation"]))
             if is_whole or plan.erases_line(folder, line):
                 findings.counts[kind] += 1
                 files.update(files_of(line))

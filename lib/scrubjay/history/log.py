@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from scrubjay.chat import Attachment, Message, Person
 from scrubjay.layout import Folder, log_path
-from scrubjay.policy import Recording
+from scrubjay.policy import LogRule
 from scrubjay.storage.journal import Journal, timestamp
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import SHAPE_ERRORS, Json
@@ -19,7 +19,7 @@ class ChannelLog(Journal):
         super().__init__(store, log_path(folder), key="ts")
         self.folder = folder
 
-    def record(self, messages: Iterable[Message], rule: Recording, *, skip_if_unsure: bool = False) -> None:
+    def record(self, messages: Iterable[Message], rule: LogRule, *, skip_if_unsure: bool = False) -> None:
         kept = sorted((m for m in messages if rule.may_record(self.folder, m)), key=lambda m: m.order)
         self.add([line_of(message) for message in kept], skip_if_unsure=skip_if_unsure)
 

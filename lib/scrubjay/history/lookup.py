@@ -6,7 +6,7 @@ from itertools import chain, zip_longest
 from scrubjay.chat import Trigger
 from scrubjay.history.revisions import Overlay, Revisions
 from scrubjay.layout import Folder
-from scrubjay.policy import Recording, is_ignored
+from scrubjay.policy import LogRule, is_ignored
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import Json
 
@@ -17,7 +17,7 @@ Search = Callable[[Folder, str, int, Overlay], list[Json]]
 
 
 def search_place(
-    store: Store, search: Search, rule: Recording, trigger: Trigger, own: Folder, query: str, limit: int
+    store: Store, search: Search, rule: LogRule, trigger: Trigger, own: Folder, query: str, limit: int
 ) -> list[Json]:
     """Log lines of the channel and of the turn's own folder, best first."""
     # The question is in the log already, and would always be its own best match.

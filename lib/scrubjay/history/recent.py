@@ -11,7 +11,7 @@ from scrubjay.errors import Malformed
 from scrubjay.history.log import RECENT_BYTES, ChannelLog
 from scrubjay.history.revisions import Revisions, revised
 from scrubjay.platforms.platform import Platform, PlatformError
-from scrubjay.policy import Recording
+from scrubjay.policy import LogRule
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import SHAPE_ERRORS
 
@@ -36,7 +36,7 @@ class RecentMessages(NamedTuple):
     store: Store
     log: ChannelLog
     platform: Platform
-    rule: Recording
+    rule: LogRule
     pool: Executor
 
     def before(self, trigger: Trigger, place: Place, count: int, known: Collection[str]) -> Recent:

@@ -18,7 +18,7 @@ from scrubjay.jobs.messages import question_in
 from scrubjay.layout import log_path
 from scrubjay.platforms.backlog import Entry, Polled, Position
 from scrubjay.platforms.platform import PlatformError
-from scrubjay.policy import Recording, is_open
+from scrubjay.policy import LogRule, is_open
 from scrubjay.settings import Settings
 from scrubjay.storage.lease import Lease
 from scrubjay.tombstones import TOMBSTONES
@@ -161,7 +161,7 @@ class _ChannelRun:
             return
         platform = self._services.platforms[self._channel.platform]
         with ChannelLog(store, folder) as log:
-            rule = Recording(self._settings, TOMBSTONES.at(store).read(), self._clock.now())
+            rule = LogRule(self._settings, TOMBSTONES.at(store).read(), self._clock.now())
             wanted = [message for message in wanted if rule.may_record(folder, message)]
             lacking = {line["ts"] for line in log.lacking([line_of(message) for message in wanted])}
             new = [save_attachments(store, platform, folder, m) for m in wanted if m.ts in lacking]

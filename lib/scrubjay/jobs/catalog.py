@@ -5,7 +5,7 @@ from scrubjay.erasure.leftovers import DRAFT_FILES, EMBEDDED_HOME
 from scrubjay.erasure.purge import PURGES
 from scrubjay.erasure.retention import RETENTION
 from scrubjay.erasure.rewrite import UNFLUSHED
-from scrubjay.health import DAMAGED_FILES, PROBES
+from scrubjay.health import DAMAGED_FILES, RECEIPTS
 from scrubjay.history.cursor import BACKFILL
 from scrubjay.history.revisions import REVISIONS
 from scrubjay.jobs.ambient import BATCHES
@@ -38,7 +38,7 @@ COLLECTIONS: tuple[Collection, ...] = (
     # Counts.
     *(USAGE, LIMITS, OBEYED),
     # Work that is waiting or under way.
-    *(QUEUE, FREED_LANES, PENDING, FAILED, PURGES, BATCHES, LISTENING, UNFLUSHED, LEASES, HOLDS, PROBES),
+    *(QUEUE, FREED_LANES, PENDING, FAILED, PURGES, BATCHES, LISTENING, UNFLUSHED, LEASES, HOLDS, RECEIPTS),
     # Cursors and caches.
     *(BACKFILL, DIRECTORY, PROFILE, INDEX, RETENTION, MODEL, MIRRORED, FORMAT, UPGRADED),
     # Last, because erasing the others may leave one of these.

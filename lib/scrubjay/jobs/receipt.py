@@ -5,7 +5,7 @@ import time
 
 from pydantic import Field
 
-from scrubjay.health import PROBES
+from scrubjay.health import RECEIPTS
 from scrubjay.jobs.kind import Delivery, Payload
 from scrubjay.queues.queue import Job, Queue
 from scrubjay.storage.store import Store
@@ -18,7 +18,7 @@ class Receipt(Payload):
 def reaches_worker(store: Store, queue: Queue, patience_seconds: float) -> bool:
     """Leave a file, and have the worker take it away."""
     name = os.urandom(12).hex()
-    path, deadline = PROBES.path(name), time.monotonic() + patience_seconds
+    path, deadline = RECEIPTS.path(name), time.monotonic() + patience_seconds
     store.write(path, b"")
     try:
         queue.put(Job(f"receipt/{name}", "receipt", {"name": name}))
@@ -30,4 +30,4 @@ def reaches_worker(store: Store, queue: Queue, patience_seconds: float) -> bool:
 
 
 def run_receipt(delivery: Delivery, receipt: Receipt) -> None:
-    delivery.services.store.delete(PROBES.path(receipt.name))
+    delivery.services.store.delete(RECEIPTS.path(receipt.name))

@@ -6,7 +6,8 @@ from scrubjay.jobs.kind import Delivery, Payload
 from scrubjay.jobs.turns import queue_turn
 from scrubjay.layout import Folder
 from scrubjay.queues.queue import Later
-from scrubjay.settings import load_settings
+from scrubjay.turn.load import load_standing
+from scrubjay.turn.pending import PendingTurn
 from scrubjay.turn.reminders import QUEUE_HORIZON, REMINDERS, Calendar, next_time, queue_reminder
 from scrubjay.turn.services import Services
 
@@ -24,8 +25,11 @@ def run_reminder(delivery: Delivery, payload: Due) -> Later | None:
         return None
     if (early := payload.due - services.clock.time()) > 1:
         return Later(min(early, QUEUE_HORIZON.total_seconds()))
-    # While the settings are broken the reminder stays due, and each scheduled run tries it again.
-    load_settings(services.store).require_valid()
+    # While its platform is away or the settings are broken, it stays due, and each scheduled run tries it.
+    if event.channel.platform in services.platforms:
+        load_standing(
+            services, PendingTurn(job=delivery.job, trigger=event.trigger())
+        ).settings.require_valid()
     queue_turn(services, event.trigger())
     # Counted from now, so that missed repeats collapse into the one that is about to run.
     after = max(services.clock.now(), event.due)

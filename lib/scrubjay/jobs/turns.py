@@ -10,7 +10,7 @@ from scrubjay.turn.pending import AnyTrigger, PendingTurn, PendingTurns, convers
 from scrubjay.turn.services import Services
 
 
-class Turn(Payload):
+class TurnPayload(Payload):
     trigger: AnyTrigger
 
 
@@ -21,10 +21,10 @@ class Drain(Payload):
 def queue_turn(services: Services, trigger: Incoming | Reminder) -> None:
     """The job holds the whole trigger, so nothing that changes later can keep it from being repeated."""
     name = f"turn/{trigger.conversation}/{trigger.message.ts}"
-    services.queue.put(Job(name, "turn", Turn(trigger=trigger).model_dump(mode="json")))
+    services.queue.put(Job(name, "turn", TurnPayload(trigger=trigger).model_dump(mode="json")))
 
 
-def run_turn(delivery: Delivery, turn: Turn) -> Later | None:
+def run_turn(delivery: Delivery, turn: TurnPayload) -> Later | None:
     return submit(delivery.services, PendingTurn(job=delivery.job, trigger=turn.trigger))
 
 

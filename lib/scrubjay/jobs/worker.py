@@ -29,7 +29,7 @@ class Worker:
         services.after_turn.append(listener.after_turn)
         self._kinds: dict[str, Kind[Any]] = {
             "message": Kind(messages.Received, messages.Messages(services).run),
-            "turn": Kind(turns.Turn, turns.run_turn),
+            "turn": Kind(turns.TurnPayload, turns.run_turn),
             "drain": Kind(turns.Drain, turns.run_drain),
             "event": Kind(reminders.Due, reminders.run_reminder),
             "ambient": Kind(Incoming, ambient.run_batch),

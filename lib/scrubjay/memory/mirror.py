@@ -23,7 +23,7 @@ from scrubjay.memory.blocks import BlockRef, blocks_for
 from scrubjay.memory.holds import Holds
 from scrubjay.memory.record import Memory, Origin
 from scrubjay.memory.store import Changes, Contents, Memories, MemoryFile
-from scrubjay.storage.collection import Erasure, Records, by_person
+from scrubjay.storage.collection import Erasure, Records, in_own_step
 from scrubjay.storage.lease import Lease
 from scrubjay.storage.store import Store, StoreError
 
@@ -54,7 +54,9 @@ class _Mirrored(BaseModel):
     """By the block's id."""
 
 
-MIRRORED = Records("mirrored", by_person, _Mirrored, guards_privacy=True)
+MIRRORED = Records("mirrored", in_own_step, _Mirrored, guards_privacy=True)
+"""A purge drops a block's ids only with the block. One that is out of its reach is then emptied, if it is
+ever seen again, instead of being taken for an operator's."""
 
 
 class Mirror:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from scrubjay.errors import ToolError
-from scrubjay.layout import MessageRef, PersonRef
+from scrubjay.layout import MessageRef
 from scrubjay.memory import entries
 from scrubjay.memory.audience import Audience
 from scrubjay.memory.entries import Entry
@@ -14,6 +14,7 @@ from scrubjay.memory.store import Changes, Contents, Memories, MemoryFile
 
 MAX_FACT_CHARACTERS_PER_BOOK = 5000
 """Per book, so that what a turn cannot see never fills the part that it can."""
+MAX_SOURCES = 20
 
 
 class PlaceMemories:
@@ -71,7 +72,7 @@ class PlaceMemories:
 
     def remember(self, content: str, replaces: str) -> None:
         """Save a fact of the sender's, in place of the text `replaces` if that is given."""
-        owner, here = self.audience.sender, self.audience.fact_scope
+        here = self.audience.fact_scope
 
         def edit(contents: Contents) -> Changes:
             facts = filter(self.audience.may_change, contents.oldest_first())
@@ -82,12 +83,12 @@ class PlaceMemories:
                     "This person's memory is full, and nothing was saved. Condense it first: "
                     "pass some of its entries as replaces, and a shorter version as content."
                 )
-            added = (self._fact(owner, here, entry) for entry in after if entry not in before)
-            dropped = (old.id for entry, old in before.items() if entry not in after)
-            return {**dict.fromkeys(dropped), **{new.id: new for new in added}}
+            dropped = [old for entry, old in before.items() if entry not in after]
+            added = (self._fact(entry, content, dropped) for entry in after if entry not in before)
+            return {**{old.id: None for old in dropped}, **{new.id: new for new in added}}
 
         self.has_changed_facts = True
-        self._memories.change(MemoryFile.of_facts(owner), edit)
+        self._memories.change(MemoryFile.of_facts(self.audience.sender), edit)
 
     def forget_sender(self) -> None:
         """Erase all of the sender's facts, and the notes about them that can be read here."""
@@ -105,10 +106,17 @@ class PlaceMemories:
         for book in self._books:
             self._memories.change(book, notes)
 
-    def _fact(self, owner: PersonRef, here: Scope, entry: Entry) -> Memory:
-        made = fact(owner, Scope(kind=here.kind, book=entry.book), entry.text, "tool", self._date)
-        # What is left of another book's fact was not said here, so it gets no source.
-        return made.model_copy(update=self._stamp) if made.scope == here else made
+    def _fact(self, entry: Entry, content: str, replaced: list[Memory]) -> Memory:
+        scope = Scope(kind=self.audience.fact_scope.kind, book=entry.book)
+        made = fact(self.audience.sender, scope, entry.text, "tool", self._date).model_copy(
+            update=self._stamp
+        )
+        if entry.text in content:
+            return made
+        # It keeps words of what it replaces, which a guest of this channel may never have seen.
+        is_all_from_here = all(old.channel == made.channel for old in replaced)
+        source = tuple(dict.fromkeys(ref for each in (*replaced, made) for ref in each.source))[-MAX_SOURCES:]
+        return made.model_copy(update={"channel": made.channel if is_all_from_here else "", "source": source})
 
     def _changeable(self, book: Contents, note_id: str) -> Memory:
         if (note := book.get(note_id)) and self.audience.may_change(note):

@@ -19,7 +19,7 @@ from typing import Self
 from weakref import WeakValueDictionary
 
 from scrubjay.errors import Malformed
-from scrubjay.layout import PENDING_LINES
+from scrubjay.layout import UNFLUSHED_LINES
 from scrubjay.storage.store import ABSENT, Conflict, Stat, Store, StoreError
 from scrubjay.text.json_text import SHAPE_ERRORS, Json, decode_object, encode
 
@@ -57,7 +57,7 @@ class Journal:
         self._store = store
         self._path = path
         self._key = key
-        self._parts = f"{PENDING_LINES}/{path}"
+        self._parts = f"{UNFLUSHED_LINES}/{path}"
         self._flusher = ThreadPoolExecutor(1, "flush")
         self._flushes: list[Future[None]] = []
         # A turn reads the file's end and then adds to it. The precondition catches a change in between.

@@ -11,6 +11,7 @@ from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.turn.conversation import ConversationState
 from scrubjay.turn.endings import final_text
 from scrubjay.turn.fitting import FULL_SHARE
+from scrubjay.turn.pending import PendingTurns
 from scrubjay.turn.report import Report
 from scrubjay.turn.state import Turn
 from scrubjay.turn.tools.toolbox import TOOLS
@@ -22,7 +23,7 @@ SAVED = "📝 I saved something about you. The command `memory show` shows it, a
 
 def commit(turn: Turn) -> None:
     report, trigger, situation = turn.report, turn.trigger, turn.standing.situation
-    rule, said = situation.recording, trigger.said
+    rule, said = situation.log_rule, trigger.said
     is_logged = policy.is_open(turn.settings, situation.place) and (
         not said or rule.may_record(trigger.channel.folder, said)
     )
@@ -56,6 +57,10 @@ def commit(turn: Turn) -> None:
 
 def _deliver(turn: Turn, is_logged: bool) -> None:
     report = turn.report
+    # Only a message can be deleted, and that may have happened since the run last looked.
+    if turn.trigger.destination.follows == "message":
+        saved = PendingTurns(turn.services.store).read(turn.pending.path)
+        report.is_withdrawn |= bool(saved and saved.withdrawn)
     try:
         turn.reply.finish(final_text(report))
     except Unavailable:
@@ -99,7 +104,7 @@ def _conclude(turn: Turn, state: ConversationState) -> None:
     report, question = turn.report, turn.trigger.message
     replies = [message.ts for message in report.replies]
     state.note_answered(question.ts, replies)
-    if report.prompt and (conversation := state.by_book.get(turn.audience.key)):
+    if report.prompt and (conversation := state.by_audience.get(turn.audience.key)):
         # Letta drops a step that fails, and the first step carries the messages.
         stored = not isinstance(report.fault, AgentError) or report.transcript.has_tool_results
         # What was left out counts too, or it would come in later turns, out of order.

@@ -3,7 +3,7 @@
 import time
 from datetime import UTC, datetime
 
-from pydantic import AwareDatetime, BaseModel
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from scrubjay.storage.collection import Records, in_own_step
 
@@ -30,7 +30,9 @@ class AgentConversation(BaseModel):
 
 
 class ConversationState(BaseModel):
-    by_book: dict[str, AgentConversation] = {}
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    by_audience: dict[str, AgentConversation] = Field(default={}, alias="by_book")
     """By an Audience's key. A channel whose audience changes leaves its Letta conversation behind."""
     retired: list[str] = []
     """Earlier Letta conversations, which a purge must still find."""
@@ -40,15 +42,15 @@ class ConversationState(BaseModel):
     fresh_since: AwareDatetime | None = None
 
     def begin(self, audience: str, conversation: AgentConversation) -> None:
-        if self.by_book.get(audience) != conversation:
+        if self.by_audience.get(audience) != conversation:
             self.lose(audience)
-            self.by_book[audience] = conversation
+            self.by_audience[audience] = conversation
 
     def lose(self, audience: str) -> None:
         """The next turn rebuilds the conversation from `context.jsonl`."""
-        if old := self.by_book.get(audience):
+        if old := self.by_audience.get(audience):
             self.retired += filter(None, [old.id])
-            self.by_book[audience] = AgentConversation()
+            self.by_audience[audience] = AgentConversation()
 
     def restore(self, audience: str, conversation: AgentConversation) -> None:
         """Go back to one that was given up in vain."""
@@ -57,8 +59,8 @@ class ConversationState(BaseModel):
 
     def start_afresh(self, date: datetime) -> None:
         if self.fresh_since is None or date > self.fresh_since:
-            self.retired += [old.id for old in self.by_book.values() if old.id]
-            self.by_book, self.fresh_since = {}, date
+            self.retired += [old.id for old in self.by_audience.values() if old.id]
+            self.by_audience, self.fresh_since = {}, date
 
     def has_answered(self, ts: str, since: float = 0) -> bool:
         return self.answered.get(ts, -1) >= since

@@ -76,7 +76,7 @@ def stop(services: Services, pending: PendingTurn, withdraw: bool = False) -> No
     with suppress(LeaseLost, AgentError, ConfigError):
         state = CONVERSATIONS.at(services.store, pending.trigger.conversation).read()
         if PendingTurns(services.store).update(pending.path, mark).attempts:
-            for running in filter(None, (each.id for each in state.by_book.values())):
+            for running in filter(None, (each.id for each in state.by_audience.values())):
                 services.agent.cancel(running)
 
 

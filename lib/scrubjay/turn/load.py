@@ -65,7 +65,7 @@ def load_standing(services: Services, pending: PendingTurn) -> Standing:
         raise Unavailable("A reminder waits, because its channel's visibility is unknown.")
     audience = Audience.of(trigger, place, is_guest.result())
     situation = policy.Situation(
-        policy.Recording(settings, tombstones.result(), now()),
+        policy.LogRule(settings, tombstones.result(), now()),
         place,
         audience.books,
         asker.result(),
@@ -97,7 +97,7 @@ def load_material(turn: Turn) -> Material:
     """Logs the question, whatever else fails."""
     services, pool, trigger, settings = turn.services, turn.pool, turn.trigger, turn.settings
     store, place = services.store, turn.standing.situation.place
-    existing = turn.state.by_book.get(turn.audience.key)
+    existing = turn.state.by_audience.get(turn.audience.key)
     usable = (
         existing if existing and existing.id and existing.agent == services.config.letta_agent_id else None
     )
@@ -127,7 +127,7 @@ def load_material(turn: Turn) -> Material:
         recap = read_recap(
             store, turn.audience.folder, trigger.conversation, turn.audience.key, turn.platform.bot()
         )
-        rule = partial(turn.standing.situation.recording.may_record, turn.audience.folder)
+        rule = partial(turn.standing.situation.log_rule.may_record, turn.audience.folder)
         recap = recap._replace(messages=tuple(filter(rule, recap.messages)))
     earlier, quoted = latest_that_fit(said.unheld, settings.context_token_limit), said.quoted
     # A question about a message is about its files too.
@@ -162,7 +162,7 @@ def log_message(
     # Only the platform knows a thread's parent, and most installs have no list that it could be on.
     lists_channels = settings.allow.channels or settings.deny.channels
     place = platform.locate(channel, settings) if lists_channels else Place.private(channel)
-    rule = policy.Recording(settings, TOMBSTONES.at(store).read(), now())
+    rule = policy.LogRule(settings, TOMBSTONES.at(store).read(), now())
     with ChannelLog(store, channel.folder) as log:
         if not message.is_blank and policy.is_open(settings, place) and rule.may_record(log.folder, message):
             log.record([save_attachments(store, platform, log.folder, message)], rule)
@@ -201,7 +201,7 @@ def _with_files(services: Services, pending: PendingTurn) -> Trigger:
 
 def _said(turn: Turn, held: Collection[str]) -> Said:
     store, trigger, situation = turn.services.store, turn.trigger, turn.standing.situation
-    rule, folder = situation.recording, trigger.channel.folder
+    rule, folder = situation.log_rule, trigger.channel.folder
     save = partial(save_attachments, store, turn.platform, turn.log.folder)
     saving = turn.pool.submit(save, trigger.message)
     log = ChannelLog(store, folder) if trigger.private else turn.log

@@ -23,7 +23,7 @@ QUEUE_HORIZON = timedelta(days=28)
 """Cloud Tasks schedules 30 days ahead. The scheduled run queues later events as they come near."""
 
 
-class Scheduled(BaseModel):
+class StoredReminder(BaseModel):
     """A reminder or a repeating task. The tools call it an event."""
 
     id: str
@@ -59,7 +59,7 @@ class Scheduled(BaseModel):
 
 
 class Calendar(BaseModel):
-    events: dict[str, Scheduled] = {}
+    events: dict[str, StoredReminder] = {}
 
 
 def _erase(calendar: Calendar, folder: str, erasure: Erasure) -> None:
@@ -80,7 +80,7 @@ class PlaceReminders:
         self._audience = audience
         self._record = REMINDERS.at(store, audience.folder)
 
-    def add(self, new: Scheduled) -> Scheduled:
+    def add(self, new: StoredReminder) -> StoredReminder:
         def add(calendar: Calendar) -> None:
             calendar.events.setdefault(new.id, new)
             if len(calendar.events) > MAX_EVENTS_PER_CHANNEL:
@@ -90,7 +90,7 @@ class PlaceReminders:
         queue_reminder(self._queue, self._audience.folder, saved, clock=self.clock)
         return saved
 
-    def visible(self) -> list[Scheduled]:
+    def visible(self) -> list[StoredReminder]:
         return [each for each in self._record.read().events.values() if each.book in self._audience.books]
 
     def cancel(self, event_id: str) -> None:
@@ -100,7 +100,7 @@ class PlaceReminders:
 
 
 def queue_reminder(
-    queue: Queue, folder: Folder, event: Scheduled, copy: str = "", clock: Clock = SYSTEM_CLOCK
+    queue: Queue, folder: Folder, event: StoredReminder, copy: str = "", clock: Clock = SYSTEM_CLOCK
 ) -> None:
     """`copy` gives the job a new name, where the queue may still remember a lost one."""
     due = event.due.timestamp()

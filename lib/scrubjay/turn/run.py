@@ -31,10 +31,6 @@ def run(turn: Turn, prompt: Prompt, attempt: Attempt, deadline: float) -> AgentE
         _stream(turn, _request(turn, prompt), deadline, tries=1 if attempt.is_guess else TRIES)
     except AgentError as fault:
         turn.guard()
-        if isinstance(fault, Cancelled) and (
-            saved := PendingTurns(turn.services.store).read(turn.pending.path)
-        ):
-            report.is_withdrawn = saved.withdrawn
         return fault
     said = report.transcript
     is_owed = turn.trigger.must_report_failure and not (said.answer or said.is_silent)
@@ -45,7 +41,7 @@ def run(turn: Turn, prompt: Prompt, attempt: Attempt, deadline: float) -> AgentE
 
 def _reach(turn: Turn, prompt: Prompt) -> Reach:
     services, trigger, audience = turn.services, turn.trigger, turn.audience
-    rule = turn.standing.situation.recording
+    rule = turn.standing.situation.log_rule
     return Reach(
         trigger,
         audience,
@@ -84,7 +80,7 @@ def _request(turn: Turn, prompt: Prompt) -> Request:
 
 def _stream(turn: Turn, request: Request, deadline: float, tries: int) -> None:
     services, report, clock = turn.services, turn.report, turn.services.clock
-    report.reached("briefed")
+    report.reached("composed")
     turn.guard()
     running = AgentRun(services.agent, request, clock, services.habits, tries)
     checked = clock.monotonic()

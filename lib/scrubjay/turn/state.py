@@ -33,7 +33,7 @@ class Standing(NamedTuple):
 
     @property
     def settings(self) -> Settings:
-        return self.situation.recording.settings
+        return self.situation.log_rule.settings
 
 
 class Turn:

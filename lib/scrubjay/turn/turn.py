@@ -6,7 +6,6 @@ It runs under its conversation's lease, and every step is safe to repeat after a
 import logging
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
 
 from scrubjay import policy
 from scrubjay.agents.agent import AgentError, Cancelled
@@ -15,7 +14,7 @@ from scrubjay.errors import ConfigError, Denied
 from scrubjay.storage.records import Record
 from scrubjay.turn.attempts import NoRoom, next_attempt, tried
 from scrubjay.turn.commit import commit
-from scrubjay.turn.compose import Attempt, compose
+from scrubjay.turn.compose import Attempt, Prompt, compose
 from scrubjay.turn.conversation import ConversationState
 from scrubjay.turn.load import load_material, load_standing
 from scrubjay.turn.model_limits import learn
@@ -72,29 +71,32 @@ def _answer(turn: Turn) -> None:
 
 def _ask_until_taken(turn: Turn, deadline: float) -> None:
     """A model that refuses the prompt is given less, or the same in a new conversation."""
-    report, audience = turn.report, turn.audience.key
+    report = turn.report
     attempt, refusals = Attempt(), []
     material = load_material(turn)
-    sure = prompt = compose(material, attempt)
+    prompt = before_guessing = compose(material, attempt)
     while fault := run(turn, prompt, attempt, deadline):
-        following = next_attempt(attempt, fault, tried(prompt, report.transcript))
-        if following is None:
+        smaller = next_attempt(attempt, fault, tried(prompt, report.transcript))
+        if smaller is None:
             if attempt.is_guess and not report.transcript.steps:
-                # The prompt was not at fault, so the conversation stays as it was.
-                report.prompt = sure
-                turn.record.update(
-                    partial(ConversationState.restore, audience=audience, conversation=sure.conversation)
-                )
+                _undo_guesses(turn, before_guessing)
             raise fault
         logger.info("The model is asked again in another way. %s", fault)
-        if following.is_rebuilt and (not attempt.is_rebuilt or report.transcript.steps):
+        if smaller.is_rebuilt and (not attempt.is_rebuilt or report.transcript.steps):
             logger.warning("A conversation is being rebuilt. %s", fault)
-            turn.state = turn.record.update(lambda state: state.lose(audience))
+            turn.state = turn.record.update(lambda state: state.lose(turn.audience.key))
             material = load_material(turn)
-        refusals += [fault] * (not isinstance(fault, NoRoom))
-        attempt = following
-        prompt = compose(material, attempt)
-        sure = sure if attempt.is_guess else prompt
+        if not isinstance(fault, NoRoom):
+            refusals.append(fault)
+        attempt, prompt = smaller, compose(material, smaller)
+        if not attempt.is_guess:
+            before_guessing = prompt
     # Only now, since an error can quote a person's words, and what helped is what was true.
     for refusal in refusals:
         learn(turn.services.store, material.agent, refusal, turn.services.clock.time())
+
+
+def _undo_guesses(turn: Turn, prompt: Prompt) -> None:
+    """No smaller prompt helped, so the prompt was not at fault, and the conversation stays as it was."""
+    turn.report.prompt = prompt
+    turn.record.update(lambda state: state.restore(turn.audience.key, prompt.conversation))

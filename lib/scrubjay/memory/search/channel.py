@@ -19,7 +19,7 @@ _CURRENT = "current"
 _TRUST_SECONDS = 3600
 
 
-class Channel:
+class ChannelIndex:
     def __init__(self, files: Files, updating: threading.Lock) -> None:
         self._files = files
         self._updating = updating

@@ -12,7 +12,7 @@ from scrubjay.storage.store import Store, checked
 from scrubjay.text.json_text import Json
 
 if TYPE_CHECKING:
-    from scrubjay.memory.search.channel import Channel
+    from scrubjay.memory.search.channel import ChannelIndex
 
 CACHE_BYTES = 128 * 1024 * 1024
 MAX_QUERY_CHARS = 10_000
@@ -46,11 +46,11 @@ class HistorySearch:
         """Remove the stored index, and this process's copy. To erase, rewrite the log first."""
         self._channel(folder).drop()
 
-    def _channel(self, folder: str) -> "Channel":
+    def _channel(self, folder: str) -> "ChannelIndex":
         # Imported here because these bring in numpy, which most turns never need.
-        from scrubjay.memory.search.channel import Channel
+        from scrubjay.memory.search.channel import ChannelIndex
         from scrubjay.memory.search.files import Files
 
         with self._locks_lock:
             lock = self._locks.setdefault(checked(folder), threading.Lock())
-        return Channel(Files(self._store, self._cache, folder), lock)
+        return ChannelIndex(Files(self._store, self._cache, folder), lock)

@@ -10,7 +10,7 @@ from scrubjay.config import Config
 from scrubjay.errors import ConfigError
 from scrubjay.platforms.directory import Directory
 from scrubjay.platforms.discord.api import DiscordApi
-from scrubjay.platforms.discord.commands import commands_for, require_same_app
+from scrubjay.platforms.discord.commands import SUBCOMMAND, commands_for, require_same_app
 from scrubjay.platforms.discord.messages import person_of
 from scrubjay.platforms.discord.profile import apply_profile
 from scrubjay.platforms.discord.visibility import members_can_see
@@ -101,12 +101,21 @@ class Account:
         return f"The id and the public key are those of the app {app['name']}."
 
     def _check_commands(self, app: Json) -> str:
-        registered = {command["name"] for command in self.api.get(f"/applications/{app['id']}/commands")}
-        if missing := [each["name"] for each in commands_for(app) if each["name"] not in registered]:
+        registered = _full_names(self.api.get(f"/applications/{app['id']}/commands"))
+        if missing := [name for name in _full_names(commands_for(app)) if name not in registered]:
             raise PlatformError(
                 f"Discord lacks these commands: {', '.join(missing)}. Run `scrubjay register`."
             )
         return "The commands are registered."
+
+
+def _full_names(commands: list[Json]) -> list[str]:
+    """A group's subcommands stand in its place."""
+    names = []
+    for command in commands:
+        words = [each["name"] for each in command.get("options") or () if each["type"] == SUBCOMMAND]
+        names += [f"{command['name']} {word}" for word in words] or [command["name"]]
+    return names
 
 
 def _check_intent(app: Json) -> str:

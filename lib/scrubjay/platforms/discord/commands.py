@@ -20,7 +20,7 @@ PERMISSION_BITS = {
     "Send Messages in Threads": 38,
 }
 _SLASH, _MESSAGE_MENU = 1, 3
-_SUBCOMMAND, _STRING, _BOOLEAN, _ATTACHMENT = 1, 3, 5, 11
+SUBCOMMAND, _STRING, _BOOLEAN, _ATTACHMENT = 1, 3, 5, 11
 _SERVER_INSTALL, _USER_INSTALL = 0, 1
 _SERVERS, _BOTS_DM, _OTHER_DMS = 0, 1, 2
 
@@ -57,7 +57,7 @@ def commands_for(app: Json) -> list[Json]:
     ]
     words = [(*command.name.partition(" ")[::2], command.description) for command in LISTED]
     groups = {
-        group: [_entry(_SUBCOMMAND, action, about) for name, action, about in words if name == group]
+        group: [_entry(SUBCOMMAND, action, about) for name, action, about in words if name == group]
         for group in GROUPS
     }
     return [

@@ -110,11 +110,11 @@ class Slack(SlackUpkeep):
             logger.warning(
                 "Channel %s counts as private, as its visibility is unknown. %s", channel.id, error
             )
-            # It may be shared with another company, so the workspace's memory stays out too.
+            # It may be shared with another company, so the server's book stays out too.
             return Place(channel=channel, books=(channel.id,), is_guess=isinstance(error, Unavailable))
         name = info.get("name") or ""
         if info.get("is_ext_shared"):
-            # People from another company are here, so the workspace's memory stays out.
+            # People from another company are here, so the server's book stays out.
             return Place(channel=channel, name=name, books=(channel.id,))
         if _is_private(info):
             return Place.private(channel, name)

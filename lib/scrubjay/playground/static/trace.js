@@ -1,7 +1,7 @@
 import { element } from "./dom.js";
 
 const STAGES = {
-  briefed: "Memory and context",
+  composed: "Memory and context",
   first_words: "Until the first words",
   answered: "Rest of the answer",
   delivered: "Delivery",

@@ -7,7 +7,7 @@ from pydantic import Field
 from scrubjay.errors import ToolError
 from scrubjay.text.json_text import Json
 from scrubjay.turn import reminders
-from scrubjay.turn.reminders import Scheduled
+from scrubjay.turn.reminders import StoredReminder
 from scrubjay.turn.tools.tool import Arguments, Asking, Reach
 
 _MODEL_DELAY = timedelta(minutes=5)
@@ -40,7 +40,7 @@ def schedule_event(reach: Reach, arguments: Schedule) -> Json:
         raise ToolError("You cannot post here later. Have them ask in a DM, or where you have been added.")
     if not arguments.timezone.strip() and reach.zone:
         arguments = arguments.model_copy(update={"timezone": reach.zone.key})
-    event = Scheduled(
+    event = StoredReminder(
         id=reach.new_id("event", arguments),
         text=arguments.text,
         due=_first_time(arguments, reach.reminders.clock.now(), is_chained),
@@ -91,6 +91,6 @@ def _first_time(arguments: Schedule, now: datetime, is_chained: bool) -> datetim
     return due
 
 
-def _shown(event: Scheduled) -> Json:
+def _shown(event: StoredReminder) -> Json:
     repeats = {"cron": event.cron, "timezone": event.timezone} if event.cron else {}
     return {"id": event.id, "text": event.text, "at": event.due.isoformat(), **repeats}
