@@ -119,7 +119,7 @@ def test_a_turn_that_keeps_failing_is_set_aside_with_one_apology_and_can_be_retr
 
 
 @pytest.mark.parametrize(
-    "call", ["store write .state/conversations/*/* in _answer", "slack POST /api/chat.postMessage"]
+    "call", ["store write .state/conversations/*/* in give_up", "slack POST /api/chat.postMessage"]
 )
 def test_a_worker_that_dies_while_apologising_leaves_one_apology(on_slack, start, env, tasks, call):
     class DiesLate(Gate):
@@ -141,7 +141,7 @@ def test_an_edit_of_a_persons_memory_that_is_repeated_after_a_kill_takes_effect_
     on_discord, start, env, letta, tasks
 ):
     bot, ada = start(**tasks.env), on_discord.user()
-    gate = Gate(Point("kill after", "letta PATCH /v1/blocks/*", 2))
+    gate = Gate(Point("kill after", "store write .state/people/discord/* in change", 2))
     steps = remember("has a cat"), remember("a cat and a dog", replaces="a cat")
     with gated_worker(env | tasks.env | {"SCRUBJAY_LEASE_SECONDS": "6"}, gate) as url:
         tasks.workers = [url]
@@ -177,7 +177,7 @@ def test_a_job_for_a_busy_conversation_is_put_back_and_a_malformed_one_dropped_b
 def test_a_newer_format_is_refused_and_the_message_waits_for_the_upgrade(on_discord, start, tasks, caplog):
     bot = start(**tasks.env)
     tasks.workers = [f"{bot.url}/worker"]
-    bot.store.write(".state/format", b"2\n")
+    bot.store.write(".state/format", b"3\n")
     files = versions(bot.store)
     question = on_discord.send(bot, on_discord.question(on_discord.channel(), on_discord.user(), "hello"))
     (task,) = tasks.tasks.values()

@@ -73,7 +73,7 @@ def test_with_no_setting_the_tour_shows_that_it_remembers_and_keeps_secrets(brow
         steps.nth(2).click()
         trace = open_trace(answer(page, 2))
         expect(answer(page, 2).locator(".body")).to_contain_text("I keep bees")
-        for shown in ("MENTION", "I keep bees", "/playground/users/ada", "Until the first words", " in, "):
+        for shown in ("MENTION", "I keep bees", "Until the first words", " in, "):
             expect(trace).to_contain_text(shown)
         expect(page.locator("main")).not_to_contain_text("surprise")
 

@@ -1,11 +1,12 @@
 """Which turns are using a block, so that the last one to finish detaches it."""
 
 import time
+from functools import partial
 from urllib.parse import quote, unquote
 
 from pydantic import BaseModel
 
-from scrubjay.agents.agent import Blocks
+from scrubjay.agents.agent import AgentError, Blocks
 from scrubjay.deadlines import ABANDONED_SECONDS
 from scrubjay.storage.collection import Records, nothing_personal
 from scrubjay.storage.records import Record
@@ -48,14 +49,18 @@ class Holds:
             if not holders.until:
                 holders.detaching_until = mark
 
-        def finish(holders: _Holders) -> None:
+        def finish(holders: _Holders, has_failed: bool = False) -> None:
             if holders.detaching_until == mark:
-                holders.detaching_until = 0
+                # A time in the past makes no turn wait, and keeps the record for a sweep to find.
+                holders.detaching_until = 1 if has_failed else 0
 
         record = self._record(block_id)
         if record.update(leave).detaching_until == mark:
-            # If this fails, the record stays, and a sweep finds the block by it.
-            self._blocks.detach(block_id)
+            try:
+                self._blocks.detach(block_id)
+            except AgentError:
+                record.update(partial(finish, has_failed=True))
+                raise
             record.update(finish)
 
     def sweep(self) -> None:
