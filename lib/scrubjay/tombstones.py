@@ -4,7 +4,8 @@ from pydantic import AwareDatetime, BaseModel
 
 from scrubjay.chat import Message
 from scrubjay.layout import Folder, MessageRef
-from scrubjay.storage.collection import Records, in_own_step
+from scrubjay.storage.collection import in_own_step
+from scrubjay.storage.records import Records
 
 
 class Tombstones(BaseModel):

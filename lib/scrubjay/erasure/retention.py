@@ -6,8 +6,9 @@ from scrubjay.erasure.history import erase_history
 from scrubjay.erasure.rewrite import read_lines, seconds_of
 from scrubjay.history.revisions import REVISIONS
 from scrubjay.layout import Folder, context_path, log_path
-from scrubjay.storage.collection import DAY_SECONDS, Erasure, Records, by_editing
+from scrubjay.storage.collection import DAY_SECONDS, Erasure
 from scrubjay.storage.lease import Lease
+from scrubjay.storage.records import Records, by_editing
 from scrubjay.turn.services import Services
 
 

@@ -8,10 +8,10 @@ from pydantic import BaseModel
 from scrubjay.history.log import ChannelLog
 from scrubjay.layout import Folder
 from scrubjay.platforms.backlog import BEGINNING, Backlog, Position
-from scrubjay.storage.collection import Collection, Erasure, Records
+from scrubjay.storage.collection import Collection, Erasure
 from scrubjay.storage.format import installed_at
 from scrubjay.storage.journal import CLOCK_SKEW_SECONDS
-from scrubjay.storage.records import Record
+from scrubjay.storage.records import Record, Records
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import SHAPE_ERRORS, Json
 

@@ -6,7 +6,8 @@ from scrubjay.chat import Incoming, Message
 from scrubjay.jobs.kind import Delivery
 from scrubjay.jobs.turns import queue_turn
 from scrubjay.queues.queue import Job
-from scrubjay.storage.collection import HOUR_SECONDS, Records, nothing_personal
+from scrubjay.storage.collection import HOUR_SECONDS, nothing_personal
+from scrubjay.storage.records import Records
 from scrubjay.turn.services import Services
 
 BATCH_SECONDS = 10

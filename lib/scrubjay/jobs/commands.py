@@ -14,8 +14,9 @@ from scrubjay.jobs import memory_commands
 from scrubjay.layout import MessageRef
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.settings import Settings, load_settings
-from scrubjay.storage.collection import Records, by_person
+from scrubjay.storage.collection import by_person
 from scrubjay.storage.lease import Lease
+from scrubjay.storage.records import Records
 from scrubjay.turn.conversation import ANSWERED_SECONDS, CONVERSATIONS
 from scrubjay.turn.drain import conversation_lease, stop
 from scrubjay.turn.endings import APOLOGY

@@ -20,8 +20,8 @@ from scrubjay.jobs.messages import question_in
 from scrubjay.platforms.backlog import Polled, Position
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.queues.queue import Job
-from scrubjay.storage.collection import DAY_SECONDS, Records, nothing_personal
-from scrubjay.storage.records import Record
+from scrubjay.storage.collection import DAY_SECONDS, nothing_personal
+from scrubjay.storage.records import Record, Records
 from scrubjay.turn.report import Report
 from scrubjay.turn.services import Services
 

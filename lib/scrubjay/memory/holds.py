@@ -8,8 +8,8 @@ from pydantic import BaseModel
 
 from scrubjay.agents.agent import AgentError, Blocks
 from scrubjay.deadlines import ABANDONED_SECONDS
-from scrubjay.storage.collection import Records, nothing_personal
-from scrubjay.storage.records import Record
+from scrubjay.storage.collection import nothing_personal
+from scrubjay.storage.records import Record, Records
 from scrubjay.storage.store import Store
 
 DETACH_SECONDS = 10

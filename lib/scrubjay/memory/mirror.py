@@ -23,8 +23,9 @@ from scrubjay.memory.blocks import BlockRef, blocks_for
 from scrubjay.memory.holds import Holds
 from scrubjay.memory.record import Memory, Origin
 from scrubjay.memory.store import Changes, Contents, Memories, MemoryFile
-from scrubjay.storage.collection import Erasure, Records, in_own_step
+from scrubjay.storage.collection import Erasure, in_own_step
 from scrubjay.storage.lease import Lease
+from scrubjay.storage.records import Records
 from scrubjay.storage.store import Store, StoreError
 
 logger = logging.getLogger(__name__)

@@ -2,7 +2,8 @@
 
 from pydantic import BaseModel
 
-from scrubjay.storage.collection import Records, by_person
+from scrubjay.storage.collection import by_person
+from scrubjay.storage.records import Records
 
 
 class Preferences(BaseModel):

@@ -6,7 +6,8 @@ from cachetools import TTLCache, cached
 from pydantic import BaseModel
 
 from scrubjay.chat import Person
-from scrubjay.storage.collection import Erasure, Records, by_editing
+from scrubjay.storage.collection import Erasure
+from scrubjay.storage.records import Records, by_editing
 from scrubjay.storage.store import Store
 
 RELOAD_SECONDS = 15 * 60

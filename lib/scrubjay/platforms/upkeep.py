@@ -6,7 +6,8 @@ from typing import Protocol, runtime_checkable
 from pydantic import BaseModel
 
 from scrubjay.settings import Profile
-from scrubjay.storage.collection import Records, nothing_personal
+from scrubjay.storage.collection import nothing_personal
+from scrubjay.storage.records import Records
 
 
 class AppliedProfile(BaseModel):

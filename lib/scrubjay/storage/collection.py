@@ -2,15 +2,14 @@
 
 A feature declares its collection beside its model, and adds it to jobs/catalog.py. The purge and the
 scheduled clean-up then include it. Tests fail on a stored path that no collection claims.
+The embedded queue loads this module on the way to an ack, so `Records`, which needs pydantic, is elsewhere.
 """
 
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Generic
 
 from scrubjay.layout import STATE, Folder
-from scrubjay.storage.records import Record, Value
 from scrubjay.storage.store import Conflict, Store
 
 HOUR_SECONDS = 3600
@@ -68,20 +67,6 @@ class Collection:
                     store.delete(path, expect=stat.version)
 
 
-@dataclass(frozen=True)
-class Records(Collection, Generic[Value]):
-    """A collection of small JSON files with one model."""
-
-    model: type[Value]
-    suffix: str = field(default=".json", kw_only=True)
-    guards_privacy: bool = field(default=False, kw_only=True)
-    """A damaged file stops whatever needs it, because its defaults would show what it hides."""
-
-    def at(self, store: Store, key: object = None) -> Record[Value]:
-        name = self.name if key is None else f"{self.name}/{key}"
-        return Record(store, name, self.model, guards_privacy=self.guards_privacy)
-
-
 def nothing_personal(store: Store, collection: Collection, erasure: Erasure) -> None:
     """The collection holds nothing that anyone said, and nothing about them."""
 
@@ -102,17 +87,3 @@ def by_content(store: Store, collection: Collection, erasure: Erasure) -> None:
     for path in store.list(collection.folder):
         if erasure.id in path or ((stored := store.read(path)) and erasure.id.encode() in stored.data):
             store.delete(path)
-
-
-def by_editing(edit: Callable[[Value, str, Erasure], object]) -> Erase:
-    """For Records. `edit` is given each record's value, to change in place, and its key."""
-
-    def erase(store: Store, collection: Collection, erasure: Erasure) -> None:
-        def change(key: str) -> None:
-            assert isinstance(collection, Records)
-            collection.at(store, key).update(lambda value: edit(value, key, erasure))
-
-        for key in collection.keys(store):
-            change(key)
-
-    return erase

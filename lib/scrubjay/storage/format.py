@@ -3,8 +3,8 @@
 from pydantic import BaseModel
 
 from scrubjay.errors import ConfigError
-from scrubjay.storage.collection import Collection, Records, nothing_personal
-from scrubjay.storage.records import retry_conflicts
+from scrubjay.storage.collection import Collection, nothing_personal
+from scrubjay.storage.records import Records, retry_conflicts
 from scrubjay.storage.store import ABSENT, Store
 
 FORMAT_VERSION = 2

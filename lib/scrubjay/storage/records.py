@@ -7,6 +7,7 @@ from codecs import BOM_UTF8
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 from weakref import WeakValueDictionary
 
@@ -15,6 +16,7 @@ from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_rand
 
 from scrubjay.errors import ConfigError
 from scrubjay.layout import STATE
+from scrubjay.storage.collection import Collection, Erase, Erasure
 from scrubjay.storage.store import ABSENT, Conflict, Store, Stored
 from scrubjay.text.json_text import encode
 
@@ -141,3 +143,31 @@ class Record(Generic[Value]):
         self._store.write(copy, stored.data)
         self._store.delete(self._path, expect=stored.version)
         logger.error("The workspace's %s was damaged, and was moved to %s.", self._path, copy)
+
+
+@dataclass(frozen=True)
+class Records(Collection, Generic[Value]):
+    """A collection of small JSON files with one model."""
+
+    model: type[Value]
+    suffix: str = field(default=".json", kw_only=True)
+    guards_privacy: bool = field(default=False, kw_only=True)
+    """A damaged file stops whatever needs it, because its defaults would show what it hides."""
+
+    def at(self, store: Store, key: object = None) -> Record[Value]:
+        name = self.name if key is None else f"{self.name}/{key}"
+        return Record(store, name, self.model, guards_privacy=self.guards_privacy)
+
+
+def by_editing(edit: Callable[[Value, str, Erasure], object]) -> Erase:
+    """For Records. `edit` is given each record's value, to change in place, and its key."""
+
+    def erase(store: Store, collection: Collection, erasure: Erasure) -> None:
+        def change(key: str) -> None:
+            assert isinstance(collection, Records)
+            collection.at(store, key).update(lambda value: edit(value, key, erasure))
+
+        for key in collection.keys(store):
+            change(key)
+
+    return erase

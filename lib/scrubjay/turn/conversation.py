@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
-from scrubjay.storage.collection import Records, in_own_step
+from scrubjay.storage.collection import in_own_step
+from scrubjay.storage.records import Records
 
 ANSWERED_SECONDS = 2 * 24 * 3600
 """Slack may retry an event for a day."""

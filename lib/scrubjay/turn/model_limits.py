@@ -7,7 +7,8 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from scrubjay.agents.agent import ASSUMED_WINDOW, AgentError, ContextOverflow, Description, ToolsUnsupported
-from scrubjay.storage.collection import Records, nothing_personal
+from scrubjay.storage.collection import nothing_personal
+from scrubjay.storage.records import Records
 from scrubjay.storage.store import Store
 
 logger = logging.getLogger(__name__)

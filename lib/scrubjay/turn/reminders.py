@@ -13,7 +13,8 @@ from scrubjay.errors import ToolError
 from scrubjay.layout import Folder
 from scrubjay.memory.audience import Audience
 from scrubjay.queues.queue import Job, Queue
-from scrubjay.storage.collection import Erasure, Records, by_editing
+from scrubjay.storage.collection import Erasure
+from scrubjay.storage.records import Records, by_editing
 from scrubjay.storage.store import Store
 from scrubjay.text.time_zones import zone_named
 

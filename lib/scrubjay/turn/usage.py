@@ -10,7 +10,8 @@ from pydantic import BaseModel
 from scrubjay import policy
 from scrubjay.layout import MessageRef
 from scrubjay.settings import Settings
-from scrubjay.storage.collection import HOUR_SECONDS, Erasure, Records, by_editing, by_person
+from scrubjay.storage.collection import HOUR_SECONDS, Erasure, by_person
+from scrubjay.storage.records import Records, by_editing
 
 ANONYMOUS = "erased"
 _REMEMBERED_TURNS = 200
