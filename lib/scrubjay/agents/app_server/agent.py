@@ -1,10 +1,12 @@
-"""An agent on an App Server. Each call opens its own socket, so threads share nothing."""
+"""An agent on an App Server. Each call has a socket to itself, so threads share nothing."""
 
 import threading
+from collections import deque
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from scrubjay.agents.agent import (
     COMPACT_SECONDS,
@@ -19,11 +21,20 @@ from scrubjay.agents.app_server.connection import Connection, Refused, connected
 from scrubjay.agents.app_server.conversation import OTHER_VERSION, Conversation, abort, create_conversation
 from scrubjay.agents.app_server.failures import UnknownModel, is_after_compaction
 from scrubjay.agents.app_server.files import storage_folder
-from scrubjay.agents.app_server.profile import read_profile
+from scrubjay.agents.app_server.profile import Profile, read_profile
 from scrubjay.agents.app_server.run import Run
 from scrubjay.agents.persona import SUMMARY_PROMPT
 
 _FEWEST_TO_COMPACT = 4
+_FRESH_SECONDS = 3
+
+
+class _Described(NamedTuple):
+    """What `describe` leaves for the run that follows, since a socket and a profile each cost about 40 ms."""
+
+    closing: ExitStack
+    connection: Connection
+    profile: Profile
 
 
 class AppServerAgent:
@@ -36,6 +47,8 @@ class AppServerAgent:
         self._token = token
         self._storage: PurePosixPath | None = None
         self._listing = threading.Lock()
+        self._described: deque[_Described] = deque()
+        self._model = ""
         self.id = agent_id
 
     def check(self) -> str:
@@ -44,12 +57,20 @@ class AppServerAgent:
         return f"The Letta App Server has the agent {agent['name']} ({self.id}), on {agent['model']}."
 
     def describe(self) -> Description:
-        with self._connected() as connection:
-            return read_profile(connection, self.id).describe()
+        with ExitStack() as stack:
+            connection = stack.enter_context(self._connected())
+            profile = read_profile(connection, self.id)
+            self._described.append(described := _Described(stack.pop_all(), connection, profile))
+        self._model = profile.model
+        timer = threading.Timer(_FRESH_SECONDS, self._discard, [described])
+        timer.daemon = True
+        timer.start()
+        return profile.describe()
 
     def new_conversation(self) -> str:
         with self._connected() as connection:
-            model = connection.ask("agent_retrieve", agent_id=self.id)["agent"]["model"]
+            # Each turn sets its conversation's model anew, so the first one may be out of date.
+            model = self._model or connection.ask("agent_retrieve", agent_id=self.id)["agent"]["model"]
             handle = create_conversation(connection, model)
             if not self._open(connection, handle).is_known:
                 raise AgentError(OTHER_VERSION)
@@ -63,8 +84,8 @@ class AppServerAgent:
         """Nothing to do: a turn takes its system prompt off the server when it ends."""
 
     def run(self, request: Request) -> Generator[Event, None, None]:
-        with self._connected() as connection:
-            profile = read_profile(connection, self.id)
+        closing, connection, profile = self._latest_description()
+        with closing:
             try:
                 yield from Run(self._known(connection, request.conversation), profile, request).events()
             except UnknownModel as error:
@@ -92,6 +113,18 @@ class AppServerAgent:
                 if not is_after_compaction(refusal.reason):
                     raise
             return found.summary()
+
+    def _latest_description(self) -> _Described:
+        while True:
+            with suppress(IndexError):
+                return self._described.pop()
+            self.describe()
+
+    def _discard(self, described: _Described) -> None:
+        """Unless a run has taken it."""
+        with suppress(ValueError):
+            self._described.remove(described)
+            described.closing.close()
 
     def _open(self, connection: Connection, handle: str) -> Conversation:
         """Asks again where the files are when they are not found, since the server may have moved."""
