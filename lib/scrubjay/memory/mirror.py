@@ -207,7 +207,9 @@ class AttachedBlocks:
         return bool(stale)
 
     def _rewrite(self, person: PersonRef) -> None:
-        self._mirror().sync(person, ours={before.id for before in self._facts[person].result()})
+        # The turn reads them a second time if the first read fails and a block differs.
+        before = [] if self._facts[person].exception() else self._facts[person].result()
+        self._mirror().sync(person, ours={each.id for each in before})
 
     def _detach(self) -> None:
         if holds := self._holds:
