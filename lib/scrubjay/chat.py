@@ -119,7 +119,7 @@ class Place(Value):
 
 
 class Destination(Value):
-    """Where an answer or a notice goes. It is all that a platform learns of why there is one."""
+    """Where an answer or a notice goes. It tells a platform nothing of reminders."""
 
     channel: Channel
     person: Person
