@@ -17,7 +17,14 @@ from scrubjay.layout import STATE, channel_id_of
 from scrubjay.memory.blocks import BlockRef
 from scrubjay.memory.record import Memory, personal_book
 from scrubjay.memory.store import Changes, Contents, MemoryFile
-from scrubjay.storage.format import FORMAT, FORMAT_VERSION, UPGRADED, installed_at, require_known_format
+from scrubjay.storage.format import (
+    FORMAT,
+    FORMAT_TEXT,
+    FORMAT_VERSION,
+    UPGRADED,
+    installed_at,
+    require_known_format,
+)
 from scrubjay.storage.lease import Lease
 from scrubjay.storage.store import Store
 from scrubjay.tombstones import TOMBSTONES
@@ -58,7 +65,7 @@ def upgrade(services: Services) -> bool:
             store.delete(block.path)
         import_from_letta(services)
         lease.check()
-        store.write(FORMAT.path(), b"%d\n" % FORMAT_VERSION)
+        store.write(FORMAT.path(), FORMAT_TEXT)
     logger.info("The workspace was moved to format %d.", FORMAT_VERSION)
     return True
 

@@ -1,6 +1,5 @@
 """Words outside the history and the memories: in waiting work, dead drafts and an old server's home."""
 
-import base64
 import time
 from contextlib import suppress
 
@@ -38,10 +37,11 @@ EMBEDDED_HOME = Collection("letta", in_own_step)
 
 def erase_from_old_home(store: Store, conversations: list[str]) -> None:
     """The embedded server's files of these conversations, which stay behind when an install moves on."""
+    # The App Server's client loads websockets, which a worker on the REST API should not pay for at start.
+    from scrubjay.agents.app_server.files import folder_name
+
     ids = {conversation.partition(".")[0] for conversation in conversations}
-    names = ids | {
-        base64.urlsafe_b64encode(f"conversation:{each}".encode()).decode().rstrip("=") for each in ids
-    }
+    names = ids | set(map(folder_name, ids))
     for path in store.list(EMBEDDED_HOME.folder) if names else ():
         if path.split("/")[-2] in names:
             store.delete(path)

@@ -25,12 +25,11 @@ def run_reminder(delivery: Delivery, payload: Due) -> Later | None:
         return None
     if (early := payload.due - services.clock.time()) > 1:
         return Later(min(early, QUEUE_HORIZON.total_seconds()))
+    trigger = event.trigger()
     # While its platform is away or the settings are broken, it stays due, and each scheduled run tries it.
     if event.channel.platform in services.platforms:
-        load_standing(
-            services, PendingTurn(job=delivery.job, trigger=event.trigger())
-        ).settings.require_valid()
-    queue_turn(services, event.trigger())
+        load_standing(services, PendingTurn(job=delivery.job, trigger=trigger)).settings.require_valid()
+    queue_turn(services, trigger)
     # Counted from now, so that missed repeats collapse into the one that is about to run.
     after = max(services.clock.now(), event.due)
     following = next_time(event.cron, event.timezone, after) if event.cron else None

@@ -90,8 +90,7 @@ def scheduled_checks(services: Services) -> dict[str, Check]:
     store = services.store
 
     def stuck_jobs() -> str:
-        stats = map(store.stat, store.list(PENDING.folder))
-        if count := sum(stat.modified < time.time() - ABANDONED_SECONDS for stat in stats if stat):
+        if count := len(list(PENDING.unchanged_since(store, time.time() - ABANDONED_SECONDS))):
             raise ScrubjayError(
                 f"Questions in {PENDING.folder} have waited over {ABANDONED_SECONDS // 60} minutes: {count}. "
                 "Check that the queue reaches the worker, with `scrubjay doctor`."

@@ -6,7 +6,7 @@ from scrubjay.jobs.kind import Delivery, Payload
 from scrubjay.layout import ConversationRef
 from scrubjay.queues.queue import Job, Later
 from scrubjay.turn.drain import drain, submit
-from scrubjay.turn.pending import AnyTrigger, PendingTurn, PendingTurns, conversation_at
+from scrubjay.turn.pending import PENDING, AnyTrigger, PendingTurn, conversation_at
 from scrubjay.turn.services import Services
 
 
@@ -34,10 +34,9 @@ def run_drain(delivery: Delivery, payload: Drain) -> Later | None:
 
 def revive(services: Services) -> None:
     """A pending turn is some job's to answer, unless the queue has lost that job."""
-    store, now = services.store, services.clock.time()
-    paths = PendingTurns(store).paths()
-    old = (path for path in paths if (stat := store.stat(path)) and stat.modified < now - ABANDONED_SECONDS)
-    for conversation in set(map(conversation_at, old)):
+    now = services.clock.time()
+    old = PENDING.unchanged_since(services.store, now - ABANDONED_SECONDS)
+    for conversation in {conversation_at(path) for path, _ in old}:
         services.queue.put(
             Job(f"drain/{conversation}/{now:.0f}", "drain", {"conversation": str(conversation)})
         )

@@ -5,12 +5,12 @@ scheduled clean-up then include it. Tests fail on a stored path that no collecti
 The embedded queue loads this module on the way to an ack, so `Records`, which needs pydantic, is elsewhere.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from scrubjay.layout import STATE, Folder
-from scrubjay.storage.store import Conflict, Store
+from scrubjay.storage.store import Conflict, Stat, Store
 
 HOUR_SECONDS = 3600
 DAY_SECONDS = 24 * HOUR_SECONDS
@@ -58,13 +58,17 @@ class Collection:
     def claims(self, path: str) -> bool:
         return path == self.path() or (path.startswith(f"{self.folder}/") and path.endswith(self.suffix))
 
+    def unchanged_since(self, store: Store, cutoff: float) -> Iterator[tuple[str, Stat]]:
+        for path in store.list(self.folder):
+            if (stat := store.stat(path)) and stat.modified < cutoff:
+                yield path, stat
+
     def expire(self, store: Store, now: float) -> None:
         if self.keep_seconds is None:
             return
-        for path in store.list(self.folder):
-            if (stat := store.stat(path)) and stat.modified < now - self.keep_seconds:
-                with suppress(Conflict):
-                    store.delete(path, expect=stat.version)
+        for path, stat in self.unchanged_since(store, now - self.keep_seconds):
+            with suppress(Conflict):
+                store.delete(path, expect=stat.version)
 
 
 def nothing_personal(store: Store, collection: Collection, erasure: Erasure) -> None:

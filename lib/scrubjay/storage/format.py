@@ -8,6 +8,7 @@ from scrubjay.storage.records import Records, retry_conflicts
 from scrubjay.storage.store import ABSENT, Store
 
 FORMAT_VERSION = 2
+FORMAT_TEXT = b"%d\n" % FORMAT_VERSION
 FORMAT = Collection("format", nothing_personal)
 
 
@@ -25,7 +26,7 @@ UPGRADED = Records("upgraded", nothing_personal, Upgraded)
 def require_known_format(store: Store) -> int:
     """Returns the workspace's version. A new workspace is marked, and a later release's is refused."""
     if (version := stored_format(store)) is None:
-        store.write(FORMAT.path(), b"%d\n" % FORMAT_VERSION, expect=ABSENT)
+        store.write(FORMAT.path(), FORMAT_TEXT, expect=ABSENT)
     return version or FORMAT_VERSION
 
 

@@ -24,13 +24,16 @@ def storage_folder(connection: Connection, agent_id: str) -> PurePosixPath:
     return PurePosixPath(memory).parent.parent.parent
 
 
+def folder_name(conversation_id: str) -> str:
+    return base64.urlsafe_b64encode(f"conversation:{conversation_id}".encode()).decode().rstrip("=")
+
+
 class ConversationFiles:
     def __init__(self, connection: Connection, storage: PurePosixPath, conversation_id: str) -> None:
-        name = base64.urlsafe_b64encode(f"conversation:{conversation_id}".encode()).decode().rstrip("=")
         self._connection = connection
         self._id = conversation_id
         self._home = storage.parent
-        self._record = storage / "conversations" / name / "conversation.json"
+        self._record = storage / "conversations" / folder_name(conversation_id) / "conversation.json"
         self._messages = self._record.with_name("messages.jsonl")
         self._record_text = ""
         self.has_damaged_record = False
