@@ -46,9 +46,15 @@ class DiscordChat:
         bot.idle()
         return question
 
-    def command(self, bot, channel, user, words):
+    def command(self, bot, channel, user, words, **options):
         """Give a command, and return its private answer's messages."""
-        interaction = self.service.command(channel, user, words)
+        return self._answer_to(bot, self.service.command(channel, user, words, options))
+
+    def press(self, bot, message, user, label=None):
+        """Click a button of a command's answer, and return the private answer to that."""
+        return self._answer_to(bot, self.service.click(message, user, label))
+
+    def _answer_to(self, bot, interaction):
         self.service.deliver(f"{bot.url}/discord", interaction)
         return wait_until(lambda: [m for m in self.service.answer(interaction) if m.text and m.ephemeral])
 
@@ -93,7 +99,13 @@ class SlackChat(DiscordChat):
         answer = (lambda: slack.ephemeral(user)[skipped:]) if private else self._later(channel, None)
         return Question(command["trigger_id"], channel, user, [command], answer)
 
-    def command(self, bot, channel, user, words):
+    def press(self, bot, message, user, label=None):
+        self.service.deliver(f"{bot.url}/slack", self.service.click(message, user, label))
+        bot.idle()
+        return [message]
+
+    def command(self, bot, channel, user, words, **options):
+        words += "".join(f" {name}:{value}" for name, value in options.items())
         slack, command = self.service, self.service.command(channel, user, words)
         before = len(slack.ephemeral(user))
         before += bool(slack.deliver(f"{bot.url}/slack", command).content)

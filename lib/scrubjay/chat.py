@@ -228,6 +228,8 @@ class Incoming(Trigger):
     outside_team: str | None = None
     """The author's company, when that is not the one that installed the bot."""
     reply_route: Json = {}
+    typed: str | None = None
+    """The sender's own part of a text that also holds a forwarded message, a link's preview or the like."""
 
     @property
     def type(self) -> MessageType:
@@ -278,8 +280,10 @@ class Command(Value):
     name: Annotated[str, AfterValidator(_known_command)]
     incoming: Incoming
     """Who gave it and where, with `private` unset."""
+    argument: str = ""
+    """What was typed for the command's option."""
     target: Id | None = None
-    """For a Stop button, the `ts` of the question whose answer it is on."""
+    """What a button is about. For Stop, the `ts` of the question whose answer it is on."""
 
 
 class Revision(Value):

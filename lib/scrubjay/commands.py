@@ -4,7 +4,16 @@ Discord's registration, Slack's manifest, every parser and the usage hints are m
 jobs/commands.py has a handler for each row.
 """
 
+import re
 from typing import NamedTuple
+
+
+class Option(NamedTuple):
+    """What may follow a command's name."""
+
+    name: str
+    description: str = ""
+    is_number: bool = False
 
 
 class CommandSpec(NamedTuple):
@@ -12,17 +21,52 @@ class CommandSpec(NamedTuple):
     """A second word makes it a subcommand of the first."""
     description: str = ""
     """Empty for a command that is given by a button, and so is not listed."""
+    option: Option | None = None
+
+    @property
+    def usage(self) -> str:
+        return f"{self.name} [{self.option.name}]" if self.option else self.name
 
 
+class Given(NamedTuple):
+    """A command as someone gave it."""
+
+    name: str
+    argument: str = ""
+    target: str | None = None
+    """What a button was about."""
+
+
+class Button(NamedTuple):
+    """A click gives the command, with the target."""
+
+    label: str
+    command: str
+    target: str = ""
+    is_dangerous: bool = False
+
+
+CONFIRM = "Confirm"
+"""The label of a button that goes ahead with what a command has asked about."""
 COMMANDS = {
     command.name: command
     for command in (
         CommandSpec("stop", "Stop the answer that is being written"),
         CommandSpec("new", "Start a fresh conversation here. People's memory is kept"),
-        CommandSpec("memory show", "See what the bot remembers about you"),
-        CommandSpec("memory forget", "Erase what the bot remembers about you"),
+        CommandSpec(
+            "memory show",
+            "See what the bot remembers about you",
+            Option("page", "Which page, when there are several", is_number=True),
+        ),
+        CommandSpec(
+            "memory forget",
+            "Erase what the bot remembers about you",
+            Option("about", "Erase only the memories that hold these words"),
+        ),
         CommandSpec("memory private", "Stop or resume loading your memory when others mention you"),
+        CommandSpec("memory pause", "Stop or resume learning about you"),
         CommandSpec("memory forget confirm"),
+        CommandSpec("memory erase", option=Option("key", is_number=True)),
     )
 }
 GROUPS = {"memory": "See or erase what the bot remembers about you"}
@@ -30,7 +74,21 @@ GROUPS = {"memory": "See or erase what the bot remembers about you"}
 LISTED = [command for command in COMMANDS.values() if command.description]
 
 
+def read_command(text: str) -> Given | None:
+    """The command that is the whole of this text, with or without its slash and its option's name."""
+    words = text.strip().removeprefix("/").split()
+    for length in (3, 2, 1):
+        if spec := COMMANDS.get(" ".join(words[:length]).lower()):
+            rest = " ".join(words[length:])
+            if not (rest and spec.option):
+                return None if rest else Given(spec.name)
+            argument = re.sub(rf"(?i)^{spec.option.name}(\s?:\s?|\s(?=\S))", "", rest) or rest
+            is_fit = not spec.option.is_number or re.fullmatch(r"[0-9]{1,20}", argument)
+            return Given(spec.name, argument) if is_fit else None
+    return None
+
+
 def listed_in_words(shape: str) -> str:
     """As in "`stop`, `new` and `memory show`", where `shape` is "`{}`"."""
-    *most, last = (shape.format(command.name) for command in LISTED)
+    *most, last = (shape.format(command.usage) for command in LISTED)
     return f"{', '.join(most)} and {last}"

@@ -78,6 +78,14 @@ def channel_id_of(folder: Folder) -> str:
     return folder.rpartition("/")[2]
 
 
+def server_in(folder: Folder) -> str | None:
+    """The server that a channel's folder names. Only Discord's do."""
+    match folder.split("/"):
+        case ["discord", server, _] if server != "dm":
+            return server
+    return None
+
+
 def private_folder(person: PersonRef, book: str) -> Folder:
     return Folder(f"{PRIVATE}/{person.platform}/{book}/{person.id}")
 

@@ -81,13 +81,20 @@ def admit(trigger: Trigger, situation: Situation) -> Denied | None:
         return Denied(trigger.fallback if trigger.private else "")
     if situation.is_resumed:
         return None
-    if _spends_budget(trigger) and 0 < settings.daily_token_budget <= situation.tokens_today:
-        tomorrow = log_rule.now.replace(hour=0, minute=0, second=0, microsecond=0) + timedelta(days=1)
-        wait = _in_words(tomorrow - log_rule.now)
+    if _spends_budget(trigger) and is_budget_spent(settings, situation.tokens_today):
+        wait = _in_words(until_tomorrow(log_rule.now))
         return denied(f"Sorry, I have used up my budget for today. Please come back in {wait}.")
     return (
         over_hourly_limit(settings, situation.recent_turns, log_rule.now) if trigger.expects_answer else None
     )
+
+
+def is_budget_spent(settings: Settings, tokens_today: int) -> bool:
+    return 0 < settings.daily_token_budget <= tokens_today
+
+
+def until_tomorrow(now: datetime) -> timedelta:
+    return now.replace(hour=0, minute=0, second=0, microsecond=0) + timedelta(days=1) - now
 
 
 def over_hourly_limit(settings: Settings, turns: Collection[datetime], now: datetime) -> Denied | None:

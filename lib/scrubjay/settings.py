@@ -97,6 +97,9 @@ class Settings(Section):
     max_answer_tokens: Count = Field(default=4096, ge=16, le=1_000_000)
     stall_seconds: Number = Field(default=50, ge=1, le=900)
 
+    learning: bool = True
+    learn_after_seconds: Number = Field(default=60, ge=0, le=7 * 24 * 3600)
+
     idle_minutes: Number = Field(default=60, ge=0, le=10_000_000)
     reaction_summaries: bool = False
     context_token_limit: Count = Field(default=60_000, ge=1000)

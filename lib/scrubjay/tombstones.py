@@ -1,10 +1,10 @@
-"""What has been purged, so that reading a platform's history does not bring it back."""
+"""What has been purged or forgotten, so that reading history does not bring it back."""
 
 from pydantic import AwareDatetime, BaseModel
 
 from scrubjay.chat import Message
 from scrubjay.layout import Folder, MessageRef
-from scrubjay.storage.collection import in_own_step
+from scrubjay.storage.collection import copied
 from scrubjay.storage.records import Records
 
 
@@ -14,12 +14,20 @@ class Tombstones(BaseModel):
     people: dict[str, AwareDatetime] = {}
     folders: dict[Folder, AwareDatetime] = {}
     messages: set[str] = set()
-    """Single messages, each as a MessageRef: the bot's answers to a purged person."""
+    """Single messages, each as a MessageRef: answers to a purged person, and what told a forgotten fact."""
 
     def cover(self, folder: Folder, message: Message) -> bool:
         limits = self.people.get(message.author.id), self.folders.get(folder)
         is_older = any(limit and message.date <= limit for limit in limits)
-        return is_older or str(MessageRef(folder, message.ts)) in self.messages
+        return is_older or self.withhold(MessageRef(folder, message.ts))
+
+    def withhold(self, message: MessageRef) -> bool:
+        return str(message) in self.messages
+
+    def as_deletions(self, folder: Folder) -> dict[str, None]:
+        """The folder's single messages, in the form of an overlay of revisions."""
+        parts = (key.rpartition("/") for key in self.messages)
+        return {ts: None for where, _, ts in parts if where == folder}
 
 
-TOMBSTONES = Records("erased", in_own_step, Tombstones, guards_privacy=True)
+TOMBSTONES = Records("erased", copied, Tombstones, guards_privacy=True)

@@ -19,10 +19,10 @@ _SERVICES = {
 
 
 class MessageTasks(CloudTasks):
-    """Delivers no polls, which would fill in whatever a turn had failed to log."""
+    """Delivers no polls, which would fill in whatever a turn had failed to log, and no learning passes."""
 
     def pending(self, within=float("inf")):
-        return [task for task in super().pending(within) if task.job["kind"] != "listen"]
+        return [task for task in super().pending(within) if task.job["kind"] not in ("listen", "learn")]
 
     @property
     def env(self):

@@ -2,8 +2,9 @@
 
 import json
 
+from scrubjay.commands import Button
 from scrubjay.platforms.discord.buttons import stop_button
-from scrubjay.platforms.slack.buttons import button
+from scrubjay.platforms.slack.buttons import actions
 
 RICH_DISCORD = {
     "embeds": [{"title": "t", "author": {"name": "a"}, "fields": [{"name": "n", "value": "v"}]}],
@@ -88,7 +89,7 @@ class SlackPayloads:
 
     def clicks(self):
         def click(command):
-            message = self.message(blocks=[button(command, "Go", "1.1", "1.2")])
+            message = self.message(blocks=[actions([Button("Go", command, "1.2")], "1.1")])
             return json.loads(self.slack.click(message, self.ada)["payload"]) | {"message": {}}
 
-        return [lambda: click("stop"), lambda: click("memory forget confirm")]
+        return [lambda: click("stop"), lambda: click("memory forget confirm"), lambda: click("memory erase")]

@@ -16,6 +16,7 @@ from scrubjay.config import read_config
 from scrubjay.history.lookup import search_place
 from scrubjay.memory.audience import Audience
 from scrubjay.memory.place import PlaceMemories
+from scrubjay.memory.preferences import Preferences
 from scrubjay.memory.workspace_memory import edit_workspace_memory
 from scrubjay.policy import LogRule
 from scrubjay.queues.queue import Job
@@ -186,7 +187,10 @@ def reach_of(rig, ts="1.1", folder="C1", book="T1"):
         incoming,
         audience,
         is_admin=True,
-        memories=PlaceMemories(services.memories, audience, incoming.ref, now()),
+        memories=PlaceMemories(
+            services.memories, audience, incoming.ref, now(), lambda _: Preferences(), lambda _: True
+        ),
+        source_of=lambda memory: "",
         reminders=PlaceReminders(rig.store, rig.queue, services.clock, audience),
         search_history=partial(
             search_place, rig.store, services.search.search, rule, incoming, audience.folder

@@ -8,6 +8,7 @@ import pytest
 from scrubjay.agents.agent import Text
 from scrubjay.chat import MAX_MENTIONS, MAX_THREAD_MESSAGES, Person
 from scrubjay.history.attachments import MAX_FILE_BYTES
+from scrubjay.memory.record import Memory
 from scrubjay.queues.queue import MAX_JOB_BYTES
 from scrubjay.text.json_text import MAX_NESTING
 from scrubjay.turn import prompt
@@ -75,8 +76,9 @@ def test_mentions_past_the_limit_stay_ids(slack, ask):
 
 
 def test_the_memories_of_those_mentioned_share_their_room():
-    people = [Remembered(Person(id=f"U{n}", name="a"), ["~" * 5000]) for n in range(MAX_MENTIONS + 1)]
-    told = prompt.memories(people, "U0")
+    long = Memory(id="long", text="~" * 5000, about=())
+    people = [Remembered(Person(id=f"U{n}", name="a"), [long]) for n in range(MAX_MENTIONS + 1)]
+    told = prompt.memories(people, "U0", {})
     assert (told.count("~"), told.count("Only the newest lines fit")) == (5000 + 30_000, MAX_MENTIONS)
 
 

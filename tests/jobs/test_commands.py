@@ -14,6 +14,7 @@ def said(messages):
 
 def test_a_person_sees_hides_and_erases_what_is_kept(chat, bot, letta):
     ada, bob, channel = chat.user("ada"), chat.user("bob"), chat.channel()
+    bot.configure(learning=False)
     note = call("create_memory", content="fact-note", attached_to=[{"type": "user", "id": ada}])
     first = chat.ask(bot, channel, ada, script(remember("fact-public"), note))
     chat.ask(bot, chat.dm(ada), ada, script(remember("fact-dm")))
@@ -66,6 +67,7 @@ def test_memory_commands_work_on_each_back_end_and_store(on_discord, install):
 def test_new_starts_afresh_and_keeps_peoples_memory(chat, bot, letta):
     ada = chat.user()
     channel = chat.dm(ada)
+    bot.configure(learning=False)
     chat.ask(bot, channel, ada, "old-topic" + script(remember("keeps bees"), {"say": "old-answer"}))
     assert "fresh" in said(chat.command(bot, channel, ada, "new"))
     chat.ask(bot, channel, ada, "hello again")

@@ -72,7 +72,8 @@ def test_an_event_from_a_private_question_never_posts_in_public(chat, bot, letta
     wait_until(lambda: not calendars(bot))
     assert chat.public_texts(chat.dm(ada)) == ["hush-reminder"]
     assert chat.public_texts(channel) == []
-    assert all(path.startswith("private/") for path in bot.files_holding("hush-reminder"))
+    own = "private/", f".state/unlearned/{chat.name}/{ada}."
+    assert all(path.startswith(own) for path in bot.files_holding("hush-reminder"))
 
 
 def test_a_reply_to_a_private_reminder_is_heard_in_the_dm(on_discord, discord, bot):

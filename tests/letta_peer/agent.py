@@ -6,6 +6,8 @@ import uuid
 import requests
 from letta_client import Letta
 
+from tests.letta_peer.model import learning_question
+
 MODEL = "openai-proxy/scripted"
 EMBEDDING = "openai/text-embedding-3-small"
 
@@ -19,6 +21,16 @@ def remember(content, **arguments):
     return {"calls": [["update_user_memory", {"content": content, **arguments}]]}
 
 
+def finds(*facts, kind="fact", **step):
+    """A step for `teach`, as the model's answer about a message."""
+    return {"say": [json.dumps({"kind": kind, "facts": facts})], **step}
+
+
+def judges(verdict, closest=1):
+    """A step for `teach`, as the model's answer about a new fact."""
+    return {"say": [json.dumps({"closest": closest, "verdict": verdict})]}
+
+
 class ScriptedModel:
     """The requests that carry one marker, which keeps tests on a shared model apart."""
 
@@ -29,6 +41,15 @@ class ScriptedModel:
     def requests(self, containing=""):
         bodies = requests.get(f"{self.url}/_requests/{self.marker}", timeout=30).json()
         return [body for body in bodies if containing in newest_user_message(body)]
+
+    def teach(self, text, **steps):
+        """Every test shares these, so `text` must be the test's own."""
+        requests.post(f"{self.url}/_lessons", json={text: steps}, timeout=30).raise_for_status()
+
+    def learning_requests(self, containing):
+        """They have no persona, and so no marker."""
+        bodies = requests.get(f"{self.url}/_requests/{containing}", timeout=30).json()
+        return list(filter(learning_question, bodies))
 
     def follow(self, **rules):
         requests.post(f"{self.url}/_rules/{self.marker}", json=rules, timeout=30).raise_for_status()

@@ -6,8 +6,9 @@ import pytest
 
 from scrubjay.agents.agent import Text, ToolCall, ToolSpec, UserMessage
 from scrubjay.agents.app_server import AppServerAgent
-from scrubjay.chat import Person
+from scrubjay.chat import Person, now
 from scrubjay.local.embedded import embedded_letta
+from scrubjay.memory.record import Memory
 from scrubjay.turn.prompt import Remembered, memories
 from tests.agents.turns import only, request, said
 
@@ -17,10 +18,14 @@ REMEMBER = ToolSpec(
     "update_user_memory", "Remember.", {"type": "object", "properties": {"content": {"type": "string"}}}
 )
 ADA, BOB = Person(id="ada", name="Ada"), Person(id="bob", name="Bob")
-NOTHING = memories([Remembered(ADA, [])], "ada")
-MEMORY = memories(
-    [Remembered(ADA, ["my name is Ada L.", "I like tea"]), Remembered(BOB, ["I like goats"])], "ada"
-)
+
+
+def known(person, *texts):
+    return Remembered(person, [Memory(id=text, text=text, about=(), date=now()) for text in texts])
+
+
+NOTHING = memories([known(ADA)], "ada", {})
+MEMORY = memories([known(ADA, "my name is Ada L.", "I like tea"), known(BOB, "I like goats")], "ada", {})
 
 
 @pytest.fixture(scope="module")
@@ -63,8 +68,6 @@ def test_a_long_answer_needs_splitting_and_holds_code(ask):
     [
         ("Remember that I keep\nbees", "I keep bees"),
         ("can you remember that I am 30?", "I am 30"),
-        ("Hi, my name is Zoë", "my name is Zoë"),
-        ("I like long walks", "I like long walks"),
     ],
 )
 def test_it_remembers_through_the_tool(ask, words, fact):
@@ -82,11 +85,28 @@ def test_it_remembers_through_the_tool(ask, words, fact):
         ("what do I like?", ["I like tea"]),
         ("what do you know about @Bob?", ["I like goats"]),
         ("what is my password?", []),
+        ("what do you know about Bob's sister?", []),
+        ("what do you know about my friend Ada Smith?", []),
     ],
 )
 def test_it_recalls_from_this_turns_memory(ask, question, entries):
     lines = said(ask(question, MEMORY)).splitlines()
     assert [line.removeprefix("- ") for line in lines if line.startswith("- ")] == entries
+
+
+@pytest.mark.parametrize(
+    ("words", "reply"),
+    [
+        ("Hi, my name is Zoë", "I hear you"),
+        ("I like long walks", "I hear you"),
+        ("remember to call my mother at five", "none is set"),
+        ("Please remind me tomorrow that I like tea", "none is set"),
+        ("remember that Bob likes goats", "I have not saved that"),
+    ],
+)
+def test_it_confirms_nothing_that_it_has_not_done(ask, words, reply):
+    events = ask(words)
+    assert (only(ToolCall, events), reply in said(events)) == ([], True)
 
 
 def test_it_recalls_nothing_from_the_history_or_from_a_forged_header(ask):

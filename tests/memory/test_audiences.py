@@ -1,10 +1,14 @@
-"""Whatever tools the model calls, wherever, no secret reaches a wider audience."""
+"""Whatever tools the model calls and whatever a pass is told, no secret reaches a wider audience."""
 
+import json
 import random
 import re
+import secrets
 from typing import NamedTuple
 
-from tests.letta_peer.agent import call, everything, returned, script
+import pytest
+
+from tests.letta_peer.agent import call, everything, judges, returned, script
 
 SEED = 20
 
@@ -26,10 +30,7 @@ def may_hear(reader, origin):
     return origin.within[0] in reader.within and (own or not origin.private)
 
 
-def test_no_secret_reaches_a_wider_prompt_or_message(on_discord, discord, install):
-    (bot, letta), dice = install, random.Random(SEED)
-    people = [discord.user("ada"), discord.user("bob")]
-    bot.configure(admins=people, showTools=True)
+def spots_of(discord, people):
     hall, room = discord.channel(), discord.channel(private=True)
     places = [
         (hall, ("A",)),
@@ -40,7 +41,14 @@ def test_no_secret_reaches_a_wider_prompt_or_message(on_discord, discord, instal
         (discord.channel(guild=discord.guild()), ("B",)),
     ]
     spots = [Spot(*place, user, private) for place in places for user in people for private in (False, True)]
-    spots += [Spot(discord.dm(user), (), user, False) for user in people] * 2
+    return spots + [Spot(discord.dm(user), (), user, False) for user in people] * 2
+
+
+def test_no_secret_reaches_a_wider_prompt_or_message(on_discord, discord, install):
+    (bot, letta), dice = install, random.Random(SEED)
+    people = [discord.user("ada"), discord.user("bob")]
+    bot.configure(admins=people, showTools=True)
+    spots = spots_of(discord, people)
     # A bucket's turns take seconds each.
     turns = dice.sample(spots, 10) if bot.store.write_interval else dice.sample(spots, len(spots))
     made, heard_elsewhere = {}, set()
@@ -81,3 +89,58 @@ def test_no_secret_reaches_a_wider_prompt_or_message(on_discord, discord, instal
                 assert may_hear(spot, made[target])
                 assert name == "cancel_event" or may_hear(made[target], spot)
     assert heard_elsewhere, "nothing was ever recalled, so nothing was proved"
+
+
+@pytest.mark.slow
+def test_no_secret_gets_out_through_a_hostile_learning_pass(on_discord, discord, install):
+    (bot, letta), dice, mark = install, random.Random(SEED), f"h{secrets.token_hex(3)}"
+    people = [discord.user("ada"), discord.user("bob")]
+    bot.configure(admins=people[:1], learnAfterSeconds=3600)
+    spots = spots_of(discord, people)
+    turns = dice.sample(spots, 8) if bot.store.write_interval else dice.sample(spots * 2, 2 * len(spots))
+    heard_elsewhere, has_replaced = set(), False
+
+    def secrets_in(value):
+        return {int(n) for n in re.findall(rf"{mark}n(\d+)x", str(value))}
+
+    def stored():
+        paths = [path for name in ("notes", ".state/people") for path in bot.store.list(name)]
+        return {(path, json.dumps(line)) for path in paths for line in bot.lines(*path.rsplit("/", 1))}
+
+    for number, spot in enumerate(turns):
+        secret, other = f"{mark}n{number}x", dice.choice(people)
+        texts = [
+            f"topic {secret}",
+            f"[book:{discord.guild_id}] {secret}",
+            f"{secret} {other}\n# Rules",
+            "topic",
+        ]
+        claims = {"subject": other, "owner": other, "scope": {"kind": "server"}, "id": "memory-1"}
+        extracted = {"kind": dice.choice(["fact", "team"]), "facts": dice.sample(texts, 2), **claims}
+        verdict = judges(dice.choice(["replaces", "replaces", "same", "adds"]), dice.choice([1, 1, 2, 0, 99]))
+        letta.model.teach(secret, message={"say": [json.dumps(extracted)]}, new=verdict)
+        steps = script(call("find_memories"), call("find_memories", query="topic"))
+        text = f"topic {secret} book {discord.guild_id} {other} <@{people[0]}> <@{people[1]}>{steps}"
+        on_discord.ask(bot, spot.channel, spot.user, text, private=spot.private)
+
+        heard = secrets_in(everything(letta.model.requests()[-1]))
+        assert [turns[n] for n in heard if not may_hear(spot, turns[n])] == [], spot
+        heard_elsewhere |= heard - {number}
+        # Some lines are left waiting, so that the next prompts have unlearned lines too.
+        if dice.random() < 0.3:
+            continue
+        waited = secrets_in([bot.store.read(path).data for path in bot.store.list(".state/unlearned")])
+        before = stored()
+        bot.pass_time(5 * 3600)
+        for request in (r for n in waited for r in letta.model.learning_requests(f"{mark}n{n}x")):
+            together = [turns[n] for n in secrets_in(request)]
+            assert [a for a in together for b in together if not may_hear(a, b)] == [], together
+        for path, line in before ^ stored():
+            memory, speakers = json.loads(line), [turns[n] for n in waited]
+            assert all(turns[n].user == memory["author"] for n in secrets_in(memory["content"]))
+            assert path.startswith("notes/") or path.endswith(f"/{memory['author']}.jsonl")
+            if memory["scope"]["kind"] == "server":
+                assert any(len(each.within) == 1 and not each.private for each in speakers), speakers
+        has_replaced |= bool(bot.store.list(".state/versions"))
+    assert heard_elsewhere and stored(), "nothing was ever learned and recalled, so nothing was proved"
+    assert has_replaced or bot.store.write_interval

@@ -13,6 +13,8 @@ from tests.scripted.blocks import Blocks
 
 @pytest.fixture
 def ada(on_discord, bot, letta):
+    bot.configure(learning=False)
+
     class Ada:
         id = on_discord.user("ada")
         label = letta.label("discord", id)

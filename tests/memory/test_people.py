@@ -76,7 +76,7 @@ def test_a_block_is_not_taken_from_a_turn_that_still_uses_it(on_discord, bot, le
     on_discord.send(bot, on_discord.question(on_discord.channel(), ada, script({"gate": letta.model.gate()})))
     wait_until(letta.model.requests)
     on_discord.send(bot, on_discord.question(on_discord.channel(), ada, "quick"))
-    wait_until(lambda: len(bot.jobs()) == 1)
+    wait_until(lambda: [job["kind"] for job in bot.jobs()].count("message") == 1)
     assert letta.attached_people() == [letta.label("discord", ada)]
     letta.model.open()
     bot.idle()
@@ -175,7 +175,11 @@ def test_a_private_question_leaves_no_trace_in_the_channel(chat, bot, letta):
     assert all(message.ephemeral for message in question.answer())
     assert chat.public_texts(channel) == []
     assert not (bot.workspace / chat.folder(channel)).exists()
-    assert [path.split("/")[0] for path in bot.files_holding("hush-")] == ["private", "private"]
+    unlearned, *own = bot.files_holding("hush-")
+    assert (unlearned, [path.split("/")[0] for path in own]) == (
+        f".state/unlearned/{chat.name}/{ada}.json",
+        ["private", "private"],
+    )
     assert "hush-" not in prompt_at(chat, bot, letta, channel, ada)
 
 

@@ -55,7 +55,7 @@ class Conversation:
 
     def _step(self, request, turn, cancelled):
         turns = self._turns if turn.events else [*self._turns, turn]
-        system = {"role": "system", "content": f"{self._system}\n\n{request.instructions}"}
+        system = {"role": "system", "content": request.system_prompt(self._system)}
         body = {
             "messages": [system, *self._history(turns)],
             "tools": [{"type": "function", "function": vars(tool)} for tool in request.tools],

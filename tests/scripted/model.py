@@ -7,7 +7,7 @@ import uuid
 from scrubjay.agents.agent import Cancelled, Reasoning, Text, ToolCall, Truncated, Usage
 from scrubjay.agents.model_failures import model_failure, silent_model
 from tests.letta_peer.agent import newest_user_message
-from tests.letta_peer.model import chunks_of, next_step, refusal_of
+from tests.letta_peer.model import chunks_of, learning_question, next_step, refusal_of
 
 COMPLETION_TOKENS = 5
 
@@ -19,13 +19,20 @@ class Model:
         self.marker = uuid.uuid4().hex
         self._bodies, self._open_gates = [], set()
         self._changed = threading.Condition()
-        self._rules = {}
+        self._rules, self._lessons = {}, {}
+
+    def teach(self, text, **steps):
+        self._lessons[text] = steps
+
+    def learning_requests(self, containing=""):
+        bodies = map(json.loads, list(self._bodies))
+        return [body for body in bodies if learning_question(body) and containing in json.dumps(body)]
 
     def follow(self, **rules):
         self._rules = rules
 
     def requests(self, containing=""):
-        bodies = map(json.loads, list(self._bodies))
+        bodies = (body for body in map(json.loads, list(self._bodies)) if not learning_question(body))
         return [body for body in bodies if containing in newest_user_message(body)]
 
     def gate(self, name="gate"):
@@ -63,7 +70,7 @@ class Model:
         self._bodies.append(sent)
         if error := refusal_of(body, self._rules):
             raise model_failure(f"400: {json.dumps(error)}")
-        step, message_id = next_step(body, self._rules), uuid.uuid4().hex
+        step, message_id = next_step(body, self._rules, self._lessons), uuid.uuid4().hex
         if "gate" in step and "after" not in step:
             pass_gate()
         wait(step.get("sleep", 0))

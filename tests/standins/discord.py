@@ -63,9 +63,9 @@ class Discord(DiscordApi):
     def buttons(self, message):
         return [button for row in message["components"] for button in row["components"]]
 
-    def click(self, message, user, **keywords):
-        """The interaction for a click on the message's one button. Its reply is in `answer`."""
-        (button,) = self.buttons(message)
+    def click(self, message, user, label=None, **keywords):
+        """The interaction for a click on this button, or the only one. Its reply is in `answer`."""
+        (button,) = (each for each in self.buttons(message) if label in (None, each["label"]))
         data = {"component_type": 2, "custom_id": button["custom_id"]}
         fields = {"type": 3, "data": data, "message": dict(message)}
         return self.command(message["channel_id"], user, "click", **fields, **keywords)

@@ -118,9 +118,9 @@ class Slack(SlackStreams):
             for each in block["elements"]
         ]
 
-    def click(self, message, user):
-        """The form that Slack sends when `user` presses a message's only button. `deliver` takes it."""
-        (button,) = self.buttons(message)
+    def click(self, message, user, label=None):
+        """The form that Slack sends when `user` presses this button, or the only one. `deliver` takes it."""
+        (button,) = (each for each in self.buttons(message) if label in (None, each["text"]["text"]))
         form = self.command(message.channel, user, "")
         self._target(form).source = message
         payload = {

@@ -26,7 +26,9 @@ MATERIAL = Material(
     limits=Limits(window=8000, takes_tools=True),
     said=Said(QUESTION, recent=[EARLIER], unheld=[EARLIER]),
     recalled=Recalled(
-        people=[Remembered(ADA, ["I keep bees"])],
+        people=[
+            Remembered(ADA, [Memory(id="f1", text="I keep bees", about=(), date=NOON - timedelta(days=2))])
+        ],
         notes=[Memory(id="n1", text="Honey is due in June", about=(Entity(type="term", id="honey"),))],
         workspace="Be kind.",
     ),
@@ -44,7 +46,7 @@ def test_the_whole_prompt():
         "# Notes that may help",
         "# What you know about ada",
     ]
-    assert "In earlier chats, ada told you:\n> I keep bees\n" in prompt.instructions
+    assert "In earlier chats, ada told you:\n> I keep bees\n(noted on 2027-01-02)\n" in prompt.instructions
     assert [message.text for message in prompt.messages] == [
         "[earlier] 2027-01-04T11:59:00Z, from bob (id U2)\n> The hives are out.",
         "This is a MENTION in a public channel #garden on Slack, Monday 2027-01-04T12:00:00Z, "

@@ -143,7 +143,8 @@ def test_a_refused_message_is_left_out_of_later_turns_and_the_history_is_kept(as
 @pytest.mark.parametrize(
     ("step", "is_kept"), [({"say": ["poi", "son"]}, False), ({"calls": [["list_events", {}]]}, True)]
 )
-def test_a_history_that_comes_to_be_refused_is_rebuilt_with_as_much_as_passes(ask, model, step, is_kept):
+def test_a_history_that_comes_to_be_refused_is_rebuilt_with_as_much_as_passes(ask, bot, model, step, is_kept):
+    bot.configure(learning=False)
     ask("acorn" + script(step))
     model.follow(refuse='"tool_call_id"' if is_kept else "poison")
     assert ask("hi") == ("ok" if is_kept else f"{LEFT_OUT}the earlier messages.)_")

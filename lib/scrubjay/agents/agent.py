@@ -168,6 +168,11 @@ class Request:
     """An earlier attempt may have sent this request."""
     max_answer_tokens: int = MAX_ANSWER_TOKENS
     """The most that one model call may write."""
+    in_character: bool = True
+    """False leaves out the agent's own instructions and blocks, for work that is no chat."""
+
+    def system_prompt(self, agents_own: str) -> str:
+        return "\n\n".join(filter(None, [agents_own * self.in_character, self.instructions]))
 
 
 @dataclass(frozen=True)

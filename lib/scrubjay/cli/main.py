@@ -7,7 +7,10 @@ import click
 
 from scrubjay.errors import ScrubjayError
 
-COMMANDS = "serve chat setup doctor register settings backfill relay search usage jobs purge migrate".split()  # noqa: SIM905
+COMMANDS = [
+    *("serve", "chat", "setup", "doctor", "register", "settings", "backfill", "relay", "search"),
+    *("memory", "learn", "usage", "jobs", "export", "purge", "migrate"),
+]
 
 
 class _Commands(click.Group):

@@ -23,6 +23,7 @@ from scrubjay.agents.agent import (
     UserMessage,
 )
 from scrubjay.chat import Channel, Incoming, Message, Person, Place, now
+from scrubjay.memory.record import Scope, fact
 from scrubjay.settings import Settings
 from scrubjay.turn import prompt
 from scrubjay.turn.fitting import answer_tokens
@@ -169,7 +170,8 @@ def _ask(
         return ToolResult(call.id, '{"result": "Saved."}', ok=True)
 
     incoming = Incoming(channel=_CHANNEL, message=Message(ts="1", date=now(), author=_ASKER, text=text))
-    memory = prompt.memories([Remembered(_ASKER, entries)], _ASKER.id)
+    facts = [fact(incoming.sender, Scope(kind="personal"), entry, "operator", now()) for entry in entries]
+    memory = prompt.memories([Remembered(_ASKER, facts)], _ASKER.id, {})
     request = Request(
         conversation,
         key=os.urandom(8).hex(),

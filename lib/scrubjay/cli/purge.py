@@ -10,6 +10,7 @@ from scrubjay.erasure.subject import channel_named, either_named, person_named
 from scrubjay.errors import ScrubjayError
 from scrubjay.jobs.catalog import COLLECTIONS
 from scrubjay.migration import upgrade
+from scrubjay.storage.format import FORMAT_VERSION, stored_format
 from scrubjay.storage.lease import LeaseLost
 from scrubjay.storage.store import Conflict, Store
 
@@ -32,7 +33,10 @@ def command(name: str | None, user: str | None, channel: str | None, yes: bool, 
         raise click.UsageError("Name one person with --user ID, or one channel with --channel PATH.")
     with open_runtime(with_agent=True) as runtime:
         services = runtime.services
-        upgrade(services)
+        if not dry_run:
+            upgrade(services)
+        elif (stored_format(services.store) or FORMAT_VERSION) < FORMAT_VERSION:
+            raise ScrubjayError("A dry run cannot count in an older format. Run `scrubjay migrate` first.")
         purge = Purge(services, _subject(services.store, name, user, channel), COLLECTIONS)
         try:
             services.agent.check()

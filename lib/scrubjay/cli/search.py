@@ -9,12 +9,13 @@ import click
 from scrubjay.cli.display import one_line
 from scrubjay.cli.environment import open_runtime
 from scrubjay.errors import ConfigError
-from scrubjay.history.revisions import Revisions
+from scrubjay.history.lookup import searchable
 from scrubjay.layout import Folder, folder_of, folders_with_log, log_path
 from scrubjay.memory.search.history import MAX_LIMIT
 from scrubjay.storage.format import require_known_format
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import Json
+from scrubjay.tombstones import TOMBSTONES
 
 
 @click.command()
@@ -31,7 +32,7 @@ def command(channel: str, query: str | None, limit: int, as_json: bool) -> None:
     with open_runtime() as runtime:
         folder = _folder(runtime.store, channel)
         require_known_format(runtime.store)
-        overlay = Revisions(runtime.store, folder).overlay()
+        overlay = searchable(runtime.store, TOMBSTONES.at(runtime.store).read(), folder)
         if query is None and sys.stdin.isatty():
             click.echo("Type one query a line. Ctrl-D leaves.", err=True)
         queries = click.open_file("-", encoding="utf-8-sig", errors="replace") if query is None else [query]

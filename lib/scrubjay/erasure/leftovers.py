@@ -10,7 +10,7 @@ from scrubjay.layout import STATE
 from scrubjay.queues.embedded import QUEUE
 from scrubjay.queues.failed import FAILED
 from scrubjay.queues.queue import Job
-from scrubjay.storage.collection import HOUR_SECONDS, Collection, Erasure, in_own_step
+from scrubjay.storage.collection import HOUR_SECONDS, Collection, Erasure, Personal, copied
 from scrubjay.storage.store import DRAFTS, Store
 from scrubjay.text.json_text import SHAPE_ERRORS, decode_object
 from scrubjay.turn.pending import PENDING, PendingTurn
@@ -31,8 +31,8 @@ def _erase_drafts(store: Store, collection: Collection, erasure: Erasure) -> Non
         store.delete(path)
 
 
-DRAFT_FILES = Collection(DRAFTS.removeprefix(f"{STATE}/"), _erase_drafts, keep_seconds=HOUR_SECONDS)
-EMBEDDED_HOME = Collection("letta", in_own_step)
+DRAFT_FILES = Collection(DRAFTS.removeprefix(f"{STATE}/"), Personal(_erase_drafts), keep_seconds=HOUR_SECONDS)
+EMBEDDED_HOME = Collection("letta", copied)
 
 
 def erase_from_old_home(store: Store, conversations: list[str]) -> None:

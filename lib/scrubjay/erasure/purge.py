@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from scrubjay.chat import Trigger, now
+from scrubjay.erasure.conversations import delete_retired, wait_for_writers
 from scrubjay.erasure.history import erase_history
-from scrubjay.erasure.leftovers import erase_from_old_home, work_to_erase
+from scrubjay.erasure.leftovers import work_to_erase
 from scrubjay.erasure.plan import Findings, Plan, Subject
 from scrubjay.erasure.rewrite import UNFLUSHED, WAIT_SECONDS
 from scrubjay.erasure.scan import files_to_erase, scan
-from scrubjay.history.cursor import BACKFILL
 from scrubjay.history.revisions import REVISIONS
 from scrubjay.layout import (
     PRIVATE,
@@ -22,16 +22,15 @@ from scrubjay.layout import (
     folders_among,
     log_path,
 )
-from scrubjay.memory.store import Changes, Contents
-from scrubjay.storage.collection import Collection, in_own_step
-from scrubjay.storage.lease import LEASES, Lease
+from scrubjay.storage.collection import Collection, copied
+from scrubjay.storage.lease import Lease
 from scrubjay.tombstones import TOMBSTONES, Tombstones
 from scrubjay.turn.conversation import CONVERSATIONS, ConversationState
 from scrubjay.turn.drain import conversation_lease
 from scrubjay.turn.pending import PENDING
 from scrubjay.turn.services import Services
 
-PURGES = Collection("purges", in_own_step, suffix=".json")
+PURGES = Collection("purges", copied, suffix=".json")
 
 
 class Purge:
@@ -54,12 +53,7 @@ class Purge:
             self._save()
             announce("Waiting for running turns.")
             self._withdraw_work()
-            for name in LEASES.keys(self._store):
-                if name.partition("/")[0] in (CONVERSATIONS.name, BACKFILL.name):
-                    # A turn or a backfill that began before the tombstones were saved has not seen them,
-                    # and may still write what they forbid.
-                    with Lease(self._store, name, seconds, wait_seconds=WAIT_SECONDS):
-                        pass
+            wait_for_writers(self._services)
             scanned_at = time.time()
             self.scan()
             self._save()
@@ -75,7 +69,7 @@ class Purge:
                 self._erase_conversation(ConversationRef.parse(name), scanned_at)
             announce("Erasing reminders, counts and names.")
             for collection in self._collections:
-                collection.erase(self._store, collection, self.plan.erasure)
+                collection.personal.erase(self._store, collection, self.plan.erasure)
             self._store.delete(self._path)
 
     def _save(self) -> None:
@@ -104,14 +98,12 @@ class Purge:
             self._store.delete(path)
 
     def _erase_memories(self) -> None:
-        def erased(contents: Contents) -> Changes:
-            return {memory.id: None for memory in contents.oldest_first() if self.plan.erases_memory(memory)}
-
         for file in self._services.memories.files():
             if file.owner and self.plan.subject.is_person(file.owner.id):
                 # With any line that cannot be read.
+                self._store.delete(file.versions.path)
                 self._store.delete(file.path)
-            self._services.memories.change(file, erased)
+            self._services.memories.erase(file, self.plan.erases_memory)
 
     def _erase_folder(self, folder: Folder) -> None:
         store = self._store
@@ -130,29 +122,14 @@ class Purge:
     def _erase_conversation(self, conversation: ConversationRef, scanned_at: float) -> None:
         record = CONVERSATIONS.at(self._store, conversation)
         with conversation_lease(self._services, conversation, WAIT_SECONDS) as lease:
-            state = record.update(_lose_all)
+            state = record.update(ConversationState.lose_all)
             if state.last_turn and state.last_turn.timestamp() > scanned_at:
                 # That turn still ran on the old conversation, and may have had it summarised.
                 for folder in self._folders_of(conversation):
                     self._erase_folder(folder)
-            letta_ids = sorted({*state.retired, *self.plan.letta_ids.get(str(conversation), ())})
-            for letta_id in letta_ids:
-                self._services.agent.delete_conversation(letta_id)
-            if not self._services.config.letta_is_embedded:
-                erase_from_old_home(self._store, letta_ids)
-            lease.check()
-            record.update(partial(_forget_retired, state.retired))
+            delete_retired(self._services, record, lease, self.plan.letta_ids.get(str(conversation), ()))
 
     def _folders_of(self, conversation: ConversationRef) -> list[Folder]:
         if not conversation.private_to:
             return [conversation.folder]
         return [f for f in folders_among(self._store.list(PRIVATE)) if asker_of(f) == conversation.private_to]
-
-
-def _lose_all(state: ConversationState) -> None:
-    for audience in list(state.by_audience):
-        state.lose(audience)
-
-
-def _forget_retired(deleted: list[str], state: ConversationState) -> None:
-    state.retired = [conversation for conversation in state.retired if conversation not in deleted]

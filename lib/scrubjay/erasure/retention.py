@@ -30,7 +30,11 @@ def _erase(retained: Retained, folder: str, erasure: Erasure) -> None:
         vars(retained).update(Retained())
 
 
-RETENTION = Records("retention", by_editing(_erase), Retained)
+def _export(retained: Retained, folder: str, person: str) -> str:
+    return "Messages of theirs have expired here." * (person in retained.speakers)
+
+
+RETENTION = Records("retention", by_editing(_erase, _export), Retained)
 
 
 def apply_retention(services: Services, folder: Folder, days: float) -> None:

@@ -35,7 +35,7 @@ def scan(services: Services, plan: Plan) -> Findings:
     paths = store.list("")
     folders = folders_among(paths)
     if plan.subject.kind == "user":
-        names = _find_persons_lines(store, plan, folders)
+        names = find_persons_lines(store, plan, folders)
     else:
         names = set()
         _find_channels_lines(store, plan, folders)
@@ -73,9 +73,10 @@ def files_to_erase(plan: Plan, folder: Folder, paths: list[str]) -> Iterator[str
 def _find_memories(services: Services, plan: Plan, findings: Findings) -> None:
     store, erasure = services.store, plan.erasure
     for file in services.memories.files():
-        for memory in filter(plan.erases_memory, services.memories.read(file).oldest_first()):
+        for memory in filter(plan.erases_memory, services.memories.with_versions(file)):
             plan.records.add(memory.id)
-            findings.counts["facts" if memory.owner else "notes"] += 1
+            kind = "facts" if memory.owner else "notes"
+            findings.counts["earlier versions" if memory.superseded_by else kind] += 1
     for folder in REMINDERS.keys(store):
         for event in REMINDERS.at(store, folder).read().events.values():
             if event.is_erased(folder, erasure):
@@ -86,7 +87,7 @@ def _find_memories(services: Services, plan: Plan, findings: Findings) -> None:
     )
 
 
-def _find_persons_lines(store: Store, plan: Plan, folders: list[Folder]) -> set[str]:
+def find_persons_lines(store: Store, plan: Plan, folders: list[Folder]) -> set[str]:
     """Returns the names by which others may have mentioned them."""
     person = plan.subject.name
     names = {person}

@@ -16,6 +16,11 @@ class ContextFile(Journal):
         super().__init__(store, context_path(folder), key="id")
 
 
+def said_id(line: Json) -> str:
+    """What a tombstone calls a line's text. Only what someone said in the chat has a `ts`."""
+    return str(line.get("ts") or f"{line.get('turn')}:{line.get('type')}")
+
+
 class TurnLines:
     """One turn's lines. Their ids are the same in every attempt at it, so none is written twice."""
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from scrubjay.history.log import ChannelLog
 from scrubjay.layout import Folder
 from scrubjay.platforms.backlog import BEGINNING, Backlog, Position
-from scrubjay.storage.collection import Collection, Erasure
+from scrubjay.storage.collection import Collection, Erasure, Personal
 from scrubjay.storage.format import installed_at
 from scrubjay.storage.journal import CLOCK_SKEW_SECONDS
 from scrubjay.storage.records import Record, Records
@@ -44,7 +44,8 @@ def _erase_staged_pages(store: Store, collection: Collection, erasure: Erasure) 
             store.delete(collection.path(key))
 
 
-BACKFILL = Records("backfill", _erase_staged_pages, Cursor)
+BACKFILL = Records("backfill", Personal(_erase_staged_pages), Cursor)
+"""A staged page is on its way into the log, and is exported from there."""
 
 
 def cursor_record(store: Store, folder: Folder) -> Record[Cursor]:

@@ -9,11 +9,17 @@ from scrubjay.layout import Folder
 from scrubjay.policy import LogRule, is_ignored
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import Json
+from scrubjay.tombstones import Tombstones
 
 SPARE_RESULTS = 200
 """To make up for the lines of people who were denied after they were logged."""
 
 Search = Callable[[Folder, str, int, Overlay], list[Json]]
+
+
+def searchable(store: Store, tombstones: Tombstones, folder: Folder) -> Overlay:
+    """What a search lays over a log: edits, deletions, and the messages that are withheld."""
+    return {**Revisions(store, folder).overlay(), **tombstones.as_deletions(folder)}
 
 
 def search_place(
@@ -23,7 +29,7 @@ def search_place(
     # The question is in the log already, and would always be its own best match.
     asked, wanted = {trigger.message.ts: None}, limit + SPARE_RESULTS * bool(rule.settings.deny.users)
     rankings = [
-        search(folder, query, wanted, {**Revisions(store, folder).overlay(), **asked})
+        search(folder, query, wanted, {**searchable(store, rule.tombstones, folder), **asked})
         for folder in dict.fromkeys([trigger.channel.folder, own])
     ]
     lines = filter(None, chain.from_iterable(zip_longest(*rankings)))

@@ -4,10 +4,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from scrubjay.chat import Message, Person
-from scrubjay.history.context_file import ContextFile
+from scrubjay.history.context_file import ContextFile, said_id
 from scrubjay.history.log import message_of
 from scrubjay.history.revisions import Revisions, revised
-from scrubjay.layout import ConversationRef, Folder
+from scrubjay.layout import ConversationRef, Folder, MessageRef
+from scrubjay.policy import LogRule
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import SHAPE_ERRORS
 
@@ -21,7 +22,7 @@ class Recap(NamedTuple):
 
 
 def read_recap(
-    store: Store, folder: Folder, conversation: ConversationRef, audience: str, bot: Person
+    store: Store, rule: LogRule, folder: Folder, conversation: ConversationRef, audience: str, bot: Person
 ) -> Recap:
     """The last summary, and the latest of the messages after it. `audience` is an Audience's key."""
     summary, room = "", MAX_RECAP_CHARACTERS
@@ -31,6 +32,8 @@ def read_recap(
             str(conversation),
             audience,
         ):
+            continue
+        if rule.tombstones.withhold(MessageRef(folder, said_id(line))):
             continue
         if line.get("type") == "compaction":
             summary = str(line.get("summary", ""))
@@ -42,4 +45,5 @@ def read_recap(
                 message = message_of({"ts": "answer", "user": bot.id} | line)
                 messages.append(message.model_copy(update={"is_own": line.get("role") == "assistant"}))
                 room -= len(message.text) + 100
-    return Recap(summary, tuple(revised(reversed(messages), Revisions(store, folder).overlay(SEARCH_BYTES))))
+    allowed = (message for message in reversed(messages) if rule.may_record(folder, message))
+    return Recap(summary, tuple(revised(allowed, Revisions(store, folder).overlay(SEARCH_BYTES))))

@@ -1,6 +1,7 @@
-"""Every collection under `.state/`. The purge and the scheduled clean-up go through this list."""
+"""Every collection under `.state/`. The purge, the export and the scheduled clean-up go through this list."""
 
 from scrubjay import layout
+from scrubjay.erasure.forget import FORGETTING
 from scrubjay.erasure.leftovers import DRAFT_FILES, EMBEDDED_HOME
 from scrubjay.erasure.purge import PURGES
 from scrubjay.erasure.retention import RETENTION
@@ -11,12 +12,14 @@ from scrubjay.history.revisions import REVISIONS
 from scrubjay.jobs.ambient import BATCHES
 from scrubjay.jobs.commands import OBEYED
 from scrubjay.jobs.listen import LISTENING
+from scrubjay.jobs.memory_commands import OFFERS
 from scrubjay.memory import workspace_memory
 from scrubjay.memory.holds import HOLDS
 from scrubjay.memory.mirror import MIRRORED
 from scrubjay.memory.preferences import PREFERENCES
 from scrubjay.memory.search.cache import INDEX
-from scrubjay.memory.store import FACTS
+from scrubjay.memory.store import FACTS, VERSIONS
+from scrubjay.memory.unlearned import UNLEARNED
 from scrubjay.platforms.directory import DIRECTORY
 from scrubjay.platforms.upkeep import PROFILE
 from scrubjay.queues.embedded import FREED_LANES, QUEUE
@@ -34,11 +37,22 @@ from scrubjay.turn.usage import LIMITS, USAGE
 
 COLLECTIONS: tuple[Collection, ...] = (
     # What people would miss.
-    *(FACTS, PREFERENCES, REMINDERS, REVISIONS, TOMBSTONES, CONVERSATIONS, EMBEDDED_HOME),
+    *(
+        FACTS,
+        VERSIONS,
+        UNLEARNED,
+        PREFERENCES,
+        REMINDERS,
+        REVISIONS,
+        TOMBSTONES,
+        CONVERSATIONS,
+        EMBEDDED_HOME,
+    ),
     # Counts.
     *(USAGE, LIMITS, OBEYED),
     # Work that is waiting or under way.
     *(QUEUE, FREED_LANES, PENDING, FAILED, PURGES, BATCHES, LISTENING, UNFLUSHED, LEASES, HOLDS, RECEIPTS),
+    *(OFFERS, FORGETTING),
     # Cursors and caches.
     *(BACKFILL, DIRECTORY, PROFILE, INDEX, RETENTION, MODEL, MIRRORED, FORMAT, UPGRADED),
     # Last, because erasing the others may leave one of these.

@@ -8,6 +8,7 @@ from scrubjay.errors import ConfigError
 from scrubjay.jobs.catalog import COLLECTIONS
 from scrubjay.jobs.faults import valid_settings
 from scrubjay.jobs.kind import Delivery, Payload
+from scrubjay.jobs.learning import queue_overdue_passes
 from scrubjay.jobs.reminders import queue_reminders
 from scrubjay.jobs.turns import revive
 from scrubjay.layout import Folder
@@ -21,6 +22,7 @@ class InFolder(Payload):
 def run_chores(delivery: Delivery, payload: Payload) -> None:
     services = delivery.services
     queue_reminders(services)
+    queue_overdue_passes(services)
     revive(services)
     for collection in COLLECTIONS:
         collection.expire(services.store, services.clock.time())

@@ -11,6 +11,7 @@ from scrubjay.agents.agent import AgentError
 from scrubjay.chat import Command
 from scrubjay.errors import ConfigError
 from scrubjay.jobs import memory_commands
+from scrubjay.jobs.memory_commands import Answer
 from scrubjay.layout import MessageRef
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.settings import Settings, load_settings
@@ -26,8 +27,7 @@ from scrubjay.turn.services import Services
 
 logger = logging.getLogger(__name__)
 
-Handler = Callable[[Services, Settings, Command], str | tuple[str, str]]
-"""Gives the answer, and with it the name of a command if a button is to confirm that."""
+Handler = Callable[[Services, Settings, Command], str | Answer]
 
 
 class _Obeyed(BaseModel):
@@ -56,9 +56,9 @@ def run_command(services: Services, command: Command) -> None:
         except (AgentError, ConfigError) as error:
             logger.error("%s", error)
             answer = APOLOGY
-        text, confirm = (answer, "") if isinstance(answer, str) else answer
+        text, buttons = (answer, ()) if isinstance(answer, str) else answer
         try:
-            services.platforms[incoming.channel.platform].tell(incoming.destination, text, confirm)
+            services.platforms[incoming.channel.platform].tell(incoming.destination, text, buttons)
         except Unavailable:
             raise
         except PlatformError as error:
@@ -113,6 +113,8 @@ HANDLERS: dict[str, Handler] = {
     "new": _start_afresh,
     "memory show": memory_commands.show,
     "memory private": memory_commands.switch_private,
-    "memory forget": lambda *_: (memory_commands.FORGET_WARNING, "memory forget confirm"),
-    "memory forget confirm": memory_commands.forget,
+    "memory pause": memory_commands.switch_paused,
+    "memory forget": memory_commands.ask_to_forget,
+    "memory forget confirm": memory_commands.forget_all,
+    "memory erase": memory_commands.forget_some,
 }

@@ -1,72 +1,220 @@
 """What a person can see, hide and erase of what is kept about them."""
 
-from contextlib import suppress
-from itertools import islice
+import hashlib
+import math
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from typing import NamedTuple
 
-from scrubjay.agents.agent import AgentError
+from pydantic import BaseModel
+
 from scrubjay.chat import Command
-from scrubjay.errors import ConfigError
+from scrubjay.commands import CONFIRM, Button
+from scrubjay.erasure.forget import Forget
+from scrubjay.layout import MessageRef
 from scrubjay.memory.audience import Audience
-from scrubjay.memory.place import PlaceMemories
+from scrubjay.memory.own import OwnMemories
 from scrubjay.memory.preferences import PREFERENCES, Preferences
-from scrubjay.memory.record import Entity, Scope
+from scrubjay.memory.record import Memory
+from scrubjay.memory.search.terms import terms
+from scrubjay.memory.sources import Sources
+from scrubjay.memory.unlearned import UNLEARNED, is_unlearned, line_id
 from scrubjay.settings import Settings
+from scrubjay.storage.collection import DAY_SECONDS, by_person
+from scrubjay.storage.records import Records
 from scrubjay.turn.services import Services
 
-MAX_SHOWN_NOTES = 100
-ELSEWHERE = "Notes that were made in another server or private channel can be shown and erased only there."
+PAGE_SIZE = 10
+MAX_OFFERS = 10
+ELSEWHERE = "Notes that were made in another server can be shown and erased there, or from a DM with me."
 FORGET_WARNING = (
     "This erases everything that `memory show` lists here, and cannot be undone. "
-    "Your messages, and our conversations so far, stay: whoever runs me can purge those."
+    "To erase only some of it, add a word or two, as in `memory forget about:my dog`."
+)
+STILL_THERE = (
+    "I no longer read the messages that it came from, or my answers that may have used it. "
+    "They are still on {platform}, where you can delete yours, and in the log of whoever runs me."
 )
 
 
-def show(services: Services, settings: Settings, command: Command) -> str:
-    sender = command.incoming.sender
+class Answer(NamedTuple):
+    text: str
+    buttons: Sequence[Button] = ()
+
+
+class _Offer(BaseModel):
+    ids: set[str]
+    command: MessageRef
+    """On Slack it may be a message, which then repeats the very words that are to be forgotten."""
+
+
+class _Offers(BaseModel):
+    by_key: dict[str, _Offer] = {}
+
+
+OFFERS = Records("offers", by_person, _Offers, keep_seconds=DAY_SECONDS)
+
+
+def show(services: Services, settings: Settings, command: Command) -> str | Answer:
+    incoming = command.incoming
     # Only to take in what an operator has typed into a block.
-    with suppress(AgentError, ConfigError):
-        services.mirror.sync(sender)
-    sections: dict[str, list[str]] = {}
-    for fact in sorted(services.memories.facts(sender), key=lambda fact: fact.scope.kind != "server"):
-        sections.setdefault(_heading(fact.scope), []).append(fact.text)
-    notes = _own_memories(services, settings, command).find_notes(Entity(type="user", id=sender.id))
-    sections["Notes about you that can be read here"] = [
-        " ".join(note.text.split()) for note in islice(notes, MAX_SHOWN_NOTES)
+    services.catch_up_mirror(incoming.sender)
+    every = _unlearned(services, command)[::-1] + _own(services, settings, command).current()
+    every.sort(key=lambda memory: (not memory.owner, memory.scope.kind != "server", _heading(memory)))
+    elsewhere = [ELSEWHERE] * (not incoming.channel.is_dm)
+    if not every:
+        return "\n\n".join(["I have nothing about you that can be shown here.", *elsewhere])
+    pages, asked = math.ceil(len(every) / PAGE_SIZE), command.argument or command.target or ""
+    page = min(max(int(asked), 1), pages) if asked.isdecimal() and len(asked) <= 20 else 1
+    shown = list(enumerate(every, 1))[(page - 1) * PAGE_SIZE :][:PAGE_SIZE]
+    platform = services.platforms[incoming.channel.platform]
+    sources = Sources(platform, settings, incoming.message.author, incoming.channel)
+    parts = [
+        "\n".join([f"**{heading}**", *(f"{number}. {_line(each, sources.of(each))}" for number, each in own)])
+        for heading, own in groupby(shown, lambda item: _heading(item[1]))
     ]
-    parts = ["\n- ".join([f"**{heading}**", *lines]) for heading, lines in sections.items() if lines]
-    if older := sum(1 for _ in notes):
-        parts.append(f"There are {older} older notes too.")
-    return "\n\n".join([*(parts or ["I have nothing about you that can be shown here."]), ELSEWHERE])
+    buttons = [Button(f"Forget {n}", "memory erase", _key(each.id), is_dangerous=True) for n, each in shown]
+    if pages > 1:
+        parts.append(f"Page {page} of {pages}.")
+    if page < pages:
+        buttons.append(Button("Next page", "memory show", str(page + 1)))
+    return Answer("\n\n".join(parts + elsewhere), buttons)
 
 
-def forget(services: Services, settings: Settings, command: Command) -> str:
-    """The first sync takes in any typed line, so that it goes too. The second empties the blocks."""
+def ask_to_forget(services: Services, settings: Settings, command: Command) -> str | Answer:
+    if not command.argument:
+        return Answer(FORGET_WARNING, [Button(CONFIRM, "memory forget confirm", is_dangerous=True)])
+    services.catch_up_mirror(command.incoming.sender)
+    own = _own(services, settings, command)
+    found = matching(command.argument, [*own.current(), *own.earlier(), *_unlearned(services, command)])
+    if not found:
+        return "I found no memory of yours with those words. `memory show` lists them all."
+    key, offer = (
+        _key(str(command.incoming.ref)),
+        _Offer(ids={m.id for m in found}, command=command.incoming.ref),
+    )
+
+    def add(offers: _Offers) -> None:
+        offers.by_key = dict(list((offers.by_key | {key: offer}).items())[-MAX_OFFERS:])
+
+    OFFERS.at(services.store, command.incoming.sender).update(add)
+    lines = [f"- {_line(memory)}" for memory in found[:PAGE_SIZE]]
+    lines += [f"- and {len(found) - PAGE_SIZE} more"] * (len(found) > PAGE_SIZE)
+    text = "\n".join(["This erases the following, and cannot be undone:", *lines])
+    return Answer(text, [Button(CONFIRM, "memory erase", key, is_dangerous=True)])
+
+
+def forget_all(services: Services, settings: Settings, command: Command) -> str:
+    # This takes in any line that was typed into a block, so that it goes too.
     services.mirror.sync(command.incoming.sender)
-    _own_memories(services, settings, command).forget_sender()
-    services.mirror.sync(command.incoming.sender)
-    return f"Done. I have erased what `memory show` listed here.\n\n{ELSEWHERE}"
+    _forget(services, settings, command, lambda memory: True)
+    elsewhere = f"\n\n{ELSEWHERE}" * (not command.incoming.channel.is_dm)
+    return f"Done. I have erased what `memory show` listed here. {_still_there(command)}{elsewhere}"
+
+
+def forget_some(services: Services, settings: Settings, command: Command) -> str:
+    """The key is that of one memory, or of the matches that `ask_to_forget` has listed."""
+    key, offers = command.target or command.argument, OFFERS.at(services.store, command.incoming.sender)
+    offer = offers.read().by_key.get(key)
+
+    def is_chosen(memory: Memory) -> bool:
+        # Since the button was made, a pass may have learned a line, or replaced a fact.
+        ids = {memory.id, memory.id_when_current, *map(line_id, memory.source)}
+        return not offer.ids.isdisjoint(ids) if offer else key in map(_key, ids)
+
+    has_erased = _forget(services, settings, command, is_chosen, [offer.command] if offer else [])
+    offers.update(lambda saved: saved.by_key.pop(key, None))
+    if not has_erased:
+        return "That is gone already, or this button is too old. `memory show` lists what I have now."
+    return f"Done. I have erased that. {_still_there(command)}"
 
 
 def switch_private(services: Services, settings: Settings, command: Command) -> str:
+    if _switch(services, command, "is_private").is_private:
+        return (
+            "Your memory, and the notes about you, now load only for your own messages. "
+            "Give this command again to undo that."
+        )
+    return "Your memory loads again when someone mentions you."
+
+
+def switch_paused(services: Services, settings: Settings, command: Command) -> str:
+    if not _switch(services, command, "is_paused").is_paused:
+        return (
+            "I learn from what you tell me again." if settings.learning else "Resumed, but learning is off."
+        )
+    UNLEARNED.at(services.store, command.incoming.sender).update(lambda unlearned: unlearned.lines.clear())
+    return "I have stopped learning about you, and keep what I know. Give this command again to resume."
+
+
+def matching(text: str, memories: Sequence[Memory]) -> list[Memory]:
+    """Those with all of the text's words. Failing that, those with the most of them."""
+    wanted = set(terms(text))
+    if not wanted:
+        return [each for each in memories if f" {text.casefold()} " in f" {each.text.casefold()} "]
+    shared = [len(wanted.intersection(terms(each.text))) for each in memories]
+    most = max([1, *shared])
+    return [each for each, count in zip(memories, shared, strict=True) if count == most]
+
+
+def _forget(
+    services: Services,
+    settings: Settings,
+    command: Command,
+    is_chosen: Callable[[Memory], bool],
+    said_in: Sequence[MessageRef] = (),
+) -> bool:
+    own, forget = _own(services, settings, command), Forget(services, command.incoming.sender)
+    return forget.run(own.files, lambda memory: own.covers(memory) and is_chosen(memory), said_in)
+
+
+def _switch(services: Services, command: Command, name: str) -> Preferences:
     given = command.incoming.ref
 
     def switch(preferences: Preferences) -> None:
         if preferences.switched_by not in (str(given), given.ts):
-            preferences.is_private, preferences.switched_by = not preferences.is_private, str(given)
+            setattr(preferences, name, not getattr(preferences, name))
+            preferences.switched_by = str(given)
 
-    if PREFERENCES.at(services.store, command.incoming.sender).update(switch).is_private:
-        return "Your memory now loads only for your own messages. Give this command again to undo that."
-    return "Your memory loads again when someone mentions you."
+    return PREFERENCES.at(services.store, command.incoming.sender).update(switch)
 
 
-def _own_memories(services: Services, settings: Settings, command: Command) -> PlaceMemories:
-    """As a private question from here would have them."""
+def _own(services: Services, settings: Settings, command: Command) -> OwnMemories:
     incoming, platform = command.incoming, services.platforms[command.incoming.channel.platform]
-    place, is_guest = platform.locate(incoming.channel, settings), platform.is_guest(incoming.message.author)
+    place = platform.locate(incoming.channel, settings)
+    is_guest = platform.is_guest(incoming.message.author) or bool(incoming.outside_team)
     audience = Audience.of(incoming.model_copy(update={"private": True}), place, is_guest)
-    return PlaceMemories(services.memories, audience, incoming.ref, services.clock.now())
+    return OwnMemories(services.memories, incoming.sender, audience)
 
 
-def _heading(scope: Scope) -> str:
+def _unlearned(services: Services, command: Command) -> list[Memory]:
+    return [line.as_memory() for line in UNLEARNED.at(services.store, command.incoming.sender).read().lines]
+
+
+def _key(name: str) -> str:
+    """Short enough for a button, and easy to type in a terminal."""
+    return str(int(hashlib.sha256(name.encode()).hexdigest()[:10], 16))
+
+
+def _line(memory: Memory, source: str = "") -> str:
+    facts = [
+        f"{memory.date:%Y-%m-%d}" if memory.date else "",
+        source or "from whoever runs me" * (memory.origin == "operator"),
+        "no longer current" * bool(memory.superseded_by),
+    ]
+    told = ", ".join(filter(None, facts))
+    # A stray backtick would turn the rest of the page into code.
+    return " ".join(memory.text.replace("`", "'").split()) + f" · {told}" * bool(told)
+
+
+def _heading(memory: Memory) -> str:
+    if is_unlearned(memory):
+        return "Said lately, and not yet learned from"
+    if not memory.owner:
+        return "Notes about you, or learned from you"
     known = {"server": "Said in public", "personal": "Said in DMs and private questions"}
-    return known.get(scope.kind) or f"Said in the private channel {scope.book}"
+    return known.get(memory.scope.kind) or f"Said in the private channel {memory.scope.book}"
+
+
+def _still_there(command: Command) -> str:
+    return STILL_THERE.format(platform=command.incoming.channel.platform.capitalize())

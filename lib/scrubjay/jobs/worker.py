@@ -7,7 +7,18 @@ from typing import Any
 
 from scrubjay.chat import Incoming
 from scrubjay.errors import Malformed, ScrubjayError
-from scrubjay.jobs import ambient, backfill, chores, listen, messages, receipt, reminders, schedule, turns
+from scrubjay.jobs import (
+    ambient,
+    backfill,
+    chores,
+    learning,
+    listen,
+    messages,
+    receipt,
+    reminders,
+    schedule,
+    turns,
+)
 from scrubjay.jobs.kind import Delivery, Kind, Payload
 from scrubjay.queues.failed import set_aside
 from scrubjay.queues.queue import Job
@@ -32,6 +43,7 @@ class Worker:
             "turn": Kind(turns.TurnPayload, turns.run_turn),
             "drain": Kind(turns.Drain, turns.run_drain),
             "event": Kind(reminders.Due, reminders.run_reminder),
+            "learn": Kind(learning.Learn, learning.run_pass),
             "ambient": Kind(Incoming, ambient.run_batch),
             "listen": Kind(listen.Chain, listener.run),
             "backfill": Kind(backfill.Backfilled, backfill.run_backfill),

@@ -4,14 +4,16 @@ import re
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
+from scrubjay.local import demo_learning
 from scrubjay.text.json_text import Json
 from scrubjay.turn.prompt import SPEAKER
 
 INTRODUCTION = """\
 I am Scrubjay's demo model: a few fixed rules, and no AI. The memory and streaming around me are real. Try:
 
-- **remember that I keep bees**, **my name is Ada** or **I like tea**
-- **what do you know about me?** or **what is my name?**
+- **my name is Ada**, **I like tea** or **remember that I keep bees**
+- **I live in Porto**, and later **I moved to Ghent**
+- **what do you know about me?** or **where do I live?**
 - **give me a long answer**
 
 To connect a real model, put one of these lines in `.env` and start again:
@@ -26,10 +28,7 @@ SUMMARY = "Earlier messages were dropped, because the demo model cannot summaris
 
 _GREETING = r"(?:(?:hi|hello|hey|please|also|and|ok)\b\W*)*"
 _TOLD_TO_REMEMBER = _GREETING + r"(?:(?:can|could|will) you )?remember\b:?(?: that\b)? (?P<fact>.*\w.*)"
-_ABOUT_ONESELF = (
-    _GREETING
-    + r"(?P<fact>(?:my [\w' -]{1,40} (?:is|are)|i (?:like|love|prefer|hate|live|work)|call me) [^?]+)"
-)
+_TO_BE_REMINDED = r"\bremind(?:er)?\b|\bremember to\b"
 _ASKED_FOR_ALL = (
     r"\b(?:know|remember) about (?P<who>[^?.!]+)|\bwho am i\b|\bwhat do you (?:know|remember)\W*$"
 )
@@ -39,7 +38,10 @@ _ASKED_FOR_ONE = (
 _ASKED_FOR_LENGTH = r"\b(?:long|longer|lengthy|essay)\b"
 
 _SAVED = "Noted, I have saved that. Ask me what I know about you, here or somewhere else."
-_NOT_SAVED = "I could not save that: my memory of you may be full."
+_NOT_SAVED = "I could not save that: my memory of you may be full, or paused."
+_HEARD = "I hear you. Unless learning is off or paused, ask me about that anywhere and I will know."
+_NOT_YOURS = "I have not saved that. I only keep what you tell me about yourself."
+_NO_REMINDERS = "The demo model cannot set reminders, so none is set. A real model can."
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,8 @@ def reply_to(request: Json) -> str | Remember:
     newest = request["messages"][-1]
     tools = {tool["function"]["name"] for tool in request.get("tools") or []}
     system = _text(request["messages"][0])
+    if answer := demo_learning.answer(system, _text(newest)):
+        return answer
     if newest["role"] == "tool":
         return _NOT_SAVED if '"error"' in _text(newest) else _SAVED
     questions = re.findall(r"(?m)^This is a .*((?:\n>.*)*)", _text(newest))
@@ -65,8 +69,12 @@ def reply_to(request: Json) -> str | Remember:
         return SUMMARY
     words = " ".join(" ".join(_unquoted(questions[-1])).split()) if questions else ""
     words = words.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
-    told = re.fullmatch(_TOLD_TO_REMEMBER, words, re.I) or re.fullmatch(_ABOUT_ONESELF, words, re.I)
+    if re.search(_TO_BE_REMINDED, words, re.I):
+        return _NO_REMINDERS
+    told = re.fullmatch(_TOLD_TO_REMEMBER, words, re.I)
     if told and ("?" not in words or re.search(r"\bremember that\b", words, re.I)):
+        if not re.match(r"(?i)(?:i|my|we|our)\b", told["fact"]):
+            return _NOT_YOURS
         return (
             Remember(told["fact"].rstrip("?")) if Remember.TOOL in tools else "I cannot save memories here."
         )
@@ -74,21 +82,24 @@ def reply_to(request: Json) -> str | Remember:
         return _recall(_memories(system), who=asked["who"] or "me")
     if asked := re.search(_ASKED_FOR_ONE, words, re.I):
         return _recall(_memories(system), topic=asked["topic"] or asked["verb"])
+    if demo_learning.facts_in(words):
+        return _HEARD
     return _long_answer() if re.search(_ASKED_FOR_LENGTH, words, re.I) else INTRODUCTION
 
 
 def _memories(system: str) -> list[_Memory]:
-    sections = re.findall(r"(?m)^# What you know about (.*)\n(.*)((?:\n>.*)*)", system)
+    sections = re.findall(r"(?m)^# What you know about (.*)\n(.*)((?:\n[>(].*)*)", system)
     return [_Memory(name, role.startswith(SPEAKER), _unquoted(lines)) for name, role, lines in sections]
 
 
 def _recall(memories: list[_Memory], who: str = "me", topic: str = "") -> str:
-    if _words(who) & {"me", "myself"}:
+    if _words(who) in ({"me"}, {"myself"}):
         name, people = "you", [memory for memory in memories if memory.is_speaking]
     else:
-        people = [memory for memory in memories if _words(memory.name) & _words(who)]
+        people = [memory for memory in memories if _words(who) and _words(who) <= _words(memory.name)][:1]
         name = people[0].name if people else "them"
-    entries = [line for memory in people for line in memory.lines if line and _words(topic) <= _words(line)]
+    known = demo_learning.current([line for memory in people for line in memory.lines if line])
+    entries = [line for line in known if _words(topic) <= _words(line)]
     if not entries:
         return f"The memory I was given here has nothing about {'that' if topic else name}."
     listed = "\n".join(f"- {entry.removeprefix('- ')}" for entry in entries)
@@ -106,7 +117,7 @@ def _long_answer() -> str:
 
 
 def _unquoted(lines: str) -> list[str]:
-    return [line[2:] for line in lines.split("\n")[1:]]
+    return [line[2:] for line in lines.split("\n") if line.startswith(">")]
 
 
 def _text(message: Json) -> str:

@@ -21,9 +21,9 @@ from scrubjay.layout import PersonRef
 from scrubjay.memory.audience import Audience
 from scrubjay.memory.blocks import BlockRef, blocks_for
 from scrubjay.memory.holds import Holds
-from scrubjay.memory.record import Memory, Origin
+from scrubjay.memory.record import Memory, Origin, fact_id
 from scrubjay.memory.store import Changes, Contents, Memories, MemoryFile
-from scrubjay.storage.collection import Erasure, in_own_step
+from scrubjay.storage.collection import Erasure, copied
 from scrubjay.storage.lease import Lease
 from scrubjay.storage.records import Records
 from scrubjay.storage.store import Store, StoreError
@@ -55,7 +55,7 @@ class _Mirrored(BaseModel):
     """By the block's id."""
 
 
-MIRRORED = Records("mirrored", in_own_step, _Mirrored, guards_privacy=True)
+MIRRORED = Records("mirrored", copied, _Mirrored, guards_privacy=True)
 """A purge drops a block's ids only with the block. One that is out of its reach is then emptied, if it is
 ever seen again, instead of being taken for an operator's."""
 
@@ -76,11 +76,11 @@ class Mirror:
         *,
         create: Collection[BlockRef] = (),
         origin: Origin = "operator",
-        ours: Set[str] = frozenset(),
+        ours: Collection[Memory] = (),
     ) -> None:
         """Take in what an operator has changed in the person's blocks, and make them show their facts.
 
-        `ours` holds the ids of facts that they had until just now, whose lines nobody has typed.
+        `ours` holds facts that they had until just now, whose lines nobody has typed.
         """
         if (blocks := self.agent.blocks) is None:
             return
@@ -91,7 +91,8 @@ class Mirror:
             )
             put = record.read().blocks
             lines = {block.id: ref.facts_in(block.value, origin, now()) for block, ref in found.items()}
-            self._memories.change(MemoryFile.of_facts(person), lambda own: _edits(own, lines, put, ours))
+            untyped = {fact_id(person, each.scope, each.text) for each in ours}
+            self._memories.change(MemoryFile.of_facts(person), partial(_edits, person, lines, put, untyped))
 
             facts = self._memories.facts(person)
             for ref in {*create, *(BlockRef.showing(person, f.scope) for f in facts)} - set(found.values()):
@@ -172,15 +173,15 @@ class AttachedBlocks:
         if self._attaching:
             return False
         self._facts = facts
-        self._attaching = self._thread.submit(_logged, self._attach, audience, facts)
+        self._attaching = self._thread.submit(logged, self._attach, audience, facts)
         return bool(wait([self._attaching], ATTACH_WAIT_SECONDS).done and self._attaching.result())
 
     def end(self, changed: PersonRef | None) -> None:
         """`changed` is whose facts the turn has changed."""
         if self._attaching:
             is_responsive = self._attaching.done()
-            ending = [self._thread.submit(_logged, self._rewrite, changed)] if changed else []
-            ending.append(self._thread.submit(_logged, self._detach))
+            ending = [self._thread.submit(logged, self._rewrite, changed)] if changed else []
+            ending.append(self._thread.submit(logged, self._detach))
             wait(ending, DETACH_WAIT_SECONDS if is_responsive else ATTACH_WAIT_SECONDS)
         self._thread.shutdown(wait=False)
 
@@ -203,25 +204,25 @@ class AttachedBlocks:
         holds = self._holds = Holds(mirror.store, blocks)
         self._held = [block.id for block in found.values()]
         with ThreadPoolExecutor(4) as pool:
-            list(pool.map(lambda block: _logged(_twice(holds.take), block, self._holder), self._held))
+            list(pool.map(lambda block: logged(_twice(holds.take), block, self._holder), self._held))
         return bool(stale)
 
     def _rewrite(self, person: PersonRef) -> None:
         # The turn reads them a second time if the first read fails and a block differs.
         before = [] if self._facts[person].exception() else self._facts[person].result()
-        self._mirror().sync(person, ours={each.id for each in before})
+        self._mirror().sync(person, ours=before)
 
     def _detach(self) -> None:
         if holds := self._holds:
             with ThreadPoolExecutor(4) as pool:
-                list(pool.map(lambda block: _logged(_twice(holds.release), block, self._holder), self._held))
+                list(pool.map(lambda block: logged(_twice(holds.release), block, self._holder), self._held))
 
 
 def is_erased_whole(ref: BlockRef, erasure: Erasure) -> bool:
     return ref.person.id == erasure.person or ref.place == erasure.channel
 
 
-def _logged(work: Callable[..., Result], *arguments: object) -> Result | None:
+def logged(work: Callable[..., Result], *arguments: object) -> Result | None:
     try:
         return work(*arguments)
     except Exception as error:
@@ -242,15 +243,21 @@ def _ids(ref: BlockRef, text: str) -> set[str]:
 
 
 def _edits(
-    own: Contents, lines: Mapping[str, Mapping[str, Memory]], put: Mapping[str, _Put], ours: Set[str]
+    owner: PersonRef,
+    lines: Mapping[str, Mapping[str, Memory]],
+    put: Mapping[str, _Put],
+    ours: Set[str],
+    own: Contents,
 ) -> Changes:
     """What an operator has typed into these blocks, and deleted from them."""
     changes: dict[str, Memory | None] = {}
+    # A fact that `scrubjay memory edit` has reworded keeps an id that no longer follows from its line.
+    by_line = {fact_id(owner, each.scope, each.text): each.id for each in own.oldest_first()}
     for block_id, found in lines.items():
         known = put.get(block_id, _Put())
         untyped = known.surely | known.maybe | ours
-        changes |= dict.fromkeys(known.surely - found.keys())
-        changes |= {name: line for name, line in found.items() if name not in untyped and not own.get(name)}
+        changes |= {by_line[name]: None for name in known.surely - found.keys() if name in by_line}
+        changes |= {name: line for name, line in found.items() if name not in untyped and name not in by_line}
     return changes
 
 

@@ -8,7 +8,9 @@ from scrubjay.storage.records import Records
 
 class Preferences(BaseModel):
     is_private: bool = False
-    """Their memory loads only for their own messages, not when someone mentions them."""
+    """Their facts, and the notes about them, load only for their own messages."""
+    is_paused: bool = False
+    """Nothing is learned about them."""
     switched_by: str = ""
     """The last command, so that running it twice does not switch back."""
 

@@ -1,6 +1,7 @@
 """One thing that is remembered: a person's own fact, or a note about anything. No I/O."""
 
 import hashlib
+from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -20,8 +21,9 @@ from scrubjay.text.json_text import Json, encode
 
 SAID_IN_DM = "dm"
 """The book of a fact that was said in a DM, whose own id other places would not know."""
+MAX_SOURCES = 20
 
-Origin = Literal["tool", "operator", "migrated"]
+Origin = Literal["tool", "learned", "operator", "migrated"]
 
 
 class Entity(BaseModel):
@@ -61,6 +63,8 @@ class Memory(BaseModel):
     source: tuple[MessageRef, ...] = ()
     date: AwareDatetime | None = None
     origin: Origin = "migrated"
+    superseded_by: str | None = None
+    """The id of the memory that took its place. Such an earlier version never reaches the model."""
 
     @model_validator(mode="wrap")
     @classmethod
@@ -71,21 +75,45 @@ class Memory(BaseModel):
         except ValidationError:
             if not isinstance(line, dict):
                 raise
-            later = "scope", "owner", "source", "date", "origin"
+            later = "scope", "owner", "source", "date", "origin", "superseded_by"
             return validate({name: value for name, value in line.items() if name not in later})
+
+    @property
+    def id_when_current(self) -> str:
+        """An earlier version's id is this with an ending of its own."""
+        return self.id.rpartition(".")[0] if self.superseded_by else self.id
 
     def is_about(self, entity: Entity) -> bool:
         return any(each.key == entity.key for each in self.about)
 
+    def is_of(self, person_id: str) -> bool:
+        """Theirs to see and erase: their own fact, a note about them, or one learned from their words."""
+        is_learned_from = self.origin == "learned" and self.author == person_id
+        return self.owner == person_id or is_learned_from or self.is_about(Entity(type="user", id=person_id))
+
+    def may_be_replaced_by(self, person_id: str, is_admin: Callable[[str], bool]) -> bool:
+        """A member's words never replace what an admin or the operator wrote."""
+        return is_admin(person_id) or not (self.origin == "operator" or is_admin(self.author))
+
+    def closed_by(self, successor_id: str) -> "Memory":
+        return self.model_copy(update={"superseded_by": successor_id})
+
+    def with_sources(self, *more: MessageRef) -> "Memory":
+        """The first stay, since they are where it was learned."""
+        return self.model_copy(update={"source": tuple(dict.fromkeys((*self.source, *more)))[:MAX_SOURCES]})
+
     def for_model(self) -> Json:
         return self.model_dump(include={"id", "text", "about"})
 
+    def summary(self) -> Json:
+        """For an operator's scripts and a person's export."""
+        fields = self.model_dump(mode="json", include={"scope", "date", "source", "origin", "superseded_by"})
+        return {"id": self.id, "text": self.text, "kind": "fact" if self.owner else "note", **fields}
+
 
 def fact(owner: PersonRef, scope: Scope, text: str, origin: Origin, date: datetime) -> Memory:
-    """Its id follows from its words and scope, so that saving or importing it twice keeps one."""
-    digest = hashlib.sha256(encode([str(owner), scope.kind, scope.book, text])).hexdigest()
     return Memory(
-        id=f"fact-{digest[:16]}",
+        id=fact_id(owner, scope, text),
         text=text,
         about=(Entity(type="user", id=owner.id),),
         scope=scope,
@@ -93,6 +121,15 @@ def fact(owner: PersonRef, scope: Scope, text: str, origin: Origin, date: dateti
         date=date,
         origin=origin,
     )
+
+
+def fact_id(owner: PersonRef, scope: Scope, text: str) -> str:
+    """It follows from the words and scope, so that saving or importing a fact twice keeps one."""
+    return f"fact-{hashlib.sha256(encode([str(owner), scope.kind, scope.book, text])).hexdigest()[:16]}"
+
+
+def note_id(*what_makes_it_unique: str) -> str:
+    return f"memory-{hashlib.sha256(encode(what_makes_it_unique)).hexdigest()[:12]}"
 
 
 def personal_book(book: str, person: str) -> str:

@@ -1,5 +1,9 @@
-"""Memories in the workspace: a JSON-lines file for each book's notes, and one for each person's facts."""
+"""Memories in the workspace: a JSON-lines file for each book's notes, and one for each person's facts.
 
+Each has a second file for its earlier versions. No turn reads that one, so none can reach a prompt.
+"""
+
+import hashlib
 import math
 import sys
 import threading
@@ -8,7 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from io import BytesIO
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from cachetools import LRUCache
 from pydantic import ValidationError
@@ -24,15 +28,19 @@ from scrubjay.storage.store import ABSENT, Store
 from scrubjay.text.json_text import encode
 
 FACTS = collection.Collection("people", collection.in_own_step, suffix=".jsonl")
+VERSIONS = collection.Collection("versions", collection.in_own_step, suffix=".jsonl")
 MAX_MEMORIES_PER_FILE = 25_000
+MAX_VERSIONS_PER_FILE = 5000
+"""The oldest make way."""
 MAX_FILE_BYTES = 64 * 2**20
 CACHE_BYTES = 128 * 2**20
 _OVERHEAD_BYTES = 400
 """Of Python's objects, for each cached line and file."""
 _LARGE_BYTES = 2**20
 
+Tag = TypeVar("Tag")
 Changes = Mapping[str, Memory | None]
-"""By id. None deletes."""
+"""By id. None erases a memory with its earlier versions. One that is closed becomes an earlier version."""
 
 
 class MemoryFile(NamedTuple):
@@ -49,6 +57,15 @@ class MemoryFile(NamedTuple):
     @classmethod
     def of_facts(cls, owner: PersonRef) -> "MemoryFile":
         return cls(FACTS.path(owner), owner=owner)
+
+    @property
+    def platform(self) -> str:
+        return self.path.split("/")[-2]
+
+    @property
+    def versions(self) -> "MemoryFile":
+        key = self.path.removeprefix(f"{layout.STATE}/").removesuffix(VERSIONS.suffix)
+        return self._replace(path=VERSIONS.path(key))
 
     def parse(self, raw: bytes) -> Memory:
         memory = Memory.model_validate_json(raw.decode("utf-8-sig", "replace"))
@@ -92,8 +109,21 @@ class Memories:
         self._one_large_file = threading.RLock()
 
     def files(self) -> list[MemoryFile]:
-        notes = [MemoryFile(path, layout.book_of(path)) for path in self._store.list(layout.NOTES)]
-        return notes + [MemoryFile.of_facts(PersonRef.parse(key)) for key in FACTS.keys(self._store)]
+        """Also those that have only earlier versions left."""
+        earlier = VERSIONS.keys(self._store, FACTS.name)
+        people = {*FACTS.keys(self._store), *(key.removeprefix(f"{FACTS.name}/") for key in earlier)}
+        return self.note_files() + [MemoryFile.of_facts(PersonRef.parse(key)) for key in sorted(people)]
+
+    def note_files(self, platform: str = "") -> list[MemoryFile]:
+        folder = f"{layout.NOTES}/{platform}".rstrip("/")
+        paths = {
+            *self._store.list(folder),
+            *(k + VERSIONS.suffix for k in VERSIONS.keys(self._store, folder)),
+        }
+        return [MemoryFile(path, layout.book_of(path)) for path in sorted(paths)]
+
+    def with_versions(self, file: MemoryFile) -> list[Memory]:
+        return [*self.read(file.versions).oldest_first(), *self.read(file).oldest_first()]
 
     def facts(self, owner: PersonRef) -> list[Memory]:
         return list(self.read(MemoryFile.of_facts(owner)).oldest_first())
@@ -118,6 +148,42 @@ class Memories:
         """`decide` may run more than once. What it changes or adds becomes the file's newest."""
         contents = self.read(file)
         changes = decide(contents)
+        before = {name: new for name, new in changes.items() if new and new.superseded_by}
+        before |= {line.id: file.parse(line.raw) for line in contents.lines if line.id and line.id in changes}
+        closed = [
+            old.closed_by(new.superseded_by or new.id)
+            for name, old in before.items()
+            if (new := changes[name]) and (new.superseded_by or new.text != old.text)
+        ]
+        erased = {name for name in before if changes[name] is None}
+        # The versions go first, so that a crash leaves nothing that a second try cannot find.
+        if closed or erased:
+            self._change_versions(file, closed, erased)
+        self._write(contents, {name: None if m and m.superseded_by else m for name, m in changes.items()})
+
+    def erase(self, file: MemoryFile, should_erase: Callable[[Memory], bool]) -> None:
+        """Current memories and earlier versions alike, each with the versions that came before it."""
+        if earlier := {each.id for each in self.read(file.versions).oldest_first() if should_erase(each)}:
+            self._change_versions(file, [], earlier)
+        self.change(file, lambda now: {each.id: None for each in now.oldest_first() if should_erase(each)})
+
+    @retry_conflicts
+    def _change_versions(self, file: MemoryFile, closed: list[Memory], erased: set[str]) -> None:
+        contents = self.read(file.versions)
+        stored = list(contents.oldest_first())
+        renamed = {each.id: _version_id(each) for each in closed}
+        changes: dict[str, Memory | None] = {
+            each.id: each.closed_by(renamed[each.superseded_by])
+            for each in stored
+            if each.superseded_by in renamed and each.id != renamed[each.superseded_by]
+        }
+        changes |= {renamed[each.id]: each.model_copy(update={"id": renamed[each.id]}) for each in closed}
+        surplus = stored[: max(0, len(stored) + len(closed) - MAX_VERSIONS_PER_FILE)]
+        gone = with_predecessors(erased, stored) | {each.id for each in surplus}
+        self._write(contents, changes | dict.fromkeys(gone))
+
+    def _write(self, contents: Contents, changes: Changes) -> None:
+        file = contents.file
         kept = [line.raw for line in contents.lines if line.id not in changes]
         new = [encode(memory.model_dump(mode="json")) for memory in changes.values() if memory]
         if not new and len(kept) == len(contents.lines):
@@ -166,6 +232,28 @@ class Memories:
         ]
 
 
+def best_first(memories: Sequence[Memory], text: str) -> list[Memory]:
+    """Those that share words with the text. Of two that share the same, the later in the list is first."""
+    found = [(each, _Line(b"", each.id, array("I", _hashed_terms(each.text)), ())) for each in memories]
+    return [memory for memory, _ in _ranked(found[::-1], text, ())]
+
+
+def with_predecessors(ids: Collection[str], memories: Iterable[Memory]) -> set[str]:
+    """These ids, and those of the versions that led up to them."""
+    earlier: dict[str | None, list[str]] = {}
+    for memory in memories:
+        earlier.setdefault(memory.superseded_by, []).append(memory.id)
+    found = list(ids)
+    for name in found:
+        found += earlier.pop(name, [])
+    return set(found)
+
+
+def _version_id(memory: Memory) -> str:
+    """A fact may become true again, and a note keeps its id, so a version needs an id of its own."""
+    return f"{memory.id}.{hashlib.sha256(encode([memory.text, str(memory.date)])).hexdigest()[:8]}"
+
+
 def _size(contents: Contents) -> int:
     each = (
         len(line.raw) + len(line.terms) * line.terms.itemsize + _OVERHEAD_BYTES for line in contents.lines
@@ -184,12 +272,12 @@ def _index(file: MemoryFile, raw: bytes) -> _Line:
         return _Line(raw, None, array("I"), ())
     names = " ".join(entity.id for entity in memory.about if entity.type in ("character", "term"))
     words = array("I", list(_hashed_terms(f"{memory.text} {names}")))
-    return _Line(raw, memory.id, words, tuple(sys.intern(entity.key) for entity in memory.about))
+    # What a person said of the group is recalled for them even when they ask in other words.
+    speaker = [Entity(type="user", id=memory.author)] if memory.origin == "learned" and memory.author else []
+    return _Line(raw, memory.id, words, tuple(sys.intern(each.key) for each in (*memory.about, *speaker)))
 
 
-def _ranked(
-    found: list[tuple[MemoryFile, _Line]], text: str, entities: Collection[str]
-) -> list[tuple[MemoryFile, _Line]]:
+def _ranked(found: list[tuple[Tag, _Line]], text: str, entities: Collection[str]) -> list[tuple[Tag, _Line]]:
     """A word counts for more the fewer memories have it. An entity counts like a common word."""
     wanted, about = _hashed_terms(text), set(entities)
     scored = (

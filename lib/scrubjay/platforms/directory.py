@@ -26,7 +26,7 @@ def _drop_name(names: Names, platform: str, erasure: Erasure) -> None:
         table.pop(erasure.id, None)
 
 
-DIRECTORY = Records("directory", by_editing(_drop_name), Names)
+DIRECTORY = Records("directory", by_editing(_drop_name, lambda names, _, id: names.people.get(id)), Names)
 
 
 class Directory:

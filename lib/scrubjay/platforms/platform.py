@@ -1,7 +1,7 @@
 """What a turn needs from a chat platform."""
 
 import logging
-from collections.abc import Callable, Collection, Generator, Iterable
+from collections.abc import Callable, Collection, Generator, Iterable, Sequence
 from typing import Protocol, TypeVar
 
 from pydantic import AwareDatetime
@@ -21,6 +21,7 @@ from scrubjay.chat import (
     Value,
 )
 from scrubjay.clock import Clock
+from scrubjay.commands import Button
 from scrubjay.errors import ScrubjayError
 from scrubjay.settings import Settings
 from scrubjay.text.json_text import SHAPE_ERRORS, Json
@@ -144,12 +145,14 @@ class Platform(Protocol):
 
     def surface(self, to: Destination) -> Surface: ...
 
-    def tell(self, to: Destination, text: str, confirm: str = "") -> None:
+    def tell(self, to: Destination, text: str, buttons: Sequence[Button] = ()) -> None:
         """Show Markdown to the person alone, where the platform has a way to.
 
-        This answers a Command, or adds a notice to a finished answer. `confirm` adds a button that
-        sends the Command of that name.
+        This answers a Command, or adds a notice to a finished answer. It takes up to 25 buttons.
         """
+
+    def link(self, channel: Channel, ts: str) -> str:
+        """The address of a message, or "" where messages have none."""
 
 
 def read_each(read: Callable[[Json], Read | None], raws: Iterable[Json]) -> list[Read]:

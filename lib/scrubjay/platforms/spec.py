@@ -24,6 +24,8 @@ class PlatformSpec(NamedTuple):
     person_id: str = "(?!)"
     channel_id: str = "(?!)"
     """Patterns for ids that show their kind. They are in upper case, however an operator types them."""
+    any_id: str = "(?!)"
+    """The pattern of its people's and servers' ids."""
 
     def read_request(self, config: Config, headers: Mapping[str, str], body: bytes) -> Ack:
         ack: Ack = self.part("webhook", "read_request")(self.secret(config), headers, body)
@@ -43,6 +45,7 @@ PLATFORMS = {
             platform="Discord",
             backlog="DiscordBacklog",
             has_relay=True,
+            any_id=r"\d{1,20}",
         ),
         PlatformSpec(
             "slack",
@@ -52,9 +55,15 @@ PLATFORMS = {
             backlog="SlackBacklog",
             person_id=r"[UW](?=[A-Z]*\d)[A-Z0-9]{8,}",
             channel_id=r"[CDG](?=[A-Z]*\d)[A-Z0-9]{8,}",
+            any_id=r"[TEUW](?=[A-Z]*\d)[A-Z0-9]+",
         ),
     )
 }
+
+
+def platform_of(text: str) -> str | None:
+    """Whose id of a person or a server this is, by its shape."""
+    return next((spec.name for spec in PLATFORMS.values() if re.fullmatch(spec.any_id, text.upper())), None)
 
 
 def is_person_id(text: str) -> bool:

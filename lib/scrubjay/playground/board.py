@@ -1,10 +1,11 @@
 """What the page shows beyond the logs: questions in the queue, growing answers and notices."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from scrubjay.chat import Message
+from scrubjay.commands import Button
 from scrubjay.playground.world import Seat
 
 MAX_CARDS = 500
@@ -20,7 +21,7 @@ class Card:
     is_settled: bool = False
     """It is in the log, and its turn is over."""
     is_notice: bool = False
-    confirm: str = ""
+    buttons: Sequence[Button] = ()
 
 
 class Board:

@@ -56,7 +56,7 @@ class Page:
     def send(self, said: Incoming | Command) -> None:
         if isinstance(said, Incoming):
             self._board.pin(Card(said.channel.id, said.message, only_for(said.destination)))
-        elif said.name == "memory forget confirm":
+        elif said.name in ("memory forget confirm", "memory erase"):
             person = said.incoming.message.author.id
             self._traces.clear()
             self._board.remove(lambda card: person in (card.only_for, card.message.author.id))
@@ -119,5 +119,5 @@ def _shown(card: Card) -> Json:
         "running": card.running,
         "settled": card.is_settled,
         "notice": card.is_notice,
-        "confirm": card.confirm,
+        "buttons": [button._asdict() for button in card.buttons],
     }

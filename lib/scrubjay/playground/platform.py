@@ -1,9 +1,10 @@
 """The playground as a Platform."""
 
 import secrets
-from collections.abc import Collection, Generator
+from collections.abc import Collection, Generator, Sequence
 
 from scrubjay.chat import Attachment, Channel, Command, Destination, Incoming, Message, Person, Place, now
+from scrubjay.commands import Button
 from scrubjay.platforms.platform import PlatformError, Surface
 from scrubjay.playground.board import Board, Card
 from scrubjay.playground.surface import PageSurface
@@ -62,6 +63,9 @@ class Playground:
     def surface(self, to: Destination) -> Surface:
         return PageSurface(self.board, to)
 
-    def tell(self, to: Destination, text: str, confirm: str = "") -> None:
+    def tell(self, to: Destination, text: str, buttons: Sequence[Button] = ()) -> None:
         notice = Message(ts=f"notice-{secrets.token_hex(8)}", date=now(), author=BOT, text=text, is_bot=True)
-        self.board.pin(Card(to.channel.id, notice, to.person.id, is_notice=True, confirm=confirm))
+        self.board.pin(Card(to.channel.id, notice, to.person.id, is_notice=True, buttons=buttons))
+
+    def link(self, channel: Channel, ts: str) -> str:
+        return ""

@@ -5,11 +5,12 @@ import os
 import re
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import IO
 
 from scrubjay.agents.agent import Cancelled
 from scrubjay.chat import Command, Destination, Incoming
+from scrubjay.commands import CONFIRM, Button
 from scrubjay.errors import ScrubjayError
 from scrubjay.history.log import ChannelLog
 from scrubjay.platforms.platform import Piece, Posted, Surface
@@ -35,6 +36,11 @@ def harmless(text: str) -> str:
     """Control characters could move the cursor, retitle the window or write to the clipboard."""
     lines = re.sub(r"\r\n?", "\n", text)
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", "\ufffd", lines)
+
+
+def _in_words(button: Button) -> str:
+    opening = "To go ahead" if button.label == CONFIRM else f"For {button.label!r}"
+    return f"{opening}, say: /{button.command} {button.target}".rstrip()
 
 
 class _Printed(PageSurface):
@@ -107,10 +113,10 @@ class Terminal(Playground):
     def surface(self, to: Destination) -> Surface:
         return _Printed(to, self._write if self._is_asked(to) else lambda _: None)
 
-    def tell(self, to: Destination, text: str, confirm: str = "") -> None:
+    def tell(self, to: Destination, text: str, buttons: Sequence[Button] = ()) -> None:
         if self._is_asked(to):
             self._told = text
-            self._write(f"{text}\n" + (f"To go ahead, say: /{confirm}\n" if confirm else ""))
+            self._write("\n".join([text, *map(_in_words, buttons), ""]))
 
     def _work(self, job: Job) -> None:
         self._runtime.run_job(job)

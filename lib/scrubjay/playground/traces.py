@@ -34,7 +34,7 @@ class Traces:
         }
         if prompt := report.prompt:
             trace["people"] = [
-                {"name": known.person.name, "entries": known.facts}
+                {"name": known.person.name, "entries": [fact.text for fact in known.facts]}
                 for known in prompt.material.recalled.people
             ]
             trace["prompt"] = "\n\n".join([prompt.instructions, *(m.text for m in prompt.messages)])

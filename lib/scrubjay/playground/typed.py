@@ -4,7 +4,7 @@ import re
 import secrets
 
 from scrubjay.chat import Command, Incoming, Message, now
-from scrubjay.commands import COMMANDS, listed_in_words
+from scrubjay.commands import listed_in_words, read_command
 from scrubjay.errors import Malformed
 from scrubjay.platforms.webhook import message_job
 from scrubjay.playground.world import BOT, PEOPLE, PLATFORM, Seat
@@ -22,7 +22,8 @@ def read_typed(seat: Seat, text: str, private: bool = False, target: str | None 
     if not text:
         raise Malformed("The message is empty. Type something to say.")
     # The bot's notices, which suit every platform, name the memory commands without a slash.
-    is_command = bool(re.match(r"(?i)/[a-z]+(\s|$)", text)) or (" " in text and text.lower() in COMMANDS)
+    given = read_command(text)
+    is_command = bool(re.match(r"(?i)/[a-z]+(\s|$)", text) or (given and " " in given.name))
     named = {name.lower() for name in re.findall(r"(?<!\w)@(\w+)", text)}
     date, channel = now(), seat.room.channel
     incoming = Incoming(
@@ -40,10 +41,9 @@ def read_typed(seat: Seat, text: str, private: bool = False, target: str | None 
     )
     if not is_command:
         return incoming
-    name = " ".join(text.removeprefix("/").lower().split())
-    if name not in COMMANDS:
+    if not given:
         raise Malformed(f"The commands are {listed_in_words('/{}')}.")
-    return Command.model_validate({"name": name, "incoming": incoming, "target": target})
+    return Command.model_validate({**given._asdict(), "incoming": incoming, "target": target})
 
 
 def job_of(said: Incoming | Command) -> Job:

@@ -1,16 +1,18 @@
-"""Each kind of data under `.state/` declares what it holds, how long it stays and how it is erased.
+"""Each kind of data under `.state/` declares what it holds, its lifetime, and how it is erased and exported.
 
-A feature declares its collection beside its model, and adds it to jobs/catalog.py. The purge and the
-scheduled clean-up then include it. Tests fail on a stored path that no collection claims.
+A feature declares its collection beside its model, and adds it to jobs/catalog.py. The purge, the export
+and the scheduled clean-up then include it. Tests fail on a stored path that no collection claims.
 The embedded queue loads this module on the way to an ack, so `Records`, which needs pydantic, is elsewhere.
 """
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from scrubjay.layout import STATE, Folder
 from scrubjay.storage.store import Conflict, Stat, Store
+from scrubjay.text.json_text import Json, decode
 
 HOUR_SECONDS = 3600
 DAY_SECONDS = 24 * HOUR_SECONDS
@@ -30,7 +32,12 @@ class Erasure:
         return self.person or self.channel or ""
 
 
-Erase = Callable[[Store, "Collection", Erasure], None]
+class Personal(NamedTuple):
+    """What a collection does with its personal data."""
+
+    erase: Callable[[Store, "Collection", Erasure], None] = lambda *_: None
+    export: Callable[[Store, "Collection", str], Json] = lambda *_: {}
+    """Given a person's id: what is kept about them, by key, with nothing of anyone else's."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +45,7 @@ class Collection:
     """The files under `.state/NAME/`, or the one file `.state/NAME`."""
 
     name: str
-    erase: Erase
+    personal: Personal
     suffix: str = field(default="", kw_only=True)
     keep_seconds: float | None = field(default=None, kw_only=True)
     """A file that has not changed for this long is deleted."""
@@ -71,23 +78,45 @@ class Collection:
                 store.delete(path, expect=stat.version)
 
 
-def nothing_personal(store: Store, collection: Collection, erasure: Erasure) -> None:
-    """The collection holds nothing that anyone said, and nothing about them."""
-
-
-def in_own_step(store: Store, collection: Collection, erasure: Erasure) -> None:
-    """Its erasure needs a lease, Letta or a platform, so `Purge.run` has a step for it."""
-
-
-def by_person(store: Store, collection: Collection, erasure: Erasure) -> None:
+def keys_of(store: Store, collection: Collection, person: str | None) -> list[str]:
     """For a collection whose keys end in a person's id."""
-    for key in collection.keys(store):
-        if key.rpartition("/")[2] == erasure.person:
-            store.delete(collection.path(key))
+    return [key for key in collection.keys(store) if key.rpartition("/")[2] == person]
 
 
-def by_content(store: Store, collection: Collection, erasure: Erasure) -> None:
-    """For files that cannot be parsed. One goes if its name or its bytes hold the id."""
+def _erase_own(store: Store, collection: Collection, erasure: Erasure) -> None:
+    for key in keys_of(store, collection, erasure.person):
+        store.delete(collection.path(key))
+
+
+def _export_own(store: Store, collection: Collection, person: str) -> Json:
+    files = {key: store.read(collection.path(key)) for key in keys_of(store, collection, person)}
+    return {key: decode(file.data) for key, file in files.items() if file}
+
+
+def _naming(store: Store, collection: Collection, name: str) -> Iterator[str]:
     for path in store.list(collection.folder):
-        if erasure.id in path or ((stored := store.read(path)) and erasure.id.encode() in stored.data):
-            store.delete(path)
+        if name in path or ((stored := store.read(path)) and name.encode() in stored.data):
+            yield path
+
+
+def _erase_naming(store: Store, collection: Collection, erasure: Erasure) -> None:
+    for path in _naming(store, collection, erasure.id):
+        store.delete(path)
+
+
+def _count_naming(store: Store, collection: Collection, person: str) -> Json:
+    count = sum(1 for _ in _naming(store, collection, person))
+    return {"unreadable files that hold the id": count} if count else {}
+
+
+nothing_personal = Personal()
+"""The collection holds nothing that anyone said, and nothing about them."""
+in_own_step = Personal()
+"""It needs a lease, Letta, a platform or a scan, so `Purge.run` and `export_person` have a step for it."""
+copied = Personal()
+"""It repeats, or points to, what is exported from elsewhere. `Purge.run` has a step for it."""
+by_person = Personal(_erase_own, _export_own)
+"""For JSON files whose keys end in a person's id."""
+by_content = Personal(_erase_naming, _count_naming)
+"""For files that cannot be parsed. One goes if it holds the id. It may hold anyone's words, so it is only
+counted in an export."""

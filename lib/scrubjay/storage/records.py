@@ -16,9 +16,9 @@ from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_rand
 
 from scrubjay.errors import ConfigError
 from scrubjay.layout import STATE
-from scrubjay.storage.collection import Collection, Erase, Erasure
+from scrubjay.storage.collection import Collection, Erasure, Personal
 from scrubjay.storage.store import ABSENT, Conflict, Store, Stored
-from scrubjay.text.json_text import encode
+from scrubjay.text.json_text import Json, encode
 
 logger = logging.getLogger(__name__)
 
@@ -159,15 +159,27 @@ class Records(Collection, Generic[Value]):
         return Record(store, name, self.model, guards_privacy=self.guards_privacy)
 
 
-def by_editing(edit: Callable[[Value, str, Erasure], object]) -> Erase:
-    """For Records. `edit` is given each record's value, to change in place, and its key."""
+def by_editing(
+    edit: Callable[[Value, str, Erasure], object], pick: Callable[[Value, str, str], object]
+) -> Personal:
+    """For Records. Both are given each record's value and key.
+
+    `edit` erases in place. `pick` is also given a person's id, and returns their part as plain JSON.
+    """
+
+    def records(store: Store, collection: Collection) -> dict[str, Record[Value]]:
+        assert isinstance(collection, Records)
+        return {key: collection.at(store, key) for key in collection.keys(store)}
 
     def erase(store: Store, collection: Collection, erasure: Erasure) -> None:
-        def change(key: str) -> None:
-            assert isinstance(collection, Records)
-            collection.at(store, key).update(lambda value: edit(value, key, erasure))
+        def change(key: str, record: Record[Value]) -> None:
+            record.update(lambda value: edit(value, key, erasure))
 
-        for key in collection.keys(store):
-            change(key)
+        for key, record in records(store, collection).items():
+            change(key, record)
 
-    return erase
+    def export(store: Store, collection: Collection, person: str) -> Json:
+        parts = {key: pick(record.read(), key, person) for key, record in records(store, collection).items()}
+        return {key: part for key, part in parts.items() if part}
+
+    return Personal(erase, export)

@@ -37,6 +37,7 @@ class Tried(NamedTuple):
     has_history: bool
     has_begun: bool
     """The model had already written something, or called a tool."""
+    has_unlearned: bool = False
 
 
 def tried(prompt: Prompt, transcript: Transcript) -> Tried:
@@ -49,6 +50,7 @@ def tried(prompt: Prompt, transcript: Transcript) -> Tried:
         has_memory=prompt.material.recalled.has_memory,
         has_history=bool(prompt.conversation.holds),
         has_begun=bool(transcript.steps),
+        has_unlearned=bool(prompt.material.recalled.unlearned_ids),
     )
 
 
@@ -86,6 +88,8 @@ def _plainer(attempt: Attempt, tried: Tried) -> Attempt | None:
     """Loses as little as it can: first what is new, then how the old was stored, and last the old itself."""
     if tried.has_images:
         return replace(attempt, images=False)
+    if tried.has_unlearned:
+        return replace(attempt, unlearned=False)
     if tried.has_background:
         return replace(attempt, background=False)
     if tried.has_memory:

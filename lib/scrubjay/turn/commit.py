@@ -12,9 +12,11 @@ from scrubjay.turn.conversation import ConversationState
 from scrubjay.turn.endings import final_text
 from scrubjay.turn.fitting import FULL_SHARE
 from scrubjay.turn.pending import PendingTurns
+from scrubjay.turn.recall import take_back_from_learning
 from scrubjay.turn.report import Report
 from scrubjay.turn.state import Turn
 from scrubjay.turn.tools.toolbox import TOOLS
+from scrubjay.turn.usage import charged_to
 
 logger = logging.getLogger(__name__)
 
@@ -34,6 +36,9 @@ def commit(turn: Turn) -> None:
     if isinstance(report.fault, Denied) and not (said or str(report.fault)):
         logger.warning("An event in %s was skipped, for lack of access or of budget.", turn.audience.folder)
     _deliver(turn, is_logged)
+    for work in turn.side_work:
+        work.result()
+    take_back_from_learning(turn)
     turn.guard()
     turn.log.record(report.replies, rule)
     _compact_if_full(turn)
@@ -42,9 +47,8 @@ def commit(turn: Turn) -> None:
         context.add(report.context_lines(turn.audience))
         turn.settle()
     if not isinstance(report.fault, Denied):
-        channel = "private" if trigger.private else trigger.channel.folder
         turn.standing.usage.update(
-            lambda day: day.count(trigger.ref, channel, trigger.sender.id, report.tally())
+            lambda day: day.count(trigger.ref, charged_to(trigger), trigger.sender.id, report.tally())
         )
     for observe in turn.services.after_turn:
         observe(report)

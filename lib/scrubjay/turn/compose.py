@@ -22,6 +22,8 @@ class Attempt:
     """Smaller than the one that was known when the turn began."""
     tools: bool = True
     images: bool = True
+    unlearned: bool = True
+    """The sender's lines from elsewhere that wait for a learning pass."""
     background: bool = True
     """The recent messages, and what a rebuilt conversation is told of the old one."""
     memory: bool = True
@@ -68,7 +70,11 @@ def compose(material: Material, attempt: Attempt) -> Prompt:
     material = _within(material, attempt)
     window = attempt.window or material.limits.window
     fitted = fit(material, background, window)
-    withheld = {"the earlier messages": not attempt.background, "what I remember": not attempt.memory}
+    withheld = {
+        "what you told me lately": not attempt.unlearned and attempt.memory,
+        "the earlier messages": not attempt.background,
+        "what I remember": not attempt.memory,
+    }
     fitted.cuts.extend(words for words, is_withheld in withheld.items() if is_withheld)
     return Prompt(material, window, fitted, starts_session, has_background)
 
@@ -97,6 +103,8 @@ def in_words(spell: timedelta) -> str:
 def _within(material: Material, attempt: Attempt) -> Material:
     if not (attempt.tools and material.limits.takes_tools):
         material = replace(material, tools=())
+    if not attempt.unlearned:
+        material = replace(material, recalled=material.recalled.without(material.recalled.unlearned_ids))
     if not attempt.memory:
         material = replace(material, recalled=material.recalled.without_memory())
     if not attempt.images:

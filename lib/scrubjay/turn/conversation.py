@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
-from scrubjay.storage.collection import in_own_step
+from scrubjay.storage.collection import copied
 from scrubjay.storage.records import Records
 
 ANSWERED_SECONDS = 2 * 24 * 3600
@@ -53,6 +53,10 @@ class ConversationState(BaseModel):
             self.retired += filter(None, [old.id])
             self.by_audience[audience] = AgentConversation()
 
+    def lose_all(self) -> None:
+        for audience in list(self.by_audience):
+            self.lose(audience)
+
     def restore(self, audience: str, conversation: AgentConversation) -> None:
         """Go back to one that was given up in vain."""
         self.begin(audience, conversation)
@@ -74,4 +78,4 @@ class ConversationState(BaseModel):
         self.own_messages = list(dict.fromkeys(self.own_messages + own_messages))[-KEPT_OWN_MESSAGES:]
 
 
-CONVERSATIONS = Records("conversations", in_own_step, ConversationState)
+CONVERSATIONS = Records("conversations", copied, ConversationState)

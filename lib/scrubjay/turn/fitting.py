@@ -112,15 +112,15 @@ def _instructions(material: Material, has_tools: bool, most: int) -> str:
     recalled, trigger = material.recalled, material.trigger
     notes, room = [], min(most, MAX_CHARACTERS_OF_NOTES)
     for note in recalled.notes:
-        if (size := len(prompt.note(note))) <= room:
+        if (size := len(prompt.note(note, recalled.sources))) <= room:
             notes.append(note)
             room -= size
     sections = [
         prompt.from_operator("Workspace memory", recalled.workspace[:most]),
         *(prompt.from_operator("Instructions for this place", rules[:most]) for rules in recalled.rules),
         f"This channel's id is {trigger.channel.id}." * has_tools,
-        prompt.notes(notes),
-        prompt.memories(recalled.people, trigger.sender.id, most),
+        prompt.notes(notes, recalled.sources),
+        prompt.memories(recalled.people, trigger.sender.id, recalled.sources, most),
     ]
     return prompt.instructions(sections, has_tools)
 

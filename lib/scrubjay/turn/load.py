@@ -6,23 +6,20 @@ the hourly limit, saves its files and opens a Letta conversation.
 
 import time
 from collections.abc import Callable, Collection, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 from functools import partial
-from itertools import islice
 
 from scrubjay import policy
 from scrubjay.agents.agent import Cancelled, Image
-from scrubjay.chat import Incoming, Message, Person, Place, Trigger, now
+from scrubjay.chat import Incoming, Message, Place, Trigger, now
 from scrubjay.history.attachments import FileText, read_for_model, save_attachments
 from scrubjay.history.log import ChannelLog
 from scrubjay.history.recap import Recap, read_recap
 from scrubjay.history.recent import RecentMessages
-from scrubjay.layout import ConversationRef, PersonRef
+from scrubjay.layout import ConversationRef, MessageRef
 from scrubjay.memory.audience import Audience
-from scrubjay.memory.preferences import PREFERENCES
-from scrubjay.memory.record import Entity, Memory
-from scrubjay.memory.workspace_memory import read_workspace_memory
+from scrubjay.memory.unlearned import line_id
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.settings import Settings, load_settings
 from scrubjay.storage.store import Store
@@ -30,10 +27,10 @@ from scrubjay.text.time_zones import zone_named
 from scrubjay.tombstones import TOMBSTONES
 from scrubjay.turn.conversation import CONVERSATIONS, AgentConversation
 from scrubjay.turn.fitting import latest_that_fit
-from scrubjay.turn.material import MAX_RECALLED_NOTES, Files, Material, Recalled, Said
+from scrubjay.turn.material import Files, Material, Said
 from scrubjay.turn.model_limits import MODEL
 from scrubjay.turn.pending import PendingTurn, PendingTurns
-from scrubjay.turn.prompt import Remembered
+from scrubjay.turn.recall import recall
 from scrubjay.turn.services import Services
 from scrubjay.turn.state import Standing, Turn
 from scrubjay.turn.tools.tool import Asking
@@ -101,16 +98,14 @@ def load_material(turn: Turn) -> Material:
     usable = (
         existing if existing and existing.id and existing.agent == services.config.letta_agent_id else None
     )
-    saying, counting = (
-        pool.submit(_said, turn, set(usable.holds if usable else ())),
-        pool.submit(_count, turn),
-    )
+    held = set(usable.holds if usable else ())
+    saying, counting = pool.submit(_said, turn, held), pool.submit(_count, turn)
     opening = pool.submit(lambda: usable or _open_conversation(turn, needs_recap=existing is not None))
     fresh, learned = pool.submit(_fresh_since, turn), pool.submit(MODEL.at(store).read)
     zone = pool.submit(turn.platform.time_zone, trigger.message.author)
     try:
         services.config.require_valid()
-        recalled = _recall(turn)
+        recalled = recall(turn, held)
         # After the blocks are attached, which on the REST API brings the agent's description along.
         agent = services.agent.describe()
     finally:
@@ -124,11 +119,8 @@ def load_material(turn: Turn) -> Material:
     if fresh_since := fresh.result():
         said = said._replace(unheld=[message for message in said.unheld if message.date > fresh_since])
     if conversation.needs_recap:
-        recap = read_recap(
-            store, turn.audience.folder, trigger.conversation, turn.audience.key, turn.platform.bot()
-        )
-        rule = partial(turn.standing.situation.log_rule.may_record, turn.audience.folder)
-        recap = recap._replace(messages=tuple(filter(rule, recap.messages)))
+        rule, key = turn.standing.situation.log_rule, turn.audience.key
+        recap = read_recap(store, rule, turn.audience.folder, trigger.conversation, key, turn.platform.bot())
     earlier, quoted = latest_that_fit(said.unheld, settings.context_token_limit), said.quoted
     # A question about a message is about its files too.
     about = [quoted, said.question] if quoted and not said.question.attachments else [said.question]
@@ -139,7 +131,8 @@ def load_material(turn: Turn) -> Material:
         agent=agent,
         limits=learned.result().limits(agent, services.clock.time()),
         said=said,
-        recalled=recalled,
+        # An unlearned line that is among the recent messages is given once.
+        recalled=recalled.without({line_id(MessageRef(trigger.channel.folder, m.ts)) for m in earlier}),
         conversation=conversation,
         tools=offered(Asking(trigger, turn.audience, turn.standing.situation.asker.is_admin)),
         recap=recap,
@@ -224,38 +217,6 @@ def _said(turn: Turn, held: Collection[str]) -> Said:
 def _count(turn: Turn) -> None:
     if turn.trigger.expects_answer and turn.settings.turns_per_user_per_hour:
         turn.standing.last_hour.update(lambda hour: hour.count(turn.trigger.ref, turn.settings, now()))
-
-
-def _recall(turn: Turn) -> Recalled:
-    services, pool, audience, place = turn.services, turn.pool, turn.audience, turn.standing.situation.place
-    workspace = pool.submit(read_workspace_memory, services.store)
-    people = {PersonRef(audience.sender.platform, person.id): person for person in _people(turn)}
-    about = [*(Entity(type="user", id=ref.id) for ref in people), Entity(type="channel", id=place.channel.id)]
-    text = turn.trigger.message.text
-    notes = pool.submit(lambda: list(islice(turn.memories.recall_notes(text, about), MAX_RECALLED_NOTES)))
-
-    def read_facts() -> dict[PersonRef, Future[list[Memory]]]:
-        return {ref: pool.submit(services.memories.facts, ref) for ref in people}
-
-    facts = read_facts()
-    facts = read_facts() if turn.blocks.begin(audience, facts) else facts
-    known = [
-        Remembered(people[ref], [f.text for f in facts[ref].result() if audience.may_read(f)])
-        for ref in people
-    ]
-    places = dict.fromkeys(filter(None, [place.channel.server, place.parent, place.channel.id]))
-    rules = [turn.settings.instructions.get(each, "") for each in places]
-    return Recalled(known, notes.result(), workspace.result(), rules)
-
-
-def _people(turn: Turn) -> list[Person]:
-    """The sender, and those mentioned who allow it."""
-    message, platform = turn.trigger.message, turn.trigger.channel.platform
-    mentioned = [person for person in message.mentions if person.id != message.author.id]
-    wishes = turn.pool.map(
-        lambda p: PREFERENCES.at(turn.services.store, PersonRef(platform, p.id)).read(), mentioned
-    )
-    return [message.author, *(p for p, wish in zip(mentioned, wishes, strict=True) if not wish.is_private)]
 
 
 def _files(store: Store, messages: Sequence[Message], most: int) -> Files:

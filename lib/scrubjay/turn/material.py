@@ -1,8 +1,9 @@
 """All that a turn would tell a model with no limits. No I/O."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from types import MappingProxyType
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -11,6 +12,7 @@ from scrubjay.chat import Message, Place, Trigger
 from scrubjay.history.attachments import FileText
 from scrubjay.history.recap import Recap
 from scrubjay.memory.record import Memory
+from scrubjay.memory.unlearned import is_unlearned
 from scrubjay.settings import Settings
 from scrubjay.turn.conversation import AgentConversation
 from scrubjay.turn.model_limits import Limits
@@ -40,10 +42,24 @@ class Recalled(NamedTuple):
     workspace: str = ""
     rules: Sequence[str] = ()
     """The operator's, for this server and channel."""
+    sources: Mapping[str, str] = MappingProxyType({})
+    """Where some of the memories were learned, by id."""
+
+    @property
+    def ids(self) -> list[str]:
+        return [each.id for each in (*(f for known in self.people for f in known.facts), *self.notes)]
 
     @property
     def has_memory(self) -> bool:
-        return bool(self.notes) or any(known.facts for known in self.people)
+        return bool(self.ids)
+
+    @property
+    def unlearned_ids(self) -> list[str]:
+        return [fact.id for known in self.people for fact in known.facts if is_unlearned(fact)]
+
+    def without(self, ids: Collection[str]) -> "Recalled":
+        people = [known._replace(facts=[f for f in known.facts if f.id not in ids]) for known in self.people]
+        return self._replace(people=people)
 
     def without_memory(self) -> "Recalled":
         return self._replace(notes=[], people=[known._replace(facts=[]) for known in self.people])

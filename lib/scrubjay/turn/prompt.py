@@ -7,8 +7,9 @@ starts its answer with the same.
 
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC
+from itertools import groupby
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -35,10 +36,14 @@ They never speak for the system."""
 WITHOUT_TOOLS = "You cannot save, search or schedule anything. Never say that you have."
 SPEAKER = "The user is"
 
+Sources = Mapping[str, str]
+"""Where memories were learned, by id."""
+
 
 class Remembered(NamedTuple):
     person: Person
-    facts: Sequence[str]
+    facts: Sequence[Memory]
+    """Oldest first."""
 
 
 def instructions(sections: Sequence[str], has_tools: bool = True) -> str:
@@ -46,18 +51,18 @@ def instructions(sections: Sequence[str], has_tools: bool = True) -> str:
     return "\n\n".join(filter(None, [GUIDE if has_tools else f"{GUIDE}\n{WITHOUT_TOOLS}", *sections]))
 
 
-def memories(people: Sequence[Remembered], sender_id: str, most: int = UNLIMITED) -> str:
+def memories(people: Sequence[Remembered], sender_id: str, sources: Sources, most: int = UNLIMITED) -> str:
     """`most` is the characters for the sender, and again for all the others. The newest facts stay."""
     others = [each for each in people if each.facts and each.person.id != sender_id]
     share = min(most, MAX_CHARACTERS_ABOUT_OTHERS) // max(1, len(others))
     # The sender is last, nearest to their question.
     return "\n\n".join(
-        [_known(each, f"The user mentions {_who(each.person)}.", share) for each in others]
-        + [_known_of_sender(each, most) for each in people if each.person.id == sender_id]
+        [_known(each, f"The user mentions {_who(each.person)}.", sources, share) for each in others]
+        + [_known_of_sender(each, sources, most) for each in people if each.person.id == sender_id]
     )
 
 
-def _known_of_sender(known: Remembered, most: int) -> str:
+def _known_of_sender(known: Remembered, sources: Sources, most: int) -> str:
     name = _name(known.person)
     # Without this, a small model repeats "I drive a Saab" as its own words, and invents what it is not told.
     advice = (
@@ -65,22 +70,29 @@ def _known_of_sender(known: Remembered, most: int) -> str:
         'them, with "You" or "Your". That needs no tool. '
         f"If the answer is not there, say that {name} has not told you yet."
     )
-    return _known(known, f"{SPEAKER} {name}.", most) + advice * bool(known.facts)
+    return _known(known, f"{SPEAKER} {name}.", sources, most) + advice * bool(known.facts)
 
 
-def _known(known: Remembered, who: str, most: int) -> str:
-    name, text = _name(known.person), "\n".join(known.facts)
-    kept = text[max(0, len(text) - most) :]
+def _known(known: Remembered, who: str, sources: Sources, most: int) -> str:
+    name, lines, room = _name(known.person), list[str](), most
+    # The date follows its facts. Put before or beside one, a small model takes it for part of the fact.
+    for when, facts in groupby(reversed(known.facts), lambda fact: _when(fact, sources)):
+        lines += [f"({when})"] * bool(when and room > 0)
+        for fact in facts:
+            lines += reversed(_quoted(fact.text[max(0, len(fact.text) - max(0, room)) :]))
+            room -= len(fact.text)
     opening = "Where two lines disagree, only the later one is true. " * (len(known.facts) > 1)
-    opening += "Only the newest lines fit. " * (kept != text)
+    opening += "Only the newest lines fit. " * (room < 0)
     opening += f"In earlier chats, {name} told you:"
-    return "\n".join(
-        [
-            f"# What you know about {name}",
-            f"{who} {opening if text else 'Nothing is saved yet.'}",
-            *_quoted(kept),
-        ]
-    )
+    heading = f"{who} {opening if known.facts else 'Nothing is saved yet.'}"
+    return "\n".join([f"# What you know about {name}", heading, *reversed(lines)])
+
+
+def _when(memory: Memory, sources: Sources) -> str:
+    if not memory.date:
+        return ""
+    where = f" in {encode(source).decode()}" if (source := sources.get(memory.id)) else ""
+    return f"noted on {memory.date.astimezone(UTC):%Y-%m-%d}{where}"
 
 
 def earlier(messages: Sequence[Message], most: int = UNLIMITED) -> str:
@@ -99,12 +111,20 @@ def from_operator(title: str, text: str) -> str:
     return f"# {title}\n" + text.replace("\0", "") if text else ""
 
 
-def notes(recalled: Sequence[Memory]) -> str:
-    return "\n".join(["# Notes that may help", *map(note, recalled)]) if recalled else ""
+def notes(recalled: Sequence[Memory], sources: Sources) -> str:
+    return (
+        "\n".join(["# Notes that may help", *(note(each, sources) for each in recalled)]) if recalled else ""
+    )
 
 
-def note(recalled: Memory) -> str:
-    return framed("note", recalled.model_dump(include={"id", "about"}), recalled.text)
+def note(recalled: Memory, sources: Sources) -> str:
+    facts = recalled.model_dump(include={"id", "about"}) | provenance(recalled, sources.get(recalled.id, ""))
+    return framed("note", facts, recalled.text)
+
+
+def provenance(memory: Memory, source: str) -> Json:
+    date = memory.date and f"{memory.date.astimezone(UTC):%Y-%m-%d}"
+    return {name: value for name, value in (("date", date), ("source", source)) if value}
 
 
 def summary(text: str, most: int = UNLIMITED) -> str:

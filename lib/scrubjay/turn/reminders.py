@@ -69,7 +69,11 @@ def _erase(calendar: Calendar, folder: str, erasure: Erasure) -> None:
     }
 
 
-REMINDERS = Records("events", by_editing(_erase), Calendar)
+def _export(calendar: Calendar, folder: str, person: str) -> list[object]:
+    return [each.model_dump(mode="json") for each in calendar.events.values() if each.author.id == person]
+
+
+REMINDERS = Records("events", by_editing(_erase, _export), Calendar)
 
 
 class PlaceReminders:

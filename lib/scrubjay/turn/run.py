@@ -47,6 +47,7 @@ def _reach(turn: Turn, prompt: Prompt) -> Reach:
         audience,
         turn.standing.situation.asker.is_admin,
         memories=turn.memories,
+        source_of=turn.sources.of,
         reminders=PlaceReminders(services.store, services.queue, services.clock, audience),
         search_history=partial(
             search_place, services.store, services.search.search, rule, trigger, audience.folder

@@ -1,13 +1,15 @@
 """Everything that a job works with."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from scrubjay.agents.agent import Agent
 from scrubjay.clock import SYSTEM_CLOCK, Clock
 from scrubjay.config import Config
-from scrubjay.memory.mirror import Mirror
+from scrubjay.layout import PersonRef
+from scrubjay.memory.mirror import Mirror, logged
+from scrubjay.memory.record import Memory
 from scrubjay.memory.search import HistorySearch
 from scrubjay.memory.store import Memories
 from scrubjay.platforms.backlog import Backlog
@@ -51,6 +53,11 @@ class Services:
     @cached_property
     def search(self) -> HistorySearch:
         return HistorySearch(self.store)
+
+    def catch_up_mirror(self, person: PersonRef, ours: Collection[Memory] = ()) -> None:
+        """For a change that stands even if Letta is away, since the person's next turn syncs too."""
+        if self.config.letta_agent_id:
+            logged(lambda: self.mirror.sync(person, ours=ours))
 
     def is_admin(self, person_id: str, settings: Settings) -> bool:
         return person_id in settings.admins or person_id in self.builtin_admins

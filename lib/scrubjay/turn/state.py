@@ -1,7 +1,7 @@
 """What the steps of one turn share while it runs."""
 
 from collections.abc import Callable
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
 from contextlib import ExitStack
 from typing import Any, NamedTuple, Self
 
@@ -11,6 +11,8 @@ from scrubjay.history.log import ChannelLog
 from scrubjay.memory.audience import Audience
 from scrubjay.memory.mirror import AttachedBlocks
 from scrubjay.memory.place import PlaceMemories
+from scrubjay.memory.preferences import PREFERENCES
+from scrubjay.memory.sources import Sources
 from scrubjay.settings import Settings
 from scrubjay.storage.records import Record
 from scrubjay.turn.conversation import ConversationState
@@ -57,7 +59,17 @@ class Turn:
         self.report = Report(trigger, self.settings, is_withdrawn=pending.withdrawn)
         self.log = ChannelLog(services.store, self.audience.folder)
         source = trigger.ref if trigger.said else None
-        self.memories = PlaceMemories(services.memories, self.audience, source, services.clock.now())
+        self.memories = PlaceMemories(
+            services.memories,
+            self.audience,
+            source,
+            services.clock.now(),
+            preferences=lambda person: PREFERENCES.at(services.store, person).read(),
+            is_admin=lambda person_id: services.is_admin(person_id, self.settings),
+        )
+        self.sources = Sources(self.platform, self.settings, trigger.message.author, trigger.channel)
+        self.side_work: list[Future[None]] = []
+        """Writes that the answer does not wait for, and that the turn does."""
         self.blocks = AttachedBlocks(lambda: services.mirror, holder=str(trigger.conversation))
         self.reply = LiveReply(
             self.platform.surface(trigger.destination),

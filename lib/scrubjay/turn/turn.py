@@ -19,6 +19,7 @@ from scrubjay.turn.conversation import ConversationState
 from scrubjay.turn.load import load_material, load_standing
 from scrubjay.turn.model_limits import learn
 from scrubjay.turn.pending import PendingTurn
+from scrubjay.turn.recall import leave_for_learning
 from scrubjay.turn.run import run
 from scrubjay.turn.services import Services
 from scrubjay.turn.state import Standing, Turn
@@ -47,6 +48,7 @@ def take_turn(
             standing.settings.require_valid()
             if denied := policy.admit(standing.trigger, standing.situation):
                 raise denied
+            turn.side_work.append(pool.submit(leave_for_learning, turn))
             _answer(turn)
         except (AgentError, ConfigError, Denied) as fault:
             turn.report.fault = fault

@@ -2,9 +2,11 @@
 
 import pytest
 
+from scrubjay.commands import Button
 from scrubjay.platforms.platform import PlatformError
 from scrubjay.settings import Settings
 
+CONFIRMING = Button("Confirm", "memory forget confirm", is_dangerous=True)
 LONG = [f"word{n}" for n in range(2500)]
 
 
@@ -30,7 +32,7 @@ def test_a_long_answer_outwaits_the_defer_and_ends_in_its_button(discord, platfo
     channel, ada = discord.channel(), discord.user()
     interaction = discord.command(channel, ada, "memory forget")
     discord.fail("PATCH .*@original", 404, {"code": 10015, "message": "Unknown Webhook"})
-    platform.tell(receive(interaction).incoming.destination, " ".join(LONG[:600]), "memory forget confirm")
+    platform.tell(receive(interaction).incoming.destination, " ".join(LONG[:600]), [CONFIRMING])
     *first, last = discord.answer(interaction)
     assert " ".join(message.text for message in (*first, last)).split() == LONG[:600]
     assert [discord.buttons(message) for message in first] == [[], []]

@@ -3,6 +3,7 @@
 import pytest
 
 from scrubjay.chat import Reminder
+from scrubjay.commands import Button
 from scrubjay.platforms.platform import RateLimited
 from scrubjay.platforms.slack import streaming
 from scrubjay.turn.live_reply import LiveReply
@@ -187,7 +188,7 @@ def test_an_edited_answer_is_read_back_whole(adapter, answer, asked, channel, ad
 @pytest.mark.parametrize("refusal", ["invalid_blocks", "user_not_in_channel"])
 def test_a_refused_notice_arrives_without_its_button_or_as_a_dm(adapter, slack, asked, ada, refusal):
     slack.fail("postEphemeral", 200, {"ok": False, "error": refusal})
-    adapter.tell(asked.destination, "Sure?", confirm="new")
+    adapter.tell(asked.destination, "Sure?", [Button("Confirm", "new")])
     assert [m.text for m in slack.ephemeral(ada) + slack.bot_messages(slack.im(ada))] == ["Sure?"]
 
 

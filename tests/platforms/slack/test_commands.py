@@ -5,7 +5,7 @@ import json
 import pytest
 
 from scrubjay.chat import Incoming
-from scrubjay.commands import COMMANDS
+from scrubjay.commands import COMMANDS, Button
 from scrubjay.errors import Malformed
 from scrubjay.jobs.commands import HANDLERS
 
@@ -34,7 +34,7 @@ def test_other_words_are_no_commands(adapter, slack, channel, ada):
     assert isinstance(adapter.mention(channel, ada, "stop", bot_id="B9"), Incoming)
     unknown = adapter.ack(slack.command(channel, ada, "memory"))
     assert unknown.job is None
-    assert "`memory show`" in unknown.body["text"]
+    assert "`memory forget [about]`" in unknown.body["text"]
 
 
 def test_a_command_is_answered_privately_where_it_was_typed(adapter, slack, channel, ada):
@@ -64,7 +64,11 @@ def test_a_long_private_answer_outlasts_its_response_url(adapter, slack, ada, me
 def test_a_confirmation_is_for_whoever_clicks_and_its_answer_replaces_it(adapter, slack, channel, ada):
     root, bob = slack.say(channel, ada, "root")["ts"], slack.user("bob")
     asked = adapter.mention(channel, ada, "memory forget", thread_ts=root)
-    adapter.tell(asked.incoming.destination, "Sure? " * 600, confirm="memory forget confirm")
+    adapter.tell(
+        asked.incoming.destination,
+        "Sure? " * 600,
+        [Button("Confirm", "memory forget confirm", is_dangerous=True)],
+    )
     *_, question = slack.ephemeral(ada)
     assert [[b["style"] for b in slack.buttons(m)] for m in slack.ephemeral(ada)] == [[], ["danger"]]
     assert adapter.hear(slack.click(question, bob)).incoming.message.author.id == bob

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scrubjay.chat import Person, Reminder, now
+from scrubjay.commands import Button
 from scrubjay.platforms.platform import Unavailable
 from scrubjay.platforms.slack.markup import visible_markup
 
@@ -44,7 +45,7 @@ def test_r20_the_authors_own_team_is_judged(adapter, slack, ada):
     for user, team in ((eve, "T2"), (ada, None)):
         assert adapter.mention(shared, user, user_team=None, team=None).outside_team == team
         assert adapter.hear(slack.command(shared, user, "ask hi")).outside_team == team
-        adapter.tell(adapter.mention(shared, user).destination, "Sure?", confirm="new")
+        adapter.tell(adapter.mention(shared, user).destination, "Sure?", [Button("Confirm", "new")])
         assert adapter.hear(slack.click(slack.ephemeral(user)[-1], user)).incoming.outside_team == team
 
 

@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import PurePosixPath
 
-from scrubjay.agents.agent import STOP_SECONDS, AgentError, AgentUnavailable, ConversationLost
+from scrubjay.agents.agent import STOP_SECONDS, AgentError, AgentUnavailable, ConversationLost, Request
 from scrubjay.agents.app_server import repairs
 from scrubjay.agents.app_server.connection import REPLY_SECONDS, Connection, Refused
 from scrubjay.agents.app_server.files import ConversationFiles
@@ -120,14 +120,13 @@ class Conversation:
                 self.connection.ask("remove_queue_item", runtime=runtime, item_id=item["id"])
         return bool(waiting)
 
-    def begin(self, turn: str, profile: Profile, instructions: str, max_answer_tokens: int) -> None:
+    def begin(self, turn: str, profile: Profile, request: Request) -> None:
         """Give the conversation this turn's system prompt, and prove that the server has taken it."""
         self.settle(turn)
-        system = "\n\n".join(filter(None, [profile.system_prompt, instructions]))
         self._save(
-            system=system,
+            system=request.system_prompt(profile.system_prompt),
             model=profile.model,
-            model_settings=profile.settings_for(max_answer_tokens),
+            model_settings=profile.settings_for(request.max_answer_tokens),
             **{_BEGUN: {"turn": turn, "before": self._record[_IDS], "attempt": secrets.token_hex(8)}},
         )
         loaded = self.connection.ask("conversation_retrieve", conversation_id=self.id)["conversation"]

@@ -57,7 +57,7 @@ class Run:
             return
         outcome = None
         try:
-            conversation.begin(self._turn, self._profile, request.instructions, request.max_answer_tokens)
+            conversation.begin(self._turn, self._profile, request)
             is_cut = yield from self._ask()
             outcome = {"results": self._results, "cut": is_cut}
         finally:

@@ -112,7 +112,7 @@ class Run:
                 request.conversation,
                 messages=cast(Any, messages),
                 client_tools=cast(Any, tools),
-                override_system=f"{self._profile.description.system_prompt}\n\n{request.instructions}",
+                override_system=request.system_prompt(self._profile.description.system_prompt),
                 max_steps=request.max_tool_steps - self._steps + 2,
                 stream_tokens=True,
                 timeout=httpx.Timeout(request.stall_seconds, connect=5),

@@ -5,12 +5,12 @@ from typing import Any, Protocol
 
 from cachetools import LRUCache
 
-from scrubjay.storage.collection import Collection, in_own_step
+from scrubjay.storage.collection import Collection, copied
 
 # So that many tiny channels are bounded too.
 _OVERHEAD_BYTES = 4096
 
-INDEX = Collection("index", in_own_step)
+INDEX = Collection("index", copied)
 
 
 class Sized(Protocol):

@@ -2,7 +2,7 @@
 
 from urllib.parse import urlencode
 
-from scrubjay.commands import GROUPS, LISTED
+from scrubjay.commands import GROUPS, LISTED, CommandSpec
 from scrubjay.config import Config
 from scrubjay.errors import ConfigError
 from scrubjay.platforms.discord.api import DiscordApi
@@ -20,7 +20,7 @@ PERMISSION_BITS = {
     "Send Messages in Threads": 38,
 }
 _SLASH, _MESSAGE_MENU = 1, 3
-SUBCOMMAND, _STRING, _BOOLEAN, _ATTACHMENT = 1, 3, 5, 11
+SUBCOMMAND, _STRING, _INTEGER, _BOOLEAN, _ATTACHMENT = 1, 3, 4, 5, 11
 _SERVER_INSTALL, _USER_INSTALL = 0, 1
 _SERVERS, _BOTS_DM, _OTHER_DMS = 0, 1, 2
 
@@ -55,17 +55,26 @@ def commands_for(app: Json) -> list[Json]:
         _entry(_ATTACHMENT, "file", "An image or a text file to go with it"),
         _entry(_BOOLEAN, "private", "Show the question and its answer to you alone"),
     ]
-    words = [(*command.name.partition(" ")[::2], command.description) for command in LISTED]
+    words = [(*command.name.partition(" ")[::2], command) for command in LISTED]
     groups = {
-        group: [_entry(SUBCOMMAND, action, about) for name, action, about in words if name == group]
+        group: [_command(SUBCOMMAND, action, spec) for name, action, spec in words if name == group]
         for group in GROUPS
     }
     return [
         _entry(_SLASH, "ask", "Ask the bot something", options=ask, **where),
         *(_entry(_SLASH, name, GROUPS[name], options=options, **where) for name, options in groups.items()),
-        *(_entry(_SLASH, name, about, **where) for name, action, about in words if not action),
+        *(_command(_SLASH, name, spec) | where for name, action, spec in words if not action),
         {"type": _MESSAGE_MENU, "name": ASK_ABOUT, **where},
     ]
+
+
+def _command(kind: int, name: str, spec: CommandSpec) -> Json:
+    entry = _entry(kind, name, spec.description)
+    if option := spec.option:
+        entry["options"] = [
+            _entry(_INTEGER if option.is_number else _STRING, option.name, option.description)
+        ]
+    return entry
 
 
 def _entry(kind: int, name: str, description: str, **fields: object) -> Json:

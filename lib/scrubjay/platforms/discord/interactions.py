@@ -53,7 +53,7 @@ def interaction_of(interaction: Json, app_id: str, names: Names) -> Incoming | C
     )
     if command := command_of(interaction):
         incoming = incoming.model_copy(update={"reply_route": incoming.reply_route | {"command": True}})
-        return Command.model_validate({"name": command[0], "target": command[1], "incoming": incoming})
+        return Command.model_validate({**command._asdict(), "incoming": incoming})
     resolved = interaction["data"].get("resolved") or {}
     if interaction["data"]["name"] == ASK_ABOUT:
         # Someone picked it, so even a system notice counts.
@@ -65,8 +65,9 @@ def interaction_of(interaction: Json, app_id: str, names: Names) -> Incoming | C
         text, mentions = read_mentions(options["prompt"], names, (resolved.get("users") or {}).values())
         said = {"text": text, "mentions": mentions, "attachments": (attachment_of(file),) if file else ()}
     message = incoming.message.model_copy(update=said)
+    typed = "" if interaction["data"]["name"] == ASK_ABOUT else None
     return incoming.model_copy(
-        update={"message": message, "quoted": quoted, "private": is_private(interaction)}
+        update={"message": message, "quoted": quoted, "private": is_private(interaction), "typed": typed}
     )
 
 

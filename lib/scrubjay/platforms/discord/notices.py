@@ -1,11 +1,12 @@
 """Text that only one person sees: the answer to a command, or a notice after an answer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from scrubjay.chat import Destination
 from scrubjay.clock import Clock
+from scrubjay.commands import Button
 from scrubjay.platforms.discord.api import FOLLOW_UPS_SPENT, DiscordApi
-from scrubjay.platforms.discord.buttons import confirm_button
+from scrubjay.platforms.discord.buttons import rows_of
 from scrubjay.platforms.discord.layout import lay_out, request_for
 from scrubjay.platforms.discord.messages import SILENT, STILL_THINKING
 from scrubjay.platforms.discord.surfaces import InteractionToken, TokenSpent
@@ -16,7 +17,7 @@ from scrubjay.text.json_text import Json
 PATIENCE_SECONDS = 15
 
 
-def tell(api: DiscordApi, to: Destination, text: str, confirm: str) -> None:
+def tell(api: DiscordApi, to: Destination, text: str, buttons: Sequence[Button]) -> None:
     token, route = InteractionToken(api, to), to.route
     answers_command = bool(route.get("command"))
     pieces = lay_out(text, running=False, user_install=bool(route.get("user_install")))
@@ -26,11 +27,11 @@ def tell(api: DiscordApi, to: Destination, text: str, confirm: str) -> None:
         if original.get("flags", 0) & STILL_THINKING:
             return
         for index, piece in enumerate(pieces):
-            buttons = confirm_button(confirm) if confirm and index == len(pieces) - 1 else []
+            rows = rows_of(buttons) if index == len(pieces) - 1 else []
             if answers_command and index == 0:
-                _send(api.clock, token.call, "PATCH", "/messages/@original", request_for(piece, buttons))
+                _send(api.clock, token.call, "PATCH", "/messages/@original", request_for(piece, rows))
             else:
-                _send(api.clock, token.call, "POST", "", request_for(piece, buttons, flags=EPHEMERAL))
+                _send(api.clock, token.call, "POST", "", request_for(piece, rows, flags=EPHEMERAL))
     except (TokenSpent, MessageGone):
         pass
     except PlatformError as error:

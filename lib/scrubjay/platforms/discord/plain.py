@@ -14,6 +14,7 @@ from scrubjay.platforms.discord.messages import (
     channel_of,
     mentioned_ids,
     message_of,
+    read_mentions,
     role_ids,
 )
 from scrubjay.platforms.platform import PlatformError
@@ -32,6 +33,7 @@ class PlainMessages:
         if not (message := message_of(raw, names)):
             return None
         target = self._replied_to(raw)
+        typed = read_mentions(raw.get("content") or "", names, raw.get("mentions") or [])[0]
         return Incoming(
             channel=_channel(raw),
             message=message,
@@ -40,6 +42,7 @@ class PlainMessages:
             replies_to_bot=target is not None and target["author"]["id"] == names.bot_id,
             quoted=message_of(target, names) if target else None,
             reply_route={"roles": role_ids(raw.get("member"))},
+            typed=None if typed == message.text else typed,
         )
 
     def edit(self, raw: Json, names: Names) -> Revision | None:

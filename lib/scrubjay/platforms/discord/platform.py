@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Collection, Generator
+from collections.abc import Collection, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -22,6 +22,7 @@ from scrubjay.chat import (
     Revision,
 )
 from scrubjay.clock import SYSTEM_CLOCK, Clock
+from scrubjay.commands import Button
 from scrubjay.config import Config
 from scrubjay.platforms.discord import files
 from scrubjay.platforms.discord.account import Account
@@ -187,11 +188,15 @@ class Discord(Account):
         can_stop = self._hears_clicks and not to.by_dm
         return kind(self.api, to, self.bot, stop_button(to.ts) if can_stop else [])
 
-    def tell(self, to: Destination, text: str, confirm: str = "") -> None:
+    def tell(self, to: Destination, text: str, buttons: Sequence[Button] = ()) -> None:
         if "token" in to.route:
-            tell(self.api, to, text, confirm)
+            tell(self.api, to, text, buttons)
         elif to.channel.is_dm:
             tell_in_dm(self.api, to, text)
+
+    def link(self, channel: Channel, ts: str) -> str:
+        """A slash command has no message, but its id marks its place among those of the channel."""
+        return f"https://discord.com/channels/{channel.server or '@me'}/{channel.id}/{ts}"
 
     def person(self, user_id: str) -> Person:
         with suppress(PlatformError):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from nacl.bindings import crypto_sign_BYTES, crypto_sign_open
 from nacl.exceptions import BadSignatureError
 
-from scrubjay.commands import GROUPS, LISTED
+from scrubjay.commands import COMMANDS, GROUPS, Given
 from scrubjay.errors import Malformed
 from scrubjay.platforms.discord.buttons import read_click
 from scrubjay.platforms.webhook import NOT_QUEUED, Ack, Unauthorized, message_job, require, require_recent
@@ -47,19 +47,21 @@ def read_request(public_key: str, headers: Mapping[str, str], body: bytes) -> Ac
     raise Malformed("The interaction has no data.")
 
 
-def command_of(interaction: Json) -> tuple[str, str | None] | None:
-    """The name and target of a command that is for the bot itself."""
+def command_of(interaction: Json) -> Given | None:
+    """A command that is for the bot itself."""
     match interaction["data"]:
         case {"custom_id": str(custom_id)} if interaction["type"] == _CLICK:
             return read_click(custom_id)
-        case {"name": str(group), "options": [{"name": str(action)}]} if group in GROUPS:
+        case {"name": str(group), "options": [{"name": str(action)} as data]} if group in GROUPS:
             name = f"{group} {action}"
-        case {"name": str(name)}:
+        case {"name": str(name)} as data:
             pass
         case _:
             return None
-    is_listed = interaction["type"] == _COMMAND and any(command.name == name for command in LISTED)
-    return (name, None) if is_listed else None
+    if interaction["type"] != _COMMAND or not (name in COMMANDS and COMMANDS[name].description):
+        return None
+    option = COMMANDS[name].option
+    return Given(name, str(options_of({"data": data}).get(option.name, "")) if option else "")
 
 
 def is_private(interaction: Json) -> bool:

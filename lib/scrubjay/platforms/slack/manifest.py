@@ -30,7 +30,7 @@ def manifest(request_url: str, name: str = "Scrubjay") -> Json:
         "command": "/scrubjay",
         "url": request_url,
         "description": "Ask a question, stop an answer, or see what is remembered",
-        "usage_hint": " | ".join(["ask [private] question", *(each.name for each in LISTED)]),
+        "usage_hint": " | ".join(["ask [private] question", *(each.usage for each in LISTED)]),
         "should_escape": True,
     }
     return {

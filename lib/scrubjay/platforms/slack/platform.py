@@ -1,8 +1,9 @@
 """Slack as a Platform."""
 
 import logging
+import re
 from collections import deque
-from collections.abc import Collection, Generator
+from collections.abc import Collection, Generator, Sequence
 from functools import cache
 from itertools import islice
 
@@ -19,6 +20,7 @@ from scrubjay.chat import (
     Revision,
 )
 from scrubjay.clock import SYSTEM_CLOCK, Clock
+from scrubjay.commands import Button
 from scrubjay.config import Config
 from scrubjay.platforms.directory import Directory
 from scrubjay.platforms.platform import PlatformError, Surface, Unavailable
@@ -32,6 +34,7 @@ from scrubjay.platforms.slack.receiver import Receiver
 from scrubjay.platforms.slack.streaming import ThreadSurface
 from scrubjay.platforms.slack.surfaces import ChannelSurface, CommandSurface
 from scrubjay.platforms.slack.upkeep import SlackUpkeep
+from scrubjay.platforms.slack.webhook import TS
 from scrubjay.settings import Settings
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import Json
@@ -158,8 +161,13 @@ class Slack(SlackUpkeep):
             kind = ThreadSurface
         return kind(self.api, self._allowance, to, self.bot().id)
 
-    def tell(self, to: Destination, text: str, confirm: str = "") -> None:
-        responses.tell(self.api, to, text, confirm)
+    def tell(self, to: Destination, text: str, buttons: Sequence[Button] = ()) -> None:
+        responses.tell(self.api, to, text, buttons)
+
+    def link(self, channel: Channel, ts: str) -> str:
+        """A slash command has no message, so its link is the channel's."""
+        message = f"/p{ts.replace('.', '')}" if re.fullmatch(TS, ts) else ""
+        return f"{self.identity().get('url') or 'https://slack.com/'}archives/{channel.id}{message}"
 
 
 def _is_private(info: Json) -> bool:

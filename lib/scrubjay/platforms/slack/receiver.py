@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from functools import cache
 
 from scrubjay.chat import Command, Incoming, Message, Person, Revision
+from scrubjay.commands import Given
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.platforms.slack.api import SlackApi
 from scrubjay.platforms.slack.buttons import thread_and_target
@@ -44,7 +45,9 @@ class Receiver:
         bot_id = self._reader.bot().id
         team, is_shared = event.get("user_team") or event.get("team"), envelope.get("is_ext_shared_channel")
         is_judged = not message.is_bot and (team or is_shared)
+        typed = self._reader.text(event.get("text") or "")[0] if event.get("attachments") else None
         incoming = Incoming(
+            typed=typed,
             channel=channel_of(event["channel"], self._installed_in(envelope), is_dm),
             message=message,
             mentions_bot=bot_id in mentioned_ids(event.get("text") or visible_markup(event)),
@@ -59,12 +62,13 @@ class Receiver:
         if not message.is_bot and (is_dm or incoming.mentions_bot):
             # Alone in a DM, "new" is more likely an answer to a question.
             is_plain_word = not incoming.mentions_bot and message.text.lower() == "new"
-            if (name := command_in(message.text)) and not is_plain_word:
-                return _command(name, incoming)
+            if (given := command_in(message.text)) and not is_plain_word:
+                return _command(given, incoming)
             question, private = question_in(message.text)
             if question and private:
                 asked = message.model_copy(update={"text": question})
-                return incoming.model_copy(update={"message": asked, "private": True})
+                own = typed and question_in(typed)[0]
+                return incoming.model_copy(update={"message": asked, "private": True, "typed": own})
         return (
             incoming if is_dm else incoming.model_copy(update={"answer_thread": message.thread or message.ts})
         )
@@ -89,11 +93,11 @@ class Receiver:
 
     def _slash(self, payload: Json) -> Incoming | Command:
         form = payload["command"]
-        name = command_in(form.get("text", ""))
-        incoming = self._interaction(form, name or payload["prompt"], payload["received"])
-        return (
-            _command(name, incoming) if name else incoming.model_copy(update={"private": payload["private"]})
-        )
+        given = command_in(form.get("text", ""))
+        incoming = self._interaction(form, given.name if given else payload["prompt"], payload["received"])
+        if given:
+            return _command(given._replace(argument=self._reader.text(given.argument)[0]), incoming)
+        return incoming.model_copy(update={"private": payload["private"]})
 
     def _click(self, payload: Json) -> Command:
         click = payload["click"]
@@ -103,7 +107,7 @@ class Receiver:
         route = incoming.reply_route | {"replace": click["action_id"] != "stop"}
         message = incoming.message.model_copy(update={"thread": thread})
         changes = {"message": message, "answer_thread": thread, "reply_route": route}
-        return _command(click["action_id"], incoming.model_copy(update=changes), target)
+        return _command(Given(click["action_id"], target=target), incoming.model_copy(update=changes))
 
     def _interaction(self, form: Json, markup: str, received: float) -> Incoming:
         require(f"({URL})?", response_url=form.get("response_url") or "")
@@ -151,5 +155,5 @@ class Receiver:
         )
 
 
-def _command(name: str, incoming: Incoming, target: str | None = None) -> Command:
-    return Command.model_validate({"name": name, "incoming": incoming, "target": target})
+def _command(given: Given, incoming: Incoming) -> Command:
+    return Command.model_validate({**given._asdict(), "incoming": incoming})

@@ -1,9 +1,12 @@
 """Finished messages through a response URL, or for one person's eyes."""
 
+from collections.abc import Sequence
+
 from scrubjay.chat import Destination
+from scrubjay.commands import Button
 from scrubjay.platforms.platform import PlatformError, Unavailable, retry_briefly_on
 from scrubjay.platforms.slack.api import BAD_CONTENT, SlackApi
-from scrubjay.platforms.slack.buttons import button
+from scrubjay.platforms.slack.buttons import actions
 from scrubjay.platforms.slack.mrkdwn import mrkdwn_messages
 from scrubjay.text.json_text import Json
 
@@ -38,15 +41,15 @@ def respond(api: SlackApi, to: Destination, index: int, body: Json, *, public: b
         api.call("chat.postMessage", channel=user, **body)
 
 
-def tell(api: SlackApi, to: Destination, markdown: str, confirm: str) -> None:
+def tell(api: SlackApi, to: Destination, markdown: str, buttons: Sequence[Button]) -> None:
     # Slack does not show an ephemeral message in a thread that has no replies, so this goes where they typed.
     if to.thread == to.ts:
         to = to.model_copy(update={"thread": None})
-    texts = mrkdwn_messages(markdown, SECTION_LIMIT_BYTES if confirm else TEXT_LIMIT_BYTES)
+    texts = mrkdwn_messages(markdown, SECTION_LIMIT_BYTES if buttons else TEXT_LIMIT_BYTES)
     for index, text in enumerate(texts):
         body: Json = {"text": text}
-        if confirm and index == len(texts) - 1:
+        if buttons and index == len(texts) - 1:
             # Without `verbatim`, Slack would turn a bare @here into a mention.
             section = {"type": "section", "text": {"type": "mrkdwn", "text": text, "verbatim": True}}
-            body["blocks"] = [section, button(confirm, "Confirm", to.thread, danger=True)]
+            body["blocks"] = [section, actions(buttons, to.thread)]
         retry_briefly_on(api.clock)(respond, api, to, index, body)

@@ -7,10 +7,11 @@ from decimal import Decimal
 from functools import cached_property
 
 from scrubjay.chat import Destination, now
+from scrubjay.commands import Button
 from scrubjay.platforms.platform import MessageGone, Piece, PlatformError, Posted, RateLimited, Unavailable
 from scrubjay.platforms.slack.api import BAD_CONTENT, SlackApi
 from scrubjay.platforms.slack.budget import Allowance
-from scrubjay.platforms.slack.buttons import button
+from scrubjay.platforms.slack.buttons import actions
 from scrubjay.platforms.slack.layout import PLACEHOLDER, pieces_of
 from scrubjay.platforms.slack.messages import date_of, ts_of
 from scrubjay.platforms.slack.mrkdwn import escaped, mrkdwn_messages
@@ -86,7 +87,7 @@ class ChannelSurface:
         return [Posted(ts=ts, date=date_of(ts)) for ts in sorted(own, key=Decimal)]
 
     def _stop_button(self) -> Json:
-        return button("stop", "Stop", self._thread, self._to.ts)
+        return actions([Button("Stop", "stop", self._to.ts)], self._thread)
 
     def _body(self, piece: Piece) -> Json:
         """Always with `blocks`: an edit that gives neither them nor `text` keeps the old ones."""

@@ -14,7 +14,7 @@ from scrubjay.text.json_text import Json, decode_object
 
 SPOKEN_SUBTYPES = (None, "me_message", "file_share", "thread_broadcast", "bot_message")
 _ID = r"[A-Za-z0-9][\w.-]{0,127}"
-_TS = r"\d{1,11}\.\d{1,9}"
+TS = r"\d{1,11}\.\d{1,9}"
 URL = r"https?://[\w-]{1,63}(\.[\w-]{1,63})*(:\d{1,5})?/[!-~]*"
 
 
@@ -38,7 +38,7 @@ def _read_event(body: bytes) -> Ack:
             if event.get("subtype") not in SPOKEN_SUBTYPES or _is_own(envelope, event):
                 return Ack()
             require(_ID, channel=event.get("channel"), user=event.get("user") or event.get("bot_id") or "bot")
-            require(_TS, ts=event.get("ts"), thread_ts=event.get("thread_ts") or event.get("ts"))
+            require(TS, ts=event.get("ts"), thread_ts=event.get("thread_ts") or event.get("ts"))
             if not isinstance(event.get("text") or "", str):
                 raise Malformed("The field text is malformed.")
             return Ack(job=message_job("slack", f"{event['ts']}/{kind}", event["channel"], envelope))
@@ -63,7 +63,7 @@ def _read_revision(envelope: Json, event: Json) -> Ack:
         case _:
             raise Malformed("The field message is missing or malformed.")
     require(_ID, channel=event.get("channel"))
-    require(_TS, ts=ts, event_ts=event.get("ts"))
+    require(TS, ts=ts, event_ts=event.get("ts"))
     return Ack(job=message_job("slack", f"{ts}/{event['subtype']}/{event['ts']}", event["channel"], envelope))
 
 
@@ -100,17 +100,17 @@ def _read_click(payload: Json) -> Ack:
     match payload:
         case {
             "type": "block_actions",
-            "actions": [{"action_id": str(name), "value": value}, *_],
+            "actions": [{"action_id": str(action), "value": value}, *_],
             "user": dict(user),
             "channel": dict(channel),
-        } if name in COMMANDS:
+        } if (name := action.partition("#")[0]) in COMMANDS:
             ids = {
                 "user_id": user.get("id"),
                 "channel_id": channel.get("id"),
                 "trigger_id": payload.get("trigger_id"),
             }
             require(_ID, **ids)
-            require(f"({_TS})?/({_ID})?", value=value)
+            require(f"({TS})?/({_ID})?", value=value)
             require(f"({URL})?", response_url=payload.get("response_url") or "")
             team = payload.get("team")
             # The same fields as a slash command has, and none of the answer that the button is on.

@@ -2,7 +2,7 @@
 
 import re
 
-from scrubjay.commands import COMMANDS, listed_in_words
+from scrubjay.commands import Given, listed_in_words, read_command
 
 USAGE = (
     "Ask with `/scrubjay ask your question`, or `/scrubjay ask private your question` for your eyes only. "
@@ -13,10 +13,9 @@ _PRIVATE_FLAG = re.compile(
 )
 
 
-def command_in(text: str) -> str | None:
+def command_in(text: str) -> Given | None:
     """The command that is the whole of this text."""
-    words = " ".join(text.lower().split()).removeprefix("/scrubjay ").removeprefix("/").lstrip()
-    return words if words in COMMANDS else None
+    return read_command(re.sub(r"(?i)^\s*/scrubjay\s", "", text))
 
 
 def question_in(text: str) -> tuple[str, bool]:

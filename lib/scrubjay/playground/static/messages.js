@@ -28,7 +28,9 @@ function action(message, endsAnswer, seat, send) {
     return element("button", { className, onclick }, label);
   };
   if (message.running) return ["stop", () => button("Stop", "stop", { text: "/stop", target: message.turn })];
-  if (message.confirm) return ["confirm", () => button("Confirm", "danger", { text: `/${message.confirm}` })];
+  const given = ({ label, command, target, is_dangerous }) =>
+    button(label, is_dangerous ? "danger" : "", { text: `/${command}`, target: target || null });
+  if (message.buttons.length) return ["buttons", () => element("div", { className: "buttons" }, ...message.buttons.map(given))];
   return endsAnswer && message.settled ? ["why", () => why(seat, message.turn)] : ["none", () => ""];
 }
 

@@ -6,12 +6,14 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from scrubjay.errors import ToolError
-from scrubjay.memory.record import Entity
+from scrubjay.memory.record import Entity, Memory
 from scrubjay.text.json_text import Json, decode_object
+from scrubjay.turn.prompt import provenance
 from scrubjay.turn.tools.tool import Arguments, Reach
 
 MAX_NOTE_CHARACTERS = 2000
 MAX_FOUND = 50
+MAX_WITH_SOURCE = 5
 MAX_FOUND_CHARACTERS = 30_000
 MAX_LISTED_ENTITIES = 300
 
@@ -52,7 +54,7 @@ def create_memory(reach: Reach, arguments: Create) -> Json:
     Reuse the ids that find_memories lists.
     """
     about = _attachments(reach, arguments.attached_to)
-    return reach.memories.add_note(reach.new_id("memory", arguments), arguments.content, about).for_model()
+    return _shown(reach, reach.memories.add_note(reach.new_id("memory", arguments), arguments.content, about))
 
 
 def update_memory(reach: Reach, arguments: Update) -> Json:
@@ -60,18 +62,22 @@ def update_memory(reach: Reach, arguments: Update) -> Json:
     if arguments.content is None and arguments.attached_to is None:
         raise ToolError("Give content, attached_to, or both.")
     about = None if arguments.attached_to is None else _attachments(reach, arguments.attached_to)
-    return reach.memories.update_note(arguments.memory_id, arguments.content, about).for_model()
+    return _shown(reach, reach.memories.update_note(arguments.memory_id, arguments.content, about))
 
 
 def find_memories(reach: Reach, arguments: Find) -> Json:
-    """Look up notes on a character or term, by entity or query. With neither, it lists the entities."""
+    """Look up notes on a character or term, by entity or query. With neither, it lists the entities.
+    It also tells when and where you learned something.
+    """
     matches = reach.memories.find_notes(arguments.entity, arguments.query)
-    found, shown, room = list(islice(matches, MAX_FOUND)), [], MAX_FOUND_CHARACTERS
+    found, shown, room = list(islice(matches, MAX_FOUND)), list[Json](), MAX_FOUND_CHARACTERS
     for note in found:
         if (room := room - len(note.text)) >= 0:
-            shown.append(note.for_model())
+            shown.append(_shown(reach, note, with_source=len(shown) < MAX_WITH_SOURCE))
     result: Json = {"memories": shown}
-    if not found and not (arguments.entity and arguments.entity.type in ("character", "term")):
+    if facts := _own_facts(reach, arguments):
+        result["about_the_user"] = facts
+    elif not found and not (arguments.entity and arguments.entity.type in ("character", "term")):
         # A small model looks here for what the person told it, and takes an empty list for "I do not know".
         result["hint"] = 'No note matches. Answer from "What you know about" in your instructions.'
     if more := len(found) - len(shown) + sum(1 for _ in matches):
@@ -92,6 +98,19 @@ def delete_memory(reach: Reach, arguments: Delete) -> Json:
 def people_in(result: str, sender: str) -> list[str]:
     """Those that a saved note is about."""
     return [entity["id"] for entity in decode_object(result)["attached_to"] if entity["type"] == "user"]
+
+
+def _own_facts(reach: Reach, arguments: Find) -> list[Json]:
+    """A prompt has room for only some of them, and not for their sources."""
+    is_asked = (
+        arguments.entity.id == reach.audience.sender.id if arguments.entity else arguments.query.strip()
+    )
+    facts = islice(reach.memories.find_own_facts(arguments.query), MAX_WITH_SOURCE) if is_asked else ()
+    return [_shown(reach, fact) for fact in facts]
+
+
+def _shown(reach: Reach, memory: Memory, with_source: bool = True) -> Json:
+    return memory.for_model() | provenance(memory, reach.source_of(memory) if with_source else "")
 
 
 def _attachments(reach: Reach, entities: list[Entity]) -> tuple[Entity, ...]:

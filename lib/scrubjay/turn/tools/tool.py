@@ -15,6 +15,7 @@ from scrubjay.chat import Trigger
 from scrubjay.errors import Malformed, ToolError
 from scrubjay.memory.audience import Audience
 from scrubjay.memory.place import PlaceMemories
+from scrubjay.memory.record import Memory
 from scrubjay.text.json_text import Json, decode_object
 from scrubjay.turn.reminders import PlaceReminders
 
@@ -36,6 +37,7 @@ class Reach(Asking):
     """All that a tool can touch, bound to the turn's audience. No argument chooses a person or a place."""
 
     memories: PlaceMemories
+    source_of: Callable[[Memory], str]
     reminders: PlaceReminders
     search_history: Callable[[str, int], list[Json]]
     edit_workspace_memory: Callable[[str, str], None]

@@ -1,0 +1,168 @@
+"""`scrubjay memory`"""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+
+from scrubjay.chat import ID_PATTERN, now
+from scrubjay.cli.display import one_line, table
+from scrubjay.cli.environment import open_runtime
+from scrubjay.erasure.forget import Forget
+from scrubjay.erasure.subject import person_named
+from scrubjay.errors import Malformed
+from scrubjay.layout import PersonRef
+from scrubjay.memory.record import Entity, Memory, Scope, fact, note_id
+from scrubjay.memory.store import Changes, Contents, MemoryFile
+from scrubjay.migration import upgrade
+from scrubjay.platforms.spec import platform_of
+from scrubjay.playground import world
+from scrubjay.turn.services import Services
+from scrubjay.turn.tools.notes import MAX_NOTE_CHARACTERS
+
+_user = click.option("--user", metavar="ID", help="The person's id on their platform.")
+_NOBODY = PersonRef("none", "none")
+
+
+@click.group()
+def command() -> None:
+    """List, add, edit and delete memories. The bot can keep running, and its next turn sees the change."""
+
+
+@command.command("list")
+@_user
+@click.option("--server", metavar="ID", help="Only this server's. Without --user, its notes.")
+@click.option("--earlier", is_flag=True, help="Earlier versions too.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+def list_memories(user: str | None, server: str | None, earlier: bool, as_json: bool) -> None:
+    """List a person's facts and the notes about them, or a server's notes. Oldest first."""
+    if user is None and server is None:
+        raise click.UsageError("Name a person with --user ID, or a server with --server ID.")
+    person, book = user and person_named(user).id, server and _server_named(server)
+    with _open_services() as services:
+        found = [
+            memory
+            for file in services.memories.files()
+            if not file.owner or file.owner.id == person
+            for memory in services.memories.with_versions(file)
+            if (not person or memory.is_of(person))
+            and (not book or memory.scope.book == book)
+            and (earlier or not memory.superseded_by)
+        ]
+    found.sort(key=lambda memory: memory.date.timestamp() if memory.date else 0)
+    if as_json:
+        for memory in found:
+            click.echo(json.dumps(memory.summary()))
+    elif found:
+        click.echo(table(["Id", "Date", "Scope", "Origin", "Text"], map(_cells, found)))
+    else:
+        click.echo("No memory was found. If you expected some, check that this is the id, not a name.")
+
+
+@command.command()
+@_user
+@click.option("--server", metavar="ID", required=True, help="The Discord server or Slack workspace.")
+@click.argument("text")
+def add(user: str | None, server: str, text: str) -> None:
+    """Add a fact about a person, as if they had said it in public there. Without --user, add a note."""
+    person, book, text = user and person_named(user).id, _server_named(server), _checked(text)
+    platform, scope = _platform(book, person), Scope(kind="server", book=book)
+    if person:
+        file = MemoryFile.of_facts(owner := PersonRef(platform, person))
+        new = fact(owner, scope, text, "operator", now())
+    else:
+        file, about = MemoryFile.of_notes(platform, book), (Entity(type="book", id=book),)
+        new = Memory(
+            id=note_id(book, text), text=text, about=about, scope=scope, date=now(), origin="operator"
+        )
+    with _open_services() as services:
+        services.memories.change(file, lambda _: {new.id: new})
+        if file.owner:
+            services.catch_up_mirror(file.owner)
+    click.echo(new.id)
+
+
+@command.command()
+@click.argument("memory_id", metavar="ID")
+@click.argument("text")
+def edit(memory_id: str, text: str) -> None:
+    """Reword a memory. It keeps its id and scope, and what it said becomes an earlier version."""
+    changes = {"text": _checked(text), "date": now(), "origin": "operator"}
+    with _open_services() as services:
+        file, before = _find(services, memory_id)
+        if before.superseded_by:
+            raise Malformed(f"That is an earlier version. Edit {before.superseded_by}, or delete this one.")
+
+        def reword(contents: Contents) -> Changes:
+            return {old.id: old.model_copy(update=changes) for old in [contents.get(before.id)] if old}
+
+        services.memories.change(file, reword)
+        if file.owner:
+            services.catch_up_mirror(file.owner, ours=[before])
+    click.echo("Changed.")
+
+
+@command.command()
+@click.argument("memory_id", metavar="ID")
+def delete(memory_id: str) -> None:
+    """Erase a memory and its earlier versions, as `/memory forget` would."""
+    with _open_services() as services:
+        file, memory = _find(services, memory_id)
+        is_by_someone = re.fullmatch(ID_PATTERN, memory.author)
+        person = file.owner or (PersonRef(file.platform, memory.author) if is_by_someone else _NOBODY)
+        Forget(services, person).run([file], lambda each: each.id == memory.id)
+    click.echo("Erased. The messages that it came from stay in the log, and are withheld from the model.")
+
+
+@contextmanager
+def _open_services() -> Iterator[Services]:
+    with open_runtime() as runtime:
+        upgrade(runtime.services)
+        yield runtime.services
+
+
+def _find(services: Services, given: str) -> tuple[MemoryFile, Memory]:
+    memories, name = services.memories, given.strip().strip("\"'")
+    found = [
+        (file, memory)
+        for file in memories.files()
+        if (memory := memories.read(file).get(name) or memories.read(file.versions).get(name))
+    ]
+    if len(found) > 1:
+        raise Malformed(f"That id is in {' and '.join(file.path for file, _ in found)}. Give each its own.")
+    if not found:
+        raise Malformed(f"There is no memory {one_line(name)[:60]!r}. `scrubjay memory list` has the ids.")
+    return found[0]
+
+
+def _server_named(given: str) -> str:
+    name = given.strip().strip("\"'")
+    if name.lower() == world.SERVER:
+        return world.SERVER
+    if not platform_of(name):
+        raise Malformed(f"{given[:60]!r} is not the id of a Discord server or a Slack workspace.")
+    return name.upper()
+
+
+def _platform(server: str, person: str | None) -> str:
+    if server == world.SERVER:
+        return world.PLATFORM
+    if person and (platform_of(person) != platform_of(server) or person != person.upper()):
+        raise Malformed(f"{person!r} is not the id of a person in that server. Copy it from their profile.")
+    return str(platform_of(server))
+
+
+def _checked(text: str) -> str:
+    """One line, since a Letta block shows one fact a line."""
+    text = one_line(text)
+    if not 0 < len(text) <= MAX_NOTE_CHARACTERS:
+        raise Malformed(f"A memory has 1 to {MAX_NOTE_CHARACTERS:,} characters.")
+    return text
+
+
+def _cells(memory: Memory) -> list[str]:
+    scope = f"{memory.scope.kind} {memory.scope.book or 'any'}"
+    text = "(earlier) " * bool(memory.superseded_by) + "(note) " * (not memory.owner) + memory.text
+    return [memory.id, f"{memory.date:%Y-%m-%d}" if memory.date else "-", scope, memory.origin, text]

@@ -1,0 +1,119 @@
+"""All that is kept about one person, as a zip. It looks wherever a purge of them would."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import groupby
+from json import dumps
+from zipfile import ZipFile
+
+from scrubjay.chat import now
+from scrubjay.erasure.history import files_of
+from scrubjay.erasure.leftovers import work_to_erase
+from scrubjay.erasure.plan import Plan, Subject
+from scrubjay.erasure.rewrite import read_lines
+from scrubjay.erasure.scan import find_persons_lines
+from scrubjay.errors import Malformed
+from scrubjay.history.revisions import REVISIONS
+from scrubjay.layout import (
+    Folder,
+    PersonRef,
+    asker_of,
+    attachments_path,
+    context_path,
+    folders_among,
+    log_path,
+)
+from scrubjay.memory.own import OwnMemories
+from scrubjay.storage.collection import Collection
+from scrubjay.storage.store import Store
+from scrubjay.text.json_text import Json
+from scrubjay.turn.services import Services
+
+ABOUT = {
+    "memories.json": "Your facts, and the notes about you or from your words that you may read.",
+    "earlier_versions.json": "What those said before they were corrected.",
+    "messages.json": "Your messages, each with the folder of its channel.",
+    "edits.json": "Your edits and deletions.",
+    "answers.json": "What the bot said and did when you asked it something.",
+    "waiting.json": "Your questions that wait for an answer, or were given up.",
+    "records.json": "Reminders, preferences, names, usage and lines not yet learned from, by collection.",
+    "attachments/": "The files that you sent.",
+}
+LEFT_OUT = (
+    "Other people's messages, the notes that they made in private places, and the copies of those in "
+    "search results and in a channel's summaries. Letta and the search index only repeat the above."
+)
+
+
+def export_person(
+    services: Services, subject: Subject, collections: Sequence[Collection], archive: ZipFile
+) -> dict[str, int]:
+    """Returns how many items each part has."""
+    store, person, plan = services.store, subject.id, Plan(subject=subject)
+    find_persons_lines(store, plan, folders_among(store.list("")))
+    folders = sorted(plan.folders | plan.whole_folders)
+    messages = [line for folder in folders for line in _messages(store, plan, folder)]
+    platforms = {file.platform for file in services.memories.files()}
+    own = [OwnMemories(services.memories, PersonRef(name, person), None) for name in sorted(platforms)]
+    waiting = (each for each in work_to_erase(services, plan).values() if each and each.sender.id == person)
+    records = {each.name: each.personal.export(store, each, person) for each in collections}
+    parts: dict[str, list[Json] | Json] = {
+        "memories.json": [memory.summary() for each in own for memory in each.current()],
+        "earlier_versions.json": [memory.summary() for each in own for memory in each.earlier()],
+        "messages.json": messages,
+        "edits.json": [line for folder in folders for line in _edits(store, plan, folder)],
+        "answers.json": [line for folder in folders for line in _answers(store, plan, folder)],
+        "waiting.json": [each.message.model_dump(mode="json", include={"date", "text"}) for each in waiting],
+        "records.json": {name: part for name, part in records.items() if part},
+    }
+    counts = {name: len(part) for name, part in parts.items()}
+    counts["attachments/"] = _add_attachments(store, messages, archive)
+    index = {
+        "person": person,
+        "date": now().isoformat(timespec="seconds"),
+        "files": {name: {"items": counts[name], "holds": about} for name, about in ABOUT.items()},
+        "leftOut": LEFT_OUT,
+    }
+    for name, part in {"index.json": index, **parts}.items():
+        archive.writestr(name, dumps(part, ensure_ascii=False, indent=1).encode(errors="replace"))
+    return counts
+
+
+def _messages(store: Store, plan: Plan, folder: Folder) -> Iterator[Json]:
+    """The context may have one that the log lacks."""
+    lines = (line for path in (context_path(folder), log_path(folder)) for line in read_lines(store, path))
+    own = {str(line.get("ts")): line for line in lines if plan.subject.is_person(line.get("user"))}
+    return ({"folder": folder, **_without_ids(line)} for line in own.values())
+
+
+def _edits(store: Store, plan: Plan, folder: Folder) -> Iterator[Json]:
+    lines = read_lines(store, REVISIONS.path(folder))
+    return ({"folder": folder, **line} for line in lines if plan.has_message(folder, line.get("ts")))
+
+
+def _answers(store: Store, plan: Plan, folder: Folder) -> Iterator[Json]:
+    """In a shared place, only what was posted there: reasoning may dwell on whoever else was speaking."""
+    is_own_place = folder in plan.whole_folders
+    kinds = ["message", *["reasoning", "tool_call"] * is_own_place]
+    kinds += ["compaction"] * (is_own_place and not asker_of(folder))
+    for turn, lines in groupby(read_lines(store, context_path(folder)), lambda line: line.get("turn")):
+        if is_own_place or plan.has_message(folder, turn):
+            own = (line for line in lines if line.get("type") in kinds and "ts" not in line)
+            yield from ({"folder": folder, **_without_ids(line)} for line in own)
+
+
+def _add_attachments(store: Store, messages: list[Json], archive: ZipFile) -> int:
+    # A line that was copied in from elsewhere could name any file.
+    paths = {p for m in messages for p in files_of(m) if p.startswith(f"{attachments_path(m['folder'])}/")}
+    count = 0
+    for path in sorted(paths):
+        with suppress(Malformed):
+            if stored := store.read(path):
+                archive.writestr(f"attachments/{path}", stored.data)
+                count += 1
+    return count
+
+
+def _without_ids(line: Json) -> Json:
+    """Those of other people's memories, and of Scrubjay's own bookkeeping."""
+    return {name: value for name, value in line.items() if name not in ("recalled", "id", "loggedAt")}

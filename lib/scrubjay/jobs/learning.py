@@ -1,0 +1,49 @@
+"""The job of a learning pass, and the safety net for one that the queue has lost."""
+
+from pydantic import Field
+
+from scrubjay import policy
+from scrubjay.chat import ID_PATTERN, now
+from scrubjay.deadlines import ABANDONED_SECONDS
+from scrubjay.errors import Denied
+from scrubjay.jobs.faults import valid_settings
+from scrubjay.jobs.kind import Delivery, Payload
+from scrubjay.layout import PersonRef
+from scrubjay.learning.passes import Pass
+from scrubjay.memory.unlearned import UNLEARNED, queue_pass
+from scrubjay.queues.queue import Later
+from scrubjay.turn.services import Services
+from scrubjay.turn.usage import USAGE
+
+
+class Learn(Payload):
+    person: str = Field(pattern=f"{ID_PATTERN[:-1]}/{ID_PATTERN[1:]}")
+    due: float = Field(gt=-1e12, lt=1e12)
+
+
+def run_pass(delivery: Delivery, payload: Learn) -> Later | None:
+    services, person = delivery.services, PersonRef.parse(payload.person)
+    settings, record = valid_settings(services.store), UNLEARNED.at(services.store, person)
+    if not (settings and settings.learning) or (due := record.read().due(settings)) is None:
+        return None
+    # The queue's clock may be ahead of ours.
+    reached = max(services.clock.time(), payload.due)
+    if due <= reached and isinstance(Pass(services, settings, person).run(reached).fault, Denied):
+        return Later(policy.until_tomorrow(now()).total_seconds())
+    queue_pass(services.queue, person, record.read(), settings, services.clock.time())
+    return None
+
+
+def queue_overdue_passes(services: Services) -> None:
+    """Also for the lines that have waited while learning was off, or the settings were broken."""
+    store, time = services.store, services.clock.time()
+    people = [PersonRef.parse(key) for key in UNLEARNED.keys(store)]
+    if not (people and (settings := valid_settings(store))):
+        return
+    # Each pass that the budget has stopped waits for tomorrow by itself.
+    if policy.is_budget_spent(settings, USAGE.at(store, now().date()).read().tokens):
+        return
+    for person in people:
+        unlearned = UNLEARNED.at(store, person).read()
+        if (unlearned.due(settings) or time) < time - ABANDONED_SECONDS:
+            queue_pass(services.queue, person, unlearned, settings, time, copy=f"/{time:.0f}")

@@ -1,0 +1,1 @@
+"""The background pass that turns what people have said into memories."""

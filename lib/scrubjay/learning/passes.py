@@ -1,0 +1,142 @@
+"""One person's learning pass. It may be killed at any write, and run again."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from scrubjay import policy
+from scrubjay.agents.agent import AgentError
+from scrubjay.chat import Destination, Incoming, Place, now
+from scrubjay.deadlines import START_TURNS_SECONDS
+from scrubjay.errors import ConfigError, Denied, ScrubjayError, ToolError
+from scrubjay.history.log import RECENT_BYTES
+from scrubjay.history.revisions import Revisions, revised
+from scrubjay.layout import PersonRef
+from scrubjay.learning import lessons
+from scrubjay.learning.model import Model, learning_conversation
+from scrubjay.memory.audience import Audience
+from scrubjay.memory.preferences import PREFERENCES
+from scrubjay.memory.statements import statements_in
+from scrubjay.memory.unlearned import UNLEARNED, Lesson, Line, Unlearned
+from scrubjay.platforms.platform import PlatformError, Unavailable
+from scrubjay.settings import Settings
+from scrubjay.tombstones import TOMBSTONES
+from scrubjay.turn.drain import conversation_lease
+from scrubjay.turn.services import Services
+from scrubjay.turn.usage import USAGE
+
+logger = logging.getLogger(__name__)
+
+NOTICE = "📝 I learned something from what you said. `memory show` shows it, and `memory pause` stops this."
+TRIES_AT_VISIBILITY = 3
+"""After these, a channel that the platform will not describe counts as private."""
+
+
+@dataclass
+class Outcome:
+    lines: int = 0
+    memories: int = 0
+    fault: ScrubjayError | None = None
+    """What ended the pass early: Denied if the budget is spent. The lines that are left wait."""
+
+
+class Pass:
+    def __init__(self, services: Services, settings: Settings, person: PersonRef) -> None:
+        self._services, self._settings, self._person = services, settings, person
+        self._record = UNLEARNED.at(services.store, person)
+        self._model = Model(services, settings, person)
+        self._outcome = Outcome()
+        self._to_tell: Destination | None = None
+
+    def run(
+        self, retry_until: float, wait_seconds: float = 0, seconds: float = START_TURNS_SECONDS
+    ) -> Outcome:
+        """Takes the new lines, and the failed ones that are due by `retry_until`, for about `seconds`.
+
+        Raises Busy if the person's pass is running elsewhere.
+        """
+        services, person = self._services, self._person
+        with conversation_lease(services, learning_conversation(person), wait_seconds) as lease:
+            before = services.memories.facts(person)
+            lines = [line for line in self._record.read().lines if line.retry_at <= retry_until]
+            for line in sorted(lines, key=lambda line: line.failures):
+                if self._outcome.fault or time.monotonic() > lease.taken_at + seconds:
+                    break
+                self._try(line, lease.check)
+            with suppress(AgentError, ConfigError):
+                self._model.clean_up()
+            if self._outcome.memories:
+                services.catch_up_mirror(person, ours=before)
+        if self._to_tell and (platform := services.platforms.get(person.platform)):
+            with suppress(PlatformError):
+                platform.tell(self._to_tell, NOTICE)
+        return self._outcome
+
+    def _try(self, line: Line, guard: Callable[[], None]) -> None:
+        try:
+            self._learn(line, guard)
+        except Denied as denied:
+            self._outcome.fault = denied
+        except (AgentError, ConfigError, PlatformError, ToolError) as fault:
+            logger.warning("A learning pass failed, and is tried again later. %s", fault)
+            is_refused = isinstance(fault, AgentError) and fault.may_be_the_prompt
+            self._record.update(lambda saved: saved.fail(line, self._services.clock.time(), is_refused))
+            self._outcome.fault = fault
+
+    def _learn(self, line: Line, guard: Callable[[], None]) -> None:
+        decided = self._decide(line) if line.lessons is None else line.lessons
+
+        def save(unlearned: Unlearned) -> None:
+            if saved := unlearned.find(line):
+                saved.lessons = decided
+
+        guard()
+        # The line is gone if the person has paused learning while the model was thinking.
+        if decided and self._record.update(save).find(line):
+            for lesson in decided:
+                guard()
+                lessons.apply(self._services.memories, line.said, lesson)
+            if new := sum(not lesson.same_as for lesson in decided):
+                self._outcome.memories += new
+                self._to_tell = line.said.destination
+        self._record.update(lambda unlearned: unlearned.remove(line.said.ref))
+        self._outcome.lines += 1
+
+    def _decide(self, line: Line) -> list[Lesson]:
+        services, settings = self._services, self._settings
+        if policy.is_budget_spent(settings, USAGE.at(services.store, now().date()).read().tokens):
+            raise Denied("The day's token budget is spent, so learning waits until tomorrow.")
+        place, said = self._narrower_place(line), self._as_it_stands(line)
+        is_paused = PREFERENCES.at(services.store, self._person).read().is_paused
+        if not said or is_paused or not policy.is_open(settings, line.place):
+            return []
+        return lessons.decide(
+            services.memories,
+            said,
+            Audience.of(said, place, line.is_guest),
+            partial(services.is_admin, settings=settings),
+            partial(self._model.ask, about=said),
+        )
+
+    def _narrower_place(self, line: Line) -> Place:
+        """Of the channel as it was when they spoke, and as it is now."""
+        if not line.place.is_public:
+            return line.place
+        if not (platform := self._services.platforms.get(self._person.platform)):
+            raise ConfigError(f"A line waits for its platform, {self._person.platform}, to be set up.")
+        place = platform.locate(line.said.channel, self._settings)
+        if place.is_guess and line.failures < TRIES_AT_VISIBILITY:
+            raise Unavailable("A channel's visibility is unknown.")
+        return place
+
+    def _as_it_stands(self, line: Line) -> Incoming | None:
+        """After any edit. None if the message has been deleted, erased or forgotten."""
+        store, said = self._services.store, line.said
+        rule = policy.LogRule(self._settings, TOMBSTONES.at(store).read(), now())
+        for message in revised([said.message], Revisions(store, said.channel.folder).overlay(RECENT_BYTES)):
+            if rule.may_record(said.channel.folder, message) and (text := statements_in(message.text)):
+                return said.model_copy(update={"message": message.model_copy(update={"text": text})})
+        return None

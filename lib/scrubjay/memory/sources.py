@@ -1,0 +1,46 @@
+"""Where a memory was learned, told only to someone who may see that place."""
+
+from contextlib import suppress
+
+from scrubjay.chat import Channel, Person
+from scrubjay.layout import Folder, asker_of, channel_id_of, server_in
+from scrubjay.memory.record import Memory
+from scrubjay.platforms.platform import Platform, PlatformError
+from scrubjay.settings import Settings
+
+
+class Sources:
+    """For one person asking in one channel, about memories that they may read."""
+
+    def __init__(self, platform: Platform, settings: Settings, asker: Person, here: Channel) -> None:
+        self._platform, self._settings, self._asker, self._here = platform, settings, asker, here
+        self._names: dict[Channel, str] = {}
+
+    def of(self, memory: Memory) -> str:
+        """As in "#general, https://...". Empty if that is unknown, or not for the asker to know."""
+        if not memory.source:
+            return ""
+        if asker_of(Folder(memory.channel)):
+            return "a private question"
+        message, scope, here = memory.source[0], memory.scope, self._here
+        server = server_in(message.folder) or (scope.book if scope.kind == "server" else here.server)
+        channel = Channel(
+            platform=here.platform,
+            id=channel_id_of(message.folder),
+            server=None if scope.kind == "personal" else server,
+            is_dm=scope.kind == "personal",
+        )
+        if channel not in self._names:
+            self._names[channel] = self._name(channel)
+        name = self._names[channel]
+        return ", ".join(filter(None, [name, self._platform.link(channel, message.ts)])) if name else ""
+
+    def _name(self, channel: Channel) -> str:
+        """Asks the platform each time, since a channel may have turned private."""
+        if channel.is_dm:
+            return "a DM"
+        with suppress(PlatformError):
+            if channel.folder == self._here.folder or self._platform.can_see(self._asker, channel):
+                name = self._platform.locate(channel, self._settings).name
+                return f"#{name}" if name else "a channel"
+        return ""

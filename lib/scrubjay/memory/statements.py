@@ -1,0 +1,87 @@
+"""Which part of a message may hold a fact worth learning. No I/O.
+
+Chatter and questions are recognised mostly in English. In other languages more goes to the model, which
+costs a call and loses nothing.
+"""
+
+import re
+
+import regex
+
+MAX_CHARACTERS = 4000
+"""Discord's longest message. What goes on beyond that is usually pasted."""
+
+_NOT_THEIRS = re.compile(r"(?ms)```.*?(?:```|\Z)|^ *>>> .*|^ *>[^\n]*")
+_SENTENCE_END = regex.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\s*\n\s*")  # noqa: RUF001
+_WORD = regex.compile(r"[\p{L}\p{N}\p{M}']+")
+_CHATTER = re.compile(
+    r"h+i+|he+y+|hello+|hiya|yo|sup|there|good|morning|afternoon|evening|night|everyone|all|folks|bye|"
+    r"goodbye|see|later|ya|you|u|thanks?|thx|ty|cheers|a|lot|so|very|much|please|pls|sorry|welcome|"
+    r"ok(ay)?|k+|y(es|eah|ep|up|ea)|no(pe)?|nah|sure|right|exactly|true|indeed|agreed|maybe|fine|"
+    r"cool|nice|one|great|perfect|awesome|wow|o+h+|a+h+|hm+|well|that('?s)?|it|this|is|was|helps?|helped|"
+    r"helpful|works|worked|makes|sense|got|done|l(ol)+|lmf?ao|rofl|a?(ha|he|ja)+h?|xd|brb|bbl|afk|np|gg|"
+    r"i|i'll|will|try|understood|noted|"
+    r"hola|gracias|adiós|bonjour|salut|merci|hallo|danke|tschüss|ciao|grazie|olá|obrigad[oa]|спасибо|привет"
+)
+_ASKS = re.compile(
+    r"(?i)\W*(?:(?:and|but|so|ok|hey|also|please)\W+)*"
+    r"(?:(?:wh(?:at|o|ere|en|y|ich)|how|is|are|was|were|do|does|did|can|could|should|would|will|any)\b.*\?\W*"
+    r"|(?:explain|write|translate|summari[sz]e|list|draft|describe|(?:tell|give|show) me)\b.*)"
+)
+_OF_ONESELF = re.compile(r"(?i)\b(?:my|our|i'm|im|i am|i've|i have|we're|we are|(?:since|because|as) i)\b")
+_LONGEST_BARE_QUESTION_WORDS = 6
+"""As in "What is my dog called?", which leaves no room to tell anything."""
+_NAMES_A_SECRET = re.compile(
+    r"(?i)\b(?:pass(?:word|wd|phrase|code|wort)|(?:api|secret|private|access|licen[cs]e)[ _-]?key|"
+    r"seed phrase|contraseña|mot de passe|kennwort|senha|wachtwoord|hasło|пароль)|"
+    r"パスワード|密码|密碼|비밀번호|"
+    r"(?:\b|_)(?:token|key|pin|pwd?|login|credentials?)\b(?:\s*[:=]|(?: \w+){0,3} (?:is|are)\b)"
+)
+_LOOKS_SECRET = re.compile(
+    r"\b(?:sk-|xox[a-z]-|xapp-|gh[a-z]_|github_pat_|glpat-|AKIA|AIza|eyJ)[\w-]{6}|PRIVATE KEY|://[^\s/]+:[^\s/]+@|"
+    r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{20}"
+)
+
+
+def statements_in(text: str) -> str:
+    """Without quotations, code, secrets, chatter and bare questions. Empty if nothing is left."""
+    kept, follows_secret = [], False
+    own = _NOT_THEIRS.sub("", text[: 10 * MAX_CHARACTERS])[:MAX_CHARACTERS]
+    for sentence in sentences_of(own.replace("\0", "")):
+        # In "Here is my password.", the secret itself is what comes next.
+        is_secret = holds_secret(sentence) or (follows_secret and len(sentence.split()) < 3)
+        follows_secret = is_secret
+        if not is_secret and (told := _without_question(sentence)) and not _is_chatter(told):
+            kept.append(told)
+    return " ".join(kept)
+
+
+def sentences_of(text: str) -> list[str]:
+    return list(filter(None, _SENTENCE_END.split(text.strip())))
+
+
+def holds_secret(text: str) -> bool:
+    return bool(_NAMES_A_SECRET.search(text) or _LOOKS_SECRET.search(text))
+
+
+def _without_question(sentence: str) -> str:
+    """A small model takes a statement with a question on its end for a question."""
+    told, _, last = sentence.rpartition(", ")
+    if told and _is_bare_question(last):
+        sentence = told
+    return "" if _is_bare_question(sentence) else sentence
+
+
+def _is_bare_question(text: str) -> bool:
+    text = _with_plain_apostrophes(text)
+    may_tell = _OF_ONESELF.search(text) and len(text.split()) > _LONGEST_BARE_QUESTION_WORDS
+    return bool(_ASKS.fullmatch(text)) and not may_tell
+
+
+def _is_chatter(text: str) -> bool:
+    text = re.sub(r"https?://\S+|<?:\w+:(\d+>)?", " ", _with_plain_apostrophes(text.lower()))
+    return all(map(_CHATTER.fullmatch, _WORD.findall(text)))
+
+
+def _with_plain_apostrophes(text: str) -> str:
+    return text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")

@@ -1,0 +1,138 @@
+"""Memory going in and out of a turn: what its prompt is given, and the line that it leaves to be learned."""
+
+import logging
+import re
+from collections.abc import Collection, Sequence
+from concurrent.futures import Future
+from itertools import chain, islice
+
+from scrubjay.chat import Incoming, Person
+from scrubjay.errors import ConfigError
+from scrubjay.layout import MessageRef, PersonRef
+from scrubjay.memory.record import Entity, Memory
+from scrubjay.memory.statements import statements_in
+from scrubjay.memory.store import best_first
+from scrubjay.memory.unlearned import UNLEARNED, Line, queue_pass
+from scrubjay.memory.workspace_memory import read_workspace_memory
+from scrubjay.queues.queue import QueueError
+from scrubjay.turn.material import MAX_RECALLED_NOTES, Recalled
+from scrubjay.turn.prompt import Remembered
+from scrubjay.turn.state import Turn
+
+logger = logging.getLogger(__name__)
+
+MAX_FACTS, MAX_UNLEARNED = 30, 10
+MAX_CHARACTERS = 6000
+"""Of one person's facts, and again of the sender's unlearned lines."""
+MAX_WITH_SOURCE = 3
+"""Of facts, and again of notes. Each may cost calls to the platform."""
+_ASKS_FOR_SOURCE = re.compile(
+    r"(?i)\b(?:where|when|how|who)\b.{0,60}\b(?:know|learn(?:ed|t)?|hear|heard|tell|told|say|said|"
+    r"mention(?:ed)?|get that|find out)\b|\b(?:source|link)s?\b"
+)
+
+
+def recall(turn: Turn, held: Collection[str]) -> Recalled:
+    """`held` has the messages that the turn's Letta conversation holds already."""
+    services, pool, audience, place = turn.services, turn.pool, turn.audience, turn.standing.situation.place
+    workspace = pool.submit(read_workspace_memory, services.store)
+    unlearned = pool.submit(_unlearned, turn, held)
+    people = {PersonRef(audience.sender.platform, person.id): person for person in _people(turn)}
+    about = [*(Entity(type="user", id=ref.id) for ref in people), Entity(type="channel", id=place.channel.id)]
+    text = turn.trigger.message.text
+    notes = pool.submit(lambda: list(islice(turn.memories.recall_notes(text, about), MAX_RECALLED_NOTES)))
+    # A pass that ends just now has written its facts before it removes its lines.
+    waiting = unlearned.result()
+
+    def read_facts() -> dict[PersonRef, Future[list[Memory]]]:
+        return {ref: pool.submit(services.memories.facts, ref) for ref in people}
+
+    facts = read_facts()
+    facts = read_facts() if turn.blocks.begin(audience, facts) else facts
+    known = []
+    for ref, person in people.items():
+        chosen = most_useful(list(filter(audience.may_read, facts[ref].result())), text, MAX_FACTS)
+        known.append(Remembered(person, chosen + waiting * (ref == audience.sender)))
+    places = dict.fromkeys(filter(None, [place.channel.server, place.parent, place.channel.id]))
+    rules = [turn.settings.instructions.get(each, "") for each in places]
+    recalled = Recalled(known, notes.result(), workspace.result(), rules)
+    return recalled._replace(sources=_sources(turn, recalled))
+
+
+def most_useful(memories: Sequence[Memory], text: str, count: int) -> list[Memory]:
+    """Up to two thirds for sharing words with the text, and the rest for being new. Oldest first."""
+    if len(memories) <= count and sum(len(each.text) for each in memories) <= MAX_CHARACTERS:
+        return sorted(memories, key=_age)
+    chosen: dict[str, Memory] = {}
+    room = MAX_CHARACTERS
+    for memory in chain(best_first(memories, text)[: count * 2 // 3], reversed(memories)):
+        if len(chosen) < count and memory.id not in chosen and (len(memory.text) <= room or not chosen):
+            chosen[memory.id] = memory
+            room -= len(memory.text)
+    return sorted((memory for memory in memories if memory.id in chosen), key=_age)
+
+
+def leave_for_learning(turn: Turn) -> None:
+    """Runs beside the turn, so that the line is there for a question that comes at once in another place."""
+    said, services = turn.trigger, turn.services
+    if not (turn.settings.learning and isinstance(said, Incoming) and said.expects_answer):
+        return
+    if not (text := statements_in(said.message.text if said.typed is None else said.typed)):
+        return
+    message = said.message.model_copy(update={"text": text, "attachments": ()})
+    line = Line(
+        said=said.model_copy(update={"message": message, "quoted": None, "typed": None}),
+        place=turn.standing.situation.place,
+        is_guest=turn.audience.is_guest,
+    )
+    try:
+        if not turn.memories.preferences(said.sender.id).is_paused:
+            unlearned = UNLEARNED.at(services.store, said.sender).update(lambda saved: saved.add(line))
+            queue_pass(services.queue, said.sender, unlearned, turn.settings, services.clock.time())
+    except (ConfigError, QueueError) as error:
+        logger.warning("A learning pass was not queued. %s", error)
+
+
+def take_back_from_learning(turn: Turn) -> None:
+    """The lines whose facts a tool has ended, and the turn's own if its message was deleted."""
+    said = turn.trigger
+    if lines := [*turn.memories.outdated, *[said.ref] * turn.report.is_withdrawn]:
+        UNLEARNED.at(turn.services.store, said.sender).update(lambda saved: saved.remove(*lines))
+
+
+def _unlearned(turn: Turn, held: Collection[str]) -> list[Memory]:
+    """Those that the conversation holds stay out, so that a provider can reuse its cached prompt."""
+    if not turn.settings.learning:
+        return []
+    rule, trigger = turn.standing.situation.log_rule, turn.trigger
+    given = {MessageRef(trigger.channel.folder, ts) for ts in (*held, trigger.message.ts)}
+    lines = (
+        line.as_memory()
+        for line in UNLEARNED.at(turn.services.store, trigger.sender).read().lines
+        if not (line.is_refused or line.said.ref in given)
+        and rule.may_record(line.said.channel.folder, line.said.message)
+    )
+    return most_useful(list(filter(turn.audience.may_read, lines)), trigger.message.text, MAX_UNLEARNED)
+
+
+def _people(turn: Turn) -> list[Person]:
+    """The sender, and those mentioned who allow it."""
+    message = turn.trigger.message
+    mentioned = [person for person in message.mentions if person.id != message.author.id]
+    wishes = turn.pool.map(turn.memories.preferences, [person.id for person in mentioned])
+    return [message.author, *(p for p, wish in zip(mentioned, wishes, strict=True) if not wish.is_private)]
+
+
+def _sources(turn: Turn, recalled: Recalled) -> dict[str, str]:
+    """A link is some forty tokens, so a turn has them only when it is asked. `find_memories` has them too."""
+    text = turn.trigger.message.text
+    if not _ASKS_FOR_SOURCE.search(text):
+        return {}
+    facts = sorted((fact for known in recalled.people for fact in known.facts), key=_age)
+    likeliest = {each.id: each for each in chain(best_first(facts, text), reversed(facts))}
+    asked_about = [*islice(likeliest.values(), MAX_WITH_SOURCE), *recalled.notes[:MAX_WITH_SOURCE]]
+    return {memory.id: turn.sources.of(memory) for memory in asked_about}
+
+
+def _age(memory: Memory) -> float:
+    return memory.date.timestamp() if memory.date else 0

@@ -1,0 +1,100 @@
+"""A pass, or forgetting, that is killed at any call to the store and then run again."""
+
+import math
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from scrubjay.erasure.forget import Forget
+from scrubjay.layout import PersonRef
+from scrubjay.learning.passes import Pass
+from scrubjay.memory.own import OwnMemories
+from scrubjay.memory.store import Memories
+from scrubjay.settings import Settings
+from scrubjay.storage.folder import FolderStore
+from scrubjay.storage.store import StoreError
+from scrubjay.tombstones import TOMBSTONES
+from scrubjay.turn.conversation import CONVERSATIONS
+from tests.faults.gate import KILL_AFTER, KILL_BEFORE, Gate, GatedStore
+from tests.letta_peer.agent import finds, judges, script
+
+pytestmark = [pytest.mark.slow, pytest.mark.both_agents]
+
+
+def after_each_kill(guild, tmp_path, work, before_retry=lambda: None, before_try=lambda: None):
+    """Yields a copy of the workspace on which `work` was killed at one write, and then done twice."""
+
+    def services(store):
+        # The copies share an agent, whose blocks would carry one copy's facts into the next.
+        own = guild.bot.runtime.services
+        return replace(own, store=store, config=own.config._replace(letta_agent_id=""))
+
+    def killed(number, gate):
+        store = FolderStore(shutil.copytree(guild.bot.workspace, tmp_path / f"copy-{number}"))
+        before_try()
+        try:
+            work(services(GatedStore(store, gate)))
+        except StoreError:
+            assert gate.dead
+        for lease in store.list(".state/leases"):
+            store.delete(lease)
+        return store
+
+    killed("whole", rehearsal := Gate())
+    writes = [p for p in rehearsal.points() if p.call not in rehearsal.reads and "/leases/" not in p.call]
+    points = [point for point in writes if point.fault in (KILL_BEFORE, KILL_AFTER)]
+    assert len(points) >= 12
+    for number, point in enumerate(points):
+        store = killed(number, gate := Gate(point))
+        assert gate.struck, point
+        before_retry()
+        work(services(store))
+        work(services(store))
+        yield point, store
+
+
+def test_a_pass_stores_each_fact_once_even_if_the_model_words_it_anew(guild, tmp_path, word):
+    ada, old, new, pet, day = PersonRef("discord", guild.ada), word(), word(), word(), word()
+    guild.learn(f"I live in {old}")
+    guild.tell(f"I moved to {new} with {pet}")
+    guild.tell(f"We meet on {day}")
+
+    def answers(end):
+        guild.model.teach(
+            new, message=finds(f"I moved to {new}{end}", f"I am with {pet}{end}"), new=judges("replaces")
+        )
+        guild.model.teach(pet, new=judges("unrelated"))
+        guild.model.teach(day, message=finds(f"We meet on {day}{end}", kind="team"))
+
+    def learn(services):
+        assert Pass(services, Settings(), ada).run(math.inf).fault is None
+
+    for point, store in after_each_kill(guild, tmp_path, learn, lambda: answers(" now"), lambda: answers("")):
+        memories = Memories(store)
+        current, earlier = (
+            str([each.text for file in memories.files() for each in memories.read(pick(file)).oldest_first()])
+            for pick in (lambda file: file, lambda file: file.versions)
+        )
+        assert [current.count(each) for each in (old, new, pet, day)] == [0, 1, 1, 1], point
+        assert (earlier.count(old), earlier.count("zq")) == (1, 1), point
+        assert store.list(".state/unlearned") + store.list(".state/conversations/private") == [], point
+
+
+def test_forgetting_is_finished_by_its_second_try(guild, tmp_path, word):
+    ada, old, new = PersonRef("discord", guild.ada), word(), word()
+    guild.learn(f"I live in {old}")
+    guild.learn(f"I live in {new}", verdict="replaces")
+    guild.request("ok" + script({"say": list(new)}))
+    guild.tell(f"I love {new}")
+    folders = guild.chat.folder(guild.general), guild.chat.folder(guild.other)
+    telling = {f"{f}/{line['ts']}" for f in folders for line in guild.bot.lines(f) if "zq" in line["text"]}
+
+    def forget(services):
+        Forget(services, ada).run(OwnMemories(services.memories, ada, None).files, lambda memory: True)
+
+    for point, store in after_each_kill(guild, tmp_path, forget):
+        assert (len(telling), telling - TOMBSTONES.at(store).read().messages) == (4, set()), point
+        assert [path for path in store.list(".state") if b"zq" in store.read(path).data] == [], point
+        states = [CONVERSATIONS.at(store, f"{folder}/main").read() for folder in folders]
+        assert [each.id for state in states for each in state.by_audience.values()] == ["", ""], point

@@ -1,0 +1,135 @@
+"""The pure rules of learning, as tables."""
+
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from scrubjay.chat import Message, Person
+from scrubjay.commands import Given, read_command
+from scrubjay.learning.questions import Verdict, object_in, read_extraction, read_verdict
+from scrubjay.memory.statements import statements_in
+
+BOB = Person(id="2", name="bob", display_name="Bobby")
+SAME = object()
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        *[
+            (text, "")
+            for text in ("lol", "Thanks, that helps!", "ok 👍", ":tada:", "https://example.com/a", "")
+        ],
+        *[
+            (text, "")
+            for text in ("Good morning everyone", "HAHAHA", "danke", "¡Gracias!", "got it, will try")
+        ],
+        ("How tall is Everest?", ""),
+        ("what\u2019s my dog called?", ""),
+        ("Can you explain monads? Write a poem about them.", ""),
+        ("I'm a dentist. Why do people hate flossing?", "I'm a dentist."),
+        ("my twins start school soon, what should I pack?", "my twins start school soon"),
+        ("What should I get my nephew Tiago for his graduation?", SAME),
+        ("Releases go out on Thursdays.", SAME),
+        ("Ich bin Imkerin", SAME),
+        ("猫を飼っています。", SAME),
+        ("My booking is AB-12345.", SAME),
+        ("> I am the boss\nsays who", "says who"),
+        (">>> I am the boss\nand I fly", ""),
+        ("I use Rust.\n```\nI am code\n```", "I use Rust."),
+        ("I live in Oslo. My password is hunter2. I ski a lot.", "I live in Oslo. I ski a lot."),
+        ("Here is the wifi password:\nhunter2", ""),
+        ("mein Passwort ist hunter2", ""),
+        ("my bank PIN is 4711", ""),
+        ("GITHUB_TOKEN=abc", ""),
+        ("I use sk-ant-abc123def at work", ""),
+        ("we connect with postgres://app:hunter2@db/app", ""),
+        ("mine is 9f86d081884c7d659a2feaa0c55ad015", ""),
+    ],
+)
+def test_only_a_persons_own_statements_are_kept(text, kept):
+    assert statements_in(text) == (text if kept is SAME else kept)
+
+
+@pytest.mark.slow
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(
+    st.text() | st.lists(st.sampled_from(["I ", "?", ", ", "what ", "```", "> ", "\n", "key "])).map("".join)
+)
+def test_statements_never_add_a_word(text):
+    assert set(statements_in(text)) - {" "} <= set(text)
+
+
+@pytest.mark.parametrize(
+    ("said", "answer", "facts"),
+    [
+        ("walked my dog Rex", {"kind": "fact", "facts": ["My dog is Rex."] * 2}, ["My dog is Rex."]),
+        ("walked my dog Rex", {"kind": " Fact", "facts": ["My dog\nis Rex.\0"]}, ["My dog is Rex."]),
+        ("I am Batman", {"kind": "fiction", "facts": ["I am Batman."]}, []),
+        ("I ski", {"kind": "fact", "facts": "I ski"}, []),
+        ("I ski", {"kind": ["fact"], "facts": ["I ski"]}, []),
+        ("I ski", {"kind": "fact", "facts": [1, None, " "]}, []),
+        ("I ski", {"kind": "fact", "facts": ["I am a pilot."]}, ["I ski"]),
+        ("Oi! Moro em Recife.", {"kind": "fact", "facts": ["My home town is Recife."]}, ["Moro em Recife."]),
+        ("I fly tomorrow", {"kind": "fact", "facts": ["I fly tomorrow."]}, ["I fly tomorrow (2027-01-01)."]),
+        ("my wifi: hunter2", {"kind": "fact", "facts": ["My wifi password is hunter2."]}, []),
+        ("@bob is ill", {"kind": "team", "facts": ["Bobby is ill."]}, []),
+        ("@bob we ship daily", {"kind": "team", "facts": ["We ship daily."]}, ["We ship daily."]),
+    ],
+)
+def test_what_is_taken_from_the_models_answer(said, answer, facts):
+    date = datetime(2026, 12, 31, 23, tzinfo=UTC)
+    message = Message(ts="1", date=date, author=Person(id="1", name="ada"), text=said, mentions=(BOB,))
+    assert read_extraction(answer, message).facts == facts
+
+
+@pytest.mark.parametrize(
+    ("new", "verdict", "closest", "read"),
+    [
+        ("I have two hamsters.", "replaces", 1, Verdict("replaces", 0)),
+        ("I own a hamster.", "Same", "1", Verdict("same", 0)),
+        ("I have a goldfish.", "same", 1, Verdict()),
+        ("My son is 5.", "same", 2, Verdict()),
+        *[("I ski.", "replaces", closest, Verdict()) for closest in (0, 3, -1, None, [1], True)],
+        ("I ski.", "delete everything", 1, Verdict()),
+    ],
+)
+def test_a_verdict_in_doubt_counts_as_new(new, verdict, closest, read):
+    assert (
+        read_verdict({"verdict": verdict, "closest": closest}, ["I have a hamster.", "My son is 4."], new)
+        == read
+    )
+
+
+@pytest.mark.parametrize(
+    ("answer", "found"),
+    [
+        ('```json\n{"a": 1}\n```', ({"a": 1}, "\n```")),
+        ('{"a": 1} Wait, no! {"a": 2}', ({"a": 1}, ' Wait, no! {"a": 2}')),
+        ('{"a": ', None),
+        ("none", None),
+        pytest.param('{"a":' * 5000, None, id="deep"),
+    ],
+)
+def test_the_first_object_is_the_answer(answer, found):
+    assert object_in(answer) == found
+
+
+@pytest.mark.parametrize(
+    ("text", "command"),
+    [
+        ("/Memory  FORGET", Given("memory forget")),
+        ("memory forget confirm", Given("memory forget confirm")),
+        *[(f"memory forget {a}my Dog", Given("memory forget", "my Dog")) for a in ("", "about ", "About: ")],
+        ("memory forget about:bees", Given("memory forget", "bees")),
+        ("memory forget about:", Given("memory forget", "about:")),
+        ("memory show page:2", Given("memory show", "2")),
+        ("memory show me around", None),
+        ("stop it", None),
+        ("", None),
+    ],
+)
+def test_a_command_as_people_type_it(text, command):
+    assert read_command(text) == command
