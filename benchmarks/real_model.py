@@ -1,106 +1,169 @@
-"""Whether a small real model answers from its memory, on the default set-up, and what it saves by itself."""
+"""What a small real model learns from things said in passing, on the default set-up, beside mem0."""
 
 import json
 import re
+import subprocess
 import sys
 import tempfile
 import time
 from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
-from statistics import median
+
+from uv import find_uv_bin
 
 from benchmarks.smol.ollama import ollama
-from scrubjay.chat import now
-from scrubjay.layout import PersonRef
-from scrubjay.memory.record import Scope, fact
-from scrubjay.memory.store import Memories, MemoryFile
 from tests.bot import served_bot
 from tests.chats import DiscordChat
 from tests.standins.discord import Discord
 
-HERE = Path(__file__).parent / "smol"
-SETS = {name: json.loads((HERE / f"{name}.json").read_text()) for name in ("cases", "more_cases")}
-MODELS = "smol", "smol-plain"
-TARGET = 9
-TURN_SECONDS = 900
+HERE = Path(__file__).parent
+SETS = {name: json.loads((HERE / f"smol/{name}.json").read_text()) for name in ("cases", "more_cases")}
+RUNS = ("smol", "cases"), ("smol-plain", "cases"), ("smol", "more_cases")
+"""A pass offers no tools, so the two models learn alike, and the longer set is run on one."""
+LEAST_RIGHT, MOST_FROM_CHATTER = 9, 1
+TURN_SECONDS, MEM0_SECONDS = 900, 3600
+SETTINGS = {"stallSeconds": 600, "learnAfterSeconds": 86_400, "turnsPerUserPerHour": 0}
+
+
+@dataclass
+class Score:
+    asked: int = 0
+    right: int = 0
+    chatter: int = 0
+    from_chatter: int = 0
+    messages: int = 0
+    calls: int = 0
+    tokens: int = 0
+
+    def mark(self, case, stored, answer):
+        is_wrong = "wrong" in case and re.search(case["wrong"], answer, re.IGNORECASE)
+        is_right = bool(re.search(case["right"], answer, re.IGNORECASE)) and not is_wrong
+        self.asked, self.right = self.asked + 1, self.right + is_right
+        show(
+            f"  {'right' if is_right else 'WRONG'}  {stored}  {case['ask']}  {' '.join(answer.split())[:160]}"
+        )
+
+    def __str__(self):
+        calls, tokens = (figure / max(1, self.messages) for figure in (self.calls, self.tokens))
+        return (
+            f"{self.right} of {self.asked} right, {self.from_chatter} stored from {self.chatter} lines of "
+            f"chatter. For each of {self.messages} messages: {calls:.2f} model calls, {tokens:,.0f} tokens"
+        )
+
+
+def show(text):
+    print(text, flush=True)
 
 
 class Community:
     def __init__(self, chat, bot):
-        self.chat, self.bot, self.memories = chat, bot, Memories(bot.store)
+        self.chat, self.bot = chat, bot
 
-    def store(self, user, lines):
-        """Each line as it was said and in that order, so a corrected fact is there twice."""
-        owner, scope = PersonRef("discord", user), Scope(kind="server", book=self.chat.service.guild_id)
-        facts = [fact(owner, scope, line, "operator", now()) for line in lines]
-        self.memories.change(MemoryFile.of_facts(owner), lambda _: {each.id: each for each in facts})
-
-    def memory(self, user):
-        return "\n".join(each.text for each in self.memories.facts(PersonRef("discord", user)))
-
-    def ask(self, channel, user, text):
+    def say(self, channel, user, text, most_tokens):
+        self.bot.configure(**SETTINGS, maxAnswerTokens=most_tokens)
         question = self.chat.send(self.bot, self.chat.question(channel, user, text))
         self.bot.idle(TURN_SECONDS)
-        return " ".join(" ".join(question.texts).split())
+        self.bot.configure(**SETTINGS, maxAnswerTokens=200)
+        return " ".join(question.texts)
+
+    def scrubjay(self, *words):
+        command, folder = [sys.executable, "-m", "scrubjay", *words], self.bot.workspace.parent
+        return subprocess.run(
+            command, env=self.bot.env, cwd=folder, stdout=subprocess.PIPE, check=True
+        ).stdout
+
+    def memories(self, user):
+        lines = self.scrubjay("memory", "list", "--user", user, "--json").splitlines()
+        return [json.loads(line)["text"] for line in lines]
 
 
 @contextmanager
-def community(url, model):
-    with tempfile.TemporaryDirectory(prefix="scrubjay-bench-") as folder, Discord() as discord:
-        env = discord.env | {"SCRUBJAY_MODEL": f"ollama/{model}", "OLLAMA_BASE_URL": url}
-        with served_bot(env, folder) as bot:
-            bot.configure(stallSeconds=600, maxAnswerTokens=200)
-            yield Community(DiscordChat(discord), bot)
+def community(model_env):
+    with (
+        tempfile.TemporaryDirectory(prefix="scrubjay-bench-") as folder,
+        Discord() as discord,
+        served_bot(discord.env | model_env, folder) as bot,
+    ):
+        yield Community(DiscordChat(discord), bot)
 
 
-def is_right(case, text):
-    is_wrong = "wrong" in case and re.search(case["wrong"], text, re.IGNORECASE)
-    return bool(re.search(case["right"], text, re.IGNORECASE)) and not is_wrong
+def score_scrubjay(model_env, cases, chatter):
+    """Each case has a person and a server to itself. The question comes in a new channel, after the pass."""
+    with community(model_env) as place:
+        discord, score = place.chat.service, Score(chatter=len(chatter))
+        people = [(discord.user(), discord.guild()) for _ in range(len(cases) + len(chatter))]
+        scripts = [case["say"] for case in cases] + [[line] for line in chatter]
+        channels = [discord.channel(guild=server) for _, server in people]
+        for lines in zip_longest(*scripts):
+            for (user, _), channel, line in zip(people, channels, lines, strict=True):
+                if line:
+                    # What it answers is not scored, and is cut short to save time.
+                    place.say(channel, user, line, most_tokens=16)
+                    score.messages += 1
+            place.scrubjay("learn")
+        spent = json.loads(place.scrubjay("usage", "--json"))["learning"]["total"]
+        score.calls, score.tokens = spent["calls"], spent["tokens"]
+        for (user, _), line in zip(people[len(cases) :], chatter, strict=True):
+            score.from_chatter += len(stored := place.memories(user))
+            show(f"  chatter  {stored}  {line}")
+        for (user, server), case in zip(people, cases, strict=False):
+            answer = place.say(discord.channel(guild=server), user, case["ask"], most_tokens=200)
+            score.mark(case, place.memories(user), answer)
+    return score
 
 
-def recalled(place, cases):
-    """Each question comes from a new person in a new channel, so only their memory can answer it."""
-    right, seconds = 0, []
-    for case in cases:
-        place.store(user := place.chat.user(), case["say"])
-        start = time.monotonic()
-        answer = place.ask(place.chat.channel(), user, case["ask"])
-        seconds.append(time.monotonic() - start)
-        right += is_right(case, answer)
-        print(
-            f"  {'right' if is_right(case, answer) else 'WRONG'}  {case['ask']}  {answer[:160]}", flush=True
-        )
-    return right, median(seconds)
+@contextmanager
+def mem0(url, model):
+    """In an environment of its own, since its dependencies are many."""
+    with tempfile.TemporaryDirectory(prefix="scrubjay-bench-") as folder:
+        command = [find_uv_bin(), "run", "-q", HERE / "peers/mem0_memory.py", url, model, folder]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+
+            def call(**request):
+                print(json.dumps(request), file=process.stdin, flush=True)
+                return json.loads(process.stdout.readline())
+
+            yield call
 
 
-def saved_by_itself(place, cases):
-    saved = 0
-    for case in cases:
-        user, channel = place.chat.user(), place.chat.channel()
-        for line in case["say"]:
-            print(f"  {line}  ->  {place.ask(channel, user, line)[:160]}", flush=True)
-        saved += bool(re.search(case["right"], place.memory(user), re.IGNORECASE))
-    return saved
+def score_mem0(call, name, deadline):
+    score, (cases, chatter) = Score(), (SETS[name]["cases"], SETS[name]["chatter"])
 
+    def say(user, line):
+        reply = call(user=user, say=line)
+        score.messages += 1
+        score.calls, score.tokens = score.calls + reply["calls"], score.tokens + reply["tokens"]
+        return reply["stored"]
 
-def score(url, model, name):
-    with community(url, model) as place:
-        right, seconds = recalled(place, SETS[name]["cases"])
-    print(f"{model}, {name}: {right} of {len(SETS[name]['cases'])} right, {seconds:.0f} s each", flush=True)
-    return right
+    for number, case in enumerate(cases):
+        if time.monotonic() < deadline:
+            stored = [text for line in case["say"] for text in say(f"{name}-{number}", line)]
+            score.mark(case, stored, call(user=f"{name}-{number}", ask=case["ask"])["answer"])
+    for number, line in enumerate(chatter):
+        if time.monotonic() < deadline:
+            stored = say(f"{name}-chatter-{number}", line)
+            score.chatter, score.from_chatter = score.chatter + 1, score.from_chatter + len(stored)
+            show(f"  chatter  {stored}  {line}")
+    return score
 
 
 def main():
-    cases = SETS["cases"]["cases"]
+    is_met = True
     with ollama() as url:
-        is_met = min(score(url, model, "cases") for model in MODELS) >= TARGET
-        print(f"At least {TARGET} right with each model: {'met' if is_met else 'MISSED'}", flush=True)
-        with community(url, "smol") as place:
-            print(
-                f"smol saved {saved_by_itself(place, cases)} of {len(cases)} facts by tool call", flush=True
-            )
-        for model in MODELS:
-            score(url, model, "more_cases")
+        with mem0(url, "smol") as call:
+            deadline = time.monotonic() + MEM0_SECONDS
+            for name in SETS:
+                show(f"mem0, smol, {name}: {score_mem0(call, name, deadline)}")
+        for model, name in RUNS:
+            model_env = {"SCRUBJAY_MODEL": f"ollama/{model}", "OLLAMA_BASE_URL": url}
+            score = score_scrubjay(model_env, SETS[name]["cases"], SETS[name]["chatter"])
+            show(f"Scrubjay, {model}, {name}: {score}")
+            if name == "cases":
+                is_met &= score.right >= LEAST_RIGHT and score.from_chatter <= MOST_FROM_CHATTER
+    goal = f"At least {LEAST_RIGHT} right and at most {MOST_FROM_CHATTER} from chatter, with each model"
+    show(f"{goal}: {'met' if is_met else 'MISSED'}")
     return not is_met
 
 

@@ -52,7 +52,9 @@ class Rig:
         worker = self.bot("worker", **cloud | {"THREADS": "64", "MALLOC_ARENA_MAX": "1"})
         tasks.workers.append(worker.url)
         bot = self.bot(**cloud)
-        bot.idle = lambda seconds=120: wait_until(lambda: not tasks.pending(), seconds, every=0.05)
+        bot.idle = lambda seconds=120: wait_until(
+            lambda: all(task.job["kind"] == "learn" for task in tasks.pending()), seconds, every=0.05
+        )
         bot.worker = worker
         return bot, storage, tasks
 
