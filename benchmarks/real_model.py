@@ -128,34 +128,39 @@ def mem0(url, model):
             yield call
 
 
-def score_mem0(call, name, deadline):
-    score, (cases, chatter) = Score(), (SETS[name]["cases"], SETS[name]["chatter"])
+def score_mem0(call):
+    """The questions come last, since each would push mem0's long instructions out of Ollama's cache."""
+    scores, told, deadline = {name: Score() for name in SETS}, [], time.monotonic() + MEM0_SECONDS
 
-    def say(user, line):
+    def say(score, user, line):
         reply = call(user=user, say=line)
         score.messages += 1
         score.calls, score.tokens = score.calls + reply["calls"], score.tokens + reply["tokens"]
         return reply["stored"]
 
-    for number, case in enumerate(cases):
-        if time.monotonic() < deadline:
-            stored = [text for line in case["say"] for text in say(f"{name}-{number}", line)]
-            score.mark(case, stored, call(user=f"{name}-{number}", ask=case["ask"])["answer"])
-    for number, line in enumerate(chatter):
-        if time.monotonic() < deadline:
-            stored = say(f"{name}-chatter-{number}", line)
-            score.chatter, score.from_chatter = score.chatter + 1, score.from_chatter + len(stored)
-            show(f"  chatter  {stored}  {line}")
-    return score
+    for name, score in scores.items():
+        for number, case in enumerate(SETS[name]["cases"]):
+            if time.monotonic() < deadline:
+                user = f"{name}-{number}"
+                told.append(
+                    (score, case, user, [text for line in case["say"] for text in say(score, user, line)])
+                )
+        for number, line in enumerate(SETS[name]["chatter"]):
+            if time.monotonic() < deadline:
+                stored = say(score, f"{name}-chatter-{number}", line)
+                score.chatter, score.from_chatter = score.chatter + 1, score.from_chatter + len(stored)
+                show(f"  chatter  {stored}  {line}")
+    for score, case, user, stored in told:
+        score.mark(case, stored, call(user=user, ask=case["ask"])["answer"])
+    return scores
 
 
 def main():
     is_met = True
     with ollama() as url:
         with mem0(url, "smol") as call:
-            deadline = time.monotonic() + MEM0_SECONDS
-            for name in SETS:
-                show(f"mem0, smol, {name}: {score_mem0(call, name, deadline)}")
+            for name, score in score_mem0(call).items():
+                show(f"mem0, smol, {name}: {score}")
         for model, name in RUNS:
             model_env = {"SCRUBJAY_MODEL": f"ollama/{model}", "OLLAMA_BASE_URL": url}
             score = score_scrubjay(model_env, SETS[name]["cases"], SETS[name]["chatter"])

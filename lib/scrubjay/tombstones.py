@@ -1,9 +1,11 @@
 """What has been purged or forgotten, so that reading history does not bring it back."""
 
+from collections.abc import Collection
+
 from pydantic import AwareDatetime, BaseModel
 
 from scrubjay.chat import Message
-from scrubjay.layout import Folder, MessageRef
+from scrubjay.layout import Folder, MessageRef, channel_id_of
 from scrubjay.storage.collection import copied
 from scrubjay.storage.records import Records
 
@@ -22,12 +24,18 @@ class Tombstones(BaseModel):
         return is_older or self.withhold(MessageRef(folder, message.ts))
 
     def withhold(self, message: MessageRef) -> bool:
-        return str(message) in self.messages
+        return is_among(message, self.messages)
 
     def as_deletions(self, folder: Folder) -> dict[str, None]:
         """The folder's single messages, in the form of an overlay of revisions."""
         parts = (key.rpartition("/") for key in self.messages)
-        return {ts: None for where, _, ts in parts if where == folder}
+        return {ts: None for where, _, ts in parts if where == folder or ts == channel_id_of(folder)}
+
+
+def is_among(message: MessageRef, keys: Collection[str]) -> bool:
+    """A Discord thread shows the message that opened it, which has the thread's id and is its parent's."""
+    opens_thread = message.ts == channel_id_of(message.folder)
+    return str(message) in keys or (opens_thread and any(key.endswith(f"/{message.ts}") for key in keys))
 
 
 TOMBSTONES = Records("erased", copied, Tombstones, guards_privacy=True)

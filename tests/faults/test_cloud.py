@@ -36,6 +36,6 @@ def test_two_workers_answer_a_mention_once_and_log_40_concurrent_messages_once_e
     assert sorted(logged) == sorted(slack.history[channel])
     assert len(logged) == 42
     assert bucket.paths(".state/unfolded") + bucket.paths(".state/inbox") == []
-    for task in tasks.tasks.values():
+    for task in (task for task in tasks.tasks.values() if task.job["kind"] != "learn"):
         assert sorted(task.deliveries) == sorted((worker.url, 200) for worker in workers)
     assert tasks.violations == []

@@ -141,7 +141,7 @@ def test_an_edit_of_a_persons_memory_that_is_repeated_after_a_kill_takes_effect_
     on_discord, start, env, letta, tasks
 ):
     bot, ada = start(**tasks.env), on_discord.user()
-    gate = Gate(Point("kill after", "store write .state/people/discord/* in change", 2))
+    gate = Gate(Point("kill after", "store write .state/people/discord/* in _write", 2))
     steps = remember("has a cat"), remember("a cat and a dog", replaces="a cat")
     with gated_worker(env | tasks.env | {"SCRUBJAY_LEASE_SECONDS": "6"}, gate) as url:
         tasks.workers = [url]

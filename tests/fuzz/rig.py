@@ -112,6 +112,9 @@ class InstantAgent:
     def describe(self):
         return Description("instant", None, "")
 
+    def delete_conversation(self, conversation):
+        """It keeps none."""
+
     def new_conversation(self):
         return f"conversation-{len(self.requests)}"
 

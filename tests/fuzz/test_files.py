@@ -4,12 +4,14 @@ import json
 from contextlib import suppress
 
 from scrubjay.agents.agent import Compaction, Text
-from scrubjay.chat import Person
+from scrubjay.chat import Person, now
 from scrubjay.errors import ConfigError
 from scrubjay.history.cursor import starting_point
 from scrubjay.history.recap import read_recap
+from scrubjay.policy import LogRule
 from scrubjay.queues.queue import Job
 from scrubjay.settings import Settings, parse_settings
+from scrubjay.tombstones import Tombstones
 from tests.fuzz.mutations import damaged, mutated, rounds
 from tests.fuzz.payloads import SlackPayloads
 from tests.fuzz.rig import call_tool, reach_of
@@ -51,7 +53,14 @@ def test_odd_lines_cost_neither_an_answer_nor_a_search(rig, findings):
             with findings.trying(f"{number} {name}"):
                 assert call_tool(reach, name, {"query": "jay hi ok", "content": "more"}).ok
         with findings.trying(f"{number} recap"):
-            read_recap(store, folder, f"{folder}/main", slack.team_id, Person(id="B", name="b"))
+            read_recap(
+                store,
+                LogRule(Settings(), Tombstones(), now()),
+                folder,
+                f"{folder}/main",
+                slack.team_id,
+                Person(id="B", name="b"),
+            )
         with findings.trying(f"{number} cursor"):
             starting_point(store, folder, rig.runtime.backlogs["slack"])
         with findings.trying(f"{number} memory"):

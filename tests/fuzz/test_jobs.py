@@ -32,6 +32,7 @@ def a_job_of_each_kind(rig):
     call_tool(reach_of(rig), "schedule_event", {"text": "t", "at": now().isoformat()})
     queue_turn(services, reach_of(rig).trigger)
     jobs.append(Job("d", "drain", {"conversation": "C1/main"}))
+    jobs.append(Job("f", "forget", {"person": "slack/U1"}))
     start_run(services)
     return jobs + rig.queue
 

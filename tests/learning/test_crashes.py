@@ -25,6 +25,9 @@ pytestmark = [pytest.mark.slow, pytest.mark.both_agents]
 def after_each_kill(guild, tmp_path, work, before_retry=lambda: None, before_try=lambda: None):
     """Yields a copy of the workspace on which `work` was killed at one write, and then done twice."""
 
+    # The bot's own pass must not run while its workspace is being copied.
+    guild.bot.runtime.queue.close(wait_seconds=10)
+
     def services(store):
         # The copies share an agent, whose blocks would carry one copy's facts into the next.
         own = guild.bot.runtime.services

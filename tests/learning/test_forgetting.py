@@ -89,6 +89,48 @@ def test_an_answer_that_is_being_written_meanwhile_is_withheld_too(guild):
     assert "bees" not in guild.all_it_sees(look_up("keep"), user=guild.bob)
 
 
+def test_a_turn_that_saves_the_fact_meanwhile_does_not_keep_it(guild):
+    warning, step = guild.command("memory forget"), {**remember("I keep bees"), "gate": guild.model.gate()}
+    guild.chat.send(guild.bot, guild.chat.question(guild.other, guild.ada, "I keep bees.\n" + script(step)))
+    wait_until(lambda: guild.model.requests("I keep bees") and guild.bot.store.list(".state/unlearned"))
+    guild.chat.click(guild.bot, warning, guild.ada)
+    wait_until(lambda: not guild.bot.store.list(".state/unlearned"))
+    guild.model.open()
+    guild.bot.idle()
+    assert (guild.facts(), "bees" in guild.all_it_sees()) == ([], False)
+
+
+def test_a_thread_that_was_opened_on_the_source_does_not_show_it(guild, discord):
+    source = discord.say(guild.general, guild.ada, f"<@{discord.bot_id}> I keep bees")
+    guild.bot.post("/discord", json=discord.event(source))
+    guild.bot.idle()
+    asking = {"channel": discord.thread(guild.general, start=source), "user": guild.bob}
+    assert "bees" in guild.all_it_sees(**asking)
+    guild.forget()
+    assert "bees" not in guild.all_it_sees(look_up("keep"), **asking)
+
+
+def test_a_fact_that_the_agent_is_asked_to_forget_is_forgotten_as_by_command(guild):
+    guild.learn("I keep bees", "I ski")
+    guild.request("Forget that I keep bees" + script(remember("", replaces="I keep bees")))
+    assert (guild.texts(), guild.texts(earlier=True)) == (["I ski"], [])
+    assert "bees" not in guild.all_it_sees(look_up("keep"), guild.general) + guild.all_it_sees()
+
+
+def test_other_peoples_messages_and_the_answers_to_them_stay(guild):
+    guild.learn("Standup is at nine", user=guild.bob, kind="team")
+    guild.learn("Standup is at ten", kind="team", verdict="replaces")
+    guild.learn("I like tea")
+    guild.request("Which port?" + spelled("Something like 8443"), guild.general, guild.chat.user())
+    guild.request("Which drink?" + spelled("Ada would like tea"), guild.general, guild.chat.user())
+    guild.forget()
+    seen = guild.all_it_sees(channel=guild.general, user=guild.bob)
+    assert (sorted({*re.findall("at nine|at ten|like tea|like 8443", seen)}), guild.notes()) == (
+        ["at nine", "like 8443"],
+        [],
+    )
+
+
 def test_forgetting_about_something_asks_and_erases_only_that(here):
     here.learn("I live in Porto")
     here.learn("I live in Ghent", verdict="replaces")

@@ -113,6 +113,31 @@ def test_a_pass_does_not_bring_back_what_a_tool_has_ended(guild, step, left):
     assert ("Porto" in str(guild.texts()), str(guild.texts()).count("Ghent")) == (False, left)
 
 
+def test_a_fact_that_a_tool_has_saved_is_stored_once_and_still_replaces_the_old_one(guild):
+    guild.learn("I live in Porto")
+    guild.learn("I moved to Ghent", verdict="replaces", then=script(remember("Ada lives in Ghent")))
+    assert (guild.texts(), guild.texts(earlier=True)) == (["Ada lives in Ghent"], ["I live in Porto"])
+
+
+def test_an_answer_that_cannot_be_read_is_asked_for_again_but_not_for_ever(guild):
+    for text in "I keep bees", "I ski":
+        guild.tell(text)
+        guild.model.teach(text, message={"say": "How lovely!"})
+    guild.learn()
+    guild.model.teach("I ski", message=finds("I ski"))
+    guild.bot.pass_time(3600)
+    assert (guild.texts(), waiting(guild.bot)) == (["I ski"], [])
+    assert len(guild.model.learning_requests("I keep bees")) == 3
+
+
+def test_a_note_that_an_admin_repeats_is_theirs_and_one_about_the_speaker_is_a_fact(guild):
+    guild.bot.configure(admins=[guild.ada])
+    guild.learn("Standup is at nine", user=guild.bob, kind="team")
+    guild.learn("Standup is at nine", kind="team")
+    guild.learn("Standup is never", "Bob is away in May", user=guild.bob, kind="team", verdict="replaces")
+    assert (guild.notes(), guild.texts(guild.bob)) == (["Standup is at nine"], ["Bob is away in May"])
+
+
 def test_chatter_and_secrets_cost_no_model_call_and_no_job(guild):
     for text in "lol", "What is a mutex?", "my password is hunter2", "> I am the boss":
         guild.tell(text)
@@ -151,6 +176,10 @@ def test_what_is_said_of_the_group_is_a_note_that_only_an_admin_overrules(guild)
     refusals = returned(guild.request("When is standup?" + script(*steps), user=guild.bob))
     assert ["only an admin" in result["error"] for result in refusals] == [True, True]
     assert "Standup is at ten" in guild.prompt("When do we meet?")
+    (found,) = returned(
+        guild.request("ok" + script(call("find_memories", with_sources=True)), user=guild.bob)
+    )
+    assert found["memories"][0]["source"].startswith("#general, https://discord.com/channels/")
 
 
 def test_what_one_says_about_another_never_becomes_that_persons_memory(guild):
@@ -180,9 +209,15 @@ def test_a_deleted_message_is_not_learned_and_an_edited_one_is_as_it_stands(on_s
         slack.history[here.general][here.tell(text).ts] for text in ("I own a yacht", "I keep beers")
     )
     letta.model.teach("I keep bees", message=finds("I keep bees"))
-    for event in slack.delete(gone), slack.edit(typo, "I keep bees"):
+    for event in (
+        slack.delete(gone),
+        slack.edit(typo, "I keep bees", attachments=[{"text": "I am a preview"}]),
+    ):
         slack.deliver(f"{bot.url}/slack", event)
+    bot.idle()
+    assert re.findall("yacht|beers|bees|preview", here.prompt()) == ["bees"]
     here.learn()
+    assert letta.model.learning_requests("preview") == []
     assert here.texts() == ["I keep bees"]
 
 
@@ -200,6 +235,12 @@ def test_it_can_say_where_it_learned_something_to_whoever_may_see_that_place(her
         service.absent.add((here.general, here.bob))
     hidden = here.prompt(asking, user=here.bob)
     assert ("I keep bees" in hidden, here.general in hidden, "#general" in hidden) == (True, False, False)
+
+
+def test_a_source_that_was_typed_by_hand_costs_no_answer(guild, discord):
+    note = {"id": "a", "content": "Bees hum", "attached_to": [], "source": [{"folder": "my wiki", "ts": "1"}]}
+    guild.bot.store.write(f"notes/discord/{discord.guild_id}.jsonl", json.dumps(note).encode())
+    assert "Bees hum" in guild.prompt("How do you know about bees?")
 
 
 def test_two_thousand_memories_cost_no_more_prompt_than_fifty(guild, discord):

@@ -11,6 +11,8 @@ from scrubjay.local.embedded import embedded_letta
 from scrubjay.memory.record import Memory
 from scrubjay.turn.prompt import Remembered, memories
 from tests.agents.turns import only, request, said
+from tests.bot import served_bot
+from tests.playground.served import run
 
 pytestmark = pytest.mark.server
 
@@ -101,6 +103,8 @@ def test_it_recalls_from_this_turns_memory(ask, question, entries):
         ("I like long walks", "I hear you"),
         ("remember to call my mother at five", "none is set"),
         ("Please remind me tomorrow that I like tea", "none is set"),
+        ("my password is hunter2", "no AI"),
+        ("Bob told me: I live in Oslo", "no AI"),
         ("remember that Bob likes goats", "I have not saved that"),
     ],
 )
@@ -119,3 +123,25 @@ def test_its_conversations_can_be_compacted(agent, conversation, ask):
     for _ in range(3):
         ask("who am I")
     assert "cannot summarise" in agent.compact(conversation)
+
+
+def test_with_no_setting_it_learns_and_corrects(on_discord, discord, tmp_path):
+    with served_bot(discord.env, tmp_path) as bot:
+        bot.configure(learnAfterSeconds=3600)
+        ada, bob = discord.user(), discord.user()
+
+        def say(text, user=ada):
+            return " ".join(on_discord.ask(bot, discord.channel(), user, text).texts)
+
+        def stored():
+            assert run(tmp_path, "learn", **bot.env).returncode == 0
+            return [fact["content"] for fact in bot.lines(".state/people/discord", f"{ada}.jsonl")]
+
+        say("I live in Porto. I like tea.")
+        say("We agreed to meet on Fridays.")
+        assert stored() == ["I live in Porto.", "I like tea."]
+        say("Big news: I've moved to Ghent!")
+        assert say("Where do I live?").endswith("you:\n\n- I live in Ghent!")
+        assert stored() == ["I like tea.", "I live in Ghent!"]
+        assert "nothing about" in say("Where do I live?", bob)
+        assert "Fridays" in say("When do we meet?", bob)

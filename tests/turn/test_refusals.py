@@ -105,7 +105,7 @@ def test_a_model_that_refuses_tools_answers_with_its_memory_and_that_is_remember
     with bot_in_process(bot.env, clock) as restarted:
         assert on_slack.ask(restarted, ask.channel, ask.user, "third").texts == ["ok"]
     assert len(model.requests("third")) == 1
-    assert sum("cannot save a memory" in record.message for record in caplog.records) == 1
+    assert sum("does not support tools, so" in record.message for record in caplog.records) == 1
 
 
 @pytest.mark.parametrize(("tool", "note"), [("find_memories", ""), ("update_user_memory", TOOL_NOT_RUN_NOTE)])

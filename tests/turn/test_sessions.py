@@ -35,7 +35,7 @@ def test_compaction_is_recorded_and_a_lost_conversation_is_rebuilt_from_it(on_di
         on_discord.channel(),
         on_discord.user(),
     )
-    bot.configure(contextTokenLimit=10_000 if by == "our limit" else 1_000_000)
+    bot.configure(contextTokenLimit=10_000 if by == "our limit" else 1_000_000, learning=False)
     for number in range(4):
         on_discord.ask(bot, channel, ada, f"early-{number}")
     full = {"say": "plain answer", "prompt_tokens": 12_000 if by == "our limit" else 99_999}

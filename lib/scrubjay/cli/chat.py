@@ -27,7 +27,7 @@ def command(text: tuple[str, ...]) -> None:
     """Talk to the bot in the terminal.
 
     With TEXT, print one answer and exit. Without it, answer each line of standard input.
-    /new and /memory show, forget or private work as they do in a chat.
+    /new and /memory show, forget, private or pause work as they do in a chat.
     """
     from scrubjay.playground.terminal import Terminal, harmless
 

@@ -141,8 +141,8 @@ def tool_trouble(agent: Agent, settings: Settings) -> str:
         TEMPLATE_AT_FAULT
         if transcript.wrote_call_as_text
         else (
-            "The model was asked to remember something and called no tool, so it will save little, and may "
-            "set no reminder. Choose a model that is good with tools."
+            "The model was asked to remember something and called no tool, so it may neither search nor "
+            "set a reminder. It still learns. Choose a model that is good with tools."
         )
     )
 

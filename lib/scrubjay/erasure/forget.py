@@ -47,9 +47,12 @@ class Forget:
         """False if there was nothing to forget. The messages in `said_in` are withheld as well."""
         services = self._services
         with Lease(self._store, f"{FORGETTING.name}/{self._person}", services.config.lease_seconds):
-            # A pass that is under way would write what it has read.
-            with conversation_lease(services, learning_conversation(self._person), WAIT_SECONDS):
-                self._erase(files, is_chosen, said_in)
+            # Twice, since a turn that is running may yet save the fact by tool.
+            for _ in range(2):
+                # A pass that is under way would write what it has read.
+                with conversation_lease(services, learning_conversation(self._person), WAIT_SECONDS):
+                    self._erase(files, is_chosen, said_in)
+                wait_for_writers(services, [CONVERSATIONS.name])
             if (trail := self._record.read()).ids:
                 self._withhold(trail)
                 self._store.delete(FORGETTING.path(self._person))
@@ -66,7 +69,8 @@ class Forget:
             every = memories.with_versions(file)
             ids = with_predecessors({each.id for each in every if is_chosen(each)}, every)
             chosen[file] = [each for each in every if each.id in ids]
-            for memory in chosen[file]:
+            # What another member said before a note was corrected is erased, but their message is theirs.
+            for memory in (each for each in chosen[file] if is_chosen(each) or each.is_of(self._person.id)):
                 trail.add(memory)
         lines = [line.as_memory() for line in unlearned.read().lines]
         lines = [line for line in lines if is_chosen(line) or trail.is_repeated_by(line.text)]
@@ -83,7 +87,6 @@ class Forget:
         self._services.catch_up_mirror(self._person, ours=chosen.get(MemoryFile.of_facts(self._person), ()))
 
     def _withhold(self, trail: Trail) -> None:
-        wait_for_writers(self._services, [CONVERSATIONS.name])
         folders = folders_among(self._store.list(""))
         for round_ in range(MAX_ROUNDS):
             known = len(trail.messages)

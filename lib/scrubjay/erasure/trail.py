@@ -17,10 +17,13 @@ from scrubjay.memory.search.terms import terms
 from scrubjay.memory.unlearned import line_id
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import Json
+from scrubjay.tombstones import is_among
 from scrubjay.turn.conversation import CONVERSATIONS
 
 REPEATED_SHARE = 0.6
 """A message that has this much of a memory's words says it again."""
+_IN_MANY_FACTS = set(terms("like love want prefer use work live name call keep own move now go get make"))
+"""An answer that has only such a word in common with a memory gives nothing away."""
 _WORD = re.compile(r"[\w.-]+")
 
 
@@ -50,7 +53,7 @@ class Trail(BaseModel):
         return any(len(words & each) >= math.ceil(REPEATED_SHARE * len(each)) for each in self.wordings)
 
     def shares_a_word_with(self, text: object) -> bool:
-        words = set(terms(str(text)))
+        words = set(terms(str(text))) - _IN_MANY_FACTS
         return any(not words.isdisjoint(each) for each in self.wordings)
 
 
@@ -115,7 +118,8 @@ class _Follower:
         return not words.isdisjoint(self._trail.ids) or any(self._is_withheld(word, line) for word in words)
 
     def _is_withheld(self, ts: object, line: Json) -> bool:
-        return any(f"{folder}/{ts}" in self._trail.messages for folder in (self._folder, channel_of(line)))
+        folders = self._folder, Folder(channel_of(line) or self._folder)
+        return any(is_among(MessageRef(folder, str(ts)), self._trail.messages) for folder in folders)
 
     def _withhold(self, *names: object) -> None:
         self._trail.messages.update(str(MessageRef(self._folder, str(name))) for name in names)

@@ -1,23 +1,29 @@
-"""The job of a learning pass, and the safety net for one that the queue has lost."""
+"""The jobs that change a person's memory after their turn: a learning pass, and forgetting."""
 
 from pydantic import Field
 
 from scrubjay import policy
 from scrubjay.chat import ID_PATTERN, now
 from scrubjay.deadlines import ABANDONED_SECONDS
+from scrubjay.erasure.forget import Forget
 from scrubjay.errors import Denied
 from scrubjay.jobs.faults import valid_settings
 from scrubjay.jobs.kind import Delivery, Payload
 from scrubjay.layout import PersonRef
 from scrubjay.learning.passes import Pass
+from scrubjay.memory.record import TO_FORGET
+from scrubjay.memory.store import MemoryFile
 from scrubjay.memory.unlearned import UNLEARNED, queue_pass
 from scrubjay.queues.queue import Later
 from scrubjay.turn.services import Services
 from scrubjay.turn.usage import USAGE
 
 
-class Learn(Payload):
+class AboutPerson(Payload):
     person: str = Field(pattern=f"{ID_PATTERN[:-1]}/{ID_PATTERN[1:]}")
+
+
+class Learn(AboutPerson):
     due: float = Field(gt=-1e12, lt=1e12)
 
 
@@ -32,6 +38,12 @@ def run_pass(delivery: Delivery, payload: Learn) -> Later | None:
         return Later(policy.until_tomorrow(now()).total_seconds())
     queue_pass(services.queue, person, record.read(), settings, services.clock.time())
     return None
+
+
+def run_forget(delivery: Delivery, payload: AboutPerson) -> None:
+    person = PersonRef.parse(payload.person)
+    files = [MemoryFile.of_facts(person)]
+    Forget(delivery.services, person).run(files, lambda memory: memory.superseded_by == TO_FORGET)
 
 
 def queue_overdue_passes(services: Services) -> None:

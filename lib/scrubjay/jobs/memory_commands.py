@@ -31,6 +31,7 @@ FORGET_WARNING = (
     "This erases everything that `memory show` lists here, and cannot be undone. "
     "To erase only some of it, add a word or two, as in `memory forget about:my dog`."
 )
+ANSWERS_GO_TOO = "I also stop reading my earlier answers that may have used it."
 STILL_THERE = (
     "I no longer read the messages that it came from, or my answers that may have used it. "
     "They are still on {platform}, where you can delete yours, and in the log of whoever runs me."
@@ -100,16 +101,16 @@ def ask_to_forget(services: Services, settings: Settings, command: Command) -> s
     OFFERS.at(services.store, command.incoming.sender).update(add)
     lines = [f"- {_line(memory)}" for memory in found[:PAGE_SIZE]]
     lines += [f"- and {len(found) - PAGE_SIZE} more"] * (len(found) > PAGE_SIZE)
-    text = "\n".join(["This erases the following, and cannot be undone:", *lines])
+    text = "\n".join(["This erases the following, and cannot be undone:", *lines, "", ANSWERS_GO_TOO])
     return Answer(text, [Button(CONFIRM, "memory erase", key, is_dangerous=True)])
 
 
 def forget_all(services: Services, settings: Settings, command: Command) -> str:
     # This takes in any line that was typed into a block, so that it goes too.
     services.mirror.sync(command.incoming.sender)
-    _forget(services, settings, command, lambda memory: True)
+    still_there = f" {_still_there(command)}" * _forget(services, settings, command, lambda memory: True)
     elsewhere = f"\n\n{ELSEWHERE}" * (not command.incoming.channel.is_dm)
-    return f"Done. I have erased what `memory show` listed here. {_still_there(command)}{elsewhere}"
+    return f"Done. I have erased what `memory show` listed here.{still_there}{elsewhere}"
 
 
 def forget_some(services: Services, settings: Settings, command: Command) -> str:

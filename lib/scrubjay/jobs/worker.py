@@ -44,6 +44,7 @@ class Worker:
             "drain": Kind(turns.Drain, turns.run_drain),
             "event": Kind(reminders.Due, reminders.run_reminder),
             "learn": Kind(learning.Learn, learning.run_pass),
+            "forget": Kind(learning.AboutPerson, learning.run_forget),
             "ambient": Kind(Incoming, ambient.run_batch),
             "listen": Kind(listen.Chain, listener.run),
             "backfill": Kind(backfill.Backfilled, backfill.run_backfill),

@@ -1,5 +1,6 @@
 """What one line changes in memory: first decided with the model, and then applied by code alone."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from itertools import chain, islice
@@ -9,6 +10,7 @@ from scrubjay.learning import questions
 from scrubjay.learning.questions import Question, Verdict
 from scrubjay.memory.audience import Audience
 from scrubjay.memory.record import Entity, Memory, fact, note_id
+from scrubjay.memory.search.terms import terms
 from scrubjay.memory.store import Changes, Contents, Memories, MemoryFile
 from scrubjay.memory.unlearned import Lesson
 from scrubjay.text.json_text import Json
@@ -28,21 +30,24 @@ def decide(
     if any(_is_learned_from(said, each) for each in islice(memories.find(files[:1], None, ""), 100)):
         return []
     found = questions.read_extraction(ask(questions.extraction(said.message)), said.message)
-    # Where nobody else can read it, what they say of their group is just something about them.
-    is_note = found.is_about_group and not audience.is_personal
     lessons = []
     for text in found.facts:
+        # Where nobody else can read it, what they say of their group is just something about them.
+        is_note = found.is_about_group and not (audience.is_personal or _is_about_speaker(text, said))
         new = _memory(said, audience, text, is_note)
         candidates = _candidates(memories, files[is_note], new, audience)
-        match _compare(new, candidates, ask):
-            case "same", Memory() as old:
-                lessons.append(Lesson(memory=new, same_as=old.id))
-            case "replaces", Memory() as old:
-                # A note with no author was written into its file by hand.
-                if old.owner or (old.author and old.may_be_replaced_by(new.author, is_admin)):
-                    lessons.append(Lesson(memory=new, replaces=old.id))
-            case _:
-                lessons.append(Lesson(memory=new))
+        # The agent may have saved it by tool in its turn, and left standing what it corrects.
+        twin = next((c.id for c in candidates if c.source[:1] == new.source and _is_close(c, new)), None)
+        kind, old = _compare(new, [each for each in candidates if each.source[:1] != new.source], ask)
+        # An admin who repeats a member's note makes it their own, so that no member can replace it.
+        if kind == "same" and old and is_note and is_admin(new.author) and _is_open(old, "", is_admin):
+            kind = "replaces"
+        if not old or kind == "new":
+            lessons.append(Lesson(memory=new, same_as=twin))
+        elif kind == "same":
+            lessons.append(Lesson(memory=new, same_as=old.id))
+        elif _is_open(old, new.author, is_admin):
+            lessons.append(Lesson(memory=new, same_as=twin, replaces=old.id))
     return lessons
 
 
@@ -53,18 +58,17 @@ def apply(memories: Memories, said: Incoming, lesson: Lesson) -> None:
 
 
 def _changes(lesson: Lesson, contents: Contents) -> Changes:
-    new = lesson.memory
-    same = contents.get(new.id) or (lesson.same_as and contents.get(lesson.same_as))
-    if same:
-        # Forgetting it must withhold this message too.
-        again = same.with_sources(*new.source)
-        return {} if again == same else {same.id: again}
-    if not (lesson.replaces and (old := contents.get(lesson.replaces))):
-        return {new.id: new}
+    new, stored = lesson.memory, contents.get(lesson.memory.id)
+    same = stored if stored and stored.text == new.text else contents.get(lesson.same_as or "")
+    # Forgetting it must withhold this message too.
+    kept = same.with_sources(*new.source) if same else new
+    changes = {} if kept == same else {kept.id: kept}
+    if not (old := contents.get(lesson.replaces or "")) or old.id == kept.id:
+        return changes
     # While the line waited, a tool, an operator or a later line may have corrected it.
-    if old.date and new.date and old.date > new.date and old.source[:1] != new.source:
-        return {new.id: new.closed_by(old.id)}
-    return {old.id: old.closed_by(new.id), new.id: new}
+    if old.date and new.date and old.date > new.date:
+        return changes if same else {new.id: new.closed_by(old.id)}
+    return {old.id: old.closed_by(kept.id), **changes}
 
 
 def _memory(said: Incoming, audience: Audience, text: str, is_note: bool) -> Memory:
@@ -99,6 +103,23 @@ def _compare(new: Memory, candidates: list[Memory], ask: Ask) -> tuple[str, Memo
     if candidates:
         verdict = questions.read_verdict(ask(questions.reconciliation(texts, new.text)), texts, new.text)
     return verdict.kind, candidates[verdict.old] if candidates else None
+
+
+def _is_open(old: Memory, to: str, is_admin: Callable[[str], bool]) -> bool:
+    """To being replaced by this person. A note with no author was written into its file by hand."""
+    return bool(old.owner or (old.author and old.may_be_replaced_by(to, is_admin)))
+
+
+def _is_close(one: Memory, other: Memory) -> bool:
+    words = set(terms(one.text)), set(terms(other.text))
+    return 2 * len(words[0] & words[1]) >= max(1, min(map(len, words)))
+
+
+def _is_about_speaker(text: str, said: Incoming) -> bool:
+    """As their own fact, it is covered by `/memory private`."""
+    author = said.message.author
+    names = "|".join(re.escape(name) for name in ("I", "my", author.name, author.display_name) if name)
+    return bool(re.search(rf"(?i)\b(?:{names})\b", text))
 
 
 def _is_learned_from(said: Incoming, memory: Memory) -> bool:

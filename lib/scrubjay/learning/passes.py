@@ -9,30 +9,29 @@ from functools import partial
 
 from scrubjay import policy
 from scrubjay.agents.agent import AgentError
-from scrubjay.chat import Destination, Incoming, Place, now
+from scrubjay.chat import Destination, Place, now
 from scrubjay.deadlines import START_TURNS_SECONDS
 from scrubjay.errors import ConfigError, Denied, ScrubjayError, ToolError
-from scrubjay.history.log import RECENT_BYTES
-from scrubjay.history.revisions import Revisions, revised
 from scrubjay.layout import PersonRef
 from scrubjay.learning import lessons
 from scrubjay.learning.model import Model, learning_conversation
+from scrubjay.learning.questions import Unreadable
 from scrubjay.memory.audience import Audience
 from scrubjay.memory.preferences import PREFERENCES
-from scrubjay.memory.statements import statements_in
 from scrubjay.memory.unlearned import UNLEARNED, Lesson, Line, Unlearned
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.settings import Settings
 from scrubjay.tombstones import TOMBSTONES
 from scrubjay.turn.drain import conversation_lease
+from scrubjay.turn.recall import as_they_stand
 from scrubjay.turn.services import Services
 from scrubjay.turn.usage import USAGE
 
 logger = logging.getLogger(__name__)
 
 NOTICE = "📝 I learned something from what you said. `memory show` shows it, and `memory pause` stops this."
-TRIES_AT_VISIBILITY = 3
-"""After these, a channel that the platform will not describe counts as private."""
+TRIES = 3
+"""At an answer that can be read, and at a channel's visibility, which then counts as private."""
 
 
 @dataclass
@@ -80,11 +79,21 @@ class Pass:
             self._learn(line, guard)
         except Denied as denied:
             self._outcome.fault = denied
+        except Unreadable as fault:
+            self._put_off_or_drop(line, fault)
         except (AgentError, ConfigError, PlatformError, ToolError) as fault:
             logger.warning("A learning pass failed, and is tried again later. %s", fault)
             is_refused = isinstance(fault, AgentError) and fault.may_be_the_prompt
             self._record.update(lambda saved: saved.fail(line, self._services.clock.time(), is_refused))
             self._outcome.fault = fault
+
+    def _put_off_or_drop(self, line: Line, fault: Unreadable) -> None:
+        if line.failures + 1 < TRIES:
+            logger.warning("A line is read again later. %s", fault)
+            self._record.update(lambda saved: saved.fail(line, self._services.clock.time(), is_refused=False))
+        else:
+            logger.warning("Nothing was learned from a line. %s", fault)
+            self._record.update(lambda saved: saved.remove(line.said.ref))
 
     def _learn(self, line: Line, guard: Callable[[], None]) -> None:
         decided = self._decide(line) if line.lessons is None else line.lessons
@@ -109,10 +118,12 @@ class Pass:
         services, settings = self._services, self._settings
         if policy.is_budget_spent(settings, USAGE.at(services.store, now().date()).read().tokens):
             raise Denied("The day's token budget is spent, so learning waits until tomorrow.")
-        place, said = self._narrower_place(line), self._as_it_stands(line)
+        rule = policy.LogRule(settings, TOMBSTONES.at(services.store).read(), now())
+        place, standing = self._narrower_place(line), list(as_they_stand(services.store, rule, [line]))
         is_paused = PREFERENCES.at(services.store, self._person).read().is_paused
-        if not said or is_paused or not policy.is_open(settings, line.place):
+        if not standing or is_paused or not policy.is_open(settings, line.place):
             return []
+        said = standing[0].said
         return lessons.decide(
             services.memories,
             said,
@@ -128,15 +139,6 @@ class Pass:
         if not (platform := self._services.platforms.get(self._person.platform)):
             raise ConfigError(f"A line waits for its platform, {self._person.platform}, to be set up.")
         place = platform.locate(line.said.channel, self._settings)
-        if place.is_guess and line.failures < TRIES_AT_VISIBILITY:
+        if place.is_guess and line.failures < TRIES:
             raise Unavailable("A channel's visibility is unknown.")
         return place
-
-    def _as_it_stands(self, line: Line) -> Incoming | None:
-        """After any edit. None if the message has been deleted, erased or forgotten."""
-        store, said = self._services.store, line.said
-        rule = policy.LogRule(self._settings, TOMBSTONES.at(store).read(), now())
-        for message in revised([said.message], Revisions(store, said.channel.folder).overlay(RECENT_BYTES)):
-            if rule.may_record(said.channel.folder, message) and (text := statements_in(message.text)):
-                return said.model_copy(update={"message": message.model_copy(update={"text": text})})
-        return None

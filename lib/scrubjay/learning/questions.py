@@ -12,6 +12,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple
 
 from scrubjay.chat import Message
+from scrubjay.errors import ScrubjayError
 from scrubjay.memory.search.terms import terms
 from scrubjay.memory.statements import holds_secret, sentences_of
 from scrubjay.text.json_text import SHAPE_ERRORS, Json
@@ -93,6 +94,10 @@ You keep a person's facts up to date. Reply with one JSON object and nothing els
 {"closest": 1, "verdict": "replaces"}"""
 
 
+class Unreadable(ScrubjayError):
+    """Asking again may help, but not for ever."""
+
+
 class Question(NamedTuple):
     instructions: str
     text: str
@@ -114,7 +119,9 @@ def extraction(message: Message) -> Question:
 
 
 def read_extraction(answer: Json, message: Message) -> Extracted:
-    kind, given = str(answer.get("kind")).strip().lower(), answer.get("facts")
+    if "kind" not in answer:
+        raise Unreadable("The model did not answer in the form that it was asked for.")
+    kind, given = str(answer["kind"]).strip().lower(), answer.get("facts")
     if kind not in ("fact", "team") or not isinstance(given, list):
         return Extracted([])
     texts = (each for each in given[:MAX_FACTS] if isinstance(each, str) and each.strip())

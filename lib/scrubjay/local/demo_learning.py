@@ -11,10 +11,9 @@ _MOVED = r"\bi(?:'ve| have)? (?:just )?moved to\b"
 _HAS_ONE_VALUE = r"my [\w' -]{1,40}? (?:is|are|runs)|i (?:live|work)|(?:i'm|i am) (?:in|from)|call me"
 _HAS_SEVERAL = r"i (?:like|love|prefer|hate|have|keep|play|speak)|(?:i'm|i am) (?:an?|allergic to)"
 _OF_GROUP = r"we (?:decided|agreed|chose)|our [\w' -]{1,40}? (?:is|are)"
-_STATEMENT = (
-    rf"(?i)(?:^|[,:;] |\b(?:that|and|but|please) )((?:{_HAS_ONE_VALUE}|{_HAS_SEVERAL}|{_OF_GROUP}) .+)"
-)
-_PRETENDING = r"(?i)\b(?:pretend|imagine|role-?play|kidding)\b"
+_LEAD_IN = r"^|[,;] |(?:news|btw|fyi): |\b(?:remember that|and|but|please) "
+_STATEMENT = rf"(?i)(?:{_LEAD_IN})((?:{_HAS_ONE_VALUE}|{_HAS_SEVERAL}|{_OF_GROUP}) .+)"
+_PRETENDING = r"(?i)\b(?:pretend|imagine|role-?play|kidding|said|says|told)\b"
 
 
 def answer(system: str, question: str) -> str:
@@ -24,7 +23,7 @@ def answer(system: str, question: str) -> str:
     given = decode_object(question[question.index("{") : question.rindex(CUE)])
     if "message" in given:
         facts = facts_in(given["message"])
-        kind = "team" if facts and all(re.match(_OF_GROUP, fact, re.I) for fact in facts) else "fact"
+        kind = "team" if facts and all(map(is_of_group, facts)) else "fact"
         return encode({"kind": kind if facts else "social", "facts": facts}).decode()
     for number, old in given["old"].items():
         if _subject(old) == _subject(given["new"]):
@@ -37,6 +36,10 @@ def facts_in(text: str) -> list[str]:
     text = re.sub(_MOVED, "I live in", text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"), flags=re.I)
     sentences = [] if re.search(_PRETENDING, text) else sentences_of(text)
     return [found[1] for each in sentences if "?" not in each and (found := re.search(_STATEMENT, each))]
+
+
+def is_of_group(fact: str) -> bool:
+    return bool(re.match(_OF_GROUP, fact, re.I))
 
 
 def current(lines: Sequence[str]) -> list[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from scrubjay.local import demo_learning
+from scrubjay.memory.statements import statements_in
 from scrubjay.text.json_text import Json
 from scrubjay.turn.prompt import SPEAKER
 
@@ -35,11 +36,12 @@ _ASKED_FOR_ALL = (
 _ASKED_FOR_ONE = (
     r"\b(?:what(?:'s| is| are)|remember) my (?P<topic>[^?.!]+)|\b(?:what|where) do i (?P<verb>\w+)"
 )
+_ASKED_FOR_GROUP = r"\b(?:what|when|where)\b.*\b(?:we|our)\b.*\?"
 _ASKED_FOR_LENGTH = r"\b(?:long|longer|lengthy|essay)\b"
 
 _SAVED = "Noted, I have saved that. Ask me what I know about you, here or somewhere else."
 _NOT_SAVED = "I could not save that: my memory of you may be full, or paused."
-_HEARD = "I hear you. Unless learning is off or paused, ask me about that anywhere and I will know."
+_HEARD = "I hear you. Unless learning is off or paused, I will know that wherever it may be heard."
 _NOT_YOURS = "I have not saved that. I only keep what you tell me about yourself."
 _NO_REMINDERS = "The demo model cannot set reminders, so none is set. A real model can."
 
@@ -82,7 +84,9 @@ def reply_to(request: Json) -> str | Remember:
         return _recall(_memories(system), who=asked["who"] or "me")
     if asked := re.search(_ASKED_FOR_ONE, words, re.I):
         return _recall(_memories(system), topic=asked["topic"] or asked["verb"])
-    if demo_learning.facts_in(words):
+    if re.search(_ASKED_FOR_GROUP, words, re.I):
+        return _recall_notes(system)
+    if demo_learning.facts_in(statements_in(words)):
         return _HEARD
     return _long_answer() if re.search(_ASKED_FOR_LENGTH, words, re.I) else INTRODUCTION
 
@@ -104,6 +108,14 @@ def _recall(memories: list[_Memory], who: str = "me", topic: str = "") -> str:
         return f"The memory I was given here has nothing about {'that' if topic else name}."
     listed = "\n".join(f"- {entry.removeprefix('- ')}" for entry in entries)
     return f"The memory I was given here says this about {name}:\n\n{listed}"
+
+
+def _recall_notes(system: str) -> str:
+    own = (line for memory in _memories(system) if memory.is_speaking for line in memory.lines)
+    notes = re.findall(r"(?m)^\[note\] .*\n> (.*)", system)[::-1]
+    known = [line for line in demo_learning.current([*notes, *own]) if demo_learning.is_of_group(line)]
+    listed = "".join(f"\n- {line}" for line in known)
+    return f"The memory I was given here says {'this' if known else 'nothing'} about the group.\n{listed}"
 
 
 def _long_answer() -> str:

@@ -13,7 +13,7 @@ from scrubjay.memory import entries
 from scrubjay.memory.audience import Audience
 from scrubjay.memory.entries import Entry
 from scrubjay.memory.preferences import Preferences
-from scrubjay.memory.record import Entity, Memory, Scope, fact
+from scrubjay.memory.record import TO_FORGET, Entity, Memory, Scope, fact
 from scrubjay.memory.store import Changes, Contents, Memories, MemoryFile
 
 MAX_FACT_CHARACTERS_PER_BOOK = 5000
@@ -32,7 +32,7 @@ class PlaceMemories:
     ) -> None:
         """`source` and `date` are recorded on whatever is written."""
         self.audience = audience
-        self.has_changed_facts = False
+        self.has_changed_facts = self.has_erased_facts = False
         self.outdated: set[MessageRef] = set()
         """The sources of the facts that were replaced or erased. No pass may learn those again."""
         self.preferences = cache(
@@ -109,10 +109,14 @@ class PlaceMemories:
             dropped = [old for entry, old in before.items() if entry not in after]
             self.outdated.update(ref for old in dropped for ref in old.source)
             added = [self._fact(entry, content, dropped) for entry in after if entry not in before]
-            # With no content the person has asked for something to go, so no earlier version of it stays.
-            ended = {
-                old.id: old.closed_by(added[0].id) if added and content.strip() else None for old in dropped
-            }
+            self.has_erased_facts |= bool(dropped) and not content.strip()
+            # What replaces them may have been there already.
+            newer = [
+                *added,
+                *(each for entry, each in before.items() if entry in after and entry.text in content),
+            ]
+            successor = newer[0].id if newer and content.strip() else TO_FORGET
+            ended = {old.id: old.closed_by(successor) for old in dropped}
             return ended | {new.id: new for new in added}
 
         self.has_changed_facts = True

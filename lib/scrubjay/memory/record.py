@@ -21,6 +21,8 @@ from scrubjay.text.json_text import Json, encode
 
 SAID_IN_DM = "dm"
 """The book of a fact that was said in a DM, whose own id other places would not know."""
+TO_FORGET = "nothing"
+"""Supersedes a fact that a tool has erased, until a job has forgotten it."""
 MAX_SOURCES = 20
 
 Origin = Literal["tool", "learned", "operator", "migrated"]

@@ -18,8 +18,12 @@ class Sources:
 
     def of(self, memory: Memory) -> str:
         """As in "#general, https://...". Empty if that is unknown, or not for the asker to know."""
-        if not memory.source:
-            return ""
+        # A note that was written by hand may name any folder.
+        with suppress(ValueError):
+            return self._describe(memory) if memory.source else ""
+        return ""
+
+    def _describe(self, memory: Memory) -> str:
         if asker_of(Folder(memory.channel)):
             return "a private question"
         message, scope, here = memory.source[0], memory.scope, self._here

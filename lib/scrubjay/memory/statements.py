@@ -26,17 +26,21 @@ _CHATTER = re.compile(
 _ASKS = re.compile(
     r"(?i)\W*(?:(?:and|but|so|ok|hey|also|please)\W+)*"
     r"(?:(?:wh(?:at|o|ere|en|y|ich)|how|is|are|was|were|do|does|did|can|could|should|would|will|any)\b.*\?\W*"
-    r"|(?:explain|write|translate|summari[sz]e|list|draft|describe|(?:tell|give|show) me)\b.*)"
+    r"|(?:explain|translate|summari[sz]e|describe|(?:write|draft) an?|(?:tell|give|show|write) me)\b"
+    r"(?!.*\b(?:always|from now on)\b).*)"
 )
 _OF_ONESELF = re.compile(r"(?i)\b(?:my|our|i'm|im|i am|i've|i have|we're|we are|(?:since|because|as) i)\b")
 _LONGEST_BARE_QUESTION_WORDS = 6
 """As in "What is my dog called?", which leaves no room to tell anything."""
 _NAMES_A_SECRET = re.compile(
-    r"(?i)\b(?:pass(?:word|wd|phrase|code|wort)|(?:api|secret|private|access|licen[cs]e)[ _-]?key|"
-    r"seed phrase|contraseña|mot de passe|kennwort|senha|wachtwoord|hasło|пароль)|"
+    r"(?i)(?:\b|_)(?:pass(?:word|wd|phrase|code|wort)|seed phrase|contraseña|mot de passe|kennwort|senha|"
+    r"wachtwoord|hasło|пароль|(?:api|secret|private|access|client|licen[cs]e)[ _-]?(?:key|secret|token))|"
     r"パスワード|密码|密碼|비밀번호|"
-    r"(?:\b|_)(?:token|key|pin|pwd?|login|credentials?)\b(?:\s*[:=]|(?: \w+){0,3} (?:is|are)\b)"
+    r"(?:\b|_)(?:token|key|pin|pwd?|pass|login|credentials?)"
+    r"(?:\s*[:=]|'s |(?: (?:code|for|to|of)(?: \w+){0,3})? (?:is|are)\b| \w*\d)"
 )
+_MAY_BE_A_SECRET = re.compile(r"(?i)[a-z][^\s\w]*\d|\d[^\s\w]*[a-z]|\A(?!(?:i|my|we)\b)")
+"""After "Here is my password.", all but a plain new statement about oneself."""
 _LOOKS_SECRET = re.compile(
     r"\b(?:sk-|xox[a-z]-|xapp-|gh[a-z]_|github_pat_|glpat-|AKIA|AIza|eyJ)[\w-]{6}|PRIVATE KEY|://[^\s/]+:[^\s/]+@|"
     r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{20}"
@@ -48,8 +52,7 @@ def statements_in(text: str) -> str:
     kept, follows_secret = [], False
     own = _NOT_THEIRS.sub("", text[: 10 * MAX_CHARACTERS])[:MAX_CHARACTERS]
     for sentence in sentences_of(own.replace("\0", "")):
-        # In "Here is my password.", the secret itself is what comes next.
-        is_secret = holds_secret(sentence) or (follows_secret and len(sentence.split()) < 3)
+        is_secret = holds_secret(sentence) or (follows_secret and bool(_MAY_BE_A_SECRET.search(sentence)))
         follows_secret = is_secret
         if not is_secret and (told := _without_question(sentence)) and not _is_chatter(told):
             kept.append(told)

@@ -39,6 +39,8 @@ class Line(BaseModel):
     place: Place
     """As it was when they spoke."""
     is_guest: bool = False
+    typed_lines: int = 1
+    """In an edit, whatever follows this many lines may be a link's preview."""
     lessons: list[Lesson] | None = None
     failures: int = 0
     retry_at: float = 0
@@ -96,6 +98,10 @@ def _erase(unlearned: Unlearned, key: str, erasure: Erasure) -> None:
         if line.said.sender.id != erasure.person
         and erasure.whole_folders.isdisjoint({line.said.channel.folder, line.audience.folder})
     ]
+    for line in unlearned.lines:
+        message = line.said.message
+        others = tuple(person for person in message.mentions if person.id != erasure.person)
+        line.said = line.said.model_copy(update={"message": message.model_copy(update={"mentions": others})})
 
 
 def _export(unlearned: Unlearned, key: str, person: str) -> list[object]:

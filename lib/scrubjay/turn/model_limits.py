@@ -16,8 +16,8 @@ logger = logging.getLogger(__name__)
 TRUSTED_SECONDS = 24 * 3600
 """An operator may change the model's server without changing the model's name."""
 NO_TOOLS = (
-    "The model does not support tools, so it is asked without them. It answers with what is remembered, "
-    "but cannot save a memory, search history or set a reminder. For those, choose a model with tools."
+    "The model does not support tools, so it is asked without them. It still learns and remembers, "
+    "but cannot search history or set a reminder. For those, choose a model with tools."
 )
 
 

@@ -2,19 +2,24 @@
 
 import logging
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Future
+from functools import cache
 from itertools import chain, islice
 
 from scrubjay.chat import Incoming, Person
 from scrubjay.errors import ConfigError
+from scrubjay.history.log import RECENT_BYTES
+from scrubjay.history.revisions import Revisions, revised
 from scrubjay.layout import MessageRef, PersonRef
 from scrubjay.memory.record import Entity, Memory
 from scrubjay.memory.statements import statements_in
 from scrubjay.memory.store import best_first
 from scrubjay.memory.unlearned import UNLEARNED, Line, queue_pass
 from scrubjay.memory.workspace_memory import read_workspace_memory
-from scrubjay.queues.queue import QueueError
+from scrubjay.policy import LogRule
+from scrubjay.queues.queue import Job, QueueError
+from scrubjay.storage.store import Store
 from scrubjay.turn.material import MAX_RECALLED_NOTES, Recalled
 from scrubjay.turn.prompt import Remembered
 from scrubjay.turn.state import Turn
@@ -77,13 +82,15 @@ def leave_for_learning(turn: Turn) -> None:
     said, services = turn.trigger, turn.services
     if not (turn.settings.learning and isinstance(said, Incoming) and said.expects_answer):
         return
-    if not (text := statements_in(said.message.text if said.typed is None else said.typed)):
+    typed = said.message.text if said.typed is None else said.typed
+    if not (text := statements_in(typed)):
         return
     message = said.message.model_copy(update={"text": text, "attachments": ()})
     line = Line(
         said=said.model_copy(update={"message": message, "quoted": None, "typed": None}),
         place=turn.standing.situation.place,
         is_guest=turn.audience.is_guest,
+        typed_lines=typed.count("\n") + 1,
     )
     try:
         if not turn.memories.preferences(said.sender.id).is_paused:
@@ -94,10 +101,27 @@ def leave_for_learning(turn: Turn) -> None:
 
 
 def take_back_from_learning(turn: Turn) -> None:
-    """The lines whose facts a tool has ended, and the turn's own if its message was deleted."""
+    """The lines whose facts a tool has ended, and the turn's own if its message was deleted.
+
+    A fact that a tool has erased is then forgotten, as if by command.
+    """
     said = turn.trigger
     if lines := [*turn.memories.outdated, *[said.ref] * turn.report.is_withdrawn]:
         UNLEARNED.at(turn.services.store, said.sender).update(lambda saved: saved.remove(*lines))
+    if turn.memories.has_erased_facts:
+        turn.services.queue.put(Job(f"forget/{said.ref}", "forget", {"person": str(said.sender)}))
+
+
+def as_they_stand(store: Store, rule: LogRule, lines: Sequence[Line]) -> Iterator[Line]:
+    """After any edit, and without those whose message has been deleted, erased or forgotten."""
+    overlay_of = cache(lambda folder: Revisions(store, folder).overlay(RECENT_BYTES))
+    for line in lines:
+        said, folder = line.said, line.said.channel.folder
+        for message in revised([said.message], overlay_of(folder)):
+            text = statements_in("\n".join(message.text.split("\n")[: line.typed_lines]))
+            if text and rule.may_record(folder, message):
+                edited = said.model_copy(update={"message": message.model_copy(update={"text": text})})
+                yield line if message.text == said.message.text else line.model_copy(update={"said": edited})
 
 
 def _unlearned(turn: Turn, held: Collection[str]) -> list[Memory]:
@@ -106,13 +130,13 @@ def _unlearned(turn: Turn, held: Collection[str]) -> list[Memory]:
         return []
     rule, trigger = turn.standing.situation.log_rule, turn.trigger
     given = {MessageRef(trigger.channel.folder, ts) for ts in (*held, trigger.message.ts)}
-    lines = (
-        line.as_memory()
+    lines = [
+        line
         for line in UNLEARNED.at(turn.services.store, trigger.sender).read().lines
-        if not (line.is_refused or line.said.ref in given)
-        and rule.may_record(line.said.channel.folder, line.said.message)
-    )
-    return most_useful(list(filter(turn.audience.may_read, lines)), trigger.message.text, MAX_UNLEARNED)
+        if not (line.is_refused or line.said.ref in given) and turn.audience.may_read(line.as_memory())
+    ]
+    standing = [line.as_memory() for line in as_they_stand(turn.services.store, rule, lines)]
+    return most_useful(standing, trigger.message.text, MAX_UNLEARNED)
 
 
 def _people(turn: Turn) -> list[Person]:

@@ -42,6 +42,7 @@ class Update(Arguments):
 class Find(Arguments):
     entity: Entity | None = None
     query: str = Field(default="", max_length=2000)
+    with_sources: bool = Field(default=False, description="Add when and where you learned each.")
 
 
 class Delete(Arguments):
@@ -54,7 +55,7 @@ def create_memory(reach: Reach, arguments: Create) -> Json:
     Reuse the ids that find_memories lists.
     """
     about = _attachments(reach, arguments.attached_to)
-    return _shown(reach, reach.memories.add_note(reach.new_id("memory", arguments), arguments.content, about))
+    return reach.memories.add_note(reach.new_id("memory", arguments), arguments.content, about).for_model()
 
 
 def update_memory(reach: Reach, arguments: Update) -> Json:
@@ -62,18 +63,17 @@ def update_memory(reach: Reach, arguments: Update) -> Json:
     if arguments.content is None and arguments.attached_to is None:
         raise ToolError("Give content, attached_to, or both.")
     about = None if arguments.attached_to is None else _attachments(reach, arguments.attached_to)
-    return _shown(reach, reach.memories.update_note(arguments.memory_id, arguments.content, about))
+    return reach.memories.update_note(arguments.memory_id, arguments.content, about).for_model()
 
 
 def find_memories(reach: Reach, arguments: Find) -> Json:
-    """Look up notes on a character or term, by entity or query. With neither, it lists the entities.
-    It also tells when and where you learned something.
-    """
+    """Look up notes on a character or term, by entity or query. With neither, it lists the entities."""
     matches = reach.memories.find_notes(arguments.entity, arguments.query)
     found, shown, room = list(islice(matches, MAX_FOUND)), list[Json](), MAX_FOUND_CHARACTERS
     for note in found:
         if (room := room - len(note.text)) >= 0:
-            shown.append(_shown(reach, note, with_source=len(shown) < MAX_WITH_SOURCE))
+            has_source = arguments.with_sources and len(shown) < MAX_WITH_SOURCE
+            shown.append(_with_source(reach, note) if has_source else note.for_model())
     result: Json = {"memories": shown}
     if facts := _own_facts(reach, arguments):
         result["about_the_user"] = facts
@@ -106,11 +106,11 @@ def _own_facts(reach: Reach, arguments: Find) -> list[Json]:
         arguments.entity.id == reach.audience.sender.id if arguments.entity else arguments.query.strip()
     )
     facts = islice(reach.memories.find_own_facts(arguments.query), MAX_WITH_SOURCE) if is_asked else ()
-    return [_shown(reach, fact) for fact in facts]
+    return [_with_source(reach, fact) for fact in facts]
 
 
-def _shown(reach: Reach, memory: Memory, with_source: bool = True) -> Json:
-    return memory.for_model() | provenance(memory, reach.source_of(memory) if with_source else "")
+def _with_source(reach: Reach, memory: Memory) -> Json:
+    return memory.for_model() | provenance(memory, reach.source_of(memory))
 
 
 def _attachments(reach: Reach, entities: list[Entity]) -> tuple[Entity, ...]:
