@@ -8,7 +8,7 @@ import tempfile
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
 from pathlib import Path
 
 from uv import find_uv_bin
@@ -128,39 +128,34 @@ def mem0(url, model):
             yield call
 
 
-def score_mem0(call):
+def score_mem0(call, cases, chatter):
     """The questions come last, since each would push mem0's long instructions out of Ollama's cache."""
-    scores, told, deadline = {name: Score() for name in SETS}, [], time.monotonic() + MEM0_SECONDS
+    score, deadline = Score(), time.monotonic() + MEM0_SECONDS
 
-    def say(score, user, line):
+    def say(user, line):
         reply = call(user=user, say=line)
         score.messages += 1
         score.calls, score.tokens = score.calls + reply["calls"], score.tokens + reply["tokens"]
         return reply["stored"]
 
-    for name, score in scores.items():
-        for number, case in enumerate(SETS[name]["cases"]):
-            if time.monotonic() < deadline:
-                user = f"{name}-{number}"
-                told.append(
-                    (score, case, user, [text for line in case["say"] for text in say(score, user, line)])
-                )
-        for number, line in enumerate(SETS[name]["chatter"]):
-            if time.monotonic() < deadline:
-                stored = say(score, f"{name}-chatter-{number}", line)
-                score.chatter, score.from_chatter = score.chatter + 1, score.from_chatter + len(stored)
-                show(f"  chatter  {stored}  {line}")
-    for score, case, user, stored in told:
-        score.mark(case, stored, call(user=user, ask=case["ask"])["answer"])
-    return scores
+    def in_time(items):
+        return takewhile(lambda _: time.monotonic() < deadline, enumerate(items))
+
+    told = [[text for line in case["say"] for text in say(f"case-{n}", line)] for n, case in in_time(cases)]
+    for number, line in in_time(chatter):
+        stored = say(f"chatter-{number}", line)
+        score.chatter, score.from_chatter = score.chatter + 1, score.from_chatter + len(stored)
+        show(f"  chatter  {stored}  {line}")
+    for number, stored in enumerate(told):
+        score.mark(cases[number], stored, call(user=f"case-{number}", ask=cases[number]["ask"])["answer"])
+    return score
 
 
 def main():
     is_met = True
     with ollama() as url:
         with mem0(url, "smol") as call:
-            for name, score in score_mem0(call).items():
-                show(f"mem0, smol, {name}: {score}")
+            show(f"mem0, smol, cases: {score_mem0(call, SETS['cases']['cases'], SETS['cases']['chatter'])}")
         for model, name in RUNS:
             model_env = {"SCRUBJAY_MODEL": f"ollama/{model}", "OLLAMA_BASE_URL": url}
             score = score_scrubjay(model_env, SETS[name]["cases"], SETS[name]["chatter"])

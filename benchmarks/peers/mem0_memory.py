@@ -29,13 +29,24 @@ class CountingClient(ollama.Client):
     def chat(self, **request):
         reply = super().chat(**request | {"options": request["options"] | {"num_ctx": WINDOW}})
         self.calls += 1
-        self.tokens += reply.prompt_eval_count + reply.eval_count
+        if reply.eval_count is None:
+            print(
+                f"  Ollama cut a call short, which counts no tokens: {reply.message.content[:200]!r}",
+                file=sys.stderr,
+            )
+        else:
+            self.tokens += reply.prompt_eval_count + reply.eval_count
         return reply
 
 
 def say(user, text):
     client.calls = client.tokens = 0
-    added = memory.add([{"role": "user", "content": text}], user_id=user)["results"]
+    try:
+        added = memory.add([{"role": "user", "content": text}], user_id=user)["results"]
+    except Exception as error:
+        # It raises on some answers of the wrong shape.
+        print(f"  mem0 failed, and stored nothing: {error!r}", file=sys.stderr)
+        added = []
     return {"stored": [each["memory"] for each in added], "calls": client.calls, "tokens": client.tokens}
 
 
