@@ -1,0 +1,44 @@
+"""What reading a file gives, and what it may cost."""
+
+from dataclasses import dataclass
+
+from scrubjay.errors import ScrubjayError
+
+MIB = 2**20
+UNKNOWN_KIND = "it is not a kind of file that I can read"
+LOCKED = "it is locked with a password"
+DAMAGED = "it is damaged"
+
+
+class Unreadable(ScrubjayError):
+    """The message is a short reason in a user's words, such as "it is locked with a password"."""
+
+
+@dataclass(frozen=True)
+class Document:
+    markdown: str
+    title: str
+    """Its own, else its opening heading, else the file's name without the extension."""
+    is_cut: bool
+    """It goes on past the limit of pages or of characters."""
+    scanned_pages: tuple[int, ...] = ()
+    """Those pages of a PDF that hold a picture and no text."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Past `pages` or `characters` a document is cut. Past any other limit it is unreadable."""
+
+    file_bytes: int
+    pages: int
+    characters: int
+    seconds: float
+    memory_bytes: int
+
+
+ATTACHED = Limits(file_bytes=25 * MIB, pages=100, characters=20_000, seconds=20, memory_bytes=192 * MIB)
+"""Someone is waiting, and the worker has 512 MiB in all."""
+KNOWLEDGE = Limits(
+    file_bytes=200 * MIB, pages=10_000, characters=50_000_000, seconds=600, memory_bytes=2048 * MIB
+)
+"""A whole manual, read on the operator's own machine."""

@@ -1,0 +1,50 @@
+"""Chooses a file's reader. Its content counts before its name, which can be wrong."""
+
+import re
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from scrubjay.documents.document import LOCKED, MIB, UNKNOWN_KIND, Document, Limits, Unreadable
+from scrubjay.documents.isolation import read_in_child
+from scrubjay.documents.plain import decode
+
+_HTML_SUFFIXES = {".html", ".htm", ".xhtml"}
+_OFFICE_CONTAINER = b"\xd0\xcf\x11\xe0"
+_OPENING_HEADING = re.compile(r"\s*(?:---\n.*?\n---\n\s*)?# +([^\n]+)", re.DOTALL)
+_MAX_TITLE_CHARACTERS = 200
+
+
+def read_document(data: bytes, name: str, limits: Limits) -> Document:
+    """Raises `Unreadable`, whatever is wrong with the file."""
+    if len(data) > limits.file_bytes:
+        raise Unreadable(f"it is over {limits.file_bytes / MIB:g} MiB")
+    path = PurePosixPath(name)
+    document = _read(data, path.suffix.lower(), limits)
+    markdown = document.markdown
+    if not markdown or markdown.isspace():
+        raise Unreadable("it has no text")
+    title = document.title.strip() or _opening_heading(markdown) or path.stem
+    return replace(
+        document,
+        markdown=markdown[: limits.characters],
+        title=" ".join(title.split())[:_MAX_TITLE_CHARACTERS],
+        is_cut=document.is_cut or len(markdown) > limits.characters,
+    )
+
+
+def _read(data: bytes, suffix: str, limits: Limits) -> Document:
+    if data.startswith(b"%PDF-") or (suffix == ".pdf" and b"%PDF-" in data[:1024]):
+        return read_in_child("pdf", data, limits)
+    if data.startswith(b"PK\x03\x04"):
+        return read_in_child("docx", data, limits)
+    if data.startswith(_OFFICE_CONTAINER):
+        # Office wraps an encrypted file in its older format.
+        raise Unreadable(LOCKED if "EncryptedPackage".encode("utf-16-le") in data else UNKNOWN_KIND)
+    if suffix in _HTML_SUFFIXES:
+        return read_in_child("html", data, limits)
+    return Document(decode(data), "", is_cut=False)
+
+
+def _opening_heading(markdown: str) -> str:
+    match = _OPENING_HEADING.match(markdown[:4000])
+    return match[1].partition(" {#")[0].strip() if match else ""
