@@ -41,13 +41,16 @@ class Config(NamedTuple):
     on_cloud_run: bool
     problems: tuple[str, ...]
     letta_is_embedded: bool = False
+    embed_url: str = ""
+    embed_model: str = ""
+    embed_key: str = ""
 
     def __repr__(self) -> str:
         return "Config(...)"
 
     @property
     def secrets(self) -> list[str]:
-        tokens = self.letta_api_key, self.discord_token, self.slack_bot_token
+        tokens = self.letta_api_key, self.discord_token, self.slack_bot_token, self.embed_key
         return [secret for secret in (*tokens, self.slack_signing_secret, self.key) if secret]
 
     def require_valid(self) -> None:
@@ -111,6 +114,9 @@ def read_config(environ: Mapping[str, str]) -> Config:
         on_cloud_run=bool(environ.get("K_SERVICE")),
         problems=(),
         letta_is_embedded=bool(environ.get(EMBEDDED_VARIABLE)),
+        embed_url=url("SCRUBJAY_EMBED_URL").rstrip("/"),
+        embed_model=read("SCRUBJAY_EMBED_MODEL"),
+        embed_key=read("SCRUBJAY_EMBED_KEY", _TOKEN, _TOKEN_FIX),
     )
     if config.queue and not (config.worker_url and config.key):
         problems.append("SCRUBJAY_QUEUE needs SCRUBJAY_WORKER_URL and SCRUBJAY_KEY: set both.")

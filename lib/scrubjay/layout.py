@@ -74,6 +74,22 @@ def channel_folder(platform: str, server: str | None, channel_id: str) -> Folder
     return Folder(folder)
 
 
+def server_folders(platform: str, server: str) -> str:
+    """A pattern that the folders of a server's public channels fit. Other folders may fit it too."""
+    # An install has one Slack workspace, where only the ids of DMs and old private groups start otherwise.
+    return "C*" if platform == "slack" else channel_folder(platform, server, "*")
+
+
+def server_folders_of(folder: Folder) -> str | None:
+    """The pattern that this folder fits, if any."""
+    match folder.split("/"):
+        case [channel] if channel.startswith("C"):
+            return server_folders("slack", "")
+        case [platform, _]:
+            return f"{platform}/*"
+    return server_folders("discord", server) if (server := server_in(folder)) else None
+
+
 def channel_id_of(folder: Folder) -> str:
     return folder.rpartition("/")[2]
 

@@ -211,6 +211,9 @@ class CloudStorage(StandIn):
         _require("delimiter" not in call.query, "The stand-in lists without a delimiter only.")
         after = bytes.fromhex(call.query.get("pageToken", "")).decode()
         names = sorted(name for name in self.objects if name.startswith(call.name) and name > after)
+        ending = call.query.get("matchGlob", "**").removeprefix("**")
+        _require(not set(ending) & set("*?[{\\"), "The stand-in takes only globs of the form **ending.")
+        names = [name for name in names if name.endswith(ending)]
         page = names[: min(self.page_size, int(call.query.get("maxResults", self.page_size)))]
         body = {"items": [self._resource(name) for name in page]} if page else {}
         if len(page) < len(names) and "nextPageToken" in call.query.get("fields", "nextPageToken"):

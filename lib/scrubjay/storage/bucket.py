@@ -23,7 +23,7 @@ from requests.adapters import HTTPAdapter
 
 from scrubjay.errors import ConfigError, Malformed
 from scrubjay.storage.bucket_calls import BucketCalls
-from scrubjay.storage.store import ABSENT, DRAFTS, Conflict, Stat, Stored, StoreError, checked, listed
+from scrubjay.storage.store import ABSENT, DRAFTS, Conflict, Stat, Stored, StoreError, checked, fits, listed
 
 logger = logging.getLogger(__name__)
 
@@ -73,7 +73,7 @@ class BucketStore:
         blob = self._blob(path)
         with self._calls.explained(NotFound):
             self._calls.run(blob.reload)
-            return Stat(blob.size or 0, str(blob.generation), blob.updated.timestamp())
+            return _stat(blob)
         return None
 
     def write(self, path: str, data: bytes, *, expect: str | None = None) -> str:
@@ -151,6 +151,23 @@ class BucketStore:
             except PreconditionFailed:
                 raise Conflict(path) from None
 
+    def find(self, pattern: str) -> dict[str, Stat]:
+        start, _, end = checked(pattern).partition("*")
+
+        def stats(**options: object) -> dict[str, Stat]:
+            # The glob only spares the pages of other files, so the workspace's prefix needs no escaping.
+            blobs = self._bucket.list_blobs(
+                prefix=self._prefix + start,
+                match_glob=f"**{end}",
+                fields="items(name,size,generation,updated),nextPageToken",
+                **options,
+            )
+            return {blob.name.removeprefix(self._prefix): _stat(blob) for blob in blobs}
+
+        with self._calls.explained():
+            found = self._calls.run(stats)
+        return {path: stat for path, stat in found.items() if fits(path, pattern)}
+
     def list(self, folder: str) -> list[str]:
         prefix = self._prefix + (f"{checked(folder)}/" if folder else "")
 
@@ -211,6 +228,10 @@ def _parse(url: str) -> tuple[str, str]:
         "SCRUBJAY_WORKSPACE is malformed: write it as gs://BUCKET or gs://BUCKET/PREFIX, "
         "with the bucket's name in lower case."
     )
+
+
+def _stat(blob: Blob) -> Stat:
+    return Stat(blob.size or 0, str(blob.generation), blob.updated.timestamp())
 
 
 def _number(version: str | None) -> int | None:

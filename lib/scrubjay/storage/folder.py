@@ -11,7 +11,7 @@ from pathlib import Path
 from stat import S_ISREG
 from typing import BinaryIO
 
-from scrubjay.storage.store import ABSENT, DRAFTS, Conflict, Stat, Stored, StoreError, checked, listed
+from scrubjay.storage.store import ABSENT, DRAFTS, Conflict, Stat, Stored, StoreError, checked, fits, listed
 
 _NO_SUCH_FILE = (FileNotFoundError, IsADirectoryError, NotADirectoryError)
 
@@ -66,6 +66,15 @@ class FolderStore:
                 for parent in Path(path).parents[:-1]:
                     (self.root / parent).rmdir()
 
+    def find(self, pattern: str) -> dict[str, Stat]:
+        start, _, end = checked(pattern).partition("*")
+        parent, below = start[: start.rfind("/") + 1], "".join(end.partition("/")[1:])
+        with self._locked(), suppress(*_NO_SUCH_FILE):
+            paths = (f"{parent}{name}{below}" for name in os.listdir(f"{self.root}/{parent}"))  # noqa: PTH208
+            stats = {path: _stat(f"{self.root}/{path}") for path in sorted(paths) if fits(path, pattern)}
+            return {path: stat for path, stat in stats.items() if stat}
+        return {}
+
     def list(self, folder: str) -> list[str]:
         top = self._file(folder) if folder else self.root
         paths = (
@@ -89,11 +98,7 @@ class FolderStore:
         return self.root / checked(path)
 
     def _stat(self, path: str) -> Stat | None:
-        with suppress(*_NO_SUCH_FILE):
-            status = self._file(path).stat()
-            if S_ISREG(status.st_mode):
-                return Stat(status.st_size, _version(status), status.st_mtime)
-        return None
+        return _stat(str(self._file(path)))
 
     def _require(self, path: str, expect: str | None) -> None:
         stat = self._stat(path)
@@ -136,6 +141,15 @@ class FolderStore:
                 f"The workspace cannot be used ({error.strerror}). "
                 "Point SCRUBJAY_WORKSPACE at a writable folder with free space."
             ) from error
+
+
+def _stat(file: str) -> Stat | None:
+    # Not through pathlib, which would take most of the time of a search over hundreds of logs.
+    with suppress(*_NO_SUCH_FILE):
+        status = os.stat(file)  # noqa: PTH116
+        if S_ISREG(status.st_mode):
+            return Stat(status.st_size, _version(status), status.st_mtime)
+    return None
 
 
 def _raise_unless_gone(error: OSError) -> None:

@@ -71,6 +71,9 @@ class Store(Protocol):
     def delete(self, path: str, *, expect: str | None = None) -> None:
         """Remove the file. One that is already gone is no error."""
 
+    def find(self, pattern: str) -> dict[str, Stat]:
+        """The files whose paths fit the pattern, in one call. Its one `*` stands for part of one name."""
+
     def list(self, folder: str) -> list[str]:
         """The sorted paths of all files below `folder`, or in the whole store when it is empty.
 
@@ -91,3 +94,9 @@ def checked(path: str) -> str:
 
 def listed(folder: str, paths: Iterable[str]) -> list[str]:
     return sorted(path for path in paths if folder == DRAFTS or not path.startswith(f"{DRAFTS}/"))
+
+
+def fits(path: str, pattern: str) -> bool:
+    start, _, end = pattern.partition("*")
+    is_within = len(path) > len(start + end) and path.startswith(start) and path.endswith(end)
+    return is_within and "/" not in path[len(start) : len(path) - len(end)]

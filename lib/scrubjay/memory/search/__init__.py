@@ -1,4 +1,4 @@
-"""Ranked search of a channel's log. Importing this package does not import numpy."""
+"""Ranked search of logs and documents. Importing this package does not import numpy."""
 
 from scrubjay.memory.search.history import HistorySearch
 

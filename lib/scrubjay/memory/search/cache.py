@@ -11,6 +11,7 @@ from scrubjay.storage.collection import Collection, copied
 _OVERHEAD_BYTES = 4096
 
 INDEX = Collection("index", copied)
+VECTORS = Collection("vectors", copied)
 
 
 class Sized(Protocol):
@@ -23,19 +24,19 @@ class Cache:
         self._items: LRUCache[tuple[str, str], Sized] = LRUCache(max_bytes, _size)
         self._lock = threading.Lock()
 
-    def get(self, folder: str, name: str) -> Any:
+    def get(self, corpus: str, name: str) -> Any:
         with self._lock:
-            return self._items.get((folder, name))
+            return self._items.get((corpus, name))
 
-    def put(self, folder: str, name: str, item: Sized) -> None:
+    def put(self, corpus: str, name: str, item: Sized) -> None:
         with self._lock:
-            self._items.pop((folder, name), None)
+            self._items.pop((corpus, name), None)
             if _size(item) <= self._items.maxsize:
-                self._items[folder, name] = item
+                self._items[corpus, name] = item
 
-    def forget(self, folder: str, keep: frozenset[str] = frozenset()) -> None:
+    def forget(self, corpus: str, keep: frozenset[str] = frozenset()) -> None:
         with self._lock:
-            for key in [key for key in self._items if key[0] == folder and key[1] not in keep]:
+            for key in [key for key in self._items if key[0] == corpus and key[1] not in keep]:
                 del self._items[key]
 
 

@@ -6,7 +6,9 @@ from datetime import date, timedelta
 import numpy as np
 from numpy.typing import NDArray
 
+from scrubjay.memory.search.corpus import date_of
 from scrubjay.memory.search.query import Period
+from scrubjay.text.json_text import Json
 
 UNKNOWN_DAY = 0
 _DAY_COUNT = 2**16
@@ -19,6 +21,14 @@ def day_number(timestamp: object) -> int:
     except ValueError:
         return UNKNOWN_DAY
     return number if 0 < number < _DAY_COUNT else UNKNOWN_DAY
+
+
+def second_number(line: Json) -> int:
+    """Unix time, or 0 if that is unknown."""
+    with suppress(ValueError, OverflowError):
+        seconds = int(date_of(line).timestamp())
+        return seconds if 0 < seconds < 2**32 else 0
+    return 0
 
 
 def named_days(periods: list[Period], days_after: int = 0) -> NDArray[np.bool_]:

@@ -42,6 +42,13 @@ class Query(NamedTuple):
     """Those of the terms that only spell a date."""
     periods: list[Period]
     asks_when: bool
+    text: str
+
+    def without(self, labels: set[str]) -> str:
+        """The text less each word that has only these terms."""
+        return " ".join(
+            word for word in self.text.split() if not ((own := set(terms(word))) and own <= labels)
+        )
 
 
 def parse(text: str) -> Query:
@@ -54,7 +61,7 @@ def parse(text: str) -> Query:
                 rest = rest.replace(match[0], " ")
     found = list(dict.fromkeys(terms(text)))
     date_terms = set(found) - set(terms(rest)) if periods else set()
-    return Query(found, date_terms, periods[:MAX_PERIODS], bool(_ASKS_WHEN.match(text.lower())))
+    return Query(found, date_terms, periods[:MAX_PERIODS], bool(_ASKS_WHEN.match(text.lower())), text)
 
 
 def _period(parts: dict[str, str | None]) -> Period:

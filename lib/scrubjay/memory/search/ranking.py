@@ -1,22 +1,27 @@
-"""BM25 for conversations: a line also earns from the lines around it, its speaker and its date."""
+"""BM25 and closeness in meaning, for conversations: a line also earns from its neighbours, speaker and date."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import log
 
 import numpy as np
 
 from scrubjay.memory.search.days import named_days
-from scrubjay.memory.search.overlay import Overlaid
 from scrubjay.memory.search.query import Query
 from scrubjay.memory.search.segment import ASKS, SPEAKER, TELLS_TIME, Array, Postings
+from scrubjay.memory.search.snapshot import GAP_LINES
+from scrubjay.memory.search.view import View
 
 MAX_TERMS = 32
 SATURATION = 1.2
 LENGTH_NORMALISATION = 0.5
 NEAR_LINES = 2
-TOPIC_LINES = 9
+TOPIC_LINES = GAP_LINES
 DAYS_TOLD_AFTER = 3
 """People tell of a day on the days that follow it."""
+LEAST_CLOSENESS = 0.2
+"""A line that shares no word with the query is a candidate from here on."""
+MAX_CLOSE_LINES = 200
 
 _BATCH_LINES = 8192
 _OFFSETS = np.arange(-TOPIC_LINES, TOPIC_LINES + 1)[:, None]
@@ -40,28 +45,41 @@ class Weights:
     """The gain of a line from a date that the query names."""
     label: float = 0.1
     """The worth, as a word of the text, of a term that names a speaker or a date."""
+    meaning: float = 1.5
+    """The worth of the closest meaning, where the best match by words is worth 1."""
 
 
-def rank(index: Overlaid, query: Query, limit: int, weights: Weights) -> list[int]:
-    """The numbers of the best lines, best first."""
+FOR_DOCUMENTS = Weights(neighbour=0.05, answer=0, topic=0.2, when=0, meaning=1)
+"""A passage stands by itself, far more than a line of chat does."""
+
+Closeness = Callable[[str], Array | None]
+"""Given what a query is about, how close in meaning each line is. None if that is not known."""
+
+
+def rank(
+    index: View, query: Query, limit: int, weights: Weights, closeness: Closeness = lambda _: None
+) -> dict[int, float]:
+    """The scores of the best lines by their numbers, best first."""
     found = index.postings(query.terms + [SPEAKER + term for term in query.terms])
     speakers = {term: found[SPEAKER + term].lines for term in query.terms if SPEAKER + term in found}
     labels = query.date_terms | speakers.keys()
     rarest = sorted((term for term in query.terms if term in found), key=lambda term: len(found[term].lines))
     matches = {term: found[term] for term in rarest[:MAX_TERMS]}
+    # A model takes a name for the subject, and would find every line that greets that person.
+    close = closeness(query.without(labels)) if set(query.terms) - labels else None
 
-    lines = _candidates(index, query, list(matches.values()), speakers)
+    lines = _candidates(index, query, list(matches.values()), speakers, close)
     if not len(lines):
-        return []
+        return {}
     # Each line's position among the candidates. All other lines share one spare slot.
-    slots = np.full(len(index.traits) + TOPIC_LINES, len(lines), np.int32)
+    slots = np.full(len(index.traits), len(lines), np.int32)
     slots[lines] = np.arange(len(lines))
 
     # Not 0, so that the gains also order lines that are here for their speaker or date alone.
     scores = np.full(len(lines), 0.01, np.float32)
     held = np.zeros(len(lines) + 1, np.uint8)
     for term, postings in matches.items():
-        rarity = log(1 + (len(index.traits) - len(postings.lines) + 0.5) / (len(postings.lines) + 0.5))
+        rarity = log(1 + (index.count - len(postings.lines) + 0.5) / (len(postings.lines) + 0.5))
         worth = rarity * (weights.label if term in labels else 1)
         scores += worth * _presence(index, postings, slots, len(lines), weights)
         held[slots[postings.lines]] += 1
@@ -70,16 +88,24 @@ def rank(index: Overlaid, query: Query, limit: int, weights: Weights) -> list[in
         named[slots[spoken]] = True
     if len(speakers) == len(query.terms):
         held[named] = len(query.terms[:MAX_TERMS])
-    scores *= _gains(index, query, lines, named[:-1], weights)
+    gains = _gains(index, query, lines, named[:-1], weights)
+    scores *= gains
+    if close is not None and (by_meaning := _in_context(index, close, lines, weights) * gains).any():
+        scores = scores / scores.max() * bool(matches) + weights.meaning * by_meaning / by_meaning.max()
     # Whoever types a line's own words, or only its speaker's name, gets that line before its neighbours.
     scores[held[:-1] == len(query.terms[:MAX_TERMS])] += scores.max()
-    return _best(lines, scores, limit)
+    return _best(index, lines, scores, limit)
 
 
-def _candidates(index: Overlaid, query: Query, matches: list[Postings], speakers: dict[str, Array]) -> Array:
+def _candidates(
+    index: View, query: Query, matches: list[Postings], speakers: dict[str, Array], close: Array | None
+) -> Array:
     chosen = np.zeros(len(index.traits), bool)
     for postings in matches:
         chosen.put(_OFFSETS[_NEAR_ROWS] + postings.lines, True, mode="clip")
+    if close is not None:
+        closest = close.argpartition(-min(len(close), MAX_CLOSE_LINES))[-MAX_CLOSE_LINES:]
+        chosen.put(_OFFSETS[_NEAR_ROWS] + closest[close[closest] >= LEAST_CLOSENESS], True, mode="clip")
     has_topic = bool(set(query.terms) - query.date_terms - speakers.keys())
     if periods := [period for period in query.periods if period.day or not has_topic]:
         chosen |= named_days(periods)[index.traits["day"]]
@@ -87,10 +113,10 @@ def _candidates(index: Overlaid, query: Query, matches: list[Postings], speakers
         for spoken in speakers.values():
             chosen[spoken] = True
     lines = np.flatnonzero(chosen)
-    return lines[~index.deleted[lines]]
+    return lines[~index.hidden[lines]]
 
 
-def _presence(index: Overlaid, postings: Postings, slots: Array, count: int, weights: Weights) -> Array:
+def _presence(index: View, postings: Postings, slots: Array, count: int, weights: Weights) -> Array:
     """How strongly a term is present in and around each candidate."""
     share = weights.neighbour
     near_shares = np.array([[share / 2], [share / 2], [1], [share], [share]], np.float32)
@@ -98,9 +124,9 @@ def _presence(index: Overlaid, postings: Postings, slots: Array, count: int, wei
     for start in range(0, len(postings.lines), _BATCH_LINES):
         lines, counts = (column[start : start + _BATCH_LINES] for column in postings)
         traits = index.traits.take(lines)
-        relative_length = traits["length"] / np.float32(index.snapshot.mean_length)
+        relative_length = traits["length"] / np.float32(index.mean_length)
         strength = counts / (1 - LENGTH_NORMALISATION + LENGTH_NORMALISATION * relative_length)
-        # What falls off either end of the log lands in the padding of `slots`.
+        # What falls off either end of a log lands in a gap.
         targets = slots.take(_OFFSETS + lines, mode="wrap")
         np.add.at(topic, targets.ravel(), (_TOPIC_SHARES * strength).ravel())
         given = near_shares * strength
@@ -110,7 +136,17 @@ def _presence(index: Overlaid, postings: Postings, slots: Array, count: int, wei
     return presence[:-1]
 
 
-def _gains(index: Overlaid, query: Query, lines: Array, by_named_speaker: Array, weights: Weights) -> Array:
+def _in_context(index: View, close: Array, lines: Array, weights: Weights) -> Array:
+    """Each candidate's closeness, with its share of that of the lines around it."""
+    scores = close[lines]
+    for offset, share in zip(_OFFSETS.ravel(), _TOPIC_SHARES.ravel(), strict=True):
+        scores += close.take(lines + offset, mode="wrap") * share * weights.topic / 5
+    answered = close[lines - 1] * (index.traits["flags"][lines - 1] & ASKS)
+    in_context: Array = scores + weights.answer * answered
+    return in_context
+
+
+def _gains(index: View, query: Query, lines: Array, by_named_speaker: Array, weights: Weights) -> Array:
     traits = index.traits.take(lines)
     gains: Array = 1 + weights.speaker * by_named_speaker
     if query.asks_when:
@@ -120,10 +156,10 @@ def _gains(index: Overlaid, query: Query, lines: Array, by_named_speaker: Array,
     return gains
 
 
-def _best(lines: Array, scores: Array, limit: int) -> list[int]:
+def _best(index: View, lines: Array, scores: Array, limit: int) -> dict[int, float]:
     """Of lines that score the same, the newer is better."""
     if len(lines) > limit:
         good = scores >= np.partition(scores, -limit)[-limit]
         lines, scores = lines[good], scores[good]
-    best: list[int] = lines[scores.argsort(kind="stable")[::-1][:limit]].tolist()
-    return best
+    order = np.lexsort((index.traits["day"][lines], scores))[::-1][:limit]
+    return dict(zip(lines[order].tolist(), scores[order].tolist(), strict=True))

@@ -1,10 +1,9 @@
-"""An immutable inverted index of a stretch of the log. It holds hashes of terms, and no text."""
+"""An immutable inverted index of stretches of logs. It holds hashes of terms, and no text."""
 
 import json
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from hashlib import blake2b
 from io import BytesIO
 from itertools import chain
 from typing import Any, NamedTuple
@@ -12,23 +11,37 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scrubjay.memory.search.days import day_number
+from scrubjay.memory.search.days import day_number, second_number
 from scrubjay.memory.search.english import TIME_TERMS
-from scrubjay.memory.search.terms import terms
+from scrubjay.memory.search.terms import short_hash, terms
 from scrubjay.text.json_text import Json
 
 Array = NDArray[Any]
 
 SPEAKER = "@"
 """Put before each term of a speaker's name. No term of a text starts with it."""
-ASKS, TELLS_TIME = 1, 2
+ASKS, TELLS_TIME, BY_BOT = 1, 2, 4
+AUTHOR = "="
+"""Put before a speaker's id."""
+TITLE_COUNT = 2
+"""How often the words of a passage's title count."""
 
-PLACE = np.dtype([("start", "<u8"), ("size", "<u4"), ("checksum", "<u4"), ("ts", "<u8")])
+PLACE = np.dtype(
+    [
+        ("start", "<u8"),
+        ("size", "<u4"),
+        ("checksum", "<u4"),
+        ("ts", "<u8"),
+        ("text", "<u8"),
+        ("second", "<u4"),
+    ]
+)
+"""`ts` and `text` are hashes."""
 TRAITS = np.dtype([("length", "u1"), ("flags", "u1"), ("day", "<u2")])
 
 
 class Postings(NamedTuple):
-    """The lines that hold a term, ascending, and how often each does."""
+    """The lines that hold a term, and how often each does."""
 
     lines: Array
     counts: Array
@@ -69,8 +82,7 @@ class Segment(NamedTuple):
 
 
 def hashed(texts: Sequence[str]) -> Array:
-    digests = (blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in texts)
-    return np.frombuffer(b"".join(digests), "<u8")
+    return np.frombuffer(b"".join(map(short_hash, texts)), "<u8")
 
 
 def index_bytes(data: bytes, start: int) -> Segment:
@@ -79,10 +91,11 @@ def index_bytes(data: bytes, start: int) -> Segment:
     for raw in data.split(b"\n"):
         if line := _parsed(raw):
             lines.append(line)
-            places.append((start, len(raw), zlib.crc32(raw), 0))
+            places.append((start, len(raw), zlib.crc32(raw), 0, 0, second_number(line)))
         start += len(raw) + 1
     table = np.array(places, PLACE)
     table["ts"] = hashed([str(line.get("ts")) for line in lines])
+    table["text"] = hashed([text_of(line) for line in lines])
     return index_lines(lines)._replace(places=table)
 
 
@@ -90,14 +103,16 @@ def index_lines(lines: Sequence[Json]) -> Segment:
     holders: defaultdict[str, list[int]] = defaultdict(list)
     traits = []
     for number, line in enumerate(lines):
-        text = _searchable_text(line)
-        found = terms(text)
+        text = text_of(line)
+        found = terms(text) + terms(_string(line.get("title"))) * (TITLE_COUNT - 1)
         for term in found:
             holders[term].append(number)
         for term in terms(_string(line.get("userName"))):
             holders[SPEAKER + term].append(number)
+        holders[f"{AUTHOR}{line.get('user')}"].append(number)
         asks = "?" in text or "\uff1f" in text or "\u061f" in text
         flags = ASKS * asks | TELLS_TIME * (not TIME_TERMS.isdisjoint(found))
+        flags |= BY_BOT * bool(line.get("isBot"))
         traits.append((min(len(found), 255), flags, day_number(line.get("date"))))
     hashes = hashed(list(holders)).repeat([len(numbers) for numbers in holders.values()])
     numbers = np.fromiter(chain.from_iterable(holders.values()), np.uint32)
@@ -106,13 +121,21 @@ def index_lines(lines: Sequence[Json]) -> Segment:
     return _sorted(hashes[firsts], numbers[firsts], counts, np.empty(0, PLACE), np.array(traits, TRAITS))
 
 
-def merged(first: Segment, second: Segment) -> Segment:
+def rearranged(segments: Sequence[Segment], order: Array) -> Segment:
+    """One segment of the lines in `order`, which numbers them through all of `segments`."""
+    firsts = np.cumsum([0, *(len(each.traits) for each in segments)])
+    renumbered = np.full(firsts[-1], -1, np.int32)
+    renumbered[order] = np.arange(len(order))
+    lines = np.concatenate(
+        [renumbered[first:][each.lines] for first, each in zip(firsts, segments, strict=False)]
+    )
+    kept = lines >= 0
     return _sorted(
-        np.concatenate([part.hashes.repeat(np.diff(part.bounds)) for part in (first, second)]),
-        np.concatenate([first.lines, second.lines.astype(np.uint32) + len(first.traits)]),
-        np.concatenate([first.counts, second.counts]),
-        np.concatenate([first.places, second.places]),
-        np.concatenate([first.traits, second.traits]),
+        np.concatenate([each.hashes.repeat(np.diff(each.bounds)) for each in segments])[kept],
+        lines[kept],
+        np.concatenate([each.counts for each in segments])[kept],
+        np.concatenate([each.places for each in segments])[order],
+        np.concatenate([each.traits for each in segments])[order],
     )
 
 
@@ -139,10 +162,13 @@ def _parsed(raw: bytes) -> Json | None:
     return line if isinstance(line, dict) else None
 
 
-def _searchable_text(line: Json) -> str:
+def text_of(line: Json) -> str:
+    """All that a line is found by. Only a passage of a document has a title."""
     files = line.get("attachments")
     names = [file.get("original") for file in files if isinstance(file, dict)] if type(files) is list else []
-    return " ".join(map(_string, [line.get("text"), *names]))
+    failed = line.get("failedAttachments")
+    names += failed if type(failed) is list else []
+    return "\n".join(filter(None, map(_string, [line.get("title"), line.get("text"), *names])))
 
 
 def _string(value: object) -> str:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from functools import lru_cache
+from hashlib import blake2b
 from itertools import pairwise
 
 import regex
@@ -51,6 +52,10 @@ def terms(text: str) -> list[str]:
         elif word not in STOP_WORDS:
             found.append(_stem(word[:MAX_WORD_CHARS]))
     return found
+
+
+def short_hash(text: str) -> bytes:
+    return blake2b(text.encode(errors="replace"), digest_size=8).digest()
 
 
 def _folded(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Bring a stored index up to date with its log.
+"""Bring a stored index up to date with its logs.
 
 Processes need no lock: a segment is named by its content, a manifest is swapped in only over the one it
 was based on, and whatever turns out to be missing is indexed again.
@@ -6,144 +6,257 @@ was based on, and whatever turns out to be missing is indexed again.
 
 import time
 import zlib
+from collections import deque
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from scrubjay.memory.search.files import Files
-from scrubjay.memory.search.manifest import Entry, Manifest
-from scrubjay.memory.search.segment import Array, Segment, index_bytes, merged
-from scrubjay.memory.search.snapshot import Snapshot
+import numpy as np
+
+from scrubjay.memory.search.files import Files, Stale, best_effort
+from scrubjay.memory.search.manifest import Entry, Manifest, Seen, Stretch, Stretches
+from scrubjay.memory.search.segment import Array, Segment, index_bytes, rearranged
+from scrubjay.memory.search.snapshot import Part, Snapshot
 from scrubjay.storage.store import ABSENT, Stat
 
-# All of these count bytes of the log.
+# All of these count bytes of the logs.
 TAIL_BYTES = 64 * 1024
-"""Up to this much of the log's end is indexed in memory only."""
+"""Up to this much of the logs' ends is indexed in memory only."""
 BLOCK_BYTES = 2 * 1024 * 1024
 """Indexed at a time, and so the longest line that can be found."""
 FULL_SEGMENT_BYTES = 8 * 1024 * 1024
 EDGE_BYTES = 4096
 ALWAYS_VERIFY_BYTES = 256 * 1024
 
+MAX_TAILS = 8
+"""Each costs a new process a read."""
 VERIFY_SECONDS = 24 * 3600
+_READS_AT_ONCE = 8
 
 
 class _Unsaved(NamedTuple):
     segment: Segment
-    start: int
-    end: int
-    checksum: int
+    stretches: Stretches
 
 
 class Update:
     def __init__(self, files: Files) -> None:
         self._files = files
-        # In this order, so that the manifest never tells of a later log than ours.
-        self._manifest, self._version = files.read_manifest()
-        self.log = files.stat_log()
-        self._found = self._manifest.model_copy(deep=True)
-        self._traits: list[Array] = []
+        # In this order, so that the manifest never tells of later logs than ours.
+        self._found, self._version = files.read_manifest()
+        self.logs = files.stat_logs()
+        self._manifest = Manifest.model_construct(
+            entries=list(self._found.entries), logs=dict(self._found.logs), saved_at=self._found.saved_at
+        )
+        self._traits: dict[str, Array] = {}
+        """Of each segment, by its name."""
         self.changed_segments = False
 
-    def run(self, log: Stat, *, verify: bool) -> Snapshot:
+    def run(self, doubted: Collection[str]) -> Snapshot:
+        """The `doubted` logs are compared with their checksums, however unchanged they look."""
         manifest = self._manifest
-        if verify or self._may_be_rewritten(log):
-            self._keep(self._count_unchanged())
-            manifest.verified_version, manifest.verified_at = log.version, time.time()
-        loaded = self._files.each(self._load_traits, manifest.entries, 4)
-        for traits in loaded:
-            if traits is None:
-                break
-            self._traits.append(traits)
-        self._keep(len(self._traits))
+        self._load()
+        changed = [
+            each for each in manifest.reached().items() if each[0] in doubted or self._has_changed(each[0])
+        ]
+        sound = self._files.each(
+            lambda each: self._sound_bytes(*each, each[0] in doubted), changed, _READS_AT_ONCE
+        )
+        self._cut({log: size for (log, last), size in zip(changed, sound, strict=True) if size < last.end})
         kept = list(manifest.entries)
-        tail = self._extend(log.size)
-        manifest.log_version, manifest.log_size = log.version, log.size
+        tail = self._extend()
         self.changed_segments = not manifest.entries == kept == self._found.entries
         self._finish()
-        names = [entry.name for entry in manifest.entries]
-        self._files.cache.forget(self._files.folder, keep=frozenset(names))
-        return Snapshot(self._files, log, names, self._traits, tail)
+        self._files.cache.forget(self._files.name, keep=frozenset(entry.name for entry in manifest.entries))
+        stored = [Part(name, stretches, self._traits[name]) for name, stretches in manifest.entries]
+        return Snapshot(
+            self._files, self.logs, [*stored, Part(tail.segment, tail.stretches, tail.segment.traits)]
+        )
 
-    def _may_be_rewritten(self, log: Stat) -> bool:
-        known = self._manifest
-        if log.version == known.verified_version:
-            return False
-        if time.time() > known.verified_at + VERIFY_SECONDS:
-            return True
-        if log.version == known.log_version:
-            return False
-        return log.size <= max(known.log_size, ALWAYS_VERIFY_BYTES) or self._edge() != known.edge_checksum
+    def evict(self, log: str) -> None:
+        """Leave nothing of one log in the stored index. Raises Stale if another process got in between."""
+        if log in self._found.logs:
+            self._load()
+            self._cut({log: 0})
+            self._manifest.logs.pop(log)
+            if not self._save():
+                raise Stale
+        # Also what a process that was killed has left.
+        self._delete_unlisted(keep_manifest=bool(self._manifest.entries))
+        self._files.cache.forget(self._files.name, frozenset(entry.name for entry in self._manifest.entries))
 
-    def _edge(self) -> int:
-        return self._files.checksum_log(max(0, self._manifest.end - EDGE_BYTES), self._manifest.end)
+    def sweep(self) -> None:
+        with best_effort():
+            self._delete_unlisted(keep_manifest=bool(self.logs))
 
-    def _count_unchanged(self) -> int:
-        start, checksum = 0, 0
-        for count, entry in enumerate(self._manifest.entries):
-            if self._files.checksum_log(start, entry.end, checksum) != entry.checksum:
-                return count
-            start, checksum = entry.end, entry.checksum
-        return len(self._manifest.entries)
+    def _delete_unlisted(self, keep_manifest: bool) -> None:
+        self._files.delete_all_but({entry.name for entry in self._manifest.entries}, keep_manifest)
+
+    def _load(self) -> None:
+        """Keeps the segments before the first that is lost or damaged."""
+        entries = self._manifest.entries
+        for count, traits in enumerate(self._files.each(self._load_traits, entries, 4)):
+            if traits is None:
+                del entries[count:]
+                break
+            self._traits[entries[count].name] = traits
 
     def _load_traits(self, entry: Entry) -> Array | None:
         segment = self._files.find_segment(entry.name)
         return segment.traits if segment else None
 
-    def _keep(self, count: int) -> None:
-        del self._manifest.entries[count:], self._traits[count:]
+    def _has_changed(self, log: str) -> bool:
+        return log not in self.logs or self.logs[log].version != self._manifest.logs[log].verified_version
 
-    def _extend(self, size: int) -> Segment:
-        """Index the rest of the log, and return the segment of its tail."""
-        entries = self._manifest.entries
-        start, checksum = self._manifest.end, entries[-1].checksum if entries else 0
-        unsaved: _Unsaved | None = None
-        while True:
-            data = self._files.read_log(start, min(size, start + BLOCK_BYTES))
-            # A full block without a line break is part of a line that is too long, and is passed over.
-            whole = data.rfind(b"\n") + 1 or len(data) * (len(data) == BLOCK_BYTES)
-            if whole < TAIL_BYTES and len(data) < BLOCK_BYTES:
-                break
-            checksum = zlib.crc32(data[:whole], checksum)
-            segment = index_bytes(data[:whole], start)
-            if unsaved:
-                segment = merged(unsaved.segment, segment)
-            unsaved = _Unsaved(segment, unsaved.start if unsaved else start, start + whole, checksum)
-            start += whole
-            if unsaved.end - unsaved.start >= FULL_SEGMENT_BYTES:
-                self._add(unsaved)
-                unsaved = None
-                # A long build that is cut short resumes here, after verifying what it has.
-                self._save(self._manifest.model_copy(update={"verified_version": "", "verified_at": 0}))
-        if unsaved:
-            self._add(unsaved)
-        return index_bytes(data, start)
+    def _sound_bytes(self, log: str, last: Stretch, verify: bool) -> int:
+        """How much of what is indexed of a log is still as it was."""
+        if log not in self.logs:
+            return 0
+        if not (verify or self._may_be_rewritten(log, last)):
+            return last.end
+        seen = self._manifest.logs
+        seen[log] = seen[log]._replace(verified_version=self.logs[log].version, verified_at=time.time())
+        checksum = 0
+        for stretch in (entry.stretches[log] for entry in self._manifest.entries if log in entry.stretches):
+            checksum = self._files.checksum_log(log, stretch.start, stretch.end, checksum)
+            if checksum != stretch.checksum:
+                return stretch.start
+        return last.end
+
+    def _may_be_rewritten(self, log: str, last: Stretch) -> bool:
+        now, known = self.logs[log], self._manifest.logs[log]
+        if time.time() > known.verified_at + VERIFY_SECONDS:
+            return True
+        if now.version == known.version:
+            return False
+        return (
+            now.size <= max(known.size, ALWAYS_VERIFY_BYTES) or self._edge(log, last) != known.edge_checksum
+        )
+
+    def _edge(self, log: str, last: Stretch) -> int:
+        return self._files.checksum_log(log, max(0, last.end - EDGE_BYTES), last.end)
+
+    def _cut(self, sizes: Mapping[str, int]) -> None:
+        """Take out of the segments what they have of each of these logs beyond that size."""
+        before, entries = self._manifest.entries, list[Entry]()
+        for name, stretches in before:
+            gone = {log for log, size in sizes.items() if log in stretches and stretches[log].end > size}
+            if not gone:
+                entries.append(Entry(name, stretches))
+            elif len(gone) < len(stretches):
+                entries.append(self._store(_joined([_Unsaved(self._files.segment(name), stretches)], gone)))
+        self._manifest.entries = entries
+
+    def _extend(self) -> _Unsaved:
+        """Index the rest of the logs, and return what is held in memory only."""
+        reached = self._manifest.reached()
+        behind = deque((log, reached.get(log, Stretch())) for log in self.logs)
+        behind = deque((log, last) for log, last in behind if last.end < self.logs[log].size)
+        new_bytes = sum(self.logs[log].size - last.end for log, last in behind)
+        is_stored = new_bytes >= TAIL_BYTES or len(behind) > MAX_TAILS
+        tail, unsaved, size = [_Unsaved(index_bytes(b"", 0), {})], [], 0
+        while behind:
+            for log, last, data in self._next_blocks(behind):
+                is_last = len(data) < BLOCK_BYTES
+                # A full block without a line break is part of a line that is too long, and is passed over.
+                if whole := is_stored * (data.rfind(b"\n") + 1 or len(data) * (not is_last)):
+                    unsaved.append(_indexed(log, last, data[:whole]))
+                    last, size = unsaved[-1].stretches[log], size + whole
+                if not is_last:
+                    behind.appendleft((log, last))
+                elif data[whole:]:
+                    tail.append(_indexed(log, last, data[whole:]))
+            if unsaved and (size >= FULL_SEGMENT_BYTES or not behind):
+                self._add(_joined(unsaved))
+                unsaved, size = [], 0
+                if behind:
+                    # A long build that is cut short resumes here.
+                    self._note_logs()
+                    self._save()
+        return _joined(tail[1:] or tail)
+
+    def _next_blocks(self, behind: deque[tuple[str, Stretch]]) -> Iterable[tuple[str, Stretch, bytes]]:
+        """Takes logs off the queue, and reads on from the last stretch of each. Small ones go side by side."""
+
+        def read(taken: tuple[str, Stretch]) -> tuple[str, Stretch, bytes]:
+            log, last = taken
+            return (
+                log,
+                last,
+                self._files.read_log(log, last.end, min(self.logs[log].size, last.end + BLOCK_BYTES)),
+            )
+
+        batch, size = [], 0
+        while behind and size < BLOCK_BYTES:
+            batch.append(taken := behind.popleft())
+            size += self.logs[taken[0]].size - taken[1].end
+        return self._files.each(read, batch, _READS_AT_ONCE)
 
     def _add(self, new: _Unsaved) -> None:
         """Store a segment, merged with those before it that are not much larger, so that they stay few."""
-        entries, segment, start = self._manifest.entries, new.segment, new.start
-        while entries:
-            earlier = entries[-2].end if len(entries) > 1 else 0
-            if start - earlier >= min(FULL_SEGMENT_BYTES, 2 * (new.end - start)):
-                break
-            segment, start = merged(self._files.segment(entries[-1].name), segment), earlier
-            self._keep(len(entries) - 1)
-        entries.append(Entry(name=self._files.write_segment(segment), end=new.end, checksum=new.checksum))
-        self._traits.append(segment.traits)
+        entries = self._manifest.entries
+        while entries and _size(entries[-1].stretches) < min(FULL_SEGMENT_BYTES, 2 * _size(new.stretches)):
+            name, stretches = entries.pop()
+            new = _joined([_Unsaved(self._files.segment(name), stretches), new])
+        entries.append(self._store(new))
+
+    def _store(self, new: _Unsaved) -> Entry:
+        name = self._files.write_segment(new.segment)
+        self._traits[name] = new.segment.traits
+        return Entry(name, new.stretches)
+
+    def _note_logs(self) -> None:
+        known = self._manifest.logs
+
+        def seen(log: str, last: Stretch) -> Seen:
+            now = self.logs[log]
+            # A log that has only now been read from its start needs no verifying.
+            old = known.get(log) or Seen(verified_version=now.version, verified_at=time.time())
+            if last.end > ALWAYS_VERIFY_BYTES and old.edge_of != last.checksum:
+                old = old._replace(edge_checksum=self._edge(log, last), edge_of=last.checksum)
+            return old if old.version == now.version else old._replace(version=now.version, size=now.size)
+
+        self._manifest.logs = {log: seen(log, last) for log, last in self._manifest.reached().items()}
 
     def _finish(self) -> None:
-        manifest = self._manifest
-        if self.changed_segments or manifest.verified_at != self._found.verified_at:
-            manifest.edge_checksum = self._edge()
-        was_damaged = self._version != ABSENT and self._found == Manifest()
+        manifest, found = self._manifest, self._found
+        self._note_logs()
+        was_damaged = self._version != ABSENT and found == Manifest()
         can_write_at_once = abs(time.time() - manifest.saved_at) >= 2 * self._files.store.write_interval
-        if self.changed_segments or was_damaged:
-            if self._save(manifest):
-                self._files.sweep(manifest)
-        elif manifest.entries and manifest != self._found and can_write_at_once:
-            # The log's size lets the next process tell an edit from an append.
-            self._save(manifest)
+        if self.changed_segments or was_damaged or (self._version != ABSENT and not self.logs):
+            if self._save():
+                self.sweep()
+        elif manifest.logs != found.logs and can_write_at_once:
+            # A log's size lets the next process tell an edit from an append.
+            self._save()
 
-    def _save(self, manifest: Manifest) -> bool:
-        manifest.saved_at = time.time()
-        version = self._files.write_manifest(manifest, self._version)
+    def _save(self) -> bool:
+        self._manifest.saved_at = time.time()
+        version = self._files.write_manifest(self._manifest, self._version)
         self._version = version or self._version
         return version is not None
+
+
+def _indexed(log: str, last: Stretch, data: bytes) -> _Unsaved:
+    segment, checksum = index_bytes(data, last.end), zlib.crc32(data, last.checksum)
+    return _Unsaved(segment, {log: Stretch(last.end, last.end + len(data), checksum, len(segment.traits))})
+
+
+def _joined(parts: Sequence[_Unsaved], without: Collection[str] = ()) -> _Unsaved:
+    """One segment, in which each log's lines are together. The parts are oldest first."""
+    if len(parts) == 1 and not without:
+        return parts[0]
+    stretches: Stretches = {}
+    numbers: dict[str, list[Array]] = {}
+    first = 0
+    for log, stretch in (each for part in parts for each in part.stretches.items()):
+        if log not in without:
+            earlier = stretches.get(log, Stretch(stretch.start))
+            stretches[log] = stretch._replace(start=earlier.start, lines=earlier.lines + stretch.lines)
+            numbers.setdefault(log, []).append(np.arange(first, first + stretch.lines))
+        first += stretch.lines
+    order = np.concatenate([run for runs in numbers.values() for run in runs])
+    return _Unsaved(rearranged([part.segment for part in parts], order), stretches)
+
+
+def _size(stretches: Stretches) -> int:
+    return sum(each.end - each.start for each in stretches.values())

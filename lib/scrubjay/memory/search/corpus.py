@@ -1,0 +1,57 @@
+"""What one index covers, and which part of it a search may see. No I/O."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from scrubjay.layout import Folder, log_path
+from scrubjay.text.json_text import Json
+
+
+class Corpus(NamedTuple):
+    """Files of JSON lines that are searched together: a channel's log, a server's logs, or its knowledge."""
+
+    name: str
+    """Names its index and its vectors."""
+    pattern: str
+    """The path of its one file, or a pattern for `Store.find`."""
+    is_chat: bool = True
+
+    @classmethod
+    def of_channel(cls, folder: str) -> "Corpus":
+        return cls(folder, log_path(Folder(folder)))
+
+    @classmethod
+    def of_server(cls, folders: str) -> "Corpus":
+        """`folders` is from `layout.server_folders`."""
+        return cls(f"servers/{folders.replace('*', 'all')}", log_path(Folder(folders)))
+
+
+@dataclass(frozen=True)
+class Sight:
+    """Whatever is out of sight neither matches, nor lends a neighbour its words, nor counts towards rarity."""
+
+    logs: Collection[str] | None = None
+    """Their paths. None for all."""
+    overlays: Mapping[str, Mapping[str, str | None]] = field(default_factory=dict)
+    """For each log, a message's edited text by its `ts`, or None if it is deleted."""
+    since: datetime | None = None
+    until: datetime | None = None
+    """Both are inclusive, and count whole seconds."""
+    without_people: Collection[str] = ()
+    without_bots: bool = False
+
+
+class Hit(NamedTuple):
+    log: str
+    line: Json
+    score: float = 0
+    closeness: float = 0
+    """In meaning, from 0 to 1."""
+
+
+def date_of(line: Json) -> datetime:
+    """Raises ValueError if it has none."""
+    date = datetime.fromisoformat(str(line.get("date")))
+    return date if date.tzinfo else date.replace(tzinfo=UTC)

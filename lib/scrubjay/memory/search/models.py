@@ -1,0 +1,144 @@
+"""The models that turn text into vectors: on a server, or in this process."""
+
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import httpx
+import numpy as np
+from cachetools import cached
+
+from scrubjay.config import Config
+from scrubjay.errors import ScrubjayError
+from scrubjay.memory.search.segment import Array
+from scrubjay.text.json_text import SHAPE_ERRORS
+
+LOCAL = "local"
+LOCAL_MODEL = "Xenova/all-MiniLM-L6-v2"
+MAX_TOKENS = 256
+QUERY_SECONDS, BATCH_SECONDS = 5, 30
+"""Someone waits for a query."""
+_REFUSES_INPUT = (400, 413, 422)
+
+
+class ModelError(ScrubjayError):
+    """Its words name the fix, and hold nothing that was sent."""
+
+
+class Embedder(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def embed(self, texts: Sequence[str]) -> Array:
+        """A row of floats for each text."""
+
+
+def embedder_for(config: Config) -> Embedder:
+    if config.embed_url:
+        return ServedEmbedder(config.embed_url, config.embed_model, config.embed_key)
+    return LocalEmbedder(LOCAL_MODEL if config.embed_model.lower() == LOCAL else config.embed_model)
+
+
+class ServedEmbedder:
+    """OpenAI's embeddings API, which Ollama, llama.cpp, vLLM and others serve too."""
+
+    def __init__(self, url: str, model: str, key: str) -> None:
+        self._url = url.removesuffix("/embeddings")
+        # As for a chat model, people give the server's address with or without its /v1.
+        self._url += "/embeddings" if httpx.URL(self._url).path.strip("/") else "/v1/embeddings"
+        self._model = {"model": model} if model else {}
+        self._client = httpx.Client(headers={"Authorization": f"Bearer {key}"} if key else {})
+        self.name = model or f"The model at {httpx.URL(url).netloc.decode()}"
+
+    def embed(self, texts: Sequence[str]) -> Array:
+        response = self._post(texts)
+        if response.status_code in _REFUSES_INPUT and len(texts) > 1:
+            return self._one_by_one(texts)
+        return _vectors_in(response, len(texts))
+
+    def _one_by_one(self, texts: Sequence[str]) -> Array:
+        """A text that the server refuses gets a vector that is close to nothing, and holds up no other."""
+        nothing = self.embed(["."]) * 0
+        responses = (self._post([text]) for text in texts)
+        return np.concatenate(
+            [nothing if r.status_code in _REFUSES_INPUT else _vectors_in(r, 1) for r in responses]
+        )
+
+    def _post(self, texts: Sequence[str]) -> httpx.Response:
+        seconds = QUERY_SECONDS if len(texts) == 1 else BATCH_SECONDS
+        try:
+            return self._client.post(self._url, json={**self._model, "input": list(texts)}, timeout=seconds)
+        except httpx.HTTPError as error:
+            raise ModelError(
+                f"SCRUBJAY_EMBED_URL gave no answer ({type(error).__name__}). Check that its server runs."
+            ) from None
+
+
+def _vectors_in(response: httpx.Response, count: int) -> Array:
+    if not response.is_success:
+        suspect = {400: "MODEL", 401: "KEY", 403: "KEY", 404: "URL and SCRUBJAY_EMBED_MODEL"}.get(
+            response.status_code
+        )
+        advice = f" Check SCRUBJAY_EMBED_{suspect}." if suspect else ""
+        raise ModelError(f"The embeddings server answered HTTP {response.status_code}.{advice}")
+    try:
+        data = sorted(response.json()["data"], key=lambda each: each.get("index", 0))
+        vectors = np.array([each["embedding"] for each in data], np.float32)
+        if vectors.ndim == 2 and len(vectors) == count and vectors.size and np.isfinite(vectors).all():
+            return vectors
+    except SHAPE_ERRORS:
+        pass
+    raise ModelError("SCRUBJAY_EMBED_URL answered with something other than embeddings in OpenAI's format.")
+
+
+class LocalEmbedder:
+    """A sentence-transformers model in ONNX form, from a folder or from Hugging Face."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._loaded = cached({}, condition=threading.Condition())(self._load)
+
+    def embed(self, texts: Sequence[str]) -> Array:
+        tokenizer, session = self._loaded()
+        names = [each.name for each in session.get_inputs()]
+        vectors = []
+        # One at a time, since padding would change a quantised model's results.
+        for encoding in map(tokenizer.encode, texts):
+            given = {
+                "input_ids": encoding.ids,
+                "attention_mask": encoding.attention_mask,
+                "token_type_ids": encoding.type_ids,
+            }
+            tokens = session.run(None, {name: np.array([given[name]], np.int64) for name in names})[0][0]
+            vectors.append(tokens.mean(axis=0))
+        return np.array(vectors, np.float32)
+
+    def _load(self) -> tuple[Any, Any]:
+        try:
+            import onnxruntime
+            from huggingface_hub import hf_hub_download
+            from tokenizers import Tokenizer, Truncation
+        except ImportError:
+            raise ModelError(
+                'SCRUBJAY_EMBED_MODEL without SCRUBJAY_EMBED_URL needs the extra `embed`: pip install -e ".[embed]"'
+            ) from None
+        folder = Path(self.name).expanduser()
+        try:
+            files = [
+                str(folder / file) if folder.is_dir() else hf_hub_download(self.name, file)
+                for file in ("tokenizer.json", "onnx/model_quantized.onnx")
+            ]
+            tokenizer = Tokenizer.from_file(files[0])
+            tokenizer.truncation, tokenizer.padding = Truncation(MAX_TOKENS), None
+            options = onnxruntime.SessionOptions()
+            # More threads gain little on one short text, and spin while turns need the cores.
+            options.intra_op_num_threads = 1
+            return tokenizer.compile(), onnxruntime.InferenceSession(files[1], options)
+        # The three libraries share no base class for their errors.
+        except Exception as error:
+            raise ModelError(
+                f"The model {self.name} could not be loaded ({type(error).__name__}). Set SCRUBJAY_EMBED_MODEL to "
+                "`local`, or to a folder or Hugging Face model with tokenizer.json and onnx/model_quantized.onnx. "
+                "For a model on a server, set SCRUBJAY_EMBED_URL too."
+            ) from None
