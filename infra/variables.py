@@ -20,9 +20,11 @@ _SETTINGS = (
     "LETTA_AGENT_ID",
     "LETTA_BASE_URL",
     "LETTA_CONTEXT_MESSAGE_COUNT",
+    "SCRUBJAY_EMBED_MODEL",
+    "SCRUBJAY_EMBED_URL",
     "SCRUBJAY_LEASE_SECONDS",
 )
-_SECRETS = ("DISCORD_TOKEN", "LETTA_API_KEY", "SLACK_BOT_TOKEN", "SLACK_SIGNING_SECRET")
+_SECRETS = ("DISCORD_TOKEN", "LETTA_API_KEY", "SCRUBJAY_EMBED_KEY", "SLACK_BOT_TOKEN", "SLACK_SIGNING_SECRET")
 # Terraform holds their defaults, and checks them.
 _OPTIONS = {
     "SCRUBJAY_ALERT_EMAIL": "alert_email",
@@ -47,7 +49,12 @@ def check_place(project: str, region: str) -> None:
 def check_settings(values: Mapping[str, str]) -> None:
     """Names every problem at once."""
     config = read_config({name: values.get(name, "") for name in (*_SETTINGS, *_SECRETS, "SCRUBJAY_KEY")})
-    problems = [*config.problems, *_letta_problems(config, values), *_platform_problems(values)]
+    problems = [
+        *config.problems,
+        *_letta_problems(config, values),
+        *_platform_problems(values),
+        *_embed_problems(config),
+    ]
     if problems:
         raise ConfigError("\n".join(problems))
 
@@ -108,6 +115,21 @@ def _letta_problems(config: Config, values: Mapping[str, str]) -> list[str]:
             "give the address alone, and put the key in LETTA_API_KEY."
         )
     return problems
+
+
+def _embed_problems(config: Config) -> list[str]:
+    host, _, rest = config.embed_url.partition("://")[2].partition("/")
+    if "@" in host or "?" in host + rest:
+        return [
+            "SCRUBJAY_EMBED_URL has a password or a query, and is not stored as a secret: "
+            "give the address alone, and put the key in SCRUBJAY_EMBED_KEY."
+        ]
+    if (config.embed_url or config.embed_model) and _is_local(re.sub(r":\d+$", "", host).strip("[]")):
+        return [
+            "An embeddings model on this machine cannot be deployed: set SCRUBJAY_EMBED_URL to a public "
+            "server, or remove it and SCRUBJAY_EMBED_MODEL."
+        ]
+    return []
 
 
 def _is_local(host: str) -> bool:

@@ -27,6 +27,8 @@ variable "settings" {
       "LETTA_AGENT_ID",
       "LETTA_BASE_URL",
       "LETTA_CONTEXT_MESSAGE_COUNT",
+      "SCRUBJAY_EMBED_MODEL",
+      "SCRUBJAY_EMBED_URL",
       "SCRUBJAY_LEASE_SECONDS",
     ])) == 0
     error_message = "A setting is unknown. Settings are stored in the state, so pass tokens in `secrets`."

@@ -54,6 +54,11 @@ COMMANDS = {
         CommandSpec("stop", "Stop the answer that is being written"),
         CommandSpec("new", "Start a fresh conversation here. People's memory is kept"),
         CommandSpec(
+            "catchup",
+            "Sum up what was said here since you last spoke",
+            Option("period", "How far back instead, such as 3h, 2 days, yesterday or 2027-03-02"),
+        ),
+        CommandSpec(
             "memory show",
             "See what the bot remembers about you",
             Option("page", "Which page, when there are several", is_number=True),

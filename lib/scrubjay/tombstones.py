@@ -1,6 +1,6 @@
 """What has been purged or forgotten, so that reading history does not bring it back."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from pydantic import AwareDatetime, BaseModel
 
@@ -26,10 +26,15 @@ class Tombstones(BaseModel):
     def withhold(self, message: MessageRef) -> bool:
         return is_among(message, self.messages)
 
-    def as_deletions(self, folder: Folder) -> dict[str, None]:
-        """The folder's single messages, in the form of an overlay of revisions."""
-        parts = (key.rpartition("/") for key in self.messages)
-        return {ts: None for where, _, ts in parts if where == folder or ts == channel_id_of(folder)}
+    def as_deletions(self, folders: Iterable[Folder]) -> dict[Folder, dict[str, None]]:
+        """The single messages of those folders that have any, in the form of an overlay of revisions."""
+        wanted = set(folders)
+        by_id = {channel_id_of(folder): folder for folder in wanted}
+        found: dict[Folder, dict[str, None]] = {}
+        for where, _, ts in (key.rpartition("/") for key in self.messages):
+            for folder in {Folder(where), by_id.get(ts, Folder(where))} & wanted:
+                found.setdefault(folder, {})[ts] = None
+        return found
 
 
 def is_among(message: MessageRef, keys: Collection[str]) -> bool:

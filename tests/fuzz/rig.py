@@ -13,7 +13,6 @@ from werkzeug.test import EnvironBuilder
 from scrubjay.agents.agent import Block, Description, Text, ToolCall
 from scrubjay.chat import Channel, Incoming, Message, Person, Place, now
 from scrubjay.config import read_config
-from scrubjay.history.lookup import search_place
 from scrubjay.memory.audience import Audience
 from scrubjay.memory.place import PlaceMemories
 from scrubjay.memory.preferences import Preferences
@@ -23,6 +22,7 @@ from scrubjay.queues.queue import Job
 from scrubjay.runtime import Runtime
 from scrubjay.settings import Settings
 from scrubjay.tombstones import Tombstones
+from scrubjay.turn.lookup import Lookup
 from scrubjay.turn.reminders import PlaceReminders
 from scrubjay.turn.tools.tool import Reach
 from scrubjay.turn.tools.toolbox import Toolbox
@@ -186,18 +186,19 @@ def reach_of(rig, ts="1.1", folder="C1", book="T1"):
     incoming = Incoming(channel=channel, message=message)
     services, place = rig.runtime.services, Place(channel=channel, is_public=True, books=(book,))
     audience, rule = Audience.of(incoming, place), LogRule(Settings(), Tombstones(), now())
+    lookup = Lookup(services, rule, audience, place, incoming.destination)
     return Reach(
         incoming,
         audience,
         is_admin=True,
+        has_knowledge=True,
         memories=PlaceMemories(
             services.memories, audience, incoming.ref, now(), lambda _: Preferences(), lambda _: True
         ),
         source_of=lambda memory: "",
         reminders=PlaceReminders(rig.store, rig.queue, services.clock, audience),
-        search_history=partial(
-            search_place, rig.store, services.search.search, rule, incoming, audience.folder
-        ),
+        archive=lookup.archive,
+        search_knowledge=lookup.search_knowledge,
         edit_workspace_memory=partial(edit_workspace_memory, rig.store),
         bot_is_in_channel=lambda: True,
         zone=None,

@@ -61,6 +61,9 @@ def command(no_model: bool, wait: int, as_json: bool) -> None:
         own = {"environment": _environment, "store": _store, "settings": _settings, "queue": _queue}
         run(scheduled_checks(runtime.services) | {n: partial(c, runtime) for n, c in own.items()} | no_letta)
 
+        if meaning := runtime.services.meaning:
+            run({"embeddings": meaning.check})
+
         # Each of these would only repeat the fault of the link before it.
         for name, platform in runtime.platforms.items():
             if isinstance(platform, Upkeep) and results[name]["ok"]:

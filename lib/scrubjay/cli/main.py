@@ -9,6 +9,7 @@ from scrubjay.errors import ScrubjayError
 
 COMMANDS = [
     *("serve", "chat", "setup", "doctor", "register", "settings", "backfill", "relay", "search"),
+    "knowledge",
     *("memory", "learn", "usage", "jobs", "export", "purge", "migrate"),
 ]
 

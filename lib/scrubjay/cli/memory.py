@@ -10,6 +10,7 @@ import click
 from scrubjay.chat import ID_PATTERN, now
 from scrubjay.cli.display import one_line, table
 from scrubjay.cli.environment import open_runtime
+from scrubjay.cli.ids import server_named
 from scrubjay.erasure.forget import Forget
 from scrubjay.erasure.subject import person_named
 from scrubjay.errors import Malformed
@@ -40,7 +41,7 @@ def list_memories(user: str | None, server: str | None, earlier: bool, as_json: 
     """List a person's facts and the notes about them, or a server's notes. Oldest first."""
     if user is None and server is None:
         raise click.UsageError("Name a person with --user ID, or a server with --server ID.")
-    person, book = user and person_named(user).id, server and _server_named(server)
+    person, book = user and person_named(user).id, server and server_named(server)
     with _open_services() as services:
         found = [
             memory
@@ -67,7 +68,7 @@ def list_memories(user: str | None, server: str | None, earlier: bool, as_json: 
 @click.argument("text")
 def add(user: str | None, server: str, text: str) -> None:
     """Add a fact about a person, as if they had said it in public there. Without --user, add a note."""
-    person, book, text = user and person_named(user).id, _server_named(server), _checked(text)
+    person, book, text = user and person_named(user).id, server_named(server), _checked(text)
     platform, scope = _platform(book, person), Scope(kind="server", book=book)
     if person:
         file = MemoryFile.of_facts(owner := PersonRef(platform, person))
@@ -135,15 +136,6 @@ def _find(services: Services, given: str) -> tuple[MemoryFile, Memory]:
     if not found:
         raise Malformed(f"There is no memory {one_line(name)[:60]!r}. `scrubjay memory list` has the ids.")
     return found[0]
-
-
-def _server_named(given: str) -> str:
-    name = given.strip().strip("\"'")
-    if name.lower() == world.SERVER:
-        return world.SERVER
-    if not platform_of(name):
-        raise Malformed(f"{given[:60]!r} is not the id of a Discord server or a Slack workspace.")
-    return name.upper()
 
 
 def _platform(server: str, person: str | None) -> str:

@@ -3,19 +3,28 @@
 import difflib
 import json
 import sys
+from collections.abc import Callable
+from functools import partial
 
 import click
 
 from scrubjay.cli.display import one_line
 from scrubjay.cli.environment import open_runtime
 from scrubjay.errors import ConfigError
-from scrubjay.history.lookup import searchable
-from scrubjay.layout import Folder, folder_of, folders_with_log, log_path
-from scrubjay.memory.search.history import MAX_LIMIT
+from scrubjay.history.revisions import Revisions
+from scrubjay.layout import Folder, folder_of, folders_with_log, log_path, server_folders
+from scrubjay.memory.search.history import FOR_EVER, MAX_LIMIT
+from scrubjay.platforms.spec import platform_of
+from scrubjay.policy import LogRule
+from scrubjay.settings import load_settings
 from scrubjay.storage.format import require_known_format
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import Json
 from scrubjay.tombstones import TOMBSTONES
+from scrubjay.turn.archive import Archive, Wanted
+from scrubjay.turn.services import Services
+
+Search = Callable[[str], list[Json]]
 
 
 @click.command()
@@ -24,25 +33,58 @@ from scrubjay.tombstones import TOMBSTONES
 @click.option("--limit", type=click.IntRange(1, MAX_LIMIT), default=10, show_default=True)
 @click.option("--json", "as_json", is_flag=True, help="Print an array of log lines for each query.")
 def command(channel: str, query: str | None, limit: int, as_json: bool) -> None:
-    """Search a channel's history, best match first.
+    """Search a channel's history, or that of all the public channels of a server. Best match first.
 
     CHANNEL is its path in the workspace, such as discord/SERVER_ID/CHANNEL_ID or a Slack channel's id.
+    Give the id of a Discord server or a Slack workspace in its place to search across channels. That asks the
+    platform which are public, and adds each line's channel and link.
+
     Without QUERY, each line of standard input is one.
     """
     with open_runtime() as runtime:
-        folder = _folder(runtime.store, channel)
         require_known_format(runtime.store)
-        overlay = searchable(runtime.store, TOMBSTONES.at(runtime.store).read(), folder)
+        search = _across_server(runtime.services, channel, limit) or _in_channel(
+            runtime.services, channel, limit
+        )
         if query is None and sys.stdin.isatty():
             click.echo("Type one query a line. Ctrl-D leaves.", err=True)
         queries = click.open_file("-", encoding="utf-8-sig", errors="replace") if query is None else [query]
         for text in map(str.strip, queries):
-            lines = runtime.services.search.search(folder, text, limit, overlay)
+            lines = search(text)
             if as_json:
                 click.echo(json.dumps(lines))
             else:
                 heading = [f"> {one_line(text)}"] if query is None else []
                 click.echo("\n".join(heading + (list(map(_shown, lines)) or ["Nothing matches."])))
+
+
+def _in_channel(services: Services, channel: str, limit: int) -> Search:
+    store, folder = services.store, _folder(services.store, channel)
+    withheld = TOMBSTONES.at(store).read().as_deletions([folder]).get(folder, {})
+    return partial(
+        services.search.search,
+        folder,
+        limit=limit,
+        overlay={**Revisions(store, folder).overlay(), **withheld},
+    )
+
+
+def _across_server(services: Services, given: str, limit: int) -> Search | None:
+    """None unless that is a server with logs."""
+    server = given.strip().strip("/").removeprefix("./").removeprefix("discord/").upper()
+    name = platform_of(server)
+    if not (name and services.store.find(log_path(Folder(server_folders(name, server))))):
+        return None
+    if name not in services.backlogs:
+        raise ConfigError(f"Only {name.capitalize()} knows which channels are public. Set the bot's token.")
+    (settings := load_settings(services.store)).require_valid()
+    rule = LogRule(settings, TOMBSTONES.at(services.store).read(), services.clock.now())
+    archive = Archive(
+        services.store, services.search, services.overlays, services.platforms[name], name, rule, server
+    )
+    return lambda query: [
+        each.line | each.where for each in archive.search(query, limit, Wanted(embed_seconds=FOR_EVER))
+    ]
 
 
 def _folder(store: Store, channel: str) -> Folder:
@@ -64,4 +106,14 @@ def _folder(store: Store, channel: str) -> Folder:
 
 def _shown(line: Json) -> str:
     speaker = line.get("userName") or line.get("user") or "?"
-    return f"{one_line(line.get('date', ''))}  {one_line(speaker)}: {one_line(line.get('text', ''))}"
+    said = f"{one_line(speaker)}: {one_line(line.get('text', ''))}"
+    return "  ".join(
+        filter(
+            None,
+            [
+                *(one_line(line.get(name, "")) for name in ("date", "channelName")),
+                said,
+                one_line(line.get("link", "")),
+            ],
+        )
+    )

@@ -13,7 +13,7 @@ from scrubjay.erasure.conversations import delete_retired, wait_for_writers
 from scrubjay.erasure.rewrite import WAIT_SECONDS
 from scrubjay.erasure.trail import Trail, follow
 from scrubjay.errors import ConfigError
-from scrubjay.layout import PRIVATE, ConversationRef, MessageRef, PersonRef, folders_among
+from scrubjay.layout import ConversationRef, MessageRef, PersonRef, folders_among
 from scrubjay.learning.model import learning_conversation
 from scrubjay.memory.record import Memory
 from scrubjay.memory.store import MemoryFile, with_predecessors
@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 FORGETTING = Records("forgetting", by_person, Trail)
 MAX_ROUNDS = 3
-"""A turn that runs meanwhile can repeat the fact from its conversation, so the trail is followed again."""
+"""A running turn can repeat the fact, and a search can carry it on, so the trail is followed again."""
 
 
 class Forget:
@@ -82,8 +82,7 @@ class Forget:
         self._save_tombstones(trail)
         unlearned.update(lambda saved: saved.remove(*(ref for line in lines for ref in line.source)))
         for file, erased in chosen.items():
-            if erased:
-                memories.erase(file, partial(_is_among, {each.id for each in erased}))
+            memories.erase(file, partial(_is_among, {each.id for each in erased}))
         self._services.catch_up_mirror(self._person, ours=chosen.get(MemoryFile.of_facts(self._person), ()))
 
     def _withhold(self, trail: Trail) -> None:
@@ -97,8 +96,6 @@ class Forget:
             wait_for_writers(self._services, [CONVERSATIONS.name])
             for conversation in exposed:
                 self._drop(conversation)
-            touched = {conversation.folder for conversation in exposed}
-            folders = [folder for folder in folders if folder in touched or folder.startswith(f"{PRIVATE}/")]
 
     def _save_tombstones(self, trail: Trail) -> None:
         TOMBSTONES.at(self._store).update(lambda tombstones: tombstones.messages.update(trail.messages))

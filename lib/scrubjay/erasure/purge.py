@@ -22,6 +22,7 @@ from scrubjay.layout import (
     folders_among,
     log_path,
 )
+from scrubjay.memory.search.cache import stored_vectors
 from scrubjay.storage.collection import Collection, copied
 from scrubjay.storage.lease import Lease
 from scrubjay.tombstones import TOMBSTONES, Tombstones
@@ -101,8 +102,8 @@ class Purge:
         for file in self._services.memories.files():
             if file.owner and self.plan.subject.is_person(file.owner.id):
                 # With any line that cannot be read.
-                self._store.delete(file.versions.path)
-                self._store.delete(file.path)
+                for path in *stored_vectors(self._store, file.vectors), file.versions.path, file.path:
+                    self._store.delete(path)
             self._services.memories.erase(file, self.plan.erases_memory)
 
     def _erase_folder(self, folder: Folder) -> None:

@@ -89,7 +89,9 @@ class _Follower:
         self._withhold(*(line["ts"] for line in told))
         has_used_it = (
             self._is_withheld(turn, last)
-            or not trail.ids.isdisjoint(map(str, last.get("recalled") or ()))
+            or any(
+                each in trail.ids or each in trail.messages for each in map(str, last.get("recalled") or ())
+            )
             or any(map(self._was_given_by_tool, lines))
         )
         answers = [line for line in lines if line.get("type") == "message" and "ts" not in line]
@@ -115,7 +117,12 @@ class _Follower:
 
     def _was_given_by_tool(self, line: Json) -> bool:
         words = set(_WORD.findall(str(line.get("content")))) if line.get("type") == "tool_result" else set()
-        return not words.isdisjoint(self._trail.ids) or any(self._is_withheld(word, line) for word in words)
+        # A line from another channel comes with that channel's id.
+        elsewhere = (key.split("/")[-2:] for key in self._trail.messages) if words else ()
+        has_line = any(map(words.issuperset, elsewhere)) or any(
+            self._is_withheld(word, line) for word in words
+        )
+        return has_line or not words.isdisjoint(self._trail.ids)
 
     def _is_withheld(self, ts: object, line: Json) -> bool:
         folders = self._folder, Folder(channel_of(line) or self._folder)

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from scrubjay.erasure.plan import Plan, channel_of
 from scrubjay.erasure.rewrite import read_lines, seconds_of
-from scrubjay.layout import Folder, MessageRef, context_path
+from scrubjay.layout import Folder, MessageRef, channel_id_of, context_path
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import Json
 
@@ -14,7 +14,7 @@ _WORD = re.compile(r"[\w.-]+")
 
 
 class TurnFinder:
-    """A turn is touched if it answered, mentioned or quoted the person, or a tool gave it what is erased."""
+    """A turn is touched if it answered, mentioned or quoted the person, or was given what is erased."""
 
     def __init__(self, store: Store, plan: Plan, folder: Folder, names: set[str]) -> None:
         self._store = store
@@ -48,6 +48,8 @@ class TurnFinder:
         return "ts" in line and self._plan.erases_line(self._folder, line)
 
     def _draws_on_subject(self, line: Json) -> bool:
+        if any(self._is_erased(str(each)) for each in line.get("recalled") or ()):
+            return True
         if "messageType" in line:
             is_mentioned = self._mention and self._mention.search(str(line.get("text")))
             return bool(is_mentioned) or self._plan.subject.is_person(line.get("quotes"))
@@ -55,7 +57,15 @@ class TurnFinder:
             return False
         plan, words = self._plan, set(_WORD.findall(f"{line.get('arguments')} {line.get('content')}"))
         has_line = any(plan.has_message(self._folder, word, channel_of(line)) for word in words)
+        # A line from another channel comes with that channel's id.
+        has_line |= any(channel_id_of(f) in words for word in words for f in plan.messages.get(word, ()))
         return has_line or plan.subject.id in words or not words.isdisjoint(plan.records)
+
+    def _is_erased(self, message: str) -> bool:
+        folder, _, ts = message.rpartition("/")
+        return bool(folder) and (
+            folder in self._plan.whole_folders or self._plan.has_message(Folder(folder), ts)
+        )
 
 
 def _asked_at(turn: str, lines: list[Json]) -> float:

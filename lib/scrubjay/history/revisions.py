@@ -1,12 +1,16 @@
 """Edits and deletions, kept beside a log that is never rewritten for them."""
 
+import threading
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+from cachetools import LRUCache, cached
 
 from scrubjay.chat import Message, Revision
-from scrubjay.layout import Folder
+from scrubjay.layout import UNFLUSHED_LINES, Folder
 from scrubjay.storage.collection import Collection, in_own_step
 from scrubjay.storage.journal import Journal, timestamp
-from scrubjay.storage.store import Store
+from scrubjay.storage.store import Store, fits
 from scrubjay.text.json_text import Json
 
 REVISIONS = Collection("revisions", in_own_step, suffix=".jsonl")
@@ -32,6 +36,32 @@ class Revisions(Journal):
         # Events arrive in no order, and a deletion is final.
         lines = sorted(readable, key=lambda line: (line["text"] is None, line["date"]))
         return {line["ts"]: line["text"] for line in lines}
+
+
+class Overlays:
+    """Those of all a server's channels, for two listings and a read of each file that has changed."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._at_version = cached(LRUCache(100_000, lambda overlay: len(overlay) + 1), lock=threading.Lock())(
+            lambda folder, version: Revisions(store, folder).overlay()
+        )
+
+    def of(self, folders: str) -> dict[Folder, Overlay]:
+        """`folders` is a pattern."""
+        pattern, waiting = REVISIONS.path(folders), f"{UNFLUSHED_LINES}/"
+        # Parts first: one that is flushed meanwhile then shows up in its file.
+        parts = self._store.list(waiting + REVISIONS.folder)
+        versions = {path: stat.version for path, stat in self._store.find(pattern).items()}
+        for part in parts:
+            if fits(path := part.removeprefix(waiting).rpartition("/")[0], pattern):
+                versions[path] = f"{versions.get(path)} {part}"
+        names = [Folder(REVISIONS.key_of(path)) for path in versions]
+        with ThreadPoolExecutor(8) as pool:
+            each = (pool.map if self._store.write_interval else map)(
+                self._at_version, names, versions.values()
+            )
+            return dict(zip(names, each, strict=True))
 
 
 def _is_revision(line: Json) -> bool:

@@ -15,9 +15,10 @@ from scrubjay.jobs.listen import LISTENING
 from scrubjay.jobs.memory_commands import OFFERS
 from scrubjay.memory import workspace_memory
 from scrubjay.memory.holds import HOLDS
+from scrubjay.memory.knowledge.library import KNOWLEDGE
 from scrubjay.memory.mirror import MIRRORED
 from scrubjay.memory.preferences import PREFERENCES
-from scrubjay.memory.search.cache import INDEX
+from scrubjay.memory.search.cache import INDEX, VECTORS
 from scrubjay.memory.store import FACTS, VERSIONS
 from scrubjay.memory.unlearned import UNLEARNED
 from scrubjay.platforms.directory import DIRECTORY
@@ -46,6 +47,7 @@ COLLECTIONS: tuple[Collection, ...] = (
         REVISIONS,
         TOMBSTONES,
         CONVERSATIONS,
+        KNOWLEDGE,
         EMBEDDED_HOME,
     ),
     # Counts.
@@ -54,7 +56,7 @@ COLLECTIONS: tuple[Collection, ...] = (
     *(QUEUE, FREED_LANES, PENDING, FAILED, PURGES, BATCHES, LISTENING, UNFLUSHED, LEASES, HOLDS, RECEIPTS),
     *(OFFERS, FORGETTING),
     # Cursors and caches.
-    *(BACKFILL, DIRECTORY, PROFILE, INDEX, RETENTION, MODEL, MIRRORED, FORMAT, UPGRADED),
+    *(BACKFILL, DIRECTORY, PROFILE, INDEX, VECTORS, RETENTION, MODEL, MIRRORED, FORMAT, UPGRADED),
     # Last, because erasing the others may leave one of these.
     *(DAMAGED_FILES, DRAFT_FILES),
 )

@@ -11,6 +11,7 @@ from scrubjay.agents.agent import AgentError
 from scrubjay.chat import Command
 from scrubjay.errors import ConfigError
 from scrubjay.jobs import memory_commands
+from scrubjay.jobs.catch_up import catch_up
 from scrubjay.jobs.memory_commands import Answer
 from scrubjay.layout import MessageRef
 from scrubjay.platforms.platform import PlatformError, Unavailable
@@ -111,6 +112,7 @@ def _start_afresh(services: Services, settings: Settings, command: Command) -> s
 HANDLERS: dict[str, Handler] = {
     "stop": _stop,
     "new": _start_afresh,
+    "catchup": catch_up,
     "memory show": memory_commands.show,
     "memory private": memory_commands.switch_private,
     "memory pause": memory_commands.switch_paused,

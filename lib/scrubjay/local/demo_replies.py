@@ -6,7 +6,8 @@ from typing import ClassVar, NamedTuple
 
 from scrubjay.local import demo_learning
 from scrubjay.memory.statements import statements_in
-from scrubjay.text.json_text import Json
+from scrubjay.text.json_text import Json, decode_object
+from scrubjay.turn import digest
 from scrubjay.turn.prompt import SPEAKER
 
 INTRODUCTION = """\
@@ -64,6 +65,8 @@ def reply_to(request: Json) -> str | Remember:
     system = _text(request["messages"][0])
     if answer := demo_learning.answer(system, _text(newest)):
         return answer
+    if system.startswith(digest.INSTRUCTIONS):
+        return "\n".join(f"- {line}" for line in _unquoted(_text(newest))[-5:])
     if newest["role"] == "tool":
         return _NOT_SAVED if '"error"' in _text(newest) else _SAVED
     questions = re.findall(r"(?m)^This is a .*((?:\n>.*)*)", _text(newest))
@@ -84,6 +87,8 @@ def reply_to(request: Json) -> str | Remember:
         return _recall(_memories(system), who=asked["who"] or "me")
     if asked := re.search(_ASKED_FOR_ONE, words, re.I):
         return _recall(_memories(system), topic=asked["topic"] or asked["verb"])
+    if "?" in words and (looked_up := _looked_up(system)):
+        return looked_up
     if re.search(_ASKED_FOR_GROUP, words, re.I):
         return _recall_notes(system)
     if demo_learning.facts_in(statements_in(words)):
@@ -116,6 +121,13 @@ def _recall_notes(system: str) -> str:
     known = [line for line in demo_learning.current([*notes, *own]) if demo_learning.is_of_group(line)]
     listed = "".join(f"\n- {line}" for line in known)
     return f"The memory I was given here says {'this' if known else 'nothing'} about the group.\n{listed}"
+
+
+def _looked_up(system: str) -> str:
+    """The best passage of the documents, as it stands."""
+    if not (found := re.search(r"(?m)^\[passage\] (.*)((?:\n>.*)*)", system)):
+        return ""
+    return f"The documents that I was given say this, in {decode_object(found[1])['link']}:\n{found[2]}"
 
 
 def _long_answer() -> str:

@@ -59,6 +59,13 @@ class Audience:
         return not (self.is_personal or self.private_channels)
 
     @property
+    def open_server(self) -> str | None:
+        """The server whose public channels and knowledge may be read here."""
+        server = self.channel.server
+        is_within = server in self.books or self.channel.is_dm
+        return server if is_within and not self.is_guest else None
+
+    @property
     def note_scope(self) -> Scope:
         """Of a note that is written here."""
         if self.is_personal:

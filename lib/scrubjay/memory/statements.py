@@ -54,7 +54,7 @@ def statements_in(text: str) -> str:
     for sentence in sentences_of(own.replace("\0", "")):
         is_secret = holds_secret(sentence) or (follows_secret and bool(_MAY_BE_A_SECRET.search(sentence)))
         follows_secret = is_secret
-        if not is_secret and (told := _without_question(sentence)) and not _is_chatter(told):
+        if not is_secret and (told := _without_question(sentence)) and not is_chatter(told):
             kept.append(told)
     return " ".join(kept)
 
@@ -81,7 +81,7 @@ def _is_bare_question(text: str) -> bool:
     return bool(_ASKS.fullmatch(text)) and not may_tell
 
 
-def _is_chatter(text: str) -> bool:
+def is_chatter(text: str) -> bool:
     text = re.sub(r"https?://\S+|<?:\w+:(\d+>)?", " ", _with_plain_apostrophes(text.lower()))
     return all(map(_CHATTER.fullmatch, _WORD.findall(text)))
 

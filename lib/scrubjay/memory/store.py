@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from io import BytesIO
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from cachetools import LRUCache
 from pydantic import ValidationError
@@ -21,11 +21,15 @@ from scrubjay import layout
 from scrubjay.errors import ToolError
 from scrubjay.layout import PersonRef
 from scrubjay.memory.record import Entity, Memory, Scope
-from scrubjay.memory.search.terms import terms
+from scrubjay.memory.search.cache import stored_vectors
+from scrubjay.memory.search.terms import short_hash, terms
 from scrubjay.storage import collection
 from scrubjay.storage.records import retry_conflicts
 from scrubjay.storage.store import ABSENT, Store
 from scrubjay.text.json_text import encode
+
+if TYPE_CHECKING:
+    from scrubjay.memory.search.meaning import Meaning
 
 FACTS = collection.Collection("people", collection.in_own_step, suffix=".jsonl")
 VERSIONS = collection.Collection("versions", collection.in_own_step, suffix=".jsonl")
@@ -34,7 +38,11 @@ MAX_VERSIONS_PER_FILE = 5000
 """The oldest make way."""
 MAX_FILE_BYTES = 64 * 2**20
 CACHE_BYTES = 128 * 2**20
-_OVERHEAD_BYTES = 400
+LEAST_CLOSENESS = 0.25
+"""A memory that shares no word with a text matches it from here on."""
+EMBED_SECONDS = 2
+"""What one lookup spends on memories that have no vector yet."""
+_OVERHEAD_BYTES = 440
 """Of Python's objects, for each cached line and file."""
 _LARGE_BYTES = 2**20
 
@@ -67,6 +75,11 @@ class MemoryFile(NamedTuple):
         key = self.path.removeprefix(f"{layout.STATE}/").removesuffix(VERSIONS.suffix)
         return self._replace(path=VERSIONS.path(key))
 
+    @property
+    def vectors(self) -> str:
+        """The name of its set of vectors."""
+        return f"memories/{self.path.removeprefix(f'{layout.STATE}/').removesuffix(FACTS.suffix)}"
+
     def parse(self, raw: bytes) -> Memory:
         memory = Memory.model_validate_json(raw.decode("utf-8-sig", "replace"))
         if self.owner:
@@ -82,6 +95,8 @@ class _Line(NamedTuple):
     """None for a line that cannot be read, which is kept as it is."""
     terms: "array[int]"
     entities: tuple[str, ...]
+    key: int = 0
+    """Names the vector of its text."""
 
 
 class Contents(NamedTuple):
@@ -102,8 +117,11 @@ class Contents(NamedTuple):
 class Memories:
     """Every memory, whatever its scope. A turn reaches them through `PlaceMemories`."""
 
-    def __init__(self, store: Store, cache_bytes: int = CACHE_BYTES) -> None:
+    def __init__(
+        self, store: Store, cache_bytes: int = CACHE_BYTES, meaning: "Meaning | None" = None
+    ) -> None:
         self._store = store
+        self._meaning = meaning
         self._cache: LRUCache[str, Contents] = LRUCache(cache_bytes, getsizeof=_size)
         self._lock = threading.Lock()
         self._one_large_file = threading.RLock()
@@ -130,18 +148,18 @@ class Memories:
 
     def find(self, files: Sequence[MemoryFile], entity: Entity | None, query: str) -> Iterator[Memory]:
         """Best first with a query, and otherwise newest first."""
-        found = self._newest_first(files)
+        found = self._newest_first(files, query)
         if entity:
             found = [each for each in found if entity.key in each[1].entities]
         return (
-            file.parse(line.raw) for file, line in (_ranked(found, query, ()) if query.strip() else found)
+            file.parse(line.raw) for file, line, _ in (_ranked(found, query, ()) if query.strip() else found)
         )
 
     def recall(self, files: Sequence[MemoryFile], text: str, about: Iterable[Entity]) -> Iterator[Memory]:
-        """Those that share words with the text or are about these entities, best first."""
-        found = self._newest_first(files)
+        """Those that match the text or are about these entities, best first."""
+        found = self._newest_first(files, text)
         ranked = _ranked(found, text, {entity.key for entity in about}) if found else []
-        return (file.parse(line.raw) for file, line in ranked)
+        return (file.parse(line.raw) for file, line, _ in ranked)
 
     @retry_conflicts
     def change(self, file: MemoryFile, decide: Callable[[Contents], Changes]) -> None:
@@ -160,12 +178,26 @@ class Memories:
         if closed or erased:
             self._change_versions(file, closed, erased)
         self._write(contents, {name: None if m and m.superseded_by else m for name, m in changes.items()})
+        if closed or erased:
+            self._erase_vectors(file)
 
     def erase(self, file: MemoryFile, should_erase: Callable[[Memory], bool]) -> None:
         """Current memories and earlier versions alike, each with the versions that came before it."""
         if earlier := {each.id for each in self.read(file.versions).oldest_first() if should_erase(each)}:
             self._change_versions(file, [], earlier)
         self.change(file, lambda now: {each.id: None for each in now.oldest_first() if should_erase(each)})
+        # Also when nothing was left to erase, since an earlier try may have died before this.
+        self._erase_vectors(file)
+
+    def _erase_vectors(self, file: MemoryFile) -> None:
+        """Those of texts that the file no longer has, whether or not a model is set up now."""
+        if blocks := stored_vectors(self._store, file.vectors):
+            from scrubjay.memory.search.vectors import keep_only
+
+            keep_only(self._store, blocks, self._keys(file))
+
+    def _keys(self, file: MemoryFile) -> list[int]:
+        return [line.key for line in self.read(file).lines]
 
     @retry_conflicts
     def _change_versions(self, file: MemoryFile, closed: list[Memory], erased: set[str]) -> None:
@@ -226,16 +258,33 @@ class Memories:
         raws = (raw.removesuffix(b"\n") for raw in BytesIO(stored.data) if raw.strip())
         return Contents(file, stored.version, [known.get(raw) or _index(file, raw) for raw in raws])
 
-    def _newest_first(self, files: Sequence[MemoryFile]) -> list[tuple[MemoryFile, _Line]]:
-        return [
-            (file, line) for file in files for line in reversed(self.read(file).lines) if line.id is not None
-        ]
+    def _newest_first(self, files: Sequence[MemoryFile], text: str) -> list[tuple[MemoryFile, _Line, float]]:
+        """Each with how close in meaning it is to the text."""
+        found = []
+        for file in files:
+            lines = [line for line in reversed(self.read(file).lines) if line.id is not None]
+            found += [(file, *each) for each in zip(lines, self._closeness(file, lines, text), strict=True)]
+        return found
+
+    def _closeness(self, file: MemoryFile, lines: list[_Line], text: str) -> list[float]:
+        if self._meaning:
+            from scrubjay.memory.search.meaning import Texts
+
+            texts = Texts(
+                file.vectors,
+                [line.key for line in lines],
+                read=lambda positions: [file.parse(lines[each].raw).text for each in positions],
+                current_keys=lambda: self._keys(file),
+            )
+            if found := self._meaning.closeness(texts, text, EMBED_SECONDS):
+                return list(found.values.tolist())
+        return [0] * len(lines)
 
 
 def best_first(memories: Sequence[Memory], text: str) -> list[Memory]:
     """Those that share words with the text. Of two that share the same, the later in the list is first."""
-    found = [(each, _Line(b"", each.id, array("I", _hashed_terms(each.text)), ())) for each in memories]
-    return [memory for memory, _ in _ranked(found[::-1], text, ())]
+    found = [(each, _Line(b"", each.id, array("I", _hashed_terms(each.text)), ()), 0.0) for each in memories]
+    return [memory for memory, *_ in _ranked(found[::-1], text, ())]
 
 
 def with_predecessors(ids: Collection[str], memories: Iterable[Memory]) -> set[str]:
@@ -274,18 +323,27 @@ def _index(file: MemoryFile, raw: bytes) -> _Line:
     words = array("I", list(_hashed_terms(f"{memory.text} {names}")))
     # What a person said of the group is recalled for them even when they ask in other words.
     speaker = [Entity(type="user", id=memory.author)] if memory.origin == "learned" and memory.author else []
-    return _Line(raw, memory.id, words, tuple(sys.intern(each.key) for each in (*memory.about, *speaker)))
+    entities = tuple(sys.intern(each.key) for each in (*memory.about, *speaker))
+    return _Line(raw, memory.id, words, entities, int.from_bytes(short_hash(memory.text), "little"))
 
 
-def _ranked(found: list[tuple[Tag, _Line]], text: str, entities: Collection[str]) -> list[tuple[Tag, _Line]]:
-    """A word counts for more the fewer memories have it. An entity counts like a common word."""
+def _ranked(
+    found: list[tuple[Tag, _Line, float]], text: str, entities: Collection[str]
+) -> list[tuple[Tag, _Line, float]]:
+    """A word counts for more the fewer memories have it.
+
+    An entity counts like a common word, and the same meaning like three words that no other memory has.
+    """
     wanted, about = _hashed_terms(text), set(entities)
     scored = (
         (each, tuple(wanted.intersection(each[1].terms)), not about.isdisjoint(each[1].entities))
         for each in found
     )
-    matches = [match for match in scored if match[1] or match[2]]
+    matches = [match for match in scored if match[1] or match[2] or match[0][2] >= LEAST_CLOSENESS]
     frequency = Counter(term for _, shared, _ in matches for term in shared)
     weight = {term: math.log(1 + len(found) / count) for term, count in frequency.items()}
-    matches.sort(key=lambda match: -math.fsum(map(weight.__getitem__, match[1])) - match[2])
+    same = 3 * math.log(1 + len(found))
+    matches.sort(
+        key=lambda match: -math.fsum(map(weight.__getitem__, match[1])) - match[2] - same * match[0][2]
+    )
     return [each for each, _, _ in matches]

@@ -1,8 +1,8 @@
 """What a turn needs from a chat platform."""
 
 import logging
-from collections.abc import Callable, Collection, Generator, Iterable, Sequence
-from typing import Protocol, TypeVar
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
+from typing import NamedTuple, Protocol, TypeVar
 
 from pydantic import AwareDatetime
 from tenacity import RetryCallState, Retrying, retry, retry_if_exception_type
@@ -78,6 +78,15 @@ class Posted(Value):
     """What it shows, when that is known."""
 
 
+class Survey(NamedTuple):
+    """Which channels of a server may be read from its other channels, at one moment."""
+
+    listed: Mapping[str, Place | None]
+    """By id. None for one that may not."""
+    look_up: Callable[[str], Place | None] | None = None
+    """For a channel that the list leaves out, at the cost of a call. Without it, none may be read."""
+
+
 class Surface(Protocol):
     """Where one answer appears. Each call is a single try: the caller waits and repeats."""
 
@@ -119,6 +128,9 @@ class Platform(Protocol):
     def locate(self, channel: Channel, settings: Settings) -> Place:
         """Never fails: what cannot be learned counts as private."""
 
+    def survey(self, server: str, settings: Settings, asked: Destination | None) -> Survey:
+        """Never fails: what cannot be learned may not be read. `asked` is None for the operator."""
+
     def is_in(self, channel: Channel) -> bool:
         """False only if the platform says that the channel is gone, or that the bot is not in it."""
 
@@ -151,7 +163,7 @@ class Platform(Protocol):
         This answers a Command, or adds a notice to a finished answer. It takes up to 25 buttons.
         """
 
-    def link(self, channel: Channel, ts: str) -> str:
+    def link(self, channel: Channel, ts: str, thread: str | None = None) -> str:
         """The address of a message, or "" where messages have none."""
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Generator, Sequence
 
 from scrubjay.chat import Attachment, Channel, Command, Destination, Incoming, Message, Person, Place, now
 from scrubjay.commands import Button
-from scrubjay.platforms.platform import PlatformError, Surface
+from scrubjay.platforms.platform import PlatformError, Surface, Survey
 from scrubjay.playground.board import Board, Card
 from scrubjay.playground.surface import PageSurface
 from scrubjay.playground.typed import from_event
@@ -38,6 +38,9 @@ class Playground:
     def locate(self, channel: Channel, settings: Settings) -> Place:
         return next((room.place for room in ROOMS if room.channel == channel), Place.private(channel))
 
+    def survey(self, server: str, settings: Settings, asked: Destination | None) -> Survey:
+        return Survey({room.channel.id: room.place for room in ROOMS if room.place.is_public})
+
     def is_in(self, channel: Channel) -> bool:
         return any(room.channel == channel for room in ROOMS)
 
@@ -67,5 +70,5 @@ class Playground:
         notice = Message(ts=f"notice-{secrets.token_hex(8)}", date=now(), author=BOT, text=text, is_bot=True)
         self.board.pin(Card(to.channel.id, notice, to.person.id, is_notice=True, buttons=buttons))
 
-    def link(self, channel: Channel, ts: str) -> str:
+    def link(self, channel: Channel, ts: str, thread: str | None = None) -> str:
         return ""

@@ -59,8 +59,10 @@ class Collection:
 
     def keys(self, store: Store, under: object = None) -> list[str]:
         paths = store.list(self.folder if under is None else f"{self.folder}/{under}")
-        start = len(self.folder) + 1
-        return [path[start:].removesuffix(self.suffix) for path in paths if path.endswith(self.suffix)]
+        return [self.key_of(path) for path in paths if path.endswith(self.suffix)]
+
+    def key_of(self, path: str) -> str:
+        return path[len(self.folder) + 1 :].removesuffix(self.suffix)
 
     def claims(self, path: str) -> bool:
         return path == self.path() or (path.startswith(f"{self.folder}/") and path.endswith(self.suffix))

@@ -18,7 +18,8 @@ BYTES_PER_TOKEN = 3
 """English takes about four. No tokenizer is at hand, so the guess errs towards a prompt that fits."""
 EARLIER_BYTES_PER_TOKEN = 2
 """Earlier messages take about half of `contextTokenLimit`."""
-MAX_CHARACTERS_OF_NOTES = 4000
+MAX_CHARACTERS_OF_NOTES = MAX_CHARACTERS_OF_LINES = 4000
+MAX_CHARACTERS_OF_PASSAGES = 5000
 MAX_CHARACTERS_OF_FILES = 60_000
 ANSWER_SHARE = 0.25
 """Of the window. Some servers refuse a request whose prompt and longest answer do not fit together."""
@@ -110,19 +111,30 @@ def share_of(file: FileText, files: int, most: int = MAX_CHARACTERS_OF_FILES) ->
 def _instructions(material: Material, has_tools: bool, most: int) -> str:
     """With at most `most` characters of each part."""
     recalled, trigger = material.recalled, material.trigger
-    notes, room = [], min(most, MAX_CHARACTERS_OF_NOTES)
-    for note in recalled.notes:
-        if (size := len(prompt.note(note, recalled.sources))) <= room:
-            notes.append(note)
-            room -= size
+    notes = _first_that_fit(
+        recalled.notes, lambda each: prompt.note(each, recalled.sources), min(most, MAX_CHARACTERS_OF_NOTES)
+    )
+    passages = _first_that_fit(recalled.passages, prompt.passage, min(most, MAX_CHARACTERS_OF_PASSAGES))
+    lines = _first_that_fit(recalled.lines, prompt.past_line, min(most, MAX_CHARACTERS_OF_LINES))
     sections = [
         prompt.from_operator("Workspace memory", recalled.workspace[:most]),
         *(prompt.from_operator("Instructions for this place", rules[:most]) for rules in recalled.rules),
         f"This channel's id is {trigger.channel.id}." * has_tools,
+        prompt.passages(passages),
+        prompt.past(lines),
         prompt.notes(notes, recalled.sources),
         prompt.memories(recalled.people, trigger.sender.id, recalled.sources, most),
     ]
     return prompt.instructions(sections, has_tools)
+
+
+def _first_that_fit(parts: Sequence[Part], written: Callable[[Part], str], room: int) -> list[Part]:
+    kept = []
+    for part in parts:
+        if (size := len(written(part))) <= room:
+            kept.append(part)
+            room -= size
+    return kept
 
 
 def _asked(material: Material, most: int) -> _Said:

@@ -19,7 +19,6 @@ from scrubjay.history.recap import Recap, read_recap
 from scrubjay.history.recent import RecentMessages
 from scrubjay.layout import ConversationRef, MessageRef
 from scrubjay.memory.audience import Audience
-from scrubjay.memory.unlearned import line_id
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.settings import Settings, load_settings
 from scrubjay.storage.store import Store
@@ -131,10 +130,11 @@ def load_material(turn: Turn) -> Material:
         agent=agent,
         limits=learned.result().limits(agent, services.clock.time()),
         said=said,
-        # An unlearned line that is among the recent messages is given once.
-        recalled=recalled.without({line_id(MessageRef(trigger.channel.folder, m.ts)) for m in earlier}),
+        recalled=recalled.besides({MessageRef(trigger.channel.folder, m.ts) for m in earlier}),
         conversation=conversation,
-        tools=offered(Asking(trigger, turn.audience, turn.standing.situation.asker.is_admin)),
+        tools=offered(
+            Asking(trigger, turn.audience, turn.standing.situation.asker.is_admin, recalled.has_knowledge)
+        ),
         recap=recap,
         last_turn=turn.state.last_turn,
         context_count=services.config.context_message_count,

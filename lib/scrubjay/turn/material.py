@@ -11,14 +11,17 @@ from scrubjay.agents.agent import Description, Image, ToolSpec
 from scrubjay.chat import Message, Place, Trigger
 from scrubjay.history.attachments import FileText
 from scrubjay.history.recap import Recap
+from scrubjay.layout import MessageRef
+from scrubjay.memory.knowledge.library import Passage
 from scrubjay.memory.record import Memory
-from scrubjay.memory.unlearned import is_unlearned
+from scrubjay.memory.unlearned import is_unlearned, line_id
 from scrubjay.settings import Settings
+from scrubjay.turn.archive import Found
 from scrubjay.turn.conversation import AgentConversation
 from scrubjay.turn.model_limits import Limits
 from scrubjay.turn.prompt import Remembered
 
-MAX_RECALLED_NOTES = 6
+MAX_RECALLED_NOTES = MAX_RECALLED_LINES = 6
 
 
 class Files(NamedTuple):
@@ -44,14 +47,20 @@ class Recalled(NamedTuple):
     """The operator's, for this server and channel."""
     sources: Mapping[str, str] = MappingProxyType({})
     """Where some of the memories were learned, by id."""
+    has_knowledge: bool = False
+    passages: Sequence[Passage] = ()
+    lines: Sequence[Found] = ()
+    """From the past of this channel and the public ones. Like the passages, best first."""
 
     @property
     def ids(self) -> list[str]:
-        return [each.id for each in (*(f for known in self.people for f in known.facts), *self.notes)]
+        """Each line's is its MessageRef."""
+        memories = *(fact for known in self.people for fact in known.facts), *self.notes
+        return [*(each.id for each in memories), *(str(each.ref) for each in self.lines)]
 
     @property
     def has_memory(self) -> bool:
-        return bool(self.ids)
+        return bool(self.ids or self.passages)
 
     @property
     def unlearned_ids(self) -> list[str]:
@@ -61,8 +70,14 @@ class Recalled(NamedTuple):
         people = [known._replace(facts=[f for f in known.facts if f.id not in ids]) for known in self.people]
         return self._replace(people=people)
 
+    def besides(self, recent: Collection[MessageRef]) -> "Recalled":
+        """What is among the recent messages is given once."""
+        lines = [each for each in self.lines if each.ref not in recent][:MAX_RECALLED_LINES]
+        return self.without(set(map(line_id, recent)))._replace(lines=lines)
+
     def without_memory(self) -> "Recalled":
-        return self._replace(notes=[], people=[known._replace(facts=[]) for known in self.people])
+        people = [known._replace(facts=[]) for known in self.people]
+        return self._replace(notes=[], people=people, passages=[], lines=[])
 
 
 @dataclass(frozen=True)

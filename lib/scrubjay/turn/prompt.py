@@ -15,10 +15,12 @@ from zoneinfo import ZoneInfo
 
 from scrubjay.chat import Message, MessageType, Person, Place, Trigger
 from scrubjay.history.attachments import FileText
+from scrubjay.memory.knowledge.library import Passage
 from scrubjay.memory.record import Memory
 from scrubjay.storage.journal import timestamp
 from scrubjay.text.control import SILENT
 from scrubjay.text.json_text import Json, encode
+from scrubjay.turn.archive import Found
 
 UNLIMITED = sys.maxsize
 MAX_NAME_CHARACTERS = 40
@@ -28,6 +30,7 @@ MAX_QUESTION_CHARACTERS = 40_000
 MAX_EARLIER_CHARACTERS = 12_000
 """Of one earlier message. The bot's own longest fits."""
 MAX_CHARACTERS_ABOUT_OTHERS = 30_000
+MAX_PAST_CHARACTERS = 800
 
 GUIDE = """\
 # How this chat works
@@ -104,7 +107,7 @@ def left_out(messages: Sequence[Message]) -> str:
     if not messages:
         return ""
     span = {"from": timestamp(messages[0].date), "to": timestamp(messages[-1].date)}
-    return framed("omitted", {"earlier messages": len(messages), **span, "to read them": "search_history"})
+    return framed("omitted", {"earlier messages": len(messages), **span, "to read them": "read_history"})
 
 
 def from_operator(title: str, text: str) -> str:
@@ -120,6 +123,33 @@ def notes(recalled: Sequence[Memory], sources: Sources) -> str:
 def note(recalled: Memory, sources: Sources) -> str:
     facts = recalled.model_dump(include={"id", "about"}) | provenance(recalled, sources.get(recalled.id, ""))
     return framed("note", facts, recalled.text)
+
+
+def passages(found: Sequence[Passage]) -> str:
+    advice = "If they answer the user, answer from them, and end with the link of the passage that you used."
+    return "\n".join(["# From the documents", *map(passage, found), advice]) if found else ""
+
+
+def passage(found: Passage) -> str:
+    return framed("passage", {"title": found.title, "link": found.link}, found.text)
+
+
+def past(found: Sequence[Found]) -> str:
+    advice = "If they answer the user, answer from them, and end with the link of the message that you used."
+    in_order = sorted(found, key=lambda each: str(each.line.get("date")))
+    return "\n".join(["# Older messages that may help", *map(past_line, in_order), advice]) if found else ""
+
+
+def past_line(found: Found) -> str:
+    line = found.line
+    who = _plain(str(line.get("displayName") or line.get("userName") or "someone"))
+    facts = {"from": who, "in": found.channel, "date": str(line.get("date"))[:10], "link": found.link}
+    return framed(
+        "older",
+        {name: each for name, each in facts.items() if each},
+        str(line.get("text", "")),
+        MAX_PAST_CHARACTERS,
+    )
 
 
 def provenance(memory: Memory, source: str) -> Json:

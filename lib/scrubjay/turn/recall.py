@@ -2,9 +2,9 @@
 
 import logging
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from functools import cache
+from functools import cache, partial
 from itertools import chain, islice
 
 from scrubjay.chat import Incoming, Person
@@ -14,7 +14,7 @@ from scrubjay.history.revisions import Revisions, revised
 from scrubjay.layout import MessageRef, PersonRef
 from scrubjay.memory.record import Entity, Memory
 from scrubjay.memory.statements import statements_in
-from scrubjay.memory.store import best_first
+from scrubjay.memory.store import MemoryFile, best_first
 from scrubjay.memory.unlearned import UNLEARNED, Line, queue_pass
 from scrubjay.memory.workspace_memory import read_workspace_memory
 from scrubjay.policy import LogRule
@@ -45,6 +45,10 @@ def recall(turn: Turn, held: Collection[str]) -> Recalled:
     people = {PersonRef(audience.sender.platform, person.id): person for person in _people(turn)}
     about = [*(Entity(type="user", id=ref.id) for ref in people), Entity(type="channel", id=place.channel.id)]
     text = turn.trigger.message.text
+    passages, lines = (
+        pool.submit(turn.lookup.passages_about, text),
+        pool.submit(turn.lookup.lines_about, text),
+    )
     notes = pool.submit(lambda: list(islice(turn.memories.recall_notes(text, about), MAX_RECALLED_NOTES)))
     # A pass that ends just now has written its facts before it removes its lines.
     waiting = unlearned.result()
@@ -56,21 +60,31 @@ def recall(turn: Turn, held: Collection[str]) -> Recalled:
     facts = read_facts() if turn.blocks.begin(audience, facts) else facts
     known = []
     for ref, person in people.items():
-        chosen = most_useful(list(filter(audience.may_read, facts[ref].result())), text, MAX_FACTS)
+        readable = list(filter(audience.may_read, facts[ref].result()))
+        matching = partial(services.memories.recall, [MemoryFile.of_facts(ref)], text, ())
+        chosen = most_useful(readable, matching, MAX_FACTS)
         known.append(Remembered(person, chosen + waiting * (ref == audience.sender)))
     places = dict.fromkeys(filter(None, [place.channel.server, place.parent, place.channel.id]))
     rules = [turn.settings.instructions.get(each, "") for each in places]
     recalled = Recalled(known, notes.result(), workspace.result(), rules)
-    return recalled._replace(sources=_sources(turn, recalled))
+    return recalled._replace(
+        sources=_sources(turn, recalled),
+        has_knowledge=passages.result() is not None,
+        passages=passages.result() or (),
+        lines=lines.result(),
+    )
 
 
-def most_useful(memories: Sequence[Memory], text: str, count: int) -> list[Memory]:
-    """Up to two thirds for sharing words with the text, and the rest for being new. Oldest first."""
+def most_useful(
+    memories: Sequence[Memory], matching: Callable[[], Iterable[Memory]], count: int
+) -> list[Memory]:
+    """Up to two thirds for being first in `matching`, and the rest for being new. Oldest first."""
     if len(memories) <= count and sum(len(each.text) for each in memories) <= MAX_CHARACTERS:
         return sorted(memories, key=_age)
     chosen: dict[str, Memory] = {}
-    room = MAX_CHARACTERS
-    for memory in chain(best_first(memories, text)[: count * 2 // 3], reversed(memories)):
+    room, ids = MAX_CHARACTERS, {each.id for each in memories}
+    best = islice((each for each in matching() if each.id in ids), count * 2 // 3)
+    for memory in chain(best, reversed(memories)):
         if len(chosen) < count and memory.id not in chosen and (len(memory.text) <= room or not chosen):
             chosen[memory.id] = memory
             room -= len(memory.text)
@@ -136,7 +150,7 @@ def _unlearned(turn: Turn, held: Collection[str]) -> list[Memory]:
         if not (line.is_refused or line.said.ref in given) and turn.audience.may_read(line.as_memory())
     ]
     standing = [line.as_memory() for line in as_they_stand(turn.services.store, rule, lines)]
-    return most_useful(standing, trigger.message.text, MAX_UNLEARNED)
+    return most_useful(standing, partial(best_first, standing, trigger.message.text), MAX_UNLEARNED)
 
 
 def _people(turn: Turn) -> list[Person]:

@@ -97,7 +97,7 @@ class Report:
             turn.add("error", error=type(self.fault).__name__)
         # How a purge finds the logged answers to a person.
         turn.lines[-1]["replies"] = [message.ts for message in self.replies]
-        # How forgetting a memory finds the answers that may have used it.
+        # How erasing a memory or a message finds the answers that may have used it.
         turn.lines[-1]["recalled"] = self.prompt.material.recalled.ids
         return turn.lines
 

@@ -4,7 +4,6 @@ from functools import partial
 
 from scrubjay.agents.agent import AgentError, Cancelled, Request, ToolResult
 from scrubjay.deadlines import RUN_SECONDS
-from scrubjay.history.lookup import search_place
 from scrubjay.memory.workspace_memory import edit_workspace_memory
 from scrubjay.turn.agent_run import TRIES, AgentRun
 from scrubjay.turn.attempts import CallWrittenAsText, NoRoom
@@ -41,17 +40,16 @@ def run(turn: Turn, prompt: Prompt, attempt: Attempt, deadline: float) -> AgentE
 
 def _reach(turn: Turn, prompt: Prompt) -> Reach:
     services, trigger, audience = turn.services, turn.trigger, turn.audience
-    rule = turn.standing.situation.log_rule
     return Reach(
         trigger,
         audience,
         turn.standing.situation.asker.is_admin,
+        has_knowledge=prompt.material.recalled.has_knowledge,
         memories=turn.memories,
         source_of=turn.sources.of,
         reminders=PlaceReminders(services.store, services.queue, services.clock, audience),
-        search_history=partial(
-            search_place, services.store, services.search.search, rule, trigger, audience.folder
-        ),
+        archive=turn.lookup.archive,
+        search_knowledge=turn.lookup.search_knowledge,
         edit_workspace_memory=partial(edit_workspace_memory, services.store),
         bot_is_in_channel=partial(turn.platform.is_in, trigger.channel),
         zone=prompt.material.zone,

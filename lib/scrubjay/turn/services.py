@@ -3,10 +3,12 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from scrubjay.agents.agent import Agent
 from scrubjay.clock import SYSTEM_CLOCK, Clock
 from scrubjay.config import Config
+from scrubjay.history.revisions import Overlays
 from scrubjay.layout import PersonRef
 from scrubjay.memory.mirror import Mirror, logged
 from scrubjay.memory.record import Memory
@@ -19,6 +21,9 @@ from scrubjay.settings import Settings
 from scrubjay.storage.store import Store
 from scrubjay.turn.model_limits import Habits
 from scrubjay.turn.report import Report
+
+if TYPE_CHECKING:
+    from scrubjay.memory.search.meaning import Meaning
 
 
 @dataclass
@@ -39,7 +44,10 @@ class Services:
 
     def __post_init__(self) -> None:
         # Made at once, so that no two threads each make a cache of their own.
-        self.memories = Memories(self.store)
+        self.meaning = _meaning(self.config, self.store)
+        self.memories = Memories(self.store, meaning=self.meaning)
+        self.search = HistorySearch(self.store, meaning=self.meaning)
+        self.overlays = Overlays(self.store)
 
     @cached_property
     def agent(self) -> Agent:
@@ -50,10 +58,6 @@ class Services:
     def mirror(self) -> Mirror:
         return Mirror(self.store, self.memories, self.agent, self.config.lease_seconds)
 
-    @cached_property
-    def search(self) -> HistorySearch:
-        return HistorySearch(self.store)
-
     def catch_up_mirror(self, person: PersonRef, ours: Collection[Memory] = ()) -> None:
         """For a change that stands even if Letta is away, since the person's next turn syncs too."""
         if self.config.letta_agent_id:
@@ -61,3 +65,13 @@ class Services:
 
     def is_admin(self, person_id: str, settings: Settings) -> bool:
         return person_id in settings.admins or person_id in self.builtin_admins
+
+
+def _meaning(config: Config, store: Store) -> "Meaning | None":
+    if not (config.embed_url or config.embed_model):
+        return None
+    # Imported here because these bring in numpy.
+    from scrubjay.memory.search.meaning import Meaning
+    from scrubjay.memory.search.models import embedder_for
+
+    return Meaning(store, embedder_for(config.embed_url, config.embed_model, config.embed_key))

@@ -17,6 +17,7 @@ from scrubjay.settings import Settings
 from scrubjay.storage.records import Record
 from scrubjay.turn.conversation import ConversationState
 from scrubjay.turn.live_reply import LiveReply
+from scrubjay.turn.lookup import Lookup
 from scrubjay.turn.pending import PendingTurn, PendingTurns
 from scrubjay.turn.report import Report
 from scrubjay.turn.services import Services
@@ -68,6 +69,10 @@ class Turn:
             is_admin=lambda person_id: services.is_admin(person_id, self.settings),
         )
         self.sources = Sources(self.platform, self.settings, trigger.message.author, trigger.channel)
+        situation = standing.situation
+        self.lookup = Lookup(
+            services, situation.log_rule, self.audience, situation.place, trigger.destination
+        )
         self.side_work: list[Future[None]] = []
         """Writes that the answer does not wait for, and that the turn does."""
         self.blocks = AttachedBlocks(lambda: services.mirror, holder=str(trigger.conversation))

@@ -6,12 +6,18 @@ from typing import Any, Protocol
 from cachetools import LRUCache
 
 from scrubjay.storage.collection import Collection, copied
+from scrubjay.storage.store import Store
 
 # So that many tiny channels are bounded too.
 _OVERHEAD_BYTES = 4096
 
 INDEX = Collection("index", copied)
 VECTORS = Collection("vectors", copied)
+
+
+def stored_vectors(store: Store, name: str) -> list[str]:
+    """The paths of a set's blocks, whichever model made them."""
+    return list(store.find(VECTORS.path(f"{name}/*")))
 
 
 class Sized(Protocol):

@@ -30,7 +30,7 @@ class Corpus(NamedTuple):
 
 @dataclass(frozen=True)
 class Sight:
-    """Whatever is out of sight neither matches, nor lends a neighbour its words, nor counts towards rarity."""
+    """What is out of sight neither matches, nor lends a neighbour its words, nor counts towards rarity."""
 
     logs: Collection[str] | None = None
     """Their paths. None for all."""

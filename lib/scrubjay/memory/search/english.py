@@ -25,6 +25,13 @@ yesterday today tonight tomorrow ago last next week weekend month year recent si
 monday tuesday wednesday thursday friday saturday sunday
 """
 
+EVERYDAY_WORDS = """
+anyone anything ask bad call day everyone feel find get give go good great guy help hope know let like look
+love make maybe mean morning need new nice night now one people please really say see someone something sure
+take talk tell thank thing think time today tomorrow tonight try use want way well work yesterday
+"""
+"""Most documents have them, so they say nothing of whether a message is about one."""
+
 _MONTHS = "january february march april may june july august september october november december"
 
 STOP_WORDS = frozenset(_STOP_WORDS.split())

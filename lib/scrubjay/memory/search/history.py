@@ -77,7 +77,7 @@ class HistorySearch:
         return self._searcher(corpus).prepare(sight, seconds)
 
     def drop(self, folder: str) -> None:
-        """Remove all that was derived from lines which a log no longer has. To erase, rewrite the log first."""
+        """Remove what was derived from lines that a log no longer has. To erase, rewrite the log first."""
         folders = server_folders_of(Folder(folder))
         for corpus in Corpus.of_channel(folder), *([Corpus.of_server(folders)] if folders else []):
             self.drop_from(corpus, log_path(Folder(folder)))

@@ -9,7 +9,6 @@ import httpx
 import numpy as np
 from cachetools import cached
 
-from scrubjay.config import Config
 from scrubjay.errors import ScrubjayError
 from scrubjay.memory.search.segment import Array
 from scrubjay.text.json_text import SHAPE_ERRORS
@@ -19,6 +18,7 @@ LOCAL_MODEL = "Xenova/all-MiniLM-L6-v2"
 MAX_TOKENS = 256
 QUERY_SECONDS, BATCH_SECONDS = 5, 30
 """Someone waits for a query."""
+_FILES = ("tokenizer.json", "onnx/model_quantized.onnx")
 _REFUSES_INPUT = (400, 413, 422)
 
 
@@ -34,10 +34,10 @@ class Embedder(Protocol):
         """A row of floats for each text."""
 
 
-def embedder_for(config: Config) -> Embedder:
-    if config.embed_url:
-        return ServedEmbedder(config.embed_url, config.embed_model, config.embed_key)
-    return LocalEmbedder(LOCAL_MODEL if config.embed_model.lower() == LOCAL else config.embed_model)
+def embedder_for(url: str, model: str, key: str) -> Embedder:
+    if url:
+        return ServedEmbedder(url, model, key)
+    return LocalEmbedder(LOCAL_MODEL if model.lower() == LOCAL else model)
 
 
 class ServedEmbedder:
@@ -116,18 +116,18 @@ class LocalEmbedder:
 
     def _load(self) -> tuple[Any, Any]:
         try:
-            import onnxruntime
+            import onnxruntime  # type: ignore[import-untyped]
             from huggingface_hub import hf_hub_download
             from tokenizers import Tokenizer, Truncation
         except ImportError:
             raise ModelError(
-                'SCRUBJAY_EMBED_MODEL without SCRUBJAY_EMBED_URL needs the extra `embed`: pip install -e ".[embed]"'
+                "SCRUBJAY_EMBED_MODEL without SCRUBJAY_EMBED_URL needs the extra `embed`. "
+                'Install it with: pip install -e ".[embed]"'
             ) from None
         folder = Path(self.name).expanduser()
         try:
             files = [
-                str(folder / file) if folder.is_dir() else hf_hub_download(self.name, file)
-                for file in ("tokenizer.json", "onnx/model_quantized.onnx")
+                str(folder / file) if folder.is_dir() else hf_hub_download(self.name, file) for file in _FILES
             ]
             tokenizer = Tokenizer.from_file(files[0])
             tokenizer.truncation, tokenizer.padding = Truncation(MAX_TOKENS), None
@@ -138,7 +138,7 @@ class LocalEmbedder:
         # The three libraries share no base class for their errors.
         except Exception as error:
             raise ModelError(
-                f"The model {self.name} could not be loaded ({type(error).__name__}). Set SCRUBJAY_EMBED_MODEL to "
-                "`local`, or to a folder or Hugging Face model with tokenizer.json and onnx/model_quantized.onnx. "
-                "For a model on a server, set SCRUBJAY_EMBED_URL too."
+                f"The model {self.name} could not be loaded ({type(error).__name__}). "
+                "Set SCRUBJAY_EMBED_MODEL to `local`, or to a folder or a Hugging Face model that has "
+                f"{' and '.join(_FILES)}. For a model on a server, set SCRUBJAY_EMBED_URL too."
             ) from None

@@ -1,4 +1,4 @@
-"""BM25 and closeness in meaning, for conversations: a line also earns from its neighbours, speaker and date."""
+"""BM25 and closeness in meaning, for chat: a line also earns from its neighbours, speaker and date."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -4,13 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
+from scrubjay.memory.search.cache import stored_vectors
 from scrubjay.memory.search.corpus import Corpus, Hit, Sight, date_of
 from scrubjay.memory.search.index import Index
 from scrubjay.memory.search.meaning import Closeness, Meaning, Texts
 from scrubjay.memory.search.query import parse
 from scrubjay.memory.search.ranking import FOR_DOCUMENTS, Weights, rank
 from scrubjay.memory.search.segment import AUTHOR, Array, text_of
-from scrubjay.memory.search.vectors import keep_only, stored_blocks
+from scrubjay.memory.search.vectors import keep_only
 from scrubjay.memory.search.view import View
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import Json
@@ -69,7 +70,7 @@ class Searcher:
     def drop(self, log: str) -> None:
         self._index.evict(log)
         # The other lines keep their vectors, which cost time or money to make.
-        if blocks := stored_blocks(self._store, self._corpus.name):
+        if blocks := stored_vectors(self._store, self._corpus.name):
             keep_only(self._store, blocks, self._current_keys())
 
     def _closeness(self, view: View, topic: str, seconds: float) -> Closeness | None:

@@ -1,6 +1,6 @@
 """The index of one version of a corpus.
 
-Lines are numbered log by log. Unused numbers follow each log, so that no line has another log's for neighbours.
+Lines are numbered log by log. Unused numbers follow each log, so that no line has a neighbour in another.
 """
 
 import time

@@ -16,7 +16,7 @@ from scrubjay.memory.search.files import Files, Stale, best_effort
 from scrubjay.memory.search.manifest import Entry, Manifest, Seen, Stretch, Stretches
 from scrubjay.memory.search.segment import Array, Segment, index_bytes, rearranged
 from scrubjay.memory.search.snapshot import Part, Snapshot
-from scrubjay.storage.store import ABSENT, Stat
+from scrubjay.storage.store import ABSENT
 
 # All of these count bytes of the logs.
 TAIL_BYTES = 64 * 1024
@@ -175,7 +175,7 @@ class Update:
         return _joined(tail[1:] or tail)
 
     def _next_blocks(self, behind: deque[tuple[str, Stretch]]) -> Iterable[tuple[str, Stretch, bytes]]:
-        """Takes logs off the queue, and reads on from the last stretch of each. Small ones go side by side."""
+        """Takes logs off the queue, and reads on from the last stretch of each, several at once."""
 
         def read(taken: tuple[str, Stretch]) -> tuple[str, Stretch, bytes]:
             log, last = taken

@@ -86,7 +86,7 @@ class VectorSet:
         return Held({path: block for path, block in blocks.items() if block})
 
     def save(self, held: Held, keys: Array) -> Held:
-        """Stores the unsaved block. Once small ones are many they are merged, and all lose what is not in `keys`."""
+        """Stores the unsaved block, merged with the small ones if those are many. `keys` are sorted."""
         blocks = dict(held.blocks)
         small = [path for path, block in blocks.items() if block.rows.nbytes < FULL_BLOCK_BYTES]
         taken = {UNSAVED, *small} if len(small) > MAX_SMALL_BLOCKS else {UNSAVED}
@@ -104,10 +104,6 @@ class VectorSet:
             _pruned(self._store, path, block, keys) for path, block in held.blocks.items() if path != UNSAVED
         )
         return Held(dict(filter(None, kept)))
-
-
-def stored_blocks(store: Store, name: str) -> list[str]:
-    return list(store.find(VECTORS.path(f"{name}/*")))
 
 
 def keep_only(store: Store, paths: Sequence[str], keys: Sequence[int] | Array) -> None:

@@ -6,7 +6,7 @@ from scrubjay.text.json_text import Json
 
 THREAD_TYPES = {10, 11, 12}
 PRIVATE_THREAD = 12
-_ADMINISTRATOR, _VIEW_CHANNEL = 1 << 3, 1 << 10
+_ADMINISTRATOR, _VIEW_CHANNEL, _READ_HISTORY = 1 << 3, 1 << 10, 1 << 16
 
 
 def members_can_see(channel: Json, guild_id: str, roles: list[Json], member_roles: Collection[str]) -> bool:
@@ -14,6 +14,12 @@ def members_can_see(channel: Json, guild_id: str, roles: list[Json], member_role
     wanted = {name.removeprefix("@").casefold() for name in member_roles}
     held = [role["id"] for role in roles if {role["id"], role.get("name", "").casefold()} & wanted]
     return member_can_see(channel, guild_id, roles, held)
+
+
+def shares_its_history(channel: Json, guild_id: str) -> bool:
+    """False for an age-restricted channel, and for one that shows @everyone only its new messages."""
+    own = (each for each in channel.get("permission_overwrites") or () if each["id"] == guild_id)
+    return not (channel.get("nsfw") or any(int(each["deny"]) & _READ_HISTORY for each in own))
 
 
 def member_can_see(

@@ -23,11 +23,11 @@ from scrubjay.clock import SYSTEM_CLOCK, Clock
 from scrubjay.commands import Button
 from scrubjay.config import Config
 from scrubjay.platforms.directory import Directory
-from scrubjay.platforms.platform import PlatformError, Surface, Unavailable
+from scrubjay.platforms.platform import PlatformError, Surface, Survey, Unavailable
 from scrubjay.platforms.slack import files, responses
 from scrubjay.platforms.slack.api import SlackApi
 from scrubjay.platforms.slack.budget import Allowance
-from scrubjay.platforms.slack.messages import attachment_of, ts_of
+from scrubjay.platforms.slack.messages import attachment_of, channel_of, ts_of
 from scrubjay.platforms.slack.people import People
 from scrubjay.platforms.slack.reader import Reader
 from scrubjay.platforms.slack.receiver import Receiver
@@ -44,6 +44,7 @@ logger = logging.getLogger(__name__)
 PAGE_SIZE = 200
 MAX_PAGES = 100
 MEMBER_PAGE_SIZE = 1000
+CHANNEL_PAGE_SIZE = 999
 
 
 class Slack(SlackUpkeep):
@@ -115,13 +116,24 @@ class Slack(SlackUpkeep):
             )
             # It may be shared with another company, so the server's book stays out too.
             return Place(channel=channel, books=(channel.id,), is_guess=isinstance(error, Unavailable))
-        name = info.get("name") or ""
-        if info.get("is_ext_shared"):
-            # People from another company are here, so the server's book stays out.
-            return Place(channel=channel, name=name, books=(channel.id,))
-        if _is_private(info):
-            return Place.private(channel, name)
-        return Place(channel=channel, name=name, is_public=True, books=(channel.server,))
+        return _place_of(channel, info)
+
+    def survey(self, server: str, settings: Settings, asked: Destination | None) -> Survey:
+        def public(place: Place) -> Place | None:
+            return place if place.is_public else None
+
+        def look_up(channel_id: str) -> Place | None:
+            return public(self.locate(channel_of(channel_id, server, is_dm=False), settings))
+
+        try:
+            # One try at one page, since lists allow 20 calls a minute.
+            query = {"types": "public_channel", "limit": CHANNEL_PAGE_SIZE}
+            page = self.api.send("conversations.list", "conversations.list", params=query)
+        except PlatformError:
+            return Survey({}, look_up)
+        places = (_place_of(channel_of(info["id"], server, is_dm=False), info) for info in page["channels"])
+        has_more = (page.get("response_metadata") or {}).get("next_cursor")
+        return Survey({place.channel.id: public(place) for place in places}, look_up if has_more else None)
 
     def is_in(self, channel: Channel) -> bool:
         try:
@@ -164,10 +176,22 @@ class Slack(SlackUpkeep):
     def tell(self, to: Destination, text: str, buttons: Sequence[Button] = ()) -> None:
         responses.tell(self.api, to, text, buttons)
 
-    def link(self, channel: Channel, ts: str) -> str:
+    def link(self, channel: Channel, ts: str, thread: str | None = None) -> str:
         """A slash command has no message, so its link is the channel's."""
         message = f"/p{ts.replace('.', '')}" if re.fullmatch(TS, ts) else ""
+        if message and thread and thread != ts and re.fullmatch(TS, thread):
+            message += f"?thread_ts={thread}&cid={channel.id}"
         return f"{self.identity().get('url') or 'https://slack.com/'}archives/{channel.id}{message}"
+
+
+def _place_of(channel: Channel, info: Json) -> Place:
+    name = info.get("name") or ""
+    if info.get("is_ext_shared"):
+        # People from another company are here, so the server's book stays out.
+        return Place(channel=channel, name=name, books=(channel.id,))
+    if _is_private(info) or not channel.server:
+        return Place.private(channel, name)
+    return Place(channel=channel, name=name, is_public=True, books=(channel.server,))
 
 
 def _is_private(info: Json) -> bool:

@@ -1,25 +1,110 @@
-"""The tool that looks further back than the context."""
+"""The tools that look further than the prompt: back in time, into other channels, and into the documents."""
+
+import re
+from datetime import UTC, datetime, timedelta
 
 from pydantic import Field
 
-from scrubjay.text.json_text import Json
-from scrubjay.turn.tools.tool import Arguments, Reach
+from scrubjay.errors import ToolError
+from scrubjay.memory.search.corpus import date_of
+from scrubjay.storage.journal import timestamp
+from scrubjay.text.json_text import Json, encode
+from scrubjay.turn.archive import Found, Wanted
+from scrubjay.turn.tools.tool import Arguments, Asking, Reach
 
 MAX_LINES = 50
-MAX_RESULT_CHARACTERS = 30_000
+MAX_READ_LINES = 400
+MAX_READ_LINE_CHARACTERS = 2000
+MAX_PASSAGES = 8
+MAX_RESULT_BYTES = 31_000
+"""An App Server leaves out the middle of a result of over 32,000 characters."""
 _FIELDS = ("date", "ts", "user", "userName", "text", "attachments", "isBot", "threadTs")
+_FRAME_BYTES = 400
+"""Of a line's fields besides its text."""
+
+
+class Query(Arguments):
+    query: str = Field(min_length=1, max_length=2000)
 
 
 class Search(Arguments):
     query: str = Field(min_length=1, max_length=2000, description="Words, names or dates to look for.")
     limit: int = Field(default=10, ge=1)
+    channel: str = Field(default="", max_length=200)
+    since: str = ""
+    until: str = ""
+
+
+class Read(Arguments):
+    since: str = Field(min_length=1, description="ISO 8601.")
+    until: str = ""
+    channel: str = Field(default="", max_length=200)
 
 
 def search_history(reach: Reach, arguments: Search) -> list[Json]:
-    """Search all that was ever said in this channel. Gives lines with speaker and date, best first."""
-    lines = reach.search_history(arguments.query, min(arguments.limit, MAX_LINES))
+    """Search all that was said here and in the public channels. Cite the link of a line that you use."""
+    found = reach.archive.search(arguments.query, min(arguments.limit, MAX_LINES), _wanted(reach, arguments))
     return [
-        {name: line[name] for name in _FIELDS if name in line}
-        | {"text": str(line.get("text", ""))[: MAX_RESULT_CHARACTERS // len(lines)]}
-        for line in lines
+        {name: each.line[name] for name in _FIELDS if name in each.line}
+        | {"text": str(each.line.get("text", ""))[: MAX_RESULT_BYTES // len(found) - _FRAME_BYTES]}
+        | each.where
+        for each in found
     ]
+
+
+def read_history(reach: Reach, arguments: Read) -> Json:
+    """Read a channel's messages of a period, in order."""
+    found, may_have_more = reach.archive.read(_wanted(reach, arguments), MAX_READ_LINES)
+    lines, room = list[str](), min(reach.result_bytes, MAX_RESULT_BYTES) - 2 * _FRAME_BYTES
+    for line in map(_in_short, found):
+        room -= len(encode(line)) + 1
+        if room < 0 and lines:
+            break
+        lines.append(line)
+    result: Json = {**(found[0].where if found else {}), "lines": lines}
+    if found and (may_have_more or len(lines) < len(found)):
+        dates = [date_of(each.line) for each in found]
+        # Always onwards, even from a crowd of lines that have one date.
+        since = max(dates[min(len(lines), len(dates) - 1)], dates[0] + timedelta(milliseconds=1))
+        result["more"] = {"call again with since": timestamp(since)}
+    return result
+
+
+def search_knowledge(reach: Reach, arguments: Query) -> list[Json]:
+    """Search this server's documents. Cite the link of a passage that you use."""
+    return [passage._asdict() for passage in reach.search_knowledge(arguments.query, MAX_PASSAGES)]
+
+
+def has_knowledge(asking: Asking) -> bool:
+    return asking.has_knowledge
+
+
+def _in_short(found: Found) -> str:
+    """As objects, 200 lines would not fit a result. Erasure finds a line by its `ts`."""
+    line = found.line
+    text = str(line.get("text", ""))
+    text = text[:MAX_READ_LINE_CHARACTERS] + "…" * (len(text) > MAX_READ_LINE_CHARACTERS)
+    files = len(line["attachments"]) if isinstance(line.get("attachments"), list) else 0
+    notes = " (in a thread)" * ("threadTs" in line) + " (with a file)" * bool(files)
+    who = line.get("userName") or line.get("user")
+    return f"{found.ref.ts} {date_of(line).astimezone(UTC):%Y-%m-%dT%H:%MZ} {who}{notes}: {text}"
+
+
+def _wanted(reach: Reach, arguments: Search | Read) -> Wanted:
+    since, until = (_time(reach, name, getattr(arguments, name)) for name in ("since", "until"))
+    if until and re.fullmatch(r"[\d-]+", arguments.until.strip()):
+        until += timedelta(days=1, milliseconds=-1)
+    if since and until and since > until:
+        raise ToolError("since is after until. Swap them.")
+    return Wanted(arguments.channel, since, until)
+
+
+def _time(reach: Reach, name: str, text: str) -> datetime | None:
+    if not text.strip():
+        return None
+    try:
+        time = datetime.fromisoformat(text.strip().upper())
+    except ValueError:
+        raise ToolError(f"Give {name} in ISO 8601, such as 2027-03-02 or 2027-03-02T09:15:00Z.") from None
+    time = time.replace(year=min(max(time.year, 1900), 9000)) if not 1900 <= time.year <= 9000 else time
+    return time if time.tzinfo else time.replace(tzinfo=reach.zone or UTC)

@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,9 +15,11 @@ from scrubjay.agents.agent import ToolSpec
 from scrubjay.chat import Trigger
 from scrubjay.errors import Malformed, ToolError
 from scrubjay.memory.audience import Audience
+from scrubjay.memory.knowledge.library import Passage
 from scrubjay.memory.place import PlaceMemories
 from scrubjay.memory.record import Memory
 from scrubjay.text.json_text import Json, decode_object
+from scrubjay.turn.archive import Archive
 from scrubjay.turn.reminders import PlaceReminders
 
 # Bounds cost a small model tokens in every turn, and a call that breaks one is told so.
@@ -30,20 +33,24 @@ class Asking:
     trigger: Trigger
     audience: Audience
     is_admin: bool
+    has_knowledge: bool
 
 
 @dataclass(frozen=True)
 class Reach(Asking):
-    """All that a tool can touch, bound to the turn's audience. No argument chooses a person or a place."""
+    """All that a tool can touch, bound to the turn's audience. No argument widens that."""
 
     memories: PlaceMemories
     source_of: Callable[[Memory], str]
     reminders: PlaceReminders
-    search_history: Callable[[str, int], list[Json]]
+    archive: Archive
+    search_knowledge: Callable[[str, int], list[Passage]]
     edit_workspace_memory: Callable[[str, str], None]
     bot_is_in_channel: Callable[[], bool]
     zone: ZoneInfo | None
     """The asker's time zone, where the platform has it."""
+    result_bytes: int = sys.maxsize
+    """A longer result is cut."""
 
     def new_id(self, kind: str, arguments: BaseModel) -> str:
         """The same when a call is repeated after a crash, so that it takes effect once."""

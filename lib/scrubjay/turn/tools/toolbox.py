@@ -4,6 +4,7 @@ import hashlib
 import logging
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 
 from scrubjay.agents.agent import ToolCall, ToolResult, ToolSpec
 from scrubjay.errors import ToolError
@@ -22,6 +23,8 @@ TOOLS = {
         Tool(notes.find_memories, only_reads=True),
         Tool(notes.delete_memory),
         Tool(history.search_history, only_reads=True),
+        Tool(history.read_history, only_reads=True),
+        Tool(history.search_knowledge, history.has_knowledge, only_reads=True),
         Tool(reminders.schedule_event, reminders.can_wake, is_private=False),
         Tool(reminders.list_events, reminders.can_wake, is_private=False, only_reads=True),
         Tool(reminders.cancel_event, reminders.can_wake, is_private=False),
@@ -63,15 +66,16 @@ class Toolbox:
         return result
 
     def _run(self, call: ToolCall) -> ToolResult:
+        reach = replace(self._reach, result_bytes=max(self._room // 2, LEAST_RESULT_BYTES))
         try:
             if call.name not in TOOLS:
                 names = ", ".join(tool.name for tool in offered(self._reach))
                 raise ToolError(f"There is no such tool. Use one of: {names}.")
-            result, ok = TOOLS[call.name].call(self._reach, call.arguments), True
+            result, ok = TOOLS[call.name].call(reach, call.arguments), True
         except ToolError as refusal:
             result, ok = {"error": str(refusal)}, False
         # Arguments and results may be private, so they go to context.jsonl only.
         logger.info("A tool was called.", extra={"tool": call.name[:64], "ok": ok})
-        content = encode(shortened(result, max(self._room // 2, LEAST_RESULT_BYTES)))
+        content = encode(shortened(result, reach.result_bytes))
         self._room -= len(content)
         return ToolResult(call.id, content.decode(), ok)

@@ -1,0 +1,185 @@
+"""`/catchup`: tells one person, privately, what was said in a channel while they were away."""
+
+import logging
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, tzinfo
+
+from scrubjay import policy
+from scrubjay.agents.agent import AgentError
+from scrubjay.chat import Command, Incoming, Message, now
+from scrubjay.deadlines import CATCH_UP_SECONDS
+from scrubjay.errors import ConfigError, Denied
+from scrubjay.history.log import message_of
+from scrubjay.history.revisions import Revisions
+from scrubjay.layout import PRIVATE, ConversationRef, private_folder
+from scrubjay.platforms.platform import Platform, PlatformError
+from scrubjay.queues.queue import Job
+from scrubjay.settings import Settings
+from scrubjay.text import periods
+from scrubjay.text.json_text import SHAPE_ERRORS
+from scrubjay.text.time_zones import zone_named
+from scrubjay.turn.archive import Wanted
+from scrubjay.turn.digest import INSTRUCTIONS, Digest, digest, sources
+from scrubjay.turn.drain import conversation_lease
+from scrubjay.turn.fitting import BYTES_PER_TOKEN
+from scrubjay.turn.load import load_standing
+from scrubjay.turn.lookup import Lookup
+from scrubjay.turn.one_off import OneOff
+from scrubjay.turn.pending import PendingTurn
+from scrubjay.turn.services import Services
+from scrubjay.turn.state import Standing
+from scrubjay.turn.usage import Tally
+
+logger = logging.getLogger(__name__)
+
+MAX_MESSAGES = 5000
+NEWCOMER_MESSAGES = 200
+"""For someone who has never spoken in the channel."""
+FETCHED_COUNTS = (100, 500, 2000)
+"""The platform is asked for more and more, until it has reached the period's start."""
+MAX_STEP_BYTES = 24_000
+"""Models miss more of a longer text."""
+MAX_ANSWER_CHARACTERS = 3000
+
+
+def catch_up(services: Services, settings: Settings, command: Command) -> str:
+    incoming = command.incoming
+    platform = services.platforms[incoming.channel.platform]
+    standing = load_standing(services, PendingTurn(job=Job("", "", {}), trigger=incoming))
+    standing.settings.require_valid()
+    if denied := policy.admit(incoming, standing.situation):
+        return str(denied) or "Sorry, I am not available to you here."
+    zone = zone_named(platform.time_zone(incoming.message.author)) or UTC
+    since = periods.start_of(command.argument, incoming.message.date.astimezone(zone))
+    if command.argument.strip() and not since:
+        return f"I could not tell how far back that is. Try {periods.EXAMPLES}."
+
+    messages, period = _missed(services, standing, since)
+    if not messages:
+        return f"I found nothing that was said here{f' {period}' if period else ''}."
+    try:
+        standing.last_hour.update(lambda hour: hour.count(incoming.ref, settings, now()))
+    except Denied as denied:
+        return str(denied)
+    summary = _sum_up(services, standing, messages[-MAX_MESSAGES:])
+    return _in_words(
+        platform, incoming, summary, period, zone, is_whole=len(summary.messages) == len(messages)
+    )
+
+
+def _missed(services: Services, standing: Standing, since: datetime | None) -> tuple[list[Message], str]:
+    """Oldest first, with the period in words.
+
+    Only the log has commands and Slack's threads, and only the platform has what nobody listened to.
+    """
+    trigger, rule = standing.trigger, standing.situation.log_rule
+    archive = Lookup(services, rule, standing.audience, standing.situation.place, trigger.destination).archive
+    asker = None if since else trigger.sender.id
+    start = since or archive.last_by(trigger.sender.id)
+    fetched = _fetched(services, standing, start, asker)
+    if asker:
+        start = max(filter(None, [start, *(m.date for m in fetched if m.author.id == asker)]), default=None)
+
+    known: dict[str, Message] = {}
+    for found in archive.read(
+        Wanted(since=start), MAX_MESSAGES + 1 if start else NEWCOMER_MESSAGES, latest=True
+    )[0]:
+        with suppress(*SHAPE_ERRORS):
+            known[found.ref.ts] = message_of(found.line)
+    # Discord tells of no deletion, so a message that its history has passed over is gone.
+    unbroken_from = min((message.order for message in fetched), default=None)
+    known = {
+        ts: m
+        for ts, m in known.items()
+        if m.is_command or m.thread or not unbroken_from or m.order < unbroken_from
+    }
+    overlay = Revisions(services.store, trigger.channel.folder).overlay()
+    known |= {
+        m.ts: m
+        for m in fetched
+        if overlay.get(m.ts, "") is not None and rule.may_record(trigger.channel.folder, m)
+    }
+    messages = sorted(
+        (
+            m
+            for m in known.values()
+            if not m.is_blank and m.author.id != asker and m.date >= (start or m.date)
+        ),
+        key=lambda message: message.order,
+    )
+    if not start:
+        return messages[-NEWCOMER_MESSAGES:], ""
+    return messages, "in that time" if since else "since you last spoke"
+
+
+def _fetched(
+    services: Services, standing: Standing, start: datetime | None, asker: str | None
+) -> list[Message]:
+    trigger, fetched = standing.trigger, list[Message]()
+    platform, before = services.platforms[trigger.channel.platform], trigger.destination
+    try:
+        for count in FETCHED_COUNTS if services.config.context_message_count else ():
+            fetched = platform.history(before, count)
+            if len(fetched) < count or any(
+                m.author.id == asker or (start and m.date < start) for m in fetched
+            ):
+                break
+    except PlatformError as error:
+        logger.warning("A catch-up comes from the log, as the platform's history was refused. %s", error)
+    return fetched
+
+
+def _sum_up(services: Services, standing: Standing, messages: Sequence[Message]) -> Digest:
+    trigger, settings, started = standing.trigger, standing.settings, time.monotonic()
+    conversation = ConversationRef(private_folder(trigger.sender, "catchup"))
+    model, failed = OneOff(services, settings, conversation), True
+
+    def ask(text: str) -> str:
+        lease.check()
+        said = model.ask(INSTRUCTIONS, text, lambda answer: len(answer) > MAX_ANSWER_CHARACTERS).answer
+        if not said:
+            raise AgentError("The model wrote no summary.")
+        return said
+
+    def may_go_on() -> bool:
+        is_spent = policy.is_budget_spent(settings, standing.situation.tokens_today + model.tokens)
+        return not is_spent and time.monotonic() < started + CATCH_UP_SECONDS
+
+    with conversation_lease(services, conversation) as lease:
+        try:
+            summary = digest(
+                messages, ask, min(MAX_STEP_BYTES, model.window * BYTES_PER_TOKEN // 2), may_go_on
+            )
+            failed = False
+        finally:
+            tally = Tally(turns=1, tokens=model.tokens, errors=failed)
+            standing.usage.update(lambda day: day.count(trigger.ref, PRIVATE, trigger.sender.id, tally))
+            with suppress(AgentError, ConfigError):
+                model.clean_up()
+    return summary
+
+
+def _in_words(
+    platform: Platform, incoming: Incoming, summary: Digest, period: str, zone: tzinfo, is_whole: bool
+) -> str:
+    def linked(words: str, message: Message | None) -> str:
+        link = message and platform.link(incoming.channel, message.ts, message.thread)
+        return f"[{words}]({link})" if link else ""
+
+    first, count = summary.messages[0], len(summary.messages)
+    date = f"{first.date.astimezone(zone):%d %b %Y, %H:%M %Z}".lstrip("0")
+    covered = f"{count:,} message{'s' * (count > 1)}"
+    covered = f"{covered} {period}" if period and is_whole else f"The latest {covered}"
+    found = sources(summary.points, summary.messages)
+    return "\n".join(
+        [
+            f"**{covered}**, from {linked(date, first) or date}."
+            + " The older ones were too many." * (not is_whole),
+            *(
+                f"- {point} {linked('↗', source)}".rstrip()
+                for point, source in zip(summary.points, found, strict=True)
+            ),
+        ]
+    )

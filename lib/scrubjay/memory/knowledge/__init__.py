@@ -1,0 +1,1 @@
+"""A server's documents: cut into passages, stored by the operator, and looked up by turns."""

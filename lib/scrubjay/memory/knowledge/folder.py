@@ -1,0 +1,141 @@
+"""Reads the documents of a file or a folder on the operator's machine, and brings a library up to date."""
+
+import hashlib
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+from scrubjay.documents import KNOWLEDGE, Unreadable, read_document
+from scrubjay.memory.knowledge.library import Library, StoredPassage
+from scrubjay.memory.knowledge.passages import pieces_of
+
+PLAIN_TEXT = (".txt", ".text", ".rst")
+PAGES = (".md", ".markdown", ".mdx", ".html", ".htm")
+"""A site may serve these without their extension."""
+SUFFIXES = (*PAGES, *PLAIN_TEXT, ".pdf", ".docx")
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    """Absolute."""
+    base_url: str = ""
+    drops_extension: bool = False
+
+    def files(self) -> list[Path]:
+        """Without hidden ones, Word's lock files, and what other programs keep among documents."""
+        if not self.path.is_dir():
+            return [self.path]
+        found = []
+        for parent, folders, names in os.walk(self.path):
+            folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX", "node_modules"))]
+            found += [Path(parent, name) for name in names if not name.startswith((".", "~$"))]
+        return sorted(found)
+
+    def is_document(self, file: Path) -> bool:
+        return file == self.path or file.suffix.lower() in SUFFIXES
+
+    def link(self, file: Path) -> str:
+        """With no address, its path within the source."""
+        within = Path(file.name) if file == self.path else file.relative_to(self.path)
+        if self.drops_extension and file.suffix.lower() in PAGES:
+            within = within.parent if file.stem.lower() in ("index", "readme") else within.with_suffix("")
+        name = _text(within.as_posix()) if within.parts else ""
+        if not self.base_url or (file == self.path and unquote(self.base_url).endswith(f"/{name}")):
+            return self.base_url or name
+        return f"{self.base_url.rstrip('/')}/{quote(name)}"
+
+
+@dataclass
+class Outcome:
+    counts: Counter[str] = field(default_factory=Counter)
+    """Of files, by what became of them."""
+    troubles: dict[Path, str] = field(default_factory=dict)
+
+
+def add(library: Library, source: Source, files: Iterable[Path]) -> Outcome:
+    """What was added from under the source's path and is gone now is dropped."""
+    outcome, known = Outcome(), dict[str, list[StoredPassage]]()
+    for passage in library.passages():
+        known.setdefault(passage.file, []).append(passage)
+    current: dict[str, list[StoredPassage]] = {}
+    for file in files:
+        before = known.get(name := _text(str(file)), [])
+        try:
+            current[name] = _passages(source, file, before, outcome)
+        except (Unreadable, OSError) as error:
+            reason = (
+                str(error) if isinstance(error, Unreadable) else f"it could not be opened ({error.strerror})"
+            )
+            outcome.troubles[file] = reason + ". Its earlier text stays" * bool(before)
+            outcome.counts["unreadable"] += 1
+            current[name] = before
+    # The same pages may have been added from a copy of the folder elsewhere.
+    pages = {each[0].link.partition("#")[0] for each in current.values() if each and source.base_url}
+    copies = {
+        each[0].source
+        for each in known.values()
+        if each[0].link.partition("#")[0] in pages and Path(each[0].source).name == source.path.name
+    }
+
+    def is_replaced(passage: StoredPassage) -> bool:
+        return is_under(passage, source.path) or passage.source in copies
+
+    outcome.counts["dropped"] = sum(
+        is_replaced(each[0]) and not current.get(name) for name, each in known.items()
+    )
+    library.change(
+        lambda stored: [
+            *(each for each in stored if not is_replaced(each)),
+            *(p for each in current.values() for p in each),
+        ]
+    )
+    return outcome
+
+
+def is_under(passage: StoredPassage, path: Path) -> bool:
+    return f"{passage.file}/".startswith(f"{_text(str(path)).rstrip('/')}/")
+
+
+def _passages(
+    source: Source, file: Path, before: Sequence[StoredPassage], outcome: Outcome
+) -> list[StoredPassage]:
+    if not file.is_file():
+        raise Unreadable("it is not an ordinary file")
+    with file.open("rb") as opened:
+        data = opened.read(KNOWLEDGE.file_bytes + 1)
+    digest, link = hashlib.sha256(data).hexdigest()[:16], source.link(file)
+    if before and before[0].digest == digest:
+        pieces = [(each.title, each.anchor, each.text) for each in before]
+        outcome.counts["unchanged"] += 1
+    else:
+        document = read_document(data, _text(file.name), KNOWLEDGE)
+        pieces = list(
+            pieces_of(document.markdown, document.title, has_headings=file.suffix.lower() not in PLAIN_TEXT)
+        )
+        outcome.counts["empty" if not pieces else "updated" if before else "added"] += 1
+        if document.is_cut:
+            outcome.troubles[file] = "it is too long, and only its start was read"
+        elif document.scanned_pages:
+            outcome.troubles[file] = f"{len(document.scanned_pages)} of its pages are scans, with no text"
+    # A Word document has no anchors to link to.
+    has_anchors = file.suffix.lower() != ".docx"
+    where = {"file": _text(str(file)), "digest": digest, "source": _text(str(source.path))}
+    return [
+        StoredPassage(
+            title=title,
+            anchor=anchor,
+            text=text,
+            link=link + f"#{quote(anchor, safe='=')}" * bool(anchor and has_anchors),
+            **where,
+        )
+        for title, anchor, text in pieces
+    ]
+
+
+def _text(name: str) -> str:
+    """A file's name need not be valid Unicode."""
+    return os.fsencode(name).decode(errors="replace")

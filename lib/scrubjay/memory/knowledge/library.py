@@ -1,0 +1,120 @@
+"""A server's knowledge: one file with a passage a line, which only the operator's commands write."""
+
+import math
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from io import BytesIO
+from typing import NamedTuple
+
+from pydantic import BaseModel, ValidationError
+
+from scrubjay.errors import Malformed
+from scrubjay.memory.search import HistorySearch
+from scrubjay.memory.search.corpus import Corpus, Hit, Sight
+from scrubjay.memory.search.english import EVERYDAY_WORDS
+from scrubjay.memory.search.terms import terms
+from scrubjay.memory.statements import is_chatter
+from scrubjay.storage.collection import Collection, nothing_personal
+from scrubjay.storage.records import retry_conflicts
+from scrubjay.storage.store import ABSENT, Store
+
+KNOWLEDGE = Collection("knowledge", nothing_personal, suffix=".jsonl")
+MAX_BYTES = 200 * 2**20
+MAX_QUERY_CHARACTERS = 2000
+LEAST_CLOSENESS = 0.3
+"""A passage with too few of a message's words is about it from here on."""
+LEAST_SHARE_OF_BEST = 0.5
+_EVERYDAY_TERMS = frozenset(terms(EVERYDAY_WORDS))
+
+
+class Passage(NamedTuple):
+    title: str
+    link: str
+    text: str
+
+
+class StoredPassage(BaseModel, frozen=True):
+    title: str
+    anchor: str
+    text: str
+    link: str
+    file: str
+    """Its absolute path on the operator's machine."""
+    digest: str
+    """Of the file, so that one which has not changed is not read again."""
+    source: str
+    """The file or folder that was added."""
+
+
+class Library:
+    def __init__(self, store: Store, index: HistorySearch, server: str) -> None:
+        self._store, self._index = store, index
+        self._path = KNOWLEDGE.path(server)
+        self._corpus = Corpus(f"{KNOWLEDGE.name}/{server}", self._path, is_chat=False)
+
+    def exists(self) -> bool:
+        return self._store.stat(self._path) is not None
+
+    def search(
+        self, query: str, limit: int, embed_seconds: float, when_behind: Callable[[], object]
+    ) -> list[Passage]:
+        return list(
+            map(_passage, self._index.find(self._corpus, query, limit, Sight(), embed_seconds, when_behind))
+        )
+
+    def about(
+        self, message: str, limit: int, embed_seconds: float, when_behind: Callable[[], object]
+    ) -> list[Passage]:
+        """As `search`, for a message that may be about something else altogether."""
+        text = re.sub(r"(?<!\w)@\S+", " ", message)[:MAX_QUERY_CHARACTERS]
+        subject = set(terms(text)) - _EVERYDAY_TERMS
+        if is_chatter(text) or not subject:
+            return []
+        hits = self._index.find(self._corpus, text, 2 * limit, Sight(), embed_seconds, when_behind)
+        needed = min(3, math.ceil(len(subject) / 3))
+        fitting = [
+            hit
+            for hit in hits
+            if hit.closeness >= LEAST_CLOSENESS
+            or len(subject.intersection(terms("{0.title}\n{0.text}".format(_passage(hit))))) >= needed
+        ]
+        return [
+            _passage(hit) for hit in fitting[:limit] if hit.score >= LEAST_SHARE_OF_BEST * fitting[0].score
+        ]
+
+    def passages(self) -> list[StoredPassage]:
+        stored = self._store.read(self._path)
+        return list(_parsed(stored.data if stored else b""))
+
+    def change(self, edit: Callable[[list[StoredPassage]], list[StoredPassage]]) -> None:
+        """`edit` may run more than once. The index and the vectors of what it drops go too."""
+        if self._write(edit):
+            self._index.drop_from(self._corpus, self._path)
+
+    def prepare(self, seconds: float) -> bool:
+        """Index now, so that no turn has to. False if there are passages left without a vector."""
+        return self._index.prepare(self._corpus, Sight(), seconds)
+
+    @retry_conflicts
+    def _write(self, edit: Callable[[list[StoredPassage]], list[StoredPassage]]) -> bool:
+        """True if the file is no longer what it was with something added."""
+        before, version = self._store.read(self._path) or (b"", ABSENT)
+        data = b"".join(each.model_dump_json().encode() + b"\n" for each in edit(list(_parsed(before))))
+        if len(data) > max(MAX_BYTES, len(before)):
+            raise Malformed(f"A server's knowledge may take {MAX_BYTES // 2**20} MiB. Add fewer documents.")
+        if not data:
+            self._store.delete(self._path, expect=version)
+        elif data != before:
+            self._store.upload(self._path, BytesIO(data), expect=version)
+        return not data.startswith(before)
+
+
+def _parsed(data: bytes) -> Iterator[StoredPassage]:
+    for raw in BytesIO(data):
+        with suppress(ValidationError):
+            yield StoredPassage.model_validate_json(raw)
+
+
+def _passage(hit: Hit) -> Passage:
+    return Passage(*(str(hit.line.get(name, "")) for name in Passage._fields))

@@ -1,0 +1,34 @@
+"""How far back someone means, as they type it after a command."""
+
+import re
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+EXAMPLES = "`3h`, `2 days`, `yesterday`, `monday` or `2027-03-02`"
+_HOURS = {
+    **dict.fromkeys(("m", "min", "minute"), 1 / 60),
+    **dict.fromkeys(("h", "hr", "hour"), 1),
+    **dict.fromkeys(("d", "day"), 24),
+    **dict.fromkeys(("w", "wk", "week"), 7 * 24),
+    **dict.fromkeys(("mo", "month"), 31 * 24),
+}
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_FILLER = re.compile(r"\b(?:since|for|from|over|in|the|last|past|this|ago|an?)\b|[\"'`]|\.$")
+
+
+def start_of(text: str, now: datetime) -> datetime | None:
+    """None if it is not understood. Days begin at midnight in the zone of `now`."""
+    words = " ".join(_FILLER.sub(" ", text[:100].lower()).split())
+    midnight = now.replace(hour=0, minute=0, second=0, microsecond=0)
+    if (span := re.fullmatch(r"([0-9]{1,4}(?:\.[0-9]+)?)? ?([a-z]+?)s?", words)) and span[2] in _HOURS:
+        return now - timedelta(hours=float(span[1] or 1) * _HOURS[span[2]])
+    if words in ("today", "morning", "yesterday"):
+        return midnight - timedelta(days=words == "yesterday")
+    for number, name in enumerate(_WEEKDAYS):
+        if words in (name, name[:3]):
+            return midnight - timedelta(days=(now.weekday() - number) % 7 or 7 * ("last" in text.lower()))
+    with suppress(ValueError):
+        date = datetime.fromisoformat(words.upper())
+        date = date if date.tzinfo else date.replace(tzinfo=now.tzinfo)
+        return date if date.year >= 1970 and date <= now else None
+    return None
