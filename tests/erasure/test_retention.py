@@ -4,6 +4,7 @@ from datetime import timedelta
 from unittest.mock import Mock
 
 from scrubjay.chat import now
+from scrubjay.config import read_config
 from scrubjay.erasure.retention import DAY_SECONDS, apply_retention
 from scrubjay.turn.services import Services
 from tests.erasure.places import holding
@@ -53,7 +54,7 @@ def test_the_scheduled_run_erases_older_lines_with_their_files_edits_and_index(b
 
 def test_a_log_is_read_once_a_day_at_most_and_not_while_nothing_can_be_due(store):
     watched = Mock(wraps=store, write_interval=store.write_interval)
-    services, start = Services(Mock(lease_seconds=30), watched, None, {}, None), time.time()
+    services, start = Services(read_config({}), watched, None, {}, None), time.time()
     store.write("C1/log.jsonl", lines("C1", walnut=29.9, acorn=20))
 
     def run(days_later, retention=30):

@@ -33,6 +33,7 @@ def a_job_of_each_kind(rig):
     queue_turn(services, reach_of(rig).trigger)
     jobs.append(Job("d", "drain", {"conversation": "C1/main"}))
     jobs.append(Job("f", "forget", {"person": "slack/U1"}))
+    jobs.append(Job("i", "index", {"channel": reach_of(rig).trigger.channel.model_dump()}))
     start_run(services)
     return jobs + rig.queue
 

@@ -43,6 +43,15 @@ def valid_calls(reach, chance):
         ("find_memories", {"entity": entity, "query": markup(chance)}),
         ("delete_memory", {"memory_id": note}),
         ("search_history", {"query": f"jay {markup(chance)} in may 2024", "limit": 5}),
+        (
+            "search_history",
+            {"query": "jay", "channel": chance.choice(["C1", markup(chance)]), "until": "2030-01-01"},
+        ),
+        (
+            "read_history",
+            {"since": chance.choice(["2024-05-01", "0001-01-01T00:00+14:00"]), "until": "9999-12-31"},
+        ),
+        ("search_knowledge", {"query": f"jay {markup(chance)}"}),
         ("schedule_event", {"text": "t", "at": "2099-01-01T00:00:00", "timezone": chance.choice(ZONES)}),
         ("schedule_event", {"text": "t", "cron": cron, "timezone": chance.choice(ZONES)}),
         ("list_events", {}),

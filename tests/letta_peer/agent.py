@@ -51,6 +51,10 @@ class ScriptedModel:
         bodies = requests.get(f"{self.url}/_requests/{containing}", timeout=30).json()
         return list(filter(learning_question, bodies))
 
+    def summing_requests(self, containing):
+        bodies = requests.get(f"{self.url}/_requests/{containing}", timeout=30).json()
+        return [body for body in bodies if system_prompt(body).startswith("You sum up a chat")]
+
     def follow(self, **rules):
         requests.post(f"{self.url}/_rules/{self.marker}", json=rules, timeout=30).raise_for_status()
 

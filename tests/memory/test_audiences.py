@@ -47,7 +47,7 @@ def spots_of(discord, people):
 def test_no_secret_reaches_a_wider_prompt_or_message(on_discord, discord, install):
     (bot, letta), dice = install, random.Random(SEED)
     people = [discord.user("ada"), discord.user("bob")]
-    bot.configure(admins=people, showTools=True)
+    bot.configure(admins=people, showTools=True, maxToolSteps=20)
     spots = spots_of(discord, people)
     # A bucket's turns take seconds each.
     turns = dice.sample(spots, 10) if bot.store.write_interval else dice.sample(spots, len(spots))
@@ -70,9 +70,12 @@ def test_no_secret_reaches_a_wider_prompt_or_message(on_discord, discord, instal
         calls = [
             *dice.sample(calls, 4),
             call("find_memories"),
-            dice.choice([call("list_events"), call("search_history", query="topic")]),
+            call("list_events"),
+            call("search_history", query="topic", limit=50),
+            call("search_history", query="topic", channel=dice.choice(turns).channel),
+            call("read_history", since="2020-01-01", channel=dice.choice([*turns, spot]).channel),
         ]
-        text = f"{secret} <@{people[0]}> <@{people[1]}>" + script(*calls, {"say": secret})
+        text = f"What did we say of {secret} <@{people[0]}> <@{people[1]}>" + script(*calls, {"say": secret})
         question = on_discord.ask(bot, spot.channel, spot.user, text, private=spot.private)
 
         request = letta.model.requests()[-1]

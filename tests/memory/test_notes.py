@@ -149,7 +149,7 @@ def test_memory_md_is_in_every_prompt_and_only_an_admin_in_public_writes_it(disc
     assert bot.store.read("memory.md").data == b"Be kind.\nMeet on Tuesdays.\nNo spam.\n"
 
 
-def test_search_reaches_far_back_in_this_channel_alone(on_discord, discord, install, use):
+def test_search_reaches_far_back_in_this_server_alone(on_discord, discord, install, use):
     (bot, letta), channel, ada = install, discord.channel(), discord.user()
     texts = ["the spare key is under the gnome", *(f"chatter {n}" for n in range(300))]
     line = {
@@ -162,5 +162,6 @@ def test_search_reaches_far_back_in_this_channel_alone(on_discord, discord, inst
     log = "".join(json.dumps(line | {"ts": str(n), "text": text}) + "\n" for n, text in enumerate(texts))
     bot.store.write(f"{on_discord.folder(channel)}/log.jsonl", log.encode())
     search = call("search_history", query='spare "keys" OR *', limit=1)
-    assert use(bot, letta, channel, ada, search) == [[line | {"ts": "0", "text": texts[0]}]]
-    assert use(bot, letta, discord.channel(), ada, search) == [[]]
+    [[found]] = use(bot, letta, channel, ada, search)
+    assert found.items() >= (line | {"ts": "0", "text": texts[0], "channel": channel}).items()
+    assert use(bot, letta, discord.channel(guild=discord.guild()), ada, search) == [[]]

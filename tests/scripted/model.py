@@ -6,7 +6,7 @@ import uuid
 
 from scrubjay.agents.agent import Cancelled, Reasoning, Text, ToolCall, Truncated, Usage
 from scrubjay.agents.model_failures import model_failure, silent_model
-from tests.letta_peer.agent import newest_user_message
+from tests.letta_peer.agent import newest_user_message, system_prompt
 from tests.letta_peer.model import chunks_of, learning_question, next_step, refusal_of
 
 COMPLETION_TOKENS = 5
@@ -27,6 +27,9 @@ class Model:
     def learning_requests(self, containing=""):
         bodies = map(json.loads, list(self._bodies))
         return [body for body in bodies if learning_question(body) and containing in json.dumps(body)]
+
+    def summing_requests(self, containing):
+        return [body for body in self.requests(containing) if system_prompt(body).startswith("You sum up")]
 
     def follow(self, **rules):
         self._rules = rules

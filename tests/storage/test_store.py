@@ -173,3 +173,14 @@ def test_an_upload_can_require_a_version(store, size):
     assert store.read("log").data == b"two"
     store.upload("log", io.BytesIO(bytes(size)), expect=current)
     assert store.stat("log").size == size
+
+
+def test_find_gives_the_files_that_fit_a_pattern(store):
+    for path in "s/1/log", "s/22/log", "s/1/files/log", "s/1/log.old", "s/log", "t/1/log", "C1/log", "D1/log":
+        store.write(path, path.encode())
+    assert store.find("s/*/log") == {path: store.stat(path) for path in ("s/1/log", "s/22/log")}
+    assert list(store.find("C*/log")) == ["C1/log"]
+    assert list(store.find("s/1/l*")) == ["s/1/log", "s/1/log.old"]
+    assert store.find("missing/*") == store.find("s/log/*") == {}
+    with pytest.raises(Malformed):
+        store.find("../*")

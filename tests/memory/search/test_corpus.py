@@ -1,0 +1,74 @@
+"""One index over many logs."""
+
+import random
+
+import pytest
+
+from scrubjay.memory.search import HistorySearch, update
+from scrubjay.memory.search.corpus import Corpus, Sight
+from scrubjay.memory.search.terms import short_hash
+from tests.memory.search.channel_log import CountingStore, chatter, encoded, line
+
+SERVER = Corpus.of_server("C*")
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    for name, size in (("TAIL", 4096), ("BLOCK", 16_384), ("FULL_SEGMENT", 65_536), ("ALWAYS_VERIFY", 0)):
+        monkeypatch.setattr(update, f"{name}_BYTES", size)
+    return CountingStore(tmp_path / "workspace")
+
+
+def find(search, query, limit=10, **sight):
+    return [
+        (hit.log, hit.line["ts"], round(hit.score, 4))
+        for hit in search.find(SERVER, query, limit, Sight(**sight))
+    ]
+
+
+def test_a_line_has_no_neighbour_in_another_log(store):
+    store.write("C1/log.jsonl", encoded([line(1, "zebra")]))
+    store.write("C2/log.jsonl", encoded([line(2, "horse")]))
+    assert [hit[:2] for hit in find(HistorySearch(store), "zebra")] == [("C1/log.jsonl", "1")]
+
+
+def test_a_log_that_is_out_of_sight_changes_no_score(store):
+    store.write("C1/log.jsonl", encoded(chatter(0, 200)))
+    alone = find(HistorySearch(store), "topic3 word000009")
+    store.write("C0/log.jsonl", encoded(line(n, "topic3 " * 40) for n in range(300)))
+    assert find(HistorySearch(store), "topic3 word000009", logs={"C1/log.jsonl"}) == alone
+
+
+def test_dropping_one_log_leaves_the_others_indexed(store):
+    for number in range(30):
+        store.write(f"C{number}/log.jsonl", encoded([*chatter(0, 30), line(30, f"own{number}")]))
+    search = HistorySearch(store)
+    assert find(search, "own7")
+    store.delete("C7/log.jsonl")
+    search.drop("C7")
+    stored = b"".join(store.read(path).data for path in store.list(".state/index"))
+    assert (short_hash("own7") in stored, short_hash("own8") in stored) == (False, True)
+    store.reset()
+    assert find(HistorySearch(store), "own8")[0][:2] == ("C8/log.jsonl", "30")
+    assert store.log_bytes_read < 1000
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_index_kept_in_steps_ranks_as_a_fresh_one(store, tmp_path, seed):
+    chance, logs, search = random.Random(seed), {}, HistorySearch(store)
+    for step in range(20):
+        for name in chance.sample([f"C{n}" for n in range(12)], chance.choice([1, 1, 3, 11])):
+            lines = logs.setdefault(name, [])
+            if lines and chance.random() < 0.2:
+                del lines[chance.randrange(len(lines))]
+            lines += chatter(step * 200, chance.choice([0, 1, 1, 30, 150]))
+            store.write(f"{name}/log.jsonl", encoded(lines))
+            if chance.random() < 0.1:
+                search.drop(name)
+        search = HistorySearch(store) if chance.random() < 0.3 else search
+        found = find(search, "topic3 topic9", 50)
+        if step % 4 == 3:
+            fresh = CountingStore(tmp_path / str(step))
+            for name, lines in logs.items():
+                fresh.write(f"{name}/log.jsonl", encoded(lines))
+            assert found == find(HistorySearch(fresh), "topic3 topic9", 50)

@@ -1,0 +1,185 @@
+"""`scrubjay knowledge`, and answers from it."""
+
+import json
+
+import pytest
+
+from scrubjay.memory.knowledge.passages import MAX_PASSAGE_CHARACTERS, pieces_of
+from tests.letta_peer.agent import everything
+from tests.search.server import Server
+
+BASE = "https://docs.example.com/manual"
+NETWORK = """\
+# Network
+
+Say hi to the server.
+
+## Behind a proxy
+Set `HTTPS_PROXY` before you start it.
+
+## Ports
+It listens on 8080.
+"""
+
+
+@pytest.fixture
+def docs(tmp_path):
+    folder = tmp_path / "docs"
+    (folder / "guide").mkdir(parents=True)
+    (folder / "guide/my network.md").write_text(NETWORK)
+    (folder / "refunds.txt").write_text("Refunds take ten days.\n# not a heading")
+    (folder / "faq.html").write_text(
+        "<nav>menu</nav><h1>FAQ</h1><h2 id='why'>Why a jay?</h2><p>Jays hoard acorns.</p>"
+    )
+    (folder / "logo.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0")
+    (folder / ".secret.md").write_text("hidden walnut")
+    return folder
+
+
+@pytest.fixture
+def guild(on_discord, bot, letta):
+    return Server(on_discord, bot, letta)
+
+
+@pytest.fixture
+def add(scrubjay, docs):
+    def run(here, path=docs, *words, exits=0):
+        return scrubjay(
+            "knowledge",
+            "add",
+            str(path),
+            "--server",
+            here.id,
+            *words or ("--base-url", f"{BASE}/"),
+            env=here.bot.env,
+            exits=exits,
+        )
+
+    return run
+
+
+def test_matching_passages_are_in_the_prompt_with_their_links(chat, install, add):
+    here = Server(chat, *install)
+    assert add(here).stdout == "Files: 3 added, 1 of other kinds passed over.\n"
+    prompt = here.prompt("How do I get through a proxy?")
+    assert "> Set `HTTPS_PROXY`" in prompt and "Network > Behind a proxy" in prompt
+    assert f"{BASE}/guide/my%20network.md#behind-a-proxy" in prompt
+    assert "Refunds" not in prompt and "8080" not in prompt
+    for unrelated in "hi", "thanks, that helps!", "How are you today?", "What is the capital of Peru?":
+        assert "[passage]" not in here.prompt(unrelated)
+    found = here.use("search_knowledge", query="acorns")[0]
+    assert found == {
+        "title": "FAQ > Why a jay?",
+        "link": f"{BASE}/faq.html#why",
+        "text": "Jays hoard acorns.",
+    }
+
+
+def test_the_passages_of_a_prompt_stay_within_a_budget(guild, add, docs):
+    (docs / "long.md").write_text(
+        "".join(f"## Proxy {n}\n" + "The proxy hums along. " * 200 + "\n" for n in range(50))
+    )
+    bare = len(guild.prompt("proxy?"))
+    add(guild)
+    assert 1000 < len(guild.prompt("proxy?")) - bare < 5300
+
+
+def test_adding_again_updates_what_changed_and_drops_what_is_gone(guild, add, docs, tmp_path, scrubjay):
+    (other := tmp_path / "docs-2.md").write_text("Quinces ripen late.")
+    add(guild, other, "--base-url", f"{BASE}/docs-2.md")
+    add(guild)
+    stored = guild.bot.store.read(f".state/knowledge/{guild.id}.jsonl")
+    assert "3 unchanged" in add(guild).stdout
+    assert guild.bot.store.read(f".state/knowledge/{guild.id}.jsonl") == stored
+
+    (docs / "guide/my network.md").write_text(NETWORK.replace("8080", "9090"))
+    (docs / "refunds.txt").unlink()
+    (docs / "faq.html").write_bytes(b"\x89PNG\r\n\x1a\n\0\0")
+    result = add(guild)
+    assert "1 updated" in result.stdout and "1 dropped" in result.stdout
+    assert "faq.html" in result.stderr and "earlier text stays" in result.stderr
+    found = json.dumps(guild.use("search_knowledge", query="ports refunds acorns quinces"))
+    assert [word in found for word in ("9090", "acorns", f'{BASE}/docs-2.md"', "8080", "Refunds")] == [
+        True
+    ] * 3 + [False] * 2
+    assert guild.bot.files_holding("Refunds take") == []
+
+    moved = docs.rename((tmp_path / "clone").mkdir() or tmp_path / "clone/docs")
+    add(guild, moved)
+    listed = scrubjay("knowledge", "list", env=guild.bot.env).stdout
+    assert listed.count("network.md") == 2 and f"{docs}/" not in listed
+
+
+def test_removing(guild, add, docs, scrubjay):
+    def remove(*words, exits=0):
+        return scrubjay("knowledge", "remove", *words, env=guild.bot.env, exits=exits).output
+
+    (docs / "long.md").write_text("A line about walnuts.\n\n" * 5000)
+    add(guild)
+    assert guild.bot.store.list(".state/index")
+    assert "No such" in remove("docs/gui", exits=1)
+    assert remove("docs/guide").endswith(": 1.\n") and remove(f"{BASE}/faq.html").endswith(": 1.\n")
+    assert "[passage]" not in guild.prompt("proxy or acorns?")
+    assert remove("--all", "--server", guild.id).endswith(": 2.\n")
+    assert guild.bot.store.list(".state/knowledge") == guild.bot.store.list(".state/index") == []
+
+
+def test_links_for_a_site_that_drops_extensions(guild, add, docs):
+    (docs / "guide/index.md").write_text("Walnuts first.")
+    add(guild, docs, "--base-url", BASE, "--drop-extension")
+    links = {each["link"] for each in guild.use("search_knowledge", query="walnuts ports refunds")}
+    assert links >= {f"{BASE}/guide", f"{BASE}/guide/my%20network#ports", f"{BASE}/refunds.txt"}
+
+
+def test_it_belongs_to_its_server(guild, on_slack, letta, add, discord, slack):
+    team = Server(on_slack, guild.bot, letta)
+
+    def is_known(here, *where):
+        return "HTTPS_PROXY" in everything(here.request("proxy?", *where)) + str(
+            here.use("search_knowledge", *where, query="proxy")
+        )
+
+    add(guild)
+    assert is_known(guild, discord.channel(private=True))
+    assert not is_known(guild, discord.channel(guild=discord.guild())) and not is_known(
+        guild, discord.dm(guild.ada)
+    )
+    assert not is_known(team)
+    add(team)
+    assert is_known(team, slack.im(team.ada))
+    assert not is_known(team, slack.channel(shared=True))
+    assert not is_known(team, slack.channel(), slack.user("guest", is_restricted=True))
+
+
+def test_bad_input_names_its_cause(guild, add, docs, tmp_path, scrubjay):
+    (empty := tmp_path / "empty").mkdir()
+    assert ".md" in add(guild, empty, exits=1).stderr
+    assert "not a kind of file" in add(guild, docs / "logo.png", exits=1).stderr
+    assert "https://" in add(guild, docs, "--base-url", "docs.example.com", exits=1).stderr
+    assert "not the id" in scrubjay("knowledge", "add", "docs", "--server", "../x", exits=1).stderr
+    assert guild.bot.store.list(".state/knowledge") == []
+
+
+@pytest.mark.parametrize(
+    ("markdown", "expected"),
+    [
+        (
+            "intro\n# A\none\n## B\ntwo\n# C\n\n## D\nthree",
+            [("Doc", ""), ("Doc > A", "a"), ("Doc > A > B", "b"), ("Doc > C > D", "d")],
+        ),
+        ("# Doc\n```sh\n# a comment\n```", [("Doc", "doc")]),
+        ("*Go* `on`!\n---\nx\n\n## Go on\ny", [("Doc > Go on!", "go-on"), ("Doc > Go on", "go-on-1")]),
+        ("---\ntitle: x\n---\n## Größe {#size}\nx", [("Doc > Größe", "size")]),
+        ("<!-- page 1 -->\n# A\nx\n\n<!-- page 2 -->\ny", [("Doc > A", "page=1"), ("Doc > A", "page=2")]),
+        ("> # quoted\n\n- # listed", [("Doc", "")]),
+    ],
+)  # fmt: skip
+def test_passages_follow_headings(markdown, expected):
+    assert [(piece.title, piece.anchor) for piece in pieces_of(markdown, "Doc")] == expected
+
+
+def test_a_long_section_loses_no_word():
+    words = [f"word{n}" for n in range(3000)]
+    pieces = list(pieces_of("# A\n" + " ".join(words), "A"))
+    assert max(len(piece.text) for piece in pieces) <= MAX_PASSAGE_CHARACTERS
+    assert " ".join(piece.text for piece in pieces).split() == words

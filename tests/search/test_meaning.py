@@ -1,0 +1,192 @@
+"""Search by meaning: history, memories and knowledge, and the vectors that it stores."""
+
+import json
+
+import numpy as np
+import pytest
+
+from scrubjay.memory.search import meaning, vectors
+from scrubjay.memory.search.models import embedder_for
+from scrubjay.memory.search.terms import short_hash
+from scrubjay.turn import lookup
+from tests.search.server import DAY, Server
+from tests.standins.embeddings import KEY, Embeddings
+from tests.tiers import on_server
+
+INSTALL = "Run the installer on your computer."
+QUESTION = "How do I get it set up on my laptop?"
+FILLER = [f"remark{n} about thing{n}" for n in range(100)]
+
+
+@pytest.fixture
+def embeddings():
+    with Embeddings() as service:
+        yield service
+    assert service.violations == []
+
+
+@pytest.fixture
+def bot(start, embeddings):
+    return start(**embeddings.env)
+
+
+@pytest.fixture
+def guild(on_discord, bot, letta):
+    return Server(on_discord, bot, letta)
+
+
+def has_vector(bot, text):
+    return any(short_hash(text) in bot.store.read(path).data for path in bot.store.list(".state/vectors"))
+
+
+def write_memories(here, path, texts):
+    scope = {"kind": "server", "book": here.id}
+    lines = [
+        json.dumps({"id": f"m{n}", "content": text, "attached_to": [], "scope": scope})
+        for n, text in enumerate(texts)
+    ]
+    here.bot.store.write(path, "\n".join(lines).encode())
+
+
+@pytest.mark.parametrize("kind", ["served", on_server("local")])
+def test_each_model_puts_a_paraphrase_closest(embeddings, kind):
+    model = embedder_for(*embeddings.env.values()) if kind == "served" else embedder_for("", "local", "")
+    found = model.embed([QUESTION, "Bees make honey.", INSTALL, "word " * 300])
+    found /= np.linalg.norm(found, axis=1, keepdims=True)
+    assert (found[1:] @ found[0]).argmax() == 1
+
+
+def test_history_memories_and_knowledge_are_found_in_other_words(here, tmp_path, scrubjay):
+    here.log(here.dev, *FILLER, f"said: {INSTALL}", *FILLER[:30])
+    write_memories(here, f"notes/{here.chat.name}/{here.id}.jsonl", [f"note: {INSTALL}", *FILLER[:5]])
+    write_memories(here, f".state/people/{here.chat.name}/{here.ada}.jsonl", [f"fact: {INSTALL}", *FILLER])
+    (tmp_path / "manual.md").write_text(f"# One\npassage: {INSTALL}\n# Two\nBees make honey.")
+    scrubjay("knowledge", "add", "manual.md", "--server", here.id, env=here.bot.env)
+
+    prompt = here.prompt(QUESTION)
+    assert [kind for kind in ("note", "fact", "passage") if f"{kind}: {INSTALL}" not in prompt] == []
+    assert "honey" not in prompt and prompt.count("[note]") == 1
+    assert here.use("search_history", here.chat.channel(), query="setup")[0]["text"] in (
+        QUESTION,
+        f"said: {INSTALL}",
+    )
+    assert f"said: {INSTALL}" in str(here.use("search_history", query="setup"))
+    assert here.use("find_memories", query="setup")["memories"][0]["content"] == f"note: {INSTALL}"
+    assert here.use("search_history", query="zebra") == []
+    assert here.use("search_history", query="remark7")[0]["text"] == FILLER[7]
+
+
+@pytest.mark.parametrize(
+    "fault", [(500, None), (None, None), (200, "<html>"), (200, {"data": [{"embedding": [None]}]})]
+)
+def test_when_the_model_fails_words_still_work(guild, embeddings, fault):
+    guild.log(guild.dev, "walnut", *FILLER)
+    embeddings.fail("POST", *fault, times=None)
+    assert guild.texts("walnut") == guild.texts("walnut") == ["walnut"]
+    assert len(embeddings.calls) == 1
+
+
+def test_a_text_that_the_server_refuses_holds_up_no_other(guild, embeddings):
+    embeddings.refused = "poison"
+    guild.log(guild.dev, *FILLER, INSTALL, "poison", "語" * 1900)
+    assert guild.use("search_history", query="setup")[0]["text"] == INSTALL
+
+
+def test_only_what_may_be_read_is_sent_and_only_once(guild, embeddings, start):
+    guild.log(guild.dev, *FILLER, *FILLER)
+    guild.log(guild.chat.channel(private=True), "a private remark")
+    guild.texts("setup")
+    guild.bot = start(**embeddings.env)
+    guild.texts("setup")
+    assert [embeddings.texts.count(text) for text in (FILLER[5], "a private remark")] == [1, 0]
+
+
+def test_what_a_turn_has_no_time_for_is_left_to_a_job(guild, monkeypatch):
+    monkeypatch.setattr(lookup, "EMBED_SECONDS", 0)
+    guild.log(guild.dev, INSTALL, *FILLER)
+    assert INSTALL not in guild.prompt("Who said how to do the setup?")
+    assert has_vector(guild.bot, INSTALL) and INSTALL in guild.prompt("Who said how to do the setup?")
+
+
+def test_blocks_stay_few_and_within_the_limit_and_survive_damage(guild, monkeypatch, scrubjay):
+    monkeypatch.setattr(meaning, "MAX_SET_BYTES", 300 * 256)
+
+    def search():
+        return scrubjay("search", guild.chat.folder(guild.dev), "setup", env=guild.bot.env).stdout
+
+    for day in range(15):
+        guild.log(
+            guild.dev,
+            *(f"{text} day{day}" for text in FILLER[:40]),
+            f"{INSTALL} {day}!",
+            age=(20 - day) * DAY,
+        )
+        assert f"{INSTALL} {day}!" in search()
+    paths = guild.bot.store.list(".state/vectors")
+    assert len(paths) <= vectors.MAX_SMALL_BLOCKS + 1 and not has_vector(guild.bot, f"{INSTALL} 0!")
+    for path in paths:
+        guild.bot.store.write(path, b"damaged")
+    assert f"{INSTALL} 14!" in search()
+
+
+@pytest.mark.parametrize("how", ["purge", "retention"])
+def test_erasing_lines_erases_their_vectors_and_no_others(guild, embeddings, scrubjay, monkeypatch, how):
+    monkeypatch.setattr("scrubjay.erasure.leftovers.DRAFT_SECONDS", 0)
+    guild.log(guild.dev, "my puppy is ill", age=40 * DAY)
+    guild.log(guild.dev, *FILLER, user=guild.ada, age=DAY)
+    guild.texts("setup"), guild.texts("setup", channel="dev")
+    assert has_vector(guild.bot, "my puppy is ill")
+    if how == "purge":
+        # With no model set up any more.
+        env = {name: value for name, value in guild.bot.env.items() if "EMBED" not in name}
+        scrubjay("purge", "--user", guild.bob, "--yes", env=env)
+    else:
+        guild.configure(retentionDays=30)
+        guild.bot.run_schedule()
+    assert not has_vector(guild.bot, "my puppy is ill") and has_vector(guild.bot, FILLER[0])
+
+
+@pytest.mark.parametrize("how", ["delete", "edit", "purge"])
+def test_erasing_a_memory_erases_its_vector(guild, scrubjay, monkeypatch, how):
+    monkeypatch.setattr("scrubjay.erasure.leftovers.DRAFT_SECONDS", 0)
+    write_memories(guild, f".state/people/discord/{guild.ada}.jsonl", ["my puppy is ill", *FILLER])
+    guild.request("hello")
+    assert has_vector(guild.bot, "my puppy is ill")
+    words = {
+        "delete": ["memory", "delete", "m0"],
+        "edit": ["memory", "edit", "m0", "well"],
+        "purge": ["purge", "--user", guild.ada, "--yes"],
+    }
+    scrubjay(*words[how], env=guild.bot.env)
+    assert not has_vector(guild.bot, "my puppy is ill")
+    assert has_vector(guild.bot, FILLER[0]) == (how != "purge")
+
+
+def test_a_line_that_is_erased_while_it_is_embedded_leaves_no_vector(guild, embeddings):
+    guild.log(guild.dev, *FILLER, "my puppy is ill")
+    path, handle = f"{guild.chat.folder(guild.dev)}/log.jsonl", embeddings.handle
+    without = guild.bot.store.read(path).data.rpartition(b'{"date"')[0]
+
+    def erase_meanwhile(call):
+        if "my puppy is ill" in call.body["input"]:
+            guild.bot.store.write(path, without)
+        return handle(call)
+
+    embeddings.handle = erase_meanwhile
+    guild.texts("setup")
+    assert has_vector(guild.bot, FILLER[0]) and not has_vector(guild.bot, "my puppy is ill")
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({}, "gives vectors of 256 numbers"),
+        ({"SCRUBJAY_EMBED_KEY": f"{KEY}x"}, "Check SCRUBJAY_EMBED_KEY."),
+        ({"SCRUBJAY_EMBED_MODEL": "other"}, "SCRUBJAY_EMBED_MODEL."),
+        ({"SCRUBJAY_EMBED_URL": "", "SCRUBJAY_EMBED_MODEL": "."}, "has tokenizer.json"),
+    ],
+)
+def test_doctor_tries_the_model(env, embeddings, scrubjay, change, words):
+    env = env | embeddings.env | {"SCRUBJAY_EMBED_URL": embeddings.url} | change
+    printed = scrubjay("doctor", "--no-model", "--json", env=env, exits=1).stdout
+    assert words in json.loads(printed)["checks"]["embeddings"]["detail"] and KEY not in printed
