@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 import time
+from contextlib import suppress
 from dataclasses import astuple, replace
 from importlib import import_module
 
@@ -23,7 +24,8 @@ def main() -> None:
         import resource
 
         # For a single allocation that outruns the watch. Other systems do not enforce this limit.
-        resource.setrlimit(resource.RLIMIT_DATA, (limits.memory_bytes * 5 // 4,) * 2)
+        with suppress(ValueError):  # A lower one is in force.
+            resource.setrlimit(resource.RLIMIT_DATA, (limits.memory_bytes * 5 // 4,) * 2)
     # Outside the `try`, so that a missing library reaches the log.
     reader = import_module(f"scrubjay.documents.{sys.argv[1]}")
     try:

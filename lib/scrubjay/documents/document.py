@@ -7,6 +7,7 @@ from scrubjay.errors import ScrubjayError
 MIB = 2**20
 UNKNOWN_KIND = "it is not a kind of file that I can read"
 LOCKED = "it is locked with a password"
+TOO_MUCH_MEMORY = "it takes too much memory to read"
 DAMAGED = "it is damaged"
 
 

@@ -1,38 +1,56 @@
 """A web page as Markdown."""
 
 import re
+from dataclasses import replace
 
 from bs4 import BeautifulSoup, Tag
+from lxml import etree
 from markdownify import ATX, MarkdownConverter
 
 from scrubjay.documents.document import Document, Limits
 from scrubjay.documents.plain import decode
+from scrubjay.documents.trees import cut_after
 
-_NOT_CONTENT = "title, script, style, template, svg, nav, [role=navigation], a.headerlink, a.hash-link"
-_HEADINGS = "h1, h2, h3, h4, h5, h6"
+_NOT_CONTENT = ("script", "style", "template", "svg", "nav")
+_PERMALINKS = ["headerlink", "hash-link"]
+_HEADINGS = re.compile("^h[1-6]$")
+_BAR = re.compile(r"(?<!\\)\|")
 
 
 def read(data: bytes, limits: Limits) -> Document:
-    return convert(decode(data, is_html=True))
+    html = decode(data, is_html=True)
+    if len(html) > limits.characters:
+        root = etree.fromstring(
+            html.encode(), etree.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True)
+        )
+        etree.strip_elements(root, *_NOT_CONTENT, with_tail=False)
+        if cut_after(root.iter(), limits.characters) is not None:
+            return replace(convert(etree.tostring(root, encoding="unicode", method="html")), is_cut=True)
+    return convert(html)
 
 
 def convert(html: str) -> Document:
     page = BeautifulSoup(html, "lxml")
-    title = tag.get_text() if (tag := page.select_one("head > title")) else ""
-    for tag in page.select(_NOT_CONTENT):
+    title = tag.get_text() if (tag := page.head and page.head.title) else ""
+    menus = page.find_all(role="navigation") + page.find_all("a", class_=_PERMALINKS)
+    for tag in (*page.find_all(["title", *_NOT_CONTENT]), *menus):
         tag.extract()
-    for heading in page.select(_HEADINGS):
+    for heading in page.find_all(_HEADINGS):
         anchor = _anchor(heading)
-        for link in heading.select("a"):
+        for link in heading.find_all("a"):
             link.unwrap()
         if anchor and heading.get_text().strip():
             heading.append(f" {{#{anchor}}}")
-    for image in page.select("img"):
+    for image in page.find_all("img"):
         # Its address says nothing to a reader, and may hold the whole picture.
         image.replace_with(f"[image: {alt}]" if (alt := image.get("alt")) else "")
-    for cell in page.select("td, th"):
-        for text in cell.find_all(string=re.compile(r"\|")):
-            text.replace_with(text.replace("|", r"\|"))
+    # The next two are how a Slack canvas writes a link and a ticked box.
+    for link in page.find_all("lnk"):
+        link.name = "a"
+    for item in page.find_all("li", class_="checked"):
+        item.insert(0, "[x] ")
+    for table in page.find_all("table"):
+        _keep_columns(page, table)
     converter = MarkdownConverter(
         heading_style=ATX,
         bullets="-",
@@ -43,10 +61,30 @@ def convert(html: str) -> Document:
     return Document(converter.convert_soup(page).strip(), title, is_cut=False)
 
 
+def _keep_columns(page: BeautifulSoup, table: Tag) -> None:
+    """Markdown has no cell that spans rows, and takes any bar for a cell's end."""
+    covered: dict[int, int] = {}  # The last row that a cell from above reaches, by column.
+    for number, row in enumerate(table.select(":scope > tr, :scope > * > tr")):
+        column = 0
+        for cell in row.find_all(["td", "th"], recursive=False):
+            while covered.get(column, -1) >= number:
+                cell.insert_before(page.new_tag("td"))
+                column += 1
+            for _ in range(_span(cell, "colspan")):
+                covered[column] = number + _span(cell, "rowspan") - 1
+                column += 1
+            for text in cell.find_all(string=_BAR):
+                text.replace_with(type(text)(_BAR.sub(r"\\|", text)))
+
+
+def _span(cell: Tag, name: str) -> int:
+    return int(span) if re.fullmatch("[1-9][0-9]{0,2}", span := str(cell.get(name))) else 1
+
+
 def _anchor(heading: Tag) -> str:
     """Generators put the id on the heading, on a link inside it, or on the section that it opens."""
     opened = heading.parent if heading.find_previous_sibling(re.compile(r"^(?!span$|a$)")) is None else None
-    for tag in heading, opened if opened and opened.name == "section" else None, heading.select_one("a[id]"):
+    for tag in heading, opened if opened and opened.name == "section" else None, heading.find("a", id=True):
         if tag and re.fullmatch(r"[^\s{}]+", anchor := str(tag.get("id", ""))):
             return anchor
     return ""

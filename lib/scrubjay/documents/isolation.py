@@ -9,11 +9,11 @@ import threading
 from dataclasses import asdict
 from typing import Literal
 
-from scrubjay.documents.document import DAMAGED, Document, Limits, Unreadable
+from scrubjay.documents.document import DAMAGED, TOO_MUCH_MEMORY, Document, Limits, Unreadable
 
 logger = logging.getLogger(__name__)
 
-Kind = Literal["pdf", "docx", "html"]
+Kind = Literal["pdf", "docx", "html", "plain"]
 OUT_OF_MEMORY = 70
 OUT_OF_TIME = 71
 # What Python needs in order to start. A reader has no use for the bot's secrets.
@@ -35,10 +35,11 @@ def read_in_child(kind: Kind, data: bytes, limits: Limits) -> Document:
     except subprocess.TimeoutExpired:
         raise Unreadable(too_slow) from None
     if child.returncode:
-        reasons = {OUT_OF_MEMORY: "it takes too much memory to read", OUT_OF_TIME: too_slow}
+        reasons = {OUT_OF_MEMORY: TOO_MUCH_MEMORY, OUT_OF_TIME: too_slow}
         if child.returncode not in reasons:
             logger.warning("The %s reader ended with %d. %r", kind, child.returncode, child.stderr[-300:])
-        raise Unreadable(reasons.get(child.returncode, DAMAGED))
+        # PDFium aborts when it is refused memory, and the kernel kills.
+        raise Unreadable(reasons.get(child.returncode, TOO_MUCH_MEMORY if child.returncode < 0 else DAMAGED))
     match json.loads(child.stdout):
         case [markdown, title, is_cut, scanned_pages]:
             return Document(markdown, title, is_cut, tuple(scanned_pages))

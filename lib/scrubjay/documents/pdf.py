@@ -5,7 +5,13 @@ from collections import defaultdict
 from contextlib import closing
 
 import pypdfium2
-from pypdfium2.raw import FPDF_ERR_PASSWORD, FPDF_ERR_SECURITY, FPDF_PAGEOBJ_IMAGE
+from pypdfium2.raw import (
+    FLAT_NORMALDISPLAY,
+    FPDF_ERR_PASSWORD,
+    FPDF_ERR_SECURITY,
+    FPDF_PAGEOBJ_IMAGE,
+    FPDFPage_Flatten,
+)
 
 from scrubjay.documents.document import LOCKED, Document, Limits, Unreadable
 
@@ -30,6 +36,10 @@ def read(data: bytes, limits: Limits) -> Document:
     for index in range(min(len(pdf), limits.pages)):
         if characters > limits.characters:
             break
+        if pdf.get_formtype():
+            # What was filled in joins the page's text, once the page is loaded again.
+            with closing(pdf[index]) as page:
+                FPDFPage_Flatten(page, FLAT_NORMALDISPLAY)
         with closing(pdf[index]) as page:
             text = _text(page)
             if not text and any(page.get_objects([FPDF_PAGEOBJ_IMAGE])):

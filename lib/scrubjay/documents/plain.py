@@ -1,14 +1,38 @@
 """Bytes as text."""
 
-from scrubjay.documents.document import UNKNOWN_KIND, Unreadable
+import logging
+import re
+
+import filetype
+from bs4.dammit import UnicodeDammit
+
+from scrubjay.documents.document import UNKNOWN_KIND, Document, Limits, Unreadable
+
+_MEDIA = {
+    "audio": "it is audio, and I cannot listen",
+    "video": "it is a video, and I cannot watch it",
+    "image": "it is an image, of a kind that I cannot read",
+}
+# Logs hold the bell, the backspace and the escape of a colour, but no text holds these.
+_NOT_IN_TEXT = re.compile("[\0-\x06\x10-\x19]")
+_SAMPLE_CHARACTERS = 4096
+_MAX_ODD_SHARE = 0.02
+
+# It warns of each binary file, which is no fault.
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
+
+
+def read(data: bytes, limits: Limits) -> Document:
+    # Cut first, as each copy of a large text is large. A line's end may yet shrink by half.
+    text = decode(data)[: limits.characters * 2 + 2]
+    return Document(text.replace("\r\n", "\n").replace("\r", "\n"), "", is_cut=False)
 
 
 def decode(data: bytes, *, is_html: bool = False) -> str:
-    from bs4.dammit import UnicodeDammit
-
     # A byte order mark comes first. The order is fixed, because statistics misread a file of a few words.
-    encodings = [] if is_html else ["utf-8", "windows-1252"]
-    text = UnicodeDammit(data, user_encodings=encodings, is_html=is_html).unicode_markup
-    if text is None or "\0" in text:
-        raise Unreadable(UNKNOWN_KIND)
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    encodings = ["utf-8"] if is_html else ["utf-8", "windows-1252"]
+    text = UnicodeDammit(data, user_encodings=encodings, is_html=is_html).unicode_markup or ""
+    sample = text[:_SAMPLE_CHARACTERS]
+    if "\0" in sample or len(_NOT_IN_TEXT.findall(sample)) > len(sample) * _MAX_ODD_SHARE:
+        raise Unreadable(_MEDIA.get((filetype.guess_mime(data) or "").partition("/")[0], UNKNOWN_KIND))
+    return text

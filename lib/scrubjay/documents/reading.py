@@ -6,12 +6,13 @@ from pathlib import PurePosixPath
 
 from scrubjay.documents.document import LOCKED, MIB, UNKNOWN_KIND, Document, Limits, Unreadable
 from scrubjay.documents.isolation import read_in_child
-from scrubjay.documents.plain import decode
 
-_HTML_SUFFIXES = {".html", ".htm", ".xhtml"}
+HTML_SUFFIXES = (".html", ".htm", ".xhtml")
 _OFFICE_CONTAINER = b"\xd0\xcf\x11\xe0"
 _OPENING_HEADING = re.compile(r"\s*(?:---\n.*?\n---\n\s*)?# +([^\n]+)", re.DOTALL)
 _MAX_TITLE_CHARACTERS = 200
+_MAX_BYTES_IN_PROCESS = MIB
+"""Of plain text, which may take five times its size to decode."""
 
 
 def read_document(data: bytes, name: str, limits: Limits) -> Document:
@@ -35,14 +36,19 @@ def read_document(data: bytes, name: str, limits: Limits) -> Document:
 def _read(data: bytes, suffix: str, limits: Limits) -> Document:
     if data.startswith(b"%PDF-") or (suffix == ".pdf" and b"%PDF-" in data[:1024]):
         return read_in_child("pdf", data, limits)
-    if data.startswith(b"PK\x03\x04"):
+    if data.startswith(b"PK\x03\x04") and (suffix == ".docx" or b"word/" in data):
         return read_in_child("docx", data, limits)
     if data.startswith(_OFFICE_CONTAINER):
         # Office wraps an encrypted file in its older format.
         raise Unreadable(LOCKED if "EncryptedPackage".encode("utf-16-le") in data else UNKNOWN_KIND)
-    if suffix in _HTML_SUFFIXES:
+    if suffix in HTML_SUFFIXES:
         return read_in_child("html", data, limits)
-    return Document(decode(data), "", is_cut=False)
+    if len(data) > _MAX_BYTES_IN_PROCESS:
+        return read_in_child("plain", data, limits)
+    # Imported here, since most processes read no file.
+    from scrubjay.documents import plain
+
+    return plain.read(data, limits)
 
 
 def _opening_heading(markdown: str) -> str:
