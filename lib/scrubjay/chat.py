@@ -48,6 +48,8 @@ class Attachment(Value):
     url: str = ""
     media_type: str = ""
     size: int = 0
+    is_page: bool = False
+    """It downloads as HTML, which its sender never saw: a canvas, or an email."""
     local: str | None = None
     """Its path in the workspace, once downloaded."""
     problem: str = ""

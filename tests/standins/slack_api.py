@@ -349,7 +349,8 @@ class SlackApi(SlackWorld):
             return Reply(302, headers={"Location": f"{self.url}/?redir=%2Ffiles-pri"})
         if not (found := self.files.get(call.path.split("/")[2].partition("-")[2])):
             raise Refusal(404)
-        return Reply(200, found[1], {"Content-Type": found[0]["mimetype"]})
+        served_as = "text/html; charset=utf-8" if found[0]["mode"] == "quip" else found[0]["mimetype"]
+        return Reply(200, found[1], {"Content-Type": served_as})
 
     def _auth_test(self, call, given):
         return {

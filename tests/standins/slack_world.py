@@ -92,6 +92,12 @@ class SlackWorld(StandIn):
         self.files[file] = payload, content
         return payload
 
+    def canvas(self, title, html):
+        """It downloads as a fragment of HTML, though neither its name nor its type says so."""
+        content = f'<div class="quip-canvas-content">{html}</div>'.encode()
+        kind = {"mode": "quip", "filetype": "quip", "title": title}
+        return self.file(title.replace(" ", "_"), content, "application/vnd.slack-docs", **kind)
+
     def channel_type(self, channel):
         place = self.channels[channel]
         if place["is_im"]:

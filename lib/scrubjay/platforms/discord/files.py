@@ -12,7 +12,12 @@ from scrubjay.chat import Attachment
 from scrubjay.platforms.discord.api import USER_AGENT
 from scrubjay.platforms.platform import PlatformError, Unavailable
 
-CDN_HOSTS = {"cdn.discordapp.com", "media.discordapp.net"}
+CDN_HOSTS = {
+    "cdn.discordapp.com",
+    "media.discordapp.net",
+    "images-ext-1.discordapp.net",
+    "images-ext-2.discordapp.net",
+}
 MAX_REDIRECTS = 5
 CHUNK_BYTES = 64 * 1024
 _PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+html|html)", re.IGNORECASE)

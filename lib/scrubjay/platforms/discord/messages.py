@@ -1,16 +1,18 @@
 """Discord's message objects as Messages. No I/O."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from scrubjay.chat import MAX_MENTIONS, Attachment, Channel, Destination, Message, Person
+from scrubjay.platforms.discord.parts import emoji_of, forwards, visible_files, visible_text
 from scrubjay.text.json_text import Json
 
 _EPOCH = datetime(2015, 1, 1, tzinfo=UTC)
 _MENTION = re.compile(r"<@!?([0-9]{1,20})>")
 _CHANNEL = re.compile(r"<#([0-9]{1,20})>")
+_TIME = re.compile(r"<t:([0-9]{1,10})(?::[A-Za-z])?>")
 REPLY, THREAD_STARTER = 19, 21
 _CONVERSATION_TYPES = {0, REPLY, 20, 23}
 STILL_THINKING = 1 << 7
@@ -73,6 +75,7 @@ def read_mentions(text: str, names: Names, users: Iterable[Json]) -> tuple[str, 
     people = {user_id: given.get(user_id) or names.person(user_id) for user_id in ids}
     text = re.sub(rf"<@!?{re.escape(names.bot_id)}> ?", "", text)
     text = _CHANNEL.sub(lambda match: f"#{name}" if (name := names.channel(match[1])) else match[0], text)
+    text = _TIME.sub(lambda match: f"{datetime.fromtimestamp(int(match[1]), UTC):%Y-%m-%d %H:%M} UTC", text)
     text = _MENTION.sub(lambda match: f"@{people[match[1]].name if match[1] in people else match[1]}", text)
     return text.strip(), tuple(people.values())
 
@@ -86,9 +89,10 @@ def message_of(raw: Json, names: Names) -> Message | None:
     author, bot_id = raw["author"], names.bot_id
     if author["id"] == bot_id and (raw.get("flags") or 0) & SILENT:
         return None
-    text = "\n".join(filter(None, _visible_text(raw)))
-    text, mentions = read_mentions(text, names, raw.get("mentions") or [])
-    forwards = [snapshot["message"] for snapshot in raw.get("message_snapshots") or []]
+    if author["id"] == bot_id:  # Its buttons and its links' previews are no part of what it said.
+        raw = raw | {"components": [], "embeds": []}
+    users = [user for part in (raw, *forwards(raw)) for user in part.get("mentions") or []]
+    text, mentions = read_mentions(visible_text(raw), names, users)
     return Message(
         ts=raw["id"],
         date=date_of(raw["id"]),
@@ -97,34 +101,6 @@ def message_of(raw: Json, names: Names) -> Message | None:
         is_bot=bool(author.get("bot") or raw.get("webhook_id")) or author["id"] == bot_id,
         is_own=author["id"] == bot_id,
         mentions=mentions,
-        attachments=tuple(
-            attachment_of(f) for part in (raw, *forwards) for f in part.get("attachments") or []
-        ),
-        reactions={_emoji(each["emoji"]): each["count"] for each in raw.get("reactions") or []},
+        attachments=tuple(map(attachment_of, visible_files(raw))),
+        reactions={emoji_of(each["emoji"]): each["count"] for each in raw.get("reactions") or []},
     )
-
-
-def _emoji(emoji: Json) -> str:
-    # A custom emoji that was deleted has no name.
-    return f":{emoji.get('name') or 'emoji'}:" if emoji.get("id") else emoji["name"]
-
-
-def _visible_text(raw: Json) -> Iterator[str | None]:
-    yield raw.get("content")
-    for snapshot in raw.get("message_snapshots") or []:
-        yield "(forwarded) " + "\n".join(filter(None, _visible_text(snapshot["message"])))
-    for embed in raw.get("embeds") or []:
-        yield from ((embed.get("author") or {}).get("name"), embed.get("title"), embed.get("description"))
-        yield from (f"{field['name']}: {field['value']}" for field in embed.get("fields") or [])
-        yield (embed.get("footer") or {}).get("text")
-    yield from _component_text(raw.get("components") or [])
-    if poll := raw.get("poll"):
-        yield f"(poll) {poll['question'].get('text', '')}"
-        yield from (f"- {answer['poll_media'].get('text', '')}" for answer in poll.get("answers") or [])
-    yield from (f"(sticker) {sticker['name']}" for sticker in raw.get("sticker_items") or [])
-
-
-def _component_text(components: list[Json]) -> Iterator[str | None]:
-    for component in components:
-        yield component.get("content")
-        yield from _component_text(component.get("components") or [])

@@ -1,5 +1,6 @@
 """Shared files. The token goes to Slack's own hosts only, whatever a redirect says."""
 
+import re
 from collections.abc import Generator
 from contextlib import closing, suppress
 from functools import cache
@@ -9,7 +10,7 @@ import httpx
 from scrubjay.chat import Attachment
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.platforms.slack.api import SlackApi
-from scrubjay.platforms.slack.markup import objects
+from scrubjay.platforms.slack.markup import visible_files
 from scrubjay.platforms.slack.messages import BY_ID, attachment_of
 from scrubjay.text.json_text import Json
 
@@ -19,13 +20,15 @@ _CHUNK_BYTES = 64 * 1024
 _TIMEOUT_SECONDS = 20
 # Loading the certificates takes longer than most downloads.
 _tls_context = cache(httpx.create_ssl_context)
+# A canvas is a bare fragment, in which whatever people typed is escaped.
+_SIGN_IN = re.compile(rb"<form\b|<script\b|<title>[^<]*(sign.?in|log.?in)", re.IGNORECASE)
 _NO_ACCESS = (
     "Slack would not let the bot read the file. Add the scope files:read to the app and reinstall it."
 )
 
 
 def described(api: SlackApi, raw: Json) -> Json:
-    """The message with the details of its files, which Slack Connect leaves out."""
+    """The message with all its files under `files`, with the details that Slack Connect leaves out."""
 
     def whole(file: Json) -> Json:
         if file.get("file_access") == "check_file_info":
@@ -33,7 +36,7 @@ def described(api: SlackApi, raw: Json) -> Json:
                 return dict(api.get("files.info", file=file.get("id"))["file"])
         return file
 
-    return raw | {"files": [whole(file) for file in objects(raw.get("files"))]}
+    return raw | {"files": [whole(file) for file in visible_files(raw)]}
 
 
 def download(api: SlackApi, attachment: Attachment) -> Generator[bytes, None, None]:
@@ -89,6 +92,9 @@ def _refusal(status: int) -> PlatformError:
 
 
 def _is_sign_in_page(attachment: Attachment, reply: httpx.Response, start: bytes) -> bool:
+    if attachment.is_page and "html" not in attachment.media_type:
+        is_other_page = b"quip-canvas-content" not in start and _SIGN_IN.search(start)
+        return "redir" in reply.url.params or bool(is_other_page)
     if reply.headers.get("Content-Type", "").lower().startswith("text/html"):
         is_html = "html" in attachment.media_type or attachment.name.lower().endswith((".html", ".htm"))
         return not is_html or "redir" in reply.url.params

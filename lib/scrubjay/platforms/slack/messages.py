@@ -7,7 +7,8 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from scrubjay.chat import MAX_MENTIONS, Attachment, Channel, Message, Person
-from scrubjay.platforms.slack.markup import objects, visible_markup
+from scrubjay.platforms.slack.blocks import objects
+from scrubjay.platforms.slack.markup import visible_files, visible_markup
 from scrubjay.platforms.slack.webhook import SPOKEN_SUBTYPES
 from scrubjay.text.json_text import Json
 
@@ -15,6 +16,9 @@ _MENTION = re.compile(r"<@([A-Za-z0-9][\w-]{0,63})(?:\|[^<>]*)?>", re.ASCII)
 _TOKEN = re.compile(r"<([#!]|(?=https?:|mailto:|tel:))([^<>|\s]+)(?:\|([^<>]*))?>")
 BY_ID = "slack-file:"
 """Stands for the URL of a file that Slack named only by its id."""
+_PAGES = ("quip", "canvas", "email", "application/vnd.slack-docs")
+# A huddle starts no turn, but what is typed during it is a thread that it opens.
+_READ_SUBTYPES = (*SPOKEN_SUBTYPES, "huddle_thread")
 
 
 class Names(NamedTuple):
@@ -60,10 +64,14 @@ def read_markup(text: str, bot_id: str, names: Names) -> tuple[str, tuple[Person
 
 def message_of(raw: Json, bot: Person, bot_id: str, names: Names) -> Message | None:
     """None for notices, and for Slack's echo of a slash command, which is logged by its own job."""
-    markup = visible_markup(raw)
-    if raw.get("subtype") not in SPOKEN_SUBTYPES or re.match(r"/scrubjay\s", markup, re.IGNORECASE):
-        return None
     is_own = raw.get("user") == bot.id or raw.get("bot_id", object()) == bot_id
+    if is_own:  # Its buttons are no part of what it said.
+        raw = raw | {
+            "blocks": [block for block in objects(raw.get("blocks")) if block.get("type") != "actions"]
+        }
+    markup = visible_markup(raw)
+    if raw.get("subtype") not in _READ_SUBTYPES or re.match(r"/scrubjay\s", markup, re.IGNORECASE):
+        return None
     if is_own:
         author = bot
     elif raw.get("user"):
@@ -81,18 +89,26 @@ def message_of(raw: Json, bot: Person, bot_id: str, names: Names) -> Message | N
         is_own=is_own,
         thread=raw.get("thread_ts") if raw.get("thread_ts") != raw["ts"] else None,
         mentions=mentions,
-        attachments=tuple(map(attachment_of, objects(raw.get("files")))),
+        attachments=tuple(map(attachment_of, visible_files(raw))),
         reactions={r["name"]: r.get("count") or 1 for r in objects(raw.get("reactions")) if r.get("name")},
     )
 
 
 def attachment_of(file: Json) -> Attachment:
-    by_id = f"{BY_ID}{file.get('id')}" if file.get("file_access") == "check_file_info" else ""
+    name, title = file.get("name"), file.get("title")
+    by_id = f"{BY_ID}{file.get('id')}"
+    url = file.get("url_private_download") or file.get("url_private")
+    is_page = any(file.get(key) in _PAGES for key in ("mode", "filetype", "mimetype"))
+    is_list = file.get("filetype") == "list"
+    if is_list:  # Its usual address gives its columns, and no rows.
+        url = file.get("list_csv_download_url") or by_id
     return Attachment(
-        name=file.get("name") or file.get("title") or "file",
-        url=file.get("url_private_download") or file.get("url_private") or by_id,
+        name=(title if is_page or is_list else name) or name or title or "file",
+        url=url or by_id * (file.get("file_access") == "check_file_info"),
         media_type=file.get("mimetype") or "",
         size=file.get("size") or 0,
+        is_page=is_page,
+        problem="it is kept outside Slack" * bool(file.get("is_external")),
     )
 
 

@@ -45,21 +45,22 @@ class Receiver:
         bot_id = self._reader.bot().id
         team, is_shared = event.get("user_team") or event.get("team"), envelope.get("is_ext_shared_channel")
         is_judged = not message.is_bot and (team or is_shared)
-        typed = self._reader.text(event.get("text") or "")[0] if event.get("attachments") else None
+        typed = self._reader.text(event.get("text") or "")[0]
         incoming = Incoming(
-            typed=typed,
+            typed=None if typed == message.text else typed,
             channel=channel_of(event["channel"], self._installed_in(envelope), is_dm),
             message=message,
             mentions_bot=bot_id in mentioned_ids(event.get("text") or visible_markup(event)),
             replies_to_bot=event.get("parent_user_id") == bot_id,
             answer_thread=message.thread,
-            may_lack_files=not message.attachments
+            may_lack_files=not event.get("files")
             and (event["type"] == "app_mention" or event.get("subtype") == "thread_broadcast"),
             outside_team=self._people.outside_team(message.author.id, team, lambda: True)
             if is_judged
             else None,
         )
-        if not message.is_bot and (is_dm or incoming.mentions_bot):
+        # What somebody forwards or pastes gives no command.
+        if typed and not message.is_bot and (is_dm or incoming.mentions_bot):
             # Alone in a DM, "new" is more likely an answer to a question.
             is_plain_word = not incoming.mentions_bot and message.text.lower() == "new"
             if (given := command_in(message.text)) and not is_plain_word:
@@ -67,7 +68,7 @@ class Receiver:
             question, private = question_in(message.text)
             if question and private:
                 asked = message.model_copy(update={"text": question})
-                own = typed and question_in(typed)[0]
+                own = incoming.typed and question_in(typed)[0]
                 return incoming.model_copy(update={"message": asked, "private": True, "typed": own})
         return (
             incoming if is_dm else incoming.model_copy(update={"answer_thread": message.thread or message.ts})
