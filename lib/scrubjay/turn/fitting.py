@@ -102,9 +102,12 @@ def latest_that_fit(messages: Sequence[Message], token_limit: int) -> list[Messa
     return _latest(messages, token_limit * EARLIER_BYTES_PER_TOKEN, prompt.UNLIMITED, with_first=True)
 
 
-def share_of(file: FileText, files: int, most: int = MAX_CHARACTERS_OF_FILES) -> FileText:
-    share = min(most, MAX_CHARACTERS_OF_FILES) // files
-    return FileText(file.text[:share], file.is_cut or len(file.text) > share)
+def shares(files: Files, most: int = MAX_CHARACTERS_OF_FILES) -> list[tuple[str, FileText]]:
+    share = min(most, MAX_CHARACTERS_OF_FILES) // max(1, sum(bool(file.text) for _, file in files.texts))
+    return [
+        (name, file._replace(text=file.text[:share], is_cut=file.is_cut or len(file.text) > share))
+        for name, file in files.texts
+    ]
 
 
 def _instructions(material: Material, has_tools: bool, most: int) -> str:
@@ -176,7 +179,7 @@ def _latest(messages: Sequence[Message], room: int, each: int, with_first: bool)
 
 
 def _files(files: Files, most: int) -> list[str]:
-    return [prompt.file(name, share_of(text, len(files.texts), most)) for name, text in files.texts]
+    return [prompt.file(name, text) for name, text in shares(files, most)]
 
 
 def _largest(build: Callable[[int], Part], size: Callable[[Part], int], room: float) -> Part:

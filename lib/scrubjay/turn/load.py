@@ -5,15 +5,15 @@ the hourly limit, saves its files and opens a Letta conversation.
 """
 
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 from functools import partial
 
 from scrubjay import policy
-from scrubjay.agents.agent import Cancelled, Image
-from scrubjay.chat import Incoming, Message, Place, Trigger, now
-from scrubjay.history.attachments import FileText, read_for_model, save_attachments
+from scrubjay.agents.agent import Cancelled
+from scrubjay.chat import Incoming, Place, Trigger, now
+from scrubjay.history.attachments import save_attachments
 from scrubjay.history.log import ChannelLog
 from scrubjay.history.recap import Recap, read_recap
 from scrubjay.history.recent import RecentMessages
@@ -22,12 +22,12 @@ from scrubjay.memory.audience import Audience
 from scrubjay.memory.unlearned import line_id
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.settings import Settings, load_settings
-from scrubjay.storage.store import Store
 from scrubjay.text.time_zones import zone_named
 from scrubjay.tombstones import TOMBSTONES
 from scrubjay.turn.conversation import CONVERSATIONS, AgentConversation
+from scrubjay.turn.files import files_of_earlier, files_of_question
 from scrubjay.turn.fitting import latest_that_fit
-from scrubjay.turn.material import Files, Material, Said
+from scrubjay.turn.material import Material, Said
 from scrubjay.turn.model_limits import MODEL
 from scrubjay.turn.pending import PendingTurn, PendingTurns
 from scrubjay.turn.recall import recall
@@ -39,8 +39,6 @@ from scrubjay.turn.usage import LIMITS, USAGE
 
 MAY_STILL_BE_STREAMING = timedelta(minutes=30)
 FULLER_COPY_SECONDS = 1.5
-MAX_FILES_OF_QUESTION = 10
-MAX_EARLIER_FILES = 2
 
 
 def load_standing(services: Services, pending: PendingTurn) -> Standing:
@@ -121,9 +119,7 @@ def load_material(turn: Turn) -> Material:
     if conversation.needs_recap:
         rule, key = turn.standing.situation.log_rule, turn.audience.key
         recap = read_recap(store, rule, turn.audience.folder, trigger.conversation, key, turn.platform.bot())
-    earlier, quoted = latest_that_fit(said.unheld, settings.context_token_limit), said.quoted
-    # A question about a message is about its files too.
-    about = [quoted, said.question] if quoted and not said.question.attachments else [said.question]
+    earlier = latest_that_fit(said.unheld, settings.context_token_limit)
     return Material(
         trigger=trigger,
         place=place,
@@ -139,10 +135,8 @@ def load_material(turn: Turn) -> Material:
         last_turn=turn.state.last_turn,
         context_count=services.config.context_message_count,
         zone=zone_named(zone.result()) if zone.result() else None,
-        earlier_files=_files(
-            store, [m for m in earlier if not (quoted and m.ts == quoted.ts)], MAX_EARLIER_FILES
-        ),
-        files=_files(store, about, MAX_FILES_OF_QUESTION),
+        earlier_files=files_of_earlier(store, said, earlier),
+        files=files_of_question(store, said),
     )
 
 
@@ -217,17 +211,6 @@ def _said(turn: Turn, held: Collection[str]) -> Said:
 def _count(turn: Turn) -> None:
     if turn.trigger.expects_answer and turn.settings.turns_per_user_per_hour:
         turn.standing.last_hour.update(lambda hour: hour.count(turn.trigger.ref, turn.settings, now()))
-
-
-def _files(store: Store, messages: Sequence[Message], most: int) -> Files:
-    images, texts = [], []
-    for file in [file for message in messages for file in message.attachments][-most:]:
-        match read_for_model(store, file):
-            case Image() as image:
-                images.append(image)
-            case FileText() as text:
-                texts.append((file.name, text))
-    return Files(texts, images)
 
 
 def _fresh_since(turn: Turn) -> datetime | None:

@@ -143,7 +143,8 @@ def reactions(messages: Sequence[Message]) -> str:
 
 
 def file(name: str, content: FileText) -> str:
-    return framed("file", {"name": name, "cut short": content.is_cut}, content.text)
+    unread = {"not read because": content.problem} if content.problem else {}
+    return framed("file", {"name": name, "cut short": content.is_cut, **unread}, content.text)
 
 
 def quoted(message: Message, most: int = UNLIMITED) -> str:
