@@ -26,10 +26,11 @@ def test_each_kind_of_file_is_kept_under_a_safe_name_and_given_to_the_model(chat
         ("../../a.png", "\ufeffplain words ".encode() + b"x" * 30_000, "text/plain"),
         ("樫" * 200 + ".zip", b"PK\x03\x04\0\0", "application/zip"),
     ]
-    for file in files:
+    for file, note in zip(files, ("", "it is too long.)_", "that I can read.)_"), strict=True):
         question = chat.send(bot, chat.file_question(channel, ada, "look", *file))
         bot.idle()
-        assert question.texts == ["ok"]
+        (answer,) = question.texts
+        assert answer.endswith(note) if note else answer == "ok"
     image, text, archive = letta.model.requests()
     assert sees_image(image)
     assert "> plain words x" in newest_user_message(text)

@@ -1,43 +1,56 @@
 """Files that people send: kept in `attachments/`, and read back for the model."""
 
-import codecs
 import logging
 import re
 import tempfile
-from contextlib import closing, suppress
+import threading
+from contextlib import ExitStack, closing, nullcontext
 from typing import NamedTuple
 
 import filetype
 
 from scrubjay.agents.agent import Image
 from scrubjay.chat import Attachment, Message
+from scrubjay.documents import ATTACHED, HTML_SUFFIXES, Unreadable, read_document
 from scrubjay.layout import Folder, attachments_path
 from scrubjay.platforms.platform import Platform, PlatformError, Unavailable, retry_briefly
 from scrubjay.storage.store import Store
 
 logger = logging.getLogger(__name__)
 
-MAX_FILE_BYTES = 25 * 1024 * 1024
+MAX_FILE_BYTES = ATTACHED.file_bytes
 MAX_FILES_PER_MESSAGE = 20
 MAX_IMAGE_BYTES = 5 * 1024 * 1024
 """The least that the large model providers accept."""
-MAX_TEXT_CHARACTERS = 20_000
+SMALL_FILE_BYTES = 1024 * 1024
+LARGE_DOWNLOADS_AT_ONCE = 2
 _IMAGE_TYPES = {"image/png", "image/jpeg", "image/gif", "image/webp"}
 _TOO_LARGE = f"it is over {MAX_FILE_BYTES // 2**20} MiB"
+# The log keeps only a file's name and path, so the path says that it is a page.
+_PAGE_SUFFIX = ".page.html"
+
+# All of a worker's jobs share its memory, and on Cloud Run a temporary file is memory too.
+_large_download = threading.Semaphore(LARGE_DOWNLOADS_AT_ONCE)
+_large_read = threading.Lock()
 
 
 class FileText(NamedTuple):
-    text: str
-    is_cut: bool
+    text: str = ""
+    is_cut: bool = False
+    problem: str = ""
+    """Why it was not read, in words for its sender. Beside a text, it is about a part."""
 
 
 def save_attachments(store: Store, platform: Platform, folder: Folder, message: Message) -> Message:
     """Each file ends up with `local` set, or with a `problem`."""
     saved = []
     for index, file in enumerate(message.attachments):
-        path = f"{attachments_path(folder)}/{message.ts}_{index}_{_safe_name(file.name)}"
+        name = _safe_name(file.name) + _PAGE_SUFFIX * file.is_page
+        path = f"{attachments_path(folder)}/{message.ts}_{index}_{name}"
         if file.local or store.stat(path):
             problem, path = "", file.local or path
+        elif file.problem:
+            problem = file.problem
         elif index >= MAX_FILES_PER_MESSAGE:
             problem = f"only {MAX_FILES_PER_MESSAGE} files of a message are kept"
         elif file.size > MAX_FILE_BYTES:
@@ -56,32 +69,45 @@ def save_attachments(store: Store, platform: Platform, folder: Folder, message: 
     return message.model_copy(update={"attachments": tuple(saved)})
 
 
-def read_for_model(store: Store, file: Attachment) -> Image | FileText | None:
-    """Judged by content, since a name or a declared type can be wrong. None for other kinds of file."""
-    if not file.local:
-        return None
-    start = store.read_range(file.local, 0, MAX_TEXT_CHARACTERS * 4 + 4)
-    if media_type := filetype.guess_mime(start) if start else None:
-        if media_type in _IMAGE_TYPES:
-            data = store.read_range(file.local, 0, MAX_IMAGE_BYTES + 1)
-            return Image(media_type, data) if len(data) <= MAX_IMAGE_BYTES else None
-        if media_type == "application/pdf":
-            return None
-    with suppress(UnicodeDecodeError):
-        # Incremental, because the range may end inside a character.
-        text = codecs.getincrementaldecoder("utf-8-sig")().decode(start)
-        if text and "\0" not in text:
-            return FileText(text[:MAX_TEXT_CHARACTERS], len(text) > MAX_TEXT_CHARACTERS)
-    return None
+def read_for_model(store: Store, file: Attachment) -> Image | FileText:
+    """Judged by content, since a name or a declared type can be wrong. Nothing derived from it is stored."""
+    if file.problem or not file.local or not (stat := store.stat(file.local)):
+        return FileText(problem=file.problem or "it is no longer kept")
+    with _large_read if stat.size > SMALL_FILE_BYTES else nullcontext():
+        return _content(store.read_range(file.local, 0, MAX_FILE_BYTES + 1), file.local)
+
+
+def _content(data: bytes, path: str) -> Image | FileText:
+    if data and (media_type := filetype.guess_mime(data)) in _IMAGE_TYPES:
+        if len(data) > MAX_IMAGE_BYTES:
+            return FileText(problem=f"it is an image over {MAX_IMAGE_BYTES // 2**20} MiB")
+        return Image(media_type, data)
+    # Whoever attaches a small web page is likely to ask about its source, which also holds its text.
+    is_web_page = path.lower().endswith(HTML_SUFFIXES) and not path.endswith(_PAGE_SUFFIX)
+    name = "source.txt" if is_web_page and len(data) <= ATTACHED.characters else path
+    try:
+        document = read_document(data, name, ATTACHED)
+    except Unreadable as reason:
+        return FileText(problem=str(reason))
+    return FileText(document.markdown, document.is_cut, _scanned(document.scanned_pages))
+
+
+def _scanned(pages: tuple[int, ...]) -> str:
+    if len(pages) > 1:
+        return f"{len(pages)} of its pages are scans, with no text"
+    return f"its page {pages[0]} is a scan, with no text" if pages else ""
 
 
 @retry_briefly
 def _download(store: Store, platform: Platform, file: Attachment, path: str) -> str:
-    with tempfile.TemporaryFile() as copy, closing(platform.download(file)) as chunks:
+    with ExitStack() as room, tempfile.TemporaryFile() as copy, closing(platform.download(file)) as chunks:
+        has_room = file.size > SMALL_FILE_BYTES and room.enter_context(_large_download)
         for chunk in chunks:
             copy.write(chunk)
             if copy.tell() > MAX_FILE_BYTES:
                 return _TOO_LARGE
+            # A size may be missing, or understated.
+            has_room = has_room or (copy.tell() > SMALL_FILE_BYTES and room.enter_context(_large_download))
         copy.seek(0)
         store.upload(path, copy)
     return ""

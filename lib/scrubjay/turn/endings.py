@@ -5,10 +5,10 @@ import re
 from scrubjay.agents.agent import Cancelled, TooManyToolSteps
 from scrubjay.chat import Trigger
 from scrubjay.errors import ConfigError, Denied, ScrubjayError
-from scrubjay.history.attachments import MAX_IMAGE_BYTES
 from scrubjay.text.enclosures import close_open_code
 from scrubjay.text.unfinished import closed
 from scrubjay.turn.agent_run import AnswerTooLong
+from scrubjay.turn.fitting import shares
 from scrubjay.turn.report import Report
 from scrubjay.turn.tools.toolbox import TOOLS
 from scrubjay.turn.transcript import Transcript, inline_code
@@ -78,15 +78,14 @@ def _left_something_undone(report: Report) -> bool:
 
 
 def _file_notes(report: Report) -> list[str]:
-    files = report.prompt.material.said.question.attachments if report.prompt else ()
-    notes = [
-        f"_(I could not read_ {inline_code(file.name)}_: {file.problem}.)_" for file in files if file.problem
-    ]
-    notes += [
-        f"_(I could not look at_ {inline_code(file.name)}_: it is over {MAX_IMAGE_BYTES // 2**20} MiB.)_"
-        for file in files
-        if file.local and file.media_type.startswith("image/") and file.size > MAX_IMAGE_BYTES
-    ]
+    notes = []
+    for name, file in shares(report.prompt.material.files) if report.prompt else ():
+        if file.problem:
+            notes.append(
+                f"_(I could not read{' all of' * bool(file.text)}_ {inline_code(name)}_: {file.problem}.)_"
+            )
+        if file.is_cut:
+            notes.append(f"_(I read only the start of_ {inline_code(name)}_: it is too long.)_")
     return notes + ["_(My model could not take the images.)_"] * report.images_refused
 
 
