@@ -10,12 +10,12 @@ import os
 import random
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Self
+from typing import NamedTuple, Self
 from weakref import WeakValueDictionary
 
 from scrubjay.errors import Malformed
@@ -25,12 +25,21 @@ from scrubjay.text.json_text import SHAPE_ERRORS, Json, decode_object, encode
 
 FIRST_READ_BYTES = 32 * 1024
 MAX_SEARCH_BYTES = 8 * 1024 * 1024
+MAX_READ_BYTES = 1024 * 1024
+BULK_LINES = 50
+"""Nobody waits for a batch this long, so its duplicates are searched for to any depth."""
 CLOCK_SKEW_SECONDS = 60
 FLUSH_TIMEOUT_SECONDS = 60
 MAX_PARTS_PER_FLUSH = 500
 PARTS_AT_ONCE = 16
 ABANDONED_SECONDS = 10
 """The writer of a part this old has probably died, so the next reader flushes it."""
+
+
+class Searched(NamedTuple):
+    block: bytes
+    back_to: float
+    """No line that is still to be searched is later than this."""
 
 
 class _Flushing:
@@ -111,18 +120,12 @@ class Journal:
 
     def newest_first(self, max_bytes: int | None = None) -> Iterator[Json]:
         """Lines from the end backwards, pending ones included. Unreadable lines are passed over."""
-        # Parts first: one that is flushed meanwhile then shows up in the file.
-        parts = self._store.list(self._parts)
-        if any(map(_is_abandoned, parts)):
-            with suppress(Conflict, StoreError):
-                self.flush()
-        pending = self._read_parts(parts)
-        stat = self._seen = self._store.stat(self._path)
-        pending = self._new(pending, stat, skip_if_unsure=False)[0] if pending else []
+        pending, stat = self._pending()
         yield from reversed(pending)
         seen = {str(line[self._key]) for line in pending}
-        for block in self._blocks(stat, max_bytes):
-            for line in _decode_lines(reversed(block.split(b"\n"))):
+        floor = max(0, stat.size - max_bytes) if stat and max_bytes is not None else 0
+        for _, block in self._blocks(stat, floor, may_start_within_line=True) if stat else ():
+            for line in decode_lines(reversed(block.split(b"\n"))):
                 if str(line.get(self._key)) not in seen:
                     yield line
 
@@ -137,6 +140,17 @@ class Journal:
             list(pool.map(self._store.delete, parts))
         if parts == waiting:
             self._flushing.done_until = started
+
+    def _pending(self) -> tuple[list[Json], Stat | None]:
+        """The lines that wait in parts, oldest first, and the file that lacks them."""
+        # Parts first: one that is flushed meanwhile then shows up in the file.
+        parts = self._store.list(self._parts)
+        if any(map(_is_abandoned, parts)):
+            with suppress(Conflict, StoreError):
+                self.flush()
+        pending = self._read_parts(parts)
+        stat = self._seen = self._store.stat(self._path)
+        return self._new(pending, stat, skip_if_unsure=False)[0] if pending else [], stat
 
     def _leave_part(self, lines: Sequence[Json]) -> None:
         part = f"{self._parts}/{time.time_ns()}-{os.urandom(4).hex()}"
@@ -164,12 +178,12 @@ class Journal:
         """Their lines, oldest first."""
         with ThreadPoolExecutor(PARTS_AT_ONCE) as pool:
             stored = [part for part in pool.map(self._store.read, parts) if part]
-        lines = (line for part in stored for line in _decode_lines(iter(part.data.split(b"\n"))))
-        return sorted(filter(self._is_whole, lines), key=lambda line: _seconds(line["date"]))
+        lines = (line for part in stored for line in decode_lines(iter(part.data.split(b"\n"))))
+        return sorted(filter(self._is_whole, lines), key=lambda line: seconds_of(line["date"]))
 
     def _is_whole(self, line: Json) -> bool:
         with suppress(*SHAPE_ERRORS):
-            _seconds(line["date"])
+            seconds_of(line["date"])
             return isinstance(line[self._key], str | int)
         return False
 
@@ -179,57 +193,79 @@ class Journal:
             now = timestamp(datetime.now(UTC))
             data = (b"\n" if torn else b"") + _encode_lines([{**line, "loggedAt": now} for line in new])
             self._store.append(self._path, data, expect=stat.version if stat else ABSENT)
+            if not skip_if_unsure:
+                self._after_append(len(data))
+
+    def _after_append(self, size: int) -> None:
+        """For a subclass that keeps track of where lines are."""
 
     def _new(
         self, lines: Sequence[Json], stat: Stat | None, skip_if_unsure: bool, *, to_any_depth: bool = False
     ) -> tuple[list[Json], bool]:
         """The lines that the file lacks, and whether its last line is missing its line break."""
         new = {str(line[self._key]): line for line in lines}
+        dates = {key: seconds_of(line["date"]) for key, line in new.items()}
+        is_bulk = to_any_depth or (len(lines) >= BULK_LINES and not skip_if_unsure)
         torn, searched_back_to, searched_bytes = False, float("inf"), 0
-        for block in self._blocks(stat, None if to_any_depth else MAX_SEARCH_BYTES):
+        for block, back_to in self._places_of(stat, sorted(dates.values()), is_bulk) if stat else ():
             torn = torn or (not searched_bytes and not block.endswith(b"\n"))
             searched_bytes += len(block)
-            for key in [key for key in new if self._holds(block, key)]:
+            for key in self._held(block, new):
                 del new[key]
-            searched_back_to = min(searched_back_to, _added_at(block) + CLOCK_SKEW_SECONDS)
-            if all(_seconds(line["date"]) > searched_back_to for line in new.values()):
+            searched_back_to = min(searched_back_to, back_to)
+            if all(dates[key] > searched_back_to for key in new):
                 break
-        if skip_if_unsure and stat and searched_bytes < stat.size:
-            return [
-                line
-                for line in new.values()
-                if line is lines[-1] or _seconds(line["date"]) > searched_back_to
-            ], torn
+            if searched_bytes >= MAX_SEARCH_BYTES and not is_bulk:
+                if skip_if_unsure:
+                    new = {k: v for k, v in new.items() if v is lines[-1] or dates[k] > searched_back_to}
+                break
         return list(new.values()), torn
 
-    def _holds(self, block: bytes, key: str) -> bool:
-        # Other programs spell what is not ASCII with escapes.
-        needles = {encode(key)[1:-1], json.dumps(key)[1:-1].encode()}
-        candidates = (
-            raw for needle in needles if needle in block for raw in block.split(b"\n") if needle in raw
-        )
-        return any(str(line.get(self._key)) == key for line in _decode_lines(candidates))
+    def _places_of(self, stat: Stat, dates: Sequence[float], is_bulk: bool) -> Iterator[Searched]:
+        """Where lines with these sorted dates could be. The file's last block comes first."""
+        return (Searched(block, added_at(block) + CLOCK_SKEW_SECONDS) for _, block in self._blocks(stat))
 
-    def _blocks(self, stat: Stat | None, max_bytes: int | None) -> Iterator[bytes]:
-        """Runs of whole lines, from the end of the file backwards, in growing reads."""
-        size, version = (stat.size, stat.version) if stat else (0, ABSENT)
-        floor = 0 if max_bytes is None else max(0, size - max_bytes)
-        end, length, partial = size, FIRST_READ_BYTES, b""
+    def _held(self, block: bytes, keys: Collection[str]) -> set[str]:
+        raws = block.split(b"\n")
+        if len(keys) < BULK_LINES:
+            # Other programs spell what is not ASCII with escapes.
+            spellings = {each for key in keys for each in (encode(key)[1:-1], json.dumps(key)[1:-1].encode())}
+            needles = [needle for needle in spellings if needle in block]
+            raws = [raw for needle in needles for raw in raws if needle in raw]
+        held = set()
+        for raw in raws:
+            # Several times faster than `decode_lines`, and only a key is kept.
+            with suppress(*SHAPE_ERRORS, RecursionError):
+                held.add(str(json.loads(raw.decode("utf-8-sig", "replace"))[self._key]))
+        return {key for key in held if key in keys}
+
+    def _blocks(
+        self,
+        stat: Stat,
+        floor: int = 0,
+        end: int | None = None,
+        length: int = FIRST_READ_BYTES,
+        *,
+        may_start_within_line: bool = False,
+    ) -> Iterator[tuple[int, bytes]]:
+        """Runs of whole lines with their offsets, from `end` back to `floor`, in growing reads."""
+        end, partial = stat.size if end is None else end, b""
         while end > floor:
-            start = max(floor, end - length)
-            data = self._read_range(version, start, end) + partial
-            cut = (data.find(b"\n") + 1 or len(data)) if start else 0
+            start = max(floor, end - min(length, MAX_READ_BYTES))
+            data = self._read_range(stat.version, start, end) + partial
+            is_whole = start == (0 if may_start_within_line else floor)
+            cut = 0 if is_whole else data.find(b"\n") + 1 or len(data)
             partial, block = data[:cut], data[cut:]
             if block:
-                yield block
-            end, length = start, min(length * 4, 1024 * 1024)
+                yield start + cut, block
+            end, length = start, min(length * 4, MAX_READ_BYTES)
 
 
 def _encode_lines(lines: Sequence[Json]) -> bytes:
     return b"".join(encode(line) + b"\n" for line in lines)
 
 
-def _decode_lines(raw_lines: Iterator[bytes]) -> Iterator[Json]:
+def decode_lines(raw_lines: Iterable[bytes]) -> Iterator[Json]:
     for raw in raw_lines:
         with suppress(Malformed):
             yield decode_object(raw.decode("utf-8-sig", "replace"))
@@ -240,13 +276,13 @@ def _is_abandoned(part: str) -> bool:
     return not written_ns.isdecimal() or int(written_ns) < time.time_ns() - ABANDONED_SECONDS * 10**9
 
 
-def _seconds(date: str) -> float:
+def seconds_of(date: str) -> float:
     return datetime.fromisoformat(date).timestamp()
 
 
-def _added_at(block: bytes) -> float:
+def added_at(block: bytes) -> float:
     """When the block's first readable line was added. A line copied in from elsewhere has only a date."""
-    for line in _decode_lines(iter(block.split(b"\n", 8)[:8])):
+    for line in decode_lines(iter(block.split(b"\n", 8)[:8])):
         with suppress(*SHAPE_ERRORS):
-            return _seconds(line.get("loggedAt") or line["date"])
+            return seconds_of(line.get("loggedAt") or line["date"])
     return float("inf")
