@@ -104,6 +104,8 @@ class Settings(Section):
     reaction_summaries: bool = False
     context_token_limit: Count = Field(default=60_000, ge=1000)
     retention_days: Number | None = Field(default=None, gt=0, le=100_000)
+    history_days: Number | None = Field(default=None, ge=0, le=100_000)
+    history_file_days: Number = Field(default=30, ge=0, le=100_000)
 
     listen_minutes: Number = Field(default=5, ge=0, le=24 * 60)
     watch_channels: Ids = ()

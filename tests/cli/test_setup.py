@@ -93,3 +93,19 @@ def test_any_value_reads_back_as_it_was_given(scrubjay, slack, bases):
 def test_a_tunnels_bare_address_gets_the_webhooks_path(scrubjay, path):
     printed = scrubjay("setup", "--slack-url", f"https://bot.example{path}").stdout
     assert printed.count('"https://bot.example/slack"') == 3
+
+
+@pytest.mark.parametrize("answer", ["y", "n"])
+def test_it_offers_to_take_in_the_servers_history(scrubjay, chat, bases, monkeypatch, answer):
+    chat.say(channel := chat.channel(), chat.user(), "long ago", age=10**7)
+    env, log = bases | chat.service.env, Path("workspace", chat.folder(channel), "log.jsonl")
+    assert "scrubjay backfill --server ID" in scrubjay("setup", "--admin", "7", env=env).stdout
+    assert not log.exists()
+
+    monkeypatch.setattr(setup, "_has_terminal", lambda: True)
+    monkeypatch.setattr(setup, "set_up_letta", lambda *_: None)
+    skip_other_platform = "n\n" if chat.name == "discord" else "\n"
+    printed = scrubjay("setup", env=env, stdin=f"{skip_other_platform}{answer}\n").stdout
+
+    assert "Store that of Aviary" in printed
+    assert log.exists() == ("1 message logged" in printed) == (answer == "y")

@@ -104,7 +104,7 @@ def test_a_long_gap_ends_whole_and_in_order_three_pages_at_a_time(site):
     for _ in range(3):
         site.run()
 
-    assert site.texts == [*expected, "ask @ada"]
+    assert site.texts == [*expected, "ask @ada", "before the log began"]
     assert sum(line.get("isBot", False) for line in site.lines(site.folder)) == count // 50
     assert site.jobs() == []
     assert site.files_holding("line 700") == [f"{site.folder}/log.jsonl"]
@@ -119,7 +119,10 @@ def test_the_holes_between_live_lines_are_filled_however_far_back_those_lines_ar
 
     site.run()
 
-    assert site.texts == [f"line {number}" for number in (0, 2, 4, 6, 8, 1, 3, 5, 7)]
+    assert site.texts == [
+        *(f"line {number}" for number in (0, 2, 4, 6, 8, 1, 3, 5, 7)),
+        "before the log began",
+    ]
 
 
 def test_a_copied_log_starts_at_its_last_platform_message(site):
@@ -132,7 +135,7 @@ def test_a_copied_log_starts_at_its_last_platform_message(site):
 
     site.run()
 
-    assert site.texts == ["line 0", "line 2", "a command", "an event", "line 5", "line 3", "line 4"]
+    assert site.texts == ["line 0", "line 2", "a command", "an event", "line 5", "line 3", "line 4", "line 1"]
 
 
 def test_an_answer_is_not_logged_while_it_may_be_streaming(site):
@@ -243,6 +246,7 @@ def test_discord_without_the_history_permission_is_named_once(discord_site, disc
 
 def test_slack_threads_are_caught_up_on_a_budget_of_their_own(slack_site, slack):
     site = slack_site
+    site.configure(historyDays=2)
     slack.page_size, slack.limits = 10, {}
     old = [site.say(f"old {number}", 3 * DAY - number) for number in range(35)]
     site.say("before the log began", 2.5 * DAY, thread_ts=old[0]["ts"])

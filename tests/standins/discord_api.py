@@ -8,10 +8,11 @@ from dataclasses import dataclass, field, replace
 from email import policy
 from email.parser import BytesParser
 
-from tests.standins import discord_account
+from tests.standins import discord_account, discord_threads
 from tests.standins import discord_world as world
-from tests.standins.discord_account import DiscordAccount, error, invalid
+from tests.standins.discord_account import error, invalid
 from tests.standins.discord_openapi import load_spec
+from tests.standins.discord_threads import DiscordThreads
 from tests.standins.discord_world import EPHEMERAL, LOADING
 from tests.standins.server import Refusal, Reply
 
@@ -27,6 +28,7 @@ ROUTES = {
     r"GET /channels/(\d+)/thread-members/(\d+)": "_get_thread_member",
     r"POST /channels/(\d+)/typing": "_typing",
     **discord_account.ROUTES,
+    **discord_threads.ROUTES,
 }
 PARTS = ("embeds", "components", "attachments")
 
@@ -46,7 +48,7 @@ class Webhook:
     expired: bool = False
 
 
-class DiscordApi(DiscordAccount):
+class DiscordApi(DiscordThreads):
     prefix = "/api/v10"
 
     def __init__(self):

@@ -1,59 +1,60 @@
 """`scrubjay backfill`: the scheduled run's backfill, from a terminal."""
 
-import os
-import time
-
 import click
 
+from scrubjay.cli.display import one_line
 from scrubjay.cli.environment import open_runtime
-from scrubjay.jobs.backfill import Outcome, Target, backfill, find_targets
+from scrubjay.cli.intake import checked_settings, counted, fetch, take_in
+from scrubjay.errors import ConfigError
+from scrubjay.jobs.backfill import Outcome, find_targets
 from scrubjay.layout import folders_with_log
-from scrubjay.platforms.platform import RateLimited
-from scrubjay.settings import load_settings
-from scrubjay.storage.format import require_known_format
-from scrubjay.storage.lease import Busy, LeaseLost
+from scrubjay.platforms.spec import platform_of
 from scrubjay.turn.services import Services
 
 
 @click.command()
 @click.option("--all", "to_the_end", is_flag=True, help="Repeat until every log is whole.")
-def command(to_the_end: bool) -> None:
-    """Log what was said while the bot was away: up to 3 pages in each channel that has a log."""
+@click.option(
+    "--server",
+    metavar="ID",
+    help="Take in all the history of every public channel and thread of a Discord server or Slack workspace.",
+)
+def command(to_the_end: bool, server: str | None) -> None:
+    """Log what the bot has missed, then what came before: up to 3 pages in each channel that has a log."""
     with open_runtime() as runtime:
         services = runtime.services
-        require_known_format(services.store)
-        settings = load_settings(services.store)
-        settings.require_valid()
+        if server is not None:
+            server = server.strip().upper()
+            raise SystemExit(0 if take_in(services, _platform_of(services, server), server) else 1)
+        settings = checked_settings(services)
         targets = find_targets(services, folders_with_log(services.store.list("")), settings)
         with click.progressbar(
             targets, label="Backfill", show_pos=True, item_show_func=lambda target: target and target.name
         ) as bar:
-            outcomes = {target: _backfill(services, target, to_the_end) for target in bar}
+            outcomes = {target: fetch(services, target, to_the_end) for target in bar}
     for target, outcome in outcomes.items():
-        click.echo(f"{target.name}: {_count(outcome.logged, 'message')} logged. {_remark(outcome)}".strip())
+        click.echo(f"{target.name}: {counted(outcome.logged, 'message')} logged. {_remark(outcome)}".strip())
     total = sum(outcome.logged for outcome in outcomes.values())
-    click.echo(f"{_count(total, 'message')} logged in {_count(len(targets), 'channel')}.")
+    click.echo(f"{counted(total, 'message')} logged in {counted(len(targets), 'channel')}.")
     if not targets:
         click.echo(
-            "No channel of a platform that is set up has a log. Talk to the bot, or set watchChannels."
+            "No channel of a platform that is set up has a log. "
+            "Talk to the bot, set watchChannels, or use --server."
         )
     if any(outcome.fault for outcome in outcomes.values()):
         raise SystemExit(1)
 
 
-def _backfill(services: Services, target: Target, to_the_end: bool) -> Outcome:
-    logged = 0
-    while True:
-        try:
-            # A terminal may have no way to reach the queue.
-            outcome = backfill(services, target, os.urandom(8).hex(), answers=False)
-        except (Busy, LeaseLost):
-            return Outcome(logged, is_behind=True)
-        logged = outcome.logged = logged + outcome.logged
-        if to_the_end and isinstance(outcome.fault, RateLimited):
-            time.sleep(outcome.fault.retry_after)
-        elif not (to_the_end and outcome.is_behind and outcome.has_moved):
-            return outcome
+def _platform_of(services: Services, server: str) -> str:
+    if (platform := platform_of(server)) in services.backlogs:
+        return str(platform)
+    if platform:
+        raise ConfigError(
+            f"{server} is an id on {platform.title()}, which is not set up. Run `scrubjay setup`."
+        )
+    known = [f"{id} ({name})" for each in services.backlogs.values() for id, name in each.servers().items()]
+    advice = f"The bot is in: {', '.join(known)}." if known else "The bot is in none yet."
+    raise ConfigError(one_line(f"--server takes a server's id, not {server[:60]!r}. {advice}"))
 
 
 def _remark(outcome: Outcome) -> str:
@@ -62,7 +63,3 @@ def _remark(outcome: Outcome) -> str:
     if outcome.is_closed:
         return "The settings close this channel."
     return "More is waiting: run this again, or with --all." if outcome.is_behind else ""
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

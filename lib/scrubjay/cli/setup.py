@@ -11,6 +11,7 @@ import click
 from scrubjay.cli import settings_edits as edits
 from scrubjay.cli.answers import Answers, flag_of
 from scrubjay.cli.display import one_line
+from scrubjay.cli.setup_history import offer_history
 from scrubjay.cli.setup_letta import NAMES as LETTA
 from scrubjay.cli.setup_letta import set_up_letta
 from scrubjay.errors import ConfigError, ScrubjayError
@@ -57,6 +58,7 @@ def command(
         owner = _set_up_discord(answers)
         _set_up_slack(answers, slack_url, name)
         _add_admins(answers, admins, owner)
+        offer_history(answers)
     except ScrubjayError as error:
         raise ConfigError(one_line(redact(str(error), answers.config.secrets))) from None
     click.echo("\nNext: start or restart `scrubjay serve`, or run `make deploy`. Then run `scrubjay doctor`.")

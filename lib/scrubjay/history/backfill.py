@@ -1,8 +1,9 @@
-"""Brings one channel's log up to date, a few pages a run, and leaves no hole."""
+"""Makes one channel's log whole, a few pages a run, and leaves no hole."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import takewhile
 
 from pydantic import ValidationError
@@ -10,6 +11,7 @@ from pydantic import ValidationError
 from scrubjay.chat import Channel
 from scrubjay.deadlines import BACKFILL_SECONDS
 from scrubjay.history.cursor import Cursor, cursor_record, staged_path
+from scrubjay.history.past import Past
 from scrubjay.layout import Folder
 from scrubjay.platforms.backlog import BEGINNING, Backlog, Entry, Page, Position, Threaded
 from scrubjay.storage.store import Store
@@ -18,8 +20,8 @@ MAX_PAGES = 3
 MAX_REPLY_PAGES = 20
 BATCH_SIZE = 250
 
-Take = Callable[[Sequence[Entry]], set[Position]]
-"""Logs entries, and returns the positions of those that it has to be given again."""
+Take = Callable[[Sequence[Entry], bool], set[Position]]
+"""Logs entries, told whether they are of the past. Returns the positions that it has to be given again."""
 
 
 class _OutOfTime(Exception):
@@ -29,25 +31,36 @@ class _OutOfTime(Exception):
 class Backfill:
     """One run, under the channel's lease. The cursor moves only after the log, so a crash loses nothing."""
 
-    def __init__(self, store: Store, backlog: Backlog, channel: Channel, cursor: Cursor, take: Take) -> None:
+    def __init__(
+        self, store: Store, backlog: Backlog, channel: Channel, cursor: Cursor, take: Take, pages: int
+    ) -> None:
         self._store = store
         self._backlog = backlog
         self._channel = channel
         self._cursor = cursor
         self._take = take
-        self._pages_left = MAX_PAGES
+        self._pages_left = pages
+        self._reply_pages_left = MAX_REPLY_PAGES
         self._is_held = False
         self._deadline = time.monotonic() + BACKFILL_SECONDS
 
-    def run(self) -> bool:
-        """True if nothing is left to fetch. Changes the cursor in place, for the caller to save."""
+    def run(self, floor: Position) -> bool:
+        """True if nothing is left to fetch. Changes the cursor in place, for the caller to save.
+
+        What is new comes first. The past, back to `floor`, gets the pages that are left.
+        """
+        backlog, cursor = self._backlog, self._cursor
+        past = Past(backlog, self._channel, cursor, floor, partial(self._log, is_past=True))
         with suppress(_OutOfTime):
-            caught_up = self._read_backwards() if self._backlog.pages_backwards else self._read_forwards()
-            if isinstance(self._backlog, Threaded):
-                if caught_up:
-                    self._look_for_new_replies(self._backlog)
-                self._read_threads(self._backlog)
-            return caught_up and not self._cursor.threads_behind
+            caught_up = self._read_backwards() if backlog.pages_backwards else self._read_forwards()
+            if isinstance(backlog, Threaded) and caught_up:
+                self._look_for_new_replies(backlog, MAX_PAGES - 1 if past.is_whole else 1)
+            if past.wants_pages and self._pages_left:
+                past.read_pages(self._pages_left, self._note_threads)
+            if isinstance(backlog, Threaded):
+                self._read_threads(backlog)
+                past.read_threads(backlog, self._reply_pages_left)
+            return caught_up and past.is_whole and not cursor.threads_behind
         return False
 
     def _read_forwards(self) -> bool:
@@ -93,12 +106,12 @@ class Backfill:
         self._is_held |= len(whole) < len(page.entries)
         cursor.read = max([cursor.read, *(entry.position for entry in page.entries[-1:])])
 
-    def _log(self, entries: Sequence[Entry]) -> set[Position]:
+    def _log(self, entries: Sequence[Entry], is_past: bool = False) -> set[Position]:
         left_out: set[Position] = set()
         for start in range(0, len(entries), BATCH_SIZE):
             if time.monotonic() > self._deadline:
                 raise _OutOfTime
-            left_out |= self._take(entries[start : start + BATCH_SIZE])
+            left_out |= self._take(entries[start : start + BATCH_SIZE], is_past)
         return left_out
 
     def _stage(self, page: Page) -> None:
@@ -128,11 +141,11 @@ class Backfill:
     def _save(self) -> None:
         save_cursor(self._store, self._channel.folder, self._cursor)
 
-    def _look_for_new_replies(self, backlog: Threaded) -> None:
+    def _look_for_new_replies(self, backlog: Threaded, most: int) -> None:
         """Only its root tells of a reply. Spare pages go to the latest roots, and to older ones in turn."""
         cursor = self._cursor
         before = None
-        while self._pages_left:
+        for _ in range(min(most, self._pages_left)):
             self._pages_left -= 1
             page = backlog.outline(self._channel, before)
             self._note_threads(page)
@@ -156,7 +169,8 @@ class Backfill:
             for root in self._cursor.threads_behind:
                 for page in backlog.replies(self._channel, root, self._thread_whole(root)):
                     fetched.append((root, page))
-                    if len(fetched) == MAX_REPLY_PAGES:
+                    self._reply_pages_left -= 1
+                    if not self._reply_pages_left:
                         return
         finally:
             # Also after a rate limit, or a busy channel would never get anywhere.

@@ -1,28 +1,21 @@
 """How far a channel's log is known to be whole."""
 
-from contextlib import suppress
-from datetime import datetime
-
 from pydantic import BaseModel
 
-from scrubjay.history.log import ChannelLog
 from scrubjay.layout import Folder
-from scrubjay.platforms.backlog import BEGINNING, Backlog, Position
+from scrubjay.platforms.backlog import BEGINNING, Position
 from scrubjay.storage.collection import Collection, Erasure, Personal
-from scrubjay.storage.format import installed_at
-from scrubjay.storage.journal import CLOCK_SKEW_SECONDS
 from scrubjay.storage.records import Record, Records
 from scrubjay.storage.store import Store
-from scrubjay.text.json_text import SHAPE_ERRORS, Json
 
 
 class Cursor(BaseModel):
     start: Position | None = None
-    """Nothing older is fetched. None until the first run."""
+    """Backfill goes forwards from here, and backwards. None until the first run."""
     whole: Position = BEGINNING
-    """Everything up to here is in the log."""
+    """Everything from `start` up to here is in the log."""
     read: Position = BEGINNING
-    """Ahead of `whole` while a message has to be left out."""
+    """The latest message seen. Ahead of `whole` while one has to be left out."""
     staged: list[Position] = []
     """Where each page begins that waits for older ones, newest first."""
     threads: dict[str, Position] = {}
@@ -30,9 +23,19 @@ class Cursor(BaseModel):
     threads_behind: list[str] = []
     outlined: Position | None = None
     """How far back the search for new replies to old messages has come."""
+    back_to: Position | None = None
+    """Everything from here up to `start` is in the log, but for replies in `old_threads`."""
+    old_threads: dict[str, Position] = {}
+    """How far each has been read, of the threads whose replies from before `start` are still to come."""
+    expired: Position = BEGINNING
+    """What is older was purged or has been past `retentionDays`. It stays gone if that is raised."""
     run: str = ""
     """The last run that changed anything."""
     fault: str = ""
+
+    @property
+    def reaches_back_to(self) -> Position:
+        return (self.start or BEGINNING) if self.back_to is None else self.back_to
 
 
 def _erase_staged_pages(store: Store, collection: Collection, erasure: Erasure) -> None:
@@ -42,6 +45,8 @@ def _erase_staged_pages(store: Store, collection: Collection, erasure: Erasure) 
         stored = store.read(collection.path(key)) if is_staged else None
         if stored and (folder in erasure.whole_folders or f'"{erasure.id}"'.encode() in stored.data):
             store.delete(collection.path(key))
+    for whole in erasure.whole_folders:
+        store.delete(chart_path(whole))
 
 
 BACKFILL = Records("backfill", Personal(_erase_staged_pages), Cursor)
@@ -56,23 +61,5 @@ def staged_path(folder: Folder, position: Position) -> str:
     return BACKFILL.path(f"{folder}/staged/{position}")
 
 
-def starting_point(store: Store, folder: Folder, backlog: Backlog) -> Position:
-    """The last platform message that was copied in from elsewhere, or else the log's first line.
-
-    The lines that turns have written have holes between them. An empty log starts at the beginning.
-    """
-    installed = installed_at(store) - CLOCK_SKEW_SECONDS
-    start = BEGINNING
-    for line in ChannelLog(store, folder).newest_first():
-        position = None if line.get("isCommand") else backlog.position_of(str(line.get("ts")))
-        if position is not None and not _logged_after(line, installed):
-            return position
-        with suppress(*SHAPE_ERRORS):
-            start = position or backlog.position_at(datetime.fromisoformat(line["date"]).astimezone())
-    return start
-
-
-def _logged_after(line: Json, seconds: float) -> bool:
-    with suppress(*SHAPE_ERRORS):
-        return datetime.fromisoformat(line["loggedAt"]).timestamp() > seconds
-    return False
+def chart_path(folder: Folder) -> str:
+    return BACKFILL.path(f"{folder}/chart")

@@ -4,19 +4,21 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from scrubjay.chat import Attachment, Message, Person
+from scrubjay.history.cursor import chart_path
 from scrubjay.layout import Folder, log_path
 from scrubjay.policy import LogRule
-from scrubjay.storage.journal import Journal, timestamp
+from scrubjay.storage.charted import ChartedJournal
+from scrubjay.storage.journal import timestamp
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import SHAPE_ERRORS, Json
 
 RECENT_BYTES = 1024 * 1024
-"""How far back from the log's end a turn looks for its context."""
+"""How much of the log a turn reads for its context."""
 
 
-class ChannelLog(Journal):
+class ChannelLog(ChartedJournal):
     def __init__(self, store: Store, folder: Folder) -> None:
-        super().__init__(store, log_path(folder), key="ts")
+        super().__init__(store, log_path(folder), "ts", chart_path(folder))
         self.folder = folder
 
     def record(self, messages: Iterable[Message], rule: LogRule, *, skip_if_unsure: bool = False) -> None:
@@ -24,12 +26,12 @@ class ChannelLog(Journal):
         self.add([line_of(message) for message in kept], skip_if_unsure=skip_if_unsure)
 
     def recent(self) -> Iterator[Message]:
-        """The latest lines, from the end backwards."""
+        """The latest messages first, wherever in the file they are."""
         return (message for message, _ in self.recent_with_origin())
 
     def recent_with_origin(self) -> Iterator[tuple[Message, bool]]:
         """The flag is false for a line that was copied in from elsewhere."""
-        for line in self.newest_first(RECENT_BYTES):
+        for line in self.latest_first(RECENT_BYTES):
             with suppress(*SHAPE_ERRORS):
                 yield message_of(line), "loggedAt" in line
 
@@ -55,7 +57,7 @@ def line_of(message: Message) -> Json:
 
 
 def message_of(line: Json) -> Message:
-    user = str(line["user"])
+    user, unsaved = str(line["user"]), line.get("failedAttachments")
     return Message(
         ts=str(line["ts"]),
         date=line["date"],
@@ -64,8 +66,8 @@ def message_of(line: Json) -> Message:
         is_bot=bool(line.get("isBot")),
         is_command=bool(line.get("isCommand")),
         thread=line.get("threadTs"),
-        attachments=tuple(
-            Attachment(name=file["original"], local=file.get("local"))
-            for file in line.get("attachments") or []
+        attachments=(
+            *(Attachment(name=f["original"], local=f.get("local")) for f in line.get("attachments") or []),
+            *(Attachment(name=str(name)) for name in (unsaved if isinstance(unsaved, list) else [])),
         ),
     )

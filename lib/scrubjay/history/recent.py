@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 MAX_LOOKUPS = 5
 """Of messages that may have been deleted, in one turn."""
-# Lines are in the order they were logged, which strays a little from the order they were said.
+# To make up for lines that turn out to be deleted or withheld.
 _SPARE_LINES = 100
 _UNREADABLE = (Malformed, *SHAPE_ERRORS)
 
@@ -113,9 +113,18 @@ def _passed_over(missing: list[Message], shown: Collection[Message]) -> list[Mes
 
 def _merge(logged: dict[str, Message], fetched: dict[str, Message], deleted: list[Message]) -> list[Message]:
     gone = {message.ts for message in deleted}
-    merged = {ts: message for ts, message in logged.items() if ts not in gone}
+    merged = {ts: _naming_unsaved_files(message) for ts, message in logged.items() if ts not in gone}
     for ts, message in fetched.items():
-        merged[ts] = (
-            message.model_copy(update={"attachments": logged[ts].attachments}) if ts in logged else message
-        )
+        # The platform's copy can fetch a file that the log only names.
+        files = logged[ts].attachments if ts in logged else None
+        is_saved = files is not None and all(file.local for file in files)
+        merged[ts] = message.model_copy(update={"attachments": files}) if is_saved else message
     return sorted(merged.values(), key=lambda message: message.order)
+
+
+def _naming_unsaved_files(message: Message) -> Message:
+    """The log has no address for them, so they must not look like files that can be downloaded."""
+    names = [f"(file) {file.name}" for file in message.attachments if not file.local]
+    saved = tuple(file for file in message.attachments if file.local)
+    text = "\n".join(filter(None, [message.text, *names]))
+    return message.model_copy(update={"text": text, "attachments": saved}) if names else message

@@ -3,21 +3,25 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from scrubjay.chat import Channel, Message
+from scrubjay.chat import Channel, Message, Place
+from scrubjay.erasure.retention import RETENTION
 from scrubjay.errors import Malformed
 from scrubjay.history.attachments import save_attachments
-from scrubjay.history.backfill import Backfill, save_cursor
-from scrubjay.history.cursor import Cursor, cursor_record, starting_point
+from scrubjay.history.backfill import MAX_PAGES, Backfill, save_cursor
+from scrubjay.history.cursor import Cursor, cursor_record
+from scrubjay.history.extent import days_back, starting_point
 from scrubjay.history.log import ChannelLog, line_of
+from scrubjay.history.rest import QUIET_FOR, rests, set_resting
 from scrubjay.jobs.faults import log_fault, valid_settings
 from scrubjay.jobs.kind import Delivery, Payload
 from scrubjay.jobs.messages import question_in
+from scrubjay.jobs.resting import wake
 from scrubjay.layout import log_path
-from scrubjay.platforms.backlog import Entry, Polled, Position
-from scrubjay.platforms.platform import PlatformError
+from scrubjay.platforms.backlog import Entry, Listed, Polled, Position
+from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.policy import LogRule, is_open
 from scrubjay.settings import Settings
 from scrubjay.storage.lease import Lease
@@ -32,7 +36,9 @@ ANSWER_WITHIN = timedelta(hours=1)
 
 class Backfilled(Payload):
     platform: str
-    channel: str
+    channel: str = ""
+    server: str = ""
+    """In place of a channel: those of this server that are resting, if they have a new message."""
 
 
 class Target(NamedTuple):
@@ -71,6 +77,8 @@ def find_targets(services: Services, log_folders: Sequence[str], settings: Setti
 
 def run_backfill(delivery: Delivery, payload: Backfilled) -> None:
     services, platform, name = delivery.services, payload.platform, payload.channel
+    if payload.server:
+        return wake(services, platform, payload.server, delivery.job.name)
     if not ((backlog := services.backlogs.get(platform)) and backlog.channel_id(name)):
         raise Malformed("The job names no channel of a platform that is set up.")
     outcome = backfill(services, Target(platform, name), delivery.job.name)
@@ -78,7 +86,9 @@ def run_backfill(delivery: Delivery, payload: Backfilled) -> None:
         log_fault(services.platforms[platform], f"Backfill of {name}", outcome.fault, outcome.fault_is_new)
 
 
-def backfill(services: Services, target: Target, run: str, *, answers: bool = True) -> Outcome:
+def backfill(
+    services: Services, target: Target, run: str, *, answers: bool = True, pages: int = MAX_PAGES
+) -> Outcome:
     """Raises Busy while another run has the channel. Without `answers`, questions wait for the next run."""
     settings = valid_settings(services.store)
     if settings is None:
@@ -87,10 +97,23 @@ def backfill(services: Services, target: Target, run: str, *, answers: bool = Tr
         channel = services.backlogs[target.platform].channel(target.name)
     except PlatformError as fault:
         return Outcome(fault=fault)
-    if not is_open(settings, services.platforms[target.platform].locate(channel, settings)):
+    # Only the platform knows a thread's parent, and most installs have no list that it could be on.
+    lists_channels = settings.allow.channels or settings.deny.channels
+    platform = services.platforms[target.platform]
+    place = platform.locate(channel, settings) if lists_channels else Place.private(channel)
+    if not is_open(settings, place):
         return Outcome(is_closed=True)
     with Lease(services.store, f"backfill/{channel.folder}", services.config.lease_seconds) as lease:
-        return _ChannelRun(services, settings, channel, lease, answers).run(run)
+        return _ChannelRun(services, settings, channel, lease, answers).run(run, pages)
+
+
+def is_up_to_date(services: Services, settings: Settings, listed: Listed) -> bool:
+    """True only if that is known with no call to the platform."""
+    store, folder = services.store, listed.place.channel.folder
+    if listed.latest is None or not rests(store, settings, folder):
+        return False
+    cursor = cursor_record(store, folder).read()
+    return listed.latest <= cursor.whole and not cursor.fault
 
 
 class _ChannelRun:
@@ -107,36 +130,82 @@ class _ChannelRun:
         self._outcome = Outcome()
         self._met_blanks = False
 
-    def run(self, run: str) -> Outcome:
+    def run(self, run: str, pages: int) -> Outcome:
         store, folder, outcome = self._services.store, self._channel.folder, self._outcome
         before = cursor_record(store, folder).read()
         if before.run == run:
             return outcome
         cursor = before.model_copy(deep=True)
+        floor = self._floor(cursor)
         if cursor.start is None:
-            self._begin(cursor)
+            self._begin(cursor, floor)
         try:
-            outcome.is_behind = not Backfill(store, self._backlog, self._channel, cursor, self._take).run()
+            work = Backfill(store, self._backlog, self._channel, cursor, self._take, pages)
+            outcome.is_behind = not work.run(floor)
             if self._met_blanks and isinstance(self._backlog, Polled):
                 self._backlog.require_content()
         except PlatformError as fault:
             outcome.fault, outcome.fault_is_new = fault, str(fault) != before.fault
         cursor.fault = str(outcome.fault or "")
         if cursor != before:
-            outcome.has_moved = cursor.model_copy(update={"outlined": before.outlined}) != before
+            always_moving = {"outlined": before.outlined, "expired": before.expired}
+            outcome.has_moved = cursor.model_copy(update=always_moving) != before
             cursor.run = run
             self._lease.check()
             save_cursor(store, folder, cursor)
+        # Files can use up a run's time before the cursor has moved.
+        outcome.has_moved |= outcome.logged > 0
+        set_resting(store, self._settings, folder, self._may_rest(cursor))
         return outcome
 
-    def _begin(self, cursor: Cursor) -> None:
-        store, folder = self._services.store, self._channel.folder
-        if store.stat(log_path(folder)):
-            cursor.start = cursor.whole = starting_point(store, folder, self._backlog)
-        else:
-            cursor.start = cursor.whole = self._backlog.position_at(self._clock.now() - ANSWER_WITHIN)
+    def _floor(self, cursor: Cursor) -> Position:
+        """The oldest point to fetch. Brings the cursor's `expired` up to date."""
+        store, folder, now = self._services.store, self._channel.folder, self._clock.now()
+        wanted = days_back(self._backlog, now, self._settings.history_days)
+        if cursor.start is not None and cursor.reaches_back_to <= max(wanted, cursor.expired):
+            return max(wanted, cursor.expired)
+        limits = [cursor.expired, days_back(self._backlog, now, self._settings.retention_days)]
+        if (applied := RETENTION.at(store, folder).read()).days:
+            limits.append(
+                days_back(self._backlog, datetime.fromtimestamp(applied.checked, UTC), applied.days)
+            )
+        if purged := TOMBSTONES.at(store).read().folders.get(folder):
+            limits.append(self._backlog.position_at(purged))
+        cursor.expired = max(limits)
+        return max(wanted, cursor.expired)
 
-    def _take(self, entries: Sequence[Entry]) -> set[Position]:
+    def _begin(self, cursor: Cursor, floor: Position) -> None:
+        store, folder, now = self._services.store, self._channel.folder, self._clock.now()
+        # However little history is wanted, the sweep needs the questions that may still be answered.
+        start = self._backlog.position_at(now - ANSWER_WITHIN)
+        if store.stat(log_path(folder)):
+            start = max(starting_point(store, folder, self._backlog, now), min(floor, start))
+        cursor.start = cursor.whole = start
+
+    def _may_rest(self, cursor: Cursor) -> bool:
+        """Also with a lasting fault, such as a deleted thread. Nothing tells of a new message in a DM."""
+        fault = self._outcome.fault
+        if self._channel.is_dm or self._outcome.is_behind or isinstance(fault, Unavailable):
+            return False
+        latest = max([cursor.read, *cursor.threads.values()])
+        return latest < self._backlog.position_at(self._clock.now() - QUIET_FOR)
+
+    def _take(self, entries: Sequence[Entry], is_past: bool) -> set[Position]:
+        return self._take_past(entries) if is_past else self._take_new(entries)
+
+    def _take_past(self, entries: Sequence[Entry]) -> set[Position]:
+        """Nothing here is answered, and only the later messages' files are kept."""
+        left_out = self._still_streaming(entries) | {
+            e.position for e in entries if e.is_unread and not e.message
+        }
+        files_since = self._clock.now() - timedelta(days=self._settings.history_file_days)
+        self._record([e.message for e in entries if e.message and e.position not in left_out], files_since)
+        # No later page will come to show whether these are really blank.
+        if any(entry.is_unread and entry.message for entry in entries) and isinstance(self._backlog, Polled):
+            self._backlog.require_content()
+        return left_out
+
+    def _take_new(self, entries: Sequence[Entry]) -> set[Position]:
         self._met_blanks |= any(entry.is_unread and entry.message for entry in entries)
         left_out = {entry.position for entry in entries if entry.is_unread} | self._still_streaming(entries)
         self._record([e.message for e in entries if e.message and e.position not in left_out])
@@ -154,7 +223,7 @@ class _ChannelRun:
         asked = list(map(asked_at, waiting))
         return {position for position, message in own.items() if asked and message.order[0] >= min(asked)}
 
-    def _record(self, messages: list[Message]) -> None:
+    def _record(self, messages: list[Message], files_since: datetime | None = None) -> None:
         store, folder = self._services.store, self._channel.folder
         wanted = [m for m in messages if (m.is_own or not m.is_bot) and not m.is_blank]
         if not wanted:
@@ -164,7 +233,11 @@ class _ChannelRun:
             rule = LogRule(self._settings, TOMBSTONES.at(store).read(), self._clock.now())
             wanted = [message for message in wanted if rule.may_record(folder, message)]
             lacking = {line["ts"] for line in log.lacking([line_of(message) for message in wanted])}
-            new = [save_attachments(store, platform, folder, m) for m in wanted if m.ts in lacking]
+            new = [
+                m if files_since and m.date < files_since else save_attachments(store, platform, folder, m)
+                for m in wanted
+                if m.ts in lacking
+            ]
             self._lease.check()
             log.record(new, rule)
         self._outcome.logged += len(new)

@@ -10,10 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 from scrubjay.deadlines import ABANDONED_SECONDS
 from scrubjay.errors import Malformed, ScrubjayError
 from scrubjay.health import Check, basic_checks, damage_in_words
+from scrubjay.history.rest import resting_among
 from scrubjay.jobs.backfill import find_targets
 from scrubjay.jobs.faults import log_fault, valid_settings
 from scrubjay.jobs.kind import Delivery, Payload
-from scrubjay.layout import folders_with_log
+from scrubjay.jobs.resting import is_retention_due, passed_over
+from scrubjay.layout import folders_with_log, server_in
 from scrubjay.platforms.platform import PlatformError
 from scrubjay.platforms.upkeep import Upkeep
 from scrubjay.queues import failed
@@ -51,15 +53,28 @@ def _work(services: Services) -> Iterator[tuple[str, Json, float]]:
         if isinstance(platform, Upkeep):
             yield "directory", {"platform": name}, 0
             yield "profile", {"platform": name}, 0
-    settings, folders = load_settings(services.store), folders_with_log(services.store.list(""))
+    settings, paths = load_settings(services.store), services.store.list("")
+    folders = folders_with_log(paths)
+    resting = resting_among(set(paths), settings, folders)
+    skipped = {
+        name: passed_over([folder for folder in resting if backlog.channel_id(folder)])
+        for name, backlog in services.backlogs.items()
+    }
     if settings.retention_days:
-        yield from (("retention", {"folder": folder}, 0) for folder in folders)
+        later = {folder for each in skipped.values() for folder in each}
+        if later and is_retention_due(services, settings.retention_days):
+            later.clear()
+        yield from (("retention", {"folder": folder}, 0) for folder in folders if folder not in later)
     targets = find_targets(services, folders, settings)
     # So that a rate limit does not meet the same channels every time.
     random.shuffle(targets)
     for name, backlog in services.backlogs.items():
         count, seconds = backlog.channels_at_once
-        for index, target in enumerate(target for target in targets if target.platform == name):
+        for server in set(filter(None, map(server_in, skipped[name]))):
+            yield "backfill", {"platform": name, "server": server}, 0
+        for index, target in enumerate(
+            t for t in targets if t.platform == name and t.name not in skipped[name]
+        ):
             yield "backfill", {"platform": name, "channel": target.name}, index // count * seconds
 
 

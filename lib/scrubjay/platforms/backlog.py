@@ -3,16 +3,21 @@
 from collections.abc import Iterator
 from datetime import datetime
 from decimal import Decimal
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from pydantic import Field
+from tenacity import Retrying
 
-from scrubjay.chat import Channel, Message, Person, Value
+from scrubjay.chat import Channel, Message, Person, Place, Value
+from scrubjay.clock import Clock
+from scrubjay.platforms.platform import PlatformError, RateLimited, retry_patiently
 from scrubjay.queues.queue import Job
+from scrubjay.settings import Settings
 
 Position = Decimal
 """A point in a channel's history. Later is larger, and bounds are exclusive."""
 BEGINNING = Position(0)
+LISTING_PATIENCE_SECONDS = 24 * 3600
 
 
 class Entry(Value):
@@ -31,6 +36,19 @@ class Page(Value):
     is_last: bool
     threads: dict[str, Position] = Field(default_factory=dict)
     """The latest reply to each message that has any, where threads are not channels of their own."""
+
+
+class Listed(NamedTuple):
+    place: Place
+    latest: Position | None = None
+    """Its last message, where a list says."""
+    fault: PlatformError | None = None
+    """Why it cannot be read, or its threads cannot be listed."""
+
+
+def waiting_out_limits(clock: Clock) -> Retrying:
+    """For a list that an operator has asked for, which a rate limit must not cut short."""
+    return retry_patiently(clock, LISTING_PATIENCE_SECONDS, RateLimited)
 
 
 @runtime_checkable
@@ -55,6 +73,15 @@ class Backlog(Protocol):
     def pages(self, channel: Channel, after: Position, before: Position | None = None) -> Iterator[Page]:
         """Only a backlog that `pages_backwards` is given `before`."""
 
+    def earlier(self, channel: Channel, after: Position, before: Position) -> Iterator[Page]:
+        """Newest page first. The last one may reach past `after`."""
+
+    def servers(self) -> dict[str, str]:
+        """The name of each that the bot is in, by its id."""
+
+    def public_places(self, server: str, settings: Settings) -> Iterator[Listed]:
+        """Its public channels, and their public threads where those are channels. Waits out rate limits."""
+
 
 @runtime_checkable
 class Polled(Backlog, Protocol):
@@ -64,6 +91,9 @@ class Polled(Backlog, Protocol):
         """One try, with no waiting."""
 
     def dm_with(self, person: Person) -> Channel: ...
+
+    def latest_messages(self, server: str) -> dict[str, Position]:
+        """By id, for each of its channels that may have a new one. Far cheaper than a poll of each."""
 
     def require_content(self) -> None:
         """Raise if the bot may not see what other people write."""

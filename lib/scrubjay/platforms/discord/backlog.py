@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from scrubjay.chat import Channel, Person
-from scrubjay.platforms.backlog import Entry, Page, Position
-from scrubjay.platforms.discord.account import CONTENT_INTENT
+from scrubjay.platforms.backlog import BEGINNING, Entry, Listed, Page, Position
+from scrubjay.platforms.discord import listing
+from scrubjay.platforms.discord.account import CONTENT_INTENT, GUILD_PAGE
 from scrubjay.platforms.discord.messages import STILL_THINKING, channel_of, date_of
 from scrubjay.platforms.discord.platform import PAGE_SIZE, Discord
 from scrubjay.platforms.platform import PlatformError, read_each
 from scrubjay.platforms.webhook import message_job
+from scrubjay.settings import Settings
 from scrubjay.text.json_text import Json
 
 _NAME = re.compile(r"(?:discord/(dm|[0-9]{1,20})/)?([0-9]{1,20})")
@@ -51,6 +53,25 @@ class DiscordBacklog:
         while not page.is_last:
             after = page.entries[-1].position
             yield (page := self._page(channel, self._api.get(path, after=str(after), limit=PAGE_SIZE)))
+
+    def earlier(self, channel: Channel, after: Position, before: Position) -> Iterator[Page]:
+        path = f"/channels/{channel.id}/messages"
+        page = self._page(channel, self._api.get(path, before=str(before), limit=PAGE_SIZE))
+        if not page.entries:
+            self._require_history(channel, BEGINNING)
+        while not page.is_last and (before := page.entries[0].position) > after:
+            yield page
+            page = self._page(channel, self._api.get(path, before=str(before), limit=PAGE_SIZE))
+        yield page.model_copy(update={"is_last": True})
+
+    def servers(self) -> dict[str, str]:
+        return {guild["id"]: guild["name"] for guild in self._api.get("/users/@me/guilds", limit=GUILD_PAGE)}
+
+    def public_places(self, server: str, settings: Settings) -> Iterator[Listed]:
+        return listing.public_places(self._api, server, settings)
+
+    def latest_messages(self, server: str) -> dict[str, Position]:
+        return listing.latest_messages(self._api, server)
 
     def poll(self, channel: Channel, after: Position) -> Page:
         query = {"after": str(after), "limit": PAGE_SIZE}

@@ -4,15 +4,18 @@ import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from scrubjay.chat import Channel, Message
-from scrubjay.platforms.backlog import BEGINNING, Entry, Page, Position
+from scrubjay.chat import Channel, Message, Place
+from scrubjay.platforms.backlog import BEGINNING, Entry, Listed, Page, Position, waiting_out_limits
 from scrubjay.platforms.platform import PlatformError, Unavailable, read_each
 from scrubjay.platforms.slack.messages import channel_of, ts_of
 from scrubjay.platforms.slack.platform import Slack
+from scrubjay.platforms.slack.share import Share
+from scrubjay.settings import Settings
 from scrubjay.text.json_text import Json
 
 PAGE_SIZE = 999
 """The most that conversations.history allows."""
+LIST_PAGE_SIZE = 200
 _CLOCK_SKEW = timedelta(minutes=1)
 
 
@@ -23,6 +26,7 @@ class SlackBacklog:
     def __init__(self, slack: Slack) -> None:
         self._slack = slack
         self._api = slack.api
+        self._past_pages, self._reply_pages = Share(self._api.clock), Share(self._api.clock)
 
     def channel_id(self, name: str) -> str | None:
         return name if re.fullmatch(r"[CDG][A-Z0-9_]{1,40}", name) else None
@@ -45,10 +49,31 @@ class SlackBacklog:
         return max(BEGINNING, Position(ts_of(date)))
 
     def pages(self, channel: Channel, after: Position, before: Position | None = None) -> Iterator[Page]:
-        # With `oldest` alone, it is not documented which end the first page comes from.
-        bounds = {"oldest": str(after), "latest": str(before or self._end())}
-        for reply in self._api.pages("conversations.history", channel=channel.id, limit=PAGE_SIZE, **bounds):
-            yield _page(reply, reply["messages"], self._slack.read(reply["messages"]))
+        return map(self._history_page, self._history(channel, after, before or self._end()))
+
+    def earlier(self, channel: Channel, after: Position, before: Position) -> Iterator[Page]:
+        return map(self._history_page, self._past_pages.paced(self._history(channel, after, before)))
+
+    def servers(self) -> dict[str, str]:
+        identity = self._slack.identity()
+        return {identity["team_id"]: identity.get("team") or "Slack"}
+
+    def public_places(self, server: str, settings: Settings) -> Iterator[Listed]:
+        if server not in (own := self.servers()):
+            raise PlatformError(f"The bot is not in {server}. Its Slack workspace's id is {', '.join(own)}.")
+        cursor = None
+        while True:
+            page = waiting_out_limits(self._api.clock)(
+                self._api.get,
+                "conversations.list",
+                types="public_channel",
+                limit=LIST_PAGE_SIZE,
+                cursor=cursor,
+            )
+            # One that is shared with another company is not public.
+            yield from (self._listed(server, c) for c in page["channels"] if not c.get("is_ext_shared"))
+            if not (cursor := (page.get("response_metadata") or {}).get("next_cursor")):
+                return
 
     def outline(self, channel: Channel, before: Position | None) -> Page:
         latest = str(before or self._end())
@@ -58,7 +83,7 @@ class SlackBacklog:
     def replies(self, channel: Channel, root: str, after: Position) -> Iterator[Page]:
         query = {"channel": channel.id, "ts": root, "oldest": str(after), "limit": PAGE_SIZE}
         try:
-            for reply in self._api.pages("conversations.replies", **query):
+            for reply in self._reply_pages.paced(self._api.pages("conversations.replies", **query)):
                 # Every page repeats the root, whatever `oldest` says.
                 raws = [raw for raw in reply["messages"] if raw.get("ts") != root]
                 yield _page(reply, raws, self._slack.read(raws))
@@ -66,6 +91,23 @@ class SlackBacklog:
             if error.code != "thread_not_found":
                 raise
             yield Page(entries=[], is_last=True)
+
+    def _history(self, channel: Channel, after: Position, before: Position) -> Iterator[Json]:
+        # With `oldest` alone, it is not documented which end the first page comes from.
+        bounds = {"oldest": str(after), "latest": str(before)}
+        return self._api.pages("conversations.history", channel=channel.id, limit=PAGE_SIZE, **bounds)
+
+    def _history_page(self, reply: Json) -> Page:
+        return _page(reply, reply["messages"], self._slack.read(reply["messages"]))
+
+    def _listed(self, server: str, info: Json) -> Listed:
+        channel = channel_of(info["id"], server, is_dm=False)
+        place = Place(channel=channel, name=info.get("name") or "", is_public=True, books=(server,))
+        if info.get("is_member"):
+            return Listed(place)
+        first = "Unarchive the channel, and invite" if info.get("is_archived") else "Invite"
+        advice = f"The bot is not a member. {first} it there with /invite @{self._slack.bot().name}."
+        return Listed(place, fault=PlatformError(advice))
 
     def _end(self) -> Position:
         return self.position_at(self._api.clock.now() + _CLOCK_SKEW)

@@ -1,0 +1,54 @@
+"""The Discord stand-in's lists of threads."""
+
+from datetime import datetime
+
+from tests.standins import discord_world as world
+from tests.standins.discord_account import DiscordAccount, error, invalid
+
+ROUTES = {
+    r"GET /guilds/(\d+)/threads/active": "_list_active_threads",
+    r"GET /channels/(\d+)/threads/archived/public": "_list_archived_threads",
+}
+
+
+def archived_at(thread):
+    return datetime.fromisoformat(thread["thread_metadata"]["archive_timestamp"])
+
+
+class DiscordThreads(DiscordAccount):
+    def archive(self, thread, age=0):
+        when = world.timestamp(self.snowflake(age))
+        self.channels[thread]["thread_metadata"].update(archived=True, archive_timestamp=when)
+        return thread
+
+    def _threads(self, archived):
+        return [c for c in self.channels.values() if c.get("thread_metadata", {}).get("archived") is archived]
+
+    def _list_active_threads(self, call, guild):
+        """Private ones too."""
+        self._get_guild(call, guild)
+        threads = [
+            thread
+            for thread in self._threads(archived=False)
+            if thread["guild_id"] == guild
+            and self.permissions(thread["id"], self.bot_id) & world.VIEW_CHANNEL
+        ]
+        return {"threads": sorted(threads, key=lambda t: -int(t["id"])), "members": [], "has_more": False}
+
+    def _list_archived_threads(self, call, channel):
+        if not self._access(channel) & world.READ_MESSAGE_HISTORY:
+            raise error(403, 50001, "Missing Access")
+        if self.channels[channel]["type"] not in (world.TEXT, 5, world.FORUM, 16):
+            raise error(400, 50024, "Cannot execute action on this channel type", "it can have no threads")
+        if not 2 <= (limit := int(call.query.get("limit", 50))) <= 100:
+            raise invalid("limit is outside 2 to 100")
+        before = datetime.fromisoformat(call.query.get("before", "9999-01-01T00:00:00Z"))
+        threads = [
+            thread
+            for thread in self._threads(archived=True)
+            if thread["parent_id"] == channel
+            and thread["type"] != world.PRIVATE_THREAD
+            and archived_at(thread) < before
+        ]
+        threads.sort(key=archived_at, reverse=True)
+        return {"threads": threads[:limit], "members": [], "has_more": len(threads) > limit}
