@@ -1,6 +1,8 @@
 """Whole and quiet channels cost a scheduled run little."""
 
+import json
 import re
+import time
 
 import pytest
 
@@ -43,7 +45,7 @@ def test_a_run_visits_only_a_few_until_more_history_is_wanted(chat, bot, rooms, 
     assert len(polled_by_a_run(chat, bot)) == 2
 
 
-def test_retention_still_reaches_every_resting_log_but_not_in_every_run(chat, bot, rooms, clock, monkeypatch):
+def test_retention_still_reaches_every_resting_log_but_not_in_every_run(chat, bot, rooms, monkeypatch):
     monkeypatch.setattr(resting, "VISITS_A_RUN", 0)
     bot.configure(historyDays=30, retentionDays=10.5)
     kinds, put = [], bot.runtime.queue.put
@@ -54,7 +56,12 @@ def test_retention_still_reaches_every_resting_log_but_not_in_every_run(chat, bo
     bot.run_schedule()
     assert kinds.count("retention") == len(rooms)
 
-    clock.advance(1.1 * DAY)
+    seven_hours_ago = {"began": time.time() - 7 * 3600, "days": 10.5}
+    bot.store.write(".state/backfill/retention-round.json", json.dumps(seven_hours_ago).encode())
+    bot.run_schedule()
+    assert kinds.count("retention") == 2 * len(rooms)
+
+    bot.configure(historyDays=30, retentionDays=5)
     bot.run_schedule()
     assert [line for room in rooms for line in bot.lines(chat.folder(room))] == []
 

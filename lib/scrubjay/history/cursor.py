@@ -1,12 +1,23 @@
 """How far a channel's log is known to be whole."""
 
+from contextlib import suppress
+from datetime import datetime, timedelta
+
 from pydantic import BaseModel
 
+from scrubjay.chat import now
+from scrubjay.history.log import BESIDE_LOGS, RECENT_BYTES, ChannelLog, chart_path
 from scrubjay.layout import Folder
-from scrubjay.platforms.backlog import BEGINNING, Position
+from scrubjay.platforms.backlog import BEGINNING, Backlog, Position
 from scrubjay.storage.collection import Collection, Erasure, Personal
+from scrubjay.storage.format import installed_at
+from scrubjay.storage.journal import CLOCK_SKEW_SECONDS
 from scrubjay.storage.records import Record, Records
 from scrubjay.storage.store import Store
+from scrubjay.text.json_text import SHAPE_ERRORS, Json
+
+LONGEST_REREAD = timedelta(days=7)
+"""Reading forwards from an imported year would keep the sweep from new questions for days."""
 
 
 class Cursor(BaseModel):
@@ -49,7 +60,7 @@ def _erase_staged_pages(store: Store, collection: Collection, erasure: Erasure) 
         store.delete(chart_path(whole))
 
 
-BACKFILL = Records("backfill", Personal(_erase_staged_pages), Cursor)
+BACKFILL = Records(BESIDE_LOGS, Personal(_erase_staged_pages), Cursor)
 """A staged page is on its way into the log, and is exported from there."""
 
 
@@ -61,5 +72,30 @@ def staged_path(folder: Folder, position: Position) -> str:
     return BACKFILL.path(f"{folder}/staged/{position}")
 
 
-def chart_path(folder: Folder) -> str:
-    return BACKFILL.path(f"{folder}/chart")
+def starting_point(store: Store, folder: Folder, backlog: Backlog) -> Position:
+    """The last platform message that was copied in from elsewhere, or else the first of the recent lines.
+
+    The lines that turns have written have holes between them. An empty log starts at the beginning.
+    Backfill goes both ways from here, so any point gives a whole log. This one gives it in the best order.
+    """
+    installed = installed_at(store) - CLOCK_SKEW_SECONDS
+    start, earliest = BEGINNING, backlog.position_at(now() - LONGEST_REREAD)
+    for line in ChannelLog(store, folder).latest_first(RECENT_BYTES):
+        position = None if line.get("isCommand") else backlog.position_of(str(line.get("ts")))
+        if position is not None and not _logged_after(line, installed):
+            return position
+        with suppress(*SHAPE_ERRORS):
+            said = position or backlog.position_at(datetime.fromisoformat(line["date"]).astimezone())
+            start = max(said, earliest)
+    return start
+
+
+def days_back(backlog: Backlog, since: datetime, days: float | None) -> Position:
+    """The point that many days earlier. No limit is the beginning."""
+    return BEGINNING if days is None else backlog.position_at(since - timedelta(days=days))
+
+
+def _logged_after(line: Json, seconds: float) -> bool:
+    with suppress(*SHAPE_ERRORS):
+        return datetime.fromisoformat(line["loggedAt"]).timestamp() > seconds
+    return False

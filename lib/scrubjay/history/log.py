@@ -4,8 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from scrubjay.chat import Attachment, Message, Person
-from scrubjay.history.cursor import chart_path
-from scrubjay.layout import Folder, log_path
+from scrubjay.layout import STATE, Folder, log_path
 from scrubjay.policy import LogRule
 from scrubjay.storage.charted import ChartedJournal
 from scrubjay.storage.journal import timestamp
@@ -14,6 +13,12 @@ from scrubjay.text.json_text import SHAPE_ERRORS, Json
 
 RECENT_BYTES = 1024 * 1024
 """How much of the log a turn reads for its context."""
+BESIDE_LOGS = "backfill"
+"""The collection that has each log's chart, and its cursor."""
+
+
+def chart_path(folder: Folder) -> str:
+    return f"{STATE}/{BESIDE_LOGS}/{folder}/chart.json"
 
 
 class ChannelLog(ChartedJournal):

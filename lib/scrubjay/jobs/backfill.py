@@ -11,8 +11,7 @@ from scrubjay.erasure.retention import RETENTION
 from scrubjay.errors import Malformed
 from scrubjay.history.attachments import save_attachments
 from scrubjay.history.backfill import MAX_PAGES, Backfill, save_cursor
-from scrubjay.history.cursor import Cursor, cursor_record
-from scrubjay.history.extent import days_back, starting_point
+from scrubjay.history.cursor import Cursor, cursor_record, days_back, starting_point
 from scrubjay.history.log import ChannelLog, line_of
 from scrubjay.history.rest import QUIET_FOR, rests, set_resting
 from scrubjay.jobs.faults import log_fault, valid_settings
@@ -179,7 +178,7 @@ class _ChannelRun:
         # However little history is wanted, the sweep needs the questions that may still be answered.
         start = self._backlog.position_at(now - ANSWER_WITHIN)
         if store.stat(log_path(folder)):
-            start = max(starting_point(store, folder, self._backlog, now), min(floor, start))
+            start = max(starting_point(store, folder, self._backlog), min(floor, start))
         cursor.start = cursor.whole = start
 
     def _may_rest(self, cursor: Cursor) -> bool:

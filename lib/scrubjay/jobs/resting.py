@@ -31,7 +31,7 @@ def passed_over(resting: Sequence[Folder]) -> set[Folder]:
 
 
 def is_retention_due(services: Services, days: float) -> bool:
-    """For the logs that are passed over. True four times in the spell for which a retention job holds good."""
+    """For the logs that are passed over: four times as often as a retention job reads a log."""
     record = Record(services.store, f"{BACKFILL.name}/retention-round", _RetentionRound)
     last, now = record.read(), services.clock.time()
     if last.days == days and 0 <= now - last.began < min(1, days / 10) * DAY_SECONDS / 4:
