@@ -1,11 +1,12 @@
 """How far a channel's log is known to be whole."""
 
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from pydantic import BaseModel
 
-from scrubjay.history.log import ChannelLog
+from scrubjay.chat import now
+from scrubjay.history.log import BESIDE_LOGS, RECENT_BYTES, ChannelLog, chart_path
 from scrubjay.layout import Folder
 from scrubjay.platforms.backlog import BEGINNING, Backlog, Position
 from scrubjay.storage.collection import Collection, Erasure, Personal
@@ -15,14 +16,17 @@ from scrubjay.storage.records import Record, Records
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import SHAPE_ERRORS, Json
 
+LONGEST_REREAD = timedelta(days=7)
+"""Reading forwards from an imported year would keep the sweep from new questions for days."""
+
 
 class Cursor(BaseModel):
     start: Position | None = None
-    """Nothing older is fetched. None until the first run."""
+    """Backfill goes forwards from here, and backwards. None until the first run."""
     whole: Position = BEGINNING
-    """Everything up to here is in the log."""
+    """Everything from `start` up to here is in the log."""
     read: Position = BEGINNING
-    """Ahead of `whole` while a message has to be left out."""
+    """The latest message seen. Ahead of `whole` while one has to be left out."""
     staged: list[Position] = []
     """Where each page begins that waits for older ones, newest first."""
     threads: dict[str, Position] = {}
@@ -30,9 +34,19 @@ class Cursor(BaseModel):
     threads_behind: list[str] = []
     outlined: Position | None = None
     """How far back the search for new replies to old messages has come."""
+    back_to: Position | None = None
+    """Everything from here up to `start` is in the log, but for replies in `old_threads`."""
+    old_threads: dict[str, Position] = {}
+    """How far each has been read, of the threads whose replies from before `start` are still to come."""
+    expired: Position = BEGINNING
+    """What is older was purged or has been past `retentionDays`. It stays gone if that is raised."""
     run: str = ""
     """The last run that changed anything."""
     fault: str = ""
+
+    @property
+    def reaches_back_to(self) -> Position:
+        return (self.start or BEGINNING) if self.back_to is None else self.back_to
 
 
 def _erase_staged_pages(store: Store, collection: Collection, erasure: Erasure) -> None:
@@ -42,9 +56,11 @@ def _erase_staged_pages(store: Store, collection: Collection, erasure: Erasure) 
         stored = store.read(collection.path(key)) if is_staged else None
         if stored and (folder in erasure.whole_folders or f'"{erasure.id}"'.encode() in stored.data):
             store.delete(collection.path(key))
+    for whole in erasure.whole_folders:
+        store.delete(chart_path(whole))
 
 
-BACKFILL = Records("backfill", Personal(_erase_staged_pages), Cursor)
+BACKFILL = Records(BESIDE_LOGS, Personal(_erase_staged_pages), Cursor)
 """A staged page is on its way into the log, and is exported from there."""
 
 
@@ -57,19 +73,26 @@ def staged_path(folder: Folder, position: Position) -> str:
 
 
 def starting_point(store: Store, folder: Folder, backlog: Backlog) -> Position:
-    """The last platform message that was copied in from elsewhere, or else the log's first line.
+    """The last platform message that was copied in from elsewhere, or else the first of the recent lines.
 
     The lines that turns have written have holes between them. An empty log starts at the beginning.
+    Backfill goes both ways from here, so any point gives a whole log. This one gives it in the best order.
     """
     installed = installed_at(store) - CLOCK_SKEW_SECONDS
-    start = BEGINNING
-    for line in ChannelLog(store, folder).newest_first():
+    start, earliest = BEGINNING, backlog.position_at(now() - LONGEST_REREAD)
+    for line in ChannelLog(store, folder).latest_first(RECENT_BYTES):
         position = None if line.get("isCommand") else backlog.position_of(str(line.get("ts")))
         if position is not None and not _logged_after(line, installed):
             return position
         with suppress(*SHAPE_ERRORS):
-            start = position or backlog.position_at(datetime.fromisoformat(line["date"]).astimezone())
+            said = position or backlog.position_at(datetime.fromisoformat(line["date"]).astimezone())
+            start = max(said, earliest)
     return start
+
+
+def days_back(backlog: Backlog, since: datetime, days: float | None) -> Position:
+    """The point that many days earlier. No limit is the beginning."""
+    return BEGINNING if days is None else backlog.position_at(since - timedelta(days=days))
 
 
 def _logged_after(line: Json, seconds: float) -> bool:
