@@ -1,6 +1,7 @@
 """Finds the subcommand, and turns expected failures into one line."""
 
 from importlib import import_module
+from keyword import iskeyword
 from typing import Any
 
 import click
@@ -8,8 +9,8 @@ import click
 from scrubjay.errors import ScrubjayError
 
 COMMANDS = [
-    *("serve", "chat", "setup", "doctor", "register", "settings", "backfill", "relay", "search"),
-    *("memory", "learn", "usage", "jobs", "export", "purge", "migrate"),
+    *("serve", "chat", "setup", "doctor", "register", "settings", "backfill", "import", "relay"),
+    *("search", "memory", "learn", "usage", "jobs", "export", "purge", "migrate"),
 ]
 
 
@@ -18,7 +19,8 @@ class _Commands(click.Group):
         return COMMANDS
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(f"scrubjay.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+        module = f"{cmd_name}_" if iskeyword(cmd_name) else cmd_name
+        return import_module(f"scrubjay.cli.{module}").command if cmd_name in COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -1,0 +1,1 @@
+"""Brings the history in a Slack or Discord export into the logs."""

@@ -1,0 +1,73 @@
+"""An import reads the whole export before it logs anything, so a file that is wrong changes nothing."""
+
+from scrubjay.chat import Channel, Place, now
+from scrubjay.errors import ScrubjayError
+from scrubjay.importing.export import Part
+from scrubjay.importing.json_stream import items_of
+from scrubjay.importing.spool import Spool
+from scrubjay.importing.summary import Fate, Summary
+from scrubjay.importing.writer import LogWriter
+from scrubjay.layout import Folder
+from scrubjay.policy import LogRule, is_open
+from scrubjay.settings import Settings, load_settings
+from scrubjay.storage.lease import Busy, LeaseLost
+from scrubjay.storage.store import Conflict, Store
+from scrubjay.text.json_text import SHAPE_ERRORS, Json
+from scrubjay.tombstones import TOMBSTONES
+
+
+class Importer:
+    """Give every part to `read`, and then each of `channels` to `write`."""
+
+    def __init__(self, store: Store, spool: Spool, lease_seconds: float) -> None:
+        self._store = store
+        self._spool = spool
+        self._lease_seconds = lease_seconds
+        self._settings = self._rule().settings
+        self.channels: dict[Folder, Channel] = {}
+        self.summary = Summary()
+
+    def read(self, part: Part) -> None:
+        is_closed, folder = _is_closed(self._settings, part.place), part.place.channel.folder
+        for number, raw in enumerate(items_of(part.file, part.key), 1):
+            try:
+                fate = Fate.CLOSED if is_closed else self._keep(part, folder, raw)
+            except SHAPE_ERRORS:
+                fate = Fate.MALFORMED
+                self.summary.first_malformed = (
+                    self.summary.first_malformed or f"message {number} of {part.file.path}"
+                )
+            if fate:
+                self.summary.counts[fate] += 1
+
+    def write(self, channel: Channel) -> None:
+        writer = LogWriter(self._store, self._spool, channel, self._lease_seconds)
+        try:
+            self.summary.counts += writer.write(self._rule)
+        except (Busy, Conflict, LeaseLost):
+            raise ScrubjayError(f"{channel.folder} stayed busy. Run this again to import the rest.") from None
+
+    def _keep(self, part: Part, folder: Folder, raw: Json) -> Fate | None:
+        """Why the message is left out, or None if it now waits in the spool."""
+        if (message := part.read(raw)) is None:
+            return Fate.NOTICE
+        if message.is_bot and not message.is_own:
+            return Fate.OTHER_BOT
+        if message.is_blank:
+            return Fate.BLANK
+        if not self._spool.add(folder, message):
+            return Fate.REPEATED
+        self.channels[folder] = part.place.channel
+        self.summary.knows_own |= message.is_own
+        return None
+
+    def _rule(self) -> LogRule:
+        settings = load_settings(self._store)
+        settings.require_valid()
+        return LogRule(settings, TOMBSTONES.at(self._store).read(), now())
+
+
+def _is_closed(settings: Settings, place: Place) -> bool:
+    # A Slack export with no list of people does not tell its workspace, which may be a denied one.
+    is_nowhere = place.channel.platform == "slack" and not place.channel.server
+    return not is_open(settings, place) or (is_nowhere and bool(settings.deny.servers))
