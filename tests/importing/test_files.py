@@ -65,6 +65,12 @@ def test_slack_does_not_flag_its_names_as_utf_8(slack_site, tmp_path):
         ("users.json", [{"id": "U1"}], "only a part of a Slack export"),
         ("messages.json", [{"ID": 1, "Contents": "hello"}], "Discord's data package"),
         ("a.json", b"", "is empty"),
+        ("a.json", b"// note\n{}", "is not JSON: it starts with '// note"),
+        (
+            "a.json",
+            '{"é": "éééééééééééééééééééé" !'.encode(),
+            "not valid JSON (lexical error: invalid char in json text).",
+        ),
         ("a.json", {"other": 1}, "no export that Scrubjay knows"),
         ("a.json", b'{"a":' + b"[" * 100_000, "nested more than 64 levels"),
         ("a.json", b'{"a":' + b"9" * 5000 + b"}", "not valid JSON"),
@@ -85,6 +91,7 @@ def test_a_wrong_file_is_named(slack_site, tmp_path, name, content, words):
         ({"a.html": b"<html>", "b.html": b"<html>"}, "holds HTML"),
         ({"general/2024-01-02.json": [], "general/2024-01-03.json": []}, "only a part of a Slack export"),
         ({"channels.json": [], "users.json": []}, "no folder of messages"),
+        ({"channels.json": [], "a/2024-01-02.json": []}, "has messages in a, but no channel"),
         ({"export.zip": b"PK\3\4", "other.pdf": b"%PDF"}, "holds the zip export.zip"),
         (
             {"channels.json": [{"id": "C1", "name": "a"}], "groups.json": [{"id": "G1", "name": "a"}]},

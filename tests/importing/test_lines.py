@@ -125,7 +125,7 @@ def test_a_file_keeps_its_name_and_is_not_fetched(site):
 def test_a_bot_that_is_not_recognised_can_be_named(site):
     robot = site.chat.user("jay", **({"is_bot": True} if site.chat.name == "slack" else {"bot": True}))
     site.say("an answer", user=robot, bot_id="B0JAY")
-    assert "1 from other bots. If this bot is among them, give its id with --bot" in site.run()
+    assert "1 from other bots If this bot is one of those bots, run this again with --bot" in site.run()
     site.run(None, "--bot", robot)
     assert [line["isBot"] for line in site.lines(site.folder)] == [True]
 
@@ -137,7 +137,8 @@ def test_a_malformed_message_is_named_and_costs_no_other(site, tmp_path):
     messages = files[name] if site.chat.name == "slack" else files[name]["messages"]
     messages += [{**messages[0], "ts": "../x", "id": "../x"}, None]
     said = site.run(as_zip(tmp_path / "odd.zip", files))
-    assert f"2 malformed. The first is message 2 of {name}" in said
+    assert "2 malformed, or of an unknown type" in said
+    assert f"the first that could not be read is message 2 of {name}" in said
     assert site.texts() == ["whole"]
 
 
@@ -155,7 +156,7 @@ def test_discord_parts_that_overlap_or_run_backwards_give_one_log_in_order(disco
     said = site.run(as_folder(tmp_path / "parts", parts))
     assert site.texts() == [f"line {number}" for number in range(4)]
     assert said.startswith("1 channel: 4 new lines, 0 already there. Left out: 1 repeated in the export")
-    assert said.endswith("Not read: 1 file of another format or of no listed channel, such as b.html.")
+    assert said.endswith("1 file of another format or of no listed channel went unread, such as b.html.")
 
 
 @pytest.mark.parametrize("markdown", [True, False])

@@ -45,8 +45,7 @@ def command(file: Path, bot: str | None) -> None:
             raise ScrubjayError(f"{one_line(error)} Nothing was imported.") from None
         for channel in _with_progress(list(importer.channels.values()), "Logging"):
             importer.write(channel)
-    for line in _in_words(importer.summary, export):
-        click.echo(line)
+    _report(importer.summary, export)
 
 
 def _with_progress(items: Sequence[Item], label: str) -> Iterator[Item]:
@@ -55,23 +54,24 @@ def _with_progress(items: Sequence[Item], label: str) -> Iterator[Item]:
         yield from bar
 
 
-def _in_words(summary: Summary, export: Export) -> Iterator[str]:
+def _report(summary: Summary, export: Export) -> None:
     counts, channels = summary.counts, len({part.place.channel.folder for part in export.parts})
-    yield (
+    click.echo(
         f"{_count(channels, 'channel')}: {_count(counts[Fate.NEW], 'new line')}, "
         f"{counts[Fate.PRESENT]:,} already there."
     )
-    remarks = {
-        Fate.MALFORMED: f". The first is {one_line(summary.first_malformed)}",
-        Fate.OTHER_BOT: "" if summary.knows_own else ". If this bot is among them, give its id with --bot",
-    }
     if left_out := [fate for fate in Fate if counts[fate] and fate not in (Fate.NEW, Fate.PRESENT)]:
-        yield "Left out:"
-        yield from (f"{counts[fate]:>9,}  {fate}{remarks.get(fate, '')}" for fate in left_out)
+        click.echo("\n".join(["Left out:", *(f"{counts[fate]:>9,}  {fate}" for fate in left_out)]))
+    if counts[Fate.OTHER_BOT] and not summary.knows_own:
+        click.echo("If this bot is one of those bots, run this again with --bot and its user id.")
+    if summary.first_malformed:
+        where = one_line(summary.first_malformed)
+        click.echo(f"Warning: the first that could not be read is {where}.", err=True)
     if export.unread:
-        yield (
-            f"Not read: {_count(len(export.unread), 'file')} of another format or of no listed channel, "
-            f"such as {one_line(export.unread[0].path)}."
+        click.echo(
+            f"Warning: {_count(len(export.unread), 'file')} of another format or of no listed channel "
+            f"went unread, such as {one_line(export.unread[0].path)}.",
+            err=True,
         )
 
 

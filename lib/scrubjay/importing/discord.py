@@ -20,9 +20,19 @@ from scrubjay.text.json_text import SHAPE_ERRORS, Json
 
 OTHER_FORMATS = {".html": "HTML", ".htm": "HTML", ".csv": "CSV", ".txt": "plain text"}
 _NO_SERVER = "0"
-# The exporter writes a kind that it has no name for as its number. The other names are notices.
-_KINDS = {"Default": 0, "Reply": REPLY}
-_NOTICE = -1
+_KINDS = {
+    "Default": 0,
+    "RecipientAdd": 1,
+    "RecipientRemove": 2,
+    "Call": 3,
+    "ChannelNameChange": 4,
+    "ChannelIconChange": 5,
+    "ChannelPinnedMessage": 6,
+    "GuildMemberJoin": 7,
+    "ThreadCreated": 18,
+    "Reply": REPLY,
+}
+"""The exporter's names for Discord's types of message. It writes any other as its number."""
 
 
 def read_discord(files: Sequence[File], bot_id: str | None, directory: Directory) -> Export:
@@ -87,7 +97,7 @@ class _Reader:
         kind, forwarded = str(raw.get("type") or "Default"), raw.get("forwardedMessage")
         shaped = {
             "id": _id(raw["id"]),
-            "type": int(kind) if kind.isdecimal() else _KINDS.get(kind, _NOTICE),
+            "type": int(kind) if kind.isdecimal() else _KINDS[kind],
             "author": _user(raw["author"]),
             "mentions": mentions,
             "message_snapshots": [{"message": self._body(forwarded, people)}] if forwarded else [],

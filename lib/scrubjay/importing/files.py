@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from io import FileIO
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
@@ -72,7 +73,7 @@ def _on_disk(path: Path) -> list[File]:
         raise BadExport(f"{path} is not a file or a folder. Save the export first, and give its path.")
     top, found = (path, path.rglob("*")) if path.is_dir() else (path.parent, iter([path]))
     return [
-        File(_named(each.relative_to(top).as_posix()), each.stat().st_size, partial(each.open, "rb"))
+        File(_named(each.relative_to(top).as_posix()), each.stat().st_size, partial(FileIO, each))
         for each in found
         if each.is_file()
     ]

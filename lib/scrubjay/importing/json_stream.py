@@ -68,8 +68,9 @@ def _values(file: File, prefix: str) -> Iterator[Any]:
     except UnicodeError:
         raise BadExport(f"{file.path} is not Unicode text. Save it as UTF-8, or export it again.") from None
     except ijson.JSONError as error:
-        # Its later lines quote the file.
-        cause = str(error).partition("\n")[0].rstrip(".")
+        # Its later lines quote the file, and it is bytes if that quotation cuts a character.
+        words = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
+        cause = words.partition("\n")[0].rstrip(".")
         fault = f"is not valid JSON ({cause})"
         if "premature EOF" in cause:
             fault = "is cut short" if file.size else "is empty"

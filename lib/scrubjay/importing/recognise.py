@@ -39,6 +39,12 @@ def _what_instead(files: Sequence[File]) -> str:
         return f"is empty. {_WANTED}"
     start = start_of(files[0]) if len(files) == 1 else ""
     has_list = any(file.path.name in CHANNEL_LISTS for file in files)
+    day = next((file for file in files if DAY.fullmatch(file.path.name)), None)
+    if has_list and day:
+        return (
+            f"has messages in {day.path.parent}, but no channel in Slack's lists has that name. "
+            "Give the zip as Slack made it."
+        )
     if has_list and len(files) > 1:
         return (
             "has Slack's list of channels, but no folder of messages for any of them. "
@@ -46,8 +52,8 @@ def _what_instead(files: Sequence[File]) -> str:
         )
     if start.startswith("[") and '"Contents"' in start:
         return "is from Discord's data package. Export the channel with DiscordChatExporter, as JSON."
-    is_slacks = any(DAY.fullmatch(file.path.name) or file.path.name in PEOPLE_LISTS for file in files)
-    if has_list or is_slacks or (start.startswith("[") and '"ts"' in start):
+    has_people = any(file.path.name in PEOPLE_LISTS for file in files)
+    if has_list or has_people or day or (start.startswith("[") and '"ts"' in start):
         return (
             "is only a part of a Slack export. "
             "Give the whole zip, or the folder that has channels.json beside the channels' folders."
@@ -66,4 +72,6 @@ def _what_instead(files: Sequence[File]) -> str:
             kind = filetype.guess_extension(stream.read(8192))
         if kind in ("zip", "gz", "tar", "7z", "rar", "bz2", "xz", "zst"):
             return f"holds a {kind} archive. Unpack it, and give what is in it."
+        if files[0].is_json and not start.startswith(("{", "[")):
+            return f"is not JSON: it starts with {start[:12]!r}. Use the file as it was exported."
     return f"is no export that Scrubjay knows. {_WANTED}"

@@ -12,7 +12,7 @@ class Fate(StrEnum):
     OTHER_BOT = "from other bots"
     BLANK = "with no text or file"
     REPEATED = "repeated in the export"
-    MALFORMED = "malformed"
+    MALFORMED = "malformed, or of an unknown type"
     CLOSED = "in channels that the settings close"
     DENIED = "from people in deny.users"
     ERASED = "purged or forgotten"
