@@ -121,3 +121,11 @@ def test_it_waits_for_a_backfill_or_a_rewrite_of_the_channel(site, monkeypatch):
         with Lease(site.store, name, 30):
             assert "stayed busy. Run this again" in site.run(exits=1)
     assert site.texts() == []
+
+
+def test_a_discord_channel_that_no_directory_lists_counts_as_private(discord_site):
+    site = discord_site
+    plans = site.chat.channel("plans")
+    site.say(f"<#{site.channel}>/<#{plans}>, not #plans-b or https://example.com/#plans")
+    site.run()
+    assert site.texts() == [f"<#{site.channel}>/<#{plans}>, not #plans-b or https://example.com/#plans"]

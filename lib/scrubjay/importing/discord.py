@@ -140,11 +140,12 @@ class _Links:
 
     def restore(self, text: str) -> str:
         pieces, done = [], 0
-        for sign in re.finditer(r"(?<![</])[@#]", text):
+        # An address is matched only to step over the signs in it.
+        for sign in re.finditer(r"https?://\S+|(?<!<)[@#]", text):
             start = sign.start()
             for end in (start + length for length in self._lengths):
                 markup = self._markup.get(text[start:end])
-                if markup and start >= done and not re.match(r"[-.]?[A-Za-z0-9_]", text[end : end + 2]):
+                if markup and start >= done and not re.match(r"[-._]?[A-Za-z0-9]", text[end : end + 2]):
                     pieces += [text[done:start], markup]
                     done = end
         return "".join(pieces) + text[done:]
