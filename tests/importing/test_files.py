@@ -127,6 +127,7 @@ def test_a_damaged_or_locked_zip_is_named(site, files, tmp_path):
     for words, data in {
         "cut short or damaged": whole[:-50],
         "The zip is damaged at": whole.replace("naïve".encode(), b"native"),
+        "The zip is damaged": whole[:flags] + bytes([whole[flags] | 32]) + whole[flags + 1 :],
         "is encrypted": whole[:flags] + bytes([whole[flags] | 1]) + whole[flags + 1 :],
     }.items():
         path.write_bytes(data)

@@ -96,7 +96,7 @@ def _members(archive: ZipFile, path: Path) -> list[File]:
     members = [member for member in archive.infolist() if not member.is_dir()]
     for member in members:
         _require_readable(member, path.name)
-    files = [File(_named(each.filename), each.file_size, partial(archive.open, each)) for each in members]
+    files = [File(_named(each.filename), each.file_size, partial(_open, archive, each)) for each in members]
     # zipfile reads no further than the size that a member declares.
     unpacked = sum(file.size for file in files if file.is_json)
     if unpacked > min(MAX_UNPACKED_BYTES, max(ANY_RATIO_BYTES, MAX_RATIO * path.stat().st_size)):
@@ -106,6 +106,14 @@ def _members(archive: ZipFile, path: Path) -> list[File]:
             "If you trust it, unpack it yourself and give the folder."
         )
     return files
+
+
+def _open(archive: ZipFile, member: ZipInfo) -> IO[bytes]:
+    try:
+        return archive.open(member)
+    except (NotImplementedError, ValueError) as error:
+        # What a damaged header raises, in its flags or its name.
+        raise BadZipFile from error
 
 
 def _require_readable(member: ZipInfo, name: str) -> None:
