@@ -42,5 +42,5 @@ $(BIN)/uv:
 	@touch $@
 
 .venv/.dev: pyproject.toml requirements.txt | $(BIN)/uv
-	$(INSTALL) --compile-bytecode -e '.[local,relay]' --group dev --group bench
+	$(INSTALL) --compile-bytecode -e '.[embed,local,relay]' --group dev --group bench
 	@touch $@ .venv/.local

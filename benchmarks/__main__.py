@@ -1,4 +1,4 @@
-"""`make bench`, or `make bench ARGS="cold_ack turns"` for some of it. `real-model` runs only when named."""
+"""`make bench`, or `make bench ARGS="cold_ack turns"` for some of it. `real-model` and `manual` run if named."""
 
 import os
 import platform
@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 BENCHMARKS = ["cold_ack", "turns", "scale", "cloud", "conversation", "listening", "search", "load"]
+BENCHMARKS += ["server", "meaning", "knowledge", "documents", "past"]
 
 if __name__ == "__main__":
     print(f"Python {platform.python_version()} on {os.cpu_count()} {platform.machine()} cores", flush=True)

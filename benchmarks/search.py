@@ -21,7 +21,10 @@ from pathlib import Path
 from statistics import mean, median
 
 from scrubjay.memory.search import HistorySearch
+from scrubjay.memory.search.corpus import Corpus, Sight
 from scrubjay.memory.search.english import STOP_WORDS
+from scrubjay.memory.search.meaning import Meaning
+from scrubjay.memory.search.models import Embedder
 from scrubjay.memory.search.query import parse
 from scrubjay.memory.search.ranking import Weights, rank
 from scrubjay.storage.folder import FolderStore
@@ -29,7 +32,7 @@ from scrubjay.storage.journal import timestamp
 from scrubjay.text.json_text import Json, encode
 from tests.standins.cloud_storage import CloudStorage
 
-RECALL_TARGET = 0.75
+RECALL_TARGET = 0.79
 SPEED_TARGET = 3.0
 WARM_LINES = 100_000
 
@@ -75,22 +78,21 @@ class Fts5:
 class Conversation:
     """One of LoCoMo's, as a channel."""
 
-    def __init__(self, source: Json, root: Path) -> None:
+    def __init__(self, source: Json, root: Path, model: Embedder | None = None) -> None:
         messages = source["messages"]
         numbers = {message["id"]: number for number, message in enumerate(messages)}
         self.lines = [log_line(n, message["speaker"], message["text"]) for n, message in enumerate(messages)]
         self.questions = [(q["question"], {numbers[i] for i in q["evidence"]}) for q in source["questions"]]
         store = FolderStore(root)
         store.write("C1/log.jsonl", as_log(self.lines))
-        self.history = HistorySearch(store)
+        self.history = HistorySearch(store, meaning=model and Meaning(store, model))
 
     def recalls(self, search: Callable[[str], list[Json]]) -> list[float]:
         return self._recalls(lambda question: [int(line["ts"]) for line in search(question)])
 
     def recalls_with(self, weights: Weights) -> list[float]:
-        index = self.history._channel("C1").index({})
-        assert index
-        return self._recalls(lambda question: rank(index, parse(question), 10, weights))
+        view = self.history._searcher(Corpus.of_channel("C1"))._index.use(Sight(), lambda view: view)
+        return self._recalls(lambda question: list(rank(view, parse(question), 10, weights)))
 
     def _recalls(self, search: Callable[[str], list[int]]) -> list[float]:
         return [len(evidence & set(search(text))) / len(evidence) for text, evidence in self.questions]
@@ -108,7 +110,7 @@ def measure_recall(locomo: list[Json], root: Path) -> bool:
     for name, column in (("text", "text"), ("text and speaker", "log")):
         peer = pooled(talk.recalls(partial(Fts5(talk.lines).search, column=column)) for talk in talks)
         print(f"  FTS5 on {name}: {peer:.3f}")
-    for name in [name for name in asdict(Weights()) if name != "date"]:
+    for name in [name for name in asdict(Weights()) if name not in ("date", "meaning")]:
         without = replace(Weights(), **{name: 1.0 if name == "label" else 0.0})
         print(f"  Scrubjay without `{name}`: {pooled(talk.recalls_with(without) for talk in talks):.3f}")
 
@@ -122,7 +124,7 @@ def measure_recall(locomo: list[Json], root: Path) -> bool:
     ]
     print(f"  Leave one conversation out, {len(grid)} settings: {pooled(held_out):.3f}")
     print(f"  The worst of those settings: {min(map(pooled, grid)):.3f}")
-    return pooled(ours) >= RECALL_TARGET
+    return round(pooled(ours), 3) >= RECALL_TARGET
 
 
 class Chatter:
@@ -136,15 +138,15 @@ class Chatter:
         self._weights = list(accumulate(1 / (place + 3) for place in range(len(self._vocabulary))))
 
     def lines(self, count: int) -> Iterator[Json]:
-        return (log_line(n, self._person(), self._text(self._random.randint(4, 30))) for n in range(count))
+        return (log_line(n, self._person(), self.text(self._random.randint(4, 30))) for n in range(count))
 
     def question(self) -> str:
-        return f"What did {self._person()} say about {self._text(6)}?"
+        return f"What did {self._person()} say about {self.text(6)}?"
 
     def _person(self) -> str:
         return f"person{self._random.randrange(20)}"
 
-    def _text(self, length: int) -> str:
+    def text(self, length: int) -> str:
         return " ".join(self._random.choices(self._vocabulary, cum_weights=self._weights, k=length))
 
 

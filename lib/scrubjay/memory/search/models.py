@@ -116,7 +116,7 @@ class LocalEmbedder:
 
     def _load(self) -> tuple[Any, Any]:
         try:
-            import onnxruntime  # type: ignore[import-untyped]
+            import onnxruntime
             from huggingface_hub import hf_hub_download
             from tokenizers import Tokenizer, Truncation
         except ImportError:

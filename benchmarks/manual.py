@@ -1,0 +1,42 @@
+"""A real model answers questions with Scrubjay's own manual as its knowledge."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+from benchmarks.real_model import community, show
+from benchmarks.smol.ollama import ollama
+
+HERE = Path(__file__).parent
+CASES = json.loads((HERE / "cases/manual.json").read_bytes())
+BASE_URL = "https://example.com/docs"
+LEAST_RIGHT = 8
+
+
+def main():
+    right = 0
+    with ollama() as url, community({"SCRUBJAY_MODEL": "ollama/smol", "OLLAMA_BASE_URL": url}) as place:
+        discord = place.chat.service
+        place.scrubjay(
+            "knowledge", "add", HERE.parent / "docs", "--server", discord.guild_id, "--base-url", BASE_URL
+        )
+        for case in CASES:
+            answer = place.say(discord.channel(), discord.user(), case["question"], most_tokens=400)
+            links = re.findall(rf"{re.escape(BASE_URL)}/([\w.#-]*\w)", answer)
+            # A link's own words must not pass for the answer.
+            is_told = bool(re.search(case["answer"], re.sub(r"https://\S+", "", answer), re.IGNORECASE))
+            is_linked = not set(links).isdisjoint(case["links"])
+            right += is_told and is_linked
+            show(
+                f"  answer {'right' if is_told else 'WRONG'}, link {'right' if is_linked else 'WRONG'}  {case['question']}"
+            )
+            show(f"    {' '.join(answer.split())}")
+    show(
+        f"Right, with the right link: {right} of {len(CASES)}. {LEAST_RIGHT} {'met' if right >= LEAST_RIGHT else 'MISSED'}"
+    )
+    return right < LEAST_RIGHT
+
+
+if __name__ == "__main__":
+    sys.exit(main())
