@@ -1,4 +1,4 @@
-"""`make bench`, or `make bench ARGS="cold_ack turns"` for some of it. `real-model` and `manual` run if named."""
+"""`make bench`, or `make bench ARGS="cold_ack turns"` for some. `real-model` and `manual` run if named."""
 
 import os
 import platform

@@ -12,6 +12,7 @@ HERE = Path(__file__).parent
 CASES = json.loads((HERE / "cases/manual.json").read_bytes())
 BASE_URL = "https://example.com/docs"
 LEAST_RIGHT = 8
+MARKS = ("WRONG", "right")
 
 
 def main():
@@ -28,13 +29,9 @@ def main():
             is_told = bool(re.search(case["answer"], re.sub(r"https://\S+", "", answer), re.IGNORECASE))
             is_linked = not set(links).isdisjoint(case["links"])
             right += is_told and is_linked
-            show(
-                f"  answer {'right' if is_told else 'WRONG'}, link {'right' if is_linked else 'WRONG'}  {case['question']}"
-            )
+            show(f"  answer {MARKS[is_told]}, link {MARKS[is_linked]}  {case['question']}")
             show(f"    {' '.join(answer.split())}")
-    show(
-        f"Right, with the right link: {right} of {len(CASES)}. {LEAST_RIGHT} {'met' if right >= LEAST_RIGHT else 'MISSED'}"
-    )
+    show(f"Right, with the right link: {right} of {len(CASES)} (target {LEAST_RIGHT})")
     return right < LEAST_RIGHT
 
 

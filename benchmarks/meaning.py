@@ -37,7 +37,7 @@ def paraphrases(locomo, root):
     store = FolderStore(root)
     store.write("C1/log.jsonl", as_log(log_line(number, *each) for number, each in enumerate(said)))
     print(
-        f"Of {len(PARAPHRASES)} paraphrases among {len(said):,} lines, in the first ten (target {LEAST_FOUND})"
+        f"{len(PARAPHRASES)} paraphrases among {len(said):,} lines, in the first ten (target {LEAST_FOUND})"
     )
     for name, meaning in ("words alone", None), ("words and meaning", Meaning(store, MODEL)):
         search, start = partial(HistorySearch(store, meaning=meaning).search, "C1"), time.process_time()
@@ -48,7 +48,7 @@ def paraphrases(locomo, root):
         )
         each = (time.process_time() - start) / len(PARAPHRASES)
         print(
-            f"  {name}: {found}; {built / len(said) * 1000:.2f} ms to index a line, {each * 1000:.1f} ms a query"
+            f"  {name}: {found}; {built / len(said) * 1000:.2f} ms a line indexed, {each * 1000:.1f} ms a query"
         )
     return found >= LEAST_FOUND
 

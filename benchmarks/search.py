@@ -110,7 +110,7 @@ def measure_recall(locomo: list[Json], root: Path) -> bool:
     for name, column in (("text", "text"), ("text and speaker", "log")):
         peer = pooled(talk.recalls(partial(Fts5(talk.lines).search, column=column)) for talk in talks)
         print(f"  FTS5 on {name}: {peer:.3f}")
-    for name in [name for name in asdict(Weights()) if name not in ("date", "meaning")]:
+    for name in [name for name in asdict(Weights()) if name not in ("date", "meaning", "closest")]:
         without = replace(Weights(), **{name: 1.0 if name == "label" else 0.0})
         print(f"  Scrubjay without `{name}`: {pooled(talk.recalls_with(without) for talk in talks):.3f}")
 

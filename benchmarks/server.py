@@ -1,4 +1,4 @@
-"""A search of 300 channels with a million lines, beside one channel of that size. Warm, then cold in a bucket."""
+"""A search of 300 channels with a million lines, beside one channel of that size, and cold in a bucket."""
 
 import json
 import os

@@ -47,6 +47,8 @@ class Weights:
     """The worth, as a word of the text, of a term that names a speaker or a date."""
     meaning: float = 1.5
     """The worth of the closest meaning, where the best match by words is worth 1."""
+    closest: float = 0.9
+    """The least score of the line that is closest by itself, where the best line has 1."""
 
 
 FOR_DOCUMENTS = Weights(neighbour=0.05, answer=0, topic=0.2, when=0, meaning=1)
@@ -90,8 +92,11 @@ def rank(
         held[named] = len(query.terms[:MAX_TERMS])
     gains = _gains(index, query, lines, named[:-1], weights)
     scores *= gains
-    if close is not None and (by_meaning := _in_context(index, close, lines, weights) * gains).any():
-        scores = scores / scores.max() * bool(matches) + weights.meaning * by_meaning / by_meaning.max()
+    if close is not None and close[lines].any():
+        in_context = _scaled(_in_context(index, close, lines, weights) * gains)
+        blend = _scaled(_scaled(scores) * bool(matches) + weights.meaning * in_context)
+        # The few closest lines hold their place against the many that share one word with the query.
+        scores = np.maximum(blend, weights.closest * _scaled(close[lines] * gains) ** 3)
     # Whoever types a line's own words, or only its speaker's name, gets that line before its neighbours.
     scores[held[:-1] == len(query.terms[:MAX_TERMS])] += scores.max()
     return _best(index, lines, scores, limit)
@@ -144,6 +149,11 @@ def _in_context(index: View, close: Array, lines: Array, weights: Weights) -> Ar
     answered = close[lines - 1] * (index.traits["flags"][lines - 1] & ASKS)
     in_context: Array = scores + weights.answer * answered
     return in_context
+
+
+def _scaled(scores: Array) -> Array:
+    scaled: Array = scores / scores.max()
+    return scaled
 
 
 def _gains(index: View, query: Query, lines: Array, by_named_speaker: Array, weights: Weights) -> Array:
