@@ -47,9 +47,7 @@ def paraphrases(locomo, root):
             case["passage"] in [line["text"] for line in search(case["question"])] for case in PARAPHRASES
         )
         each = (time.process_time() - start) / len(PARAPHRASES)
-        print(
-            f"  {name}: {found}; {built / len(said) * 1000:.2f} ms a line indexed, {each * 1000:.1f} ms a query"
-        )
+        print(f"  {name}: {found}; {built / len(said) * 1000:.2f} ms a line, {each * 1000:.1f} ms a query")
     return found >= LEAST_FOUND
 
 
