@@ -145,11 +145,11 @@ class FolderStore:
 
 def _stat(file: str) -> Stat | None:
     # Not through pathlib, which would take most of the time of a search over hundreds of logs.
-    with suppress(*_NO_SUCH_FILE):
+    try:
         status = os.stat(file)  # noqa: PTH116
-        if S_ISREG(status.st_mode):
-            return Stat(status.st_size, _version(status), status.st_mtime)
-    return None
+    except _NO_SUCH_FILE:
+        return None
+    return Stat(status.st_size, _version(status), status.st_mtime) if S_ISREG(status.st_mode) else None
 
 
 def _raise_unless_gone(error: OSError) -> None:

@@ -16,7 +16,7 @@ from scrubjay.chat import Destination, Place
 from scrubjay.errors import ToolError
 from scrubjay.history.log import message_of
 from scrubjay.history.revisions import Overlay, Overlays, Revisions
-from scrubjay.layout import Folder, MessageRef, asker_of, channel_id_of, folder_of, log_path, server_folders
+from scrubjay.layout import Folder, MessageRef, asker_of, channel_id_of, log_path, server_folders
 from scrubjay.memory.search import HistorySearch
 from scrubjay.memory.search.corpus import Corpus, Hit, Sight, date_of
 from scrubjay.platforms.platform import Platform, Survey
@@ -221,9 +221,8 @@ class _Channels:
         archive = self._archive
         if self._survey is None:
             self._survey = Survey({})
-            self._logged = (
-                list(map(_folder, archive.store.find(self.corpus.pattern))) if archive.server else []
-            )
+            listing = archive.store.find(self.corpus.pattern) if archive.server else {}
+            self.corpus, self._logged = self.corpus._replace(listing=listing), list(map(_folder, listing))
             if archive.server and set(self._logged) - set(archive.own):
                 self._survey = archive.platform.survey(archive.server, archive.rule.settings, archive.asked)
             listed = ((folder, channel_id_of(folder)) for folder in self._logged if folder not in self.places)
@@ -237,7 +236,7 @@ class _Channels:
 
 
 def _folder(log: str) -> Folder:
-    return folder_of(log) or Folder("")
+    return Folder(log.rpartition("/")[0])
 
 
 def _name(place: Place | None) -> str:

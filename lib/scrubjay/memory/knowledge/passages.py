@@ -29,6 +29,7 @@ class Piece(NamedTuple):
 
 def pieces_of(markdown: str, title: str, *, has_headings: bool = True) -> Iterator[Piece]:
     """Without `has_headings`, as in plain text, a line that starts with # is only a line."""
+    markdown = "\n".join(line.rstrip() for line in markdown.replace("\N{NO-BREAK SPACE}", " ").split("\n"))
     sections = (
         _sections(_FRONT_MATTER.sub("", markdown), title) if has_headings else [Piece(title, "", markdown)]
     )

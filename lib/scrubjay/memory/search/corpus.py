@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from scrubjay.layout import Folder, log_path
+from scrubjay.storage.store import Stat
 from scrubjay.text.json_text import Json
 
 
@@ -17,6 +18,8 @@ class Corpus(NamedTuple):
     pattern: str
     """The path of its one file, or a pattern for `Store.find`."""
     is_chat: bool = True
+    listing: Mapping[str, Stat] | None = None
+    """Its files, if the caller has just listed them."""
 
     @classmethod
     def of_channel(cls, folder: str) -> "Corpus":

@@ -2,7 +2,7 @@
 
 import logging
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
@@ -30,9 +30,16 @@ class Files:
         self.store = store
         self.cache = cache
         self.name, self._pattern = corpus.name, corpus.pattern
+        self._listing = corpus.listing
         self._index = INDEX.path(corpus.name)
 
+    def listed_logs(self) -> Mapping[str, Stat]:
+        """The caller's listing serves only the first look."""
+        listing, self._listing = self._listing, None
+        return self.stat_logs() if listing is None else listing
+
     def stat_logs(self) -> dict[str, Stat]:
+        self._listing = None
         if "*" in self._pattern:
             return self.store.find(self._pattern)
         return {self._pattern: stat} if (stat := self.store.stat(self._pattern)) else {}

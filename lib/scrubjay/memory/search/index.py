@@ -3,7 +3,6 @@
 import threading
 import time
 from collections.abc import Callable, Collection
-from copy import deepcopy
 from typing import TypeVar
 
 from scrubjay.memory.search.corpus import Sight
@@ -50,7 +49,7 @@ class Index:
         files = self._files
         with self._updating:
             cached: View | None = files.cache.get(files.name, _CURRENT)
-            before, logs = (cached.snapshot.logs, files.stat_logs()) if cached else ({}, {})
+            before, logs = (cached.snapshot.logs, files.listed_logs()) if cached else ({}, {})
             # The time limit gives a due verification its turn, even in a quiet corpus.
             is_fresh = cached and time.time() < cached.snapshot.made_at + _TRUST_SECONDS
             if cached and is_fresh and before == logs and doubted is None:
@@ -64,8 +63,7 @@ class Index:
                     if now != before.get(log, now) and now.size <= before[log].size
                 ]
                 snapshot = self._update([*(doubted or ()), *not_grown])
-            # A copy, since its caller may change an overlay and ask again.
-            view = View(snapshot, deepcopy(sight))
+            view = View(snapshot, sight)
             files.cache.put(files.name, _CURRENT, view)
             return view
 

@@ -6,7 +6,6 @@ from collections.abc import Collection, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 from cachetools import TTLCache, cached
 
@@ -30,16 +29,16 @@ from scrubjay.platforms.discord.account import Account
 from scrubjay.platforms.discord.api import MISSING_ACCESS, UNKNOWN_CHANNEL, UNKNOWN_MESSAGE
 from scrubjay.platforms.discord.buttons import stop_button
 from scrubjay.platforms.discord.interactions import interaction_of, is_user_install
-from scrubjay.platforms.discord.messages import Names, channel_of, message_of, person_of, position_of
+from scrubjay.platforms.discord.messages import Names, message_of, person_of, position_of
 from scrubjay.platforms.discord.notices import tell, tell_in_dm
 from scrubjay.platforms.discord.plain import PlainMessages
 from scrubjay.platforms.discord.surfaces import ChannelSurface, InteractionSurface
+from scrubjay.platforms.discord.survey import survey
 from scrubjay.platforms.discord.visibility import (
     PRIVATE_THREAD,
     THREAD_TYPES,
     member_can_see,
     members_can_see,
-    shares_its_history,
 )
 from scrubjay.platforms.discord.webhook import channel_id_of
 from scrubjay.platforms.platform import PlatformError, Surface, Survey, Unavailable, read_each
@@ -150,40 +149,10 @@ class Discord(Account):
         return place.model_copy(update={"is_public": len(books) == 1, "books": tuple(books)})
 
     def survey(self, server: str, settings: Settings, asked: Destination | None) -> Survey:
-        def public(raw: Json, **thread: Any) -> Place:
-            channel = channel_of(raw["id"], server, is_dm=False)
-            return Place(
-                channel=channel, name=raw.get("name") or "", is_public=True, books=(server,), **thread
-            )
-
-        def look_up(thread_id: str) -> Place | None:
-            with suppress(PlatformError):
-                raw = self.api.get(f"/channels/{thread_id}")
-                if raw["type"] in THREAD_TYPES - {PRIVATE_THREAD} and listed.get(raw["parent_id"]):
-                    return public(raw, is_thread=True, parent=raw["parent_id"])
-            return None
-
-        def is_readable(raw: Json) -> bool:
-            # The asker may lack `memberRole`, or have a role that the channel shuts out.
-            is_for_asker = not asked or member_can_see(raw, server, roles, held, asked.person.id)
-            return (
-                is_for_asker
-                and members_can_see(raw, server, roles, settings.member_role)
-                and shares_its_history(raw, server)
-            )
-
-        try:
-            with ThreadPoolExecutor(2) as pool:
-                listing, holding = (
-                    pool.submit(self.api.get, f"/guilds/{server}/channels"),
-                    pool.submit(self._held, asked),
-                )
-                roles, held = self.api.get(f"/guilds/{server}/roles"), holding.result()
-                listed = {raw["id"]: public(raw) if is_readable(raw) else None for raw in listing.result()}
-        except PlatformError as error:
-            logger.warning("Other channels are not searched, as their visibility is unknown. %s", error)
-            return Survey({})
-        return Survey(listed, look_up)
+        asker = asked.person.id if asked else None
+        return survey(
+            self.api, server, settings.member_role, asker, lambda: self.roles(asked) if asked else set()
+        )
 
     def is_in(self, channel: Channel) -> bool:
         try:
@@ -244,15 +213,6 @@ class Discord(Account):
     def read(self, page: list[Json], server: str | None) -> list[Message]:
         names = self._names(server)
         return read_each(lambda raw: message_of(raw, names), page)
-
-    def _held(self, asked: Destination | None) -> set[str]:
-        """Someone whom the server does not know has only @everyone."""
-        try:
-            return self.roles(asked) if asked else set()
-        except Unavailable:
-            raise
-        except PlatformError:
-            return set()
 
     def _names(self, server: str | None) -> Names:
         return Names(self.bot().id, self.person, partial(self.directory.channel_name_in, server))

@@ -22,6 +22,10 @@ def shares_its_history(channel: Json, guild_id: str) -> bool:
     return not (channel.get("nsfw") or any(int(each["deny"]) & _READ_HISTORY for each in own))
 
 
+def shuts_some_out(channel: Json) -> bool:
+    return any(int(each["deny"]) & _VIEW_CHANNEL for each in channel.get("permission_overwrites") or ())
+
+
 def member_can_see(
     channel: Json, guild_id: str, roles: list[Json], role_ids: Collection[str], member_id: str = ""
 ) -> bool:
