@@ -18,7 +18,9 @@ from scrubjay.policy import LogRule
 from scrubjay.runtime import Runtime
 from scrubjay.settings import Settings
 from scrubjay.tombstones import Tombstones
-from scrubjay.turn.archive import Archive, Wanted
+from scrubjay.turn.archive import Wanted
+from scrubjay.turn.lookup import archive_of
+from scrubjay.turn.readable import Standpoint
 from tests.standins.cloud_storage import CloudStorage
 from tests.standins.discord import Discord
 
@@ -36,17 +38,7 @@ def searcher(env, server, channel_id, user):
         channel=channel, person=Person(id=user, name="ada"), ts="1", date=now(), follows="message"
     )
     rule, place = LogRule(Settings(), Tombstones(), now()), discord.locate(channel, Settings())
-    archive = Archive(
-        services.store,
-        services.search,
-        services.overlays,
-        discord,
-        "discord",
-        rule,
-        server,
-        place,
-        asked=asked,
-    )
+    archive = archive_of(services, rule, Standpoint("discord", server, place, asked=asked))
     return lambda query: archive.search(query, 10, Wanted())
 
 

@@ -82,6 +82,27 @@ def test_it_leaves_out_the_denied_and_the_deleted_and_obeys_the_limits(here, mar
     assert len(here.model.summing_requests(mark)) == 1
 
 
+def test_it_says_what_it_could_not_read(on_slack, slack, bot, letta):
+    here = Server(on_slack, bot, letta)
+    for number in range(2100):
+        slack.say(here.dev, here.bob, "hello", age=5000 - number)
+    assert "older ones were too many" in catch_up(here, period="3h")
+    slack.channels[here.dev]["is_member"] = False
+    assert "add me" in catch_up(here)
+
+
+def test_steps_that_there_is_no_time_to_merge_all_keep_some_points():
+    author, steps = Person(id="1", name="bo"), []
+    messages = [Message(ts=str(n), date=NOW, author=author, text="x" * 700) for n in range(40)]
+
+    def ask(text):
+        steps.append(text)
+        return "\n".join(f"- {len(steps)} {n}" for n in range(8))
+
+    summary = digest(messages, ask, 3000, lambda: len(steps) < 10)
+    assert len(summary.messages) == 40 and len({point.split()[0] for point in summary.points}) == 10
+
+
 @pytest.mark.parametrize(
     ("text", "start"),
     [

@@ -112,6 +112,40 @@ def test_threads_are_as_open_as_their_parents_and_their_own_kind(guild, discord)
     assert guild.texts("walnut", discord.dm(guild.ada)) == []
 
 
+def test_a_channel_that_hides_its_history_from_the_asker_is_not_read_for_them(guild, discord):
+    members = discord.role("member", members=[guild.ada, guild.bob])
+    verified, drop_box = discord.channel(), discord.channel()
+    discord.overwrite(verified, guild.id, deny=VIEW_CHANNEL | READ_MESSAGE_HISTORY)
+    discord.overwrite(verified, members, allow=VIEW_CHANNEL | READ_MESSAGE_HISTORY)
+    discord.overwrite(verified, guild.chat.bot_id, allow=VIEW_CHANNEL | READ_MESSAGE_HISTORY)
+    discord.overwrite(drop_box, guild.ada, deny=READ_MESSAGE_HISTORY)
+    guild.log(verified, "walnut verified")
+    guild.log(drop_box, "walnut report")
+    guild.configure(memberRole="member")
+    assert guild.texts("walnut", user=guild.bob) == ["walnut report", "walnut verified"]
+    assert guild.texts("walnut") == guild.texts("walnut", drop_box) == ["walnut verified"]
+    assert guild.texts("walnut", user=discord.user("unverified")) == ["walnut report"]
+    assert "error" in guild.use("read_history", drop_box, since="2020-01-01")
+    assert "cannot sum it up" in guild.chat.command(guild.bot, drop_box, guild.ada, "catchup")[0].text
+
+
+def test_private_threads_crowd_out_no_public_line_and_are_asked_about_once(guild, discord):
+    guild.log(guild.dev, "refund within thirty days, says our long and careful policy")
+    for _ in range(12):
+        guild.log(discord.thread(guild.dev, private=True), "refund refund")
+    assert len(guild.texts("refund", limit=1)) == len(guild.texts("refund", limit=20)) == 1
+    discord.calls.clear()
+    guild.texts("refund", limit=20)
+    assert {call.path for call in discord.calls if call.matches(r"GET /channels/\d+$")} == {
+        f"/channels/{guild.general}"
+    }
+
+
+def test_short_lines_leave_their_room_to_a_long_one(guild):
+    guild.log(guild.dev, *["walnut"] * 49, "walnut " + "x" * 1900)
+    assert max(map(len, guild.texts("walnut", limit=50))) == 1907
+
+
 def test_when_discord_will_not_list_its_channels_only_this_one_is_searched(guild, discord):
     guild.log(guild.dev, "walnut dev")
     guild.log(guild.general, "walnut general")

@@ -67,6 +67,7 @@ def test_matching_passages_are_in_the_prompt_with_their_links(chat, install, add
     assert "Refunds" not in prompt and "8080" not in prompt
     for unrelated in "hi", "thanks, that helps!", "How are you today?", "What is the capital of Peru?":
         assert "[passage]" not in here.prompt(unrelated)
+    assert "HTTPS_PROXY" in here.prompt("My company laptop sits inside a corporate proxy, what should I do?")
     found = here.use("search_knowledge", query="acorns")[0]
     assert found == {
         "title": "FAQ > Why a jay?",
@@ -108,6 +109,23 @@ def test_adding_again_updates_what_changed_and_drops_what_is_gone(guild, add, do
     add(guild, moved)
     listed = scrubjay("knowledge", "list", env=guild.bot.env).stdout
     assert listed.count("network.md") == 2 and f"{docs}/" not in listed
+
+
+def test_two_folders_share_a_site_and_each_keeps_its_links(guild, add, docs, tmp_path, scrubjay):
+    (other := tmp_path / "other/docs").mkdir(parents=True)
+    (other / "refunds.txt").write_text("Refunds take two days.")
+    (tmp_path / "shared").mkdir()
+    (tmp_path / "shared/quince.md").write_text("Quinces ripen late.")
+    (other / "linked").symlink_to(tmp_path / "shared")
+    (other / "loop").symlink_to(other)
+    add(guild)
+    assert add(guild, other).stdout == "Files: 2 added.\n"
+    scrubjay("knowledge", "add", str(other), "--server", guild.id, env=guild.bot.env)
+    links = [
+        row.split()[-1] for row in scrubjay("knowledge", "list", env=guild.bot.env).stdout.splitlines()[1:]
+    ]
+    pages = "faq.html", "guide/my%20network.md", "linked/quince.md", "refunds.txt"
+    assert links == [f"{BASE}/{page}" for page in pages]
 
 
 def test_removing(guild, add, docs, scrubjay):
@@ -154,7 +172,7 @@ def test_it_belongs_to_its_server(guild, on_slack, letta, add, discord, slack):
 def test_bad_input_names_its_cause(guild, add, docs, tmp_path, scrubjay):
     (empty := tmp_path / "empty").mkdir()
     assert ".md" in add(guild, empty, exits=1).stderr
-    assert "not a kind of file" in add(guild, docs / "logo.png", exits=1).stderr
+    assert "it is an image" in add(guild, docs / "logo.png", exits=1).stderr
     assert "https://" in add(guild, docs, "--base-url", "docs.example.com", exits=1).stderr
     assert "not the id" in scrubjay("knowledge", "add", "docs", "--server", "../x", exits=1).stderr
     assert guild.bot.store.list(".state/knowledge") == []
@@ -169,8 +187,10 @@ def test_bad_input_names_its_cause(guild, add, docs, tmp_path, scrubjay):
         ),
         ("# Doc\n```sh\n# a comment\n```", [("Doc", "doc")]),
         ("*Go* `on`!\n---\nx\n\n## Go on\ny", [("Doc > Go on!", "go-on"), ("Doc > Go on", "go-on-1")]),
-        ("---\ntitle: x\n---\n## Größe {#size}\nx", [("Doc > Größe", "size")]),
+        ("---\ntitle: x\n---\n## Größe {#size}\nx", [("x > Größe", "size")]),
         ("<!-- page 1 -->\n# A\nx\n\n<!-- page 2 -->\ny", [("Doc > A", "page=1"), ("Doc > A", "page=2")]),
+        ("--- \n# note\ntitle: 'Refund policy'\n---\nx", [("Refund policy", "")]),
+        ('+++\ntitle = "H"\n+++\n# A { #x }\n.\n# B {/* #y */}\n.', [("H > A", "x"), ("H > B", "y")]),
         ("> # quoted\n\n- # listed", [("Doc", "")]),
     ],
 )  # fmt: skip
@@ -183,3 +203,23 @@ def test_a_long_section_loses_no_word():
     pieces = list(pieces_of("# A\n" + " ".join(words), "A"))
     assert max(len(piece.text) for piece in pieces) <= MAX_PASSAGE_CHARACTERS
     assert " ".join(piece.text for piece in pieces).split() == words
+
+
+@pytest.mark.parametrize(
+    ("markdown", "text"),
+    [
+        ("a <!-- INTERNAL -->b\n\n<!--\n# INTERNAL\n\nmore\n-->", "a b"),
+        ("import Tabs from '@theme/Tabs';\n\n{/* INTERNAL */}a", "a"),
+        ("`<!-- a -->`\n```\n<!-- b -->\n```", "`<!-- a -->`\n```\n<!-- b -->\n```"),
+        ("a\N{NO-BREAK SPACE}b  \n   ", "a b"),
+    ],
+)
+def test_a_passage_has_only_what_a_reader_sees(markdown, text):
+    assert [piece.text for piece in pieces_of(markdown, "Doc")] == [text]
+
+
+def test_every_part_of_a_long_table_has_its_head():
+    pieces = list(pieces_of("| Key | Default |\n|---|---|\n" + "| some key | its value |\n" * 200, "Doc"))
+    assert len(pieces) > 3 and all(
+        piece.text.count("| Key | Default |\n|---|---|\n") == 1 for piece in pieces
+    )

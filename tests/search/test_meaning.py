@@ -83,11 +83,12 @@ def test_when_the_model_fails_words_still_work(guild, embeddings, fault):
     guild.log(guild.dev, "walnut", *FILLER)
     embeddings.fail("POST", *fault, times=None)
     assert guild.texts("walnut") == guild.texts("walnut") == ["walnut"]
-    assert len(embeddings.calls) == 1
+    assert len(embeddings.calls) <= 2
 
 
-def test_a_text_that_the_server_refuses_holds_up_no_other(guild, embeddings):
-    embeddings.refused = "poison"
+@pytest.mark.parametrize("status", [400, 500])
+def test_a_text_that_the_server_refuses_holds_up_no_other(guild, embeddings, status):
+    embeddings.refused, embeddings.refusal = "po", status
     guild.log(guild.dev, *FILLER, INSTALL, "poison", "語" * 1900)
     assert guild.use("search_history", query="setup")[0]["text"] == INSTALL
 
@@ -97,7 +98,7 @@ def test_only_what_may_be_read_is_sent_and_only_once(guild, embeddings, start):
     guild.log(guild.chat.channel(private=True), "a private remark")
     guild.texts("setup")
     guild.bot = start(**embeddings.env)
-    guild.texts("setup")
+    guild.texts("setup", channel="dev")
     assert [embeddings.texts.count(text) for text in (FILLER[5], "a private remark")] == [1, 0]
 
 

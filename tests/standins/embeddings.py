@@ -1,5 +1,6 @@
 """OpenAI's embeddings API, with a model that knows a few groups of words to mean the same."""
 
+import math
 import re
 import zlib
 
@@ -15,19 +16,19 @@ SAME = [
 
 
 def vector_of(text):
-    # All share a part, as the vectors of many real models do.
-    vector = [3.0] + [0.0] * (DIMENSIONS - 1)
+    vector = [0.0] * DIMENSIONS
     for word in re.findall(r"\w+", text.lower()):
         group = next((number for number, words in enumerate(SAME, 1) if word in words), None)
-        vector[group or 10 + zlib.crc32(word.encode()) % (DIMENSIONS - 10)] += 3 if group else 0.2
-    return vector
+        vector[group or 10 + zlib.crc32(word.encode()) % (DIMENSIONS - 10)] += 5 if group else 1
+    # All share a part, as the vectors of many real models do.
+    return [math.hypot(*vector), *vector[1:]]
 
 
 class Embeddings(StandIn):
     def __init__(self):
         self.texts = []
-        self.refused = None
-        """A request that has this in a text is answered 400."""
+        self.refused, self.refusal = None, 400
+        """A request that has this in a text is answered with that status."""
         super().__init__()
 
     @property
@@ -53,7 +54,7 @@ class Embeddings(StandIn):
                 400, {"error": {"type": "invalid_request_error"}}, violation="input past the limits"
             )
         if self.refused and any(self.refused in text for text in texts):
-            raise Refusal(400, {"error": {"type": "invalid_request_error"}})
+            raise Refusal(self.refusal, {"error": {"message": "input is too large to process"}})
         self.texts += texts
         data = [
             {"object": "embedding", "index": n, "embedding": vector_of(text)} for n, text in enumerate(texts)

@@ -68,9 +68,7 @@ def list_documents(server: str | None) -> None:
             passages = library.passages()
             counts = Counter(each.file for each in passages)
             firsts = {each.file: each for each in reversed(passages)}
-            rows += [
-                (name, file, count, firsts[file].link.partition("#")[0]) for file, count in counts.items()
-            ]
+            rows += [(name, file, count, firsts[file].page) for file, count in counts.items()]
     empty = "No server has documents here. Add some with `scrubjay knowledge add`."
     click.echo(table(["Server", "File", "Passages", "Link"], rows, right=[2]) if rows else empty)
 
@@ -86,7 +84,7 @@ def remove(path: str | None, server: str | None, everything: bool) -> None:
     full = Path(path or "/").expanduser().resolve()
 
     def is_chosen(passage: StoredPassage) -> bool:
-        return everything or folder.is_under(passage, full) or path == passage.link.partition("#")[0]
+        return everything or folder.is_under(passage, full) or path == passage.page
 
     with _open_services() as services:
         libraries = _libraries(services, server)

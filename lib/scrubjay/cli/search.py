@@ -21,7 +21,9 @@ from scrubjay.storage.format import require_known_format
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import Json
 from scrubjay.tombstones import TOMBSTONES
-from scrubjay.turn.archive import Archive, Wanted
+from scrubjay.turn.archive import Wanted
+from scrubjay.turn.lookup import archive_of
+from scrubjay.turn.readable import Standpoint
 from scrubjay.turn.services import Services
 
 Search = Callable[[str], list[Json]]
@@ -79,9 +81,7 @@ def _across_server(services: Services, given: str, limit: int) -> Search | None:
         raise ConfigError(f"Only {name.capitalize()} knows which channels are public. Set the bot's token.")
     (settings := load_settings(services.store)).require_valid()
     rule = LogRule(settings, TOMBSTONES.at(services.store).read(), services.clock.now())
-    archive = Archive(
-        services.store, services.search, services.overlays, services.platforms[name], name, rule, server
-    )
+    archive = archive_of(services, rule, Standpoint(name, server))
     return lambda query: [
         each.line | each.where for each in archive.search(query, limit, Wanted(embed_seconds=FOR_EVER))
     ]

@@ -9,7 +9,7 @@ from scrubjay.documents.isolation import read_in_child
 
 HTML_SUFFIXES = (".html", ".htm", ".xhtml")
 _OFFICE_CONTAINER = b"\xd0\xcf\x11\xe0"
-_OPENING_HEADING = re.compile(r"\s*(?:---\n.*?\n---\n\s*)?# +([^\n]+)", re.DOTALL)
+_OPENING_HEADING = re.compile(r"\s*(?:--- *\n.*?\n--- *\n\s*)?# +([^\n]+)", re.DOTALL)
 _MAX_TITLE_CHARACTERS = 200
 _MAX_BYTES_IN_PROCESS = MIB
 """Of plain text, which may take five times its size to decode."""

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
+from typing import NamedTuple
 
 from scrubjay import policy
 from scrubjay.agents.agent import AgentError
@@ -42,6 +43,18 @@ FETCHED_COUNTS = (100, 500, 2000)
 MAX_STEP_BYTES = 24_000
 """Models miss more of a longer text."""
 MAX_ANSWER_CHARACTERS = 3000
+CANNOT_READ = "I could not read this channel's history. If I am not in it yet, add me and ask again."
+ONLY_LOGGED = "I could not read this channel's history just now, so that is only what I had heard."
+
+
+class _Missed(NamedTuple):
+    messages: list[Message]
+    """Oldest first."""
+    period: str
+    """In words. Empty for a newcomer."""
+    is_whole: bool
+    is_refused: bool
+    """By the platform."""
 
 
 def catch_up(services: Services, settings: Settings, command: Command) -> str:
@@ -56,29 +69,32 @@ def catch_up(services: Services, settings: Settings, command: Command) -> str:
     if command.argument.strip() and not since:
         return f"I could not tell how far back that is. Try {periods.EXAMPLES}."
 
-    messages, period = _missed(services, standing, since)
+    if not platform.may_read_past(incoming.destination):
+        return "This channel does not show you its history, so I cannot sum it up for you."
+
+    messages, period, is_whole, is_refused = _missed(services, standing, since)
     if not messages:
-        return f"I found nothing that was said here{f' {period}' if period else ''}."
+        return (
+            CANNOT_READ
+            if is_refused
+            else f"I found nothing that was said here{f' {period}' if period else ''}."
+        )
     try:
         standing.last_hour.update(lambda hour: hour.count(incoming.ref, settings, now()))
     except Denied as denied:
         return str(denied)
     summary = _sum_up(services, standing, messages[-MAX_MESSAGES:])
-    return _in_words(
-        platform, incoming, summary, period, zone, is_whole=len(summary.messages) == len(messages)
-    )
+    is_whole &= len(summary.messages) == len(messages)
+    return _in_words(platform, incoming, summary, period, zone, is_whole) + f"\n\n{ONLY_LOGGED}" * is_refused
 
 
-def _missed(services: Services, standing: Standing, since: datetime | None) -> tuple[list[Message], str]:
-    """Oldest first, with the period in words.
-
-    Only the log has commands and Slack's threads, and only the platform has what nobody listened to.
-    """
+def _missed(services: Services, standing: Standing, since: datetime | None) -> _Missed:
+    """Only the log has commands and Slack's threads, and only the platform has what nobody listened to."""
     trigger, rule = standing.trigger, standing.situation.log_rule
     archive = Lookup(services, rule, standing.audience, standing.situation.place, trigger.destination).archive
     asker = None if since else trigger.sender.id
-    start = since or archive.last_by(trigger.sender.id)
-    fetched = _fetched(services, standing, start, asker)
+    start = since or archive.last_by(trigger.sender.id, trigger.channel.folder)
+    fetched, is_refused = _fetched(services, standing, start, asker)
     if asker:
         start = max(filter(None, [start, *(m.date for m in fetched if m.author.id == asker)]), default=None)
 
@@ -110,13 +126,16 @@ def _missed(services: Services, standing: Standing, since: datetime | None) -> t
         key=lambda message: message.order,
     )
     if not start:
-        return messages[-NEWCOMER_MESSAGES:], ""
-    return messages, "in that time" if since else "since you last spoke"
+        return _Missed(messages[-NEWCOMER_MESSAGES:], "", True, is_refused)
+    oldest = min(known.values(), key=lambda message: message.order, default=None)
+    stops_short = len(fetched) == FETCHED_COUNTS[-1] and oldest in fetched[:1] and fetched[0].date > start
+    return _Missed(messages, "in that time" if since else "since you last spoke", not stops_short, is_refused)
 
 
 def _fetched(
     services: Services, standing: Standing, start: datetime | None, asker: str | None
-) -> list[Message]:
+) -> tuple[list[Message], bool]:
+    """Oldest first, and whether the platform refused."""
     trigger, fetched = standing.trigger, list[Message]()
     platform, before = services.platforms[trigger.channel.platform], trigger.destination
     try:
@@ -128,7 +147,8 @@ def _fetched(
                 break
     except PlatformError as error:
         logger.warning("A catch-up comes from the log, as the platform's history was refused. %s", error)
-    return fetched
+        return fetched, True
+    return fetched, False
 
 
 def _sum_up(services: Services, standing: Standing, messages: Sequence[Message]) -> Digest:

@@ -11,7 +11,8 @@ from scrubjay.jobs.kind import Delivery, Payload
 from scrubjay.memory.knowledge.library import Library
 from scrubjay.queues.queue import Later
 from scrubjay.tombstones import TOMBSTONES
-from scrubjay.turn.archive import Archive
+from scrubjay.turn.lookup import archive_of
+from scrubjay.turn.readable import Standpoint
 
 MAX_ROUNDS = 20
 
@@ -28,16 +29,7 @@ def run_index(delivery: Delivery, payload: Indexed) -> Later | None:
     if not (settings and policy.is_open(settings, place := platform.locate(channel, settings))):
         return None
     rule = policy.LogRule(settings, TOMBSTONES.at(services.store).read(), services.clock.now())
-    archive = Archive(
-        services.store,
-        services.search,
-        services.overlays,
-        platform,
-        channel.platform,
-        rule,
-        channel.server,
-        place,
-    )
+    archive = archive_of(services, rule, Standpoint(channel.platform, channel.server, place))
     if channel.server:
         Library(services.store, services.search, channel.server).prepare(INDEX_SECONDS / 2)
     archive.prepare(INDEX_SECONDS / 2)

@@ -137,6 +137,9 @@ class Platform(Protocol):
     def can_see(self, person: Person, channel: Channel) -> bool:
         """True only if the platform says so. Raises Unavailable if it cannot be asked just now."""
 
+    def may_read_past(self, asked: Destination) -> bool:
+        """False only if the platform says that this channel shows the person none but its new messages."""
+
     def is_guest(self, person: Person) -> bool:
         """Whether a server's public channels may be hidden from them. Never fails: unknown counts as yes."""
 

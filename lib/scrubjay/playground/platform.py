@@ -47,6 +47,9 @@ class Playground:
     def can_see(self, person: Person, channel: Channel) -> bool:
         return any(room.channel == channel and person in room.members for room in ROOMS)
 
+    def may_read_past(self, asked: Destination) -> bool:
+        return True
+
     def is_guest(self, person: Person) -> bool:
         return False
 

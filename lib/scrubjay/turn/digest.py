@@ -11,6 +11,8 @@ from scrubjay.memory.search.terms import terms
 
 MAX_MESSAGE_CHARACTERS = 1000
 MAX_POINTS = 12
+MAX_UNMERGED_POINTS = 24
+"""If time or tokens run out before the steps are merged, this many are taken evenly from all of them."""
 MAX_STEPS = 20
 """Over the messages themselves. The oldest that do not fit are left out."""
 
@@ -51,7 +53,9 @@ def digest(
             point for part in reversed(parts) for point in _points(ask("\n".join([_NOTES, *part, _CUE])))
         ]
         steps = len(parts)
-    return Digest(points[-2 * MAX_POINTS :], messages[len(messages) - covered :])
+    return Digest(
+        points[:: math.ceil(len(points) / MAX_UNMERGED_POINTS) or 1], messages[len(messages) - covered :]
+    )
 
 
 def sources(points: Sequence[str], messages: Sequence[Message]) -> list[Message | None]:

@@ -15,6 +15,7 @@ from scrubjay.memory.knowledge.library import Library, Passage
 from scrubjay.policy import LogRule
 from scrubjay.queues.queue import Job, QueueError
 from scrubjay.turn.archive import Archive, Found, Wanted
+from scrubjay.turn.readable import Standpoint
 from scrubjay.turn.services import Services
 
 logger = logging.getLogger(__name__)
@@ -47,19 +48,9 @@ class Lookup:
     ) -> None:
         self._services, self._place = services, place
         server, platform = None if asked.outside_team else audience.open_server, place.channel.platform
-        self.archive = Archive(
-            services.store,
-            services.search,
-            services.overlays,
-            services.platforms[platform],
-            platform,
-            rule,
-            server,
-            here=place,
-            private_folder=audience.folder if audience.folder != place.channel.folder else None,
-            asked=asked,
-            when_behind=self._queue_indexing,
-        )
+        private_folder = audience.folder if audience.folder != place.channel.folder else None
+        standpoint = Standpoint(platform, server, place, private_folder, asked)
+        self.archive = archive_of(services, rule, standpoint, self._queue_indexing)
         self._library = Library(services.store, services.search, server) if server else None
 
     def search_knowledge(self, query: str, limit: int) -> list[Passage]:
@@ -102,6 +93,8 @@ class Lookup:
             self._queue_indexing()
         except ScrubjayError as error:
             logger.warning("A turn went without a lookup. %s", error)
+        except Exception:
+            logger.exception("A turn went without a lookup.")
         return []
 
     def _queue_indexing(self) -> None:
@@ -112,6 +105,18 @@ class Lookup:
             )
         except QueueError as error:
             logger.warning("Indexing was not queued. %s", error)
+
+
+def archive_of(
+    services: Services,
+    rule: LogRule,
+    standpoint: Standpoint,
+    when_behind: Callable[[], object] = lambda: None,
+) -> Archive:
+    platform = services.platforms[standpoint.platform]
+    return Archive(
+        services.store, services.search, services.overlays, platform, rule, standpoint, when_behind
+    )
 
 
 def asks_about_the_past(text: str) -> bool:

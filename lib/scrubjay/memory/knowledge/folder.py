@@ -9,13 +9,16 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from scrubjay.documents import KNOWLEDGE, Unreadable, read_document
+from scrubjay.errors import Malformed
 from scrubjay.memory.knowledge.library import Library, StoredPassage
 from scrubjay.memory.knowledge.passages import pieces_of
+from scrubjay.text.json_text import Json
 
 PLAIN_TEXT = (".txt", ".text", ".rst")
 PAGES = (".md", ".markdown", ".mdx", ".html", ".htm")
 """A site may serve these without their extension."""
 SUFFIXES = (*PAGES, *PLAIN_TEXT, ".pdf", ".docx")
+_PASSED_OVER = (".", "__MACOSX", "node_modules")
 
 
 @dataclass(frozen=True)
@@ -29,11 +32,21 @@ class Source:
         """Without hidden ones, Word's lock files, and what other programs keep among documents."""
         if not self.path.is_dir():
             return [self.path]
-        found = []
-        for parent, folders, names in os.walk(self.path):
-            folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX", "node_modules"))]
-            found += [Path(parent, name) for name in names if not name.startswith((".", "~$"))]
+        found, seen = [], set()
+        for parent, folders, names in os.walk(self.path, onerror=_refuse, followlinks=True):
+            # A link may lead back to a folder that has been walked.
+            is_new = (real := os.path.realpath(parent)) not in seen
+            seen.add(real)
+            folders[:] = sorted(name for name in folders if is_new and not name.startswith(_PASSED_OVER))
+            found += [Path(parent, name) for name in names if is_new and not name.startswith((".", "~$"))]
         return sorted(found)
+
+    def as_before(self, stored: Iterable[StoredPassage]) -> "Source":
+        """Given no address, it keeps the links that it had."""
+        for passage in () if self.base_url else stored:
+            if passage.source == _text(str(self.path)):
+                return Source(self.path, passage.base_url, self.drops_extension or passage.drops_extension)
+        return self
 
     def is_document(self, file: Path) -> bool:
         return file == self.path or file.suffix.lower() in SUFFIXES
@@ -61,8 +74,11 @@ def add(library: Library, source: Source, files: Iterable[Path]) -> Outcome:
     outcome, known = Outcome(), dict[str, list[StoredPassage]]()
     for passage in library.passages():
         known.setdefault(passage.file, []).append(passage)
+    source = source.as_before(each[0] for each in known.values())
     current: dict[str, list[StoredPassage]] = {}
+    read = []
     for file in files:
+        read.append(file)
         before = known.get(name := _text(str(file)), [])
         try:
             current[name] = _passages(source, file, before, outcome)
@@ -73,20 +89,17 @@ def add(library: Library, source: Source, files: Iterable[Path]) -> Outcome:
             outcome.troubles[file] = reason + ". Its earlier text stays" * bool(before)
             outcome.counts["unreadable"] += 1
             current[name] = before
-    # The same pages may have been added from a copy of the folder elsewhere.
-    pages = {each[0].link.partition("#")[0] for each in current.values() if each and source.base_url}
-    copies = {
-        each[0].source
-        for each in known.values()
-        if each[0].link.partition("#")[0] in pages and Path(each[0].source).name == source.path.name
-    }
+    # The same pages may have been added from elsewhere. A source that is mostly those was a copy of this one.
+    pages = {source.link(file) for file in read if source.base_url}
+    lean: Counter[str] = Counter()
+    for first, *_ in known.values():
+        lean[first.source] += 1 if first.page in pages else -1
 
     def is_replaced(passage: StoredPassage) -> bool:
-        return is_under(passage, source.path) or passage.source in copies
+        return is_under(passage, source.path) or passage.page in pages or lean[passage.source] > 0
 
-    outcome.counts["dropped"] = sum(
-        is_replaced(each[0]) and not current.get(name) for name, each in known.items()
-    )
+    gone = (each[0] for name, each in known.items() if not current.get(name) and each[0].page not in pages)
+    outcome.counts["dropped"] = sum(map(is_replaced, gone))
     library.change(
         lambda stored: [
             *(each for each in stored if not is_replaced(each)),
@@ -123,7 +136,8 @@ def _passages(
             outcome.troubles[file] = f"{len(document.scanned_pages)} of its pages are scans, with no text"
     # A Word document has no anchors to link to.
     has_anchors = file.suffix.lower() != ".docx"
-    where = {"file": _text(str(file)), "digest": digest, "source": _text(str(source.path))}
+    where: Json = {"file": _text(str(file)), "digest": digest, "source": _text(str(source.path))}
+    where |= {"base_url": source.base_url, "drops_extension": source.drops_extension}
     return [
         StoredPassage(
             title=title,
@@ -134,6 +148,13 @@ def _passages(
         )
         for title, anchor, text in pieces
     ]
+
+
+def _refuse(error: OSError) -> None:
+    """Otherwise its documents would count as gone."""
+    raise Malformed(
+        f"Nothing was changed, as {_text(error.filename)} could not be opened ({error.strerror})."
+    )
 
 
 def _text(name: str) -> str:

@@ -26,6 +26,8 @@ LEAST_CLOSENESS = 0.3
 """A passage with too few of a message's words is about it from here on."""
 LEAST_SHARE_OF_BEST = 0.5
 _EVERYDAY_TERMS = frozenset(terms(EVERYDAY_WORDS))
+_MENTION = re.compile(r"(?<!\S)@[\w.-]+(?![\w./-])")
+_ASKS = re.compile(r"(?i)[?\uff1f\u061f]|\b(?:how|what|why|where|which|help)\b")
 
 
 class Passage(NamedTuple):
@@ -45,6 +47,12 @@ class StoredPassage(BaseModel, frozen=True):
     """Of the file, so that one which has not changed is not read again."""
     source: str
     """The file or folder that was added."""
+    base_url: str = ""
+    drops_extension: bool = False
+
+    @property
+    def page(self) -> str:
+        return self.link.partition("#")[0]
 
 
 class Library:
@@ -67,21 +75,23 @@ class Library:
         self, message: str, limit: int, embed_seconds: float, when_behind: Callable[[], object]
     ) -> list[Passage]:
         """As `search`, for a message that may be about something else altogether."""
-        text = re.sub(r"(?<!\w)@\S+", " ", message)[:MAX_QUERY_CHARACTERS]
+        text = message[:MAX_QUERY_CHARACTERS]
         subject = set(terms(text)) - _EVERYDAY_TERMS
-        if is_chatter(text) or not subject:
+        if not subject or is_chatter(_MENTION.sub(" ", text)):
             return []
-        hits = self._index.find(self._corpus, text, 2 * limit, Sight(), embed_seconds, when_behind)
-        needed = min(3, math.ceil(len(subject) / 3))
-        fitting = [
-            hit
-            for hit in hits
-            if hit.closeness >= LEAST_CLOSENESS
-            or len(subject.intersection(terms("{0.title}\n{0.text}".format(_passage(hit))))) >= needed
-        ]
-        return [
-            _passage(hit) for hit in fitting[:limit] if hit.score >= LEAST_SHARE_OF_BEST * fitting[0].score
-        ]
+
+        def fits(hit: Hit) -> bool:
+            title, _, body = _passage(hit)
+            shared = subject.intersection(terms(f"{title}\n{body}"))
+            has_enough = len(shared) >= min(3, math.ceil(len(subject) / 3))
+            # However wordy a question is, one telling word may be all that it shares with its answer.
+            is_telling = _ASKS.search(text) and not shared.isdisjoint({*hit.rare_terms, *terms(title)})
+            return bool(has_enough or is_telling or hit.closeness >= LEAST_CLOSENESS)
+
+        hits = list(
+            filter(fits, self._index.find(self._corpus, text, 2 * limit, Sight(), embed_seconds, when_behind))
+        )
+        return [_passage(hit) for hit in hits[:limit] if hit.score >= LEAST_SHARE_OF_BEST * hits[0].score]
 
     def passages(self) -> list[StoredPassage]:
         stored = self._store.read(self._path)

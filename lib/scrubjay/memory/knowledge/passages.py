@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 import regex
@@ -11,13 +12,20 @@ from markdown_it import MarkdownIt
 from scrubjay.text.split import split
 
 MAX_PASSAGE_CHARACTERS = 1200
-MAX_TITLE_CHARACTERS = 200
+MAX_TITLE_CHARACTERS = MAX_TABLE_HEAD_CHARACTERS = 200
 
 _BLOCKS = MarkdownIt("commonmark").disable("inline")
 _INLINE = MarkdownIt("commonmark")
-_FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(?=[\w-]+:)(?s:.{0,10000}?)\n---[ \t]*\n")
+_FRONT_MATTER = re.compile(r"\A\s*(---|\+\+\+)\n(?=(?:#.*\n|\n)*[\w-]+ ?[:=])((?s:.{0,10000}?))\n\1(?:\n|\Z)")
+_TITLE = re.compile(r"(?m)^title ?[:=] *[\"']?(.+?)[\"']?$")
 _PAGE = re.compile(r"<!-- page (\d+) -->\s*")
-_OWN_ANCHOR = re.compile(r"\s?\{#([^\s{}]+)\}$")
+_OWN_ANCHOR = re.compile(r"\s?\{(?:/\*|:)? ?#([^\s{}]+) ?(?:\*/)?\}$")
+_UNSEEN = re.compile(
+    r"(?sm)(`[^`\n]*`)|<!--(?:(?!<!--).)*?-->|\{/\*(?:(?!\{/\*).)*?\*/\}"
+    r"|^import [^\n]+ from ['\"][^\n]+$"
+)
+"""Comments and MDX's imports, which no reader of the published page sees. Code is matched so that it stays."""
+_TABLE_HEAD = re.compile(r"(?m)^\|.*\n\|[-:| ]+$")
 
 
 class Piece(NamedTuple):
@@ -30,27 +38,36 @@ class Piece(NamedTuple):
 def pieces_of(markdown: str, title: str, *, has_headings: bool = True) -> Iterator[Piece]:
     """Without `has_headings`, as in plain text, a line that starts with # is only a line."""
     markdown = "\n".join(line.rstrip() for line in markdown.replace("\N{NO-BREAK SPACE}", " ").split("\n"))
-    sections = (
-        _sections(_FRONT_MATTER.sub("", markdown), title) if has_headings else [Piece(title, "", markdown)]
-    )
-    for section in sections:
+    if has_headings and (front := _FRONT_MATTER.match(markdown)):
+        markdown, title = markdown[front.end() :], own[1] if (own := _TITLE.search(front[2])) else title
+    for section in _sections(markdown, title) if has_headings else [Piece(title, "", markdown)]:
+        head = ""
         for text in split(section.text.strip("\n"), MAX_PASSAGE_CHARACTERS):
-            if text.strip():
-                yield Piece(section.title[-MAX_TITLE_CHARACTERS:], section.anchor, text.strip("\n"))
+            # A row says little without the names of its columns.
+            if (
+                text.startswith("|")
+                and not _TABLE_HEAD.match(text)
+                and 0 < len(head) <= MAX_TABLE_HEAD_CHARACTERS
+            ):
+                text = f"{head}\n{text}"
+            head = [head, *_TABLE_HEAD.findall(text)][-1]
+            yield Piece(section.title[-MAX_TITLE_CHARACTERS:], section.anchor, text.strip("\n"))
 
 
 def _sections(markdown: str, title: str) -> Iterator[Piece]:
     lines, tokens = markdown.split("\n"), _BLOCKS.parse(markdown)
+    code = {
+        n for each in tokens if each.type in ("fence", "code_block") and each.map for n in range(*each.map)
+    }
     headings: dict[int, str] = {0: title}
     slugs: Counter[str] = Counter()
     start, anchor, page = 0, "", ""
 
     def section(end: int) -> Piece:
-        return Piece(
-            " > ".join(dict.fromkeys(filter(None, headings.values()))),
-            page or anchor,
-            "\n".join(lines[start:end]),
-        )
+        runs = groupby(range(start, end), code.__contains__)
+        parts = (("\n".join(lines[number] for number in run), is_code) for is_code, run in runs)
+        text = "\n".join(part if is_code else _UNSEEN.sub(r"\1", part) for part, is_code in parts)
+        return Piece(" > ".join(dict.fromkeys(filter(None, headings.values()))), page or anchor, text)
 
     for position, token in enumerate(tokens):
         new_page = _PAGE.fullmatch(token.content) if token.type == "html_block" else None

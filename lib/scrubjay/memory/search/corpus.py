@@ -52,6 +52,8 @@ class Hit(NamedTuple):
     score: float = 0
     closeness: float = 0
     """In meaning, from 0 to 1."""
+    rare_terms: frozenset[str] = frozenset()
+    """In documents, those of the query that few passages have."""
 
 
 def date_of(line: Json) -> datetime:

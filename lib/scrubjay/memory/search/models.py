@@ -19,7 +19,8 @@ MAX_TOKENS = 256
 QUERY_SECONDS, BATCH_SECONDS = 5, 30
 """Someone waits for a query."""
 _FILES = ("tokenizer.json", "onnx/model_quantized.onnx")
-_REFUSES_INPUT = (400, 413, 422)
+_MAY_BE_THE_TEXT = (400, 413, 422, 500)
+"""llama.cpp answers 500 to a text with too many tokens."""
 
 
 class ModelError(ScrubjayError):
@@ -53,17 +54,18 @@ class ServedEmbedder:
 
     def embed(self, texts: Sequence[str]) -> Array:
         response = self._post(texts)
-        if response.status_code in _REFUSES_INPUT and len(texts) > 1:
-            return self._one_by_one(texts)
-        return _vectors_in(response, len(texts))
-
-    def _one_by_one(self, texts: Sequence[str]) -> Array:
-        """A text that the server refuses gets a vector that is close to nothing, and holds up no other."""
+        if response.status_code not in _MAY_BE_THE_TEXT or texts == ["."]:
+            return _vectors_in(response, len(texts))
+        # Raises if the server refuses everything.
         nothing = self.embed(["."]) * 0
-        responses = (self._post([text]) for text in texts)
-        return np.concatenate(
-            [nothing if r.status_code in _REFUSES_INPUT else _vectors_in(r, 1) for r in responses]
-        )
+        return np.concatenate([self._alone(text, nothing) for text in texts])
+
+    def _alone(self, text: str, nothing: Array) -> Array:
+        """A text that is refused even when cut is close to nothing, and holds up no other."""
+        for part in text, text[: len(text) // 3 + 1]:
+            if (response := self._post([part])).status_code not in _MAY_BE_THE_TEXT:
+                return _vectors_in(response, 1)
+        return nothing
 
     def _post(self, texts: Sequence[str]) -> httpx.Response:
         seconds = QUERY_SECONDS if len(texts) == 1 else BATCH_SECONDS

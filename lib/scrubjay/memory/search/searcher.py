@@ -17,6 +17,7 @@ from scrubjay.storage.store import Store
 from scrubjay.text.json_text import Json
 
 MAX_LINES_OF_A_SECOND = 1000
+FEW_PASSAGES, RARE_SHARE = 3, 0.03
 
 
 class Searcher:
@@ -38,8 +39,11 @@ class Searcher:
             scores = rank(view, query, limit, weights, closeness) if view.count else {}
             if found and found[0].is_behind:
                 when_behind()
+            holders = {} if self._corpus.is_chat else view.postings(query.terms)
+            few = max(FEW_PASSAGES, RARE_SHARE * view.count)
+            rare = frozenset(term for term, postings in holders.items() if len(postings.lines) <= few)
             return [
-                Hit(log, line, scores[number], float(found[0].values[number]) if found else 0)
+                Hit(log, line, scores[number], float(found[0].values[number]) if found else 0, rare)
                 for number, (log, line) in view.read(list(scores)).items()
             ]
 

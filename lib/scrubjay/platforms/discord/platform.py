@@ -33,7 +33,7 @@ from scrubjay.platforms.discord.messages import Names, message_of, person_of, po
 from scrubjay.platforms.discord.notices import tell, tell_in_dm
 from scrubjay.platforms.discord.plain import PlainMessages
 from scrubjay.platforms.discord.surfaces import ChannelSurface, InteractionSurface
-from scrubjay.platforms.discord.survey import survey
+from scrubjay.platforms.discord.survey import Surveyor
 from scrubjay.platforms.discord.visibility import (
     PRIVATE_THREAD,
     THREAD_TYPES,
@@ -58,6 +58,7 @@ class Discord(Account):
         self._hears_clicks = bool(config.discord_public_key)
         self._user = cached(TTLCache(10_000, ttl=3600), lock=threading.Lock())(self._fetch_user)
         self._plain = PlainMessages(self.api)
+        self._surveyor = Surveyor(self.api, self.roles)
         # `locate` is given only the channel, so `receive` leaves word of where the bot is not.
         self._lacks_bot: TTLCache[str, bool] = TTLCache(10_000, ttl=3600)
         self._lock = threading.Lock()
@@ -149,10 +150,10 @@ class Discord(Account):
         return place.model_copy(update={"is_public": len(books) == 1, "books": tuple(books)})
 
     def survey(self, server: str, settings: Settings, asked: Destination | None) -> Survey:
-        asker = asked.person.id if asked else None
-        return survey(
-            self.api, server, settings.member_role, asker, lambda: self.roles(asked) if asked else set()
-        )
+        return self._surveyor.survey(server, settings.member_role, asked)
+
+    def may_read_past(self, asked: Destination) -> bool:
+        return self._surveyor.may_read_past(asked)
 
     def is_in(self, channel: Channel) -> bool:
         try:

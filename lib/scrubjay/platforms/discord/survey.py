@@ -6,16 +6,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, lru_cache, partial
 
-from scrubjay.chat import Place
-from scrubjay.platforms.discord.api import DiscordApi
+from scrubjay.chat import Destination, Place
+from scrubjay.platforms.discord.api import UNKNOWN_CHANNEL, DiscordApi
 from scrubjay.platforms.discord.messages import channel_of
 from scrubjay.platforms.discord.visibility import (
     PRIVATE_THREAD,
+    READ_HISTORY,
     THREAD_TYPES,
+    VIEW_CHANNEL,
+    denies_someone,
+    hides_its_past,
+    ids_of,
     member_can_see,
-    members_can_see,
-    shares_its_history,
-    shuts_some_out,
 )
 from scrubjay.platforms.platform import PlatformError, Survey, Unavailable
 from scrubjay.text.json_text import Json
@@ -23,54 +25,72 @@ from scrubjay.text.json_text import Json
 logger = logging.getLogger(__name__)
 
 
-def survey(
-    api: DiscordApi,
-    server: str,
-    member_role: Collection[str],
-    asker: str | None,
-    roles_of_asker: Callable[[], set[str]],
-) -> Survey:
-    @cache
-    def held() -> set[str]:
+class Surveyor:
+    def __init__(self, api: DiscordApi, roles_of: Callable[[Destination], set[str]]) -> None:
+        self._api, self._roles_of = api, roles_of
+        self._never_public: dict[str, None] = {}
+        """Private threads and deleted channels, which no later search need ask about."""
+
+    def survey(self, server: str, member_role: Collection[str], asked: Destination | None) -> Survey:
+        held = cache(lambda: self._held(asked) if asked else set[str]())
+
+        def can_read(raw: Json, role_ids: Collection[str], person: str = "") -> bool:
+            who = server, roles, role_ids, person
+            return member_can_see(raw, *who) and not hides_its_past(raw, *who)
+
+        def is_readable(raw: Json) -> bool:
+            # Nothing may be carried out of an age-restricted channel.
+            if raw.get("nsfw") or not can_read(raw, ids_of(roles, member_role)):
+                return False
+            is_for_all = can_read(raw, ()) and not denies_someone(raw, VIEW_CHANNEL | READ_HISTORY)
+            return is_for_all or not asked or can_read(raw, held(), asked.person.id)
+
+        listed: dict[str, Place | None] = {**self._never_public}
+        try:
+            with ThreadPoolExecutor(1) as pool:
+                listing = pool.submit(self._api.get, f"/guilds/{server}/channels")
+                roles = self._api.get(f"/guilds/{server}/roles")
+            # Most channels have the permissions of their category.
+            verdicts: dict[str, bool] = {}
+            for raw in listing.result():
+                if (rules := f"{raw.get('nsfw')} {raw.get('permission_overwrites')}") not in verdicts:
+                    verdicts[rules] = is_readable(raw)
+                listed[raw["id"]] = _public(server, raw["id"], raw.get("name")) if verdicts[rules] else None
+        except PlatformError as error:
+            logger.warning("Other channels are not searched, as their visibility is unknown. %s", error)
+            return Survey({})
+        return Survey(listed, partial(self._thread, server, listed))
+
+    def may_read_past(self, asked: Destination) -> bool:
+        if server := asked.channel.server:
+            with suppress(PlatformError):
+                raw = self._api.get(f"/channels/{asked.channel.id}")
+                raw = self._api.get(f"/channels/{raw['parent_id']}") if raw["type"] in THREAD_TYPES else raw
+                if denies_someone(raw, READ_HISTORY):
+                    guild, person = self._api.get(f"/guilds/{server}"), asked.person.id
+                    is_hidden = hides_its_past(raw, server, guild["roles"], self._held(asked), person)
+                    return guild.get("owner_id") == person or not is_hidden
+        return True
+
+    def _held(self, asked: Destination) -> set[str]:
         """Someone whom the server does not know has only @everyone."""
         try:
-            return roles_of_asker()
+            return self._roles_of(asked)
         except Unavailable:
             raise
         except PlatformError:
             return set()
 
-    def is_readable(raw: Json) -> bool:
-        if not (members_can_see(raw, server, roles, member_role) and shares_its_history(raw, server)):
-            return False
-        is_for_all = member_can_see(raw, server, roles, ()) and not shuts_some_out(raw)
-        return is_for_all or not asker or member_can_see(raw, server, roles, held(), asker)
-
-    try:
-        with ThreadPoolExecutor(1) as pool:
-            listing, roles = (
-                pool.submit(api.get, f"/guilds/{server}/channels"),
-                api.get(f"/guilds/{server}/roles"),
-            )
-        listed: dict[str, Place | None] = {}
-        # Most channels have the permissions of their category.
-        verdicts: dict[str, bool] = {}
-        for raw in listing.result():
-            if (rules := f"{raw.get('nsfw')} {raw.get('permission_overwrites')}") not in verdicts:
-                verdicts[rules] = is_readable(raw)
-            listed[raw["id"]] = _public(server, raw["id"], raw.get("name")) if verdicts[rules] else None
-    except PlatformError as error:
-        logger.warning("Other channels are not searched, as their visibility is unknown. %s", error)
-        return Survey({})
-    return Survey(listed, partial(_thread, api, server, listed))
-
-
-def _thread(api: DiscordApi, server: str, listed: dict[str, Place | None], thread_id: str) -> Place | None:
-    with suppress(PlatformError):
-        raw = api.get(f"/channels/{thread_id}")
-        if raw["type"] in THREAD_TYPES - {PRIVATE_THREAD} and listed.get(raw["parent_id"]):
+    def _thread(self, server: str, listed: dict[str, Place | None], thread_id: str) -> Place | None:
+        try:
+            raw = self._api.get(f"/channels/{thread_id}")
+        except PlatformError as error:
+            raw = {"type": PRIVATE_THREAD if error.code == UNKNOWN_CHANNEL else None}
+        if raw["type"] == PRIVATE_THREAD:
+            self._never_public[thread_id] = None
+        elif raw["type"] in THREAD_TYPES and listed.get(raw["parent_id"]):
             return _public(server, thread_id, raw.get("name"), raw["parent_id"])
-    return None
+        return None
 
 
 @lru_cache(2000)

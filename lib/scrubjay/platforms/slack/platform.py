@@ -99,6 +99,10 @@ class Slack(SlackUpkeep):
         except PlatformError:
             return False
 
+    def may_read_past(self, asked: Destination) -> bool:
+        """Whoever is in a Slack channel can read all of it."""
+        return True
+
     def is_guest(self, person: Person) -> bool:
         return self._people.is_guest(person.id)
 

@@ -1,6 +1,7 @@
 """The tools that look further than the prompt: back in time, into other channels, and into the documents."""
 
 import re
+from bisect import bisect_right
 from datetime import UTC, datetime, timedelta
 
 from pydantic import Field
@@ -44,11 +45,15 @@ class Read(Arguments):
 def search_history(reach: Reach, arguments: Search) -> list[Json]:
     """Search all that was said here and in the public channels. Cite the link of a line that you use."""
     found = reach.archive.search(arguments.query, min(arguments.limit, MAX_LINES), _wanted(reach, arguments))
+    texts = [str(each.line.get("text", "")) for each in found]
+    room = MAX_RESULT_BYTES - _FRAME_BYTES * len(found)
+    # The highest limit at which all fit, so that short lines leave their share to long ones.
+    most = bisect_right(range(1, room), room, key=lambda most: sum(len(text[:most]) for text in texts))
     return [
         {name: each.line[name] for name in _FIELDS if name in each.line}
-        | {"text": str(each.line.get("text", ""))[: MAX_RESULT_BYTES // len(found) - _FRAME_BYTES]}
+        | {"text": _cut(text, most)}
         | each.where
-        for each in found
+        for each, text in zip(found, texts, strict=True)
     ]
 
 
@@ -82,12 +87,15 @@ def has_knowledge(asking: Asking) -> bool:
 def _in_short(found: Found) -> str:
     """As objects, 200 lines would not fit a result. Erasure finds a line by its `ts`."""
     line = found.line
-    text = str(line.get("text", ""))
-    text = text[:MAX_READ_LINE_CHARACTERS] + "…" * (len(text) > MAX_READ_LINE_CHARACTERS)
+    text = _cut(str(line.get("text", "")), MAX_READ_LINE_CHARACTERS)
     files = len(line["attachments"]) if isinstance(line.get("attachments"), list) else 0
     notes = " (in a thread)" * ("threadTs" in line) + " (with a file)" * bool(files)
     who = line.get("userName") or line.get("user")
     return f"{found.ref.ts} {date_of(line).astimezone(UTC):%Y-%m-%dT%H:%MZ} {who}{notes}: {text}"
+
+
+def _cut(text: str, most: int) -> str:
+    return text[:most] + "…" * (len(text) > most)
 
 
 def _wanted(reach: Reach, arguments: Search | Read) -> Wanted:
