@@ -78,6 +78,11 @@ class Message(Value):
         return not (self.text or self.attachments)
 
     @property
+    def is_from_other_bot(self) -> bool:
+        """Backfill and imports leave these out."""
+        return self.is_bot and not self.is_own
+
+    @property
     def order(self) -> tuple[int, int, str]:
         return round(self.date.timestamp() * 1_000_000) // 1000, len(self.ts), self.ts
 

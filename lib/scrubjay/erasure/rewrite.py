@@ -38,11 +38,15 @@ def seconds_of(line: Json) -> float | None:
     return None
 
 
+def rewrite_lease(store: Store, path: str, seconds: float) -> Lease:
+    """While it is held, nobody else rewrites the file, so one that has changed has only grown."""
+    return Lease(store, f"rewrites/{path}", seconds, wait_seconds=WAIT_SECONDS)
+
+
 def remove_lines(store: Store, path: str, key: str, should_erase: LineTest, lease_seconds: float) -> None:
     """Every other line is kept byte for byte, also one that is appended meanwhile. `key` is the journal's."""
-    # With no other rewrite going on, a file that has changed has only grown.
     with (
-        Lease(store, f"rewrites/{path}", lease_seconds, wait_seconds=WAIT_SECONDS) as lease,
+        rewrite_lease(store, path, lease_seconds) as lease,
         tempfile.TemporaryFile() as copy,
     ):
         try:

@@ -12,6 +12,7 @@ from scrubjay.platforms.backlog import BEGINNING, Backlog, Position
 from scrubjay.storage.collection import Collection, Erasure, Personal
 from scrubjay.storage.format import installed_at
 from scrubjay.storage.journal import CLOCK_SKEW_SECONDS
+from scrubjay.storage.lease import Lease
 from scrubjay.storage.records import Record, Records
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import SHAPE_ERRORS, Json
@@ -66,6 +67,11 @@ BACKFILL = Records(BESIDE_LOGS, Personal(_erase_staged_pages), Cursor)
 
 def cursor_record(store: Store, folder: Folder) -> Record[Cursor]:
     return BACKFILL.at(store, f"{folder}/cursor")
+
+
+def backfill_lease(store: Store, folder: Folder, seconds: float, wait_seconds: float = 0) -> Lease:
+    """For whoever adds old lines to a log. A purge waits for it."""
+    return Lease(store, f"{BACKFILL.name}/{folder}", seconds, wait_seconds=wait_seconds)
 
 
 def staged_path(folder: Folder, position: Position) -> str:

@@ -51,7 +51,7 @@ class Importer:
         """Why the message is left out, or None if it now waits in the spool."""
         if (message := part.read(raw)) is None:
             return Fate.NOTICE
-        if message.is_bot and not message.is_own:
+        if message.is_from_other_bot:
             return Fate.OTHER_BOT
         if message.is_blank:
             return Fate.BLANK

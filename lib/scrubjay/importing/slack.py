@@ -10,7 +10,7 @@ from scrubjay.chat import Channel, Message, Person, Place
 from scrubjay.importing.export import Export, Part
 from scrubjay.importing.files import BadExport, File, composed
 from scrubjay.importing.json_stream import items_of
-from scrubjay.platforms.slack.messages import Names, message_of, person_of
+from scrubjay.platforms.slack.messages import CHANNEL_ID, Names, message_of, person_of
 from scrubjay.platforms.slack.webhook import TS
 from scrubjay.text.json_text import SHAPE_ERRORS, Json
 
@@ -18,8 +18,7 @@ _PUBLIC, _DMS = "channels.json", "dms.json"
 CHANNEL_LISTS = {_PUBLIC, "groups.json", _DMS, "mpims.json"}
 PEOPLE_LISTS = {"users.json", "org_users.json"}
 DAY = re.compile(r"\d{4}-\d\d-\d\d.*\.json", re.IGNORECASE)
-_CHANNEL_ID = r"[CDG][A-Z0-9_]{1,40}"
-_NAMED_LINK = re.compile(rf'<#({_CHANNEL_ID})\|(?:[^<>"\\]|\\u)*>')
+_NAMED_LINK = re.compile(rf'<#({CHANNEL_ID})\|(?:[^<>"\\]|\\u)*>')
 
 
 def read_slack(files: Sequence[File], bot_id: str | None) -> Export:
@@ -74,7 +73,7 @@ class _Reader:
         team = next((team for team, _ in self._teams[file.path.parent].most_common(1)), None)
         for number, entry in enumerate(items_of(file), 1):
             try:
-                if not re.fullmatch(_CHANNEL_ID, entry["id"]):
+                if not re.fullmatch(CHANNEL_ID, entry["id"]):
                     raise ValueError
                 is_dm = file.path.name == _DMS
                 channel = Channel(platform="slack", id=entry["id"], server=team or None, is_dm=is_dm)

@@ -9,15 +9,14 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from scrubjay.chat import Channel, Message, MessageType, now
-from scrubjay.erasure.rewrite import WAIT_SECONDS
-from scrubjay.history.cursor import BACKFILL
+from scrubjay.erasure.rewrite import WAIT_SECONDS, rewrite_lease
+from scrubjay.history.cursor import backfill_lease
 from scrubjay.history.log import ChannelLog, line_of
 from scrubjay.importing.spool import Spool
 from scrubjay.importing.summary import Fate
 from scrubjay.layout import log_path
 from scrubjay.policy import LogRule, is_ignored
 from scrubjay.storage.journal import timestamp
-from scrubjay.storage.lease import Lease
 from scrubjay.storage.records import retry_conflicts
 from scrubjay.storage.store import ABSENT, Store
 from scrubjay.text.json_text import Json, encode
@@ -32,10 +31,9 @@ class LogWriter:
         self._folder = channel.folder
         self._path = log_path(channel.folder)
         self._is_dm_with_bot = channel.is_dm and spool.is_one_person_and_bot(channel.folder)
-        # A purge waits for the first of these. Under the second, the log can only grow.
         self._leases = [
-            Lease(store, name, lease_seconds, wait_seconds=WAIT_SECONDS)
-            for name in (f"{BACKFILL.name}/{self._folder}", f"rewrites/{self._path}")
+            backfill_lease(store, self._folder, lease_seconds, WAIT_SECONDS),
+            rewrite_lease(store, self._path, lease_seconds),
         ]
         self._counts: Counter[Fate] = Counter()
         self._known_bytes = 0

@@ -11,7 +11,7 @@ from scrubjay.erasure.retention import RETENTION
 from scrubjay.errors import Malformed
 from scrubjay.history.attachments import save_attachments
 from scrubjay.history.backfill import MAX_PAGES, Backfill, save_cursor
-from scrubjay.history.cursor import Cursor, cursor_record, days_back, starting_point
+from scrubjay.history.cursor import Cursor, backfill_lease, cursor_record, days_back, starting_point
 from scrubjay.history.log import ChannelLog, line_of
 from scrubjay.history.rest import QUIET_FOR, rests, set_resting
 from scrubjay.jobs.faults import log_fault, valid_settings
@@ -102,7 +102,7 @@ def backfill(
     place = platform.locate(channel, settings) if lists_channels else Place.private(channel)
     if not is_open(settings, place):
         return Outcome(is_closed=True)
-    with Lease(services.store, f"backfill/{channel.folder}", services.config.lease_seconds) as lease:
+    with backfill_lease(services.store, channel.folder, services.config.lease_seconds) as lease:
         return _ChannelRun(services, settings, channel, lease, answers).run(run, pages)
 
 
@@ -224,7 +224,7 @@ class _ChannelRun:
 
     def _record(self, messages: list[Message], files_since: datetime | None = None) -> None:
         store, folder = self._services.store, self._channel.folder
-        wanted = [m for m in messages if (m.is_own or not m.is_bot) and not m.is_blank]
+        wanted = [m for m in messages if not (m.is_from_other_bot or m.is_blank)]
         if not wanted:
             return
         platform = self._services.platforms[self._channel.platform]

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from scrubjay.chat import Channel, Message, Place
 from scrubjay.platforms.backlog import BEGINNING, Entry, Listed, Page, Position, waiting_out_limits
 from scrubjay.platforms.platform import PlatformError, Unavailable, read_each
-from scrubjay.platforms.slack.messages import channel_of, ts_of
+from scrubjay.platforms.slack.messages import CHANNEL_ID, channel_of, ts_of
 from scrubjay.platforms.slack.platform import Slack
 from scrubjay.platforms.slack.share import Share
 from scrubjay.settings import Settings
@@ -29,7 +29,7 @@ class SlackBacklog:
         self._past_pages, self._reply_pages = Share(self._api.clock), Share(self._api.clock)
 
     def channel_id(self, name: str) -> str | None:
-        return name if re.fullmatch(r"[CDG][A-Z0-9_]{1,40}", name) else None
+        return name if re.fullmatch(CHANNEL_ID, name) else None
 
     def channel(self, name: str) -> Channel:
         is_dm = name.startswith("D")

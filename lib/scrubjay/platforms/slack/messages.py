@@ -14,6 +14,7 @@ from scrubjay.text.json_text import Json
 
 _MENTION = re.compile(r"<@([A-Za-z0-9][\w-]{0,63})(?:\|[^<>]*)?>", re.ASCII)
 _TOKEN = re.compile(r"<([#!]|(?=https?:|mailto:|tel:))([^<>|\s]+)(?:\|([^<>]*))?>")
+CHANNEL_ID = r"[CDG][A-Z0-9_]{1,40}"
 BY_ID = "slack-file:"
 """Stands for the URL of a file that Slack named only by its id."""
 _PAGES = ("quip", "canvas", "email", "application/vnd.slack-docs")
