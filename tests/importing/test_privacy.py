@@ -130,3 +130,27 @@ def test_a_discord_channel_that_no_directory_lists_counts_as_private(discord_sit
     site.say(f"<#{site.channel}>/<#{plans}>, not #plans-b or https://example.com/#plans")
     site.run()
     assert site.texts() == [f"<#{site.channel}>/<#{plans}>, not #plans-b or https://example.com/#plans"]
+
+
+def test_other_peoples_dms_cost_a_run_nothing_until_the_bot_answers_there(site, bot, monkeypatch):
+    chat, bo = site.chat, site.chat.user("bo")
+    theirs, with_bot = chat.dm(bo), chat.dm(site.ada)
+    site.say("between people", channel=theirs, user=bo)
+    site.say("a question", channel=with_bot)
+    site.say("its answer", channel=with_bot, user=chat.bot_id)
+    site.run()
+    site.configure(retentionDays=30)
+    jobs, put = [], bot.runtime.queue.put
+    monkeypatch.setattr(bot.runtime.queue, "put", lambda job, *delay: jobs.append(job) or put(job, *delay))
+
+    def kinds_of_a_run(channel):
+        jobs.clear()
+        bot.run_schedule()
+        return {job.kind for job in jobs if chat.folder(channel) in job.payload.values()}
+
+    assert [kinds_of_a_run(theirs), kinds_of_a_run(theirs)] == [{"retention"}, set()]
+    assert kinds_of_a_run(with_bot) == {"retention", "backfill"}
+    assert theirs not in site.command("backfill", env=site.env).stdout
+
+    chat.ask(bot, theirs, bo, "hello")
+    assert "backfill" in kinds_of_a_run(theirs)

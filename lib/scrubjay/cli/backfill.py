@@ -6,6 +6,7 @@ from scrubjay.cli.display import one_line
 from scrubjay.cli.environment import open_runtime
 from scrubjay.cli.intake import checked_settings, counted, fetch, take_in
 from scrubjay.errors import ConfigError
+from scrubjay.history.rest import unjoined_among
 from scrubjay.jobs.backfill import Outcome, find_targets
 from scrubjay.layout import folders_with_log
 from scrubjay.platforms.spec import platform_of
@@ -27,7 +28,9 @@ def command(to_the_end: bool, server: str | None) -> None:
             server = server.strip().upper()
             raise SystemExit(0 if take_in(services, _platform_of(services, server), server) else 1)
         settings = checked_settings(services)
-        targets = find_targets(services, folders_with_log(services.store.list("")), settings)
+        paths = set(services.store.list(""))
+        folders = set(folders_with_log(paths))
+        targets = find_targets(services, sorted(folders - unjoined_among(paths, folders)), settings)
         with click.progressbar(
             targets, label="Backfill", show_pos=True, item_show_func=lambda target: target and target.name
         ) as bar:

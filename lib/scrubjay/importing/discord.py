@@ -52,7 +52,9 @@ def read_discord(files: Sequence[File], bot_id: str | None, directory: Directory
             partial(directory.channel_name_in, server),
         )
         reader = _Reader(names, [place for place, _ in found if server])
-        export.parts.extend(Part(place, file, "messages", reader.message) for place, file in found)
+        export.parts.extend(
+            Part(place, file, "messages", reader.message, place.channel.is_dm) for place, file in found
+        )
     return export
 
 

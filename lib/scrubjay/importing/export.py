@@ -17,6 +17,8 @@ class Part(NamedTuple):
     """Where in the file they are listed. Empty if the file is the list."""
     read: Callable[[Json], Message | None]
     """Gives None for a notice, and raises one of SHAPE_ERRORS for what is malformed."""
+    is_private: bool
+    """The export says that only those who were let in can read it."""
 
 
 class Export(NamedTuple):

@@ -2,12 +2,13 @@
 
 from scrubjay.chat import Channel, Place, now
 from scrubjay.errors import ScrubjayError
+from scrubjay.history.rest import set_unjoined
 from scrubjay.importing.export import Part
 from scrubjay.importing.json_stream import items_of
 from scrubjay.importing.spool import Spool
 from scrubjay.importing.summary import Fate, Summary
 from scrubjay.importing.writer import LogWriter
-from scrubjay.layout import Folder
+from scrubjay.layout import Folder, log_path
 from scrubjay.policy import LogRule, is_open
 from scrubjay.settings import Settings, load_settings
 from scrubjay.storage.lease import Busy, LeaseLost
@@ -25,10 +26,13 @@ class Importer:
         self._lease_seconds = lease_seconds
         self._settings = self._rule().settings
         self.channels: dict[Folder, Channel] = {}
+        self._private: set[Folder] = set()
         self.summary = Summary()
 
     def read(self, part: Part) -> None:
         is_closed, folder = _is_closed(self._settings, part.place), part.place.channel.folder
+        if part.is_private:
+            self._private.add(folder)
         for number, raw in enumerate(items_of(part.file, part.key), 1):
             try:
                 fate = Fate.CLOSED if is_closed else self._keep(part, folder, raw)
@@ -41,11 +45,20 @@ class Importer:
                 self.summary.counts[fate] += 1
 
     def write(self, channel: Channel) -> None:
+        if channel.folder in self._private:
+            self._note_if_unjoined(channel.folder)
         writer = LogWriter(self._store, self._spool, channel, self._lease_seconds)
         try:
             self.summary.counts += writer.write(self._rule)
         except (Busy, Conflict, LeaseLost):
             raise ScrubjayError(f"{channel.folder} stayed busy. Run this again to import the rest.") from None
+
+    def _note_if_unjoined(self, folder: Folder) -> None:
+        """Before the log exists, or a scheduled run in between would try to backfill it."""
+        if self._spool.has_own(folder):
+            set_unjoined(self._store, folder, False)
+        elif not self._store.stat(log_path(folder)):
+            set_unjoined(self._store, folder, True)
 
     def _keep(self, part: Part, folder: Folder, raw: Json) -> Fate | None:
         """Why the message is left out, or None if it now waits in the spool."""

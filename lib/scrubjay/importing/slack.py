@@ -38,7 +38,8 @@ def read_slack(files: Sequence[File], bot_id: str | None) -> Export:
     export, tops = Export([], []), {file.path.parent for file in lists}
     for file in files:
         if DAY.fullmatch(file.path.name) and file.path.parent in places:
-            export.parts.append(Part(places[file.path.parent], file, "", reader.message))
+            place = places[file.path.parent]
+            export.parts.append(Part(place, file, "", reader.message, reader.is_private(place.channel)))
         elif file.is_json and file.path.parent not in tops:
             export.unread.append(file)
     return export
@@ -85,6 +86,9 @@ class _Reader:
             else:
                 self._private.add(channel.id)
             yield file.path.parent / name, Place.private(channel, name)
+
+    def is_private(self, channel: Channel) -> bool:
+        return channel.id in self._private
 
     def message(self, raw: Json) -> Message | None:
         if not re.fullmatch(TS, raw["ts"], re.ASCII):

@@ -40,6 +40,10 @@ class Spool:
         rows = ((folder, ts) for ts in ids)
         return self._database.executemany("DELETE FROM messages WHERE folder = ? AND ts = ?", rows).rowcount
 
+    def has_own(self, folder: Folder) -> bool:
+        query = "SELECT 1 FROM messages WHERE folder = ? AND is_own LIMIT 1"
+        return bool(self._database.execute(query, [folder]).fetchall())
+
     def is_one_person_and_bot(self, folder: Folder) -> bool:
         query = "SELECT DISTINCT is_own, author FROM messages WHERE folder = ? LIMIT 3"
         return sorted(is_own for is_own, _ in self._database.execute(query, [folder])) == [False, True]

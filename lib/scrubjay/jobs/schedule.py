@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from scrubjay.deadlines import ABANDONED_SECONDS
 from scrubjay.errors import Malformed, ScrubjayError
 from scrubjay.health import Check, basic_checks, damage_in_words
-from scrubjay.history.rest import resting_among
+from scrubjay.history.rest import resting_among, unjoined_among
 from scrubjay.jobs.backfill import find_targets
 from scrubjay.jobs.faults import log_fault, valid_settings
 from scrubjay.jobs.kind import Delivery, Payload
@@ -53,19 +53,21 @@ def _work(services: Services) -> Iterator[tuple[str, Json, float]]:
         if isinstance(platform, Upkeep):
             yield "directory", {"platform": name}, 0
             yield "profile", {"platform": name}, 0
-    settings, paths = load_settings(services.store), services.store.list("")
+    settings, paths = load_settings(services.store), set(services.store.list(""))
     folders = folders_with_log(paths)
-    resting = resting_among(set(paths), settings, folders)
+    unjoined = unjoined_among(paths, folders)
+    joined = [folder for folder in folders if folder not in unjoined]
+    resting = resting_among(paths, settings, joined)
     skipped = {
         name: passed_over([folder for folder in resting if backlog.channel_id(folder)])
         for name, backlog in services.backlogs.items()
     }
     if settings.retention_days:
-        later = {folder for each in skipped.values() for folder in each}
+        later = unjoined.union(*skipped.values())
         if later and is_retention_due(services, settings.retention_days):
             later.clear()
         yield from (("retention", {"folder": folder}, 0) for folder in folders if folder not in later)
-    targets = find_targets(services, folders, settings)
+    targets = find_targets(services, joined, settings)
     # So that a rate limit does not meet the same channels every time.
     random.shuffle(targets)
     for name, backlog in services.backlogs.items():
