@@ -62,6 +62,8 @@ class Message(Value):
     author: Person
     text: str
     """What a reader sees: mentions are `@name`, and the bot's own is gone."""
+    typed_lines: int | None = None
+    """How many of its first lines its author typed, if a forward, a link's preview or the like follows."""
     is_bot: bool = False
     is_own: bool = False
     thread: Id | None = None
@@ -302,6 +304,25 @@ class Revision(Value):
     date: Date
     author: Id | None = None
     """Of an edit."""
+    typed_lines: int | None = None
+    """As in a Message."""
+
+    @classmethod
+    def to(cls, message: Message, channel: Channel, date: datetime) -> Self:
+        """The edit that left the message as it is."""
+        return cls(
+            channel=channel,
+            ts=message.ts,
+            text=message.text,
+            date=date,
+            author=message.author.id,
+            typed_lines=message.typed_lines,
+        )
+
+
+def count_typed(typed: str, text: str) -> int | None:
+    """A Message's `typed_lines`, for a text that begins with what was typed."""
+    return None if typed == text else typed.count("\n") + bool(typed)
 
 
 def now() -> datetime:

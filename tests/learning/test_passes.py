@@ -221,6 +221,30 @@ def test_a_deleted_message_is_not_learned_and_an_edited_one_is_as_it_stands(on_s
     assert here.texts() == ["I keep bees"]
 
 
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [("I keep wasps\nI like tea", "I keep bees"), ("I keep wasps", "Hello\nI keep bees")],
+    ids=["shorter", "longer"],
+)
+def test_an_edit_is_learned_as_far_as_its_sender_typed_it(here, before, after):
+    service, ts = here.chat.service, here.tell(before).ts
+    if here.chat.name == "slack":
+        edit = service.edit(
+            service.history[here.general][ts], after, attachments=[{"text": "I am a preview"}]
+        )
+        service.deliver(f"{here.bot.url}/slack", edit)
+    else:
+        message = service.say(service.dm(here.ada), here.ada, before)
+        here.bot.post("/discord", json=service.event(message))
+        here.bot.idle()
+        service.edit(message, after).update(embeds=[{"description": "I am a preview"}])
+        here.bot.post("/discord", json=service.event(message) | {"t": "MESSAGE_UPDATE"})
+    here.bot.idle()
+    here.learn()
+    assert here.model.learning_requests("I keep bees")
+    assert here.model.learning_requests("preview") == []
+
+
 def test_it_can_say_where_it_learned_something_to_whoever_may_see_that_place(here):
     question, asking = here.learn("I keep bees"), f"How do you know that <@{here.ada}> keeps bees?"
     link = f"{here.general}/{'p' * (here.chat.name == 'slack')}{question.ts.replace('.', '')}"

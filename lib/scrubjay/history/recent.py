@@ -67,13 +67,10 @@ class RecentMessages(NamedTuple):
         edited = [
             m for ts, m in fetched.items() if ts in logged and not m.is_bot and m.text != logged[ts].text
         ]
-        changes = {m.ts: m.text for m in edited if self.rule.may_record(channel.folder, m)}
-        gone = {m.ts: None for m in deleted if m.ts in ours}
+        changes = [Revision.to(m, channel, now()) for m in edited if self.rule.may_record(channel.folder, m)]
+        gone = [Revision(channel=channel, ts=m.ts, text=None, date=now()) for m in deleted if m.ts in ours]
         with Revisions(self.store, channel.folder) as revisions:
-            revisions.record(
-                Revision(channel=channel, ts=ts, text=text, date=now())
-                for ts, text in (changes | gone).items()
-            )
+            revisions.record(changes + gone)
 
         merged = [m for m in _merge(logged, fetched, deleted) if self.rule.may_record(channel.folder, m)]
         kept = merged[:1] + merged[1:][-wanted:] if in_thread else merged[-wanted:]

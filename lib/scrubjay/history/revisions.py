@@ -27,15 +27,22 @@ class Revisions(Journal):
         self.add(
             [
                 {"id": f"{r.ts}@{timestamp(r.date)}", "date": timestamp(r.date), "ts": r.ts, "text": r.text}
+                | ({} if r.typed_lines is None else {"typedLines": r.typed_lines})
                 for r in revisions
             ]
         )
 
     def overlay(self, max_bytes: int | None = None) -> Overlay:
+        return {line["ts"]: line["text"] for line in self._in_order(max_bytes)}
+
+    def typed_overlay(self, max_bytes: int) -> Overlay:
+        """Each text ends where its author's own words do."""
+        return {line["ts"]: _typed(line) for line in self._in_order(max_bytes)}
+
+    def _in_order(self, max_bytes: int | None) -> list[Json]:
         readable = filter(_is_revision, self.newest_first(max_bytes))
         # Events arrive in no order, and a deletion is final.
-        lines = sorted(readable, key=lambda line: (line["text"] is None, line["date"]))
-        return {line["ts"]: line["text"] for line in lines}
+        return sorted(readable, key=lambda line: (line["text"] is None, line["date"]))
 
 
 class Overlays:
@@ -69,6 +76,12 @@ def _is_revision(line: Json) -> bool:
         case {"ts": str(), "date": str(), "text": str() | None}:
             return True
     return False
+
+
+def _typed(line: Json) -> str | None:
+    text: str | None = line["text"]
+    count = line.get("typedLines")
+    return "\n".join(text.split("\n")[:count]) if text and isinstance(count, int) else text
 
 
 def revised(messages: Iterable[Message], overlay: Overlay) -> list[Message]:

@@ -104,7 +104,6 @@ def leave_for_learning(turn: Turn) -> None:
         said=said.model_copy(update={"message": message, "quoted": None, "typed": None}),
         place=turn.standing.situation.place,
         is_guest=turn.audience.is_guest,
-        typed_lines=typed.count("\n") + 1,
     )
     try:
         if not turn.memories.preferences(said.sender.id).is_paused:
@@ -128,11 +127,11 @@ def take_back_from_learning(turn: Turn) -> None:
 
 def as_they_stand(store: Store, rule: LogRule, lines: Sequence[Line]) -> Iterator[Line]:
     """After any edit, and without those whose message has been deleted, erased or forgotten."""
-    overlay_of = cache(lambda folder: Revisions(store, folder).overlay(RECENT_BYTES))
+    overlay_of = cache(lambda folder: Revisions(store, folder).typed_overlay(RECENT_BYTES))
     for line in lines:
         said, folder = line.said, line.said.channel.folder
         for message in revised([said.message], overlay_of(folder)):
-            text = statements_in("\n".join(message.text.split("\n")[: line.typed_lines]))
+            text = statements_in(message.text)
             if text and rule.may_record(folder, message):
                 edited = said.model_copy(update={"message": message.model_copy(update={"text": text})})
                 yield line if message.text == said.message.text else line.model_copy(update={"said": edited})

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from scrubjay.chat import MAX_MENTIONS, Attachment, Channel, Destination, Message, Person
+from scrubjay.chat import MAX_MENTIONS, Attachment, Channel, Destination, Message, Person, count_typed
 from scrubjay.platforms.discord.parts import emoji_of, forwards, visible_files, visible_text
 from scrubjay.text.json_text import Json
 
@@ -92,12 +92,16 @@ def message_of(raw: Json, names: Names) -> Message | None:
     if author["id"] == bot_id:  # Its buttons and its links' previews are no part of what it said.
         raw = raw | {"components": [], "embeds": []}
     users = [user for part in (raw, *forwards(raw)) for user in part.get("mentions") or []]
-    text, mentions = read_mentions(visible_text(raw), names, users)
+    shown = visible_text(raw)
+    text, mentions = read_mentions(shown, names, users)
+    content = raw.get("content") or ""
+    typed = text if content == shown else read_mentions(content, names, users)[0]
     return Message(
         ts=raw["id"],
         date=date_of(raw["id"]),
         author=person_of(author, raw.get("member")),
         text=text,
+        typed_lines=count_typed(typed, text),
         is_bot=bool(author.get("bot") or raw.get("webhook_id")) or author["id"] == bot_id,
         is_own=author["id"] == bot_id,
         mentions=mentions,

@@ -52,13 +52,7 @@ class PlainMessages:
         # A blank one was withheld for want of the Message Content intent, not emptied.
         if not message or message.is_own or message.is_blank:
             return None
-        return Revision(
-            channel=_channel(raw),
-            ts=raw["id"],
-            text=message.text,
-            date=raw["edited_timestamp"],
-            author=message.author.id,
-        )
+        return Revision.to(message, _channel(raw), raw["edited_timestamp"])
 
     def deletion(self, raw: Json) -> Revision:
         return Revision(channel=_channel(raw), ts=raw["id"], text=None, date=now())

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import NamedTuple
 
-from scrubjay.chat import MAX_MENTIONS, Attachment, Channel, Message, Person
-from scrubjay.platforms.slack.blocks import objects
+from scrubjay.chat import MAX_MENTIONS, Attachment, Channel, Message, Person, count_typed
+from scrubjay.platforms.slack.blocks import objects, string
 from scrubjay.platforms.slack.markup import visible_files, visible_markup
 from scrubjay.platforms.slack.webhook import SPOKEN_SUBTYPES
 from scrubjay.text.json_text import Json
@@ -81,11 +81,14 @@ def message_of(raw: Json, bot: Person, bot_id: str, names: Names) -> Message | N
         name = raw.get("username") or (raw.get("bot_profile") or {}).get("name") or "bot"
         author = Person(id=raw.get("bot_id") or "bot", name=name)
     text, mentions = read_markup(markup, bot.id, names)
+    own = string(raw.get("text"))
+    typed = text if own == markup else read_markup(own, bot.id, names)[0]
     return Message(
         ts=raw["ts"],
         date=date_of(raw["ts"]),
         author=author,
         text=text,
+        typed_lines=count_typed(typed, text),
         is_bot=is_own or bool(raw.get("bot_id")) or raw.get("user") in (None, "USLACKBOT"),
         is_own=is_own,
         thread=raw.get("thread_ts") if raw.get("thread_ts") != raw["ts"] else None,

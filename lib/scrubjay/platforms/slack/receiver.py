@@ -88,9 +88,7 @@ class Receiver:
         messages = self._reader.messages([event["message"]])
         if not messages or messages[0].is_own:
             return None
-        return Revision(
-            channel=channel, ts=messages[0].ts, text=messages[0].text, date=date, author=messages[0].author.id
-        )
+        return Revision.to(messages[0], channel, date)
 
     def _slash(self, payload: Json) -> Incoming | Command:
         form = payload["command"]
