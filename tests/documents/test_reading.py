@@ -26,6 +26,30 @@ def test_text_is_the_same_however_it_was_saved(text, encoding):
     assert read_document(saved, "docs/prices.csv", ATTACHED) == Document(text, "prices", is_cut=False)
 
 
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("товар,цена\nкофе,3", "windows-1251"),  # noqa: RUF001
+        ("商品,价格\n咖啡,3", "gbk"),
+        ("這是一個普通的文字檔案", "big5"),
+        ("商品,価格\nコーヒー,3", "shift_jis"),
+        ("안녕하세요, 회의록입니다", "cp949"),
+        ("item,price\ncafé,3", "utf-16-le"),
+        ("item,price\ncafé,3", "utf-16-be"),
+        ("naïve résumé", "windows-1252"),
+        ("año,niño\n1,2", "windows-1252"),
+    ],
+)
+def test_an_encoding_with_no_mark_is_recognised(text, encoding):
+    assert read_document(text.encode(encoding), "a.csv", ATTACHED).markdown == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "windows-1252"])
+def test_an_accent_long_after_the_start_is_read(encoding):
+    data = ("word " * 100_000 + "café").encode(encoding)
+    assert read_document(data, "a.txt", KNOWLEDGE).markdown.endswith(" café")
+
+
 def test_a_title_is_the_opening_heading():
     assert read_document(b"---\na: b\n---\n\n# Set up {#up}\nx", "a.md", ATTACHED).title == "Set up"
 

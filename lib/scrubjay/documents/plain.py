@@ -3,6 +3,7 @@
 import logging
 import re
 
+import chardet
 import filetype
 from bs4.dammit import UnicodeDammit
 
@@ -15,6 +16,11 @@ _MEDIA = {
 }
 # Logs hold the bell, the backspace and the escape of a colour, but no text holds these.
 _NOT_IN_TEXT = re.compile("[\0-\x06\x10-\x19]")
+# Among all that it knows, the detector takes a few words of Windows-1252 for a neighbouring code page.
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1252", "cp1251", "gb18030", "big5", "cp932", "cp949"),
+)
 _SAMPLE_CHARACTERS = 4096
 _MAX_ODD_SHARE = 0.02
 
@@ -29,10 +35,14 @@ def read(data: bytes, limits: Limits) -> Document:
 
 
 def decode(data: bytes, *, is_html: bool = False) -> str:
-    # A byte order mark comes first. The order is fixed, because statistics misread a file of a few words.
-    encodings = ["utf-8"] if is_html else ["utf-8", "windows-1252"]
+    # A page declares its own. Any other guess is from the file's start, so it may not fit the rest.
+    encodings = ["utf-8"] if is_html else [_guess(data), "utf-8", "windows-1252"]
     text = UnicodeDammit(data, user_encodings=encodings, is_html=is_html).unicode_markup or ""
     sample = text[:_SAMPLE_CHARACTERS]
     if "\0" in sample or len(_NOT_IN_TEXT.findall(sample)) > len(sample) * _MAX_ODD_SHARE:
         raise Unreadable(_MEDIA.get((filetype.guess_mime(data) or "").partition("/")[0], UNKNOWN_KIND))
     return text
+
+
+def _guess(data: bytes) -> str:
+    return chardet.detect(data, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
