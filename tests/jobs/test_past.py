@@ -140,6 +140,22 @@ def test_the_model_sees_the_name_of_an_old_file(site, bot, letta, caplog, shown)
     assert errors(caplog) == []
 
 
+def test_an_old_file_that_a_turn_has_fetched_expires_with_its_line(site, bot):
+    site.say("oldest", 41 * DAY)
+    say_with_file(site, "budget.txt", 40 * DAY)
+    for days in 10, 9, 8:
+        site.say("word " * 390, days * DAY)
+    bot.run_schedule()
+    # The file's message does not fit, so no line of the context names the file either.
+    bot.configure(contextTokenLimit=1000)
+    site.chat.ask(bot, site.channel, site.ada, "hello")
+    assert bot.store.list(f"{site.folder}/attachments")
+
+    bot.configure(retentionDays=30)
+    bot.run_schedule()
+    assert bot.store.list(f"{site.folder}/attachments") == []
+
+
 @on_slack_only
 def test_replies_to_old_roots_are_fetched_on_both_sides_of_the_start(site, slack):
     slack.page_size, slack.limits = 10, {}

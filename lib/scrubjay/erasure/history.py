@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from scrubjay.erasure.rewrite import LineTest, read_lines, remove_lines
 from scrubjay.errors import Malformed
+from scrubjay.history.attachments import possible_messages
 from scrubjay.history.log import ChannelLog, chart_path
 from scrubjay.history.revisions import REVISIONS
 from scrubjay.layout import Folder, attachments_path, context_path, log_path
@@ -28,14 +29,21 @@ def erase_history(services: Services, folder: Folder, should_erase: LineTest) ->
     revised = {str(line.get("ts")) for line in read_lines(store, REVISIONS.path(folder))}
     stale: set[str] = set()
     touched: dict[str, str] = {}
+    only_named: set[str] = set()
     for path, key in (log_path(folder), "ts"), (context_path(folder), "id"):
         for line in filter(should_erase, filter(None, read_lines(store, path))):
             touched[path] = key
             stale |= revised & {str(line.get("ts"))}
+            if line.get("failedAttachments"):
+                only_named.add(str(line.get("ts")))
             # A line that was copied in from elsewhere could name any file.
             for file in (file for file in files_of(line) if file.startswith(f"{attachments_path(folder)}/")):
                 with suppress(Malformed):
                     store.delete(file)
+    # A turn may have fetched such a file since, and a line is never changed to say so.
+    for path in store.list(attachments_path(folder)) if only_named else ():
+        if not only_named.isdisjoint(possible_messages(folder, path)):
+            store.delete(path)
     if revised:
         remove_lines(
             store,

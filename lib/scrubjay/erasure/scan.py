@@ -1,6 +1,5 @@
 """Finds what a purge must erase. It changes nothing but the plan."""
 
-import re
 from collections.abc import Iterator
 
 from scrubjay.erasure.history import files_of
@@ -9,6 +8,7 @@ from scrubjay.erasure.plan import Findings, Plan
 from scrubjay.erasure.retention import RETENTION
 from scrubjay.erasure.rewrite import read_lines
 from scrubjay.erasure.turns import TurnFinder
+from scrubjay.history.attachments import possible_messages
 from scrubjay.layout import (
     ConversationRef,
     Folder,
@@ -62,10 +62,9 @@ def scan(services: Services, plan: Plan) -> Findings:
 def files_to_erase(plan: Plan, folder: Folder, paths: list[str]) -> Iterator[str]:
     """By name, which also finds a file whose message never reached the log."""
     for path in paths:
-        name = path.removeprefix(f"{attachments_path(folder)}/")
-        starts = (name[: found.start()] for found in re.finditer("_", name))
-        if name != path and (
-            folder in plan.whole_folders or any(plan.has_message(folder, ts) for ts in starts)
+        if path.startswith(f"{attachments_path(folder)}/") and (
+            folder in plan.whole_folders
+            or any(plan.has_message(folder, ts) for ts in possible_messages(folder, path))
         ):
             yield path
 

@@ -69,6 +69,12 @@ def save_attachments(store: Store, platform: Platform, folder: Folder, message: 
     return message.model_copy(update={"attachments": tuple(saved)})
 
 
+def possible_messages(folder: Folder, path: str) -> list[str]:
+    """A kept file's name starts with its message's `ts`, which may itself hold an underscore."""
+    name = path.removeprefix(f"{attachments_path(folder)}/")
+    return [name[: found.start()] for found in re.finditer("_", name)] if name != path else []
+
+
 def read_for_model(store: Store, file: Attachment) -> Image | FileText:
     """Judged by content, since a name or a declared type can be wrong. Nothing derived from it is stored."""
     if file.problem or not file.local or not (stat := store.stat(file.local)):
