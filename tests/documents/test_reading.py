@@ -1,10 +1,13 @@
 """Each kind of file as Markdown, and what a bad one costs."""
 
+import subprocess
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 
 from scrubjay.documents import ATTACHED, KNOWLEDGE, Document, Unreadable, read_document
+from scrubjay.documents.isolation import end_idle_child
 from tests.documents import samples
 from tests.documents.samples import PICTURE, bullet, docx, paragraph, pdf, table, written
 
@@ -135,3 +138,17 @@ def test_a_bomb_costs_only_a_reason(bomb):
 def test_size_and_time_are_limited():
     assert reason(bytes(2**20 + 1), "a", replace(ATTACHED, file_bytes=2**20)) == "it is over 1 MiB"
     assert reason(pdf(written("a")), "a", replace(ATTACHED, seconds=0)) == "it takes over 0 seconds to read"
+
+
+@pytest.mark.parametrize(
+    ("limits", "expected"), [(KNOWLEDGE, 2), (ATTACHED, 5)], ids=["knowledge", "attached"]
+)
+def test_only_an_operators_files_share_a_child_and_a_bad_one_ends_it(limits, expected, monkeypatch):
+    end_idle_child()
+    monkeypatch.setattr("subprocess.Popen", started := Mock(wraps=subprocess.Popen))
+    for word in "a", "b":
+        assert read_document(f"<p>{word}".encode(), "a.html", limits).markdown == word
+    assert reason(b"%PDF-1.4", "a.pdf", limits) == "it is damaged"
+    assert read_document(docx(paragraph("c")), "a.docx", limits).markdown == "c"
+    assert read_document(b"<p>d", "a.html", limits).markdown == "d"
+    assert started.call_count == expected

@@ -35,11 +35,18 @@ class Limits:
     characters: int
     seconds: float
     memory_bytes: int
+    shares_child: bool = False
+    """Small files may be read by the process that read the last, so they must all have one owner."""
 
 
 ATTACHED = Limits(file_bytes=25 * MIB, pages=100, characters=20_000, seconds=20, memory_bytes=192 * MIB)
 """Someone is waiting, and the worker has 512 MiB in all."""
 KNOWLEDGE = Limits(
-    file_bytes=200 * MIB, pages=10_000, characters=50_000_000, seconds=600, memory_bytes=2048 * MIB
+    file_bytes=200 * MIB,
+    pages=10_000,
+    characters=50_000_000,
+    seconds=600,
+    memory_bytes=2048 * MIB,
+    shares_child=True,
 )
 """A whole manual, read on the operator's own machine."""
