@@ -53,6 +53,10 @@ def test_an_accent_long_after_the_start_is_read(encoding):
     assert read_document(data, "a.txt", KNOWLEDGE).markdown.endswith(" café")
 
 
+def test_a_page_that_declares_no_encoding_is_read_as_text_is():
+    assert read_document("<p>tea £3 café".encode("cp1252"), "a.html", ATTACHED).markdown == "tea £3 café"
+
+
 def test_a_title_is_the_opening_heading():
     assert read_document(b"---\na: b\n---\n\n# Set up {#up}\nx", "a.md", ATTACHED).title == "Set up"
 

@@ -5,7 +5,7 @@ import re
 
 import chardet
 import filetype
-from bs4.dammit import UnicodeDammit
+from bs4.dammit import EncodingDetector, UnicodeDammit
 
 from scrubjay.documents.document import UNKNOWN_KIND, Document, Limits, Unreadable
 
@@ -18,7 +18,7 @@ _MEDIA = {
 _NOT_IN_TEXT = re.compile("[\0-\x06\x10-\x19]")
 # Among all that it knows, the detector takes a few words of Windows-1252 for a neighbouring code page.
 _ENCODINGS = (
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "cp1251", "gb18030", "big5", "cp932", "cp949"),
 )
 _SAMPLE_CHARACTERS = 4096
@@ -35,8 +35,9 @@ def read(data: bytes, limits: Limits) -> Document:
 
 
 def decode(data: bytes, *, is_html: bool = False) -> str:
-    # A page declares its own. Any other guess is from the file's start, so it may not fit the rest.
-    encodings = ["utf-8"] if is_html else [_guess(data), "utf-8", "windows-1252"]
+    is_declared = is_html and EncodingDetector.find_declared_encoding(data, is_html=True)
+    # A guess is from the file's start, so it may not fit the rest.
+    encodings = ["utf-8"] if is_declared else [_guess(data), "utf-8", "windows-1252"]
     text = UnicodeDammit(data, user_encodings=encodings, is_html=is_html).unicode_markup or ""
     sample = text[:_SAMPLE_CHARACTERS]
     if "\0" in sample or len(_NOT_IN_TEXT.findall(sample)) > len(sample) * _MAX_ODD_SHARE:
