@@ -2,6 +2,7 @@
 
 import logging
 import re
+from contextlib import suppress
 
 import chardet
 import filetype
@@ -18,7 +19,7 @@ _MEDIA = {
 _NOT_IN_TEXT = re.compile("[\0-\x06\x10-\x19]")
 # Among all that it knows, the detector takes a few words of Windows-1252 for a neighbouring code page.
 _ENCODINGS = (
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "cp1251", "gb18030", "big5", "cp932", "cp949"),
 )
 _SAMPLE_CHARACTERS = 4096
@@ -35,15 +36,19 @@ def read(data: bytes, limits: Limits) -> Document:
 
 
 def decode(data: bytes, *, is_html: bool = False) -> str:
-    is_declared = is_html and EncodingDetector.find_declared_encoding(data, is_html=True)
-    # A guess is from the file's start, so it may not fit the rest.
-    encodings = ["utf-8"] if is_declared else [_guess(data), "utf-8", "windows-1252"]
-    text = UnicodeDammit(data, user_encodings=encodings, is_html=is_html).unicode_markup or ""
+    text = _decoded(data, is_html)
     sample = text[:_SAMPLE_CHARACTERS]
     if "\0" in sample or len(_NOT_IN_TEXT.findall(sample)) > len(sample) * _MAX_ODD_SHARE:
         raise Unreadable(_MEDIA.get((filetype.guess_mime(data) or "").partition("/")[0], UNKNOWN_KIND))
     return text
 
 
-def _guess(data: bytes) -> str:
-    return chardet.detect(data, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
+def _decoded(data: bytes, is_html: bool) -> str:
+    # The detector's tables take 27 MiB, and most files do without. UTF-16 can be valid UTF-8, with NULs.
+    if b"\0" not in data[:_SAMPLE_CHARACTERS]:
+        with suppress(UnicodeDecodeError):
+            return data.decode("utf-8-sig")
+    declared = EncodingDetector.find_declared_encoding(data, is_html=True) if is_html else None
+    guess = declared or chardet.detect(data, include_encodings=_ENCODINGS)["encoding"]
+    # A guess is from the file's start, so it may not fit the rest.
+    return UnicodeDammit(data, user_encodings=[*filter(None, [guess]), "windows-1252"]).unicode_markup or ""
