@@ -1,10 +1,13 @@
 """Each kind of file as Markdown, and what a bad one costs."""
 
+import subprocess
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 
 from scrubjay.documents import ATTACHED, KNOWLEDGE, Document, Unreadable, read_document
+from scrubjay.documents.isolation import end_idle_child
 from tests.documents import samples
 from tests.documents.samples import PICTURE, bullet, docx, paragraph, pdf, table, written
 
@@ -24,6 +27,34 @@ def reason(data, name, limits=ATTACHED):
 def test_text_is_the_same_however_it_was_saved(text, encoding):
     saved = text.replace("\n", "\r\n").encode(encoding)
     assert read_document(saved, "docs/prices.csv", ATTACHED) == Document(text, "prices", is_cut=False)
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("товар,цена\nкофе,3", "windows-1251"),  # noqa: RUF001
+        ("商品,价格\n咖啡,3", "gbk"),
+        ("這是一個普通的文字檔案", "big5"),
+        ("商品,価格\nコーヒー,3", "shift_jis"),
+        ("안녕하세요, 회의록입니다", "cp949"),
+        ("item,price\ncafé,3", "utf-16-le"),
+        ("item,price\ncafé,3", "utf-16-be"),
+        ("naïve résumé", "windows-1252"),
+        ("año,niño\n1,2", "windows-1252"),
+    ],
+)
+def test_an_encoding_with_no_mark_is_recognised(text, encoding):
+    assert read_document(text.encode(encoding), "a.csv", ATTACHED).markdown == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "windows-1252"])
+def test_an_accent_long_after_the_start_is_read(encoding):
+    data = ("word " * 100_000 + "café").encode(encoding)
+    assert read_document(data, "a.txt", KNOWLEDGE).markdown.endswith(" café")
+
+
+def test_a_page_that_declares_no_encoding_is_read_as_text_is():
+    assert read_document("<p>tea £3 café".encode("cp1252"), "a.html", ATTACHED).markdown == "tea £3 café"
 
 
 def test_a_title_is_the_opening_heading():
@@ -111,3 +142,17 @@ def test_a_bomb_costs_only_a_reason(bomb):
 def test_size_and_time_are_limited():
     assert reason(bytes(2**20 + 1), "a", replace(ATTACHED, file_bytes=2**20)) == "it is over 1 MiB"
     assert reason(pdf(written("a")), "a", replace(ATTACHED, seconds=0)) == "it takes over 0 seconds to read"
+
+
+@pytest.mark.parametrize(
+    ("limits", "expected"), [(KNOWLEDGE, 2), (ATTACHED, 5)], ids=["knowledge", "attached"]
+)
+def test_only_an_operators_files_share_a_child_and_a_bad_one_ends_it(limits, expected, monkeypatch):
+    end_idle_child()
+    monkeypatch.setattr("subprocess.Popen", started := Mock(wraps=subprocess.Popen))
+    for word in "a", "b":
+        assert read_document(f"<p>{word}".encode(), "a.html", limits).markdown == word
+    assert reason(b"%PDF-1.4", "a.pdf", limits) == "it is damaged"
+    assert read_document(docx(paragraph("c")), "a.docx", limits).markdown == "c"
+    assert read_document(b"<p>d", "a.html", limits).markdown == "d"
+    assert started.call_count == expected

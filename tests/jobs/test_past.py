@@ -140,6 +140,22 @@ def test_the_model_sees_the_name_of_an_old_file(site, bot, letta, caplog, shown)
     assert errors(caplog) == []
 
 
+def test_an_old_file_that_a_turn_has_fetched_expires_with_its_line(site, bot):
+    site.say("oldest", 41 * DAY)
+    say_with_file(site, "budget.txt", 40 * DAY)
+    for days in 10, 9, 8:
+        site.say("word " * 390, days * DAY)
+    bot.run_schedule()
+    # The file's message does not fit, so no line of the context names the file either.
+    bot.configure(contextTokenLimit=1000)
+    site.chat.ask(bot, site.channel, site.ada, "hello")
+    assert bot.store.list(f"{site.folder}/attachments")
+
+    bot.configure(retentionDays=30)
+    bot.run_schedule()
+    assert bot.store.list(f"{site.folder}/attachments") == []
+
+
 @on_slack_only
 def test_replies_to_old_roots_are_fetched_on_both_sides_of_the_start(site, slack):
     slack.page_size, slack.limits = 10, {}
@@ -224,9 +240,9 @@ def test_a_turn_gets_the_latest_lines_from_under_megabytes_of_old_ones(
     sizes, read_range = [], FolderStore.read_range
     monkeypatch.setattr(FolderStore, "read_range", lambda *a: sizes.append(a[3] - a[2]) or read_range(*a))
 
-    chat.ask(bot, channel, chat.user("bob"), "what was asked?", private=True)
+    chat.ask(bot, channel, chat.user("bob"), "anything new?", private=True)
 
-    assert "only-the-log-has-this" in prompt_of(letta, "what was asked?")
+    assert "only-the-log-has-this" in prompt_of(letta, "anything new?")
     assert sum(sizes) < 500_000
     assert [record for record in caplog.records if record.levelno >= logging.WARNING] == []
 
