@@ -15,7 +15,7 @@ import psutil
 
 import scrubjay.runtime  # noqa: F401  # So that this process weighs what a worker does.
 from scrubjay.chat import Attachment, Message, Person, now
-from scrubjay.documents import ATTACHED, KNOWLEDGE, Unreadable, read_document
+from scrubjay.documents import ATTACHED, KNOWLEDGE, Unreadable, isolation, read_document
 from scrubjay.history.attachments import read_for_model, save_attachments
 from scrubjay.storage.folder import FolderStore
 from tests.documents.samples import docx, docx_bomb, paragraph, pdf, pdf_bomb, written
@@ -95,6 +95,7 @@ def main():
                     )
                 except Unreadable as reason:
                     result = reason
+                isolation.end_idle_child()
             seconds = (
                 f"{time.monotonic() - started:.1f} s, {sum(os.times()[2:4]) - processor:.1f} s of processor"
             )

@@ -22,6 +22,8 @@ class CommandSpec(NamedTuple):
     description: str = ""
     """Empty for a command that is given by a button, and so is not listed."""
     option: Option | None = None
+    settles: bool = False
+    """Its button is on a message that others may see, and that only `Platform.settle` changes."""
 
     @property
     def usage(self) -> str:
@@ -70,6 +72,8 @@ COMMANDS = {
         ),
         CommandSpec("memory private", "Stop or resume loading your memory when others mention you"),
         CommandSpec("memory pause", "Stop or resume learning about you"),
+        CommandSpec("approve", option=Option("key", is_number=True), settles=True),
+        CommandSpec("deny", option=Option("key", is_number=True), settles=True),
         CommandSpec("memory forget confirm"),
         CommandSpec("memory erase", option=Option("key", is_number=True)),
     )

@@ -44,14 +44,18 @@ class Config(NamedTuple):
     embed_url: str = ""
     embed_model: str = ""
     embed_key: str = ""
+    transcribe_url: str = ""
+    transcribe_model: str = ""
+    transcribe_key: str = ""
 
     def __repr__(self) -> str:
         return "Config(...)"
 
     @property
     def secrets(self) -> list[str]:
-        tokens = self.letta_api_key, self.discord_token, self.slack_bot_token, self.embed_key
-        return [secret for secret in (*tokens, self.slack_signing_secret, self.key) if secret]
+        tokens = self.letta_api_key, self.discord_token, self.slack_bot_token
+        keys = self.slack_signing_secret, self.key, self.embed_key, self.transcribe_key
+        return [secret for secret in (*tokens, *keys) if secret]
 
     def require_valid(self) -> None:
         if self.problems:
@@ -117,6 +121,9 @@ def read_config(environ: Mapping[str, str]) -> Config:
         embed_url=url("SCRUBJAY_EMBED_URL").rstrip("/"),
         embed_model=read("SCRUBJAY_EMBED_MODEL"),
         embed_key=read("SCRUBJAY_EMBED_KEY", _TOKEN, _TOKEN_FIX),
+        transcribe_url=url("SCRUBJAY_TRANSCRIBE_URL").rstrip("/"),
+        transcribe_model=read("SCRUBJAY_TRANSCRIBE_MODEL"),
+        transcribe_key=read("SCRUBJAY_TRANSCRIBE_KEY", _TOKEN, _TOKEN_FIX),
     )
     if config.queue and not (config.worker_url and config.key):
         problems.append("SCRUBJAY_QUEUE needs SCRUBJAY_WORKER_URL and SCRUBJAY_KEY: set both.")

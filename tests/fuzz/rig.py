@@ -200,6 +200,7 @@ def reach_of(rig, ts="1.1", folder="C1", book="T1"):
         archive=lookup.archive,
         search_knowledge=lookup.search_knowledge,
         edit_workspace_memory=partial(edit_workspace_memory, rig.store),
+        send=lambda key, extra: None,
         bot_is_in_channel=lambda: True,
         zone=None,
     )

@@ -39,8 +39,6 @@ class Line(BaseModel):
     place: Place
     """As it was when they spoke."""
     is_guest: bool = False
-    typed_lines: int = 1
-    """In an edit, whatever follows this many lines may be a link's preview."""
     lessons: list[Lesson] | None = None
     failures: int = 0
     retry_at: float = 0

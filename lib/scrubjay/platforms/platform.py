@@ -78,6 +78,20 @@ class Posted(Value):
     """What it shows, when that is known."""
 
 
+class SentFile(Value):
+    name: str
+    content: str
+
+
+class Extra(Value):
+    """A message that follows an answer, to the same people: a file, or text with buttons."""
+
+    text: str = ""
+    """Markdown that fits one message."""
+    buttons: tuple[Button, ...] = ()
+    file: SentFile | None = None
+
+
 class Survey(NamedTuple):
     """Which channels of a server may be read from its other channels, at one moment."""
 
@@ -165,6 +179,12 @@ class Platform(Protocol):
 
         This answers a Command, or adds a notice to a finished answer. It takes up to 25 buttons.
         """
+
+    def settle(self, click: Destination, text: str) -> None:
+        """Put this Markdown, with no buttons, in place of the Extra whose button was clicked. Safe to repeat."""
+
+    def after_click(self, click: Destination) -> Json:
+        """The route by which an answer follows such a click, as a new message in the same place."""
 
     def link(self, channel: Channel, ts: str, thread: str | None = None) -> str:
         """The address of a message, or "" where messages have none."""

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 from scrubjay.agents.agent import ToolResult
 from scrubjay.chat import Incoming, Reminder
 from scrubjay.layout import ConversationRef, Folder
-from scrubjay.platforms.platform import Posted
+from scrubjay.platforms.platform import Extra, Posted
 from scrubjay.queues.queue import Job
 from scrubjay.storage.collection import Collection, in_own_step
 from scrubjay.storage.lease import LeaseLost
@@ -35,6 +35,8 @@ class PendingTurn(BaseModel):
     """Its question was deleted, so it stops and leaves nothing in the chat."""
     posted: list[Posted] = []
     tool_results: dict[str, ToolResult] = {}
+    outbox: dict[str, Extra] = {}
+    """What is to follow the answer, in order."""
 
     @model_validator(mode="before")
     @classmethod

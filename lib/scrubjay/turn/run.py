@@ -5,6 +5,7 @@ from functools import partial
 from scrubjay.agents.agent import AgentError, Cancelled, Request, ToolResult
 from scrubjay.deadlines import RUN_SECONDS
 from scrubjay.memory.workspace_memory import edit_workspace_memory
+from scrubjay.platforms.platform import Extra
 from scrubjay.turn.agent_run import TRIES, AgentRun
 from scrubjay.turn.attempts import CallWrittenAsText, NoRoom
 from scrubjay.turn.compose import Attempt, Prompt
@@ -40,6 +41,12 @@ def run(turn: Turn, prompt: Prompt, attempt: Attempt, deadline: float) -> AgentE
 
 def _reach(turn: Turn, prompt: Prompt) -> Reach:
     services, trigger, audience = turn.services, turn.trigger, turn.audience
+
+    def send(key: str, extra: Extra) -> None:
+        PendingTurns(services.store).update(
+            turn.pending.path, lambda saved: saved.outbox.setdefault(key, extra)
+        )
+
     return Reach(
         trigger,
         audience,
@@ -51,6 +58,7 @@ def _reach(turn: Turn, prompt: Prompt) -> Reach:
         archive=turn.lookup.archive,
         search_knowledge=turn.lookup.search_knowledge,
         edit_workspace_memory=partial(edit_workspace_memory, services.store),
+        send=send,
         bot_is_in_channel=partial(turn.platform.is_in, trigger.channel),
         zone=prompt.material.zone,
     )

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from scrubjay.agents.agent import Agent
 from scrubjay.clock import SYSTEM_CLOCK, Clock
 from scrubjay.config import Config
+from scrubjay.extensions.registry import Extensions
 from scrubjay.history.revisions import Overlays
 from scrubjay.layout import PersonRef
 from scrubjay.memory.mirror import Mirror, logged
@@ -48,6 +49,7 @@ class Services:
         self.memories = Memories(self.store, meaning=self.meaning)
         self.search = HistorySearch(self.store, meaning=self.meaning)
         self.overlays = Overlays(self.store)
+        self.extensions = Extensions(self.config, self.store, self.queue, self.clock)
 
     @cached_property
     def agent(self) -> Agent:

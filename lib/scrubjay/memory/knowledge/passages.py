@@ -24,7 +24,7 @@ _UNSEEN = re.compile(
     r"(?sm)(`[^`\n]*`)|<!--(?:(?!<!--).)*?-->|\{/\*(?:(?!\{/\*).)*?\*/\}"
     r"|^import [^\n]+ from ['\"][^\n]+$"
 )
-"""Comments and MDX's imports, which no reader of the published page sees. Code is matched so that it stays."""
+"""Comments and MDX's imports, which the published page does not show. Code is matched so that it stays."""
 _TABLE_HEAD = re.compile(r"(?m)^\|.*\n\|[-:| ]+$")
 
 

@@ -18,6 +18,7 @@ from scrubjay.memory.audience import Audience
 from scrubjay.memory.knowledge.library import Passage
 from scrubjay.memory.place import PlaceMemories
 from scrubjay.memory.record import Memory
+from scrubjay.platforms.platform import Extra
 from scrubjay.text.json_text import Json, decode_object
 from scrubjay.turn.archive import Archive
 from scrubjay.turn.reminders import PlaceReminders
@@ -46,6 +47,8 @@ class Reach(Asking):
     archive: Archive
     search_knowledge: Callable[[str, int], list[Passage]]
     edit_workspace_memory: Callable[[str, str], None]
+    send: Callable[[str, Extra], None]
+    """Has this follow the answer, once for each key."""
     bot_is_in_channel: Callable[[], bool]
     zone: ZoneInfo | None
     """The asker's time zone, where the platform has it."""
