@@ -180,6 +180,11 @@ class Trigger(Value):
         return None
 
     @property
+    def source(self) -> MessageRef | None:
+        """The message that what the turn saves is from."""
+        return self.ref if self.said else None
+
+    @property
     def expects_answer(self) -> bool:
         """Somebody is waiting, so they see the answer grow, and are told of a refusal."""
         return self.type is not MessageType.GENERIC
@@ -275,6 +280,38 @@ class Reminder(Trigger):
     @property
     def fallback(self) -> str:
         return "" if self.repeats else self.message.text
+
+
+class Decision(Trigger):
+    """Someone has approved or denied a tool call. Its `ts` is the click's, and its sender the one who asked."""
+
+    approval: Id
+    is_approved: bool
+    origin: Reminder | Incoming = Field(union_mode="left_to_right")
+    """What led to the call."""
+    books: tuple[str, ...]
+    """Of the audience that the call was for. Its turn is refused if that has changed since."""
+    reply_route: Json = {}
+
+    @property
+    def source(self) -> MessageRef | None:
+        return self.origin.source
+
+    @property
+    def must_report_failure(self) -> bool:
+        return True
+
+    @property
+    def fallback(self) -> str:
+        if self.is_approved:
+            return "I made that call, but my model could not tell you what came of it."
+        return "I have not made that call."
+
+    @property
+    def destination(self) -> Destination:
+        outside_team = self.origin.destination.outside_team
+        known = {"follows": "command", "outside_team": outside_team, "route": self.reply_route}
+        return super().destination.model_copy(update=known)
 
 
 def _known_command(name: str) -> str:

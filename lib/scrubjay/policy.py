@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from scrubjay.chat import Message, MessageType, Place, Reminder, Trigger
+from scrubjay.chat import Decision, Message, MessageType, Place, Reminder, Trigger
 from scrubjay.errors import Denied
 from scrubjay.layout import Folder
 from scrubjay.settings import Settings
@@ -76,6 +76,8 @@ def admit(trigger: Trigger, situation: Situation) -> Denied | None:
         return denied("Sorry, I am not available to you. An admin can change that." * is_addressed)
     if trigger.said and log_rule.tombstones.cover(trigger.channel.folder, trigger.said):
         return denied("That message was erased before I could answer it.")
+    if isinstance(trigger, Decision) and trigger.books != tuple(situation.books):
+        return denied("")
     if isinstance(trigger, Reminder) and not (situation.can_reach and trigger.book in situation.books):
         # Its owner alone gets a private one, and has seen its text before.
         return Denied(trigger.fallback if trigger.private else "")
@@ -139,8 +141,10 @@ def may_ask(settings: Settings, asker: Asker) -> bool:
 
 
 def _spends_budget(trigger: Trigger) -> bool:
-    """A single reminder was promised, and is kept even when the budget is spent."""
-    return not isinstance(trigger, Reminder) or trigger.repeats or trigger.is_chained
+    """A single reminder was promised, as was the report on an approval. Both are kept when the budget is spent."""
+    if isinstance(trigger, Reminder):
+        return trigger.repeats or trigger.is_chained
+    return not isinstance(trigger, Decision)
 
 
 def _any(ids: Collection[str | None], listed: Collection[str]) -> bool:

@@ -8,11 +8,13 @@ from contextlib import contextmanager
 from functools import partial
 
 from flask import Request
+from scrubjay.pages import Page
 from werkzeug.test import EnvironBuilder
 
 from scrubjay.agents.agent import Block, Description, Text, ToolCall
 from scrubjay.chat import Channel, Incoming, Message, Person, Place, now
 from scrubjay.config import read_config
+from scrubjay.extensions.added import Caller
 from scrubjay.memory.audience import Audience
 from scrubjay.memory.place import PlaceMemories
 from scrubjay.memory.preferences import Preferences
@@ -24,6 +26,7 @@ from scrubjay.settings import Settings
 from scrubjay.tombstones import Tombstones
 from scrubjay.turn.lookup import Lookup
 from scrubjay.turn.reminders import PlaceReminders
+from scrubjay.turn.tools.exposure import Exposure
 from scrubjay.turn.tools.tool import Reach
 from scrubjay.turn.tools.toolbox import Toolbox
 from scrubjay.web.targets import route
@@ -203,6 +206,11 @@ def reach_of(rig, ts="1.1", folder="C1", book="T1"):
         send=lambda key, extra: None,
         bot_is_in_channel=lambda: True,
         zone=None,
+        added={},
+        caller=Caller("slack", "U1", "ada", book, folder, False, True),
+        exposure=Exposure(),
+        fetch_page=lambda address: Page(address, "A page", "Its text", False),
+        ask_approval=lambda tool, arguments: None,
     )
 
 

@@ -30,6 +30,7 @@ from scrubjay.storage.collection import Collection
 from scrubjay.storage.format import FORMAT, UPGRADED
 from scrubjay.storage.lease import LEASES
 from scrubjay.tombstones import TOMBSTONES
+from scrubjay.turn.approvals import APPROVALS
 from scrubjay.turn.conversation import CONVERSATIONS
 from scrubjay.turn.model_limits import MODEL
 from scrubjay.turn.pending import PENDING
@@ -54,7 +55,7 @@ COLLECTIONS: tuple[Collection, ...] = (
     *(USAGE, LIMITS, OBEYED),
     # Work that is waiting or under way.
     *(QUEUE, FREED_LANES, PENDING, FAILED, PURGES, BATCHES, LISTENING, UNFLUSHED, LEASES, HOLDS, RECEIPTS),
-    *(OFFERS, FORGETTING),
+    *(OFFERS, FORGETTING, APPROVALS),
     # Cursors and caches.
     *(BACKFILL, DIRECTORY, PROFILE, INDEX, VECTORS, RETENTION, MODEL, MIRRORED, FORMAT, UPGRADED),
     # Last, because erasing the others may leave one of these.

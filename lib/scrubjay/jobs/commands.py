@@ -11,6 +11,7 @@ from scrubjay.agents.agent import AgentError
 from scrubjay.chat import Command
 from scrubjay.errors import ConfigError
 from scrubjay.jobs import memory_commands
+from scrubjay.jobs.approvals import decide
 from scrubjay.jobs.catch_up import catch_up
 from scrubjay.jobs.memory_commands import Answer
 from scrubjay.layout import MessageRef
@@ -59,7 +60,8 @@ def run_command(services: Services, command: Command) -> None:
             answer = APOLOGY
         text, buttons = (answer, ()) if isinstance(answer, str) else answer
         try:
-            services.platforms[incoming.channel.platform].tell(incoming.destination, text, buttons)
+            if text:
+                services.platforms[incoming.channel.platform].tell(incoming.destination, text, buttons)
         except Unavailable:
             raise
         except PlatformError as error:
@@ -113,6 +115,8 @@ HANDLERS: dict[str, Handler] = {
     "stop": _stop,
     "new": _start_afresh,
     "catchup": catch_up,
+    "approve": decide,
+    "deny": decide,
     "memory show": memory_commands.show,
     "memory private": memory_commands.switch_private,
     "memory pause": memory_commands.switch_paused,

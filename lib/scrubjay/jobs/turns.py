@@ -1,6 +1,5 @@
 """The jobs that carry turns: one for a trigger that no platform sent, and one that revives a conversation."""
 
-from scrubjay.chat import Incoming, Reminder
 from scrubjay.deadlines import ABANDONED_SECONDS
 from scrubjay.jobs.kind import Delivery, Payload
 from scrubjay.layout import ConversationRef
@@ -18,7 +17,7 @@ class Drain(Payload):
     conversation: str
 
 
-def queue_turn(services: Services, trigger: Incoming | Reminder) -> None:
+def queue_turn(services: Services, trigger: AnyTrigger) -> None:
     """The job holds the whole trigger, so nothing that changes later can keep it from being repeated."""
     name = f"turn/{trigger.conversation}/{trigger.message.ts}"
     services.queue.put(Job(name, "turn", TurnPayload(trigger=trigger).model_dump(mode="json")))

@@ -83,7 +83,8 @@ class AgentRun:
         if self._abandoned:
             return
         # Also those that are not offered, which a model may know from its history.
-        transcript = Transcript(list(TOOLS), self._habits.begins_in_reasoning, MAX_ANSWER_CHARACTERS)
+        names = {*TOOLS, *(tool.name for tool in self._request.tools)}
+        transcript = Transcript(names, self._habits.begins_in_reasoning, MAX_ANSWER_CHARACTERS)
         with closing(self._agent.run(replace(self._request, resume=resume))) as events:
             for event in events:
                 if self._abandoned:

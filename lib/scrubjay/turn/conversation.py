@@ -41,6 +41,8 @@ class ConversationState(BaseModel):
     own_messages: list[str] = []
     last_turn: AwareDatetime | None = None
     fresh_since: AwareDatetime | None = None
+    read_outside_text: bool = False
+    """Since it last started afresh. A rebuilt conversation may carry that on in a summary."""
 
     def begin(self, audience: str, conversation: AgentConversation) -> None:
         if self.by_audience.get(audience) != conversation:
@@ -65,7 +67,7 @@ class ConversationState(BaseModel):
     def start_afresh(self, date: datetime) -> None:
         if self.fresh_since is None or date > self.fresh_since:
             self.retired += [old.id for old in self.by_audience.values() if old.id]
-            self.by_audience, self.fresh_since = {}, date
+            self.by_audience, self.fresh_since, self.read_outside_text = {}, date, False
 
     def has_answered(self, ts: str, since: float = 0) -> bool:
         return self.answered.get(ts, -1) >= since

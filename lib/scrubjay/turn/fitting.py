@@ -1,7 +1,7 @@
 """Makes a prompt that fits the model's context window, however much was said. No I/O."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -20,6 +20,7 @@ EARLIER_BYTES_PER_TOKEN = 2
 """Earlier messages take about half of `contextTokenLimit`."""
 MAX_CHARACTERS_OF_NOTES = MAX_CHARACTERS_OF_LINES = 4000
 MAX_CHARACTERS_OF_PASSAGES = 5000
+MAX_BYTES_OF_ADDED_TOOLS = 16_000
 MAX_CHARACTERS_OF_FILES = 60_000
 ANSWER_SHARE = 0.25
 """Of the window. Some servers refuse a request whose prompt and longest answer do not fit together."""
@@ -61,9 +62,8 @@ def fit(material: Material, background: Background, window: int) -> Fitted:
     """Each part in turn takes a share of what is left: tools, instructions, the question, its background."""
     room = int(window * (1 - ANSWER_SHARE)) * BYTES_PER_TOKEN
     own_prompt = material.agent.system_prompt
-    tool_bytes = len(encode([vars(tool) for tool in material.tools]))
-    tools = material.tools if _size(own_prompt) + tool_bytes <= room / 2 else []
-    own = _size(own_prompt) + tool_bytes * bool(tools)
+    tools = _tools(material, room // 2 - _size(own_prompt))
+    own = _size(own_prompt) + _bytes_of(tools)
     tell = partial(_instructions, material, bool(tools))
     instructions = _largest(tell, _size, max(room * 0.6 - own, room * 0.3))
     used = own + _size(instructions)
@@ -111,6 +111,22 @@ def shares(files: Files, most: int = MAX_CHARACTERS_OF_FILES) -> list[tuple[str,
     ]
 
 
+def _tools(material: Material, room: int) -> list[ToolSpec]:
+    """The operator's come last, so that the start of the list is the same in every turn."""
+    if not material.tools or (left := room - _bytes_of(material.tools)) < 0:
+        return []
+    left = min(left, MAX_BYTES_OF_ADDED_TOOLS)
+    if _bytes_of(material.added_tools) <= left:
+        return [*material.tools, *material.added_tools]
+    left -= _bytes_of(material.finders)
+    likeliest = _first_that_fit(material.likeliest_tools(), lambda tool: encode(vars(tool)), left)
+    return [*material.tools, *material.finders, *likeliest]
+
+
+def _bytes_of(tools: Sequence[ToolSpec]) -> int:
+    return sum(len(encode(vars(tool))) for tool in tools)
+
+
 def _instructions(material: Material, has_tools: bool, most: int) -> str:
     """With at most `most` characters of each part."""
     recalled, trigger = material.recalled, material.trigger
@@ -131,7 +147,7 @@ def _instructions(material: Material, has_tools: bool, most: int) -> str:
     return prompt.instructions(sections, has_tools)
 
 
-def _first_that_fit(parts: Sequence[Part], written: Callable[[Part], str], room: int) -> list[Part]:
+def _first_that_fit(parts: Sequence[Part], written: Callable[[Part], Sized], room: int) -> list[Part]:
     kept = []
     for part in parts:
         if (size := len(written(part))) <= room:

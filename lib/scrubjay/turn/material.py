@@ -1,6 +1,6 @@
 """All that a turn would tell a model with no limits. No I/O."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from types import MappingProxyType
@@ -91,6 +91,10 @@ class Material:
     recalled: Recalled
     conversation: AgentConversation = field(default_factory=AgentConversation)
     tools: Sequence[ToolSpec] = ()
+    added_tools: Sequence[ToolSpec] = ()
+    """The operator's. If they do not all fit, the model gets the `finders` and the likeliest."""
+    likeliest_tools: Callable[[], Sequence[ToolSpec]] = tuple
+    finders: Sequence[ToolSpec] = ()
     recap: Recap = field(default_factory=Recap)
     last_turn: datetime | None = None
     context_count: int = 0

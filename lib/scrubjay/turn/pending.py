@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from scrubjay.agents.agent import ToolResult
-from scrubjay.chat import Incoming, Reminder
+from scrubjay.chat import Decision, Incoming, Reminder
 from scrubjay.layout import ConversationRef, Folder
 from scrubjay.platforms.platform import Extra, Posted
 from scrubjay.queues.queue import Job
@@ -15,12 +15,13 @@ from scrubjay.storage.collection import Collection, in_own_step
 from scrubjay.storage.lease import LeaseLost
 from scrubjay.storage.records import retry_conflicts
 from scrubjay.storage.store import ABSENT, Conflict, Store
+from scrubjay.turn.tools.exposure import Exposure
 
 logger = logging.getLogger(__name__)
 
 PENDING = Collection("inbox", in_own_step, suffix=".json")
 
-AnyTrigger = Annotated[Reminder | Incoming, Field(union_mode="left_to_right")]
+AnyTrigger = Annotated[Decision | Reminder | Incoming, Field(union_mode="left_to_right")]
 
 
 class PendingTurn(BaseModel):
@@ -35,6 +36,7 @@ class PendingTurn(BaseModel):
     """Its question was deleted, so it stops and leaves nothing in the chat."""
     posted: list[Posted] = []
     tool_results: dict[str, ToolResult] = {}
+    exposure: Exposure = Exposure()
     outbox: dict[str, Extra] = {}
     """What is to follow the answer, in order."""
 

@@ -13,7 +13,7 @@ from itertools import groupby
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from scrubjay.chat import Message, MessageType, Person, Place, Trigger
+from scrubjay.chat import Decision, Message, MessageType, Person, Place, Trigger
 from scrubjay.history.attachments import FileText
 from scrubjay.memory.knowledge.library import Passage
 from scrubjay.memory.record import Memory
@@ -189,12 +189,16 @@ def question(
     facts = [f"{kind} in {_describe(trigger, place)}", f"{message.date.astimezone(UTC):%A} {_time(message)}"]
     if zone:
         facts.append(f"which for them is {message.date.astimezone(zone):%A %Y-%m-%d %H:%M} in {zone.key}")
-    if not trigger.said:
+    if isinstance(trigger, Decision):
+        facts.append("the outcome of a call that was waiting for approval")
+    elif not trigger.said:
         facts.append("an event that you scheduled and that is now due")
     elif kind is MessageType.GENERIC:
         facts.append("not addressed to you")
     # A small model that is always told it may stay silent does so when it is asked a question.
-    if kind in (MessageType.GENERIC, MessageType.REPLY):
+    if isinstance(trigger, Decision):
+        cue = f"Now tell {_name(message.author)} what came of it, in your own words."
+    elif kind in (MessageType.GENERIC, MessageType.REPLY):
         cue = f"Now respond in your own words, or with only {SILENT} if nothing needs saying."
     else:
         cue = f"Now respond to {_name(message.author)}. Answer in your own words."

@@ -1,26 +1,21 @@
 """Runs the agent and its tools on one prompt, while the answer streams into the chat."""
 
-from functools import partial
 
-from scrubjay.agents.agent import AgentError, Cancelled, Request, ToolResult
+from scrubjay.agents.agent import AgentError, Cancelled, Request
 from scrubjay.deadlines import RUN_SECONDS
-from scrubjay.memory.workspace_memory import edit_workspace_memory
-from scrubjay.platforms.platform import Extra
+from scrubjay.turn.acting import Acting
 from scrubjay.turn.agent_run import TRIES, AgentRun
 from scrubjay.turn.attempts import CallWrittenAsText, NoRoom
 from scrubjay.turn.compose import Attempt, Prompt
 from scrubjay.turn.fitting import answer_tokens
 from scrubjay.turn.pending import PendingTurns
-from scrubjay.turn.reminders import PlaceReminders
 from scrubjay.turn.state import Turn
-from scrubjay.turn.tools.tool import Reach
-from scrubjay.turn.tools.toolbox import Toolbox
 
 TICK_SECONDS = 0.1
 STOP_CHECK_SECONDS = 1.0
 
 
-def run(turn: Turn, prompt: Prompt, attempt: Attempt, deadline: float) -> AgentError | None:
+def run(turn: Turn, acting: Acting, prompt: Prompt, attempt: Attempt, deadline: float) -> AgentError | None:
     """Returns what went wrong, if anything did. The transcript is left in the turn's report."""
     report = turn.report
     report.begin_attempt(prompt)
@@ -28,7 +23,7 @@ def run(turn: Turn, prompt: Prompt, attempt: Attempt, deadline: float) -> AgentE
     if prompt.fitted.spare_bytes < 0 and prompt.conversation.holds:
         return NoRoom("The conversation leaves no room for the question.", prompt.window)
     try:
-        _stream(turn, _request(turn, prompt), deadline, tries=1 if attempt.is_guess else TRIES)
+        _stream(turn, _request(turn, acting, prompt), deadline, tries=1 if attempt.is_guess else TRIES)
     except AgentError as fault:
         turn.guard()
         return fault
@@ -39,38 +34,9 @@ def run(turn: Turn, prompt: Prompt, attempt: Attempt, deadline: float) -> AgentE
     return None
 
 
-def _reach(turn: Turn, prompt: Prompt) -> Reach:
-    services, trigger, audience = turn.services, turn.trigger, turn.audience
-
-    def send(key: str, extra: Extra) -> None:
-        PendingTurns(services.store).update(
-            turn.pending.path, lambda saved: saved.outbox.setdefault(key, extra)
-        )
-
-    return Reach(
-        trigger,
-        audience,
-        turn.standing.situation.asker.is_admin,
-        has_knowledge=prompt.material.recalled.has_knowledge,
-        memories=turn.memories,
-        source_of=turn.sources.of,
-        reminders=PlaceReminders(services.store, services.queue, services.clock, audience),
-        archive=turn.lookup.archive,
-        search_knowledge=turn.lookup.search_knowledge,
-        edit_workspace_memory=partial(edit_workspace_memory, services.store),
-        send=send,
-        bot_is_in_channel=partial(turn.platform.is_in, trigger.channel),
-        zone=prompt.material.zone,
-    )
-
-
-def _request(turn: Turn, prompt: Prompt) -> Request:
-    pending, settings, turns = turn.pending, turn.settings, PendingTurns(turn.services.store)
-
-    def save(key: str, result: ToolResult) -> None:
-        turns.update(pending.path, lambda saved: saved.tool_results.update({key: result}))
-
-    toolbox = Toolbox(_reach(turn, prompt), pending.tool_results, save, turn.guard, prompt.fitted.spare_bytes)
+def _request(turn: Turn, acting: Acting, prompt: Prompt) -> Request:
+    pending, settings = turn.pending, turn.settings
+    toolbox = acting.toolbox(prompt.material, prompt.fitted.spare_bytes)
     return Request(
         conversation=prompt.conversation.id,
         key=f"{turn.trigger.message.ts}/{pending.job.retried_at:.0f}",

@@ -59,11 +59,10 @@ class Turn:
         self.platform = services.platforms[trigger.channel.platform]
         self.report = Report(trigger, self.settings, is_withdrawn=pending.withdrawn)
         self.log = ChannelLog(services.store, self.audience.folder)
-        source = trigger.ref if trigger.said else None
         self.memories = PlaceMemories(
             services.memories,
             self.audience,
-            source,
+            trigger.source,
             services.clock.now(),
             preferences=lambda person: PREFERENCES.at(services.store, person).read(),
             is_admin=lambda person_id: services.is_admin(person_id, self.settings),

@@ -12,11 +12,13 @@ from scrubjay.agents.agent import AgentError, Cancelled
 from scrubjay.deadlines import REMINDER_RETRY_SECONDS, RUN_SECONDS
 from scrubjay.errors import ConfigError, Denied
 from scrubjay.storage.records import Record
+from scrubjay.turn.acting import Acting
 from scrubjay.turn.attempts import NoRoom, next_attempt, tried
 from scrubjay.turn.commit import commit
 from scrubjay.turn.compose import Attempt, Prompt, compose
 from scrubjay.turn.conversation import ConversationState
 from scrubjay.turn.load import load_material, load_standing
+from scrubjay.turn.material import Material
 from scrubjay.turn.model_limits import learn
 from scrubjay.turn.pending import PendingTurn
 from scrubjay.turn.recall import leave_for_learning
@@ -58,10 +60,11 @@ def take_turn(
 def _answer(turn: Turn) -> None:
     """Nobody is there to ask again for a reminder, so it waits a little for a model that fails."""
     clock = turn.services.clock
-    started = clock.monotonic()
+    started, acting = clock.monotonic(), Acting(turn)
+    acting.carry_out()
     while True:
         try:
-            return _ask_until_taken(turn, deadline=started + RUN_SECONDS)
+            return _ask_until_taken(turn, acting, deadline=started + RUN_SECONDS)
         except AgentError as fault:
             is_late = clock.monotonic() >= started + REMINDER_RETRY_SECONDS
             if turn.trigger.said or is_late or turn.report.transcript.steps or isinstance(fault, Cancelled):
@@ -71,13 +74,13 @@ def _answer(turn: Turn) -> None:
             turn.state = turn.record.read()
 
 
-def _ask_until_taken(turn: Turn, deadline: float) -> None:
+def _ask_until_taken(turn: Turn, acting: Acting, deadline: float) -> None:
     """A model that refuses the prompt is given less, or the same in a new conversation."""
     report = turn.report
     attempt, refusals = Attempt(), []
     material = load_material(turn)
-    prompt = before_guessing = compose(material, attempt)
-    while fault := run(turn, prompt, attempt, deadline):
+    prompt = before_guessing = _compose(acting, material, attempt)
+    while fault := run(turn, acting, prompt, attempt, deadline):
         smaller = next_attempt(attempt, fault, tried(prompt, report.transcript))
         if smaller is None:
             if attempt.is_guess and not report.transcript.steps:
@@ -90,12 +93,19 @@ def _ask_until_taken(turn: Turn, deadline: float) -> None:
             material = load_material(turn)
         if not isinstance(fault, NoRoom):
             refusals.append(fault)
-        attempt, prompt = smaller, compose(material, smaller)
+        attempt, prompt = smaller, _compose(acting, material, smaller)
         if not attempt.is_guess:
             before_guessing = prompt
     # Only now, since an error can quote a person's words, and what helped is what was true.
     for refusal in refusals:
         learn(turn.services.store, material.agent, refusal, turn.services.clock.time())
+
+
+def _compose(acting: Acting, material: Material, attempt: Attempt) -> Prompt:
+    prompt = compose(acting.added_to(material), attempt)
+    if not prompt.fitted.tools and acting.read_links():
+        return compose(acting.added_to(material), attempt)
+    return prompt
 
 
 def _undo_guesses(turn: Turn, prompt: Prompt) -> None:

@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, get_type_hints
@@ -14,14 +14,17 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from scrubjay.agents.agent import ToolSpec
 from scrubjay.chat import Trigger
 from scrubjay.errors import Malformed, ToolError
+from scrubjay.extensions.added import AddedTool, Caller
 from scrubjay.memory.audience import Audience
 from scrubjay.memory.knowledge.library import Passage
 from scrubjay.memory.place import PlaceMemories
 from scrubjay.memory.record import Memory
+from scrubjay.pages import Page
 from scrubjay.platforms.platform import Extra
 from scrubjay.text.json_text import Json, decode_object
 from scrubjay.turn.archive import Archive
 from scrubjay.turn.reminders import PlaceReminders
+from scrubjay.turn.tools.exposure import Exposure
 
 # Bounds cost a small model tokens in every turn, and a call that breaks one is told so.
 _LEFT_OUT = {"title", "default", "$defs", "minLength", "maxLength", "maxItems", "minimum"}
@@ -52,6 +55,12 @@ class Reach(Asking):
     bot_is_in_channel: Callable[[], bool]
     zone: ZoneInfo | None
     """The asker's time zone, where the platform has it."""
+    added: Mapping[str, AddedTool]
+    """The operator's tools that this asker may use here."""
+    caller: Caller
+    exposure: Exposure
+    fetch_page: Callable[[str], Page]
+    ask_approval: Callable[[str, Json], None]
     result_bytes: int = sys.maxsize
     """A longer result is cut."""
 
@@ -73,6 +82,9 @@ class Tool:
     is_private: bool = True
     """Its arguments and results never show in the chat, even with `showTools`."""
     only_reads: bool = False
+    changes_memory: bool = False
+    is_free: Callable[[Reach, Any], bool] = lambda reach, arguments: True
+    """Whether a call with these arguments may run without approval."""
     saves_about: Callable[[str, str], list[str]] = lambda result, sender: []
     """Given a result and the sender's id, the ids of the people to tell that something was saved."""
 
@@ -91,18 +103,28 @@ class Tool:
         description = " ".join((inspect.getdoc(self.function) or "").split())
         return ToolSpec(self.name, description, _plain(schema, schema.get("$defs", {})))
 
-    def call(self, reach: Reach, arguments: str) -> object:
+    def parse(self, arguments: Json) -> Any:
         try:
-            given = {
-                name: value for name, value in decode_object(arguments or "{}").items() if value is not None
-            }
-            parsed = self._arguments.model_validate(given)
-        except Malformed:
-            raise ToolError("Pass the arguments as one JSON object.") from None
+            return self._arguments.model_validate(
+                {name: each for name, each in arguments.items() if each is not None}
+            )
         except ValidationError as error:
             faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
             raise ToolError(f"Correct the arguments and call again. {'; '.join(faults)}.") from None
-        return self.function(reach, parsed)
+
+    def needs_approval(self, reach: Reach, arguments: Json) -> bool:
+        parsed, is_held = (
+            self.parse(arguments),
+            self.changes_memory and not reach.exposure.may_change_memory(),
+        )
+        return is_held or not self.is_free(reach, parsed)
+
+
+def arguments_in(text: str) -> Json:
+    try:
+        return decode_object(text or "{}")
+    except Malformed:
+        raise ToolError("Pass the arguments as one JSON object.") from None
 
 
 def _plain(schema: Any, definitions: Json) -> Any:

@@ -1,0 +1,98 @@
+"""A click on Approve or Deny: check who clicked, claim the call, and wake its conversation, which runs it."""
+
+from scrubjay import policy
+from scrubjay.chat import Command, Decision, Incoming, Message
+from scrubjay.jobs.turns import queue_turn
+from scrubjay.queues.queue import Job
+from scrubjay.settings import Settings
+from scrubjay.text.json_text import Json, encode
+from scrubjay.turn.acting import added_tools
+from scrubjay.turn.approvals import APPROVALS, WAITS_FOR, Approval, Call, settled
+from scrubjay.turn.load import load_asker, load_standing
+from scrubjay.turn.pending import PendingTurn
+from scrubjay.turn.services import Services
+from scrubjay.turn.tools.toolbox import TOOLS
+
+GONE = "That request has expired. Ask me again."
+MAX_TOLD_CHARACTERS = 1000
+"""Of the arguments, to remind the model which call it was."""
+
+
+def decide(services: Services, settings: Settings, command: Command) -> str:
+    """Every step is safe to repeat. Returns what to tell the clicker alone, if anything."""
+    click, key = command.incoming, command.target or command.argument
+    platform = services.platforms[click.channel.platform]
+    settings.require_valid()
+    record = APPROVALS.at(services.store, key if key.isdecimal() else "none")
+    if not (call := (approval := record.read()).call) or call.origin.channel.folder != click.channel.folder:
+        return GONE
+    if not approval.decision:
+        if refusal := _refusal(services, settings, click, call):
+            return refusal
+        if services.clock.now() > call.asked_at + WAITS_FOR:
+            platform.settle(click.destination, settled(call, "Expired"))
+            return GONE
+        decision = _decision(
+            key, call, click, platform.after_click(click.destination), command.name == "approve"
+        )
+        if not _may_still_run(services, decision, call):
+            platform.settle(click.destination, settled(call, "Withdrawn"))
+            return "That can no longer be done here for the person who asked, so I have not done it."
+
+        def claim(saved: Approval) -> None:
+            if saved.call and not saved.decision:
+                saved.decision, saved.decided_by = decision, click.message.author
+
+        approval = record.update(claim)
+    if not (decided := approval.decision):
+        return GONE
+    # Also for a later click, in case the first one's job was lost. The conversation takes the turn once.
+    queue_turn(services, decided)
+    platform.settle(
+        click.destination, settled(call, "Approved" if decided.is_approved else "Denied", approval.decided_by)
+    )
+    return "" if decided.message.ts == click.message.ts else "That has been decided already."
+
+
+def _refusal(services: Services, settings: Settings, click: Incoming, call: Call) -> str:
+    clicker, added = load_asker(services, settings, click), services.extensions.tools()
+    needs_admin = call.needs_admin or any(tool.needs_admin for tool in added if tool.spec.name == call.tool)
+    is_asker = click.sender == call.origin.sender
+    # Nobody else was shown a private question's card.
+    if not policy.may_ask(settings, clicker) or (call.origin.private and not is_asker):
+        return "Sorry, you may not decide that."
+    if clicker.is_admin or (is_asker and not needs_admin):
+        return ""
+    return f"Only {'an admin' if needs_admin else 'the person who asked, or an admin,'} may decide that."
+
+
+def _decision(key: str, call: Call, click: Incoming, route: Json, is_approved: bool) -> Decision:
+    origin = call.origin
+    verdict = "approved, and its result follows" if is_approved else "denied, and did not run"
+    text = f"Your call of {call.tool} with {encode(call.arguments).decode()[:MAX_TOLD_CHARACTERS]} was {verdict}."
+    said = Message(
+        ts=click.message.ts,
+        date=click.message.date,
+        author=origin.message.author,
+        text=text,
+        thread=origin.answer_thread,
+    )
+    return Decision(
+        channel=origin.channel,
+        message=said,
+        private=origin.private,
+        answer_thread=origin.answer_thread,
+        can_post_later=origin.can_post_later,
+        approval=key,
+        is_approved=is_approved,
+        origin=origin,
+        books=call.books,
+        reply_route=route,
+    )
+
+
+def _may_still_run(services: Services, decision: Decision, call: Call) -> bool:
+    """The turn checks all this again, but could not say so on the card."""
+    standing = load_standing(services, PendingTurn(job=Job("", "", {}), trigger=decision))
+    has_tool = call.tool in TOOLS or not decision.is_approved or call.tool in added_tools(services, standing)
+    return has_tool and not policy.admit(decision, standing.situation)
