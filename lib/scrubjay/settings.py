@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic.alias_generators import to_camel
 
 from scrubjay.errors import ConfigError
+from scrubjay.pages.hosts import as_entry
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import Json
 
@@ -43,6 +44,14 @@ def _as_ids(value: object) -> object:
     return ids
 
 
+def _as_hosts(value: object) -> object:
+    if not isinstance(value := _as_list(value), list | tuple):
+        return value
+    if not all(isinstance(item, str) for item in value):
+        raise ValueError('put each host in quotes, as in ["localhost:8080"]')
+    return [as_entry(part) for item in value for part in re.findall(r"[^\s,]+", item)]
+
+
 def _no_switch(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("give a number, not true or false")
@@ -51,6 +60,7 @@ def _no_switch(value: object) -> object:
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 Ids = Annotated[tuple[str, ...], BeforeValidator(_as_ids)]
+Hosts = Annotated[tuple[str, ...], BeforeValidator(_as_hosts)]
 Count = Annotated[int, BeforeValidator(_no_switch)]
 Number = Annotated[float, BeforeValidator(_no_switch)]
 
@@ -96,6 +106,7 @@ class Settings(Section):
     max_tool_steps: Count = Field(default=12, ge=1, le=100)
     max_answer_tokens: Count = Field(default=4096, ge=16, le=1_000_000)
     stall_seconds: Number = Field(default=50, ge=1, le=900)
+    fetch_hosts: Hosts = ()
 
     learning: bool = True
     learn_after_seconds: Number = Field(default=60, ge=0, le=7 * 24 * 3600)

@@ -1,6 +1,6 @@
 """What reading a file gives, and what it may cost."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from scrubjay.errors import ScrubjayError
 
@@ -27,6 +27,16 @@ class Document:
 
 
 @dataclass(frozen=True)
+class Served:
+    """A site's answer, with the type and the encoding that it declares."""
+
+    url: str
+    media_type: str
+    charset: str
+    data: bytes
+
+
+@dataclass(frozen=True)
 class Limits:
     """Past `pages` or `characters` a document is cut. Past any other limit it is unreadable."""
 
@@ -41,6 +51,7 @@ class Limits:
 
 ATTACHED = Limits(file_bytes=25 * MIB, pages=100, characters=20_000, seconds=20, memory_bytes=192 * MIB)
 """Someone is waiting, and the worker has 512 MiB in all."""
+FETCHED = replace(ATTACHED, file_bytes=10 * MIB)
 KNOWLEDGE = Limits(
     file_bytes=200 * MIB,
     pages=10_000,

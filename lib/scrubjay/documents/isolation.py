@@ -17,7 +17,7 @@ from scrubjay.documents.document import DAMAGED, MIB, TOO_MUCH_MEMORY, Document,
 
 logger = logging.getLogger(__name__)
 
-Kind = Literal["pdf", "docx", "html", "plain"]
+Kind = Literal["pdf", "docx", "html", "plain", "web"]
 OUT_OF_MEMORY = 70
 OUT_OF_TIME = 71
 # What Python needs in order to start. A reader has no use for the bot's secrets.

@@ -1,15 +1,18 @@
 """Chooses a file's reader. Its content counts before its name, which can be wrong."""
 
+import json
 import re
 from dataclasses import replace
 from pathlib import PurePosixPath
+from urllib.parse import unquote, urlsplit
 
-from scrubjay.documents.document import LOCKED, MIB, UNKNOWN_KIND, Document, Limits, Unreadable
+from scrubjay.documents.document import LOCKED, MIB, UNKNOWN_KIND, Document, Limits, Served, Unreadable
 from scrubjay.documents.isolation import read_in_child
 
 HTML_SUFFIXES = (".html", ".htm", ".xhtml")
 _OFFICE_CONTAINER = b"\xd0\xcf\x11\xe0"
 _OPENING_HEADING = re.compile(r"\s*(?:--- *\n.*?\n--- *\n\s*)?# +([^\n]+)", re.DOTALL)
+_OPENS_AS_HTML = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+html|html|head|body)", re.IGNORECASE)
 _MAX_TITLE_CHARACTERS = 200
 _MAX_BYTES_IN_PROCESS = MIB
 """Of plain text, which may take five times its size to decode."""
@@ -20,7 +23,24 @@ def read_document(data: bytes, name: str, limits: Limits) -> Document:
     if len(data) > limits.file_bytes:
         raise Unreadable(f"it is over {limits.file_bytes / MIB:g} MiB")
     path = PurePosixPath(name)
-    document = _read(data, path.suffix.lower(), limits)
+    return _within(limits, _read(data, path.suffix.lower(), limits), path)
+
+
+def read_served(served: Served, limits: Limits) -> Document:
+    """As `read_document`, but of a web page only the main text, with its links made absolute."""
+    data, path = served.data, PurePosixPath(unquote(urlsplit(served.url).path))
+    if served.media_type == "application/pdf" and b"%PDF-" in data[:1024]:
+        return _within(limits, read_in_child("pdf", data, limits), path)
+    if data.startswith((b"%PDF-", b"PK\x03\x04", _OFFICE_CONTAINER)):
+        return read_document(data, path.name, limits)
+    is_html = served.media_type in ("text/html", "application/xhtml+xml") or (
+        served.media_type == "application/octet-stream" and bool(_OPENS_AS_HTML.match(data[:1024]))
+    )
+    heading = json.dumps([served.url, served.charset, is_html]).encode()
+    return _within(limits, read_in_child("web", b"\n".join([heading, data]), limits), path)
+
+
+def _within(limits: Limits, document: Document, path: PurePosixPath) -> Document:
     markdown = document.markdown
     if not markdown or markdown.isspace():
         raise Unreadable("it has no text")

@@ -1,0 +1,69 @@
+"""What a site served, as Markdown: a page's main text, or plain text."""
+
+import json
+from contextlib import suppress
+from dataclasses import replace
+from urllib.parse import quote, urljoin
+
+from lxml import etree
+from lxml import html as lxml_html
+
+from scrubjay.documents import html, plain
+from scrubjay.documents.document import Document, Limits, Unreadable
+from scrubjay.documents.trees import cut_after
+
+_MIN_MAIN_CHARACTERS = 500
+"""With less, the extractor has found no article, as on a short page or a list of links."""
+_MAX_EXTRACTED_CHARACTERS = 200_000
+"""Of the whole page's text, which leaves room for long menus before the article."""
+_NO_TEXT = "it has no text, or shows it only by running scripts"
+
+
+def read(data: bytes, limits: Limits) -> Document:
+    """The data's first line has its address, its declared encoding, and whether it is HTML."""
+    heading, _, data = data.partition(b"\n")
+    url, charset, is_html = json.loads(heading)
+    # Servers often declare a default that is wrong, and other encodings are rarely valid UTF-8.
+    if charset and not _is_utf8(data):
+        with suppress(LookupError, ValueError):
+            data = data.decode("cp1252" if charset == "iso-8859-1" else charset).encode()
+    return _main_text(data, url, limits) if is_html else plain.read(data, limits)
+
+
+def _is_utf8(data: bytes) -> bool:
+    with suppress(UnicodeDecodeError):
+        return "\0" not in data.decode()
+    return False
+
+
+def _main_text(data: bytes, url: str, limits: Limits) -> Document:
+    import trafilatura
+
+    parser = lxml_html.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True)
+    if (root := etree.fromstring(plain.decode(data, is_html=True).encode() or b" ", parser)) is None:
+        raise Unreadable(_NO_TEXT)
+    etree.strip_elements(root, "script", "style", "template", "svg", with_tail=False)
+    is_cut = cut_after(root.iter(), _MAX_EXTRACTED_CHARACTERS) is not None
+    _make_links_absolute(root, url)
+    title, whole = root.findtext(".//title") or "", etree.tostring(root, encoding="utf-8", method="html")
+    main = trafilatura.extract(root, output_format="markdown", include_links=True, favor_recall=True) or ""
+    document = Document(main, "", False) if len(main) >= _MIN_MAIN_CHARACTERS else html.read(whole, limits)
+    if not document.markdown.strip():
+        raise Unreadable(_NO_TEXT)
+    return replace(document, title=title, is_cut=is_cut or document.is_cut)
+
+
+def _make_links_absolute(root: etree._Element, url: str) -> None:
+    if (base := root.find(".//base[@href]")) is not None:
+        url = _joined(url, base.get("href")) or url
+    for link in root.iterfind(".//a[@href]"):
+        if address := _joined(url, link.attrib.pop("href")):
+            link.set("href", address)
+
+
+def _joined(base: str, address: str) -> str:
+    """Empty for what a reader cannot follow, such as a script."""
+    with suppress(ValueError):
+        if (joined := urljoin(base, address.strip())).lower().startswith(("http://", "https://", "mailto:")):
+            return quote(joined, safe="%/:?#[]@!$&'*+,;=")
+    return ""

@@ -1,0 +1,28 @@
+"""An address in, its text out."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from scrubjay.documents import FETCHED, Unreadable, read_served
+from scrubjay.errors import ToolError
+
+
+class Page(NamedTuple):
+    url: str
+    """Where the redirects ended."""
+    title: str
+    text: str
+    is_cut: bool
+
+
+def fetch_page(url: str, allowed_hosts: Collection[str]) -> Page:
+    """Raises ToolError, whose words never hold anything that the site chose."""
+    # Imported here, since most processes fetch nothing.
+    from scrubjay.pages.download import downloaded
+
+    with downloaded(url, allowed_hosts) as served:
+        try:
+            document = read_served(served, FETCHED)
+        except Unreadable as reason:
+            raise ToolError(f"The page cannot be read: {reason}.") from None
+    return Page(served.url, document.title, document.markdown, document.is_cut)
