@@ -52,7 +52,9 @@ def main():
             return run
 
         results = interleaved(25, {name: turn(name) for name in bots})
-        assert sum("[passage]" in system_prompt(each) for each in bench.letta.model.requests()) >= 25
+        assert (
+            sum("# From the documents" in system_prompt(each) for each in bench.letta.model.requests()) >= 25
+        )
         for index, stage in enumerate(("to the last words", "to the job's end")):
             ours, floor = ([times[index] for times in results[name]] for name in bots)
             report(f"With 20 MB of documents, {stage}", ours, floor, (1.2,))

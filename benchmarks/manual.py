@@ -1,6 +1,10 @@
-"""A real model answers questions with Scrubjay's own manual as its knowledge."""
+"""A real model answers questions with Scrubjay's own manual as its knowledge.
+
+With SCRUBJAY_EMBED_MODEL set empty, passages are found by words alone.
+"""
 
 import json
+import os
 import re
 import sys
 from pathlib import Path
@@ -17,13 +21,19 @@ MARKS = ("WRONG", "right")
 
 def main():
     right = 0
-    with ollama() as url, community({"SCRUBJAY_MODEL": "ollama/smol", "OLLAMA_BASE_URL": url}) as place:
+    models = {
+        "SCRUBJAY_MODEL": "ollama/smol",
+        "SCRUBJAY_EMBED_MODEL": os.environ.get("SCRUBJAY_EMBED_MODEL", "local"),
+    }
+    # The local model's download needs the hub's settings.
+    models |= {name: value for name, value in os.environ.items() if name.startswith(("HF_", "SSL_"))}
+    with ollama() as url, community(models | {"OLLAMA_BASE_URL": url}) as place:
         discord = place.chat.service
         place.scrubjay(
             "knowledge", "add", HERE.parent / "docs", "--server", discord.guild_id, "--base-url", BASE_URL
         )
         for case in CASES:
-            answer = place.say(discord.channel(), discord.user(), case["question"], most_tokens=400)
+            answer = place.say(discord.channel(), discord.user(), case["question"], most_tokens=250)
             links = re.findall(rf"{re.escape(BASE_URL)}/([\w.#-]*\w)", answer)
             # A link's own words must not pass for the answer.
             is_told = bool(re.search(case["answer"], re.sub(r"https://\S+", "", answer), re.IGNORECASE))

@@ -209,7 +209,9 @@ def test_a_question_about_the_past_has_its_lines_with_no_tool_call(here):
     here.log(here.dev, *["chatter"] * 30, "What did we decide about the database?", age=DAY)
     here.log(here.chat.channel("room", private=True), "We decided on a secret database.")
     prompt = here.prompt("What did we decide about the database?")
-    assert f"\n> {DECIDED}" in prompt and here.link(here.dev, line["ts"]) in prompt and '"#dev"' in prompt
+    assert (
+        f"\n> {DECIDED}" in prompt and here.link(here.dev, line["ts"]) in prompt and "in #dev, at" in prompt
+    )
     assert "secret" not in prompt and "What did we" not in prompt
     assert "Postgres" not in here.prompt("Is a database hard to run?")
 

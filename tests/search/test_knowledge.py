@@ -5,7 +5,7 @@ import json
 import pytest
 
 from scrubjay.memory.knowledge.passages import MAX_PASSAGE_CHARACTERS, pieces_of
-from tests.letta_peer.agent import everything
+from tests.letta_peer.agent import everything, script
 from tests.search.server import Server
 
 BASE = "https://docs.example.com/manual"
@@ -66,7 +66,7 @@ def test_matching_passages_are_in_the_prompt_with_their_links(chat, install, add
     assert f"{BASE}/guide/my%20network.md#behind-a-proxy" in prompt
     assert "Refunds" not in prompt and "8080" not in prompt
     for unrelated in "hi", "thanks, that helps!", "How are you today?", "What is the capital of Peru?":
-        assert "[passage]" not in here.prompt(unrelated)
+        assert "# From the documents" not in here.prompt(unrelated)
     assert "HTTPS_PROXY" in here.prompt("My company laptop sits inside a corporate proxy, what should I do?")
     found = here.use("search_knowledge", query="acorns")[0]
     assert found == {
@@ -74,6 +74,20 @@ def test_matching_passages_are_in_the_prompt_with_their_links(chat, install, add
         "link": f"{BASE}/faq.html#why",
         "text": "Jays hoard acorns.",
     }
+
+
+def test_an_answer_that_draws_on_a_passage_gets_its_link(here, add):
+    link = f"{BASE}/guide/my%20network.md#behind-a-proxy"
+    add(here)
+
+    def answer(said):
+        # Escaped, or the question would hold the answer's words.
+        steps = script({"say": "SAID"}).replace("SAID", "".join(f"\\u{ord(each):04x}" for each in said))
+        here.request(f"How do I get through a proxy?{steps}")
+        return here.question.texts[0].removeprefix(said)
+
+    assert link in answer("Set HTTPS_PROXY, and then start it.") and "&lt;" not in here.question.texts[0]
+    assert answer("Sorry, I have no idea about proxies.") == answer(f"Set HTTPS_PROXY. {link}") == ""
 
 
 def test_the_passages_of_a_prompt_stay_within_a_budget(guild, add, docs):
@@ -137,7 +151,7 @@ def test_removing(guild, add, docs, scrubjay):
     assert guild.bot.store.list(".state/index")
     assert "No such" in remove("docs/gui", exits=1)
     assert remove("docs/guide").endswith(": 1.\n") and remove(f"{BASE}/faq.html").endswith(": 1.\n")
-    assert "[passage]" not in guild.prompt("proxy or acorns?")
+    assert "# From the documents" not in guild.prompt("proxy or acorns?")
     assert remove("--all", "--server", guild.id).endswith(": 2.\n")
     assert guild.bot.store.list(".state/knowledge") == guild.bot.store.list(".state/index") == []
 

@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple
 
 from scrubjay.local import demo_learning
 from scrubjay.memory.statements import statements_in
-from scrubjay.text.json_text import Json, decode_object
+from scrubjay.text.json_text import Json
 from scrubjay.turn import digest
 from scrubjay.turn.prompt import SPEAKER
 
@@ -125,9 +125,9 @@ def _recall_notes(system: str) -> str:
 
 def _looked_up(system: str) -> str:
     """The best passage of the documents, as it stands."""
-    if not (found := re.search(r"(?m)^\[passage\] (.*)((?:\n>.*)*)", system)):
+    if not (found := re.search(r'(?m)^".*", at (\S+), says:((?:\n>.*)*)', system)):
         return ""
-    return f"The documents that I was given say this, in {decode_object(found[1])['link']}:\n{found[2]}"
+    return f"The documents that I was given say this, in {found[1]}:\n{found[2]}"
 
 
 def _long_answer() -> str:

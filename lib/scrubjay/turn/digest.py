@@ -2,12 +2,12 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from scrubjay.chat import Message
 from scrubjay.memory.search.terms import terms
+from scrubjay.turn.citations import Sources
 
 MAX_MESSAGE_CHARACTERS = 1000
 MAX_POINTS = 12
@@ -59,15 +59,14 @@ def digest(
 
 
 def sources(points: Sequence[str], messages: Sequence[Message]) -> list[Message | None]:
-    """For each point, the message that has most of its rarer words. A small model would garble a link."""
-    words = [set(terms(message.text[:MAX_MESSAGE_CHARACTERS])) for message in messages]
-    frequency = Counter(word for each in words for word in each)
+    """For each point, the message that has most of its rarer words."""
+    known = Sources([message.text[:MAX_MESSAGE_CHARACTERS] for message in messages])
 
     def source(point: set[str]) -> Message | None:
-        shared = [point & each for each in words]
-        worth = [math.fsum(math.log(1 + len(words) / frequency[word]) for word in each) for each in shared]
-        best = max(range(len(words)), key=worth.__getitem__)
-        return messages[best] if len(shared[best]) >= min(2, len(words[best]) or 1) else None
+        best = max(enumerate(known.likeness(point)), key=lambda each: each[1])[0]
+        return (
+            messages[best] if len(point & known.terms[best]) >= min(2, len(known.terms[best]) or 1) else None
+        )
 
     return [source(set(terms(point))) for point in points]
 

@@ -8,6 +8,7 @@ from scrubjay.errors import ConfigError, Denied, ScrubjayError
 from scrubjay.text.enclosures import close_open_code
 from scrubjay.text.unfinished import closed
 from scrubjay.turn.agent_run import AnswerTooLong
+from scrubjay.turn.citations import uncited
 from scrubjay.turn.fitting import shares
 from scrubjay.turn.report import Report
 from scrubjay.turn.tools.toolbox import TOOLS
@@ -53,6 +54,7 @@ def final_text(report: Report) -> str:
         excuse = _excuse(transcript, trigger)
         return _with_notes(text, [excuse]) if excuse else ""
     notes = [TOOL_NOT_RUN_NOTE] * _left_something_undone(report) + _file_notes(report) + _cut_notes(report)
+    notes[:0] = _source_notes(report)
     if transcript.is_too_long:
         return _with_notes(closed(text), [_CUT_SHORT[AnswerTooLong], *notes])
     if transcript.is_cut:
@@ -75,6 +77,16 @@ def _left_something_undone(report: Report) -> bool:
     """A turn that was asked again without tools has answered a lookup from memory, but done nothing else."""
     abandoned = (call for transcript in report.abandoned for call in transcript.calls_as_text)
     return report.transcript.wrote_call_as_text or any(not re.search(_LOOKUP, call) for call in abandoned)
+
+
+def _source_notes(report: Report) -> list[str]:
+    if not report.prompt:
+        return []
+    material = report.prompt.material
+    links = uncited(report.transcript.answer, material.said.question.text, material.recalled)
+    # A document with no address has only its path.
+    shown = (f"<{link}>" if re.fullmatch(r"https?://[^\s<>]+", link) else inline_code(link) for link in links)
+    return [f"See {' and '.join(shown)}"] * bool(links)
 
 
 def _file_notes(report: Report) -> list[str]:

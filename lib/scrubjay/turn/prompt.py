@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC
 from itertools import groupby
 from typing import NamedTuple
+from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
 from scrubjay.chat import Message, MessageType, Person, Place, Trigger
@@ -31,6 +32,7 @@ MAX_EARLIER_CHARACTERS = 12_000
 """Of one earlier message. The bot's own longest fits."""
 MAX_CHARACTERS_ABOUT_OTHERS = 30_000
 MAX_PAST_CHARACTERS = 800
+_IN_LINKS = "%/:?#=&@+~,;!$'()*"
 
 GUIDE = """\
 # How this chat works
@@ -126,29 +128,30 @@ def note(recalled: Memory, sources: Sources) -> str:
 
 
 def passages(found: Sequence[Passage]) -> str:
-    advice = "If they answer the user, answer from them, and end with the link of the passage that you used."
+    advice = "If these answer the user, answer briefly from them alone, and give the link that you used."
     return "\n".join(["# From the documents", *map(passage, found), advice]) if found else ""
 
 
 def passage(found: Passage) -> str:
-    return framed("passage", {"title": found.title, "link": found.link}, found.text)
+    # A sentence, since a small model copies a `[tag]` and its JSON into its answer.
+    title = encode(found.title).decode()
+    return "\n".join([f"{title}, at {quote(found.link, safe=_IN_LINKS)}, says:", *_quoted(found.text)])
 
 
 def past(found: Sequence[Found]) -> str:
-    advice = "If they answer the user, answer from them, and end with the link of the message that you used."
+    advice = "If these answer the user, answer from them, and give the link that you used."
     in_order = sorted(found, key=lambda each: str(each.line.get("date")))
     return "\n".join(["# Older messages that may help", *map(past_line, in_order), advice]) if found else ""
 
 
 def past_line(found: Found) -> str:
-    line = found.line
+    line, text = found.line, str(found.line.get("text", ""))
     who = _plain(str(line.get("displayName") or line.get("userName") or "someone"))
-    facts = {"from": who, "in": found.channel, "date": str(line.get("date"))[:10], "link": found.link}
-    return framed(
-        "older",
-        {name: each for name, each in facts.items() if each},
-        str(line.get("text", "")),
-        MAX_PAST_CHARACTERS,
+    where = "#" * found.channel.startswith("#") + _plain(found.channel)
+    link = f", at {quote(found.link, safe=_IN_LINKS)}" * bool(found.link)
+    cut = text[:MAX_PAST_CHARACTERS] + "…" * (len(text) > MAX_PAST_CHARACTERS)
+    return "\n".join(
+        [f"On {_plain(str(line.get('date'))[:10])} in {where}{link}, {who} wrote:", *_quoted(cut)]
     )
 
 

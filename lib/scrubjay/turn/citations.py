@@ -1,0 +1,45 @@
+"""Finds what a model's words came from, since a small model leaves a link out, or garbles it. No I/O."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from scrubjay.memory.search.terms import terms
+from scrubjay.turn.material import Recalled
+
+LEAST_SHARED_TERMS, LEAST_SHARE = 3, 0.25
+"""Of an answer's terms, or of the source's if it is the shorter. The question's own do not count."""
+SHARE_OF_BEST = 0.7
+MAX_CITED = 2
+MAX_COMPARED_CHARACTERS = 10_000
+
+
+class Sources:
+    """A word that is shared with a text counts for more the fewer of the texts have it."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        self.terms = [set(terms(text[:MAX_COMPARED_CHARACTERS])) for text in texts]
+        holders = Counter(term for each in self.terms for term in each)
+        self._worth = {term: math.log(1 + len(texts) / count) for term, count in holders.items()}
+
+    def likeness(self, words: set[str]) -> list[float]:
+        return [math.fsum(map(self._worth.__getitem__, words & each)) for each in self.terms]
+
+
+def uncited(answer: str, question: str, recalled: Recalled) -> list[str]:
+    """The links of the passages and older messages that an answer drew on, if it gives none of them."""
+    given = [(f"{each.title}\n{each.text}", each.link) for each in recalled.passages]
+    given += [(str(each.line.get("text")), each.link) for each in recalled.lines]
+    if not given or any(link and link in answer for _, link in given):
+        return []
+    sources, asked = Sources([text for text, _ in given]), set(terms(question[:MAX_COMPARED_CHARACTERS]))
+    words = set(terms(answer[:MAX_COMPARED_CHARACTERS])) - asked
+    drawn_on = []
+    for (_, link), own, likeness in zip(given, sources.terms, sources.likeness(words), strict=True):
+        shorter = min(len(words), len(own - asked))
+        # An answer of one word, such as a name, has no more to share.
+        if link and len(words & own) >= max(1, min(LEAST_SHARED_TERMS, shorter // 2), LEAST_SHARE * shorter):
+            drawn_on.append((likeness, link))
+    drawn_on.sort(key=lambda each: -each[0])
+    links = (link for likeness, link in drawn_on if likeness >= SHARE_OF_BEST * drawn_on[0][0])
+    return list(dict.fromkeys(links))[:MAX_CITED]
