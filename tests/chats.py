@@ -1,5 +1,6 @@
 """Discord and Slack behind the same few verbs, for behaviour that both must have."""
 
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from tests.processes import wait_until
@@ -60,6 +61,48 @@ class DiscordChat:
 
     def click(self, bot, message, user):
         self.service.deliver(f"{bot.url}/{self.name}", self.service.click(message, user))
+
+    def cards(self, channel, user):
+        """The messages with buttons that this user can see there, oldest first, Stop buttons aside."""
+        return [m for m in self.seen_by(channel, user) if set(self.labels(m)) - {"Stop"}]
+
+    def click_card(self, bot, card, user, label):
+        """Deliver the click, without waiting for what it does."""
+        click = self.service.click(card, user, label)
+        assert self.service.deliver(f"{bot.url}/{self.name}", click).status_code == 200
+        return click
+
+    def private_texts(self, user):
+        """All that was shown to them alone, as it now stands: ephemeral messages and the bot's DMs."""
+        messages = sorted([*self.ephemeral(user), *self.own_in(self.dm(user))], key=self._order)
+        return [message.text for message in messages if message.text and not message.deleted]
+
+    def seen_by(self, channel, user):
+        """The bot's messages in a channel and its Slack threads, with this user's ephemeral ones."""
+        hidden = [m for m in self.ephemeral(user) if self._channel_of(m) == channel and not m.deleted]
+        return sorted([*self.own_in(channel), *hidden], key=self._order)
+
+    def files(self, channel, user):
+        """The name and bytes of each file that the bot has shown this user there."""
+        found = ((m, m.get("attachments") or m.get("files")) for m in self.seen_by(channel, user))
+        return [(f[0].get("filename") or f[0]["name"], self.service.file_of(m)) for m, f in found if f]
+
+    def labels(self, message):
+        return [button["label"] for button in self.service.buttons(message)]
+
+    def own_in(self, channel):
+        return [m for m in self.service.messages(channel) if m["author"]["id"] == self.bot_id]
+
+    def ephemeral(self, user):
+        with self.service.lock:
+            hidden = [m for each in self.service.history.values() for m in each.values() if m.ephemeral]
+        return [m for m in hidden if m["interaction_metadata"]["user"]["id"] == user]
+
+    def _channel_of(self, message):
+        return message["channel_id"]
+
+    def _order(self, message):
+        return Decimal(self.id_of(message))
 
     def file_question(self, channel, user, text, name, data, media_type):
         return self.question(channel, user, text, file=self.service.attachment(name, data, media_type))
@@ -123,6 +166,18 @@ class SlackChat(DiscordChat):
 
     def public_texts(self, channel):
         return [message.text for message in self.service.history[channel].values() if not message.deleted]
+
+    def labels(self, message):
+        return [button["text"]["text"] for button in self.service.buttons(message)]
+
+    def own_in(self, channel):
+        return self.service.bot_messages(channel)
+
+    def ephemeral(self, user):
+        return self.service.ephemeral(user)
+
+    def _channel_of(self, message):
+        return message.channel
 
     def _later(self, channel, root):
         before = {message["ts"] for message in self.service.bot_messages(channel)}

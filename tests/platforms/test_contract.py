@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import pytest
 
-from scrubjay.chat import Channel, Command, Incoming, Person, Reminder, now
-from scrubjay.commands import LISTED
+from scrubjay.chat import Channel, Command, Destination, Incoming, Person, Reminder, now
+from scrubjay.commands import LISTED, Button
 from scrubjay.config import read_config
+from scrubjay.platforms.platform import Extra, Sending
 from scrubjay.platforms.spec import PLATFORMS
 from scrubjay.playground import world
-from scrubjay.playground.platform import Playground
+from scrubjay.playground.page import Page
 from scrubjay.playground.typed import job_of, read_typed
 from scrubjay.runtime import Runtime
 from scrubjay.settings import Settings
@@ -44,6 +45,16 @@ class OnService:
 
     def command(self, words):
         return self.receive(self.service.command(self.hall, self.ada, words))
+
+    def click(self, channel, person):
+        (card,) = self.chat.cards(channel, person)
+        return self.receive(self.service.click(card, person, "Approve"))
+
+    def seen_by(self, person, channel):
+        return [(m.text, m.ephemeral, self.chat.labels(m)) for m in self.chat.seen_by(channel, person)]
+
+    def told(self, person):
+        return self.chat.private_texts(person)
 
 
 class OnDiscord(OnService):
@@ -85,8 +96,20 @@ class OnSlack(OnService):
 class OnPlayground:
     ada, bob, hall, room, dm = "ada", "bo", "general", "planning", "dm-ada"
 
-    def __init__(self):
-        self.platform = Playground()
+    def __init__(self, folder):
+        runtime = Runtime(read_config({"SCRUBJAY_WORKSPACE": str(folder)}))
+        self.page = Page(runtime, "none")
+        self.platform = runtime.platforms[world.PLATFORM]
+
+    def click(self, channel, person):
+        return read_typed(world.Seat.of(person, channel), "/approve", target="12")
+
+    def seen_by(self, person, channel):
+        cards = self.page._cards(world.Seat.of(person, channel))
+        return [(c.message.text, bool(c.only_for), [button.label for button in c.buttons]) for c in cards]
+
+    def told(self, person):
+        return [text for text, is_private, _ in self.seen_by(person, self.hall) if is_private]
 
     def ask(self, channel, text, private=False):
         typed = read_typed(world.Seat.of(self.ada, channel), text, private)
@@ -104,7 +127,7 @@ class OnPlayground:
 @pytest.fixture(params=[*PLATFORMS, "playground"])
 def on(request, tmp_path):
     if request.param == "playground":
-        return OnPlayground()
+        return OnPlayground(tmp_path)
     kind = {"discord": OnDiscord, "slack": OnSlack}[request.param]
     return kind(request.getfixturevalue(f"on_{request.param}"), tmp_path)
 
@@ -195,3 +218,78 @@ def test_a_long_answer_is_laid_out_whole_and_only_its_last_piece_runs(on):
     assert " ".join(piece.text for piece in pieces).split() == words
     assert [piece.running for piece in pieces] == [False] * (len(pieces) - 1) + [True]
     assert len(pieces) > 1
+
+
+CARD = """Run this?
+```
+{"to": "<!channel> <@U1> @everyone *a* _b_ &amp; https://example.com",
+| a | b |
+|---|---|
+  "n": 1}
+```"""
+BUTTONS = (Button("Approve", "approve", "12"), Button("Deny", "deny", "12"))
+LABELS = ["Approve", "Deny"]
+
+
+def follow(on, click, asked):
+    route = on.platform.after_click(click)
+    assert "roles" not in route
+    known = {"ts": click.ts, "date": click.date, "follows": "command", "route": route}
+    return Destination.model_validate(dict(asked.destination) | known)
+
+
+@pytest.mark.parametrize("private", [False, True])
+def test_a_card_is_shown_unaltered_and_changed_only_by_settling(on, reply_to, clock, private):
+    asked = on.ask(on.hall, "hi", private)
+    reply_to(asked).finish("Let me ask.")
+    on.platform.send(asked.destination, Extra(text=CARD, buttons=BUTTONS), Sending("a1"))
+    answer, card = ("Let me ask.", private, []), (CARD, private, LABELS)
+    assert on.seen_by(on.bob, on.hall) == [answer, card] * (not private)
+    assert on.platform.surface(asked.destination).find_posted()[1:] == []
+
+    clock.advance(23 * 3600)
+    command = on.click(on.hall, on.ada)
+    click = command.incoming.destination
+    assert (command.name, command.target) == ("approve", "12")
+    on.platform.tell(click, "Not yet.")
+    assert on.seen_by(on.ada, on.hall) == [answer, card, ("Not yet.", True, [])]
+    for text in "Running", "Running", f"Approved\n{CARD}":
+        on.platform.settle(click, text)
+
+    to = follow(on, click, asked)
+    reply = LiveReply(on.platform.surface(to), [], save=list, guard=lambda: None, resumed=True, clock=clock)
+    reply.finish("")
+    reply.finish("Done.")
+    on.platform.send(to, Extra(text="And this?", buttons=BUTTONS), Sending("b2", may_be_posted=True))
+    on.platform.tell(to, "Saved.")
+    seen = on.seen_by(on.ada, on.hall)
+    assert seen == [
+        answer,
+        (f"Approved\n{CARD}", private, []),
+        ("Not yet.", True, []),
+        ("Done.", private, []),
+        ("And this?", private, LABELS),
+        ("Saved.", True, []),
+    ]
+    assert on.seen_by(on.bob, on.hall) == [each for each in seen if not each[1]]
+
+
+def test_after_another_persons_click_a_notice_still_goes_to_the_asker(on, reply_to):
+    asked = on.ask(on.hall, "hi")
+    reply_to(asked).finish("Let me ask.")
+    on.platform.send(asked.destination, Extra(text=CARD, buttons=BUTTONS), Sending("a1"))
+    click = on.click(on.hall, on.bob).incoming.destination
+    on.platform.tell(click, "For Bob.")
+    on.platform.tell(follow(on, click, asked), "For Ada.")
+    assert (on.told(on.ada), on.told(on.bob)) == (["For Ada."], ["For Bob."])
+
+
+def test_a_card_that_may_be_posted_is_not_posted_again_and_is_no_part_of_history(on, reply_to):
+    asked = on.ask(on.hall, "hi")
+    reply_to(asked).finish("Let me ask.")
+    card = Extra(text=CARD, buttons=BUTTONS)
+    first = on.platform.send(asked.destination, card, Sending("a1"))
+    assert on.platform.send(asked.destination, card, Sending("a1", may_be_posted=True)) == first
+    assert len(on.seen_by(on.bob, on.hall)) == 2
+    later = on.ask(on.hall, "and?").destination.model_copy(update={"thread": asked.answer_thread})
+    assert not any("Run this?" in m.text for m in on.platform.history(later, None if later.thread else 20))

@@ -68,6 +68,8 @@ class Discord(DiscordApi):
         (button,) = (each for each in self.buttons(message) if label in (None, each["label"]))
         data = {"component_type": 2, "custom_id": button["custom_id"]}
         fields = {"type": 3, "data": data, "message": dict(message)}
+        owners = message.get("interaction_metadata", {}).get("authorizing_integration_owners")
+        fields |= {"authorizing_integration_owners": owners} if owners else {}
         return self.command(message["channel_id"], user, "click", **fields, **keywords)
 
     def event(self, message, kind="MESSAGE_CREATE"):

@@ -46,6 +46,7 @@ class Webhook:
     messages: list = field(default_factory=list)  # the original first
     acknowledged: bool = False
     expired: bool = False
+    clicked: dict | None = None  # the original, once a click is acknowledged with type 6
 
 
 class DiscordApi(DiscordThreads):
@@ -223,6 +224,9 @@ class DiscordApi(DiscordThreads):
         elif kind == 4:
             text, parts = self._checked(call, data)
             self._respond(webhook, text, flags, **parts)
+        elif kind == 6 and "message" in webhook.interaction:
+            asked = webhook.interaction
+            webhook.clicked = self.history[asked["channel_id"]][asked["message"]["id"]]
         elif kind != 9:
             raise invalid(f"callback type {kind} does not answer a command")
         webhook.acknowledged = True
@@ -235,8 +239,9 @@ class DiscordApi(DiscordThreads):
             "user": asked.get("member", asked)["user"],
             "authorizing_integration_owners": asked["authorizing_integration_owners"],
         }
+        is_original = not (webhook.messages or webhook.clicked)
         message = self.say(
-            asked["channel_id"], self.bot_id, text, type=0 if webhook.messages else 20, flags=flags,
+            asked["channel_id"], self.bot_id, text, type=20 if is_original else 0, flags=flags,
             webhook_id=self.app_id, application_id=self.app_id, interaction_metadata=metadata, **parts,
         )  # fmt: skip
         webhook.messages.append(message)
@@ -244,23 +249,26 @@ class DiscordApi(DiscordThreads):
 
     def _webhook(self, app_id, token):
         webhook = self.webhooks.get(token)
-        if app_id != self.app_id or not webhook or not webhook.messages:
+        if app_id != self.app_id or not webhook or not (webhook.messages or webhook.clicked):
             raise error(404, 10015, "Unknown Webhook")
         if webhook.expired or self.clock.time() - world.created(webhook.interaction["id"]) > 15 * 60:
             raise error(401, 50027, "Invalid Webhook Token")
         return webhook
 
     def _webhook_message(self, call, app_id, token, message_id):
-        messages = self._webhook(app_id, token).messages
-        by_id = {"@original": messages[0]} | {message["id"]: message for message in messages}
+        webhook = self._webhook(app_id, token)
+        by_id = {"@original": webhook.clicked or webhook.messages[0]} | {m["id"]: m for m in webhook.messages}
         return self._apply(call, by_id.get(message_id))
 
     def _follow_up(self, call, app_id, token):
         webhook = self._webhook(app_id, token)
-        original = webhook.messages[0]
+        original = webhook.clicked or webhook.messages[0]
         if original["flags"] & LOADING:  # overwrites the placeholder, and keeps its visibility
             return self._apply(replace(call, method="PATCH"), original)
-        if list(webhook.interaction["authorizing_integration_owners"]) == ["1"] and len(webhook.messages) > 5:
+        is_user_install = list(webhook.interaction["authorizing_integration_owners"]) == ["1"]
+        if not is_user_install:
+            self._check_uploads(call, webhook.interaction["channel_id"])
+        if is_user_install and len(webhook.messages) + bool(webhook.clicked) > 5:
             message = "This interaction has hit the maximum number of follow up messages"
             raise error(400, 40094, message, "over five follow-ups in a user install")
         text, parts = self._checked(call, call.body)
@@ -275,6 +283,15 @@ class DiscordApi(DiscordThreads):
         if not bits & world.VIEW_CHANNEL:
             raise error(403, 50001, "Missing Access")
         return bits
+
+    def _check_uploads(self, call, channel):
+        may_attach = self.permissions(channel, self.bot_id) & world.ATTACH_FILES
+        if getattr(call, "uploads", None) and "guild_id" in self.channels[channel] and not may_attach:
+            raise error(403, 50013, "Missing Permissions")
+
+    def forget_nonces(self):
+        """As Discord does after a few minutes."""
+        self._nonces.clear()
 
     def _get_channel(self, call, channel):
         self._access(channel)
@@ -316,6 +333,7 @@ class DiscordApi(DiscordThreads):
             raise error(403, 50013, "Missing Permissions")
         if place["type"] == world.FORUM:
             raise error(400, 50008, "Cannot send messages in a non-text channel", "posts in a forum")
+        self._check_uploads(call, channel)
         text, parts = self._checked(call, body)
         if (nonce := body.get("nonce")) is not None and len(str(nonce)) > 25:
             raise invalid("nonce is over 25 characters")

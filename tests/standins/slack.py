@@ -9,7 +9,7 @@
         assert [message.text for message in slack.bot_messages(channel)] == ["Hello!"]
         assert slack.violations == []
 
-Builders are in slack_world, methods in slack_api and slack_streams,
+Builders are in slack_world, methods in slack_api, slack_streams and slack_uploads,
 faults in server ("POST /chat.update" is a match).
 Tests may set `limits`, `scopes` and `page_size`. A message's `text` is its text or markdown_text as
 sent. History gives a markdown block back as one run of rich text, with its markup left in.
@@ -23,10 +23,10 @@ from urllib.parse import urlencode, urlsplit
 
 from tests.standins.server import Call, Refusal, post
 from tests.standins.slack_api import ResponseUrl
-from tests.standins.slack_streams import SlackStreams
+from tests.standins.slack_uploads import SlackUploads
 
 
-class Slack(SlackStreams):
+class Slack(SlackUploads):
     def __init__(self):
         super().__init__()
         self.signing_secret = secrets.token_hex(16)

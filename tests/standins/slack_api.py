@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from tests.standins.server import Refusal, Reply
-from tests.standins.slack_world import SlackWorld, is_reply, shown_text
+from tests.standins.slack_world import SlackWorld, is_reply, text_of_own
 
 METHODS = {
     "/auth.test": "_auth_test",
@@ -25,6 +25,8 @@ METHODS = {
     "/conversations.open": "_open",
     "/conversations.list": "_conversation_list",
     "/files.info": "_file_info",
+    "/files.getUploadURLExternal": "_upload_url",
+    "/files.completeUploadExternal": "_complete_upload",
     "/usergroups.list": "_group_list",
     "/users.list": "_user_list",
     "/users.info": "_user_info",
@@ -33,7 +35,7 @@ METHODS = {
 SCOPE_FAMILIES = {"channel": "channels", "group": "groups", "im": "im", "mpim": "mpim"}
 SCOPES = {
     *("app_mentions:read", "chat:write", "commands", "users:read"),
-    *("files:read", "im:write", "usergroups:read"),
+    *("files:read", "files:write", "im:write", "usergroups:read"),
     *(f"{family}:{right}" for family in SCOPE_FAMILIES.values() for right in ("history", "read")),
 }
 PING = re.compile(r"<!(?:channel|here|everyone|subteam)|<@[UW]")
@@ -80,6 +82,7 @@ class SlackApi(SlackWorld):
             **dict.fromkeys(("conversations.history", "conversations.replies"), (50, 60)),
             **dict.fromkeys(("chat.startStream", "chat.stopStream"), (20, 60)),
             **dict.fromkeys(("conversations.list", "users.list"), (20, 60)),
+            **dict.fromkeys(("files.getUploadURLExternal", "files.completeUploadExternal"), (100, 60)),
             "chat.appendStream": (100, 60),
         }
         self.statuses = {}  # (channel id, thread_ts) -> the status now showing
@@ -98,6 +101,8 @@ class SlackApi(SlackWorld):
     def handle(self, call):
         if call.method == "POST" and call.path in self.response_urls:
             return self._respond(call, self.response_urls[call.path])
+        if call.method == "POST" and call.path.startswith("/upload/v1/"):
+            return self._take_upload(call)
         if call.method == "GET" and (call.path == "/" or call.path.startswith("/files-pri/")):
             return self._serve_file(call)
         if call.path not in METHODS or not call.target.startswith(self.prefix):
@@ -162,7 +167,9 @@ class SlackApi(SlackWorld):
             raise error("invalid_metadata_schema", "metadata needs event_type and event_payload")
         if len(text) > 4000:
             self.violation(call, f"text has {len(text)} characters, so Slack would split or cut it")
-        shown = json.dumps([text, markdown, blocks, parts.get("attachments")])
+        if any(len(block.get("block_id", "")) > 255 for block in blocks):
+            raise error("invalid_blocks", "a block_id is over 255 characters")
+        shown = json.dumps([text, markdown, list(map(_without_literals, blocks)), parts.get("attachments")])
         if PING.search(shown) or is_on(given.get("link_names")):
             self.violation(call, "a raw mention or link_names leaves pings enabled")
         return text or markdown, parts
@@ -177,9 +184,14 @@ class SlackApi(SlackWorld):
             thread_ts = root and root["thread_ts"]
         if thread_ts and is_on(given.get("reply_broadcast")):
             parts["subtype"] = "thread_broadcast"
-        message = self.say(channel, self.bot_user_id, text, thread_ts, **parts)
+        message = self._say_as_bot(channel, self.bot_user_id, text, thread_ts, **parts)
         self.statuses.pop((channel, thread_ts), None)
         return {"channel": channel, "ts": message["ts"], "message": message}
+
+    def _say_as_bot(self, channel, user, text, thread_ts=None, **parts):
+        message = self.say(channel, user, text, thread_ts, **parts)
+        message.versions[0] = message.versions[0]._replace(text=text_of_own(text, parts.get("blocks")))
+        return message
 
     def _own_message(self, given, refusal):
         message = self.history[self._find(given.get("channel"), "write")].get(given.get("ts"))
@@ -197,7 +209,7 @@ class SlackApi(SlackWorld):
         if "text" in given or "blocks" in given:  # otherwise the old blocks are retained
             message.pop("blocks", None)
         message.update(parts, text=text, edited={"user": self.bot_user_id, "ts": self.new_ts()})
-        message.revise(shown_text(text, message.get("blocks")))
+        message.revise(text_of_own(text, message.get("blocks")))
         return {"channel": message.channel, "ts": message["ts"], "text": text, "message": message}
 
     def _delete(self, call, given):
@@ -245,9 +257,9 @@ class SlackApi(SlackWorld):
         if target.source is not None and is_on(given.get("replace_original", True)):
             target.source.pop("blocks", None)
             target.source.update(parts, text=text)
-            target.source.revise(text)
+            target.source.revise(text_of_own(text, parts.get("blocks")))
         elif given.get("response_type") == "in_channel":
-            self.say(target.channel, None, text, subtype="bot_message", bot_id=self.bot_id, **parts)
+            self._say_as_bot(target.channel, None, text, subtype="bot_message", bot_id=self.bot_id, **parts)
         else:
             self.whisper(target.channel, target.user, text, **parts)
 
@@ -370,3 +382,10 @@ def _stored(block):
 
 def _section_text(block):
     return block.get("text", {}).get("text", "") if block["type"] == "section" else ""
+
+
+def _without_literals(block):
+    """Slack reads no markup in rich text's runs of text."""
+    if block.get("type") == "text":
+        return {}
+    return block | {"elements": list(map(_without_literals, block.get("elements", [])))}

@@ -17,6 +17,19 @@ def shown_text(text, blocks):
     return "".join(block["text"] for block in blocks or [] if block.get("type") == "markdown") or text
 
 
+def text_of_own(text, blocks):
+    """What one of the bot's messages shows. Preformatted rich text is given between fences."""
+    if not any("block_id" in block for block in blocks or []):
+        return shown_text(text, blocks)
+    return "\n".join(
+        block["text"]["text"]
+        if block["type"] == "section"
+        else "```\n" + block["elements"][0]["elements"][0]["text"] + "\n```"
+        for block in blocks
+        if block["type"] != "actions"
+    )
+
+
 class SlackWorld(StandIn):
     """Builders take and return ids. The payloads are in `users` and `channels`, free to change."""
 
@@ -131,7 +144,9 @@ class SlackWorld(StandIn):
 
     def whisper(self, channel, user, text, **fields):
         """Show `user` an ephemeral message."""
-        message = Message({"ts": self.new_ts(), "text": text, **fields}, text, ephemeral=True)
+        message = Message(
+            {"ts": self.new_ts(), "text": text, **fields}, text_of_own(text, fields.get("blocks")), True
+        )
         message.channel = channel
         self._ephemeral.append((user, message))
         return message

@@ -37,7 +37,7 @@ ABOUT = {
     "answers.json": "What the bot said and did when you asked it something.",
     "waiting.json": "Your questions that wait for an answer, or were given up.",
     "records.json": "Reminders, preferences, names, usage and lines not yet learned from, by collection.",
-    "attachments/": "The files that you sent.",
+    "attachments/": "The files that you sent, and those that came with the answers to you.",
 }
 LEFT_OUT = (
     "Other people's messages, the notes that they made in private places, and the copies of those in "
@@ -67,7 +67,8 @@ def export_person(
         "records.json": {name: part for name, part in records.items() if part},
     }
     counts = {name: len(part) for name, part in parts.items()}
-    counts["attachments/"] = _add_attachments(store, messages, archive)
+    replies = [line for folder in folders for line in _replies(store, plan, folder)]
+    counts["attachments/"] = _add_attachments(store, messages + replies, archive)
     index = {
         "person": person,
         "date": now().isoformat(timespec="seconds"),
@@ -100,6 +101,14 @@ def _answers(store: Store, plan: Plan, folder: Folder) -> Iterator[Json]:
         if is_own_place or plan.has_message(folder, turn):
             own = (line for line in lines if line.get("type") in kinds and "ts" not in line)
             yield from ({"folder": folder, **_without_ids(line)} for line in own)
+
+
+def _replies(store: Store, plan: Plan, folder: Folder) -> Iterator[Json]:
+    """The log's lines that answer the person."""
+    ends = (line for line in read_lines(store, context_path(folder)) if line.get("replies"))
+    ids = {str(ts) for end in ends if plan.has_message(folder, end.get("turn")) for ts in end["replies"]}
+    lines = read_lines(store, log_path(folder))
+    return ({**line, "folder": folder} for line in lines if str(line.get("ts")) in ids)
 
 
 def _add_attachments(store: Store, messages: list[Json], archive: ZipFile) -> int:

@@ -19,6 +19,7 @@ from scrubjay.storage.store import Store
 from scrubjay.text.json_text import Json
 from scrubjay.tombstones import is_among
 from scrubjay.turn.conversation import CONVERSATIONS
+from scrubjay.turn.tools.files import send_file
 
 REPEATED_SHARE = 0.6
 """A message that has this much of a memory's words says it again."""
@@ -101,7 +102,9 @@ class _Follower:
             for line in lines
         )
         could_know = told or may_have_recalled or conversation in self._exposed
-        if has_used_it or (could_know and any(trail.shares_a_word_with(a.get("text")) for a in answers)):
+        said = [answer.get("text") for answer in answers]
+        said += [line.get("arguments") for line in lines if line.get("name") == send_file.__name__]
+        if has_used_it or (could_know and any(map(trail.shares_a_word_with, said))):
             self._withhold(*map(said_id, answers), *(last.get("replies") or ()))
             self._exposed.add(conversation)
         if told:

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
-from pydantic import AwareDatetime
+from pydantic import AwareDatetime, Field
 from tenacity import RetryCallState, Retrying, retry, retry_if_exception_type
 
 from scrubjay.chat import (
@@ -81,6 +81,17 @@ class Posted(Value):
 class SentFile(Value):
     name: str
     content: str
+    local: str = ""
+    """Its path in the workspace, once it is kept there."""
+
+
+class Progress(Value):
+    """How far one message of an Extra has come."""
+
+    upload: str = ""
+    """The platform's id of a file that it holds, and may not have shown yet."""
+    posted: Posted | None = None
+    is_refused: bool = False
 
 
 class Extra(Value):
@@ -90,6 +101,22 @@ class Extra(Value):
     """Markdown that fits one message."""
     buttons: tuple[Button, ...] = ()
     file: SentFile | None = None
+    """Beside a text, it comes first, in a message of its own."""
+    progress: dict[str, Progress] = Field(default_factory=dict)
+    """The outbox's own, for each of its messages."""
+
+
+class Sending(NamedTuple):
+    """What lets a platform post one message once, however often it is tried."""
+
+    name: str
+    """Twenty letters and digits, the same in every try."""
+    may_be_posted: bool = False
+    known: Collection[str] = ()
+    """The bot's messages that are not this one."""
+    upload: str = ""
+    """What an earlier try has passed to `save_upload`."""
+    save_upload: Callable[[str], object] = lambda upload: None
 
 
 class Survey(NamedTuple):
@@ -124,7 +151,7 @@ class Surface(Protocol):
         """Remove every sign that an answer is coming."""
 
     def find_posted(self) -> list[Posted]:
-        """The bot's messages that could belong to this answer, oldest first, read back from the platform."""
+        """The bot's messages that could belong to this answer, oldest first, read back. Never an Extra."""
 
 
 class Platform(Protocol):
@@ -180,8 +207,11 @@ class Platform(Protocol):
         This answers a Command, or adds a notice to a finished answer. It takes up to 25 buttons.
         """
 
+    def send(self, to: Destination, extra: Extra, sending: Sending) -> Posted:
+        """One try at a file, or else a text, after an answer and to the same people. `history` omits it."""
+
     def settle(self, click: Destination, text: str) -> None:
-        """Put this Markdown, with no buttons, in place of the Extra whose button was clicked. Safe to repeat."""
+        """Put this Markdown, with no buttons, in place of the Extra that was clicked. Safe to repeat."""
 
     def after_click(self, click: Destination) -> Json:
         """The route by which an answer follows such a click, as a new message in the same place."""

@@ -56,6 +56,11 @@ class Board:
         with self._changed:
             self._changed.wait_for(lambda: self.version != version, seconds)
 
+    def wake(self) -> None:
+        """Something that the page shows has changed elsewhere."""
+        with self._changed:
+            self._announce()
+
     def _announce(self) -> None:
         self.version += 1
         self._changed.notify_all()

@@ -12,10 +12,18 @@ class OwnJobs:
         self._keep = keep
 
     def put(self, job: Job, delay_seconds: float = 0) -> None:
-        if job.kind == "message" and job.payload.get("platform") == PLATFORM:
+        if _is_own(job):
             self._keep(job, delay_seconds)
         else:
             self._shared.put(job, delay_seconds)
 
     def resume(self) -> None:
         """The shared queue's jobs are for other processes."""
+
+
+def _is_own(job: Job) -> bool:
+    """A message, or the turn that a command here sets off."""
+    match job.kind, job.payload:
+        case ("message", {"platform": name}) | ("turn", {"trigger": {"channel": {"platform": name}}}):
+            return bool(name == PLATFORM)
+    return False

@@ -3,16 +3,17 @@
 import secrets
 from itertools import islice
 
-from scrubjay.chat import Command, Incoming
+from scrubjay.chat import Command, Incoming, Message
 from scrubjay.history.log import ChannelLog
-from scrubjay.layout import log_path
+from scrubjay.layout import attachments_path, log_path
+from scrubjay.platforms.kept_cards import CARDS
 from scrubjay.playground.board import Card
 from scrubjay.playground.markdown import render
 from scrubjay.playground.platform import Playground
 from scrubjay.playground.surface import only_for, question_of
 from scrubjay.playground.traces import Traces, saved_trace
 from scrubjay.playground.typed import job_of
-from scrubjay.playground.world import ADMINS, GUEST, PEOPLE, PLATFORM, ROOMS, Seat, dm_of
+from scrubjay.playground.world import ADMINS, BOT, GUEST, PEOPLE, PLATFORM, ROOMS, Seat, dm_of
 from scrubjay.runtime import Runtime
 from scrubjay.storage.journal import timestamp
 from scrubjay.text.json_text import Json
@@ -32,6 +33,7 @@ class Page:
         self._store = runtime.store
         self._model = model
         self._board = playground.board
+        self._kept = playground.cards
         self._traces = Traces(runtime.config.secrets)
         self._start = secrets.token_hex(4)
 
@@ -83,14 +85,31 @@ class Page:
                 return self._traces.find(turn) or saved_trace(self._store, folder, turn)
         return None
 
+    def file(self, seat: Seat, ts: str) -> tuple[str, bytes] | None:
+        """The name and bytes of a message's file, if this person can see it here."""
+        for card in (card for card in self._cards(seat) if card.message.ts == ts):
+            folder = attachments_path(seat.folder(private=bool(card.only_for)))
+            for file in card.message.attachments:
+                # A line that was copied in from elsewhere could name any file.
+                is_kept_here = file.local and file.local.rpartition("/")[0] == folder
+                if is_kept_here and (stored := self._store.read(str(file.local))):
+                    return file.name, stored.data
+        return None
+
     def _version(self, seat: Seat) -> str:
-        logs = (self._store.stat(log_path(seat.folder(private))) for private in (False, True))
-        return "/".join([self._start, str(self._board.version), *(log.version for log in logs if log)])
+        paths = CARDS.path(PLATFORM), *(log_path(seat.folder(private)) for private in (False, True))
+        stats = filter(None, map(self._store.stat, paths))
+        return "/".join([self._start, str(self._board.version), *(stat.version for stat in stats)])
 
     def _cards(self, seat: Seat) -> list[Card]:
         # The board first: a message that leaves it meanwhile is then in the log.
         cards = {card.message.ts: card for card in self._board.seen_from(seat)}
         unsettled = set(cards)
+        for ts, kept in self._kept.read().by_ts.items():
+            reader = kept.asker if kept.is_private else None
+            if kept.channel == seat.room.channel.id and reader in (None, seat.person.id):
+                message = Message(ts=ts, date=kept.date, author=BOT, text=kept.text, is_bot=True)
+                cards[ts] = Card(kept.channel, message, reader, buttons=kept.buttons)
         for reader in (None, seat.person.id):
             log = ChannelLog(self._store, seat.folder(private=bool(reader)))
             for message in islice(log.recent(), SHOWN_MESSAGES):
@@ -114,6 +133,7 @@ def _shown(card: Card) -> Json:
         "person": message.author.id,
         "name": message.author.display_name or message.author.name,
         "html": render(message.text),
+        "file": next((file.name for file in message.attachments if file.local), None),
         "private": bool(card.only_for),
         "turn": question_of(message.ts),
         "running": card.running,

@@ -5,9 +5,10 @@ from collections.abc import Collection, Generator, Sequence
 
 from scrubjay.chat import Attachment, Channel, Command, Destination, Incoming, Message, Person, Place, now
 from scrubjay.commands import Button
-from scrubjay.platforms.platform import PlatformError, Surface, Survey
+from scrubjay.platforms.kept_cards import CARDS, KEEP_SECONDS, KeptCard, KeptCards
+from scrubjay.platforms.platform import Extra, PlatformError, Posted, Sending, Surface, Survey
 from scrubjay.playground.board import Board, Card
-from scrubjay.playground.surface import PageSurface
+from scrubjay.playground.surface import PageSurface, file_id
 from scrubjay.playground.typed import from_event
 from scrubjay.playground.world import ADMINS, BOT, PLATFORM, ROOMS
 from scrubjay.runtime import Runtime
@@ -20,6 +21,7 @@ class Playground:
         self.board = Board()
 
     def join(self, runtime: Runtime) -> None:
+        self.cards = CARDS.at(runtime.store, PLATFORM)
         runtime.platforms[PLATFORM] = self
         runtime.services.builtin_admins.update(person.id for person in ADMINS)
 
@@ -72,6 +74,45 @@ class Playground:
     def tell(self, to: Destination, text: str, buttons: Sequence[Button] = ()) -> None:
         notice = Message(ts=f"notice-{secrets.token_hex(8)}", date=now(), author=BOT, text=text, is_bot=True)
         self.board.pin(Card(to.channel.id, notice, to.person.id, is_notice=True, buttons=buttons))
+
+    def send(self, to: Destination, extra: Extra, sending: Sending) -> Posted:
+        if extra.file:
+            if not extra.file.local:
+                raise PlatformError("The playground offers only the files that the workspace keeps.")
+            # The page offers it once its line is in the log.
+            return Posted(ts=file_id(to, sending.name), date=now())
+        ts = f"card-{sending.name}"
+        card = KeptCard(
+            channel=to.channel.id,
+            asker=to.person.id,
+            question=to.ts,
+            is_private=to.private,
+            date=now(),
+            text=extra.text,
+            buttons=extra.buttons,
+            targets=tuple(button.target for button in extra.buttons),
+        )
+
+        def keep(kept: KeptCards) -> None:
+            cutoff = card.date.timestamp() - KEEP_SECONDS
+            kept.by_ts = {old: each for old, each in kept.by_ts.items() if each.date.timestamp() > cutoff}
+            kept.by_ts.setdefault(ts, card)
+
+        date = self.cards.update(keep).by_ts[ts].date
+        self.board.wake()
+        return Posted(ts=ts, date=date)
+
+    def settle(self, click: Destination, text: str) -> None:
+        def replace(kept: KeptCards) -> None:
+            for ts, card in kept.by_ts.items():
+                if click.route.get("target") in card.targets:
+                    kept.by_ts[ts] = card.model_copy(update={"text": text, "buttons": ()})
+
+        self.cards.update(replace)
+        self.board.wake()
+
+    def after_click(self, click: Destination) -> Json:
+        return {}
 
     def link(self, channel: Channel, ts: str, thread: str | None = None) -> str:
         return ""

@@ -1,6 +1,8 @@
 """The web application of `scrubjay serve`: the page, and the `app` target's routes."""
 
-from flask import Flask, Response, request
+from io import BytesIO
+
+from flask import Flask, Response, request, send_file
 from pydantic import BaseModel, ValidationError
 
 from scrubjay.chat import Id
@@ -80,6 +82,14 @@ def create_app(runtime: Runtime, model: str) -> Flask:
     @app.get("/playground/trace")
     def trace() -> Response:
         return json_response({"trace": page.trace(_seat(), request.args.get("turn", ""))})
+
+    @app.get("/playground/file")
+    def file() -> Response:
+        if not (found := page.file(_seat(), request.args.get("ts", ""))):
+            return json_response({"error": "There is no such file here."}, 404)
+        # Whatever its name says, a browser must save it and never show it: the model wrote it.
+        name, data = found
+        return send_file(BytesIO(data), "application/octet-stream", as_attachment=True, download_name=name)
 
     return app
 

@@ -21,6 +21,10 @@ def part_id(to: Destination, index: int) -> str:
     return f"{to.ts}{_PART}{index + 1}"
 
 
+def file_id(to: Destination, name: str) -> str:
+    return f"{to.ts}{_PART}{name}"
+
+
 def only_for(to: Destination) -> str | None:
     return to.person.id if to.private else None
 

@@ -13,7 +13,7 @@ from scrubjay.chat import Command, Destination, Incoming
 from scrubjay.commands import CONFIRM, Button
 from scrubjay.errors import ScrubjayError
 from scrubjay.history.log import ChannelLog
-from scrubjay.platforms.platform import Piece, Posted, Surface
+from scrubjay.platforms.platform import Extra, Piece, Posted, Sending, Surface
 from scrubjay.playground.board import Board
 from scrubjay.playground.own_jobs import OwnJobs
 from scrubjay.playground.platform import Playground
@@ -95,8 +95,8 @@ class Terminal(Playground):
         self._report, self._told, self.log_handler.text = None, "", NOT_ANSWERED
         self._put_back.clear()
         self._work(job_of(said))
-        if isinstance(said, Incoming):
-            self._conclude(said)
+        if isinstance(said, Incoming) or self._report:
+            self._conclude(self._asked)
         elif self._told in ("", APOLOGY):
             raise ScrubjayError(self.log_handler.text)
 
@@ -116,7 +116,24 @@ class Terminal(Playground):
     def tell(self, to: Destination, text: str, buttons: Sequence[Button] = ()) -> None:
         if self._is_asked(to):
             self._told = text
-            self._write("\n".join([text, *map(_in_words, buttons), ""]))
+            self._show(text, buttons)
+
+    def send(self, to: Destination, extra: Extra, sending: Sending) -> Posted:
+        posted = super().send(to, extra, sending)
+        if self._is_asked(to):
+            self._show(self._where(extra.file.local) if extra.file else extra.text, extra.buttons)
+        return posted
+
+    def settle(self, click: Destination, text: str) -> None:
+        super().settle(click, text)
+        if text != self._told:
+            self.tell(click, text)
+
+    def _show(self, text: str, buttons: Sequence[Button] = ()) -> None:
+        self._write("\n".join([text, *map(_in_words, buttons), ""]))
+
+    def _where(self, local: str) -> str:
+        return f"The file is at {self._runtime.config.workspace.rstrip('/')}/{local}"
 
     def _work(self, job: Job) -> None:
         self._runtime.run_job(job)
@@ -135,8 +152,11 @@ class Terminal(Playground):
             return
         # Another process was busy in this DM, and took the turn as well.
         store, folder, turn = self._runtime.store, question.channel.folder, question.message.ts
-        parts = [m.text for m in ChannelLog(store, folder).recent() if question_of(m.ts) == turn]
-        self._write("".join(f"{text}\n" for text in reversed(parts)))
+        for part in reversed([m for m in ChannelLog(store, folder).recent() if question_of(m.ts) == turn]):
+            self._show("\n".join(self._where(file.local or "") for file in part.attachments) or part.text)
+        for card in self.cards.read().by_ts.values():
+            if card.question == turn:
+                self._show(card.text, card.buttons)
         trace = saved_trace(store, folder, turn)
         if trace is None:
             raise ScrubjayError(self.log_handler.text)

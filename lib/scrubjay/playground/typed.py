@@ -4,7 +4,7 @@ import re
 import secrets
 
 from scrubjay.chat import Command, Incoming, Message, now
-from scrubjay.commands import listed_in_words, read_command
+from scrubjay.commands import COMMANDS, listed_in_words, read_command
 from scrubjay.errors import Malformed
 from scrubjay.platforms.webhook import message_job
 from scrubjay.playground.world import BOT, PEOPLE, PLATFORM, Seat
@@ -43,6 +43,8 @@ def read_typed(seat: Seat, text: str, private: bool = False, target: str | None 
         return incoming
     if not given:
         raise Malformed(f"The commands are {listed_in_words('/{}')}.")
+    if COMMANDS[given.name].settles:
+        incoming = incoming.model_copy(update={"reply_route": {"target": target or given.argument}})
     return Command.model_validate({**given._asdict(), "incoming": incoming, "target": target})
 
 

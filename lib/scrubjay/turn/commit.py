@@ -7,10 +7,11 @@ from scrubjay.agents.agent import AgentError, Cancelled, Compaction, ToolCall, T
 from scrubjay.chat import MAX_THREAD_MESSAGES, Message, Person
 from scrubjay.errors import Denied
 from scrubjay.history.context_file import ContextFile
-from scrubjay.platforms.platform import PlatformError, Unavailable
+from scrubjay.platforms.platform import Extra, PlatformError, Unavailable
 from scrubjay.turn.conversation import ConversationState
-from scrubjay.turn.endings import final_text
+from scrubjay.turn.endings import NO_ANSWER, final_text
 from scrubjay.turn.fitting import FULL_SHARE
+from scrubjay.turn.outbox import send_outbox
 from scrubjay.turn.pending import PendingTurns
 from scrubjay.turn.recall import take_back_from_learning
 from scrubjay.turn.report import Report
@@ -21,6 +22,7 @@ from scrubjay.turn.usage import charged_to
 logger = logging.getLogger(__name__)
 
 SAVED = "📝 I saved something about you. The command `memory show` shows it, and `memory forget` erases it."
+SEE_BELOW = "See below."
 
 
 def commit(turn: Turn) -> None:
@@ -61,12 +63,13 @@ def commit(turn: Turn) -> None:
 
 def _deliver(turn: Turn, is_logged: bool) -> None:
     report = turn.report
-    # Only a message can be deleted, and that may have happened since the run last looked.
-    if turn.trigger.destination.follows == "message":
-        saved = PendingTurns(turn.services.store).read(turn.pending.path)
-        report.is_withdrawn |= bool(saved and saved.withdrawn)
+    outbox = _catch_up(turn)
+    text = final_text(report)
+    if outbox and turn.trigger.expects_answer and text in ("", NO_ANSWER):
+        # Discord may take no follow-up once the placeholder is deleted.
+        text = SEE_BELOW
     try:
-        turn.reply.finish(final_text(report))
+        turn.reply.finish(text)
     except Unavailable:
         raise
     except PlatformError as fault:
@@ -87,6 +90,18 @@ def _deliver(turn: Turn, is_logged: bool) -> None:
         for sent in turn.reply.posted
         if sent.piece and is_logged
     ]
+    report.replies += send_outbox(turn, outbox, is_logged)
+
+
+def _catch_up(turn: Turn) -> dict[str, Extra]:
+    """Learns what has changed in the pending turn since it began. Returns what is to follow the answer."""
+    report, saved = turn.report, turn.pending
+    # Only a message can be deleted, and only a tool adds to the outbox.
+    if turn.trigger.destination.follows == "message" or report.has_called_tools:
+        saved = PendingTurns(turn.services.store).read(saved.path) or saved
+    report.is_withdrawn |= saved.withdrawn
+    # A turn that is denied in a later attempt may have lost its audience.
+    return {} if report.is_withdrawn or isinstance(report.fault, Denied) else saved.outbox
 
 
 def _compact_if_full(turn: Turn) -> None:

@@ -15,7 +15,7 @@ from scrubjay.platforms.platform import MessageGone, PlatformError, RateLimited,
 from scrubjay.text.json_text import Json, decode
 
 UNKNOWN_MESSAGE, UNKNOWN_WEBHOOK, EXPIRED_TOKEN = 10008, 10015, 50027
-UNKNOWN_CHANNEL, MISSING_ACCESS = 10003, 50001
+UNKNOWN_CHANNEL, MISSING_ACCESS, MISSING_PERMISSIONS = 10003, 50001, 50013
 FOLLOW_UPS_SPENT, CANNOT_REPLY = 40094, 160002
 SYSTEM_MESSAGE, INVALID_BODY, THREAD_ARCHIVED = 50021, 50035, 50083
 USER_AGENT = "DiscordBot (https://discord.com/developers/applications, 0.1) Scrubjay"
@@ -23,7 +23,7 @@ _ADVICE = {
     UNKNOWN_CHANNEL: "The channel was deleted.",
     MISSING_ACCESS: "The bot needs the View Channel permission there.",
     50007: "That person does not accept DMs from the bot.",
-    50013: "The bot lacks a permission there. Give it those that the invite URL asks for.",
+    MISSING_PERMISSIONS: "The bot lacks a permission there. Give it those that the invite URL asks for.",
     CANNOT_REPLY: "The bot needs the Read Message History permission there.",
 }
 _EVERY_ROUTE = "global"

@@ -1,6 +1,7 @@
 """Commands and clicks as Incoming questions and Commands. No I/O."""
 
 from scrubjay.chat import Channel, Command, Incoming, Message
+from scrubjay.commands import COMMANDS
 from scrubjay.platforms.discord.messages import (
     Names,
     attachment_of,
@@ -13,6 +14,7 @@ from scrubjay.platforms.discord.messages import (
 )
 from scrubjay.platforms.discord.webhook import (
     ASK_ABOUT,
+    EPHEMERAL,
     caller_of,
     channel_id_of,
     command_of,
@@ -52,7 +54,8 @@ def interaction_of(interaction: Json, app_id: str, names: Names) -> Incoming | C
         },
     )
     if command := command_of(interaction):
-        incoming = incoming.model_copy(update={"reply_route": incoming.reply_route | {"command": True}})
+        route = _click_route(interaction) if COMMANDS[command.name].settles else {"command": True}
+        incoming = incoming.model_copy(update={"reply_route": incoming.reply_route | route})
         return Command.model_validate({**command._asdict(), "incoming": incoming})
     resolved = interaction["data"].get("resolved") or {}
     if interaction["data"]["name"] == ASK_ABOUT:
@@ -69,6 +72,14 @@ def interaction_of(interaction: Json, app_id: str, names: Names) -> Incoming | C
     return incoming.model_copy(
         update={"message": message, "quoted": quoted, "private": is_private(interaction), "typed": typed}
     )
+
+
+def _click_route(interaction: Json) -> Json:
+    """`clicker` says that the token's original is a card, and who sees its ephemeral follow-ups."""
+    card = interaction.get("message") or {}
+    is_in_channel = str(card.get("id")).isdecimal() and not card.get("flags", 0) & EPHEMERAL
+    reachable = is_in_channel and not is_user_install(interaction)
+    return {"clicker": caller_of(interaction)["id"], "card": card["id"] if reachable else None}
 
 
 def _channel(interaction: Json) -> Channel:

@@ -13,10 +13,10 @@ USER_INSTALL_MESSAGES = 5
 OVERFLOW_NAME = "rest-of-the-answer.md"
 
 
-def lay_out(text: str, running: bool, user_install: bool = False) -> list[Piece]:
+def lay_out(text: str, running: bool, user_install: bool = False, has_response: bool = True) -> list[Piece]:
     text = redraw_tables(text, running)
     texts = split(settled(text) if running else text, LIMIT_CHARACTERS)
-    count = min(len(texts), USER_INSTALL_MESSAGES) if user_install else len(texts)
+    count = min(len(texts), USER_INSTALL_MESSAGES - (not has_response)) if user_install else len(texts)
     pieces = [Piece(text=text) for text in texts[:count]]
     if pieces:
         # The file waits for the end, so that it is uploaded once.
@@ -29,8 +29,12 @@ def request_for(piece: Piece, buttons: list[Json], **fields: object) -> Json:
     """The keywords of `DiscordApi.call`."""
     # An edit forgets the earlier allowed_mentions, and keeps the buttons unless told otherwise.
     body = {"content": piece.text, "allowed_mentions": NO_PINGS, "components": buttons, **fields}
-    if not piece.overflow:
-        return {"body": body}
-    body["attachments"] = [{"id": "0", "filename": OVERFLOW_NAME}]
-    file = OVERFLOW_NAME, piece.overflow.encode(errors="replace"), "text/markdown; charset=utf-8"
+    return (
+        with_file(body, OVERFLOW_NAME, piece.overflow, "text/markdown") if piece.overflow else {"body": body}
+    )
+
+
+def with_file(body: Json, name: str, text: str, media_type: str) -> Json:
+    body = body | {"attachments": [{"id": "0", "filename": name}]}
+    file = name, text.encode(errors="replace"), f"{media_type}; charset=utf-8"
     return {"files": {"payload_json": (None, encode(body), "application/json"), "files[0]": file}}

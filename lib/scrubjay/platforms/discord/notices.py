@@ -23,15 +23,16 @@ def tell(api: DiscordApi, to: Destination, text: str, buttons: Sequence[Button])
     pieces = lay_out(text, running=False, user_install=bool(route.get("user_install")))
     try:
         # A follow-up would take a placeholder's place, and be as public as it.
-        original = {} if answers_command else _send(api.clock, token.call, "GET", "/messages/@original", {})
-        if original.get("flags", 0) & STILL_THINKING:
-            return
+        if not (answers_command or "clicker" in route):
+            original = patiently(api.clock, token.call, "GET", "/messages/@original", {})
+            if original.get("flags", 0) & STILL_THINKING:
+                return
         for index, piece in enumerate(pieces):
             rows = rows_of(buttons) if index == len(pieces) - 1 else []
             if answers_command and index == 0:
-                _send(api.clock, token.call, "PATCH", "/messages/@original", request_for(piece, rows))
+                patiently(api.clock, token.call, "PATCH", "/messages/@original", request_for(piece, rows))
             else:
-                _send(api.clock, token.call, "POST", "", request_for(piece, rows, flags=EPHEMERAL))
+                patiently(api.clock, token.call, "POST", "", request_for(piece, rows, flags=EPHEMERAL))
     except (TokenSpent, MessageGone):
         pass
     except PlatformError as error:
@@ -39,14 +40,14 @@ def tell(api: DiscordApi, to: Destination, text: str, buttons: Sequence[Button])
             raise
 
 
-def tell_in_dm(api: DiscordApi, to: Destination, text: str) -> None:
+def tell_in_dm(api: DiscordApi, channel_id: str, text: str) -> None:
     """Only an interaction can have an ephemeral message, and a DM needs none."""
     for piece in lay_out(text, running=False):
         request = request_for(piece, [], flags=SILENT)
-        _send(api.clock, api.call, "POST", f"/channels/{to.channel.id}/messages", request)
+        patiently(api.clock, api.call, "POST", f"/channels/{channel_id}/messages", request)
 
 
-def _send(clock: Clock, call: Callable[..., Json], method: str, path: str, request: Json) -> Json:
+def patiently(clock: Clock, call: Callable[..., Json], method: str, path: str, request: Json) -> Json:
     # A post has no nonce, so it is repeated only when it surely did nothing.
     retrying = retry_patiently(clock, PATIENCE_SECONDS, RateLimited if method == "POST" else Unavailable)
     return retrying(call, method, path, **request)

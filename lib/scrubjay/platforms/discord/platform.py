@@ -24,7 +24,7 @@ from scrubjay.chat import (
 from scrubjay.clock import SYSTEM_CLOCK, Clock
 from scrubjay.commands import Button
 from scrubjay.config import Config
-from scrubjay.platforms.discord import files
+from scrubjay.platforms.discord import extras, files
 from scrubjay.platforms.discord.account import Account
 from scrubjay.platforms.discord.api import MISSING_ACCESS, UNKNOWN_CHANNEL, UNKNOWN_MESSAGE
 from scrubjay.platforms.discord.buttons import stop_button
@@ -32,7 +32,7 @@ from scrubjay.platforms.discord.interactions import interaction_of, is_user_inst
 from scrubjay.platforms.discord.messages import Names, message_of, person_of, position_of
 from scrubjay.platforms.discord.notices import tell, tell_in_dm
 from scrubjay.platforms.discord.plain import PlainMessages
-from scrubjay.platforms.discord.surfaces import ChannelSurface, InteractionSurface
+from scrubjay.platforms.discord.surfaces import ChannelSurface, InteractionSurface, has_token
 from scrubjay.platforms.discord.survey import Surveyor
 from scrubjay.platforms.discord.visibility import (
     PRIVATE_THREAD,
@@ -41,7 +41,16 @@ from scrubjay.platforms.discord.visibility import (
     members_can_see,
 )
 from scrubjay.platforms.discord.webhook import channel_id_of
-from scrubjay.platforms.platform import PlatformError, Surface, Survey, Unavailable, read_each
+from scrubjay.platforms.platform import (
+    Extra,
+    PlatformError,
+    Posted,
+    Sending,
+    Surface,
+    Survey,
+    Unavailable,
+    read_each,
+)
 from scrubjay.settings import Settings
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import Json
@@ -191,16 +200,27 @@ class Discord(Account):
         return messages
 
     def surface(self, to: Destination) -> Surface:
-        kind = InteractionSurface if "token" in to.route else ChannelSurface
+        kind = InteractionSurface if has_token(to, privately=to.private) else ChannelSurface
         # A click in the DM would look for its turn in the wrong place.
         can_stop = self._hears_clicks and not to.by_dm
         return kind(self.api, to, self.bot, stop_button(to.ts) if can_stop else [])
 
     def tell(self, to: Destination, text: str, buttons: Sequence[Button] = ()) -> None:
-        if "token" in to.route:
+        if has_token(to, privately=True):
             tell(self.api, to, text, buttons)
         elif to.channel.is_dm:
-            tell_in_dm(self.api, to, text)
+            tell_in_dm(self.api, to.channel.id, text)
+        elif "clicker" in to.route:
+            tell_in_dm(self.api, self.api.dm_with(to.person.id), text)
+
+    def send(self, to: Destination, extra: Extra, sending: Sending) -> Posted:
+        return extras.send(self.api, to, extra, sending, self.bot().id)
+
+    def settle(self, click: Destination, text: str) -> None:
+        extras.settle(self.api, click, text)
+
+    def after_click(self, click: Destination) -> Json:
+        return {key: click.route[key] for key in ("app", "token", "user_install", "clicker")}
 
     def link(self, channel: Channel, ts: str, thread: str | None = None) -> str:
         """A slash command has no message, but its id marks its place among those of the channel."""

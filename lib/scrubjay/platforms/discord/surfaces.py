@@ -114,16 +114,20 @@ class InteractionSurface(ChannelSurface):
         self._user_install = bool(to.route.get("user_install"))
         self._token_only = to.private or self._user_install
         self._original: str | None = None
+        self._has_response = "clicker" not in to.route
+        """After a click the original is the card, which is left alone."""
 
     def lay_out(self, text: str, running: bool) -> list[Piece]:
-        return lay_out(text, running, self._user_install)
+        return lay_out(text, running, self._user_install, self._has_response)
 
     def show_busy(self) -> None:
-        """The deferred response says so already."""
+        """A deferred response says so already."""
+        if not (self._has_response or self._token_only):
+            super().show_busy()
 
     def post(self, index: int, piece: Piece) -> Posted:
         with suppress(TokenSpent, MessageGone):
-            if index == 0:
+            if index == 0 and self._has_response:
                 with suppress(MessageGone):
                     message = self._token.call("PATCH", "/messages/@original", **self._request(piece))
                     self._original = message["id"]
@@ -153,8 +157,9 @@ class InteractionSurface(ChannelSurface):
             super().delete(posted)
 
     def withdraw(self) -> None:
-        with suppress(TokenSpent, MessageGone):
-            self._token.call("DELETE", "/messages/@original")
+        if self._has_response:
+            with suppress(TokenSpent, MessageGone):
+                self._token.call("DELETE", "/messages/@original")
 
     def find_posted(self) -> list[Posted]:
         # Ephemeral messages are not in history, and a user install has none.
@@ -194,6 +199,11 @@ class InteractionToken:
             raise TokenSpent from None
         self._grace_until = self._api.clock.monotonic()
         return message
+
+
+def has_token(to: Destination, privately: bool) -> bool:
+    """An ephemeral follow-up goes to whoever clicked, who may not be the person who is addressed."""
+    return "token" in to.route and not (privately and to.route.get("clicker", to.person.id) != to.person.id)
 
 
 def _question_of(message: Json) -> str | None:

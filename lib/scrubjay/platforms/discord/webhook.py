@@ -17,7 +17,7 @@ NO_PINGS: Json = {"parse": []}
 ASK_ABOUT = "Ask Scrubjay"
 _PING, _COMMAND, _CLICK = 1, 2, 3
 _OTHER_PEOPLES_DM, _GROUP_DM = 2, 3
-_PONG, _MESSAGE, _DEFERRED = 1, 4, 5
+_PONG, _MESSAGE, _DEFERRED, _DEFERRED_UPDATE = 1, 4, 5, 6
 _SNOWFLAKE = r"\d{1,20}"
 
 
@@ -40,8 +40,10 @@ def read_request(public_key: str, headers: Mapping[str, str], body: bytes) -> Ac
         case {"data": {"name": name}} if kind == _COMMAND and name == ASK_ABOUT:
             target_of(interaction)
             return _defer(interaction, is_private(interaction))
-        case {"data": dict()} if command_of(interaction):
-            return _defer(interaction, private=True)
+        case {"data": dict()} if command := command_of(interaction):
+            ack = _defer(interaction, private=True)
+            # This shows nothing, and makes the clicked message the one that the token edits.
+            return ack._replace(body={"type": _DEFERRED_UPDATE}) if COMMANDS[command.name].settles else ack
         case {"data": dict()}:
             return Ack(_notice("I don't know that command. Try `/ask`."))
     raise Malformed("The interaction has no data.")

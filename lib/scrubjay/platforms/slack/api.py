@@ -66,6 +66,10 @@ class SlackApi:
         bucket = f"{method}/{arguments['channel']}" if method == "chat.postMessage" else method
         return self.send(method, bucket, json={k: v for k, v in arguments.items() if v is not None})
 
+    def dm_with(self, user_id: str) -> str:
+        """The channel's id. Slack opens it the first time."""
+        return str(self.get("conversations.open", users=user_id)["channel"]["id"])
+
     def respond(self, response_url: str, body: Json) -> None:
         try:
             reply = WebhookClient(response_url, timeout=_TIMEOUT_SECONDS, retry_handlers=[]).send_dict(body)

@@ -61,6 +61,21 @@ def download(api: SlackApi, attachment: Attachment) -> Generator[bytes, None, No
         raise Unavailable(f"The file could not be fetched from Slack ({type(error).__name__}).") from None
 
 
+def upload(api: SlackApi, name: str, data: bytes) -> str:
+    """Returns the file's id. Nobody sees it until its upload is completed."""
+    place = api.get("files.getUploadURLExternal", filename=name, length=len(data))
+    try:
+        if not is_slacks(url := httpx.URL(place["upload_url"]), api.base):
+            raise PlatformError("The address for an upload is outside Slack.")
+        status = httpx.post(url, content=data, timeout=_TIMEOUT_SECONDS, verify=_tls_context()).status_code
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise Unavailable(f"The file could not be sent to Slack ({type(error).__name__}).") from None
+    if status != 200:
+        kind = Unavailable if status == 429 or status >= 500 else PlatformError
+        raise kind(f"Slack did not take the file (HTTP {status}).")
+    return str(place["file_id"])
+
+
 def is_slacks(url: httpx.URL, api_base: str) -> bool:
     base = httpx.URL(api_base)
     if (url.scheme, url.host, url.port) == (base.scheme, base.host, base.port):

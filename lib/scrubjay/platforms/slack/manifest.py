@@ -10,6 +10,7 @@ SCOPES = {
     "chat:write": "answer",
     "commands": "offer /scrubjay",
     "files:read": "read shared files",
+    "files:write": "send files",
     "groups:history": "read private channels",
     "groups:read": "look up private channels",
     "im:history": "read DMs",

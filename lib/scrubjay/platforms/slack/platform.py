@@ -23,8 +23,8 @@ from scrubjay.clock import SYSTEM_CLOCK, Clock
 from scrubjay.commands import Button
 from scrubjay.config import Config
 from scrubjay.platforms.directory import Directory
-from scrubjay.platforms.platform import PlatformError, Surface, Survey, Unavailable
-from scrubjay.platforms.slack import files, responses
+from scrubjay.platforms.platform import Extra, PlatformError, Posted, Sending, Surface, Survey, Unavailable
+from scrubjay.platforms.slack import extras, files, responses
 from scrubjay.platforms.slack.api import SlackApi
 from scrubjay.platforms.slack.budget import Allowance
 from scrubjay.platforms.slack.messages import attachment_of, channel_of, ts_of
@@ -171,7 +171,7 @@ class Slack(SlackUpkeep):
 
     def surface(self, to: Destination) -> Surface:
         kind = ChannelSurface
-        if not to.by_dm and (to.private or "url" in to.route):
+        if not responses.goes_by_dm(to) and (to.private or "url" in to.route):
             kind = CommandSurface
         elif to.thread and not to.private:
             kind = ThreadSurface
@@ -179,6 +179,16 @@ class Slack(SlackUpkeep):
 
     def tell(self, to: Destination, text: str, buttons: Sequence[Button] = ()) -> None:
         responses.tell(self.api, to, text, buttons)
+
+    def send(self, to: Destination, extra: Extra, sending: Sending) -> Posted:
+        return extras.send(self.api, to, extra, sending, self.bot().id)
+
+    def settle(self, click: Destination, text: str) -> None:
+        extras.settle(self.api, click, text)
+
+    def after_click(self, click: Destination) -> Json:
+        route = {key: value for key, value in click.route.items() if key in ("url", responses.SPARES_URL)}
+        return route | {"clicker": click.person.id, "clicked_in": click.channel.id}
 
     def link(self, channel: Channel, ts: str, thread: str | None = None) -> str:
         """A slash command has no message, so its link is the channel's."""

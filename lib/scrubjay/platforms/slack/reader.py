@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from scrubjay.chat import Message, Person
 from scrubjay.platforms.directory import Directory
 from scrubjay.platforms.platform import read_each
+from scrubjay.platforms.slack.cards import is_extra
 from scrubjay.platforms.slack.messages import Names, message_of, read_markup
 from scrubjay.platforms.slack.people import People
 from scrubjay.text.json_text import Json
@@ -31,5 +32,11 @@ class Reader:
             person=lambda user: authors[user].result() if user in authors else self._names.person(user)
         )
         bot, bot_id = self.bot(), self._identity().get("bot_id", "")
-        messages = read_each(lambda raw: message_of(raw, bot, bot_id, names), raws)
+
+        def read(raw: Json) -> Message | None:
+            message = message_of(raw, bot, bot_id, names)
+            # A file is logged by its turn, where a purge can trace it, and a card is not logged.
+            return None if message and message.is_own and is_extra(raw) else message
+
+        messages = read_each(read, raws)
         return sorted({m.ts: m for m in messages}.values(), key=lambda message: message.order)

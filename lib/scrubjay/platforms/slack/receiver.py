@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from functools import cache
 
 from scrubjay.chat import Command, Incoming, Message, Person, Revision
-from scrubjay.commands import Given
+from scrubjay.commands import COMMANDS, Given
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.platforms.slack.api import SlackApi
 from scrubjay.platforms.slack.buttons import thread_and_target
@@ -14,6 +14,7 @@ from scrubjay.platforms.slack.markup import visible_markup
 from scrubjay.platforms.slack.messages import channel_of, date_of, mentioned_ids
 from scrubjay.platforms.slack.people import People
 from scrubjay.platforms.slack.reader import Reader
+from scrubjay.platforms.slack.responses import SPARES_URL
 from scrubjay.platforms.slack.webhook import URL
 from scrubjay.platforms.slack.words import command_in, question_in
 from scrubjay.platforms.webhook import require
@@ -102,8 +103,11 @@ class Receiver:
         click = payload["click"]
         thread, target = thread_and_target(click["value"])
         incoming = self._interaction(click, click["action_id"], payload["received"])
-        # What answers a confirmation takes its place, so that its button cannot be pressed again.
-        route = incoming.reply_route | {"replace": click["action_id"] != "stop"}
+        if COMMANDS[click["action_id"]].settles:
+            route = incoming.reply_route | {SPARES_URL: True, "card": click.get("message_ts")}
+        else:
+            # What answers a confirmation takes its place, so that its button cannot be pressed again.
+            route = incoming.reply_route | {"replace": click["action_id"] != "stop"}
         message = incoming.message.model_copy(update={"thread": thread})
         changes = {"message": message, "answer_thread": thread, "reply_route": route}
         return _command(Given(click["action_id"], target=target), incoming.model_copy(update=changes))

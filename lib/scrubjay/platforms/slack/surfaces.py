@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
 
@@ -12,15 +13,14 @@ from scrubjay.platforms.platform import MessageGone, Piece, PlatformError, Poste
 from scrubjay.platforms.slack.api import BAD_CONTENT, SlackApi
 from scrubjay.platforms.slack.budget import Allowance
 from scrubjay.platforms.slack.buttons import actions
+from scrubjay.platforms.slack.cards import PREVIEW_CHARACTERS, is_extra
 from scrubjay.platforms.slack.layout import PLACEHOLDER, pieces_of
 from scrubjay.platforms.slack.messages import date_of, ts_of
 from scrubjay.platforms.slack.mrkdwn import escaped, mrkdwn_messages
-from scrubjay.platforms.slack.responses import NOT_A_MEMBER, TEXT_LIMIT_BYTES, respond
+from scrubjay.platforms.slack.responses import NOT_A_MEMBER, TEXT_LIMIT_BYTES, goes_by_dm, respond
 from scrubjay.text.json_text import Json
 
 logger = logging.getLogger(__name__)
-
-PREVIEW_CHARACTERS = 200
 
 
 class ChannelSurface:
@@ -31,16 +31,14 @@ class ChannelSurface:
         self._allowance = allowance
         self._to = to
         self._bot_id = bot_id
-        self._in_dm = to.by_dm
+        self._in_dm = goes_by_dm(to)
         self._thread = None if self._in_dm else to.thread
         self._is_plain = False
         """Slack has refused the answer as Markdown, so it goes as plain messages once it is finished."""
 
     @cached_property
     def _channel(self) -> str:
-        if not self._in_dm:
-            return self._to.channel.id
-        return str(self._api.get("conversations.open", users=self._to.person.id)["channel"]["id"])
+        return self._api.dm_with(self._to.person.id) if self._in_dm else self._to.channel.id
 
     def pace(self) -> float | None:
         return None if self._is_plain else self._allowance.edits.pace(self)
@@ -75,16 +73,8 @@ class ChannelSurface:
         """The placeholder is a message like any other."""
 
     def find_posted(self) -> list[Posted]:
-        thread, since = self._thread, ts_of(self._to.date)
-        method = "conversations.replies" if thread else "conversations.history"
-        pages = self._api.pages(method, channel=self._channel, ts=thread, oldest=since, limit=200)
-        own = {
-            raw["ts"]
-            for page in pages
-            for raw in page["messages"]
-            if raw.get("user") == self._bot_id and Decimal(raw["ts"]) > Decimal(since)
-        }
-        return [Posted(ts=ts, date=date_of(ts)) for ts in sorted(own, key=Decimal)]
+        own = own_since(self._api, self._channel, self._thread, self._to.date, self._bot_id)
+        return [Posted(ts=raw["ts"], date=date_of(raw["ts"])) for raw in own if not is_extra(raw)]
 
     def _stop_button(self) -> Json:
         return actions([Button("Stop", "stop", self._to.ts)], self._thread)
@@ -153,6 +143,18 @@ class CommandSurface(ChannelSurface):
 
     def _is_response(self, posted: Posted) -> bool:
         return posted.ts.startswith(f"{self._to.ts}-")
+
+
+def own_since(api: SlackApi, channel: str, thread: str | None, date: datetime, bot_id: str) -> list[Json]:
+    """The bot's messages, oldest first."""
+    method, since = "conversations.replies" if thread else "conversations.history", ts_of(date)
+    own = {
+        Decimal(raw["ts"]): raw
+        for page in api.pages(method, channel=channel, ts=thread, oldest=since, limit=200)
+        for raw in page["messages"]
+        if raw.get("user") == bot_id and Decimal(raw["ts"]) > Decimal(since)
+    }
+    return [own[ts] for ts in sorted(own)]
 
 
 def _plain_pieces(text: str) -> list[Piece]:

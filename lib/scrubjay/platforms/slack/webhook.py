@@ -123,6 +123,10 @@ def _read_click(payload: Json) -> Ack:
                 "channel_name": channel.get("name"),
                 "response_url": payload.get("response_url"),
             }
+            match payload.get("container"):
+                case {"message_ts": ts} as container if not container.get("is_ephemeral"):
+                    require(TS, message_ts=ts)
+                    click["message_ts"] = ts
             queued = {"click": click, "received": time.time()}
             return Ack(job=message_job("slack", payload["trigger_id"], channel["id"], queued))
     return Ack()

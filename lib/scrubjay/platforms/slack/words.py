@@ -2,7 +2,7 @@
 
 import re
 
-from scrubjay.commands import Given, listed_in_words, read_command
+from scrubjay.commands import COMMANDS, Given, listed_in_words, read_command
 
 USAGE = (
     "Ask with `/scrubjay ask your question`, or `/scrubjay ask private your question` for your eyes only. "
@@ -14,8 +14,9 @@ _PRIVATE_FLAG = re.compile(
 
 
 def command_in(text: str) -> Given | None:
-    """The command that is the whole of this text."""
-    return read_command(re.sub(r"(?i)^\s*/scrubjay\s", "", text))
+    """The command that is the whole of this text. Only a click approves: the word is too common."""
+    given = read_command(re.sub(r"(?i)^\s*/scrubjay\s", "", text))
+    return None if given and COMMANDS[given.name].settles else given
 
 
 def question_in(text: str) -> tuple[str, bool]:

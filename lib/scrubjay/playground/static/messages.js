@@ -34,7 +34,12 @@ function action(message, endsAnswer, seat, send) {
   return endsAnswer && message.settled ? ["why", () => why(seat, message.turn)] : ["none", () => ""];
 }
 
-function frame(message) {
+function download(message, seat) {
+  const href = `/playground/file?${new URLSearchParams({ ...seat, ts: message.ts })}`;
+  return element("a", { className: "file", href, download: message.file }, `Download ${message.file}`);
+}
+
+function frame(message, seat) {
   const time = new Date(message.date).toLocaleTimeString([], { hour: "numeric", minute: "2-digit" });
   const heading = element(
     "header",
@@ -45,7 +50,8 @@ function frame(message) {
   );
   const body = element("div", { className: "body" });
   const footer = element("footer");
-  const article = element("article", {}, avatar(message.person, message.name), heading, body, footer);
+  const file = message.file && download(message, seat);
+  const article = element("article", {}, avatar(message.person, message.name), heading, body, file, footer);
   return { article, body, footer };
 }
 
@@ -65,7 +71,7 @@ export function draw(messages, seat, send) {
   }
   const lastParts = new Map(messages.map((message) => [message.turn, message]));
   messages.forEach((message, index) => {
-    if (!drawn.has(message.ts)) drawn.set(message.ts, frame(message));
+    if (!drawn.has(message.ts)) drawn.set(message.ts, frame(message, seat));
     const shown = drawn.get(message.ts);
     // The server renders the Markdown with raw HTML turned off.
     if (shown.html !== message.html) shown.body.innerHTML = shown.html = message.html;

@@ -1,0 +1,143 @@
+"""Posts what follows an answer, in order and each once: files, and cards with buttons."""
+
+import hashlib
+import logging
+from collections.abc import Iterator
+
+from scrubjay.chat import Attachment, Message
+from scrubjay.layout import attachments_path
+from scrubjay.platforms.fences import fenced
+from scrubjay.platforms.platform import (
+    Extra,
+    PlatformError,
+    Posted,
+    Progress,
+    RateLimited,
+    Sending,
+    SentFile,
+    Unavailable,
+    retry_patiently,
+)
+from scrubjay.text.split import split
+from scrubjay.turn.pending import PendingTurn, PendingTurns
+from scrubjay.turn.state import Turn
+from scrubjay.turn.tools.files import KEY, MAX_FILES, safe_name
+
+logger = logging.getLogger(__name__)
+
+PATIENCE_SECONDS = 20
+LAST_ATTEMPT = 3
+"""From then on what keeps failing is passed over, since giving the turn up would take its answer back."""
+PART_CHARACTERS = 1900
+TOO_MANY = f"_(I send at most {MAX_FILES} files with one answer, so I left the others out.)_"
+
+
+def send_outbox(turn: Turn, outbox: dict[str, Extra], is_logged: bool) -> list[Message]:
+    """Returns the lines to log for the files. A card has none, since its text changes."""
+    spare = [key for key in outbox if key.startswith(f"{KEY}-")][MAX_FILES:]
+    known, lines = set(turn.state.own_messages), []
+    for key, extra in outbox.items():
+        delivery = _Delivery(turn, key, extra, known)
+        if key in spare[:1]:
+            delivery.post("note", Extra(text=TOO_MANY))
+        if extra.file and key not in spare:
+            lines += delivery.post_file(extra.file, is_logged)
+        if extra.text:
+            delivery.post("card", Extra(text=extra.text, buttons=extra.buttons))
+    return lines if is_logged else []
+
+
+class _Delivery:
+    """One entry of the outbox, which may take several messages."""
+
+    def __init__(self, turn: Turn, key: str, extra: Extra, known: set[str]) -> None:
+        self._turn = turn
+        self._key = key
+        self._progress = dict(extra.progress)
+        self._known = known
+
+    def post_file(self, file: SentFile, is_logged: bool) -> list[Message]:
+        turn, name = self._turn, safe_name(file.name)
+        # Named for the question, so that a purge finds it even if its own line is never written.
+        local = f"{attachments_path(turn.audience.folder)}/{turn.trigger.message.ts}_{self._name('')}_{name}"
+        if is_logged:
+            turn.guard()
+            turn.services.store.write(local, file.content.encode())
+        file = SentFile(name=name, content=file.content, local=local if is_logged else "")
+        if posted := self.post("file", Extra(file=file)):
+            shown = [(posted, "")]
+        else:
+            parts = ((self.post(f"text{n}", Extra(text=text)), text) for n, text in enumerate(_as_text(file)))
+            shown = [(part, text) for part, text in parts if part]
+        if is_logged and not shown:
+            turn.services.store.delete(local)
+        return [
+            Message(
+                ts=sent.ts,
+                date=sent.date,
+                author=turn.platform.bot(),
+                text=text,
+                is_bot=True,
+                is_own=True,
+                thread=turn.trigger.answer_thread,
+                attachments=() if index else (Attachment(name=name, local=local),),
+            )
+            for index, (sent, text) in enumerate(shown)
+        ]
+
+    def post(self, part: str, extra: Extra) -> Posted | None:
+        """None if the platform refuses it."""
+        progress = self._progress.get(part, Progress())
+        if not (progress.posted or progress.is_refused):
+            try:
+                progress = Progress(posted=self._keep_trying(part, extra))
+            except PlatformError as error:
+                if isinstance(error, Unavailable) and self._turn.pending.attempts < LAST_ATTEMPT:
+                    raise
+                if extra.file:
+                    logger.warning("A file is sent as text. %s", error)
+                else:
+                    logger.error("A message that follows an answer could not be delivered. %s", error)
+                progress = Progress(is_refused=True)
+            self._save(part, progress)
+        if progress.posted:
+            self._known.add(progress.posted.ts)
+        return progress.posted
+
+    def _keep_trying(self, part: str, extra: Extra) -> Posted:
+        turn = self._turn
+        may_be_posted = turn.pending.attempts > 1
+
+        def try_once() -> Posted:
+            nonlocal may_be_posted
+            turn.guard()
+            sending = Sending(
+                self._name(part),
+                may_be_posted,
+                self._known,
+                upload=self._progress.get(part, Progress()).upload,
+                save_upload=lambda upload: self._save(part, Progress(upload=upload)),
+            )
+            try:
+                return turn.platform.send(turn.trigger.destination, extra, sending)
+            except Unavailable as error:
+                may_be_posted |= not isinstance(error, RateLimited)
+                raise
+
+        return retry_patiently(turn.services.clock, PATIENCE_SECONDS)(try_once)
+
+    def _save(self, part: str, progress: Progress) -> None:
+        def note(saved: PendingTurn) -> None:
+            saved.outbox[self._key].progress[part] = progress
+
+        self._turn.guard()
+        self._progress[part] = progress
+        PendingTurns(self._turn.services.store).update(self._turn.pending.path, note)
+
+    def _name(self, part: str) -> str:
+        return hashlib.sha256(f"{self._turn.trigger.ref}/{self._key}/{part}".encode()).hexdigest()[:20]
+
+
+def _as_text(file: SentFile) -> Iterator[str]:
+    text = f"I cannot upload files here, so this is what `{file.name}` holds:\n{fenced(file.content)}"
+    yield from split(text, PART_CHARACTERS)

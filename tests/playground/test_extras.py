@@ -1,0 +1,83 @@
+"""Files and cards on the page and in the terminal, with the scripted agent."""
+
+import io
+from pathlib import Path
+
+import pytest
+
+from scrubjay.commands import Button
+from scrubjay.config import read_config
+from scrubjay.jobs import commands
+from scrubjay.platforms.kept_cards import CARDS
+from scrubjay.platforms.platform import Extra, Sending
+from scrubjay.playground.routes import create_app
+from scrubjay.playground.terminal import Terminal
+from scrubjay.playground.typed import read_typed
+from scrubjay.playground.world import PLATFORM, Seat
+from scrubjay.runtime import Runtime
+from scrubjay.storage.collection import Erasure
+from tests.letta_peer.agent import call, script
+from tests.processes import wait_until
+
+HTML = "<script>alert(1)</script>"
+ASK = "a page" + script(call("send_file", name="a.html", content=HTML), {"say": "Here."})
+CARD = Extra(text="May I?\n```\n<b>*x*</b>\n```", buttons=(Button("Approve", "approve", "12"),))
+
+
+@pytest.fixture
+def runtime(env):
+    runtime = Runtime(read_config(env))
+    queue = runtime.queue
+    yield runtime
+    queue.close(wait_seconds=2)
+
+
+def shown(client, person):
+    return client.get(f"/playground/messages?person={person}&channel=general").json["messages"]
+
+
+def test_the_page_offers_a_file_as_a_download_to_those_who_may_see_it(runtime):
+    client = create_app(runtime, "none").test_client()
+    typed = {"person": "ada", "channel": "general", "text": ASK, "private": True}
+    client.post("/playground/messages", json=typed)
+    (file,) = wait_until(lambda: [message for message in shown(client, "ada") if message["file"]])
+    ada, bo = (
+        client.get(f"/playground/file?person={p}&channel=general&ts={file['ts']}") for p in ("ada", "bo")
+    )
+    assert (ada.text, ada.mimetype, bo.status_code) == (HTML, "application/octet-stream", 404)
+    assert ada.headers["Content-Disposition"] == "attachment; filename=a.html"
+    assert ada.headers["X-Content-Type-Options"] == "nosniff"
+
+
+def test_a_waiting_card_survives_a_restart_until_its_asker_is_purged(runtime, env):
+    create_app(runtime, "none")
+    asked = read_typed(Seat.of("ada", "general"), "hi")
+    runtime.platforms[PLATFORM].send(asked.destination, CARD, Sending("a1"))
+    client = create_app(Runtime(read_config(env)), "none").test_client()
+    (card,) = shown(client, "bo")
+    assert card["buttons"][0]["target"] == "12"
+    assert "<pre><code>&lt;b&gt;*x*&lt;/b&gt;" in card["html"]
+    assert CARDS.personal.export(runtime.store, CARDS, "ada") == {PLATFORM: [CARD.text]}
+    CARDS.personal.erase(runtime.store, CARDS, Erasure(person="ada"))
+    assert shown(client, "bo") == []
+
+
+def test_the_terminal_says_where_a_file_is_and_settles_a_card(runtime, monkeypatch):
+    terminal = Terminal(runtime, output := io.StringIO())
+    terminal.say(ASK)
+    answer, pointer = output.getvalue().splitlines()
+    assert (answer, Path(pointer.removeprefix("The file is at ")).read_text()) == ("Here.", HTML)
+
+    terminal.send(terminal._asked.destination, CARD, Sending("a1"))
+    assert output.getvalue().endswith(f"{CARD.text}\nFor 'Approve', say: /approve 12\n")
+
+    def approve(services, settings, command):
+        terminal.settle(command.incoming.destination, f"Approved {command.argument}.")
+        return "Thanks."
+
+    monkeypatch.setitem(commands.HANDLERS, "approve", approve)
+    terminal.say("/approve 12")
+    assert output.getvalue().endswith("Approved 12.\nThanks.\n")
+    assert [(card.text, card.buttons) for card in terminal.cards.read().by_ts.values()] == [
+        ("Approved 12.", ())
+    ]
