@@ -9,7 +9,7 @@ from dataclasses import replace
 from scrubjay.agents.agent import ToolCall, ToolResult, ToolSpec
 from scrubjay.errors import ToolError
 from scrubjay.text.json_text import encode, shortened
-from scrubjay.turn.tools import history, memory, notes, reminders
+from scrubjay.turn.tools import files, history, memory, notes, reminders
 from scrubjay.turn.tools.tool import Asking, Reach, Tool
 
 logger = logging.getLogger(__name__)
@@ -28,6 +28,7 @@ TOOLS = {
         Tool(reminders.schedule_event, reminders.can_wake, is_private=False),
         Tool(reminders.list_events, reminders.can_wake, is_private=False, only_reads=True),
         Tool(reminders.cancel_event, reminders.can_wake, is_private=False),
+        Tool(files.send_file),
         # Last, because it comes and goes with the speaker, and a model's server caches a prompt's start.
         Tool(memory.edit_workspace_memory, memory.may_edit_workspace),
     )
