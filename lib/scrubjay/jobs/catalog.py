@@ -22,6 +22,7 @@ from scrubjay.memory.search.cache import INDEX, VECTORS
 from scrubjay.memory.store import FACTS, VERSIONS
 from scrubjay.memory.unlearned import UNLEARNED
 from scrubjay.platforms.directory import DIRECTORY
+from scrubjay.platforms.kept_cards import CARDS
 from scrubjay.platforms.upkeep import PROFILE
 from scrubjay.queues.embedded import FREED_LANES, QUEUE
 from scrubjay.queues.failed import FAILED
@@ -54,7 +55,7 @@ COLLECTIONS: tuple[Collection, ...] = (
     *(USAGE, LIMITS, OBEYED),
     # Work that is waiting or under way.
     *(QUEUE, FREED_LANES, PENDING, FAILED, PURGES, BATCHES, LISTENING, UNFLUSHED, LEASES, HOLDS, RECEIPTS),
-    *(OFFERS, FORGETTING),
+    *(OFFERS, FORGETTING, CARDS),
     # Cursors and caches.
     *(BACKFILL, DIRECTORY, PROFILE, INDEX, VECTORS, RETENTION, MODEL, MIRRORED, FORMAT, UPGRADED),
     # Last, because erasing the others may leave one of these.
