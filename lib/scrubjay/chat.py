@@ -283,7 +283,7 @@ class Reminder(Trigger):
 
 
 class Decision(Trigger):
-    """Someone has approved or denied a tool call. Its `ts` is the click's, and its sender the one who asked."""
+    """A tool call was approved or denied. Its `ts` is the click's, and its sender the one who asked."""
 
     approval: Id
     is_approved: bool

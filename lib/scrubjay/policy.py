@@ -141,7 +141,7 @@ def may_ask(settings: Settings, asker: Asker) -> bool:
 
 
 def _spends_budget(trigger: Trigger) -> bool:
-    """A single reminder was promised, as was the report on an approval. Both are kept when the budget is spent."""
+    """A single reminder and the report on an approval were promised, and outlast a spent budget."""
     if isinstance(trigger, Reminder):
         return trigger.repeats or trigger.is_chained
     return not isinstance(trigger, Decision)

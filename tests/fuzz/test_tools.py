@@ -54,6 +54,8 @@ def valid_calls(reach, chance):
         ("search_knowledge", {"query": f"jay {markup(chance)}"}),
         ("schedule_event", {"text": "t", "at": "2099-01-01T00:00:00", "timezone": chance.choice(ZONES)}),
         ("schedule_event", {"text": "t", "cron": cron, "timezone": chance.choice(ZONES)}),
+        ("fetch_url", {"url": markup(chance) or "a.example"}),
+        ("find_tools", {"query": "jay"}),
         ("list_events", {}),
         ("cancel_event", {"event_id": "event-1"}),
     ]
@@ -75,5 +77,5 @@ def test_any_arguments_give_a_result_or_a_refusal(rig, findings):
                 outcomes.add((name, result.ok))
         rig.store.delete(".state/events/C1.json")
     assert not findings.found, repr(findings)
-    assert {name for name, ok in outcomes if ok} == set(TOOLS) - {"cancel_event"}
+    assert {name for name, ok in outcomes if ok} == set(TOOLS) - {"cancel_event", "use_tool"}
     assert rig.damage() == []

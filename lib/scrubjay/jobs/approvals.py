@@ -67,9 +67,9 @@ def _refusal(services: Services, settings: Settings, click: Incoming, call: Call
 
 
 def _decision(key: str, call: Call, click: Incoming, route: Json, is_approved: bool) -> Decision:
-    origin = call.origin
+    origin, arguments = call.origin, encode(call.arguments).decode()[:MAX_TOLD_CHARACTERS]
     verdict = "approved, and its result follows" if is_approved else "denied, and did not run"
-    text = f"Your call of {call.tool} with {encode(call.arguments).decode()[:MAX_TOLD_CHARACTERS]} was {verdict}."
+    text = f"Your call of {call.tool} with {arguments} was {verdict}."
     said = Message(
         ts=click.message.ts,
         date=click.message.date,

@@ -23,8 +23,8 @@ from scrubjay.turn.pending import PendingTurn, PendingTurns
 from scrubjay.turn.reminders import PlaceReminders
 from scrubjay.turn.services import Services
 from scrubjay.turn.state import Standing, Turn
-from scrubjay.turn.tools.added import best_first
-from scrubjay.turn.tools.exposure import addresses_in
+from scrubjay.turn.tools.added import best_first, call_in, likeliest_for
+from scrubjay.turn.tools.exposure import links_in
 from scrubjay.turn.tools.tool import Reach
 from scrubjay.turn.tools.toolbox import FINDERS, INTERRUPTED, Toolbox, failure, run_now
 from scrubjay.turn.transcript import Transcript
@@ -61,6 +61,7 @@ class Acting:
             material,
             added_tools=specs,
             likeliest_tools=partial(best_first, specs, material.said.question.text),
+            suggested_tool=likeliest_for(specs, material.trigger.said.text) if material.trigger.said else "",
             finders=[tool.spec for tool in FINDERS],
             files=material.files._replace(texts=[*material.files.texts, *self._read.items()]),
         )
@@ -72,8 +73,7 @@ class Acting:
     def read_links(self) -> bool:
         """Those of the question, for a model that cannot. True if that has given it anything new."""
         said = self._turn.trigger.said if self._turn.trigger.expects_answer else None
-        links = [each for each in dict.fromkeys(addresses_in(said.text if said else "")) if "://" in each]
-        new = [link for link in links[:MAX_LINKS] if link not in self._read]
+        new = [link for link in links_in(said.text if said else "")[:MAX_LINKS] if link not in self._read]
         for link in new:
             call = ToolCall(f"link-{len(self._read)}", "fetch_url", encode({"url": link}).decode())
             result = self._record(call, run_now(self._reach, call))
@@ -81,6 +81,19 @@ class Acting:
             text = f"{page.get('title', '')}\n{page.get('text', '')}".strip()
             self._read[link] = FileText(text, is_cut="cut" in page, problem=page.get("error", "").rstrip("."))
         return bool(new)
+
+    def take_written_call(self, transcript: Transcript, toolbox: Toolbox) -> bool:
+        """Whether the model wrote as text a call for something that it lacks, and so made up what follows.
+
+        Small models do. An added tool is run as if it had been called, and links are read.
+        """
+        for name, arguments in filter(None, map(call_in, transcript.calls_as_text[:1])):
+            if name in self._reach.added:
+                call = ToolCall("written", name, encode(arguments).decode())
+                self._read[f"the result of {name}"] = FileText(self._record(call, toolbox.call(call)).content)
+                self._turn.report.written_calls_made.append(name)
+                return True
+        return any("fetch_url" in call for call in transcript.calls_as_text) and self.read_links()
 
     def carry_out(self) -> None:
         """Run the call that a Decision approves, at most once in all attempts and on all workers."""

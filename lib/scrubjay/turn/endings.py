@@ -76,7 +76,8 @@ def _excuse(transcript: Transcript, trigger: Trigger) -> str:
 def _left_something_undone(report: Report) -> bool:
     """A turn that was asked again without tools has answered a lookup from memory, but done nothing else."""
     abandoned = (call for transcript in report.abandoned for call in transcript.calls_as_text)
-    return report.transcript.wrote_call_as_text or any(not re.search(_LOOKUP, call) for call in abandoned)
+    undone = (call for call in abandoned if not any(name in call for name in report.written_calls_made))
+    return report.transcript.wrote_call_as_text or any(not re.search(_LOOKUP, call) for call in undone)
 
 
 def _source_notes(report: Report) -> list[str]:

@@ -73,7 +73,8 @@ def fit(material: Material, background: Background, window: int) -> Fitted:
             f"room for a question in {window:,} tokens. Shorten them in Letta, or raise that window."
         )
 
-    asked = _largest(partial(_asked, material), _size_of, (room - used) * 0.8)
+    suggested = next((tool.name for tool in tools if tool.name == material.suggested_tool), "")
+    asked = _largest(partial(_asked, material, suggested), _size_of, (room - used) * 0.8)
     used = max(used, material.conversation.tokens * BYTES_PER_TOKEN) + _size_of(asked)
     before = _largest(partial(_background, material, background), _size_of, (room - used) * 0.7)
     spare, used = room - used, used + _size_of(before)
@@ -156,10 +157,10 @@ def _first_that_fit(parts: Sequence[Part], written: Callable[[Part], Sized], roo
     return kept
 
 
-def _asked(material: Material, most: int) -> _Said:
+def _asked(material: Material, suggested_tool: str, most: int) -> _Said:
     question, quoted = material.said.question, material.said.quoted
     files = _files(material.files, most)
-    text = prompt.question(material.trigger, question, material.place, material.zone, most)
+    text = prompt.question(material.trigger, question, material.place, material.zone, most, suggested_tool)
     cuts = {
         "the end of your message": most < min(len(question.text), prompt.MAX_QUESTION_CHARACTERS),
         "the end of the quoted message": quoted

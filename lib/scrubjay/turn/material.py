@@ -94,6 +94,8 @@ class Material:
     added_tools: Sequence[ToolSpec] = ()
     """The operator's. If they do not all fit, the model gets the `finders` and the likeliest."""
     likeliest_tools: Callable[[], Sequence[ToolSpec]] = tuple
+    suggested_tool: str = ""
+    """One that the question plainly has to do with."""
     finders: Sequence[ToolSpec] = ()
     recap: Recap = field(default_factory=Recap)
     last_turn: datetime | None = None

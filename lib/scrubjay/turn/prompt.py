@@ -186,7 +186,7 @@ def quoted(message: Message, most: int = UNLIMITED) -> str:
 
 
 def question(
-    trigger: Trigger, message: Message, place: Place, zone: ZoneInfo | None = None, most: int = UNLIMITED
+    trigger: Trigger, message: Message, place: Place, zone: ZoneInfo | None = None, most: int = UNLIMITED, tool: str = ""
 ) -> str:
     kind = trigger.type
     facts = [f"{kind} in {_describe(trigger, place)}", f"{message.date.astimezone(UTC):%A} {_time(message)}"]
@@ -203,6 +203,10 @@ def question(
         cue = f"Now tell {_name(message.author)} what came of it, in your own words."
     elif kind in (MessageType.GENERIC, MessageType.REPLY):
         cue = f"Now respond in your own words, or with only {SILENT} if nothing needs saying."
+    elif tool:
+        # Told only to answer, a small model makes up the time, or the page behind a link.
+        cue = f"Now respond to {_name(message.author)}. If {tool} can answer, call it. "
+        cue += "Otherwise answer in your own words."
     else:
         cue = f"Now respond to {_name(message.author)}. Answer in your own words."
     # With no cue after the quotation, a small model carries on the transcript instead of answering.

@@ -33,6 +33,8 @@ class Report:
     replies: list[Message] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
     """When each stage was reached, from the start of the turn."""
+    written_calls_made: list[str] = field(default_factory=list)
+    """The tools that were run although the model wrote their calls as text."""
     images_refused: bool = False
     is_withdrawn: bool = False
     """The question was deleted."""
@@ -47,6 +49,11 @@ class Report:
     def abandoned_tool_steps(self) -> list[ToolCall | ToolResult]:
         steps = (step for transcript in self.abandoned for step in transcript.steps)
         return [step for step in steps if isinstance(step, ToolCall | ToolResult)]
+
+    @property
+    def has_called_tools(self) -> bool:
+        steps = (*self.abandoned_tool_steps, *self.transcript.steps)
+        return any(isinstance(step, ToolCall | ToolResult) for step in steps)
 
     def reached(self, stage: str, when: float | None = None) -> None:
         self.seconds[stage] = (when or time.monotonic()) - self.started

@@ -10,6 +10,7 @@ from scrubjay.turn.compose import Attempt, Prompt
 from scrubjay.turn.fitting import answer_tokens
 from scrubjay.turn.pending import PendingTurns
 from scrubjay.turn.state import Turn
+from scrubjay.turn.tools.toolbox import Toolbox
 
 TICK_SECONDS = 0.1
 STOP_CHECK_SECONDS = 1.0
@@ -22,21 +23,22 @@ def run(turn: Turn, acting: Acting, prompt: Prompt, attempt: Attempt, deadline: 
     report.images_refused = not attempt.images
     if prompt.fitted.spare_bytes < 0 and prompt.conversation.holds:
         return NoRoom("The conversation leaves no room for the question.", prompt.window)
+    toolbox = acting.toolbox(prompt.material, prompt.fitted.spare_bytes)
     try:
-        _stream(turn, _request(turn, acting, prompt), deadline, tries=1 if attempt.is_guess else TRIES)
+        _stream(turn, _request(turn, toolbox, prompt), deadline, tries=1 if attempt.is_guess else TRIES)
     except AgentError as fault:
         turn.guard()
         return fault
     said = report.transcript
     is_owed = turn.trigger.must_report_failure and not (said.answer or said.is_silent)
-    if is_owed and said.wrote_call_as_text and prompt.fitted.tools and not said.has_tool_results:
+    can_ask_again = said.wrote_call_as_text and prompt.fitted.tools and not said.has_tool_results
+    if can_ask_again and (acting.take_written_call(said, toolbox) or is_owed):
         return CallWrittenAsText("The model wrote a tool call as text.")
     return None
 
 
-def _request(turn: Turn, acting: Acting, prompt: Prompt) -> Request:
+def _request(turn: Turn, toolbox: Toolbox, prompt: Prompt) -> Request:
     pending, settings = turn.pending, turn.settings
-    toolbox = acting.toolbox(prompt.material, prompt.fitted.spare_bytes)
     return Request(
         conversation=prompt.conversation.id,
         key=f"{turn.trigger.message.ts}/{pending.job.retried_at:.0f}",

@@ -72,6 +72,10 @@ def addresses_in(text: str) -> Iterator[str]:
             yield address.rstrip(_END_OF_SENTENCE)
 
 
+def links_in(text: str) -> list[str]:
+    return [address for address in dict.fromkeys(addresses_in(text)) if "://" in address]
+
+
 def _key(address: str) -> str:
     host, _, path = re.sub(r"(?i)^https?://", "", address.strip()).partition("#")[0].partition("/")
     return f"{host.lower()}/{path}".rstrip("/")

@@ -11,7 +11,7 @@ from dataclasses import replace
 from scrubjay.agents.agent import ToolCall, ToolResult, ToolSpec
 from scrubjay.errors import ToolError
 from scrubjay.text.json_text import Json, encode, shortened
-from scrubjay.turn.tools import added, history, memory, notes, reminders, web
+from scrubjay.turn.tools import added, files, history, memory, notes, reminders, web
 from scrubjay.turn.tools.exposure import may_run
 from scrubjay.turn.tools.tool import Asking, Reach, Tool, arguments_in
 
@@ -34,6 +34,7 @@ TOOLS = {
         Tool(reminders.schedule_event, reminders.can_wake, is_private=False, changes_memory=True),
         Tool(reminders.list_events, reminders.can_wake, is_private=False, only_reads=True),
         Tool(reminders.cancel_event, reminders.can_wake, is_private=False, changes_memory=True),
+        Tool(files.send_file),
         # Last, because it comes and goes with the speaker, and a model's server caches a prompt's start.
         Tool(memory.edit_workspace_memory, memory.may_edit_workspace, changes_memory=True),
         *FINDERS,
