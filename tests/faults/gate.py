@@ -10,7 +10,7 @@ from typing import NamedTuple
 from scrubjay.storage.store import StoreError
 
 KILL_BEFORE, KILL_AFTER, FAIL, LOSE_REPLY = "kill before", "kill after", "fail", "lose the reply to"
-_READS = ("read", "read_range", "stat", "list")
+_READS = ("read", "read_range", "stat", "list", "find")
 _PLUMBING = re.compile(r"tests/|storage/records\.py|turn/pending\.py|<|_extend$")
 
 

@@ -46,15 +46,15 @@ def play(platform, peer, folder, gate):
         chat.send(bot, question._replace(payloads=question.payloads[:1]))
         wait_until(lambda: gate.counts)
         tasks.workers = [f"{bot.url}/worker"]
-        _settle(tasks)
+        settle(tasks)
         chat.send(bot, question._replace(payloads=question.payloads[1:]))
-        _settle(tasks)
+        settle(tasks)
 
         _check_answer(chat, question, "".join(thirds), gate.point)
         _check_effects(chat, question, bot, letta)
         _check_files(chat, question, bot, chatter, "".join(thirds))
         following = chat.send(bot, chat.question(channel, ada, "and then?", **where))
-        _settle(tasks)
+        settle(tasks)
         assert following.texts == ["ok"], f"the next message got {following.texts}"
         (request,) = letta.model.requests("and then?")
         told = [everything(request).count(text) for text in (CHATTER, "tell me")]
@@ -62,7 +62,7 @@ def play(platform, peer, folder, gate):
         assert service.violations + tasks.violations == [], service.violations + tasks.violations
 
 
-def _settle(tasks):
+def settle(tasks):
     wait_until(lambda: not tasks.pending(), seconds=240, every=0.1)
 
 

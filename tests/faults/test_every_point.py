@@ -25,21 +25,25 @@ UNREACHED = "not reached"
 
 @pytest.mark.parametrize("platform", PLATFORMS)
 def test_a_fault_at_any_call_of_a_turn_leaves_one_whole_answer(platform, peer, tmp_path):
-    play(platform, peer, tmp_path, rehearsal := Gate())
+    try_points(platform, lambda gate: play(platform, peer, tmp_path, gate), SAMPLE)
+
+
+def try_points(platform, play, sample, always="^$"):
+    play(rehearsal := Gate())
     points = [p for p in rehearsal.points() if p.occurrence == 1 or not BY_THE_CLOCK.search(p.call)]
     assert {point.call.split()[0] for point in points} >= {"store", "letta", "delivery", platform}
     random.Random(4).shuffle(points)
     if pattern := os.environ.get("SCRUBJAY_FAULTS"):
         points = [point for point in points if re.search(pattern, str(point))]
     elif not ALL_FAULTS:
-        points = points[:SAMPLE]
+        points = [point for n, point in enumerate(points) if n < sample or re.search(always, str(point))]
     print(f"\n{platform}: {rehearsal.counts.total()} calls, trying {len(points)} points", flush=True)
 
     def outcome(point):
         # How often a growing answer is edited depends on timing, so a point may take a second try to reach.
         for _ in range(2):
             try:
-                play(platform, peer, tmp_path, gate := Gate(point))
+                play(gate := Gate(point))
             except Exception as error:
                 return f"FAILED: {error!r} at {traceback.extract_tb(error.__traceback__)[-1].line}"
             if gate.struck:

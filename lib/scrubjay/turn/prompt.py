@@ -186,7 +186,12 @@ def quoted(message: Message, most: int = UNLIMITED) -> str:
 
 
 def question(
-    trigger: Trigger, message: Message, place: Place, zone: ZoneInfo | None = None, most: int = UNLIMITED, tool: str = ""
+    trigger: Trigger,
+    message: Message,
+    place: Place,
+    zone: ZoneInfo | None = None,
+    most: int = UNLIMITED,
+    tool: str = "",
 ) -> str:
     kind = trigger.type
     facts = [f"{kind} in {_describe(trigger, place)}", f"{message.date.astimezone(UTC):%A} {_time(message)}"]

@@ -1,6 +1,5 @@
 """Runs the agent and its tools on one prompt, while the answer streams into the chat."""
 
-
 from scrubjay.agents.agent import AgentError, Cancelled, Request
 from scrubjay.deadlines import RUN_SECONDS
 from scrubjay.turn.acting import Acting
