@@ -47,6 +47,10 @@ class Config(NamedTuple):
     transcribe_url: str = ""
     transcribe_model: str = ""
     transcribe_key: str = ""
+    tools_file: str = ""
+    mcp_file: str = ""
+    variables: tuple[tuple[str, str], ...] = ()
+    """The whole environment, since those two files may name any of it."""
 
     def __repr__(self) -> str:
         return "Config(...)"
@@ -124,6 +128,9 @@ def read_config(environ: Mapping[str, str]) -> Config:
         transcribe_url=url("SCRUBJAY_TRANSCRIBE_URL").rstrip("/"),
         transcribe_model=read("SCRUBJAY_TRANSCRIBE_MODEL"),
         transcribe_key=read("SCRUBJAY_TRANSCRIBE_KEY", _TOKEN, _TOKEN_FIX),
+        tools_file=read("SCRUBJAY_TOOLS"),
+        mcp_file=read("SCRUBJAY_MCP"),
+        variables=tuple(environ.items()),
     )
     if config.queue and not (config.worker_url and config.key):
         problems.append("SCRUBJAY_QUEUE needs SCRUBJAY_WORKER_URL and SCRUBJAY_KEY: set both.")

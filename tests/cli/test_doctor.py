@@ -10,6 +10,7 @@ from scrubjay.queues.failed import set_aside
 from scrubjay.queues.queue import Job
 from scrubjay.storage.folder import FolderStore
 from tests.bot import Bot
+from tests.extensions.servers import TOKEN, mcp_env, shop  # noqa: F401
 from tests.letta_peer.agent import RestAgentUnderTest
 from tests.letta_peer.app_server import MODEL, app_server_peer
 from tests.standins.cloud_tasks import CloudTasks
@@ -149,3 +150,18 @@ def test_an_agent_that_setup_made_on_an_app_server_passes(scrubjay, doctor):
         requests.post(f"{server.model_url}/_rules/Scrubjay", json={"attentive": True})
         assert {"letta", "memory", "tool call", "instructions", "privacy"} <= marked(doctor({}), "ok")
     assert FolderStore("workspace").list(".state/blocks") == []
+
+
+def test_lists_added_tools_and_warns_of_open_writes(doctor, env, shop, tmp_path):  # noqa: F811
+    (tmp_path / ".env").write_text(f"SHOP_TOKEN={TOKEN}\nSCRUBJAY_TOOLS=tools.py\n")
+    (tmp_path / "tools.py").write_text("import no_such_module")
+    entry = shop.entry | {"headers": {"Authorization": "Bearer ${SHOP_TOKEN}"}}
+    servers = {"open": entry, "guarded": entry | {"approvers": "admins"}, "typo": entry | {"alow": ["U1"]}}
+    mcp_env(tmp_path, **servers, stranger={"url": entry["url"]})
+    checks = doctor(env, "--no-model", exits=1)
+
+    assert checks["mcp guarded"] == "ok Tools: stock, order, fail, hang, ramble."
+    assert checks["mcp open"].startswith("warn Anyone who can ask may approve these, which may write: order,")
+    assert checks["mcp stranger"].startswith("FAIL It refused the credentials (401)")
+    assert checks["mcp.json"].startswith("FAIL The server typo")
+    assert checks["own tools"].startswith("FAIL tools.py does not import at line 1")

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from scrubjay.cli.display import one_line
 from scrubjay.cli.environment import open_runtime
 from scrubjay.errors import ScrubjayError
 from scrubjay.logs import redact
@@ -36,6 +37,13 @@ def command(text: tuple[str, ...]) -> None:
     with open_runtime(with_agent=True) as runtime:
         terminal = Terminal(runtime, click.open_file("-", "w", errors="replace"))
         logging.basicConfig(handlers=[terminal.log_handler], force=True)
+        extensions = runtime.services.extensions
+        for problem in extensions.load(logs_problems=False).problems:
+            click.echo(f"Warning: {one_line(problem)}", err=True)
+        extensions.warm_up()
+        for kept in extensions.load().lists:
+            if fault := kept.current.fault:
+                click.echo(one_line(f"Warning: The MCP server {kept.server.name} failed. {fault}"), err=True)
         for line in [" ".join(text)] if text else _prompted() if is_interactive else _piped():
             try:
                 _say(terminal, line)

@@ -1,7 +1,7 @@
 """`scrubjay doctor`"""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
 
@@ -14,6 +14,7 @@ from scrubjay.cli.google_login import operator_queue
 from scrubjay.cli.probe import Findings, probe, tool_trouble
 from scrubjay.cli.settings_edits import names_in_place_of_ids
 from scrubjay.errors import ScrubjayError
+from scrubjay.extensions.checks import Finding, added_checks
 from scrubjay.health import Check, prove_writable, run_checks
 from scrubjay.jobs.receipt import reaches_worker
 from scrubjay.jobs.schedule import scheduled_checks
@@ -63,6 +64,8 @@ def command(no_model: bool, wait: int, as_json: bool) -> None:
 
         if meaning := runtime.services.meaning:
             run({"embeddings": meaning.check})
+        if added := added_checks(runtime.services.extensions.load(logs_problems=False)):
+            run({name: partial(_added, check) for name, check in added.items()})
 
         # Each of these would only repeat the fault of the link before it.
         for name, platform in runtime.platforms.items():
@@ -141,6 +144,11 @@ def _worker(runtime: Runtime, seconds: int) -> str:
 def _diagnosis(check: Check) -> str:
     detail = check()
     return _Caution(detail) if "intent is off" in detail else detail
+
+
+def _added(check: Callable[[], Finding]) -> str:
+    detail, warnings = check()
+    return _Caution(" ".join([*warnings, detail])) if warnings else detail
 
 
 def _tools(runtime: Runtime) -> str:

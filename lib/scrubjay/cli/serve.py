@@ -12,6 +12,7 @@ import click
 from cheroot.wsgi import Server
 
 from scrubjay.agents.agent import AgentUnavailable
+from scrubjay.cli.display import one_line
 from scrubjay.cli.environment import read_environment, with_letta
 from scrubjay.config import read_config
 from scrubjay.errors import ConfigError, ScrubjayError
@@ -52,6 +53,11 @@ def command(host: str, port: int | None) -> None:
         stack.enter_context(_queue(runtime))
         model = model or _check_agent(runtime)
         server.wsgi_app = create_app(runtime, model)
+        extensions = runtime.services.extensions
+        for problem in extensions.load(logs_problems=False).problems:
+            click.echo(f"Warning: {one_line(problem)}", err=True)
+        # So that the first question need not wait for an MCP server's list.
+        threading.Thread(target=extensions.warm_up, name="tool lists", daemon=True).start()
         runtime.queue.resume()
         stack.enter_context(_schedule(runtime))
         threading.Thread(target=server.serve, name="http", daemon=True).start()

@@ -44,7 +44,7 @@ class Allow(NamedTuple):
 class AddedTool:
     spec: ToolSpec
     run: Callable[[Json, Caller], object]
-    """Gives a value for JSON. Whatever goes wrong, it ends in time, and raises only ToolError, with no secret."""
+    """Gives a value for JSON. It always ends in time, and raises only ToolError, with no secret."""
     runs_unasked: bool = True
     is_trusted: bool = True
     """It may be given what is said in a private place without approval."""
