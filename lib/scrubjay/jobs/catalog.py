@@ -6,6 +6,7 @@ from scrubjay.erasure.leftovers import DRAFT_FILES, EMBEDDED_HOME
 from scrubjay.erasure.purge import PURGES
 from scrubjay.erasure.retention import RETENTION
 from scrubjay.erasure.rewrite import UNFLUSHED
+from scrubjay.extensions.tool_lists import TOOL_LISTS
 from scrubjay.health import DAMAGED_FILES, RECEIPTS
 from scrubjay.history.cursor import BACKFILL
 from scrubjay.history.revisions import REVISIONS
@@ -57,6 +58,7 @@ COLLECTIONS: tuple[Collection, ...] = (
     *(OFFERS, FORGETTING),
     # Cursors and caches.
     *(BACKFILL, DIRECTORY, PROFILE, INDEX, VECTORS, RETENTION, MODEL, MIRRORED, FORMAT, UPGRADED),
+    TOOL_LISTS,
     # Last, because erasing the others may leave one of these.
     *(DAMAGED_FILES, DRAFT_FILES),
 )

@@ -18,6 +18,7 @@ from scrubjay.jobs import (
     receipt,
     reminders,
     schedule,
+    tool_lists,
     turns,
 )
 from scrubjay.jobs.kind import Delivery, Kind, Payload
@@ -53,6 +54,7 @@ class Worker:
             "profile": Kind(schedule.OnPlatform, schedule.run_profile),
             "retention": Kind(chores.InFolder, chores.run_retention),
             "index": Kind(indexing.Indexed, indexing.run_index),
+            "tools": Kind(tool_lists.StaleList, tool_lists.run_refresh),
             "chores": Kind(Payload, chores.run_chores),
             "receipt": Kind(receipt.Receipt, receipt.run_receipt),
             "ping": Kind(Payload, lambda *_: None),
