@@ -11,7 +11,7 @@ locals {
     for account in local.accounts : account => setintersection(keys(var.fingerprints), {
       discord = ["SCRUBJAY_KEY"]
       slack   = ["SCRUBJAY_KEY", "SLACK_SIGNING_SECRET"]
-      worker  = ["SCRUBJAY_KEY", "LETTA_API_KEY", "DISCORD_TOKEN", "SLACK_BOT_TOKEN", "SCRUBJAY_EMBED_KEY"]
+      worker  = [for name in keys(var.fingerprints) : name if name != "SLACK_SIGNING_SECRET"]
     }[account])
   }
   settings_of = {

@@ -1,6 +1,7 @@
 """The source archive that Google builds the functions from."""
 
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 
 from scrubjay.errors import ScrubjayError
@@ -8,8 +9,9 @@ from scrubjay.errors import ScrubjayError
 _REQUIRED = ("main.py", "requirements.txt", "functions", "lib")
 
 
-def build_archive(root: Path, destination: Path) -> None:
+def build_archive(root: Path, destination: Path, added: Mapping[str, bytes] | None = None) -> None:
     """The same files give the same bytes, so deploying unchanged code rebuilds nothing."""
+    added = added or {}
     if missing := [name for name in _REQUIRED if not (root / name).exists()]:
         raise ScrubjayError(f"{root} has no {', '.join(missing)}: deploy from the top of a whole checkout.")
     paths = (path for name in _REQUIRED for path in (root / name, *(root / name).rglob("*")))
@@ -17,11 +19,11 @@ def build_archive(root: Path, destination: Path) -> None:
     destination.parent.mkdir(parents=True, exist_ok=True)
     # Uncompressed, because zlib's output differs between its builds.
     with zipfile.ZipFile(destination, "w") as archive:
-        for name in filter(_is_source, names):
+        for name in sorted({*filter(_is_source, names), *added}):
             entry = zipfile.ZipInfo(name, date_time=(2020, 1, 1, 0, 0, 0))
             entry.create_system = 3  # Unix, which gives the mode its meaning.
             entry.external_attr = 0o100644 << 16
-            archive.writestr(entry, (root / name).read_bytes())
+            archive.writestr(entry, added[name] if name in added else (root / name).read_bytes())
 
 
 def _is_source(name: str) -> bool:

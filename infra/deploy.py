@@ -8,6 +8,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+from infra.added_tools import Added, gather
 from infra.archive import build_archive
 from infra.terraform import Terraform, find_terraform
 from infra.variables import check_place, check_settings, terraform_variables
@@ -41,6 +42,7 @@ def _deploy(root: Path, flags: Mapping[str, str]) -> None:
     saved = read_env_file(root / ".env")
     values = {"SCRUBJAY_KEY": secrets.token_hex(32), **_choose_values(saved, flags)}
     check_settings(values)
+    added = gather(root, values, saved)
 
     # The next deploy must find the same place, and the same key that queued jobs carry.
     remembered = ["GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_REGION"]
@@ -49,7 +51,9 @@ def _deploy(root: Path, flags: Mapping[str, str]) -> None:
         write_env_file(root / ".env", new)
         print(f"Saved {', '.join(new)} in .env.")
 
-    terraform = _prepare(program, root, values)
+    if added.secrets:
+        print(f"For your tools, these go to Secret Manager: {', '.join(sorted(added.secrets))}.")
+    terraform = _prepare(program, root, values, added)
     terraform.run(
         "apply",
         "-input=false",
@@ -69,7 +73,7 @@ def _destroy(root: Path, flags: Mapping[str, str]) -> None:
     values = _choose_values(read_env_file(root / ".env"), flags)
     # The state says what to remove, so this works after the tokens are gone from .env.
     place = {name: values[name] for name in ("GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_REGION")}
-    _prepare(program, root, {**place, "SCRUBJAY_KEY": "unused"}).run(
+    _prepare(program, root, {**place, "SCRUBJAY_KEY": "unused"}, Added()).run(
         "destroy",
         advice="If it names only the workspace's bucket, all else is gone and the history is kept. "
         'See "Remove it" in docs/deploy.md.',
@@ -87,13 +91,14 @@ def _choose_values(saved: Mapping[str, str], flags: Mapping[str, str]) -> dict[s
     return values
 
 
-def _prepare(program: str, root: Path, values: Mapping[str, str]) -> Terraform:
+def _prepare(program: str, root: Path, values: Mapping[str, str], added: Added) -> Terraform:
     project, region = values["GOOGLE_CLOUD_PROJECT"], values["GOOGLE_CLOUD_REGION"]
     print(f"Project {project}, region {region}.", flush=True)
-    build_archive(root, root / "build/source.zip")
+    build_archive(root, root / "build/source.zip", added.files)
     # A relative path, since Terraform uploads the archive again whenever its path changes.
     place = {"project": project, "region": region, "archive": "../build/source.zip"}
-    terraform = Terraform(program, root / "infra", os.environ, place | terraform_variables(values, project))
+    variables = terraform_variables(values, project, added.settings, added.secrets)
+    terraform = Terraform(program, root / "infra", os.environ, place | variables)
     terraform.run("init", "-input=false", "-upgrade", advice="It needs version 1.11 or later, and a network.")
     return terraform
 

@@ -1,7 +1,12 @@
 resource "google_secret_manager_secret" "secret" {
   for_each = var.fingerprints
 
-  secret_id = "scrubjay-${trimprefix(lower(replace(each.key, "_", "-")), "scrubjay-")}"
+  # A tool's variable may have any name, such as KEY, so it gets an id that none of ours can have.
+  secret_id = (
+    can(regex("^(SCRUBJAY_.*|DISCORD_TOKEN|LETTA_API_KEY|SLACK_BOT_TOKEN|SLACK_SIGNING_SECRET)$", each.key))
+    ? "scrubjay-${trimprefix(lower(replace(each.key, "_", "-")), "scrubjay-")}"
+    : "scrubjay-tool-${each.key}"
+  )
 
   replication {
     auto {}

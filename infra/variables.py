@@ -23,8 +23,21 @@ _SETTINGS = (
     "SCRUBJAY_EMBED_MODEL",
     "SCRUBJAY_EMBED_URL",
     "SCRUBJAY_LEASE_SECONDS",
+    "SCRUBJAY_TRANSCRIBE_MODEL",
+    "SCRUBJAY_TRANSCRIBE_URL",
 )
-_SECRETS = ("DISCORD_TOKEN", "LETTA_API_KEY", "SCRUBJAY_EMBED_KEY", "SLACK_BOT_TOKEN", "SLACK_SIGNING_SECRET")
+_SECRETS = (
+    "DISCORD_TOKEN",
+    "LETTA_API_KEY",
+    "SCRUBJAY_EMBED_KEY",
+    "SCRUBJAY_TRANSCRIBE_KEY",
+    "SLACK_BOT_TOKEN",
+    "SLACK_SIGNING_SECRET",
+)
+_RESERVED = re.compile(
+    r"(SCRUBJAY|K|FUNCTION|X_GOOGLE|GCE|LD)_.*|PYTHON.*|GOOGLE_APPLICATION_CREDENTIALS|STORAGE_EMULATOR_HOST"
+    r"|(DISCORD|SLACK|CLOUD_TASKS)_API_BASE|PORT|THREADS|MALLOC_ARENA_MAX|PATH|HOME"
+)
 # Terraform holds their defaults, and checks them.
 _OPTIONS = {
     "SCRUBJAY_ALERT_EMAIL": "alert_email",
@@ -53,17 +66,28 @@ def check_settings(values: Mapping[str, str]) -> None:
         *config.problems,
         *_letta_problems(config, values),
         *_platform_problems(values),
-        *_embed_problems(config),
+        *_model_problems("SCRUBJAY_EMBED", "An embeddings", config.embed_url, config.embed_model),
+        *_model_problems("SCRUBJAY_TRANSCRIBE", "A speech", config.transcribe_url, ""),
     ]
     if problems:
         raise ConfigError("\n".join(problems))
 
 
-def terraform_variables(values: Mapping[str, str], project: str) -> dict[str, object]:
-    secrets = {name: values[name] for name in _SECRETS if name in values}
+def is_reserved(name: str) -> bool:
+    """Whether a function's variable of this name is ours or Google's to set."""
+    return name in (*_SETTINGS, *_SECRETS) or bool(_RESERVED.fullmatch(name))
+
+
+def terraform_variables(
+    values: Mapping[str, str],
+    project: str,
+    added_settings: Mapping[str, str],
+    added_secrets: Mapping[str, str],
+) -> dict[str, object]:
+    secrets = {**added_secrets, **{name: values[name] for name in _SECRETS if name in values}}
     key = values["SCRUBJAY_KEY"]
     return {
-        "settings": {name: values[name] for name in _SETTINGS if name in values},
+        "settings": {**added_settings, **{name: values[name] for name in _SETTINGS if name in values}},
         "secrets": secrets,
         "key": key,
         "fingerprints": {
@@ -104,7 +128,7 @@ def _letta_problems(config: Config, values: Mapping[str, str]) -> list[str]:
         return ["LETTA_BASE_URL is malformed: use an address such as https://letta.example.com."]
     needed = ["LETTA_AGENT_ID", *(["LETTA_API_KEY"] if url.hostname == "api.letta.com" else [])]
     problems = [f"{name} is missing: run `scrubjay setup`." for name in needed if name not in values]
-    if _is_local(url.hostname or ""):
+    if is_local(url.hostname or ""):
         problems.append(
             f"LETTA_BASE_URL names {url.hostname}, which Google Cloud cannot reach: "
             "use Letta Cloud or a server with a public address. See docs/letta.md."
@@ -117,22 +141,22 @@ def _letta_problems(config: Config, values: Mapping[str, str]) -> list[str]:
     return problems
 
 
-def _embed_problems(config: Config) -> list[str]:
-    host, _, rest = config.embed_url.partition("://")[2].partition("/")
+def _model_problems(prefix: str, kind: str, url: str, model: str) -> list[str]:
+    host, _, rest = url.partition("://")[2].partition("/")
     if "@" in host or "?" in host + rest:
         return [
-            "SCRUBJAY_EMBED_URL has a password or a query, and is not stored as a secret: "
-            "give the address alone, and put the key in SCRUBJAY_EMBED_KEY."
+            f"{prefix}_URL has a password or a query, and is not stored as a secret: "
+            f"give the address alone, and put the key in {prefix}_KEY."
         ]
-    if (config.embed_url or config.embed_model) and _is_local(re.sub(r":\d+$", "", host).strip("[]")):
+    if (url or model) and is_local(re.sub(r":\d+$", "", host).strip("[]")):
         return [
-            "An embeddings model on this machine cannot be deployed: set SCRUBJAY_EMBED_URL to a public "
-            "server, or remove it and SCRUBJAY_EMBED_MODEL."
+            f"{kind} model on this machine cannot be deployed: set {prefix}_URL to a public "
+            f"server, or remove it and {prefix}_MODEL."
         ]
     return []
 
 
-def _is_local(host: str) -> bool:
+def is_local(host: str) -> bool:
     try:
         return not ipaddress.ip_address(host).is_global
     except ValueError:

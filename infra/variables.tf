@@ -30,6 +30,10 @@ variable "settings" {
       "SCRUBJAY_EMBED_MODEL",
       "SCRUBJAY_EMBED_URL",
       "SCRUBJAY_LEASE_SECONDS",
+      "SCRUBJAY_MCP",
+      "SCRUBJAY_TOOLS",
+      "SCRUBJAY_TRANSCRIBE_MODEL",
+      "SCRUBJAY_TRANSCRIBE_URL",
     ])) == 0
     error_message = "A setting is unknown. Settings are stored in the state, so pass tokens in `secrets`."
   }

@@ -400,6 +400,29 @@ run "a_new_region_leaves_the_bucket_alone" {
   }
 }
 
+run "added_tools" {
+  variables {
+    settings = {
+      DISCORD_PUBLIC_KEY      = "abc"
+      SCRUBJAY_MCP            = "mcp.json"
+      SCRUBJAY_TOOLS          = "added/tools.py"
+      SCRUBJAY_TRANSCRIBE_URL = "https://speech.example.com"
+    }
+    secrets      = { KEY = "hidden-tool", SCRUBJAY_TRANSCRIBE_KEY = "hidden-speech" }
+    fingerprints = { KEY = 6, SCRUBJAY_KEY = 3, SCRUBJAY_TRANSCRIBE_KEY = 7 }
+  }
+  assert {
+    condition = toset(keys(google_secret_manager_secret_iam_member.reader)) == toset([
+      "discord SCRUBJAY_KEY", "worker KEY", "worker SCRUBJAY_KEY", "worker SCRUBJAY_TRANSCRIBE_KEY",
+    ])
+    error_message = "Only the worker may read a tool's secret."
+  }
+  assert {
+    condition     = length(toset(values(google_secret_manager_secret.secret)[*].secret_id)) == 3
+    error_message = "No two secrets may share an id."
+  }
+}
+
 run "discord_alone" {
   variables {
     secrets      = { DISCORD_TOKEN = "hidden-discord" }

@@ -11,6 +11,8 @@ import pytest
 from dotenv import dotenv_values
 
 from infra.deploy import main
+from scrubjay.extensions.mcp_file import load_servers
+from tests.extensions.servers import mcp_env
 
 pytestmark = pytest.mark.slow
 
@@ -281,3 +283,46 @@ def test_destroying_leaves_the_question_to_terraform_and_needs_no_token(deploy, 
 
     assert (run.status, list(run.calls)) == (0, ["init", "destroy"])
     assert run.calls["destroy"]["argv"][1:] == ["destroy"]
+
+
+def test_carries_added_tools_and_keeps_their_secrets_out_of_the_archive(deploy, write, checkout):
+    (checkout / "mine.py").write_text("import os, httpx\nKEY = os.environ['SHOP_LOGIN']  # Not SHELL_ONLY")
+    (checkout / "requirements-tools.txt").write_text("httpx\nmcp-server-time>=1\n")
+    mcp_env(
+        checkout,
+        named={"url": "https://a.example/mcp", "headers": {"Authorization": "Bearer ${A_TOKEN}"}},
+        literal={"url": "https://b.example/mcp?apiKey=hidden-b", "headers": {"X-Id": "hidden-id"}},
+        time={"command": "python", "args": ["-m", "mcp_server_time", "--token", "hidden-c"], "trusted": True},
+        off={"command": "npx", "env": {"KEY": "hidden-off"}, "disabled": True},
+    )
+    speech = {"SCRUBJAY_TRANSCRIBE_URL": "https://speech.example/v1", "SCRUBJAY_TRANSCRIBE_KEY": "hidden-d"}
+    write(SCRUBJAY_TOOLS="mine.py", SHOP_LOGIN="hidden-login", A_TOKEN="hidden-a", UNUSED="hidden", **speech)
+    run = deploy(SHELL_ONLY="hidden")
+
+    settings, secrets = json.loads(run.variables["settings"]), json.loads(run.variables["secrets"])
+    archive = checkout / "build/source.zip"
+    assert b"hidden" not in archive.read_bytes() and "hidden" not in run.out + str(settings)
+    assert {"SHOP_LOGIN", "SCRUBJAY_TRANSCRIBE_KEY"} <= set(secrets) and "hidden" not in secrets.values()
+    assert all(f'"{name}"' in (INFRA / "variables.tf").read_text() for name in settings)
+    zipfile.ZipFile(archive).extractall(cloud := checkout / "cloud")
+    assert (cloud / settings["SCRUBJAY_TOOLS"]).read_text() == (checkout / "mine.py").read_text()
+    assert "mcp-server-time" in (cloud / "requirements.txt").read_text()
+    there, problems = load_servers(str(cloud / settings["SCRUBJAY_MCP"]), secrets)
+    here, _ = load_servers("", {"A_TOKEN": "hidden-a"})
+    assert [each.entry for each in there] == [each.entry for each in here] and not problems
+
+
+def test_refuses_added_tools_that_the_function_cannot_run(deploy, write, checkout):
+    (checkout / "mine.py").write_text("import my_helpers")
+    mcp_env(
+        checkout,
+        node={"command": "npx", "args": ["-y", "a-server"]},
+        unlisted={"command": "python", "args": ["-m", "mcp_server_time"]},
+        near={"url": "http://localhost:3000/mcp"},
+        unset={"url": "https://a.example/${MISSING}"},
+    )
+    write(SCRUBJAY_TOOLS="mine.py")
+    run = deploy()
+
+    assert (run.status, run.calls) == (1, {})
+    assert all(word in run.err for word in ("my_helpers", "node", "unlisted", "near", "MISSING"))
