@@ -41,6 +41,11 @@ def test_fills_in_variables(read):
     assert server.entry.args == ["${B}", "b", "${B}/${B}", "pat", "${B}", "cost: $5", "8080"]
 
 
+def test_reads_an_escaped_emoji(read):
+    [server], _ = read({"a": {"command": "x", "args": ["🐦"]}})
+    assert server.entry.args == ["🐦"]
+
+
 def test_reads_a_restriction(read):
     [server], _ = read({"a": {"url": URL, "allow": {"users": 123456789012345678, "channels": ["C1"]}}})
     assert server.allow == Allow(channels=frozenset({"C1"}), users=frozenset({"123456789012345678"}))

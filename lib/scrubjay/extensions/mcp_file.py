@@ -13,11 +13,11 @@ from typing import Annotated, Any, Literal
 from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from scrubjay.config import unquoted
-from scrubjay.errors import ConfigError
+from scrubjay.errors import ConfigError, Malformed
 from scrubjay.extensions.added import Allow
 from scrubjay.extensions.decorator import CALL_SECONDS, MOST_CALL_SECONDS
 from scrubjay.extensions.secrecy import secret_values, secrets_in_words
-from scrubjay.text.json_text import Json, encode
+from scrubjay.text.json_text import Json, decode, encode
 
 DEFAULT_PATH = "mcp.json"
 URL_KEYS = ("url", "serverUrl", "httpUrl")
@@ -199,9 +199,11 @@ def _read_document(name: str) -> Json:
         text = data.decode(json.detect_encoding(data)).strip()
         # READMEs often show the inside of the object alone.
         document = json5.loads(f"{{{text}\n}}" if text[:1] in '"' else text, allow_duplicate_keys=False)
+        # json5 leaves an escaped emoji in two halves.
+        document = decode(json.dumps(document))
     except UnicodeDecodeError:
         raise ConfigError(f"{shown} is not UTF-8. Save it again with that encoding.") from None
-    except (ValueError, RecursionError) as error:
+    except (ValueError, RecursionError, Malformed) as error:
         if twice := re.search(r'Duplicate key (".*?")', str(error)):
             raise ConfigError(f"{shown} has the key {twice[1]} twice: merge them.") from None
         line = re.match(r"<string>:(\d+)", str(error))
