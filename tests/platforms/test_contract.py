@@ -293,3 +293,18 @@ def test_a_card_that_may_be_posted_is_not_posted_again_and_is_no_part_of_history
     assert len(on.seen_by(on.bob, on.hall)) == 2
     later = on.ask(on.hall, "and?").destination.model_copy(update={"thread": asked.answer_thread})
     assert not any("Run this?" in m.text for m in on.platform.history(later, None if later.thread else 20))
+
+
+@pytest.mark.parametrize("on", PLATFORMS, indirect=True)
+def test_what_follows_a_click_on_a_private_reminders_card_stays_in_the_dm(on, clock):
+    asked = on.ask(on.hall, "hi")
+    message = asked.message.model_copy(update={"ts": "event-1", "date": now(), "is_command": False})
+    due = Reminder(channel=asked.channel, message=message, private=True, book="any")
+    on.platform.send(due.destination, Extra(text=CARD, buttons=BUTTONS), Sending("a1"))
+    click = on.click(on.dm, on.ada).incoming.destination
+    on.platform.settle(click, "Approved")
+    to = follow(on, click, due)
+    LiveReply(on.platform.surface(to), [], save=list, guard=lambda: None, clock=clock).finish("Done.")
+    on.platform.send(to, Extra(text="More"), Sending("b2"))
+    on.platform.tell(to, "Saved.")
+    assert [text for text, *_ in on.seen_by(on.ada, on.dm)] == ["Approved", "Done.", "More", "Saved."]

@@ -16,11 +16,11 @@ from scrubjay.playground.typed import read_typed
 from scrubjay.playground.world import PLATFORM, Seat
 from scrubjay.runtime import Runtime
 from scrubjay.storage.collection import Erasure
-from tests.letta_peer.agent import call, script
+from tests.letta_peer.agent import script
 from tests.processes import wait_until
 
 HTML = "<script>alert(1)</script>"
-ASK = "a page" + script(call("send_file", name="a.html", content=HTML), {"say": "Here."})
+ASK = "a page" + script({"calls": [["send_file", {"name": "a.html", "content": HTML}]]}, {"say": "Here."})
 CARD = Extra(text="May I?\n```\n<b>*x*</b>\n```", buttons=(Button("Approve", "approve", "12"),))
 
 
@@ -28,6 +28,7 @@ CARD = Extra(text="May I?\n```\n<b>*x*</b>\n```", buttons=(Button("Approve", "ap
 def runtime(env):
     runtime = Runtime(read_config(env))
     queue = runtime.queue
+    queue.resume()
     yield runtime
     queue.close(wait_seconds=2)
 

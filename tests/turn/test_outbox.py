@@ -9,19 +9,25 @@ import pytest
 from scrubjay.commands import Button
 from scrubjay.erasure.retention import apply_retention
 from scrubjay.erasure.trail import Trail, follow
+from scrubjay.jobs.commands import HANDLERS
 from scrubjay.layout import MessageRef
 from scrubjay.platforms.platform import Extra
 from scrubjay.storage.store import StoreError
 from scrubjay.turn import outbox
 from scrubjay.turn.pending import PendingTurns
-from scrubjay.turn.tools.files import MAX_FILE_BYTES, safe_name
+from scrubjay.turn.tools.files import safe_name
 from tests.cli.commands import scrubjay  # noqa: F401
 from tests.letta_peer.agent import call, returned, script
 from tests.processes import wait_until
 from tests.standins.discord_world import ATTACH_FILES, SEND_MESSAGES
 
-CSV = "bird,seen\nwaxwing,<!channel> ☕\n"
-SEND = call("send_file", name="../birds.csv", content=CSV)
+
+def send(name, content):
+    return {"calls": [["send_file", {"name": name, "content": content}]]}
+
+
+CSV = "bird,seen\nwaxwing,@everyone ☕\n"
+SEND = send("../birds.csv", CSV)
 FILE = ("birds.csv", CSV.encode())
 ASK = "a file, please" + script(SEND, {"say": "Here."})
 UPLOAD = {"discord": r"POST /channels/\d+/messages", "slack": "POST /files.completeUploadExternal"}
@@ -62,7 +68,8 @@ def test_a_private_questions_file_is_private(chat, bot):
     assert chat.own_in(channel) == []
     assert chat.files(chat.dm(ada) if chat.name == "slack" else channel, ada) == [FILE]
     assert ("direct message" in chat.private_texts(ada)[-1]) == (chat.name == "slack")
-    assert all(path.startswith("private/") for path in bot.files_holding("waxwing"))
+    (kept,) = (path for path in bot.store.list("") if "/attachments/" in path)
+    assert (kept.startswith("private/"), file_lines(bot, chat.folder(channel))) == (True, [])
 
 
 def test_a_private_reminders_file_goes_by_dm(chat, bot, clock):
@@ -105,13 +112,13 @@ def test_a_worker_that_dies_before_noting_a_post_leaves_each_once(chat, bot, let
     assert [line["text"] for line in bot.lines(chat.folder(channel)) if line["isBot"]] == ["Here.", ""]
 
 
-@pytest.mark.parametrize(("step", "start"), [({"status": 400}, "Sorry"), ({"say": ""}, "See below")])
-def test_the_outbox_is_sent_without_an_answer(chat, bot, letta, step, start):
+@pytest.mark.parametrize(("step", "opening"), [({"status": 400}, "Sorry"), ({"say": ""}, "See below")])
+def test_the_outbox_is_sent_without_an_answer(chat, bot, letta, step, opening):
     channel, ada = chat.channel(), chat.user()
     ask_with_card(chat, bot, letta, channel, ada, step)
     letta.model.open("card")
     bot.idle()
-    assert chat.own_in(channel)[0].text.startswith(start)
+    assert chat.own_in(channel)[0].text.startswith(opening)
     assert (chat.files(channel, ada), len(chat.cards(channel, ada))) == ([FILE], 1)
 
 
@@ -131,9 +138,9 @@ def test_where_uploads_are_refused_the_content_comes_as_text(chat, bot):
         chat.service.scopes.remove("files:write")
     else:
         chat.service.overwrite(channel, chat.bot_id, deny=ATTACH_FILES)
-    rows = [f"{n},<@U1> *b*" for n in range(200)] + ["````", "end"]
+    rows = [f"{n}, @here *b*" for n in range(200)] + ["````", "end"]
     content = "\n".join(rows)
-    chat.ask(bot, channel, ada, "go" + script(call("send_file", name="a.md", content=content), {"say": "Hi"}))
+    chat.ask(bot, channel, ada, "go" + script(send("a.md", content), {"say": "Hi"}))
     first, *parts = [message.text.replace("\u200b", "") for message in chat.own_in(channel)]
     assert (first, len(parts), "`a.md`" in parts[0]) == ("Hi", 2, True)
     assert [row for part in parts for row in part.split("```\n", 1)[1].split("\n")[:-1]] == rows
@@ -141,13 +148,14 @@ def test_where_uploads_are_refused_the_content_comes_as_text(chat, bot):
     assert bot.store.read(line["attachments"][0]["local"]).data == content.encode()
 
 
-def test_files_have_limits(on_discord, bot, letta):
+def test_files_have_limits(on_discord, bot, letta, monkeypatch):
+    monkeypatch.setattr("scrubjay.turn.tools.files.MAX_FILE_BYTES", 5)
     channel, ada = on_discord.channel(), on_discord.user()
-    contents = [" ", "x" * (MAX_FILE_BYTES + 1), *"1123456"]
+    contents = [" ", "☕☕", *"1123456"]
     calls = {"calls": [["send_file", {"name": "a", "content": each}] for each in contents]}
     on_discord.ask(bot, channel, ada, "go" + script(calls, {"say": "Here."}))
     empty, large, *_ = returned(letta.model.requests()[-1])
-    assert ("empty" in empty["error"], "64,000" in large["error"]) == (True, True)
+    assert ("empty" in empty["error"], "5 bytes" in large["error"]) == (True, True)
     assert on_discord.files(channel, ada) == [("a.txt", each.encode()) for each in "12345"]
     assert "at most 5" in on_discord.own_in(channel)[-1].text
 
@@ -169,7 +177,7 @@ def test_a_name_is_made_safe(given, name):
 
 def test_a_user_install_sends_through_the_interaction_and_then_by_dm(on_discord, discord, bot):
     channel, ada = discord.channel(guild=discord.guild(bot=False)), discord.user()
-    steps = SEND, call("send_file", name="b.txt", content="b"), {"say": "word " * 20, "times": 90}
+    steps = SEND, send("b.txt", "b"), {"say": "word " * 20, "times": 90}
     interaction = discord.ask(channel, ada, "go" + script(*steps), user_install=True)
     discord.deliver(f"{bot.url}/discord", interaction)
     bot.idle()
@@ -187,7 +195,38 @@ def test_where_the_bot_may_not_post_a_card_still_follows_a_command(chat, bot, le
     ask_with_card(chat, bot, letta, channel, ada, {"say": "Here."})
     letta.model.open("card")
     bot.idle()
-    assert [card.text for card in chat.cards(channel, chat.user("bob"))] == ["May I?"]
+    (card,) = chat.cards(channel, chat.user("bob"))
+    assert card.text == "May I?"
+    sent = [call.body for call in chat.service.calls if b"May I?" in call.raw]
+    assert all(body.get("flags", 0) & 4 or body["unfurl_links"] is False for body in sent)
+
+
+@pytest.mark.parametrize("private", [False, True])
+def test_a_click_reaches_its_handler_and_shows_nothing_by_itself(chat, bot, letta, monkeypatch, private):
+    def deny(services, settings, command):
+        services.platforms[chat.name].settle(command.incoming.destination, f"Denied {command.target}.")
+        return "Thanks."
+
+    monkeypatch.setitem(HANDLERS, "deny", deny)
+    channel, ada = chat.channel(), chat.user()
+    ask_with_card(chat, bot, letta, channel, ada, {"say": "Here."}, private=private)
+    letta.model.open("card")
+    bot.idle()
+    (card,), before = chat.cards(channel, ada), len(chat.private_texts(ada))
+    chat.click_card(bot, card, ada, "Deny")
+    bot.idle()
+    assert (card.text, chat.cards(channel, ada)) == ("Denied 12.", [])
+    assert chat.private_texts(ada)[before:] == ["Thanks."]
+
+
+def test_an_upload_that_keeps_failing_does_not_cost_the_answer(on_slack, slack, bot):
+    channel, ada = slack.channel(), slack.user()
+    slack.fail("POST /upload", 503, times=None)
+    on_slack.send(bot, on_slack.question(channel, ada, ASK))
+    bot.pass_time(300)
+    bot.idle()
+    answer, text = on_slack.own_in(channel)
+    assert (answer.text, CSV in text.text) == ("Here.", True)
 
 
 @pytest.mark.parametrize("word", ["approve", "Deny 12"])
@@ -199,7 +238,7 @@ def test_on_slack_the_typed_word_is_an_ordinary_message(on_slack, bot, word):
 @pytest.mark.parametrize("private", [False, True])
 def test_the_export_and_the_purge_find_a_file(chat, bot, scrubjay, tmp_path, private):  # noqa: F811
     channel, ada, bob = chat.channel(), chat.user(), chat.user("bob")
-    chat.ask(bot, channel, bob, "mine" + script(call("send_file", name="b", content="bobs"), {"say": "Hi"}))
+    chat.ask(bot, channel, bob, "mine" + script(send("b", "bobs"), {"say": "Hi"}))
     chat.ask(bot, channel, ada, ASK, private=private)
     scrubjay("export", "--user", ada, "ada.zip", env=bot.env)
     with zipfile.ZipFile(tmp_path / "ada.zip") as archive:

@@ -81,7 +81,8 @@ class Playground:
                 raise PlatformError("The playground offers only the files that the workspace keeps.")
             # The page offers it once its line is in the log.
             return Posted(ts=file_id(to, sending.name), date=now())
-        ts = f"card-{sending.name}"
+        # Within a millisecond the longer id comes later, so this follows the answer and its files.
+        ts = f"card-{to.ts}-{sending.name}"
         card = KeptCard(
             channel=to.channel.id,
             asker=to.person.id,

@@ -123,10 +123,9 @@ def _read_click(payload: Json) -> Ack:
                 "channel_name": channel.get("name"),
                 "response_url": payload.get("response_url"),
             }
-            match payload.get("container"):
-                case {"message_ts": ts} as container if not container.get("is_ephemeral"):
-                    require(TS, message_ts=ts)
-                    click["message_ts"] = ts
+            if isinstance(container := payload.get("container"), dict) and not container.get("is_ephemeral"):
+                click["message_ts"] = container.get("message_ts") or ""
+                require(f"({TS})?", message_ts=click["message_ts"])
             queued = {"click": click, "received": time.time()}
             return Ack(job=message_job("slack", payload["trigger_id"], channel["id"], queued))
     return Ack()
