@@ -10,6 +10,7 @@ from scrubjay.storage.folder import FolderStore
 from tests.bot import KEY, Bot, bot_in_process, bot_process
 from tests.chats import DiscordChat, SlackChat
 from tests.clock import MovableClock
+from tests.extensions.servers import mcp_env
 from tests.letta_peer.agent import RestAgentUnderTest
 from tests.letta_peer.app_server import AppServerUnderTest, app_server_peer
 from tests.letta_peer.peer import letta_peer
@@ -121,6 +122,8 @@ def env(letta, discord, slack, tmp_path):
         "SCRUBJAY_KEY": KEY,
         "SCRUBJAY_LEASE_SECONDS": "12",
     }
+    # A developer's own mcp.json must not reach the tests.
+    env |= mcp_env(tmp_path)
     Bot(None, env).configure()
     yield env
     # Whatever any test has made the product store, a purge must know of it.

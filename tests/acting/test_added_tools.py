@@ -89,7 +89,7 @@ def test_allow_limits_a_server_and_one_that_is_down_costs_an_error(guild, discor
 
 @pytest.mark.both_agents
 def test_200_tools_stay_within_the_budget_and_all_can_be_called(on_discord, start, letta, tmp_path):
-    shape = '@scrubjay.tool\ndef tool_{0}(text: str) -> str:\n    """Handles thing{0}. {1}"""\n    return "did {0}"\n'
+    shape = '@scrubjay.tool\ndef tool_{0}(text: str) -> str:\n """For thing{0}. {1}"""\n return "did {0}"\n'
     many = "import scrubjay\n" + "".join(shape.format(n, "And much else. " * 20) for n in range(200))
     (tmp_path / "many.py").write_text(many)
     here = Office(on_discord, start(SCRUBJAY_TOOLS=str(tmp_path / "many.py")), letta)

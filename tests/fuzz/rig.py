@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from functools import partial
 
 from flask import Request
-from scrubjay.pages import Page
 from werkzeug.test import EnvironBuilder
 
 from scrubjay.agents.agent import Block, Description, Text, ToolCall
@@ -19,6 +18,7 @@ from scrubjay.memory.audience import Audience
 from scrubjay.memory.place import PlaceMemories
 from scrubjay.memory.preferences import Preferences
 from scrubjay.memory.workspace_memory import edit_workspace_memory
+from scrubjay.pages import Page
 from scrubjay.policy import LogRule
 from scrubjay.queues.queue import Job
 from scrubjay.runtime import Runtime

@@ -116,7 +116,7 @@ class RestAgentUnderTest:
         return [block.label for block in agent.blocks if "/users/" in block.label]
 
 
-def call(name, **arguments):
+def call(name, /, **arguments):
     return {"calls": [[name, arguments]]}
 
 

@@ -74,7 +74,7 @@ def origin_of(trigger: Trigger) -> Incoming | Reminder:
         return trigger.origin
     assert isinstance(trigger, Incoming | Reminder)
     message = trigger.message.model_copy(update={"text": "", "attachments": (), "mentions": ()})
-    bare = {"reply_route": {}, "typed": None} if isinstance(trigger, Incoming) else {}
+    bare: Json = {"reply_route": {}, "typed": None} if isinstance(trigger, Incoming) else {}
     return trigger.model_copy(update={"message": message, "quoted": None, **bare})
 
 

@@ -22,12 +22,10 @@ from scrubjay.memory.record import Memory
 from scrubjay.pages import Page
 from scrubjay.platforms.platform import Extra
 from scrubjay.text.json_text import Json, decode_object
+from scrubjay.text.schemas import plain_schema
 from scrubjay.turn.archive import Archive
 from scrubjay.turn.reminders import PlaceReminders
 from scrubjay.turn.tools.exposure import Exposure
-
-# Bounds cost a small model tokens in every turn, and a call that breaks one is told so.
-_LEFT_OUT = {"title", "default", "$defs", "minLength", "maxLength", "maxItems", "minimum"}
 
 
 @dataclass(frozen=True)
@@ -101,7 +99,7 @@ class Tool:
     def spec(self) -> ToolSpec:
         schema = self._arguments.model_json_schema()
         description = " ".join((inspect.getdoc(self.function) or "").split())
-        return ToolSpec(self.name, description, _plain(schema, schema.get("$defs", {})))
+        return ToolSpec(self.name, description, plain_schema(schema))
 
     def parse(self, arguments: Json) -> Any:
         try:
@@ -125,21 +123,3 @@ def arguments_in(text: str) -> Json:
         return decode_object(text or "{}")
     except Malformed:
         raise ToolError("Pass the arguments as one JSON object.") from None
-
-
-def _plain(schema: Any, definitions: Json) -> Any:
-    """Without references, titles or nullable unions, which some providers refuse."""
-    if not isinstance(schema, dict):
-        return schema
-    schema = dict(schema)
-    if "anyOf" in schema:
-        schema = schema.pop("anyOf")[0] | schema
-    if "$ref" in schema:
-        schema = definitions[schema.pop("$ref").rpartition("/")[2]] | schema
-    return {
-        key: {name: _plain(field, definitions) for name, field in value.items()}
-        if key == "properties"
-        else _plain(value, definitions)
-        for key, value in schema.items()
-        if key not in _LEFT_OUT
-    }
