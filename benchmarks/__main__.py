@@ -1,4 +1,4 @@
-"""`make bench`, or `make bench ARGS="cold_ack turns"` for some. `real-model` and `manual` run if named."""
+"""`make bench`, or `make bench ARGS="cold_ack turns"` for some. Those on a real model run if named."""
 
 import os
 import platform
@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 BENCHMARKS = ["cold_ack", "turns", "scale", "cloud", "conversation", "listening", "search", "load"]
-BENCHMARKS += ["server", "meaning", "knowledge", "documents", "past"]
+BENCHMARKS += ["server", "meaning", "knowledge", "documents", "past", "tools"]
 
 if __name__ == "__main__":
     print(f"Python {platform.python_version()} on {os.cpu_count()} {platform.machine()} cores", flush=True)

@@ -150,7 +150,7 @@ def test_a_waiting_call_is_exported_and_purged(guild, scrubjay, monkeypatch, tmp
     guild.ask(call("order", item="quokka"))
     scrubjay("export", "--user", guild.ada, "ada.zip", env=guild.bot.env)
     with zipfile.ZipFile(tmp_path / "ada.zip") as archive:
-        assert any(b"quokka" in archive.read(name) for name in archive.namelist() if "approvals" in name)
+        assert any(b"quokka" in archive.read(name) for name in archive.namelist() if "records" in name)
     scrubjay("purge", "--user", guild.ada, "--yes", env=guild.bot.env)
     assert guild.bot.files_holding("quokka") == []
     guild.click(guild.cards()[0])
