@@ -2,14 +2,25 @@
 
 import json
 import re
+import threading
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import expect
+from werkzeug.serving import make_server
 
+from scrubjay.commands import Button
+from scrubjay.config import read_config
+from scrubjay.platforms.platform import Extra, Sending
+from scrubjay.playground.routes import create_app
+from scrubjay.playground.typed import read_typed
+from scrubjay.playground.world import Seat
+from scrubjay.runtime import Runtime
 from tests.browser import chromium
 from tests.letta_peer.agent import RestAgentUnderTest, remember, script
 from tests.playground.served import logged, serving
+from tests.processes import stop_serving
 
 HOSTILE = "<img src=x onerror=window.hacked=1><script>window.hacked=1</script>"
 
@@ -168,3 +179,30 @@ def test_on_a_phone_a_private_question_and_a_command_are_for_one_person(browser,
         confirm.click()
         expect(page.locator(".notice")).to_have_text([re.compile("erased")])
         expect(open_trace(answer(page, 1))).to_contain_text("This is what context.jsonl has")
+
+
+def test_a_file_downloads_and_a_card_shows_all_of_its_text(browser, env):
+    runtime = Runtime(read_config(env))
+    server = make_server("127.0.0.1", 0, create_app(runtime, "none"), threaded=True)
+    threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+    runtime.queue.resume()
+    served = SimpleNamespace(url=f"http://127.0.0.1:{server.port}")
+    try:
+        with opened(browser, served, "ada/general") as page:
+            file = {"calls": [["send_file", {"name": "a.html", "content": HOSTILE}]]}
+            page.fill("#text", "a page" + script(file, {"say": "Here."}))
+            page.press("#text", "Enter")
+            with page.expect_download() as download:
+                page.get_by_role("link", name="Download a.html").click()
+            assert download.value.path().read_text() == HOSTILE
+
+            playground, seat = runtime.platforms["playground"], Seat.of("ada", "general")
+            card = Extra(text=f"```\n{HOSTILE * 9}\n```", buttons=(Button("Approve", "approve", "1"),))
+            playground.send(read_typed(seat, "hi").destination, card, Sending("a1"))
+            expect(code := page.locator("article pre")).to_have_text(HOSTILE * 9)
+            assert code.evaluate("pre => pre.scrollWidth <= pre.clientWidth")
+            playground.settle(read_typed(seat, "/approve 1").incoming.destination, "Approved.")
+            expect(page.get_by_role("button", name="Approve")).to_have_count(0)
+    finally:
+        stop_serving(server)
+        runtime.queue.close(wait_seconds=2)

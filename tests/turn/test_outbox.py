@@ -11,7 +11,7 @@ from scrubjay.erasure.retention import apply_retention
 from scrubjay.erasure.trail import Trail, follow
 from scrubjay.jobs.commands import HANDLERS
 from scrubjay.layout import MessageRef
-from scrubjay.platforms.platform import Extra
+from scrubjay.platforms.platform import Extra, PlatformError
 from scrubjay.storage.store import StoreError
 from scrubjay.turn import outbox
 from scrubjay.turn.pending import PendingTurns
@@ -146,6 +146,12 @@ def test_where_uploads_are_refused_the_content_comes_as_text(chat, bot):
     assert [row for part in parts for row in part.split("```\n", 1)[1].split("\n")[:-1]] == rows
     (line,) = file_lines(bot, chat.folder(channel))
     assert bot.store.read(line["attachments"][0]["local"]).data == content.encode()
+
+
+def test_the_doctor_says_to_reinstall_an_app_that_cannot_upload(slack, bot):
+    slack.scopes.remove("files:write")
+    with pytest.raises(PlatformError, match=r"files:write .* reinstall"):
+        bot.runtime.platforms["slack"].diagnose()["scopes"]()
 
 
 def test_files_have_limits(on_discord, bot, letta, monkeypatch):
