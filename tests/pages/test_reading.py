@@ -14,8 +14,9 @@ def article(paragraphs):
     )
     return f"""<!doctype html><title>Jays</title><script>track()</script>
     <div class="menu"><a href="/shop">Shop</a> <a href="/login">Log in</a></div>
-    <article><h1>How jays remember</h1><p>All this is told at length in <a href="../study?id=1">the study</a>,
-    which took <a href="javascript:go()">years</a>.</p>{body}</article><footer>Cookie policy</footer>"""
+    <article><h1>How jays remember</h1><p>All this is told in <a href="../study?id=1">the study</a>,
+    which took <a href="javascript:go()">years</a>.</p>{body}
+    <table><tr><td>PDF</td><td>The study as a file</td></tr></table></article><footer>Cookie policy</footer>"""
 
 
 @pytest.fixture
@@ -29,7 +30,13 @@ def read(site):
 def test_an_article_gives_its_main_text_with_whole_links(site, read):
     page = read(article(10))
     assert (page.url, page.title, page.is_cut) == (f"{site.url}/birds/jays/memory", "Jays", False)
-    for text in "# How jays remember", f"[the study]({site.url}/birds/study?id=1)", "years", "On day 9":
+    for text in (
+        "# How jays remember",
+        f"[the study]({site.url}/birds/study?id=1)",
+        "years",
+        "On day 9",
+        "PDF",
+    ):
         assert text in page.text
     assert [text for text in ("track", "Log in", "Cookie", "javascript") if text in page.text] == []
 
@@ -37,6 +44,12 @@ def test_an_article_gives_its_main_text_with_whole_links(site, read):
 def test_a_long_page_is_cut(read):
     page = read(article(5000))
     assert (len(page.text), page.is_cut) == (20_000, True)
+
+
+def test_an_index_keeps_its_links(site, read):
+    links = "".join(f'<li><a href="/{number}">Story {number} about jays</a>' for number in range(30))
+    page = read(f"<p>{'Welcome to this blog about birds. ' * 20}</p><ul>{links}</ul>")
+    assert f"- [Story 29 about jays]({site.url}/29)" in page.text
 
 
 def test_a_short_page_is_given_whole(site, read):

@@ -1,6 +1,7 @@
 """What a site served, as Markdown: a page's main text, or plain text."""
 
 import json
+import re
 from contextlib import suppress
 from dataclasses import replace
 from urllib.parse import quote, urljoin
@@ -13,9 +14,10 @@ from scrubjay.documents.document import Document, Limits, Unreadable
 from scrubjay.documents.trees import cut_after
 
 _MIN_MAIN_CHARACTERS = 500
-"""With less, the extractor has found no article, as on a short page or a list of links."""
+"""With less, the extractor has found no article, as on a short page."""
 _MAX_EXTRACTED_CHARACTERS = 200_000
 """Of the whole page's text, which leaves room for long menus before the article."""
+_HEADLINE_WORDS = 4
 _NO_TEXT = "it has no text, or shows it only by running scripts"
 
 
@@ -37,8 +39,6 @@ def _is_utf8(data: bytes) -> bool:
 
 
 def _main_text(data: bytes, url: str, limits: Limits) -> Document:
-    import trafilatura
-
     parser = lxml_html.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True)
     if (root := etree.fromstring(plain.decode(data, is_html=True).encode() or b" ", parser)) is None:
         raise Unreadable(_NO_TEXT)
@@ -46,11 +46,26 @@ def _main_text(data: bytes, url: str, limits: Limits) -> Document:
     is_cut = cut_after(root.iter(), _MAX_EXTRACTED_CHARACTERS) is not None
     _make_links_absolute(root, url)
     title, whole = root.findtext(".//title") or "", etree.tostring(root, encoding="utf-8", method="html")
-    main = trafilatura.extract(root, output_format="markdown", include_links=True, favor_recall=True) or ""
+    main = "" if _is_listing(root) else _extracted(root)
     document = Document(main, "", False) if len(main) >= _MIN_MAIN_CHARACTERS else html.read(whole, limits)
     if not document.markdown.strip():
         raise Unreadable(_NO_TEXT)
     return replace(document, title=title, is_cut=is_cut or document.is_cut)
+
+
+def _extracted(root: etree._Element) -> str:
+    import trafilatura.utils
+
+    # It takes any line or cell that says only "PDF", "Email" or the like for a share button, and drops it.
+    trafilatura.utils.RE_FILTER = re.compile("(?!)")
+    return trafilatura.extract(root, output_format="markdown", include_links=True, favor_recall=True) or ""
+
+
+def _is_listing(root: etree._Element) -> bool:
+    """An index is mostly headlines, which the extractor would drop as a menu. A menu's links are shorter."""
+    links = root.xpath("//a[@href][not(ancestor::nav or ancestor::aside or ancestor::footer)]")
+    headlines = [words for link in links if (words := len(link.text_content().split())) >= _HEADLINE_WORDS]
+    return 3 * sum(headlines) > sum(len(text.split()) for text in root.itertext())
 
 
 def _make_links_absolute(root: etree._Element, url: str) -> None:
