@@ -23,6 +23,7 @@ MAX_MENTIONS = 25
 """How many of a message's mentions are looked up and have their memory loaded."""
 MAX_THREAD_MESSAGES = 2000
 """A longer thread is given as its opening message and this many of its latest."""
+_AUDIO_SUFFIXES = (".flac", ".m4a", ".mp3", ".oga", ".ogg", ".opus", ".wav")
 
 # Ids become parts of paths and labels.
 ID_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}$"
@@ -43,6 +44,15 @@ class Person(Value):
     display_name: str = ""
 
 
+class Hearing(Value):
+    """What came of transcribing a file."""
+
+    words: str = ""
+    """Empty once they have become the message's own text."""
+    is_cut: bool = False
+    problem: str = ""
+
+
 class Attachment(Value):
     name: str
     url: str = ""
@@ -54,6 +64,13 @@ class Attachment(Value):
     """Its path in the workspace, once downloaded."""
     problem: str = ""
     """Why it was not downloaded, in words for its sender."""
+    is_forwarded: bool = False
+    """The message's author did not upload it."""
+    hearing: Hearing | None = None
+
+    @property
+    def is_audio(self) -> bool:
+        return self.media_type.startswith("audio/") or self.name.lower().endswith(_AUDIO_SUFFIXES)
 
 
 class Message(Value):
@@ -73,6 +90,16 @@ class Message(Value):
     reactions: dict[str, int] = {}
     is_command: bool = False
     """Typed as a slash command, so the platform's history lacks it."""
+    spoken: str = ""
+    """The text's first line, if that was transcribed from its author's recording."""
+
+    @property
+    def has_audio(self) -> bool:
+        return any(file.is_audio for file in self.attachments)
+
+    def saying(self, spoken: str) -> Self:
+        """For a message as the platform has it, which is without its transcript."""
+        return self.model_copy(update={**_with_spoken(self, spoken), "spoken": spoken}) if spoken else self
 
     @property
     def is_blank(self) -> bool:
@@ -306,6 +333,10 @@ class Revision(Value):
     """Of an edit."""
     typed_lines: int | None = None
     """As in a Message."""
+    has_audio: bool = False
+
+    def saying(self, spoken: str) -> Self:
+        return self.model_copy(update=_with_spoken(self, spoken)) if spoken else self
 
     @classmethod
     def to(cls, message: Message, channel: Channel, date: datetime) -> Self:
@@ -317,7 +348,13 @@ class Revision(Value):
             date=date,
             author=message.author.id,
             typed_lines=message.typed_lines,
+            has_audio=message.has_audio,
         )
+
+
+def _with_spoken(said: Message | Revision, spoken: str) -> Json:
+    text = "\n".join(filter(None, [spoken, said.text]))
+    return {"text": text, "typed_lines": None if said.typed_lines is None else said.typed_lines + 1}
 
 
 def count_typed(typed: str, text: str) -> int | None:

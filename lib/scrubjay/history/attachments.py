@@ -4,7 +4,8 @@ import logging
 import re
 import tempfile
 import threading
-from contextlib import ExitStack, closing, nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from typing import NamedTuple
 
 import filetype
@@ -26,6 +27,7 @@ SMALL_FILE_BYTES = 1024 * 1024
 LARGE_DOWNLOADS_AT_ONCE = 2
 _IMAGE_TYPES = {"image/png", "image/jpeg", "image/gif", "image/webp"}
 _TOO_LARGE = f"it is over {MAX_FILE_BYTES // 2**20} MiB"
+_GONE = "it is no longer kept"
 # The log keeps only a file's name and path, so the path says that it is a page.
 _PAGE_SUFFIX = ".page.html"
 
@@ -78,9 +80,18 @@ def possible_messages(folder: Folder, path: str) -> list[str]:
 def read_for_model(store: Store, file: Attachment) -> Image | FileText:
     """Judged by content, since a name or a declared type can be wrong. Nothing derived from it is stored."""
     if file.problem or not file.local or not (stat := store.stat(file.local)):
-        return FileText(problem=file.problem or "it is no longer kept")
+        return FileText(problem=file.problem or _GONE)
     with _large_read if stat.size > SMALL_FILE_BYTES else nullcontext():
         return _content(store.read_range(file.local, 0, MAX_FILE_BYTES + 1), file.local)
+
+
+@contextmanager
+def held_in_memory(store: Store, file: Attachment) -> Iterator[bytes]:
+    """For a file that is sent on, which takes the room of a download. Raises Unreadable."""
+    if file.problem or not file.local or not (stat := store.stat(file.local)):
+        raise Unreadable(file.problem or _GONE)
+    with _large_download if stat.size > SMALL_FILE_BYTES else nullcontext():
+        yield store.read_range(file.local, 0, MAX_FILE_BYTES)
 
 
 def _content(data: bytes, path: str) -> Image | FileText:

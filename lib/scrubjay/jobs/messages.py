@@ -21,6 +21,7 @@ from scrubjay.turn.drain import stop, submit
 from scrubjay.turn.load import load_asker, log_message
 from scrubjay.turn.pending import PendingTurn, PendingTurns
 from scrubjay.turn.services import Services
+from scrubjay.turn.voice import spoken_in
 
 
 class Received(Payload):
@@ -50,6 +51,10 @@ class Messages:
     def _overhear(self, delivery: Delivery, incoming: Incoming) -> Incoming | None:
         """Logs the message. Returns it as a question if it turns out to be one."""
         services, message = self._services, incoming.message
+        as_question = incoming.model_copy(update={"replies_to_bot": True})
+        # Its turn logs it, once it has words.
+        if message.has_audio and not message.is_bot and self._bot_is_in_thread(incoming):
+            return as_question
         settings = load_settings(services.store)
         # A reply in a thread may yet need its place among the pending turns, before the next message.
         log_message(
@@ -58,7 +63,7 @@ class Messages:
         if message.is_bot or message.is_blank:
             return None
         if self._bot_is_in_thread(incoming):
-            return incoming.model_copy(update={"replies_to_bot": True})
+            return as_question
         is_ambient = incoming.channel.id in settings.ambient_channels
         if is_ambient and policy.may_ask(settings, load_asker(services, settings, incoming)):
             queue_batch(services, incoming)
@@ -72,6 +77,8 @@ class Messages:
                     stop(self._services, pending, withdraw=True)
         # A channel with no log may be one that is closed to the bot.
         if store.stat(log_path(folder)) and not policy.is_ignored(load_settings(store), revision.author):
+            if revision.has_audio:
+                revision = revision.saying(spoken_in(store, folder, revision.ts))
             with Revisions(store, folder) as revisions:
                 revisions.record([revision])
 

@@ -7,7 +7,7 @@ import secrets
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -17,7 +17,7 @@ from scrubjay.agents.app_server.connection import connected
 from scrubjay.agents.app_server.creation import NAME, create_agent, list_models
 from scrubjay.errors import ConfigError
 from scrubjay.local.demo_server import demo_model
-from scrubjay.local.model_choice import Model, choose_model
+from scrubjay.local.model_choice import Model, choose_model, transcriber_of
 from scrubjay.local.server import app_server, require_installed
 
 _WAIT_SECONDS = 120
@@ -26,9 +26,10 @@ _WAIT_SECONDS = 120
 @dataclass(frozen=True)
 class EmbeddedLetta:
     env: dict[str, str] = field(repr=False)
-    """LETTA_BASE_URL, LETTA_API_KEY and LETTA_AGENT_ID."""
+    """LETTA_BASE_URL, LETTA_API_KEY and LETTA_AGENT_ID, and those of the provider's transcriber."""
     model: str
     """One line that describes the model in use."""
+    provider: str = ""
 
 
 @contextmanager
@@ -48,7 +49,7 @@ def embedded_letta(
                     "Another scrubjay process is using this workspace. "
                     "Stop it, or set SCRUBJAY_WORKSPACE to another folder."
                 )
-            yield running
+            yield _with_transcriber(running, environ)
             return
         lock.truncate(0)
         model = choose_model(environ) or stack.enter_context(demo_model())
@@ -56,10 +57,15 @@ def embedded_letta(
         # The server shares the lock, so no second one starts while it outlives a killed parent.
         url = stack.enter_context(app_server(home, token, model.server_settings, holding=[lock.fileno()]))
         env = {"LETTA_BASE_URL": url, "LETTA_API_KEY": token, "LETTA_AGENT_ID": _agent(url, token, model)}
-        letta = EmbeddedLetta(env, model.description)
+        letta = EmbeddedLetta(env, model.description, model.handle.partition("/")[0])
         stack.callback(lock.truncate, 0)
         lock.write(json.dumps(asdict(letta)).encode())
-        yield letta
+        yield _with_transcriber(letta, environ)
+
+
+def _with_transcriber(letta: EmbeddedLetta, environ: Mapping[str, str]) -> EmbeddedLetta:
+    """Each process adds this itself, so that the provider's key is not written to the workspace."""
+    return replace(letta, env=letta.env | transcriber_of(letta.provider, environ))
 
 
 def connect_model(url: str, token: str, model_url: str, key: str = "") -> None:

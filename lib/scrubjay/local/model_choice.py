@@ -22,6 +22,11 @@ PROVIDERS = {
 }
 """Each provider's key and default model. The first one whose key is set is used."""
 
+_TRANSCRIBERS = {
+    "openai": ("https://api.openai.com/v1", "gpt-4o-mini-transcribe"),
+    "groq": ("https://api.groq.com/openai/v1", "whisper-large-v3-turbo"),
+    "mistral": ("https://api.mistral.ai/v1", "voxtral-mini-latest"),
+}
 _OLLAMA_URL = "http://127.0.0.1:11434/v1"
 
 
@@ -57,6 +62,20 @@ def choose_model(environ: Mapping[str, str]) -> Model | None:
             f"{'/, '.join(PROVIDERS)}/, or set SCRUBJAY_MODEL_URL."
         )
     return _hosted(environ, with_key[0], name) if with_key else None
+
+
+def transcriber_of(provider: str, environ: Mapping[str, str]) -> dict[str, str]:
+    """The variables with which the model's own provider hears voice messages, if no other is named."""
+    if provider not in _TRANSCRIBERS or _setting(environ, "SCRUBJAY_TRANSCRIBE_URL"):
+        return {}
+    (url, model), key = _TRANSCRIBERS[provider], _key(environ, PROVIDERS[provider][0])
+    if not key:
+        return {}
+    return {
+        "SCRUBJAY_TRANSCRIBE_URL": url,
+        "SCRUBJAY_TRANSCRIBE_MODEL": _setting(environ, "SCRUBJAY_TRANSCRIBE_MODEL") or model,
+        "SCRUBJAY_TRANSCRIBE_KEY": key,
+    }
 
 
 def _hosted(environ: Mapping[str, str], provider: str, name: str) -> Model:

@@ -50,8 +50,10 @@ def final_text(report: Report) -> str:
         apology = NOT_SET_UP if isinstance(fault, ConfigError) else APOLOGY
         return trigger.fallback or apology * trigger.must_report_failure
     if not (text and transcript.answer):
-        excuse = _excuse(transcript, trigger)
-        return _with_notes(text, [excuse]) if excuse else ""
+        # A model that was given no words may well stay silent, and the speaker must learn why.
+        unheard = _file_notes(report) * (trigger.expects_answer and trigger.message.has_audio)
+        notes = [*filter(None, [_excuse(transcript, trigger)]), *unheard]
+        return _with_notes(text, notes) if notes else ""
     notes = [TOOL_NOT_RUN_NOTE] * _left_something_undone(report) + _file_notes(report) + _cut_notes(report)
     if transcript.is_too_long:
         return _with_notes(closed(text), [_CUT_SHORT[AnswerTooLong], *notes])

@@ -21,13 +21,14 @@ def files_of_question(store: Store, said: Said) -> Files:
     copied = {file.url for file in own}
     quoted = [file for file in (said.quoted.attachments if said.quoted else ()) if file.url not in copied]
     files = [*quoted, *own]
-    spare = [file for file in files if file.local][:-MAX_FILES_OF_QUESTION]
+    spare = [file for file in files if file.local and not file.hearing][:-MAX_FILES_OF_QUESTION]
     too_many = {"problem": f"I read only {MAX_FILES_OF_QUESTION} files at a time"}
     return _read(store, [file.model_copy(update=too_many) if file in spare else file for file in files])
 
 
 def files_of_earlier(store: Store, said: Said, earlier: Sequence[Message]) -> Files:
-    files = [file for m in earlier if not (said.quoted and m.ts == said.quoted.ts) for file in m.attachments]
+    unquoted = [m for m in earlier if not (said.quoted and m.ts == said.quoted.ts)]
+    files = [file for m in unquoted for file in m.attachments if not (m.spoken and file.is_audio)]
     # One that was not kept takes no place from one that was.
     latest = [file for file in files if file.local][-MAX_EARLIER_FILES:]
     return _read(store, latest + [file for file in files[-MAX_EARLIER_FILES:] if not file.local])
@@ -37,6 +38,10 @@ def _read(store: Store, files: Sequence[Attachment]) -> Files:
     images, texts = [], []
     deadline = time.monotonic() + READING_SECONDS
     for file in files:
+        if heard := file.hearing:
+            if heard.words or heard.is_cut or heard.problem:
+                texts.append((file.name, FileText(heard.words, heard.is_cut, heard.problem)))
+            continue
         is_late = time.monotonic() >= deadline and not file.problem
         content = FileText(problem="I ran out of time") if is_late else read_for_model(store, file)
         if isinstance(content, Image):

@@ -159,7 +159,10 @@ def log_message(
 def log_waiting(services: Services, pending: PendingTurn) -> None:
     """A question that has to wait is logged at once, so that the log keeps the order of the chat."""
     if pending.trigger.said and not pending.trigger.private:
-        log_message(services, load_settings(services.store), _with_files(services, pending), lambda: None)
+        trigger = _with_files(services, pending)
+        # A recording has no words until its turn.
+        if not (services.config.transcribe_url and trigger.message.has_audio):
+            log_message(services, load_settings(services.store), trigger, lambda: None)
 
 
 def _can_reach(services: Services, trigger: Trigger) -> bool:
@@ -199,9 +202,12 @@ def _said(turn: Turn, held: Collection[str]) -> Said:
     turn.report.is_withdrawn |= recent.is_question_deleted
     quoted = save(trigger.quoted) if trigger.quoted and rule.may_record(folder, trigger.quoted) else None
     unheld = list(turn.pool.map(save, [message for message in recent.messages if message.ts not in held]))
-    # The turn that is writing one of the bot's messages logs it, once it is whole.
+    # The turn that is writing one of the bot's messages logs it, once it is whole. So does one that listens.
+    listens, lately = bool(turn.services.config.transcribe_url), now() - MAY_STILL_BE_STREAMING
     settled = [
-        m for m in unheld if not m.is_blank and (not m.is_own or m.date < now() - MAY_STILL_BE_STREAMING)
+        m
+        for m in unheld
+        if not m.is_blank and (m.date < lately or not (m.is_own or (listens and m.has_audio)))
     ]
     typed = [saving.result()] if trigger.said else []
     turn.log.record(typed if trigger.private else settled + typed, rule, skip_if_unsure=True)

@@ -52,12 +52,13 @@ def role_ids(member: Json | None) -> list[str] | None:
     return list(map(str, roles)) if isinstance(roles, list) else None
 
 
-def attachment_of(file: Json) -> Attachment:
+def attachment_of(file: Json, is_forwarded: bool = False) -> Attachment:
     return Attachment(
         name=file["filename"],
         url=file.get("url") or "",
         media_type=file.get("content_type") or "",
         size=file.get("size") or 0,
+        is_forwarded=is_forwarded,
     )
 
 
@@ -96,6 +97,7 @@ def message_of(raw: Json, names: Names) -> Message | None:
     text, mentions = read_mentions(shown, names, users)
     content = raw.get("content") or ""
     typed = text if content == shown else read_mentions(content, names, users)[0]
+    uploads = raw.get("attachments") or []
     return Message(
         ts=raw["id"],
         date=date_of(raw["id"]),
@@ -105,6 +107,6 @@ def message_of(raw: Json, names: Names) -> Message | None:
         is_bot=bool(author.get("bot") or raw.get("webhook_id")) or author["id"] == bot_id,
         is_own=author["id"] == bot_id,
         mentions=mentions,
-        attachments=tuple(map(attachment_of, visible_files(raw))),
+        attachments=tuple(attachment_of(file, file not in uploads) for file in visible_files(raw)),
         reactions={emoji_of(each["emoji"]): each["count"] for each in raw.get("reactions") or []},
     )

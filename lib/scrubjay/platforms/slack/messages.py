@@ -93,12 +93,21 @@ def message_of(raw: Json, bot: Person, bot_id: str, names: Names) -> Message | N
         is_own=is_own,
         thread=raw.get("thread_ts") if raw.get("thread_ts") != raw["ts"] else None,
         mentions=mentions,
-        attachments=tuple(map(attachment_of, visible_files(raw))),
+        attachments=attachments_of(raw),
         reactions={r["name"]: r.get("count") or 1 for r in objects(raw.get("reactions")) if r.get("name")},
     )
 
 
-def attachment_of(file: Json) -> Attachment:
+def attachments_of(raw: Json) -> tuple[Attachment, ...]:
+    nested = [file.get("id") for file in visible_files(raw | {"files": []})]
+    # A file can also be shared again by itself, and then keeps its uploader.
+    return tuple(
+        attachment_of(file, file.get("id") in nested or file.get("user") not in (None, raw.get("user")))
+        for file in visible_files(raw)
+    )
+
+
+def attachment_of(file: Json, is_forwarded: bool = False) -> Attachment:
     name, title = file.get("name"), file.get("title")
     by_id = f"{BY_ID}{file.get('id')}"
     url = file.get("url_private_download") or file.get("url_private")
@@ -109,9 +118,11 @@ def attachment_of(file: Json) -> Attachment:
     return Attachment(
         name=(title if is_page or is_list else name) or name or title or "file",
         url=url or by_id * (file.get("file_access") == "check_file_info"),
-        media_type=file.get("mimetype") or "",
+        # A voice clip may be labelled as a video.
+        media_type="audio/mp4" if file.get("subtype") == "slack_audio" else file.get("mimetype") or "",
         size=file.get("size") or 0,
         is_page=is_page,
+        is_forwarded=is_forwarded,
         problem="it is kept outside Slack" * bool(file.get("is_external")),
     )
 
