@@ -16,7 +16,8 @@ def article(paragraphs):
     <div class="menu"><a href="/shop">Shop</a> <a href="/login">Log in</a></div>
     <article><h1>How jays remember</h1><p>All this is told in <a href="../study?id=1">the study</a>,
     which took <a href="javascript:go()">years</a>.</p>{body}
-    <table><tr><td>PDF</td><td>The study as a file</td></tr></table></article><footer>Cookie policy</footer>"""
+    <table><tr><td>PDF</td><td>The study as a file</td></tr></table></article>
+    <footer>Cookie policy</footer>"""
 
 
 @pytest.fixture
