@@ -3,12 +3,13 @@
 import json
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
 
 from scrubjay.turn.tools.toolbox import WAITING
 from tests.acting.office import Office, arguments_on
-from tests.letta_peer.agent import call, everything
+from tests.letta_peer.agent import call, everything, script
 from tests.standins.discord_world import VIEW_CHANNEL
 
 ORDER = call("order", item="acorns")
@@ -67,6 +68,17 @@ def test_in_a_private_question_all_of_it_is_private(here):
     here.click(here.cards()[0])
     assert here.calls == ["order acorns"] and here.chat.private_texts(here.ada).count("ok") == answers + 1
     assert here.chat.public_texts(here.general) == [] and not here.bot.context(here.chat.folder(here.general))
+
+
+def test_a_private_reminders_card_comes_by_dm_and_works_there(here, clock):
+    soon = (clock.now() + timedelta(minutes=5)).isoformat()
+    here.ask(call("schedule_event", text="buy" + script(ORDER), at=soon), private=True)
+    here.bot.pass_time(400)
+    here.bot.idle()
+    answers = here.chat.private_texts(here.ada).count("ok")
+    here.click(here.cards(here.chat.dm(here.ada))[0])
+    assert here.calls == ["order acorns"] and here.chat.private_texts(here.ada).count("ok") == answers + 1
+    assert here.chat.public_texts(here.general) == []
 
 
 def test_arguments_stay_plain_text_and_long_ones_can_be_read_whole(here):

@@ -56,6 +56,7 @@ def valid_calls(reach, chance):
         ("schedule_event", {"text": "t", "cron": cron, "timezone": chance.choice(ZONES)}),
         ("fetch_url", {"url": markup(chance) or "a.example"}),
         ("find_tools", {"query": "jay"}),
+        ("send_file", {"name": markup(chance)[:50], "content": f"a{markup(chance)}"}),
         ("list_events", {}),
         ("cancel_event", {"event_id": "event-1"}),
     ]

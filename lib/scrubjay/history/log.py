@@ -47,6 +47,7 @@ def line_of(message: Message) -> Json:
         "displayName": author.display_name,
         "threadTs": message.thread,
         "isCommand": message.is_command,
+        "isSpoken": bool(message.spoken) and message.text.startswith(message.spoken),
         "failedAttachments": [file.name for file in files if not file.local],
     }
     return {
@@ -70,6 +71,7 @@ def message_of(line: Json) -> Message:
         text=line["text"],
         is_bot=bool(line.get("isBot")),
         is_command=bool(line.get("isCommand")),
+        spoken=str(line["text"]).partition("\n")[0] if line.get("isSpoken") else "",
         thread=line.get("threadTs"),
         attachments=(
             *(Attachment(name=f["original"], local=f.get("local")) for f in line.get("attachments") or []),

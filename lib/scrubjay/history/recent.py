@@ -55,7 +55,11 @@ class RecentMessages(NamedTuple):
             m.ts: m.model_copy(update={"is_own": m.author.id == bot_id})
             for m in revised([m for m, _ in lines], overlay)
         }
-        fetched = {m.ts: m for m in shown or () if not m.is_blank and overlay.get(m.ts, "") is not None}
+        fetched = {
+            m.ts: m.saying(logged[m.ts].spoken if m.ts in logged else "")
+            for m in shown or ()
+            if not m.is_blank and overlay.get(m.ts, "") is not None
+        }
 
         missing = _missing(logged, shown or ())
         deleted = _passed_over(missing, shown or ())

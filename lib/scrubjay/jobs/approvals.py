@@ -24,7 +24,11 @@ def decide(services: Services, settings: Settings, command: Command) -> str:
     platform = services.platforms[click.channel.platform]
     settings.require_valid()
     record = APPROVALS.at(services.store, key if key.isdecimal() else "none")
-    if not (call := (approval := record.read()).call) or call.origin.channel.folder != click.channel.folder:
+    if not (call := (approval := record.read()).call):
+        return GONE
+    # A card that could reach its asker in no other way went by DM.
+    is_in_own_dm = click.channel.is_dm and click.sender == call.origin.sender
+    if click.channel.folder != call.origin.channel.folder and not is_in_own_dm:
         return GONE
     if not approval.decision:
         if refusal := _refusal(services, settings, click, call):

@@ -207,7 +207,11 @@ class _ChannelRun:
     def _take_new(self, entries: Sequence[Entry]) -> set[Position]:
         self._met_blanks |= any(entry.is_unread and entry.message for entry in entries)
         left_out = {entry.position for entry in entries if entry.is_unread} | self._still_streaming(entries)
-        self._record([e.message for e in entries if e.message and e.position not in left_out])
+        # A spoken question is logged by its turn, once it has words.
+        spoken = [e for e in entries if e.message and e.message.has_audio and self._awaits_answer(e)]
+        self._record(
+            [e.message for e in entries if e.message and e.position not in left_out and e not in spoken]
+        )
         for entry in filter(self._awaits_answer, entries):
             if self._answers and entry.job:
                 self._services.queue.put(entry.job)

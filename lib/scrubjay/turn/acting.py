@@ -183,6 +183,7 @@ class Acting:
 
     def _send(self, key: str, extra: Extra) -> None:
         self._turns.update(self._turn.pending.path, lambda saved: saved.outbox.setdefault(key, extra))
+        self._turn.pending.outbox.setdefault(key, extra)
 
     def _record(self, call: ToolCall, result: ToolResult) -> ToolResult:
         """So that the context has it, where erasure looks."""

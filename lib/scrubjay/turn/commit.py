@@ -96,8 +96,8 @@ def _deliver(turn: Turn, is_logged: bool) -> None:
 def _catch_up(turn: Turn) -> dict[str, Extra]:
     """Learns what has changed in the pending turn since it began. Returns what is to follow the answer."""
     report, saved = turn.report, turn.pending
-    # Only a message can be deleted, and only a tool adds to the outbox.
-    if turn.trigger.destination.follows == "message" or report.has_called_tools:
+    # Only a message can be deleted. The saved outbox also has what an earlier attempt has posted of it.
+    if turn.trigger.destination.follows == "message" or saved.outbox:
         saved = PendingTurns(turn.services.store).read(saved.path) or saved
     report.is_withdrawn |= saved.withdrawn
     # A turn that is denied in a later attempt may have lost its audience.

@@ -50,11 +50,6 @@ class Report:
         steps = (step for transcript in self.abandoned for step in transcript.steps)
         return [step for step in steps if isinstance(step, ToolCall | ToolResult)]
 
-    @property
-    def has_called_tools(self) -> bool:
-        steps = (*self.abandoned_tool_steps, *self.transcript.steps)
-        return any(isinstance(step, ToolCall | ToolResult) for step in steps)
-
     def reached(self, stage: str, when: float | None = None) -> None:
         self.seconds[stage] = (when or time.monotonic()) - self.started
 

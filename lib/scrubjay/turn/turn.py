@@ -25,6 +25,7 @@ from scrubjay.turn.recall import leave_for_learning
 from scrubjay.turn.run import run
 from scrubjay.turn.services import Services
 from scrubjay.turn.state import Standing, Turn
+from scrubjay.turn.voice import hear
 
 logger = logging.getLogger(__name__)
 
@@ -50,6 +51,7 @@ def take_turn(
             standing.settings.require_valid()
             if denied := policy.admit(standing.trigger, standing.situation):
                 raise denied
+            hear(turn)
             turn.side_work.append(pool.submit(leave_for_learning, turn))
             _answer(turn)
         except (AgentError, ConfigError, Denied) as fault:

@@ -27,7 +27,7 @@ from scrubjay.platforms.platform import Extra, PlatformError, Posted, Sending, S
 from scrubjay.platforms.slack import extras, files, responses
 from scrubjay.platforms.slack.api import SlackApi
 from scrubjay.platforms.slack.budget import Allowance
-from scrubjay.platforms.slack.messages import attachment_of, channel_of, ts_of
+from scrubjay.platforms.slack.messages import attachments_of, channel_of, ts_of
 from scrubjay.platforms.slack.people import People
 from scrubjay.platforms.slack.reader import Reader
 from scrubjay.platforms.slack.receiver import Receiver
@@ -77,7 +77,7 @@ class Slack(SlackUpkeep):
             logger.warning("A message's files could not be looked up. %s", error)
             return None
         raw = next((raw for raw in page["messages"] if raw.get("ts") == ts), None)
-        return tuple(map(attachment_of, files.described(self.api, raw)["files"])) if raw else None
+        return attachments_of(files.described(self.api, raw)) if raw else None
 
     def download(self, attachment: Attachment) -> Generator[bytes, None, None]:
         return files.download(self.api, attachment)
