@@ -113,5 +113,5 @@ def test_a_call_that_a_small_model_writes_as_text_is_made_under_the_same_rules(g
     assert (
         written("stock") == "Here you are" and '"count":7' in guild.told() and guild.calls == ["stock acorns"]
     )
-    assert guild.model.requests("If stock can answer, call it.")
+    assert guild.model.requests("You have the tool stock.")
     assert written("order") == "Here you are" and len(guild.cards()) == 1 and guild.calls == ["stock acorns"]

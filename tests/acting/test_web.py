@@ -74,7 +74,7 @@ def test_after_outside_text_a_change_to_memory_waits_for_a_click(here, site):
 def test_a_model_with_no_tools_is_given_the_questions_links(here, site):
     url = site.page("/bees", "<title>Bees</title><p>Bees make honey.</p>")
     here.ask(text=f"sum up {url}")
-    assert site.calls == [] and "If fetch_url can answer" in here.told()
+    assert site.calls == [] and "You have the tool fetch_url." in here.told()
     here.model.follow(no_tools=True)
     here.ask(text=f"sum up {url} and {site.url}/gone")
     assert "> Bees make honey." in here.told() and len(site.calls) == 2

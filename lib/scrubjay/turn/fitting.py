@@ -19,7 +19,7 @@ BYTES_PER_TOKEN = 3
 EARLIER_BYTES_PER_TOKEN = 2
 """Earlier messages take about half of `contextTokenLimit`."""
 MAX_CHARACTERS_OF_NOTES = MAX_CHARACTERS_OF_LINES = 4000
-MAX_CHARACTERS_OF_PASSAGES = 5000
+MAX_CHARACTERS_OF_PASSAGES = 4500
 MAX_BYTES_OF_ADDED_TOOLS = 16_000
 MAX_CHARACTERS_OF_FILES = 60_000
 ANSWER_SHARE = 0.25
@@ -74,7 +74,8 @@ def fit(material: Material, background: Background, window: int) -> Fitted:
         )
 
     suggested = next((tool.name for tool in tools if tool.name == material.suggested_tool), "")
-    asked = _largest(partial(_asked, material, suggested), _size_of, (room - used) * 0.8)
+    how = prompt.how_to_answer(suggested, bool(material.recalled.passages))
+    asked = _largest(partial(_asked, material, how), _size_of, (room - used) * 0.8)
     used = max(used, material.conversation.tokens * BYTES_PER_TOKEN) + _size_of(asked)
     before = _largest(partial(_background, material, background), _size_of, (room - used) * 0.7)
     spare, used = room - used, used + _size_of(before)
@@ -157,10 +158,10 @@ def _first_that_fit(parts: Sequence[Part], written: Callable[[Part], Sized], roo
     return kept
 
 
-def _asked(material: Material, suggested_tool: str, most: int) -> _Said:
+def _asked(material: Material, how: str, most: int) -> _Said:
     question, quoted = material.said.question, material.said.quoted
     files = _files(material.files, most)
-    text = prompt.question(material.trigger, question, material.place, material.zone, most, suggested_tool)
+    text = prompt.question(material.trigger, question, material.place, material.zone, most, how)
     cuts = {
         "the end of your message": most < min(len(question.text), prompt.MAX_QUESTION_CHARACTERS),
         "the end of the quoted message": quoted

@@ -24,7 +24,7 @@ MAX_BYTES = 200 * 2**20
 MAX_QUERY_CHARACTERS = 2000
 LEAST_CLOSENESS = 0.3
 """A passage with too few of a message's words is about it from here on."""
-LEAST_SHARE_OF_BEST = 0.5
+LEAST_SHARE_OF_BEST = 0.6
 _EVERYDAY_TERMS = frozenset(terms(EVERYDAY_WORDS))
 _MENTION = re.compile(r"(?<!\S)@[\w.-]+(?![\w./-])")
 _ASKS = re.compile(r"(?i)[?\uff1f\u061f]|\b(?:how|what|why|where|which|help)\b")
