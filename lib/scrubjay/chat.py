@@ -168,6 +168,8 @@ class Destination(Value):
     private: bool = False
     """For the person's eyes only."""
     outside_team: str | None = None
+    shows_previews: bool = True
+    """A platform fetches a link to preview it, and so would carry out whatever the model put in one."""
     route: Json = {}
     """The platform's own notes on how to reach the person. It may hold a token."""
 
@@ -331,7 +333,7 @@ class Decision(Trigger):
     @property
     def fallback(self) -> str:
         if self.is_approved:
-            return "I made that call, but my model could not tell you what came of it."
+            return "That call was approved, but my model could not tell you what came of it."
         return "I have not made that call."
 
     @property

@@ -9,7 +9,7 @@ import pytest
 
 from scrubjay.turn.tools.toolbox import WAITING
 from tests.acting.office import Office, arguments_on
-from tests.letta_peer.agent import call, everything, script
+from tests.letta_peer.agent import call, everything, remember, script
 from tests.standins.discord_world import VIEW_CHANNEL
 
 ORDER = call("order", item="acorns")
@@ -109,7 +109,8 @@ def test_it_survives_a_restart_and_expires_after_a_day(here, start, clock):
 
 
 @pytest.mark.parametrize(
-    "change", ["asker denied", "admin dismissed", "channel closed", "channel opened", "tool gone"]
+    "change",
+    ["asker denied", "admin dismissed", "channel closed", "channel opened", "asker left", "tool gone"],
 )
 def test_access_is_checked_again_at_the_click(guild, discord, start, change):
     room = discord.channel(private=True, members=[guild.ada, guild.admin])
@@ -123,6 +124,8 @@ def test_access_is_checked_again_at_the_click(guild, discord, start, change):
             guild.configure(deny={"channels": [room]})
         case "channel opened":
             discord.overwrite(room, discord.guild_id, allow=VIEW_CHANNEL)
+        case "asker left":
+            discord.overwrite(room, guild.ada, deny=VIEW_CHANNEL)
         case "tool gone":
             guild.bot.runtime.queue.close()
             env, guild.bot = guild.bot.env, start(SCRUBJAY_TOOLS="")
@@ -148,7 +151,8 @@ def test_the_call_is_reported_when_the_model_fails_or_the_budget_is_spent(guild)
     guild.model.follow(refuse="Parcel")
     guild.click(guild.cards()[0])
     assert (
-        guild.calls == ["order acorns"] and "I made that call" in guild.chat.public_texts(guild.general)[-1]
+        guild.calls == ["order acorns"]
+        and "That call was approved" in guild.chat.public_texts(guild.general)[-1]
     )
 
 
@@ -167,3 +171,13 @@ def test_a_waiting_call_is_exported_and_purged(guild, scrubjay, monkeypatch, tmp
     assert guild.bot.files_holding("quokka") == []
     guild.click(guild.cards()[0])
     assert guild.calls == [] and "expired" in guild.chat.private_texts(guild.ada)[-1]
+
+
+def test_forgetting_a_fact_withdraws_a_call_that_holds_it(guild):
+    guild.ask(remember("has a pet quokka"))
+    guild.ask(call("order", item="quokka feed"), user=guild.ada, where=(dm := guild.chat.dm(guild.ada)))
+    [card] = guild.cards(dm)
+    offer = guild.chat.command(guild.bot, guild.general, guild.ada, "memory forget")[-1]
+    guild.chat.press(guild.bot, offer, guild.ada)
+    guild.click(card)
+    assert guild.calls == [] and guild.bot.store.list(".state/approvals") == []

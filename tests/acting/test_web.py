@@ -4,11 +4,12 @@ import random
 
 import pytest
 
+from scrubjay.turn import prompt
 from scrubjay.turn.tools.exposure import Exposure, addresses_in
 from scrubjay.turn.tools.toolbox import WAITING
 from tests.acting.office import Office, arguments_on
 from tests.extensions.servers import mcp_env
-from tests.letta_peer.agent import call, everything, remember
+from tests.letta_peer.agent import call, everything, remember, returned, script
 
 HELD = {"result": WAITING}
 
@@ -51,7 +52,7 @@ def test_a_composed_address_is_free_only_in_public_before_any_outside_text(here,
     assert "honey" in here.ask(fetch(url))[0]["text"]
 
 
-def test_after_outside_text_a_change_to_memory_waits_for_a_click(here, site):
+def test_after_outside_text_a_change_to_memory_waits_for_a_click(here, site, caplog):
     url = site.page("/bees", "<p>Bees make honey.</p>")
     changes = [
         remember("keeps bees"),
@@ -62,12 +63,50 @@ def test_after_outside_text_a_change_to_memory_waits_for_a_click(here, site):
     assert here.ask(fetch(url), *changes, text=url, user=here.admin)[1:] == [HELD] * 4
     asked, kinds = here.question.ts, (".state/people", "notes", ".state/events")
     assert not any(map(here.bot.store.list, kinds)) and not here.bot.store.read("memory.md")
+    assert "A job failed" not in caplog.text and "📝" not in str(here.chat.private_texts(here.admin))
     for card in here.cards():
         here.click(card, user=here.admin)
     assert all(map(here.bot.store.list, kinds)) and here.bot.store.read("memory.md")
     [fact] = here.bot.lines(f".state/people/{here.chat.name}", f"{here.admin}.jsonl")
     assert fact["source"][0]["ts"] == asked
     assert here.ask(remember("likes wax")) == [{"result": "Saved."}]
+
+
+def test_a_denied_change_cannot_be_made_in_the_turn_that_reports_it(here, site, monkeypatch):
+    url = site.page("/bees", "<p>Bees make honey.</p>")
+    here.ask(fetch(url), remember("planted"), text=url)
+    # Nobody types that turn's message, so its script goes into the prompt's last line.
+    question = prompt.question
+    monkeypatch.setattr(prompt, "question", lambda *given: question(*given) + script(remember("planted")))
+    here.click(here.cards()[0], "Deny")
+    assert returned(here.model.requests()[-1]) == [HELD] and not here.bot.store.list(".state/people")
+
+
+def test_a_link_in_a_private_answer_gets_no_preview(here):
+    def has_preview(where):
+        here.chat.service.calls.clear()
+        here.ask({"say": "https://site.invalid/secret"}, where=where)
+        if here.chat.name == "discord":
+            return not here.question.answer()[0]["flags"] & 4
+        return not any("unfurl_links" in str(each.body) for each in here.chat.service.calls)
+
+    assert has_preview(here.general) and not has_preview(here.chat.dm(here.ada))
+
+
+@pytest.mark.parametrize(
+    "echo",
+    [
+        "https://site.example?quokka%41",
+        "HTTP://Site.Example:81/q",
+        "https://q@site%2Eexample#",
+        "https://ß.example/q",
+    ],
+)
+def test_an_address_that_a_tool_echoes_is_still_the_models(echo):
+    (exposure := Exposure()).note_addresses(
+        f"No {echo} here, but https://other.example", f'{{"item":"{echo}"}}'
+    )
+    assert list(exposure.addresses.values()) == ["https://other.example"]
 
 
 @pytest.mark.both_agents

@@ -22,6 +22,7 @@ from scrubjay.storage.collection import by_person
 from scrubjay.storage.lease import Lease
 from scrubjay.storage.records import Records
 from scrubjay.tombstones import TOMBSTONES
+from scrubjay.turn.approvals import APPROVALS
 from scrubjay.turn.conversation import CONVERSATIONS, ConversationState
 from scrubjay.turn.drain import conversation_lease
 from scrubjay.turn.services import Services
@@ -86,6 +87,13 @@ class Forget:
         self._services.catch_up_mirror(self._person, ours=chosen.get(MemoryFile.of_facts(self._person), ()))
 
     def _withhold(self, trail: Trail) -> None:
+        for key in APPROVALS.keys(self._store):
+            call = APPROVALS.at(self._store, key).read().call
+            if call and (
+                str(call.origin.ref) in trail.messages
+                or trail.shares_a_word_with(list(call.arguments.values()))
+            ):
+                self._store.delete(APPROVALS.path(key))
         folders = folders_among(self._store.list(""))
         for round_ in range(MAX_ROUNDS):
             known = len(trail.messages)

@@ -39,7 +39,7 @@ def decide(services: Services, settings: Settings, command: Command) -> str:
         decision = _decision(
             key, call, click, platform.after_click(click.destination), command.name == "approve"
         )
-        if not _may_still_run(services, decision, call):
+        if not _may_still_run(services, click, decision, call):
             platform.settle(click.destination, settled(call, "Withdrawn"))
             return "That can no longer be done here for the person who asked, so I have not done it."
 
@@ -95,8 +95,10 @@ def _decision(key: str, call: Call, click: Incoming, route: Json, is_approved: b
     )
 
 
-def _may_still_run(services: Services, decision: Decision, call: Call) -> bool:
+def _may_still_run(services: Services, click: Incoming, decision: Decision, call: Call) -> bool:
     """The turn checks all this again, but could not say so on the card."""
     standing = load_standing(services, PendingTurn(job=Job("", "", {}), trigger=decision))
     has_tool = call.tool in TOOLS or not decision.is_approved or call.tool in added_tools(services, standing)
-    return has_tool and not policy.admit(decision, standing.situation)
+    can_see = services.platforms[click.channel.platform].can_see
+    is_there = click.sender == decision.sender or can_see(decision.message.author, decision.channel)
+    return has_tool and is_there and not policy.admit(decision, standing.situation)

@@ -14,6 +14,7 @@ from scrubjay.history.attachments import FileText
 from scrubjay.memory.workspace_memory import edit_workspace_memory
 from scrubjay.pages import Page, fetch_page
 from scrubjay.platforms.platform import Extra, PlatformError
+from scrubjay.policy import is_budget_spent
 from scrubjay.text.json_text import Json, decode, encode
 from scrubjay.text.time_zones import zone_named
 from scrubjay.turn import approvals
@@ -47,6 +48,9 @@ class Acting:
         self._done = dict(turn.pending.tool_results)
         self._exposure = turn.pending.exposure.model_copy(deep=True)
         self._exposure.conversation_read_outside_text |= turn.state.read_outside_text
+        if isinstance(turn.trigger, Decision):
+            # It goes on from the turn that asked, so a denied change could otherwise just be made again.
+            self._exposure.read_outside_text |= turn.state.read_outside_text
         self._read: dict[str, FileText] = {}
         """What the calls that code has made gave, by a name for the model."""
         self._asked: set[str] = set()
@@ -163,6 +167,10 @@ class Acting:
             raise ToolError(
                 "Only an admin may approve that, and none can see this. Have them ask in a channel."
             )
+        if isinstance(turn.trigger, Decision) and is_budget_spent(
+            turn.settings, turn.standing.situation.tokens_today
+        ):
+            raise ToolError("Today's budget is spent, so no more can be asked for.")
         if len(self._asked | {key}) > MAX_APPROVALS:
             raise ToolError(f"{MAX_APPROVALS} calls are waiting for approval already. Let those be decided.")
         call = Call(

@@ -16,7 +16,7 @@ from scrubjay.turn.pending import PendingTurns
 from scrubjay.turn.recall import take_back_from_learning
 from scrubjay.turn.report import Report
 from scrubjay.turn.state import Turn
-from scrubjay.turn.tools.toolbox import TOOLS
+from scrubjay.turn.tools.toolbox import TOOLS, has_run
 from scrubjay.turn.usage import charged_to
 
 logger = logging.getLogger(__name__)
@@ -157,6 +157,6 @@ def _saved_about(report: Report, sender: str) -> list[str]:
     for step in (*report.abandoned_tool_steps, *report.transcript.steps):
         if isinstance(step, ToolCall):
             names[step.id] = step.name
-        elif isinstance(step, ToolResult) and step.ok and (tool := TOOLS.get(names[step.call_id])):
+        elif isinstance(step, ToolResult) and has_run(step) and (tool := TOOLS.get(names[step.call_id])):
             people += tool.saves_about(step.content, sender)
     return list(dict.fromkeys(people))

@@ -76,7 +76,9 @@ class Turn:
         """Writes that the answer does not wait for, and that the turn does."""
         self.blocks = AttachedBlocks(lambda: services.mirror, holder=str(trigger.conversation))
         self.reply = LiveReply(
-            self.platform.surface(trigger.destination),
+            self.platform.surface(
+                trigger.destination.model_copy(update={"shows_previews": self.audience.is_public})
+            ),
             pending.posted,
             save=lambda posted: turns.update(pending.path, lambda saved: setattr(saved, "posted", posted)),
             guard=guard,

@@ -52,7 +52,8 @@ class ChannelSurface:
         """The placeholder does."""
 
     def post(self, index: int, piece: Piece) -> Posted:
-        body = self._body(piece) if piece.running or self._is_plain else {"markdown_text": piece.text}
+        body: Json = self._body(piece) if piece.running or self._is_plain else {"markdown_text": piece.text}
+        body |= {} if self._to.shows_previews else {"unfurl_links": False, "unfurl_media": False}
         with self._or_else_plain(piece):
             reply = self._api.call("chat.postMessage", channel=self._channel, thread_ts=self._thread, **body)
         return Posted(ts=reply["ts"], date=date_of(reply["ts"]), piece=piece)

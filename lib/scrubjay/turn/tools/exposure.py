@@ -4,6 +4,7 @@ A turn that holds a private memory can put it into an address or an argument, an
 """
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from urllib.parse import unquote
 
@@ -31,9 +32,9 @@ class Exposure(BaseModel):
 
     def note_addresses(self, text: str, arguments: str = "") -> None:
         """Of text that the model did not write. A tool may echo its `arguments`, so their hosts stay out."""
-        given = unquote(arguments).casefold()
+        given = _letters(arguments)
         for address in addresses_in(text):
-            host = _key(address).partition("/")[0].rpartition("@")[2].partition(":")[0]
+            host = _letters(re.split(r"[/?#]", _key(address))[0].rpartition("@")[2].partition(":")[0])
             if len(self.addresses) < MAX_ADDRESSES and not (given and host in given):
                 self.addresses.setdefault(_key(address), address)
 
@@ -74,6 +75,10 @@ def addresses_in(text: str) -> Iterator[str]:
 
 def links_in(text: str) -> list[str]:
     return [address for address in dict.fromkeys(addresses_in(text)) if "://" in address]
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", unquote(text)).casefold()))
 
 
 def _key(address: str) -> str:

@@ -1,6 +1,7 @@
 """The table of tools, and what runs the model's calls to them: each once, and some only once approved."""
 
 import hashlib
+import json
 import logging
 import sys
 from collections import Counter
@@ -43,6 +44,7 @@ TOOLS = {
 LEAST_RESULT_BYTES = 1500
 INTERRUPTED = "This call was interrupted, and may or may not have happened. Tell the user. Do not repeat it."
 WAITING = "This has not run. The user will get buttons to approve it. Tell them so, and do not call it again."
+_HELD = {"result": WAITING}
 
 
 def offered(asking: Asking) -> list[ToolSpec]:
@@ -52,6 +54,10 @@ def offered(asking: Asking) -> list[ToolSpec]:
 def run_now(reach: Reach, call: ToolCall) -> ToolResult:
     """Whether or not it would need approval."""
     return _result(reach, call, lambda: _run(reach, call.name, arguments_in(call.arguments)))
+
+
+def has_run(result: ToolResult) -> bool:
+    return result.ok and result.content != encode(_HELD).decode()
 
 
 def failure(call: ToolCall, words: str) -> ToolResult:
@@ -101,10 +107,11 @@ class Toolbox:
         key = _digest(call.id, call.name, call.arguments)
         if call.name in self._reach.added and key not in self._keys:
             # An attempt that starts afresh gives its calls new ids, and must not repeat one that has acted.
-            self._repeats[call.name, call.arguments] += 1
-            self._keys[key] = _digest(
-                str(self._repeats[call.name, call.arguments]), call.name, call.arguments
-            )
+            same = call.name, call.arguments
+            with suppress(ToolError):
+                same = call.name, json.dumps(arguments_in(call.arguments), sort_keys=True)
+            self._repeats[same] += 1
+            self._keys[key] = _digest(str(self._repeats[same]), *same)
         return self._keys.get(key, key)
 
     def _run_or_ask(self, reach: Reach, call: ToolCall, key: str) -> object:
@@ -112,7 +119,7 @@ class Toolbox:
         arguments = arguments_in(call.arguments) if own or theirs else {}
         if (own and own.needs_approval(reach, arguments)) or (theirs and not may_run(theirs, reach.audience)):
             reach.ask_approval(call.name, arguments)
-            return {"result": WAITING}
+            return _HELD
         if theirs:
             # What a second attempt finds if this one dies meanwhile.
             self._save(key, failure(call, INTERRUPTED))
