@@ -10,7 +10,7 @@ from scrubjay.chat import Destination
 from scrubjay.platforms.discord.api import FOLLOW_UPS_SPENT, MISSING_ACCESS, MISSING_PERMISSIONS, DiscordApi
 from scrubjay.platforms.discord.buttons import rows_of
 from scrubjay.platforms.discord.layout import LIMIT_CHARACTERS, request_for, with_file
-from scrubjay.platforms.discord.messages import SILENT, date_of, position_of
+from scrubjay.platforms.discord.messages import NO_PREVIEWS, SILENT, date_of, position_of
 from scrubjay.platforms.discord.notices import patiently
 from scrubjay.platforms.discord.surfaces import InteractionToken, TokenSpent, has_token
 from scrubjay.platforms.discord.webhook import EPHEMERAL
@@ -27,7 +27,6 @@ from scrubjay.platforms.platform import (
 )
 from scrubjay.text.json_text import Json
 
-NO_PREVIEWS = 1 << 2
 TOO_LONG = "This does not fit in a message, so all of it is in the file."
 
 

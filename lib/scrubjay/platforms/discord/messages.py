@@ -15,6 +15,7 @@ _CHANNEL = re.compile(r"<#([0-9]{1,20})>")
 _TIME = re.compile(r"<t:([0-9]{1,10})(?::[A-Za-z])?>")
 REPLY, THREAD_STARTER = 19, 21
 _CONVERSATION_TYPES = {0, REPLY, 20, 23}
+NO_PREVIEWS = 1 << 2
 STILL_THINKING = 1 << 7
 SILENT = 1 << 12
 """Sent with no notification. Among the bot's own messages, this marks a notice."""
