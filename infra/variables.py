@@ -66,8 +66,8 @@ def check_settings(values: Mapping[str, str]) -> None:
         *config.problems,
         *_letta_problems(config, values),
         *_platform_problems(values),
-        *_model_problems("SCRUBJAY_EMBED", "An embeddings", config.embed_url, config.embed_model),
-        *_model_problems("SCRUBJAY_TRANSCRIBE", "A speech", config.transcribe_url, ""),
+        *_model_problems("SCRUBJAY_EMBED_URL", "An embeddings", config.embed_url, config.embed_model),
+        *_model_problems("SCRUBJAY_TRANSCRIBE_URL", "A speech", config.transcribe_url, ""),
     ]
     if problems:
         raise ConfigError("\n".join(problems))
@@ -141,16 +141,17 @@ def _letta_problems(config: Config, values: Mapping[str, str]) -> list[str]:
     return problems
 
 
-def _model_problems(prefix: str, kind: str, url: str, model: str) -> list[str]:
+def _model_problems(name: str, kind: str, url: str, model: str) -> list[str]:
+    prefix = name.removesuffix("_URL")
     host, _, rest = url.partition("://")[2].partition("/")
     if "@" in host or "?" in host + rest:
         return [
-            f"{prefix}_URL has a password or a query, and is not stored as a secret: "
+            f"{name} has a password or a query, and is not stored as a secret: "
             f"give the address alone, and put the key in {prefix}_KEY."
         ]
     if (url or model) and is_local(re.sub(r":\d+$", "", host).strip("[]")):
         return [
-            f"{kind} model on this machine cannot be deployed: set {prefix}_URL to a public "
+            f"{kind} model on this machine cannot be deployed: set {name} to a public "
             f"server, or remove it and {prefix}_MODEL."
         ]
     return []

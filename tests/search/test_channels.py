@@ -11,7 +11,7 @@ import pytest
 from scrubjay.memory.search import HistorySearch
 from scrubjay.turn import lookup
 from scrubjay.turn.lookup import asks_about_the_past
-from tests.letta_peer.agent import call, everything, finds, script
+from tests.letta_peer.agent import RestAgentUnderTest, call, everything, finds, script
 from tests.search.server import DAY, Server
 from tests.standins.discord_world import READ_MESSAGE_HISTORY, VIEW_CHANNEL
 
@@ -245,7 +245,9 @@ def test_an_index_that_is_not_ready_holds_up_no_answer(guild, monkeypatch):
 
 
 @pytest.mark.both_agents
-def test_200_ordinary_messages_are_read_in_one_call_and_more_go_on(here):
+def test_200_ordinary_messages_are_read_in_one_call_and_more_go_on(here, letta):
+    # Letta's REST server guesses a window of 30,000 tokens, and would cut a result at 24,000 characters.
+    least = 170 if isinstance(letta, RestAgentUnderTest) else 200
     said = [
         f"message {n:03} is about as long as people's usually are, when they have a bit to say"
         for n in range(700)
@@ -257,7 +259,7 @@ def test_200_ordinary_messages_are_read_in_one_call_and_more_go_on(here):
     while since:
         result = here.use("read_history", here.chat.channel(), since=since, channel="dev")
         since = result.get("more", {}).get("call again with since")
-        assert len(result["lines"]) >= 200 or not since
+        assert len(result["lines"]) >= least or not since
         read += [line.partition(" bob: ")[2] for line in result["lines"]]
     assert read == said
 
@@ -289,7 +291,7 @@ def repeats_it(here, route):
         "quokka", "\\u0071uokka"
     )
     assert "pet quokka" in everything(here.request(text))
-    assert here.question.texts == ["A quokka."]
+    assert [answer.partition("\n\nSee ")[0] for answer in here.question.texts] == ["A quokka."]
 
 
 @pytest.mark.parametrize("route", ROUTES)

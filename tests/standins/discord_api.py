@@ -13,7 +13,7 @@ from tests.standins import discord_world as world
 from tests.standins.discord_account import error, invalid
 from tests.standins.discord_openapi import load_spec
 from tests.standins.discord_threads import DiscordThreads
-from tests.standins.discord_world import EPHEMERAL, LOADING
+from tests.standins.discord_world import EPHEMERAL, LOADING, SUPPRESS_EMBEDS
 from tests.standins.server import Refusal, Reply
 
 WEBHOOK = r"/webhooks/(\d+)/([^/]+)"
@@ -177,7 +177,9 @@ class DiscordApi(DiscordThreads):
         if self.channels[message["channel_id"]].get("thread_metadata", {}).get("archived"):
             raise error(400, 50083, "Thread is archived")
         text, parts = self._checked(call, call.body, message)
-        message.update(parts, flags=message["flags"] & ~LOADING)
+        # Of the flags that Scrubjay sends, an edit can change only this one.
+        no_previews = call.body.get("flags", message["flags"]) & SUPPRESS_EMBEDS
+        message.update(parts, flags=message["flags"] & ~(LOADING | SUPPRESS_EMBEDS) | no_previews)
         self.edit(message, text)
 
     def _apply(self, call, message):

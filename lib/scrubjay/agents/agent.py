@@ -1,6 +1,7 @@
 """What a turn needs from a Letta agent, whichever server runs it."""
 
 import base64
+import sys
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -184,6 +185,8 @@ class Description:
     """In tokens, as Letta believes it to be. For a model that it does not know, that is too much."""
     system_prompt: str
     """Its own instructions and blocks, with which every turn's system prompt starts."""
+    result_characters: int = sys.maxsize
+    """Letta cuts a longer result of a tool, wherever the cut falls."""
 
 
 class Blocks(Protocol):

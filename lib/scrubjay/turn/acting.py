@@ -72,7 +72,9 @@ class Acting:
 
     def toolbox(self, material: Material, room: int) -> Toolbox:
         reach = replace(self._reach, has_knowledge=material.recalled.has_knowledge, zone=material.zone)
-        return Toolbox(reach, self._done, self._save, self._turn.guard, room)
+        return Toolbox(
+            reach, self._done, self._save, self._turn.guard, room, material.agent.result_characters
+        )
 
     def read_links(self) -> bool:
         """Those of the question, for a model that cannot. True if that has given it anything new."""

@@ -144,6 +144,8 @@ def _profile(agent: Json) -> Profile:
             agent.get("model") or "",
             None if window == _GUESSED_WINDOW else window,
             own_prompt(agent["system"], own_blocks),
+            # Letta allows a result a fifth of the window, at four characters a token.
+            result_characters=max(5000, (window or 0) * 4 // 5),
         ),
         leaky_tools=[tool["name"] for tool in agent["tools"] if re.fullmatch(_LEAKY_TOOL, tool["name"])],
         llm_config=config,

@@ -72,13 +72,15 @@ class Toolbox:
         save: Callable[[str, ToolResult], object],
         guard: Callable[[], None],
         room: int = sys.maxsize,
+        most: int = sys.maxsize,
     ) -> None:
-        """`room` is the bytes that the prompt has left. Each result may take half of what remains."""
+        """`room` is the bytes that the prompt has left. A result may take half of that, up to `most`."""
         self._reach = reach
         self._done = done
         self._save = save
         self._guard = guard
         self._room = room
+        self._most = most
         self._keys: dict[str, str] = {}
         self._repeats: Counter[tuple[str, str]] = Counter()
 
@@ -88,7 +90,8 @@ class Toolbox:
         # A pending turn in format 1 may have the bare id.
         if not (result := self._done.get(key) or self._done.get(call.id)):
             self._guard()
-            reach = replace(self._reach, result_bytes=max(self._room // 2, LEAST_RESULT_BYTES))
+            allowed = min(max(self._room // 2, LEAST_RESULT_BYTES), self._most)
+            reach = replace(self._reach, result_bytes=allowed)
             result = self._done[key] = _result(reach, call, lambda: self._run_or_ask(reach, call, key))
             self._room -= len(result.content.encode())
             self._save(key, result)
