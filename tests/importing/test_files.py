@@ -157,5 +157,5 @@ def test_an_id_cannot_name_another_place(site, files, tmp_path, wrong):
 def test_a_name_in_a_zip_is_never_a_path_to_write(site, files, tmp_path):
     site.run(as_zip(tmp_path / "a.zip", {f"../outside/{name}": content for name, content in files.items()}))
     assert site.texts() == ["naïve 🐦"]
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.zip", "workspace"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.zip", "mcp.json", "workspace"]
     assert not (tmp_path.parent / "outside").exists()
