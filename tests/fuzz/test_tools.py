@@ -2,7 +2,7 @@
 
 import json
 
-from scrubjay.turn.tools.toolbox import TOOLS
+from scrubjay.turn.tools.toolbox import TOOLS, has_run
 from tests.fuzz.mutations import damaged, markup, mutated, rounds
 from tests.fuzz.rig import call_tool, reach_of
 
@@ -75,7 +75,7 @@ def test_any_arguments_give_a_result_or_a_refusal(rig, findings):
             with findings.trying(f"{name} {text[:150]}"):
                 result = call_tool(reach, name, text)
                 assert result.ok != ("error" in json.loads(result.content.encode()))
-                outcomes.add((name, result.ok))
+                outcomes.add((name, has_run(result)))
         rig.store.delete(".state/events/C1.json")
     assert not findings.found, repr(findings)
     assert {name for name, ok in outcomes if ok} == set(TOOLS) - {"cancel_event", "use_tool"}
