@@ -34,6 +34,7 @@ def a_job_of_each_kind(rig):
     jobs.append(Job("d", "drain", {"conversation": "C1/main"}))
     jobs.append(Job("f", "forget", {"person": "slack/U1"}))
     jobs.append(Job("i", "index", {"channel": reach_of(rig).trigger.channel.model_dump()}))
+    jobs.append(Job("t", "tools", {"key": "ab"}))
     start_run(services)
     return jobs + rig.queue
 
