@@ -98,3 +98,8 @@ def _after_gap(seams: Seams, position: int) -> int:
     if line_start := seams.text.rfind("\n", position, visible) + 1:
         return line_start
     return visible - 1 if visible > position and seams.bonds[visible] == Bond.GRAPHEME else visible
+
+
+def clipped(text: str, most: int) -> str:
+    """The first `most` characters, with an ellipsis if there were more."""
+    return text[:most] + "…" * (len(text) > most)

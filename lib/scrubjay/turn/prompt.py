@@ -21,6 +21,7 @@ from scrubjay.memory.record import Memory
 from scrubjay.storage.journal import timestamp
 from scrubjay.text.control import SILENT
 from scrubjay.text.json_text import Json, encode
+from scrubjay.text.split import clipped
 from scrubjay.turn.archive import Found
 
 UNLIMITED = sys.maxsize
@@ -150,7 +151,7 @@ def past_line(found: Found) -> str:
     who = _plain(str(line.get("displayName") or line.get("userName") or "someone"))
     where = "#" * found.channel.startswith("#") + _plain(found.channel)
     link = f", at {quote(found.link, safe=_IN_LINKS)}" * bool(found.link)
-    cut = text[:MAX_PAST_CHARACTERS] + "…" * (len(text) > MAX_PAST_CHARACTERS)
+    cut = clipped(text, MAX_PAST_CHARACTERS)
     return "\n".join(
         [f"On {_plain(str(line.get('date'))[:10])} in {where}{link}, {who} wrote:", *_quoted(cut)]
     )

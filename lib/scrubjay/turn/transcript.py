@@ -10,6 +10,7 @@ from scrubjay.settings import Settings
 from scrubjay.text import control
 from scrubjay.text.control import SILENT, Reading
 from scrubjay.text.enclosures import close_open_code
+from scrubjay.text.split import clipped
 from scrubjay.turn.tools.toolbox import TOOLS
 
 MAX_ANSWER_CHARACTERS = 100_000
@@ -247,7 +248,7 @@ def _valid_unicode(text: str) -> str:
 
 def inline_code(text: str) -> str:
     line = " ".join(control.without_tags(text).replace("`", "'").split()) or " "
-    return f"`{line[:MAX_SHOWN_TOOL_CHARACTERS]}{'…' * (len(line) > MAX_SHOWN_TOOL_CHARACTERS)}`"
+    return f"`{clipped(line, MAX_SHOWN_TOOL_CHARACTERS)}`"
 
 
 def _is_private(tool: str) -> bool:

@@ -10,6 +10,7 @@ from scrubjay.errors import ToolError
 from scrubjay.memory.search.corpus import date_of
 from scrubjay.storage.journal import timestamp
 from scrubjay.text.json_text import Json, encode
+from scrubjay.text.split import clipped
 from scrubjay.turn.archive import Found, Wanted
 from scrubjay.turn.tools.tool import Arguments, Asking, Reach
 
@@ -52,7 +53,7 @@ def search_history(reach: Reach, arguments: Search) -> list[Json]:
     most = bisect_right(range(1, room), room, key=lambda most: sum(len(text[:most]) for text in texts))
     return [
         {name: each.line[name] for name in _FIELDS if name in each.line}
-        | {"text": _cut(text, most)}
+        | {"text": clipped(text, most)}
         | each.where
         for each, text in zip(found, texts, strict=True)
     ]
@@ -98,15 +99,11 @@ def _note_addresses(reach: Reach, found: list[Found]) -> None:
 def _in_short(found: Found) -> str:
     """As objects, 200 lines would not fit a result. Erasure finds a line by its `ts`."""
     line = found.line
-    text = _cut(str(line.get("text", "")), MAX_READ_LINE_CHARACTERS)
+    text = clipped(str(line.get("text", "")), MAX_READ_LINE_CHARACTERS)
     files = len(line["attachments"]) if isinstance(line.get("attachments"), list) else 0
     notes = " (in a thread)" * ("threadTs" in line) + " (with a file)" * bool(files)
     who = line.get("userName") or line.get("user")
     return f"{found.ref.ts} {date_of(line).astimezone(UTC):%Y-%m-%dT%H:%MZ} {who}{notes}: {text}"
-
-
-def _cut(text: str, most: int) -> str:
-    return text[:most] + "…" * (len(text) > most)
 
 
 def _wanted(reach: Reach, arguments: Search | Read) -> Wanted:
