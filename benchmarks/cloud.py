@@ -1,10 +1,15 @@
 """On a bucket and a task queue: what one short turn costs, and how soon its first words show."""
 
 import time
+from collections import defaultdict
 from contextlib import contextmanager
+from functools import partial
 from statistics import median
 
 from benchmarks.rig import interleaved, report, report_limit, rig, shown_after
+from scrubjay.jobs.since import FULL_RUN_SECONDS, LAST_RUN
+from scrubjay.storage.bucket import REWRITE_BYTES
+from tests.bot import bot_process
 
 LATENCY_SECONDS = 0.03
 # US dollars in us-central1, before the free tier.
@@ -12,6 +17,7 @@ CLASS_A, CLASS_B, TASK_OPERATION, REQUEST = 0.005 / 1000, 0.0004 / 1000, 0.40 / 
 INSTANCE_SECOND = 0.000024 + 0.0000025 / 2
 ASSUMED_ACK_SECONDS, ASSUMED_TURN_SECONDS, ASSUMED_SMALL_JOB_SECONDS = 0.3, 20, 1
 RUNS_A_MONTH = 30 * 24 * 4
+FULL_RUNS_A_MONTH = 30 * 24 * 3600 // FULL_RUN_SECONDS
 
 
 @contextmanager
@@ -30,55 +36,75 @@ def operations_cost(class_a, class_b, task_operations, deliveries):
     return class_a * CLASS_A + class_b * CLASS_B + task_operations * TASK_OPERATION + deliveries * REQUEST
 
 
+def turns(bench, bot, storage, tasks):
+    counts = defaultdict(list)
+    places = {chat: (chat.channel(), chat.user()) for chat in (bench.discord, bench.slack)}
+
+    def turn(chat):
+        # An object rests for a second after a write, and people do not ask sooner than that.
+        time.sleep(1)
+        with counting(storage, tasks) as used:
+            seconds = shown_after(chat, bot, *places[chat], 1)[0]
+            bot.idle()
+        counts[chat].append(used)
+        return seconds
+
+    conversation = bench.conversation()
+    contenders = {chat: partial(turn, chat) for chat in places}
+    results = interleaved(15, contenders | {"bare": lambda: bench.bare_stream(conversation, 1)[0]})
+    for chat, (channel, _) in places.items():
+        report(f"First words, 1 s model, 30 ms a call: {chat.name}", results[chat], results["bare"], (1.2,))
+        used = [median(column) for column in zip(*counts[chat][1:], strict=True)]
+        report_limit(f"Class A operations of a turn: {chat.name}", used[0], "", 10)
+        fixed = 1000 * (operations_cost(*used) + REQUEST + ASSUMED_ACK_SECONDS * INSTANCE_SECOND)
+        waiting = 1000 * ASSUMED_TURN_SECONDS * INSTANCE_SECOND
+        print(
+            f"  {used[1]:g} Class B, {used[2]:g} Tasks. 1,000 turns of {ASSUMED_TURN_SECONDS} s: "
+            f"${fixed + waiting:.2f} one at a time, ${fixed + waiting / 8:.2f} eight at a time"
+        )
+        for path in (f"{chat.folder(channel)}/{name}.jsonl" for name in ("log", "context")):
+            lines = storage.read(path)
+            storage.write(path, lines * (REWRITE_BYTES // len(lines) + 1))
+        turn(chat)
+        print(f"  Once its files are too long to be written again: {counts[chat][-1][0]} Class A")
+
+
+def idle_month(bench, bot, storage, tasks):
+    """Each run meets a new process, as it does after a quarter of an hour."""
+
+    def cost_of_a_run(name):
+        scheduled = bench.enter(bot_process(bot.env, bench.folder, "scheduled"))
+        time.sleep(1)
+        with counting(storage, tasks) as used:
+            response = scheduled.post("/")
+            response.raise_for_status()
+            bot.idle()
+        own = response.elapsed.total_seconds()
+        print(
+            f"{name} over two channels: {used[0]} Class A, {used[1]} Class B, {used[2]} Tasks, "
+            f"{used[3]} jobs, and {own:.1f} s itself"
+        )
+        seconds = max(own, ASSUMED_SMALL_JOB_SECONDS) + used[3] * ASSUMED_SMALL_JOB_SECONDS
+        return operations_cost(*used) + REQUEST + seconds * INSTANCE_SECOND
+
+    # So that no learning pass is counted as a run's work.
+    tasks.advance(3600)
+    tasks.idle(300)
+    for _ in range(2):
+        bot.run_schedule()
+    idle = cost_of_a_run("An idle run")
+    LAST_RUN.at(bot.store).update(lambda last: setattr(last, "full", 0))
+    month = FULL_RUNS_A_MONTH * cost_of_a_run("A full run") + (RUNS_A_MONTH - FULL_RUNS_A_MONTH) * idle
+    report_limit(f"{RUNS_A_MONTH:,} runs, {FULL_RUNS_A_MONTH} of them full", 100 * month, "cents", 20)
+
+
 def main():
     with rig() as bench:
         bot, storage, tasks = bench.cloud_bot()
         for service in (storage, tasks, bench.discord.service, bench.slack.service):
             service.latency = LATENCY_SECONDS
-        counts = {"discord": [], "slack": []}
-
-        def ours(chat):
-            channel, user = chat.channel(), chat.user()
-
-            def run():
-                # An object rests for a second after a write, and people do not ask sooner than that.
-                time.sleep(1)
-                with counting(storage, tasks) as used:
-                    seconds = shown_after(chat, bot, channel, user, 1)[0]
-                    bot.idle()
-                counts[chat.name].append(used)
-                return seconds
-
-            return run
-
-        conversation = bench.conversation()
-        contenders = {"discord": ours(bench.discord), "slack": ours(bench.slack)}
-        results = interleaved(9, contenders | {"bare": lambda: bench.bare_stream(conversation, 1)[0]})
-        for name in contenders:
-            report(f"First words, 1 s model, 30 ms a call: {name}", results[name], results["bare"])
-            used = [median(column) for column in zip(*counts[name][1:], strict=True)]
-            report_limit(f"Class A operations of a turn: {name}", used[0], "", 20)
-            fixed = 1000 * (operations_cost(*used) + REQUEST + ASSUMED_ACK_SECONDS * INSTANCE_SECOND)
-            waiting = 1000 * ASSUMED_TURN_SECONDS * INSTANCE_SECOND
-            print(
-                f"  {used[1]:g} Class B, {used[2]:g} Tasks. 1,000 turns of {ASSUMED_TURN_SECONDS} s: "
-                f"${fixed + waiting:.2f} one at a time, ${fixed + waiting / 8:.2f} eight at a time"
-            )
-
-        def scheduled_run():
-            time.sleep(1)
-            bot.post("/scheduled").raise_for_status()
-            bot.idle()
-
-        scheduled_run()
-        with counting(storage, tasks) as used:
-            scheduled_run()
-        seconds = (used[3] + 1) * ASSUMED_SMALL_JOB_SECONDS
-        month = RUNS_A_MONTH * (operations_cost(*used) + seconds * INSTANCE_SECOND)
-        print(
-            f"An idle run over two channels: {used[0]} Class A, {used[1]} Class B, {used[2]} Tasks, "
-            f"{used[3]} jobs. {RUNS_A_MONTH:,} runs: ${month:.2f}"
-        )
+        turns(bench, bot, storage, tasks)
+        idle_month(bench, bot, storage, tasks)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""On both stores: bursts of Slack events, what 1,000 turns leave behind, and a minute without Letta.
+"""On both stores: bursts of Slack events, what 5,000 turns leave behind, and a minute without Letta.
 
 python -m benchmarks.load [folder] [bucket] [burst] [soak] [outage]
 """
@@ -10,14 +10,39 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import product
 
-from benchmarks.rig import mebibytes, report_limit, rig, server_of
+import requests
+
+from benchmarks.rig import mebibytes, report_limit, rig, server_of, shown_after
 from scrubjay.turn.endings import APOLOGY
 from tests.faults.gate import Gate
 from tests.faults.proxy import Proxy
 from tests.processes import wait_until
+from tests.standins.cloud_tasks import BACKGROUND_QUEUE, QUEUE
+from tests.standins.server import Reply, StandIn
 
-DEPLOYED_DISPATCHES = 48
+DEPLOYED_DISPATCHES = {QUEUE: 32, BACKGROUND_QUEUE: 16}
+RECORDED_TURNS = 100
 OUTAGE_SECONDS = 60
+
+
+class Replay(StandIn):
+    """Passes calls on to Letta. Once `is_replaying`, it repeats its last reply to each, which is sooner."""
+
+    def __init__(self, target):
+        self.target, self.is_replaying, self.replies = target, False, {}
+        super().__init__()
+
+    def serve(self, call):
+        key = call.method, call.target
+        if not (self.is_replaying and key in self.replies):
+            headers = {name: call.headers[name] for name in ("Authorization", "Content-Type")}
+            got = requests.request(
+                call.method, self.target + call.target, data=call.raw, headers=headers, timeout=300
+            )
+            self.replies[key] = Reply(
+                got.status_code, got.content, {"Content-Type": got.headers["Content-Type"]}
+            )
+        return self.replies[key]
 
 
 def install(bench, store, **changes):
@@ -32,6 +57,12 @@ def install(bench, store, **changes):
 
 def burst(bench, store):
     chat, (bot, worker, jobs) = bench.slack, install(bench, store)
+    bot.configure(learning=False)
+
+    def first_words():
+        return shown_after(bench.discord, bot, bench.discord.channel(), bench.discord.user(), 1)[0]
+
+    alone = min(first_words() for _ in range(3))
 
     def send(message):
         response = chat.service.deliver(f"{bot.url}/slack", message.payloads[0])
@@ -44,6 +75,8 @@ def burst(bench, store):
         start, memory = time.monotonic(), []
         with ThreadPoolExecutor(50) as pool:
             slowest = max(pool.map(send, messages))
+        waiting, asked = len(jobs()), first_words()
+        print(f"A question behind {waiting:,} jobs: first words in {asked:.1f} s, and alone in {alone:.1f} s")
         # Seldom, because looking at a long queue takes the CPU from the worker.
         while memory.append(mebibytes(worker)) or jobs():
             time.sleep(count / 5000)
@@ -57,20 +90,21 @@ def burst(bench, store):
         )
 
 
-def soak(bench, store, turns=1000):
-    chat, (bot, worker, jobs) = bench.discord, install(bench, store)
+def soak(bench, store, turns=5000):
+    letta = bench.enter(Replay(bench.env["LETTA_BASE_URL"]))
+    chat, (bot, worker, jobs) = bench.discord, install(bench, store, LETTA_BASE_URL=letta.url)
     places = [(chat.channel(), chat.user()) for _ in range(20)]
     for done in range(len(places), turns + 1, len(places)):
         questions = [chat.send(bot, chat.question(*place, "hello")) for place in places]
         wait_until(lambda: not jobs(), 600, every=0.1)
         assert all(question.texts == ["ok"] for question in questions)
-        if done in (100, turns // 2, turns):
+        letta.is_replaying = done >= RECORDED_TURNS
+        if done == 500 or done % 1000 == 0:
             time.sleep(6)  # Longer than the server keeps a finished request's connection.
             server = server_of(worker)
-            state = Counter(path.split("/")[1] for path in bot.store.list(".state"))
             print(
                 f"After {done:,} turns: {mebibytes(worker):.0f} MiB, {server.num_threads()} threads, "
-                f"{server.num_fds()} open files, .state/ {dict(state)}"
+                f"{server.num_fds()} open files, {len(bot.store.list('.state'))} files in .state/"
             )
 
 

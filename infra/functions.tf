@@ -45,10 +45,11 @@ locals {
   worker_url = "https://scrubjay-worker-${google_storage_bucket.workspace.project_number}.${var.region}.run.app"
 
   cloud_environment = {
-    SCRUBJAY_WORKSPACE  = local.workspace
-    SCRUBJAY_QUEUE      = "projects/${var.project}/locations/${var.region}/queues/${google_cloud_tasks_queue.jobs.name}"
-    SCRUBJAY_WORKER_URL = local.worker_url
-    SCRUBJAY_INVOKER    = google_service_account.invoker.email
+    SCRUBJAY_WORKSPACE        = local.workspace
+    SCRUBJAY_QUEUE            = local.queue_ids["jobs"]
+    SCRUBJAY_BACKGROUND_QUEUE = local.queue_ids["background"]
+    SCRUBJAY_WORKER_URL       = local.worker_url
+    SCRUBJAY_INVOKER          = google_service_account.invoker.email
   }
 }
 
@@ -59,6 +60,7 @@ resource "time_sleep" "permissions" {
 
   depends_on = [
     google_artifact_registry_repository_iam_member.builder,
+    google_cloud_tasks_queue_iam_member.background_enqueuer,
     google_cloud_tasks_queue_iam_member.enqueuer,
     google_project_iam_member.builder_logs,
     google_project_iam_member.builder_source,

@@ -3,13 +3,33 @@ resource "terraform_data" "installation" {
   triggers_replace = var.region
 }
 
-resource "google_cloud_tasks_queue" "jobs" {
-  name     = "scrubjay-${substr(terraform_data.installation.id, 0, 8)}"
+locals {
+  worker_slots = local.functions.worker.concurrency * local.functions.worker.max_instances
+  # A queue has no priorities, so logging and backfill have their own, and cannot take every worker.
+  queues = {
+    jobs       = { suffix = "", slots = local.worker_slots - floor(local.worker_slots / 3) }
+    background = { suffix = "-background", slots = floor(local.worker_slots / 3) }
+  }
+  queue_ids = {
+    for key, queue in google_cloud_tasks_queue.queue :
+    key => "projects/${var.project}/locations/${var.region}/queues/${queue.name}"
+  }
+}
+
+moved {
+  from = google_cloud_tasks_queue.jobs
+  to   = google_cloud_tasks_queue.queue["jobs"]
+}
+
+resource "google_cloud_tasks_queue" "queue" {
+  for_each = local.queues
+
+  name     = "scrubjay-${substr(terraform_data.installation.id, 0, 8)}${each.value.suffix}"
   location = var.region
 
-  # No more than the workers can take: a 429 from them would slow the whole queue.
+  # Together no more than the workers can take: a 429 from them would slow the whole queue.
   rate_limits {
-    max_concurrent_dispatches = local.functions.worker.concurrency * local.functions.worker.max_instances
+    max_concurrent_dispatches = each.value.slots
     max_dispatches_per_second = 50
   }
 
@@ -29,7 +49,16 @@ resource "google_cloud_tasks_queue" "jobs" {
 resource "google_cloud_tasks_queue_iam_member" "enqueuer" {
   for_each = local.accounts
 
-  name     = google_cloud_tasks_queue.jobs.name
+  name     = google_cloud_tasks_queue.queue["jobs"].name
+  location = var.region
+  role     = "roles/cloudtasks.enqueuer"
+  member   = google_service_account.function[each.key].member
+}
+
+resource "google_cloud_tasks_queue_iam_member" "background_enqueuer" {
+  for_each = local.accounts
+
+  name     = google_cloud_tasks_queue.queue["background"].name
   location = var.region
   role     = "roles/cloudtasks.enqueuer"
   member   = google_service_account.function[each.key].member

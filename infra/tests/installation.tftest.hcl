@@ -151,7 +151,7 @@ run "environment" {
       for f in google_cloudfunctions2_function.function : alltrue([
         for name, value in {
           SCRUBJAY_WORKSPACE  = "gs://example-project-scrubjay/workspace"
-          SCRUBJAY_QUEUE      = "projects/example-project/locations/europe-west1/queues/${google_cloud_tasks_queue.jobs.name}"
+          SCRUBJAY_QUEUE      = "projects/example-project/locations/europe-west1/queues/${google_cloud_tasks_queue.queue["jobs"].name}"
           SCRUBJAY_WORKER_URL = "https://${google_cloudfunctions2_function.function["worker"].name}-123456789012.europe-west1.run.app"
           SCRUBJAY_INVOKER    = "invoker@example.com"
         } : f.service_config[0].environment_variables[name] == value
@@ -315,7 +315,14 @@ run "history" {
 run "queue_and_scheduler" {
   assert {
     condition = alltrue([
-      for retry in [google_cloud_tasks_queue.jobs.retry_config[0]] :
+      for f in google_cloudfunctions2_function.function :
+      f.service_config[0].environment_variables["SCRUBJAY_BACKGROUND_QUEUE"] == "${f.service_config[0].environment_variables["SCRUBJAY_QUEUE"]}-background"
+    ]) && keys(google_cloud_tasks_queue_iam_member.background_enqueuer) == keys(google_cloud_tasks_queue_iam_member.enqueuer)
+    error_message = "Whoever queues jobs must reach the background queue too."
+  }
+  assert {
+    condition = alltrue([
+      for retry in [for queue in google_cloud_tasks_queue.queue : queue.retry_config[0]] :
       retry.max_attempts >= 3 && retry.max_attempts <= 20 && tonumber(trimsuffix(retry.min_backoff, "s")) >= 1 &&
       tonumber(trimsuffix(retry.max_retry_duration, "s")) > 30 * 60
     ])
@@ -377,10 +384,10 @@ run "options" {
     error_message = "The alert must go to the address."
   }
   assert {
-    condition = google_cloud_tasks_queue.jobs.rate_limits[0].max_concurrent_dispatches == (
+    condition = sum([for queue in google_cloud_tasks_queue.queue : queue.rate_limits[0].max_concurrent_dispatches]) == (
       10 * google_cloudfunctions2_function.function["worker"].service_config[0].max_instance_request_concurrency
     ) && google_cloudfunctions2_function.function["worker"].service_config[0].max_instance_count == 10
-    error_message = "The queue must send as much as the workers can take."
+    error_message = "The queues must send as much as the workers can take."
   }
   assert {
     condition = [

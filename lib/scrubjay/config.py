@@ -54,6 +54,7 @@ class Config(NamedTuple):
     slack_app_token: str = ""
     connects: bool = False
     """The bot opens the platforms' sockets itself."""
+    background_queue: str = ""
 
     def __repr__(self) -> str:
         return "Config(...)"
@@ -87,6 +88,10 @@ def read_config(environ: Mapping[str, str]) -> Config:
     def url(name: str, default: str = "") -> str:
         return read(name, _HTTP_URL, "use an address that starts with https:// or http://", default)
 
+    def queue(name: str) -> str:
+        fix = "write it as projects/PROJECT/locations/REGION/queues/QUEUE"
+        return read(name, r"projects/[\w.:-]+/locations/[\w-]+/queues/[\w-]+", fix)
+
     config = Config(
         letta_base_url=read(
             "LETTA_BASE_URL",
@@ -110,11 +115,8 @@ def read_config(environ: Mapping[str, str]) -> Config:
         slack_api_base=url("SLACK_API_BASE", "https://slack.com/api/").rstrip("/") + "/",
         workspace=read("SCRUBJAY_WORKSPACE", default="./workspace"),
         key=read("SCRUBJAY_KEY", r"[ -~]+", "use ASCII letters and digits"),
-        queue=read(
-            "SCRUBJAY_QUEUE",
-            r"projects/[\w.:-]+/locations/[\w-]+/queues/[\w-]+",
-            "write it as projects/PROJECT/locations/REGION/queues/QUEUE",
-        ),
+        queue=queue("SCRUBJAY_QUEUE"),
+        background_queue=queue("SCRUBJAY_BACKGROUND_QUEUE"),
         worker_url=url("SCRUBJAY_WORKER_URL"),
         invoker=read("SCRUBJAY_INVOKER", r"\S+@\S+", "use the service account's email address"),
         cloud_tasks_api_base=url("CLOUD_TASKS_API_BASE", "https://cloudtasks.googleapis.com").rstrip("/"),

@@ -16,7 +16,7 @@ from scrubjay.migration import upgrade
 from scrubjay.settings import load_settings
 from scrubjay.storage.collection import DAY_SECONDS, HOUR_SECONDS, Collection, by_content, nothing_personal
 from scrubjay.storage.records import DAMAGED
-from scrubjay.storage.store import ABSENT, Store, StoreError
+from scrubjay.storage.store import ABSENT, Files, Store, StoreError
 from scrubjay.text.json_text import Json
 from scrubjay.turn.services import Services
 
@@ -31,7 +31,7 @@ Check = Callable[[], str]
 """Says what it proved, or raises a ScrubjayError that names the fix."""
 
 
-def basic_checks(services: Services) -> dict[str, Check]:
+def basic_checks(services: Services, files: Files | None = None) -> dict[str, Check]:
     def environment() -> str:
         services.config.require_valid()
         return "The environment is valid."
@@ -39,7 +39,7 @@ def basic_checks(services: Services) -> dict[str, Check]:
     def store() -> str:
         upgrade(services)
         (_prove_writable_lately if services.store.write_interval else prove_writable)(services.store)
-        return f"The workspace can be used. {damage_in_words(services.store)}".strip()
+        return f"The workspace can be used. {damage_in_words(files or services.store)}".strip()
 
     def settings() -> str:
         load_settings(services.store).require_valid()
@@ -68,7 +68,7 @@ def prove_writable(store: Store) -> None:
 _prove_writable_lately = cached(TTLCache(16, BUCKET_PROBE_SECONDS), lock=threading.Lock())(prove_writable)
 
 
-def damage_in_words(store: Store) -> str:
+def damage_in_words(store: Files) -> str:
     """Names kinds of file only, since a path holds ids and /health has no guard."""
     kinds = sorted({re.split("[/.]", key)[0] for key in DAMAGED_FILES.keys(store)})
     advice = (

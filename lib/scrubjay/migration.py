@@ -26,7 +26,7 @@ from scrubjay.storage.format import (
     require_known_format,
 )
 from scrubjay.storage.lease import Lease
-from scrubjay.storage.store import Store
+from scrubjay.storage.store import Files, Store
 from scrubjay.tombstones import TOMBSTONES
 from scrubjay.turn.services import Services
 
@@ -68,6 +68,10 @@ def upgrade(services: Services) -> bool:
         store.write(FORMAT.path(), FORMAT_TEXT)
     logger.info("The workspace was moved to format %d.", FORMAT_VERSION)
     return True
+
+
+def awaits_letta(services: Services, files: Files) -> bool:
+    return bool(files.stat(UPGRADED.path())) and UPGRADED.at(services.store).read().awaits_letta
 
 
 def import_from_letta(services: Services) -> None:

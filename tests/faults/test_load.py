@@ -47,7 +47,7 @@ def test_no_answer_is_lost_doubled_or_crossed(store, request, env, start, letta,
         env |= bucket.env
         bucket.fail("/upload/.state/inbox", 503, times=CONVERSATIONS // 2)
         bucket.fail("/upload/.state/conversations", 429, times=CONVERSATIONS // 2)
-        bucket.fail("/compose/", None, times=CONVERSATIONS // 2, after=True)
+        bucket.fail(r"/upload/[^.].*\.jsonl", None, times=CONVERSATIONS // 2, after=True)
     with ExitStack() as stack:
         tasks = stack.enter_context(MessageTasks())
         env |= tasks.env | {"SCRUBJAY_LEASE_SECONDS": "30"}

@@ -220,11 +220,14 @@ def test_records_outlast_slacks_day_of_retries_and_then_go(on_slack, slack, star
 def test_chores_detach_a_dead_workers_block_and_revive_its_message(
     on_discord, start, env, letta, tasks, monkeypatch
 ):
-    bot, gate = start(**tasks.env), Gate(Point(KILL_BEFORE, "letta POST /v1/conversations/*/messages", 1))
+    bot, gate = start(**tasks.env), Gate()
     tasks.max_attempts = 1  # The queue loses the job, so no successor tidies up.
     with gated_worker(env | tasks.env | {"SCRUBJAY_LEASE_SECONDS": "6"}, gate) as url:
-        tasks.workers = [url]
-        question = on_discord.send(bot, on_discord.question(on_discord.channel(), on_discord.user(), "hello"))
+        tasks.workers, text = [url], script({"say": "ok", "gate": letta.model.gate()})
+        question = on_discord.send(bot, on_discord.question(on_discord.channel(), on_discord.user(), text))
+        wait_until(letta.attached_people)
+        gate.dead = True
+        letta.model.open()
         tasks.idle()
     tasks.hold()
     run_chores(bot, monkeypatch, 60)

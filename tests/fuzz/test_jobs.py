@@ -18,7 +18,7 @@ from tests.fuzz.rig import call_tool, reach_of
 def a_job_of_each_kind(rig):
     """As the product itself queues them."""
     discord, slack = DiscordPayloads(rig.services["discord"]), SlackPayloads(rig.services["slack"])
-    rig.configure(retentionDays=1, ambientChannels=[discord.channel])
+    rig.configure(retentionDays=1, ambientChannels=[discord.channel], profile={"name": "Jay"})
     jobs, services = [Job("r", "receipt", {"name": "ab"}), Job("p", "ping", {})], rig.runtime.services
     rig.deliver("discord", discord.interactions()[0]())
     jobs += rig.queue
@@ -35,6 +35,8 @@ def a_job_of_each_kind(rig):
     jobs.append(Job("f", "forget", {"person": "slack/U1"}))
     jobs.append(Job("i", "index", {"channel": reach_of(rig).trigger.channel.model_dump()}))
     jobs.append(Job("t", "tools", {"key": "ab"}))
+    jobs.append(Job("v", "visit", {"platform": "slack", "channels": [slack.channel]}))
+    jobs.append(Job("c", "chores", {"only": "expiry"}))
     start_run(services)
     return jobs + rig.queue
 

@@ -2,10 +2,12 @@
 
 import base64
 import re
+import threading
 
 import pytest
 
 from tests.letta_peer.agent import call, everything, newest_user_message, returned, script, text_of
+from tests.processes import wait_until
 from tests.standins.server import Reply
 
 pytestmark = pytest.mark.both_agents
@@ -129,3 +131,27 @@ def test_a_reply_gives_the_text_and_files_of_what_it_replies_to(on_discord, disc
     (request,) = letta.model.requests("what is in this?")
     assert "inside-a" in newest_user_message(request)
     assert re.search(r"\[quoted\] .*\n> file a", text_of(request["messages"][-2]))
+
+
+def test_a_question_waits_only_for_the_files_that_it_is_given(chat, bot, letta, monkeypatch):
+    channel, ada, platform = chat.channel(), chat.user(), bot.runtime.platforms[chat.name]
+    make, field = (
+        (chat.service.attachment, "attachments") if chat.name == "discord" else (chat.service.file, "files")
+    )
+    for name in "abcde":
+        chat.service.say(channel, ada, "a file", **{field: [make(f"{name}.txt", f"inside-{name}".encode())]})
+    released, download = threading.Event(), platform.download
+    monkeypatch.setattr(
+        platform, "download", lambda file: (file.name >= "d" or released.wait()) and download(file)
+    )
+    try:
+        question = chat.send(bot, chat.question(channel, ada, "what is in them?"))
+        wait_until(lambda: question.texts == ["ok"])
+    finally:
+        released.set()
+    bot.idle()
+    prompt = everything(letta.model.requests()[0])
+    assert [name for name in "abcde" if f"inside-{name}" in prompt] == ["d", "e"]
+    for lines in bot.lines(chat.folder(channel)), bot.context(chat.folder(channel)):
+        kept = [bot.store.read(file["local"]).data for line in lines for file in line.get("attachments", ())]
+        assert kept == [f"inside-{name}".encode() for name in "abcde"]

@@ -143,14 +143,14 @@ def test_other_peoples_dms_cost_a_run_nothing_until_the_bot_answers_there(site, 
     jobs, put = [], bot.runtime.queue.put
     monkeypatch.setattr(bot.runtime.queue, "put", lambda job, *delay: jobs.append(job) or put(job, *delay))
 
-    def kinds_of_a_run(channel):
+    def kinds_of_a_run(*channels):
         jobs.clear()
         bot.run_schedule()
-        return {job.kind for job in jobs if chat.folder(channel) in job.payload.values()}
+        return [{job.kind for job in jobs if chat.folder(each) in job.payload.values()} for each in channels]
 
-    assert [kinds_of_a_run(theirs), kinds_of_a_run(theirs)] == [{"retention"}, set()]
-    assert kinds_of_a_run(with_bot) == {"retention", "backfill"}
+    assert kinds_of_a_run(theirs, with_bot) == [{"retention"}, {"retention", "backfill"}]
+    assert kinds_of_a_run(theirs) == [set()]
     assert theirs not in site.command("backfill", env=site.env).stdout
 
     chat.ask(bot, theirs, bo, "hello")
-    assert "backfill" in kinds_of_a_run(theirs)
+    assert "backfill" in kinds_of_a_run(theirs)[0]

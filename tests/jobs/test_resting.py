@@ -1,12 +1,11 @@
 """Whole and quiet channels cost a scheduled run little."""
 
-import json
 import re
-import time
 
 import pytest
 
 from scrubjay.jobs import resting
+from scrubjay.jobs.since import LAST_RUN
 from tests.cli.commands import scrubjay as scrubjay
 from tests.jobs.test_backfill import DAY, HISTORY
 
@@ -56,8 +55,7 @@ def test_retention_still_reaches_every_resting_log_but_not_in_every_run(chat, bo
     bot.run_schedule()
     assert kinds.count("retention") == len(rooms)
 
-    seven_hours_ago = {"began": time.time() - 7 * 3600, "days": 10.5}
-    bot.store.write(".state/backfill/retention-round.json", json.dumps(seven_hours_ago).encode())
+    LAST_RUN.at(bot.store).update(lambda last: setattr(last, "full", last.full - 7 * 3600))
     bot.run_schedule()
     assert kinds.count("retention") == 2 * len(rooms)
 

@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from scrubjay.config import read_config
+from scrubjay.jobs.chores import CHORES
 from scrubjay.jobs.schedule import start_run
 from scrubjay.queues.failed import set_aside
 from scrubjay.queues.queue import Job
@@ -24,13 +25,13 @@ def errors(caplog):
     return [record.getMessage() for record in caplog.records if record.levelno >= logging.ERROR]
 
 
-def test_a_run_only_queues_jobs(discord, slack, tmp_path, caplog):
+def test_a_full_run_only_queues_jobs(discord, slack, tmp_path, caplog):
     bot = Bot(None, {**discord.env, **slack.env, "SCRUBJAY_WORKSPACE": str(tmp_path)})
     logs = ["discord/1/2", "discord/dm/3", "C4", "private/slack/T5/U6"]
     for folder in (*logs, "C4/attachments", "C4/attachments/7"):
         touch(bot, f"{folder}/log.jsonl")
     touch(bot, "C8/context.jsonl")
-    bot.configure(watchChannels=["2", "<#9>", "#general", "dev2"], retentionDays=30)
+    bot.configure(watchChannels=["2", "<#9>", "#general", "dev2"], retentionDays=30, profile={"name": "Jay"})
     services = Runtime(read_config(bot.env)).services
 
     start_run(services)
@@ -48,7 +49,7 @@ def test_a_run_only_queues_jobs(discord, slack, tmp_path, caplog):
 
     bot.configure()
     start_run(services)
-    assert len({job["name"] for job in bot.jobs()}) == 2 * len(expected) - len(logs) - 1
+    assert len({job["name"] for job in bot.jobs()}) == 2 * len(expected) - len(logs) - 3
 
 
 def test_runs_at_once_answer_a_watched_mention_once_and_log_the_rest(bot, on_discord, discord, caplog):
@@ -75,7 +76,7 @@ def test_runs_at_once_answer_a_watched_mention_once_and_log_the_rest(bot, on_dis
 
 
 def test_each_fault_is_one_error_and_backfill_goes_on(start, discord, slack, caplog, monkeypatch):
-    monkeypatch.setattr("scrubjay.jobs.chores.revive", lambda services: None)
+    monkeypatch.delitem(CHORES, "turns")
     bot = start(LETTA_BASE_URL=f"http://127.0.0.1:{free_port()}", DISCORD_TOKEN="revoked-token")
     channel = slack.channel()
     slack.say(channel, slack.user("ada"), "missed", age=7200)

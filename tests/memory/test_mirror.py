@@ -6,6 +6,7 @@ import pytest
 
 from scrubjay.agents.agent import AgentUnavailable
 from scrubjay.layout import PersonRef
+from scrubjay.memory.holds import Holds
 from tests.letta_peer.agent import remember, script, system_prompt
 from tests.processes import wait_until
 from tests.scripted.blocks import Blocks
@@ -109,3 +110,32 @@ def test_a_turn_does_not_wait_for_blocks_that_hang(ada, bot, letta, monkeypatch)
     finally:
         released.set()
     wait_until(lambda: ada.block == ["one", "two"] and not letta.attached_people())
+
+
+@pytest.mark.parametrize("stays", [True, False], ids=["and stays", "and is gone again"])
+def test_a_turn_may_begin_while_a_block_is_being_detached(ada, bot, letta, monkeypatch, stays):
+    ada.ask()
+    blocks, detach = bot.runtime.services.agent.blocks, Blocks.detach
+    block, first, second = blocks.find([ada.label])[ada.label].id, *(Holds(bot.store, blocks) for _ in "12")
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(Blocks, "detach", detach)
+        if not stays:
+            detach(*arguments)
+        second.take(block, "second")
+        blocks.attach(block)
+        detach(*arguments) if stays else second.release(block, "second")
+
+    first.take(block, "first")
+    monkeypatch.setattr(Blocks, "detach", overtaken)
+    first.release(block, "first")
+    assert (letta.attached_people(), len(bot.store.list(".state/holds"))) == ([ada.label] * stays, stays)
+
+
+def test_the_model_is_asked_before_the_block_is_attached(ada, letta, monkeypatch):
+    ada.ask()
+    asked, attach = [], Blocks.attach
+    monkeypatch.setattr("scrubjay.memory.mirror.HEAD_START_SECONDS", 600)
+    monkeypatch.setattr(Blocks, "attach", lambda *a: asked.append(len(letta.model.requests())) or attach(*a))
+    ada.ask()
+    assert (asked, letta.attached_people()) == ([2], [])

@@ -8,7 +8,7 @@ import pytest
 from scrubjay.queues.cloud_tasks import MAX_DELAY_SECONDS, MAX_JOB_BYTES
 from scrubjay.queues.queue import Job, QueueError
 from tests.queues.carriers import KEY, Worker, tasks_queue
-from tests.standins.cloud_tasks import INVOKER, QUEUE, error
+from tests.standins.cloud_tasks import BACKGROUND_QUEUE, INVOKER, QUEUE, error
 
 JOB = Job("slack/1772442900.000100", "turn", {})
 
@@ -16,7 +16,7 @@ JOB = Job("slack/1772442900.000100", "turn", {})
 def test_a_task_has_a_hashed_name_both_guards_and_the_longest_deadline(tasks, worker):
     tasks_queue(tasks).put(JOB)
     tasks.idle()
-    task, (call,) = tasks.tasks[JOB.id], worker.calls
+    task, (call,) = tasks.tasks[QUEUE, JOB.id], worker.calls
     assert (task.oidc, task.deadline_seconds) == (
         {"serviceAccountEmail": INVOKER, "audience": worker.url},
         1800,
@@ -35,12 +35,12 @@ def test_a_task_has_a_hashed_name_both_guards_and_the_longest_deadline(tasks, wo
 def test_the_audience_is_the_services_own_address(tasks, url, audience):
     tasks.hold()
     tasks_queue(tasks, SCRUBJAY_WORKER_URL=url).put(JOB)
-    assert tasks.tasks[JOB.id].oidc["audience"] == audience
+    assert tasks.tasks[QUEUE, JOB.id].oidc["audience"] == audience
 
 
 def test_without_an_invoker_there_is_no_oidc_token(tasks):
     tasks_queue(tasks, SCRUBJAY_INVOKER="").put(JOB)
-    assert tasks.tasks[JOB.id].oidc is None
+    assert tasks.tasks[QUEUE, JOB.id].oidc is None
 
 
 def test_a_finished_job_is_not_run_again(tasks, inbox):
@@ -82,7 +82,7 @@ def test_the_metadata_server_gets_a_second_try_and_is_then_named(tasks, status, 
     with pytest.raises(QueueError, match="metadata server"):
         tasks_queue(tasks).put(JOB)
     tasks_queue(tasks).put(JOB)
-    assert list(tasks.tasks) == [JOB.id]
+    assert list(tasks.tasks) == [(QUEUE, JOB.id)]
 
 
 @pytest.mark.slow
@@ -92,7 +92,7 @@ def test_a_call_that_hangs_is_overtaken_and_two_are_given_up(tasks, slow):
     with pytest.raises(QueueError):
         tasks_queue(tasks).put(JOB)
     tasks_queue(tasks).put(JOB)
-    assert list(tasks.tasks) == [JOB.id]
+    assert list(tasks.tasks) == [(QUEUE, JOB.id)]
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ def test_a_call_that_hangs_is_overtaken_and_two_are_given_up(tasks, slow):
 )
 def test_a_refusal_names_the_fix_and_no_secret(tasks, status, advice, tries):
     queue = tasks_queue(tasks)
-    queue.check()
+    queue.put(JOB._replace(name="first"))
     (token,) = tasks.metadata.tokens
     echo = f"Bad {KEY}" if status == 401 else f"Bad {KEY} {token}"
     tasks.fail("", status, error(status, "REFUSED", echo), times=None)
@@ -129,12 +129,13 @@ def test_the_largest_job_and_longest_delay_are_accepted_and_more_is_refused_with
     assert [call.status for call in tasks.calls] == [200]
 
 
-def test_each_check_sends_a_ping_of_its_own(tasks, inbox):
+def test_each_check_sends_a_ping_of_its_own_to_each_queue(tasks, inbox):
     queue = tasks_queue(tasks)
     assert QUEUE in queue.check()
     queue.check()
     tasks.idle()
-    assert [job.kind for job in inbox.jobs] == ["ping", "ping"]
+    assert [job.kind for job in inbox.jobs] == ["ping"] * 4
+    assert {task.queue for task in tasks.tasks.values()} == {QUEUE, BACKGROUND_QUEUE}
     with pytest.raises(QueueError, match="Queue does not exist"):
         tasks_queue(tasks, SCRUBJAY_QUEUE=f"{QUEUE}-other").check()
 

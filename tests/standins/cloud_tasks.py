@@ -1,4 +1,4 @@
-"""One Cloud Tasks queue, which delivers its tasks over HTTP, and the metadata server that goes with it.
+"""Two Cloud Tasks queues, which deliver their tasks over HTTP, and the metadata server that goes with them.
 
     with CloudTasks([first_worker_url, second_worker_url], twice=True) as tasks:
         ...  # start the product with tasks.env, and send it an event
@@ -30,6 +30,7 @@ from tests.standins.metadata import Metadata
 from tests.standins.server import Refusal, Reply, StandIn
 
 QUEUE = "projects/example/locations/us-central1/queues/scrubjay"
+BACKGROUND_QUEUE = f"{QUEUE}-background"
 INVOKER = "invoker@example.iam.gserviceaccount.com"
 MAX_TASK_BYTES = 1024 * 1024
 HORIZON_SECONDS = 30 * 24 * 3600
@@ -38,6 +39,7 @@ BILLING_UNIT_BYTES = 32 * 1024
 
 @dataclass
 class Task:
+    queue: str
     id: str
     url: str
     headers: dict
@@ -75,8 +77,8 @@ class CloudTasks(StandIn):
         self.backoff_seconds = 0.1
         self.max_backoff_seconds = 1
         self.max_attempts = 100
-        self.max_concurrent_dispatches = 1000
-        self.tasks = {}  # by id, finished ones included
+        self.max_concurrent_dispatches = {QUEUE: 1000, BACKGROUND_QUEUE: 1000}
+        self.tasks = {}  # by queue and id, finished ones included
         self.operations = Counter()  # "create" and "deliver", in billing units
         self.metadata = Metadata()
         self._held = False
@@ -92,6 +94,7 @@ class CloudTasks(StandIn):
             **self.metadata.env,
             "CLOUD_TASKS_API_BASE": self.url,
             "SCRUBJAY_QUEUE": QUEUE,
+            "SCRUBJAY_BACKGROUND_QUEUE": BACKGROUND_QUEUE,
             "SCRUBJAY_INVOKER": INVOKER,
             **({"SCRUBJAY_WORKER_URL": self.workers[0]} if self.workers else {}),
         }
@@ -142,24 +145,30 @@ class CloudTasks(StandIn):
             raise Refusal(
                 401, error(401, "UNAUTHENTICATED", "Request had invalid authentication credentials.")
             )
-        if (call.method, call.path) != ("POST", f"/v2/{QUEUE}/tasks"):
+        queue = call.path.removeprefix("/v2/").removesuffix("/tasks")
+        if (call.method, call.path) != ("POST", f"/v2/{queue}/tasks") or queue not in (
+            QUEUE,
+            BACKGROUND_QUEUE,
+        ):
             raise Refusal(404, error(404, "NOT_FOUND", "Queue does not exist."))
         _require(isinstance(call.body, dict) and "task" in call.body, "The body must be JSON with a task.")
-        task = _read_task(call.body["task"])
+        task = _read_task(queue, call.body["task"])
         self.operations["create"] += _units(task)
-        if task.id in self.tasks:
+        if (queue, task.id) in self.tasks:
             raise Refusal(409, error(409, "ALREADY_EXISTS", "Requested entity already exists"))
-        self.tasks[task.id] = task
-        return Reply(200, {"name": f"{QUEUE}/tasks/{task.id}", "view": "BASIC"})
+        self.tasks[queue, task.id] = task
+        return Reply(200, {"name": f"{queue}/tasks/{task.id}", "view": "BASIC"})
 
     def _dispatch(self):
         while not self._closed.wait(0.01):
             with self.lock:
                 due = [] if self._held else self.pending(0)
-                running = sum(task.state == "running" for task in due)
+                running = Counter(task.queue for task in due if task.state == "running")
                 for task in due:
-                    if task.state == "waiting" and running < self.max_concurrent_dispatches:
-                        task.state, running = "running", running + 1
+                    has_room = running[task.queue] < self.max_concurrent_dispatches[task.queue]
+                    if task.state == "waiting" and has_room:
+                        task.state = "running"
+                        running[task.queue] += 1
                         turn = next(self._turns)
                         workers = self.workers or [task.url]
                         urls = [workers[(turn + copy) % len(workers)] for copy in range(1 + self.twice)]
@@ -189,7 +198,7 @@ class CloudTasks(StandIn):
             "Content-Type": "application/octet-stream",
             **task.headers,
             "User-Agent": "Google-Cloud-Tasks",
-            "X-CloudTasks-QueueName": QUEUE.rpartition("/")[2],
+            "X-CloudTasks-QueueName": task.queue.rpartition("/")[2],
             "X-CloudTasks-TaskName": task.id,
             "X-CloudTasks-TaskETA": f"{task.due:.6f}",
             "X-CloudTasks-TaskRetryCount": str(task.attempts),
@@ -217,14 +226,14 @@ def _units(task):
     return len(task.body) // BILLING_UNIT_BYTES + 1
 
 
-def _read_task(fields):
+def _read_task(queue, fields):
     request = fields.get("httpRequest", {})
     unknown = set(fields) - {"name", "scheduleTime", "dispatchDeadline", "httpRequest"}
     unknown |= set(request) - {"url", "httpMethod", "headers", "body", "oidcToken"}
     unknown |= set(request.get("oidcToken", {})) - {"serviceAccountEmail", "audience"}
     _require(not unknown, f"Unknown fields: {sorted(unknown)}")
-    parent, _, task_id = fields.get("name", f"{QUEUE}/tasks/{os.urandom(8).hex()}").rpartition("/tasks/")
-    _require(parent == QUEUE, "The task's name must start with its queue's.")
+    parent, _, task_id = fields.get("name", f"{queue}/tasks/{os.urandom(8).hex()}").rpartition("/tasks/")
+    _require(parent == queue, "The task's name must start with its queue's.")
     _require(re.fullmatch(r"[A-Za-z0-9_-]{1,500}", task_id), "A task id is 1 to 500 of A-Z a-z 0-9 - _")
     _require(re.match("https?://", request.get("url", "")), "The url must start with http:// or https://")
     _require(request.get("httpMethod", "POST") == "POST", "The stand-in delivers by POST only.")
@@ -241,4 +250,4 @@ def _read_task(fields):
         _require(re.fullmatch(rfc_3339, when), "scheduleTime must be an RFC 3339 time.")
         due = max(due, datetime.fromisoformat(when).timestamp())
         _require(due <= time.time() + HORIZON_SECONDS, "scheduleTime is more than 720h in the future.")
-    return Task(task_id, request["url"], headers, body, oidc, float(deadline[1]), due)
+    return Task(queue, task_id, request["url"], headers, body, oidc, float(deadline[1]), due)

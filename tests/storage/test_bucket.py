@@ -6,7 +6,7 @@ import time
 import pytest
 
 from scrubjay.errors import ConfigError
-from scrubjay.storage.bucket import BucketStore
+from scrubjay.storage.bucket import REWRITE_BYTES, BucketStore
 from scrubjay.storage.store import ABSENT, DRAFTS, Conflict, StoreError
 from tests.standins.cloud_storage import BUCKET, PREFIX
 from tests.storage.stores import at_once
@@ -57,7 +57,8 @@ def test_an_append_does_not_wait(storage, bucket, open_bucket):
 
 
 @pytest.mark.parametrize("status", [429, 503, None])
-def test_passing_failures_are_retried(storage, bucket, status):
+def test_passing_failures_are_retried(storage, bucket, monkeypatch, status):
+    monkeypatch.setattr("scrubjay.storage.bucket.REWRITE_BYTES", 0)
     storage.write("log", b"1")
     for operation in ("upload/file", "upload/.state", "download", "stat", "list", "delete", "chunk"):
         storage.fail(f"/{operation}", status)
@@ -85,7 +86,9 @@ def test_a_lost_refusal_is_not_taken_for_success(storage, bucket):
         bucket.write("file", b"mine", expect=ABSENT)
 
 
-def test_an_append_whose_reply_is_lost_is_not_repeated(storage, bucket):
+@pytest.mark.parametrize("rewrite_bytes", [0, REWRITE_BYTES])
+def test_an_append_whose_reply_is_lost_is_not_repeated(storage, bucket, monkeypatch, rewrite_bytes):
+    monkeypatch.setattr("scrubjay.storage.bucket.REWRITE_BYTES", rewrite_bytes)
     storage.write("log", b"1")
     for operation in ("upload", "compose", "delete"):
         storage.fail(f"/{operation}/", None, after=True)
@@ -94,7 +97,8 @@ def test_an_append_whose_reply_is_lost_is_not_repeated(storage, bucket):
     assert (storage.paths(), storage.read("log")) == (["log"], b"12")
 
 
-def test_a_draft_that_cannot_be_deleted_does_not_fail_the_append(storage, bucket):
+def test_a_draft_that_cannot_be_deleted_does_not_fail_the_append(storage, bucket, monkeypatch):
+    monkeypatch.setattr("scrubjay.storage.bucket.REWRITE_BYTES", 0)
     storage.write("log", b"1")
     storage.fail("/delete/", 403)
     bucket.append("log", b"2", expect=bucket.stat("log").version)
@@ -160,3 +164,20 @@ def test_fifty_threads_keep_their_connections(storage, bucket, caplog):
     storage.latency = 0.3
     at_once(bucket.stat, ["file"] * 50)
     assert "pool is full" not in caplog.text
+
+
+@pytest.mark.parametrize(("size", "writes"), [(REWRITE_BYTES, 1), (REWRITE_BYTES + 1, 2)])
+def test_only_a_small_file_is_written_again_to_append_to_it(storage, bucket, size, writes):
+    storage.write("log", b"x" * size)
+    bucket.append("log", b"y", expect=bucket.stat("log").version)
+    assert (storage.class_a, storage.read("log")) == (writes, b"x" * size + b"y")
+
+
+@pytest.mark.parametrize("other", [b"theirs", None])
+def test_a_small_file_that_changed_or_went_since_it_was_seen_is_not_appended_to(storage, bucket, other):
+    storage.write("log", b"1")
+    seen = bucket.stat("log")
+    storage.write("log", other) if other else bucket.delete("log")
+    with pytest.raises(Conflict):
+        bucket.append("log", b"2", expect=seen.version)
+    assert storage.read("log") == other

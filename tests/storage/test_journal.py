@@ -97,9 +97,9 @@ def test_two_processes_share_a_journal_in_a_folder(tmp_path):
 
 @pytest.mark.parametrize("write_interval", [1.0])
 def test_a_waiting_line_is_read_at_once_and_folded_with_no_further_call(storage, bucket, open_bucket):
-    storage.fail("/compose/", 429, times=None)
     with Journal(bucket, LOG, "ts") as journal:
         journal.add([line(1)])
+        storage.fail(f"/upload/{LOG}", 429, times=None)
         journal.add([line(2)])
         assert (read(open_bucket()), in_file(bucket)) == (["2", "1"], ["1"])
         storage.heal()
@@ -130,13 +130,22 @@ def test_a_reader_folds_what_a_dead_writer_left(store):
 
 @pytest.mark.parametrize("after", [False, True], ids=["refused", "reply lost"])
 @pytest.mark.parametrize(
-    "call",
-    ["upload/C1", "upload/.state/drafts", "upload/.state/unfolded", "compose", "delete/.state/unfolded"],
+    ("call", "rewrite_bytes"),
+    [
+        *((call, 0) for call in ("upload/C1", "upload/.state/drafts", "upload/.state/unfolded", "compose")),
+        ("delete/.state/unfolded", 0),
+        ("upload/C1", 1000),
+    ],
 )
-def test_a_failed_call_neither_repeats_nor_drops_a_line(storage, bucket, call, after):
+def test_a_failed_call_neither_repeats_nor_drops_a_line(
+    storage, bucket, monkeypatch, call, rewrite_bytes, after
+):
+    monkeypatch.setattr("scrubjay.storage.bucket.REWRITE_BYTES", rewrite_bytes)
     storage.fail(f"/{call}", None, after=after)
     add(bucket, line(1))
     time.sleep(bucket.write_interval)
+    if rewrite_bytes:
+        storage.fail(f"/{call}", None, after=after)
     storage.fail("/compose/", 429)
     add(bucket, line(2))
     assert None in [made.status for made in storage.calls]
@@ -146,7 +155,7 @@ def test_a_failed_call_neither_repeats_nor_drops_a_line(storage, bucket, call, a
 def test_a_file_that_stays_busy_is_reported_and_loses_nothing(storage, bucket, monkeypatch):
     monkeypatch.setattr(journal_module, "FLUSH_TIMEOUT_SECONDS", 0.2)
     storage.write(LOG, jsonl(line(1)))
-    storage.fail("/compose/", 429, times=None)
+    storage.fail(f"/upload/{LOG}", 429, times=None)
     with pytest.raises(StoreError, match="stayed busy"):
         add(bucket, line(2))
     assert read(bucket) == ["2", "1"]

@@ -157,17 +157,13 @@ class Backfill:
 
     def _note_threads(self, page: Page) -> None:
         cursor = self._cursor
-        behind = [root for root, latest in page.threads.items() if latest > self._thread_whole(root)]
-        cursor.threads_behind = list(dict.fromkeys(cursor.threads_behind + behind))
-
-    def _thread_whole(self, root: str) -> Position:
-        return self._cursor.threads.get(root) or self._cursor.start or BEGINNING
+        cursor.threads_behind = list(dict.fromkeys(cursor.threads_behind + _behind(cursor, page)))
 
     def _read_threads(self, backlog: Threaded) -> None:
         fetched: list[tuple[str, Page]] = []
         try:
             for root in self._cursor.threads_behind:
-                for page in backlog.replies(self._channel, root, self._thread_whole(root)):
+                for page in backlog.replies(self._channel, root, _thread_whole(self._cursor, root)):
                     fetched.append((root, page))
                     self._reply_pages_left -= 1
                     if not self._reply_pages_left:
@@ -190,6 +186,28 @@ class Backfill:
             if page.is_last:
                 cursor.threads_behind.remove(root)
                 cursor.threads_behind += [root] if root in held else []
+
+
+def is_whole(backlog: Backlog, channel: Channel, cursor: Cursor, floor: Position, is_resting: bool) -> bool:
+    """Whether a run would find nothing. A resting channel's older roots are left to the full runs."""
+    is_unfinished = cursor.fault or cursor.staged or cursor.threads_behind or cursor.old_threads
+    if cursor.start is None or is_unfinished or cursor.reaches_back_to > floor:
+        return False
+    page = next(backlog.pages(channel, cursor.whole))
+    if page.entries or not page.is_last:
+        return False
+    if not isinstance(backlog, Threaded):
+        return True
+    page = backlog.outline(channel, None)
+    return (page.is_last or is_resting) and not _behind(cursor, page)
+
+
+def _behind(cursor: Cursor, page: Page) -> list[str]:
+    return [root for root, latest in page.threads.items() if latest > _thread_whole(cursor, root)]
+
+
+def _thread_whole(cursor: Cursor, root: str) -> Position:
+    return cursor.threads.get(root) or cursor.start or BEGINNING
 
 
 def save_cursor(store: Store, folder: Folder, cursor: Cursor) -> None:

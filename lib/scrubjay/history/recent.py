@@ -2,14 +2,14 @@
 
 import logging
 from collections.abc import Collection, Iterator
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
 from itertools import islice
 from typing import NamedTuple
 
 from scrubjay.chat import MAX_THREAD_MESSAGES, Message, Place, Revision, Trigger, now
 from scrubjay.errors import Malformed
-from scrubjay.history.log import RECENT_BYTES, ChannelLog
-from scrubjay.history.revisions import Revisions, revised
+from scrubjay.history.log import ChannelLog
+from scrubjay.history.revisions import Overlay, Revisions, revised
 from scrubjay.platforms.platform import Platform, PlatformError
 from scrubjay.policy import LogRule
 from scrubjay.storage.store import Store
@@ -34,7 +34,8 @@ class RecentMessages(NamedTuple):
     """Only the log has slash commands, and only the platform has what was said while nobody listened."""
 
     store: Store
-    log: ChannelLog
+    log: Future[ChannelLog]
+    overlay: Future[Overlay]
     platform: Platform
     rule: LogRule
     pool: Executor
@@ -47,10 +48,9 @@ class RecentMessages(NamedTuple):
         in_thread = place.is_thread or question.thread is not None
         wanted = MAX_THREAD_MESSAGES if in_thread else count
         fetching = self.pool.submit(self._fetch, trigger, None if in_thread else count, known)
-        overlaying = self.pool.submit(Revisions(self.store, channel.folder).overlay, RECENT_BYTES)
         lines = list(islice(self._logged_before(question), wanted + _SPARE_LINES))
         ours = {message.ts for message, is_ours in lines if is_ours}
-        bot_id, overlay, shown = self.platform.bot().id, overlaying.result(), fetching.result()
+        bot_id, overlay, shown = self.platform.bot().id, self.overlay.result(), fetching.result()
         logged = {
             m.ts: m.model_copy(update={"is_own": m.author.id == bot_id})
             for m in revised([m for m, _ in lines], overlay)
@@ -92,7 +92,7 @@ class RecentMessages(NamedTuple):
         return None
 
     def _logged_before(self, question: Message) -> Iterator[tuple[Message, bool]]:
-        for message, is_ours in self.log.recent_with_origin():
+        for message, is_ours in self.log.result().recent_with_origin():
             is_root = message.ts == question.thread
             if message.order < question.order and (is_root or message.thread == question.thread):
                 yield message, is_ours

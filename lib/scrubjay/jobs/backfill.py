@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from scrubjay.chat import Channel, Message, Place
+from scrubjay.chat import Channel, Message
 from scrubjay.erasure.retention import RETENTION
 from scrubjay.errors import Malformed
 from scrubjay.history.attachments import save_attachments
-from scrubjay.history.backfill import MAX_PAGES, Backfill, save_cursor
+from scrubjay.history.backfill import MAX_PAGES, Backfill, is_whole, save_cursor
 from scrubjay.history.cursor import Cursor, backfill_lease, cursor_record, days_back, starting_point
 from scrubjay.history.log import ChannelLog, line_of
 from scrubjay.history.rest import QUIET_FOR, rests, set_resting
@@ -22,10 +22,11 @@ from scrubjay.jobs.threads import is_help_post, new_posts_in
 from scrubjay.layout import log_path
 from scrubjay.platforms.backlog import Entry, Listed, Polled, Position
 from scrubjay.platforms.platform import PlatformError, Unavailable
-from scrubjay.policy import LogRule, is_open
+from scrubjay.policy import LogRule
 from scrubjay.settings import Settings
 from scrubjay.storage.lease import Lease
 from scrubjay.tombstones import TOMBSTONES
+from scrubjay.turn.load import is_open_to_log
 from scrubjay.turn.pending import PendingTurns, asked_at
 from scrubjay.turn.services import Services
 
@@ -99,14 +100,23 @@ def backfill(
         channel = services.backlogs[target.platform].channel(target.name)
     except PlatformError as fault:
         return Outcome(fault=fault)
-    # Only the platform knows a thread's parent, and most installs have no list that it could be on.
-    lists_channels = settings.allow.channels or settings.deny.channels
-    platform = services.platforms[target.platform]
-    place = platform.locate(channel, settings) if lists_channels else Place.private(channel)
-    if not is_open(settings, place):
+    if not is_open_to_log(services, settings, channel):
         return Outcome(is_closed=True)
     with backfill_lease(services.store, channel.folder, services.config.lease_seconds) as lease:
         return _ChannelRun(services, settings, channel, lease, answers).run(run, pages)
+
+
+def has_work(services: Services, settings: Settings, target: Target) -> bool:
+    """Whether its backfill job would do anything. It takes no lease, and writes nothing."""
+    store, backlog = services.store, services.backlogs[target.platform]
+    if (posts := new_posts_in(services, *target)) is not None:
+        return bool(posts)
+    channel = backlog.channel(target.name)
+    if not is_open_to_log(services, settings, channel):
+        return False
+    cursor = cursor_record(store, channel.folder).read()
+    floor = max(days_back(backlog, services.clock.now(), settings.history_days), cursor.expired)
+    return not is_whole(backlog, channel, cursor, floor, rests(store, settings, channel.folder))
 
 
 def is_up_to_date(services: Services, settings: Settings, listed: Listed) -> bool:

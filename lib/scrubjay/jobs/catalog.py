@@ -14,6 +14,7 @@ from scrubjay.jobs.ambient import BATCHES
 from scrubjay.jobs.commands import OBEYED
 from scrubjay.jobs.listen import LISTENING
 from scrubjay.jobs.memory_commands import OFFERS
+from scrubjay.jobs.since import LAST_RUN
 from scrubjay.memory import workspace_memory
 from scrubjay.memory.holds import HOLDS
 from scrubjay.memory.knowledge.library import KNOWLEDGE
@@ -61,7 +62,7 @@ COLLECTIONS: tuple[Collection, ...] = (
     *(OFFERS, FORGETTING, APPROVALS, CARDS),
     # Cursors and caches.
     *(BACKFILL, DIRECTORY, PROFILE, INDEX, VECTORS, RETENTION, MODEL, MIRRORED, FORMAT, UPGRADED),
-    TOOL_LISTS,
+    *(TOOL_LISTS, LAST_RUN),
     # Last, because erasing the others may leave one of these.
     *(DAMAGED_FILES, DRAFT_FILES),
 )

@@ -1,35 +1,70 @@
 """The scheduled run's tidying: due reminders, what a dead worker left, and data that has had its time."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple
 
 from scrubjay.agents.agent import AgentError
 from scrubjay.erasure.retention import apply_retention
-from scrubjay.errors import ConfigError
+from scrubjay.errors import ConfigError, Malformed
 from scrubjay.jobs.catalog import COLLECTIONS
 from scrubjay.jobs.faults import valid_settings
 from scrubjay.jobs.kind import Delivery, Payload
-from scrubjay.jobs.learning import queue_overdue_passes
-from scrubjay.jobs.reminders import queue_reminders
-from scrubjay.jobs.turns import revive
+from scrubjay.jobs.learning import overdue_passes, queue_overdue_passes
+from scrubjay.jobs.reminders import is_any_due_soon, queue_reminders
+from scrubjay.jobs.turns import abandoned, revive
 from scrubjay.layout import Folder
-from scrubjay.migration import import_from_letta
+from scrubjay.memory.holds import HOLDS
+from scrubjay.migration import awaits_letta, import_from_letta
+from scrubjay.storage.store import Files
+from scrubjay.turn.services import Services
+
+
+class Chores(Payload):
+    only: str = ""
+    """The name of one. Without it, all are done."""
 
 
 class InFolder(Payload):
     folder: Folder
 
 
-def run_chores(delivery: Delivery, payload: Payload) -> None:
-    services = delivery.services
-    queue_reminders(services)
-    queue_overdue_passes(services)
-    revive(services)
+class Chore(NamedTuple):
+    is_due: Callable[[Services, Files], object]
+    """Every scheduled run asks, so it lists nothing and writes nothing."""
+    do: Callable[[Services], None]
+
+
+def _has_expired(services: Services, files: Files) -> bool:
+    return any(any(each.expired(files, services.clock.time())) for each in COLLECTIONS)
+
+
+def _expire(services: Services) -> None:
     for collection in COLLECTIONS:
         collection.expire(services.store, services.clock.time())
-    import_from_letta(services)
+
+
+def _detach_abandoned(services: Services) -> None:
     # The health check reports a Letta that is down.
     with suppress(AgentError, ConfigError):
         services.mirror.detach_abandoned()
+
+
+CHORES = {
+    "reminders": Chore(is_any_due_soon, queue_reminders),
+    "passes": Chore(lambda services, files: any(overdue_passes(services, files)), queue_overdue_passes),
+    "turns": Chore(abandoned, revive),
+    "expiry": Chore(_has_expired, _expire),
+    "migration": Chore(awaits_letta, import_from_letta),
+    "blocks": Chore(lambda _, files: HOLDS.keys(files), _detach_abandoned),
+}
+
+
+def run_chores(delivery: Delivery, payload: Chores) -> None:
+    if payload.only and payload.only not in CHORES:
+        raise Malformed("The job names no chore.")
+    for name in [payload.only] if payload.only else CHORES:
+        CHORES[name].do(delivery.services)
 
 
 def run_retention(delivery: Delivery, payload: InFolder) -> None:

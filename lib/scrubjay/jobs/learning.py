@@ -1,5 +1,7 @@
 """The jobs that change a person's memory after their turn: a learning pass, and forgetting."""
 
+from collections.abc import Iterator
+
 from pydantic import Field
 
 from scrubjay import policy
@@ -13,8 +15,10 @@ from scrubjay.layout import PersonRef
 from scrubjay.learning.passes import Pass
 from scrubjay.memory.record import TO_FORGET
 from scrubjay.memory.store import MemoryFile
-from scrubjay.memory.unlearned import UNLEARNED, queue_pass
+from scrubjay.memory.unlearned import UNLEARNED, Unlearned, queue_pass
 from scrubjay.queues.queue import Later
+from scrubjay.settings import Settings
+from scrubjay.storage.store import Files
 from scrubjay.turn.services import Services
 from scrubjay.turn.usage import USAGE
 
@@ -46,10 +50,10 @@ def run_forget(delivery: Delivery, payload: AboutPerson) -> None:
     Forget(delivery.services, person).run(files, lambda memory: memory.superseded_by == TO_FORGET)
 
 
-def queue_overdue_passes(services: Services) -> None:
+def overdue_passes(services: Services, files: Files) -> Iterator[tuple[PersonRef, Unlearned, Settings]]:
     """Also for the lines that have waited while learning was off, or the settings were broken."""
     store, time = services.store, services.clock.time()
-    people = [PersonRef.parse(key) for key in UNLEARNED.keys(store)]
+    people = [PersonRef.parse(key) for key in UNLEARNED.keys(files)]
     if not (people and (settings := valid_settings(store))):
         return
     today = USAGE.at(store, now().date()).read()
@@ -58,4 +62,10 @@ def queue_overdue_passes(services: Services) -> None:
         # Each pass that the budget has stopped waits for tomorrow by itself.
         is_stopped = all(today.has_spent_budget(settings, line.server) for line in unlearned.lines)
         if not is_stopped and (unlearned.due(settings) or time) < time - ABANDONED_SECONDS:
-            queue_pass(services.queue, person, unlearned, settings, time, copy=f"/{time:.0f}")
+            yield person, unlearned, settings
+
+
+def queue_overdue_passes(services: Services) -> None:
+    time = services.clock.time()
+    for person, unlearned, settings in overdue_passes(services, services.store):
+        queue_pass(services.queue, person, unlearned, settings, time, copy=f"/{time:.0f}")

@@ -1,15 +1,20 @@
 """The job of a reminder that falls due: queue its turn, and then move its date on."""
 
+from datetime import timedelta
+
 from pydantic import Field
 
 from scrubjay.jobs.kind import Delivery, Payload
 from scrubjay.jobs.turns import queue_turn
 from scrubjay.layout import Folder
 from scrubjay.queues.queue import Later
+from scrubjay.storage.store import Files
 from scrubjay.turn.load import load_standing
 from scrubjay.turn.pending import PendingTurn
 from scrubjay.turn.reminders import QUEUE_HORIZON, REMINDERS, Calendar, next_time, queue_reminder
 from scrubjay.turn.services import Services
+
+SOON = timedelta(hours=1)
 
 
 class Due(Payload):
@@ -43,6 +48,13 @@ def run_reminder(delivery: Delivery, payload: Due) -> Later | None:
     if advanced := record.update(advance).events.get(event.id):
         queue_reminder(services.queue, payload.folder, advanced, clock=services.clock)
     return None
+
+
+def is_any_due_soon(services: Services, files: Files) -> bool:
+    """A job that was lost is then queued again in time. A full run queues the later ones too."""
+    soon = services.clock.now() + SOON
+    calendars = (REMINDERS.at(services.store, folder).read() for folder in REMINDERS.keys(files))
+    return any(event.due < soon for calendar in calendars for event in calendar.events.values())
 
 
 def queue_reminders(services: Services) -> None:

@@ -3,41 +3,21 @@
 import random
 from collections.abc import Iterable, Sequence
 
-from pydantic import BaseModel
-
 from scrubjay.errors import Malformed
-from scrubjay.history.cursor import BACKFILL
 from scrubjay.history.rest import QUIET_FOR, rests
 from scrubjay.jobs.faults import log_fault, valid_settings
 from scrubjay.layout import Folder, channel_folder
 from scrubjay.platforms.backlog import Polled
 from scrubjay.platforms.platform import PlatformError
 from scrubjay.queues.queue import Job
-from scrubjay.storage.collection import DAY_SECONDS
-from scrubjay.storage.records import Record
 from scrubjay.turn.services import Services
 
 VISITS_A_RUN = 20
 """For each platform. They find what `wake` cannot: a thread that was opened and closed between two runs."""
 
 
-class _RetentionRound(BaseModel):
-    began: float = 0
-    days: float = 0
-
-
 def passed_over(resting: Sequence[Folder]) -> set[Folder]:
     return set(random.sample(resting, max(0, len(resting) - VISITS_A_RUN)))
-
-
-def is_retention_due(services: Services, days: float) -> bool:
-    """For the logs that are passed over: four times as often as a retention job reads a log."""
-    record = Record(services.store, f"{BACKFILL.name}/retention-round", _RetentionRound)
-    last, now = record.read(), services.clock.time()
-    if last.days == days and 0 <= now - last.began < min(1, days / 10) * DAY_SECONDS / 4:
-        return False
-    record.update(lambda saved: vars(saved).update(began=now, days=days))
-    return True
 
 
 def wake(services: Services, platform: str, server: str, run: str) -> None:
@@ -57,7 +37,7 @@ def wake(services: Services, platform: str, server: str, run: str) -> None:
     queue_backfills(services, platform, (f for f in active if rests(services.store, settings, f)), run)
 
 
-def queue_backfills(services: Services, platform: str, folders: Iterable[Folder], run: str) -> None:
+def queue_backfills(services: Services, platform: str, folders: Iterable[str], run: str) -> None:
     count, seconds = services.backlogs[platform].channels_at_once
     for index, folder in enumerate(folders):
         job = Job(f"{run}/{folder}", "backfill", {"platform": platform, "channel": folder})

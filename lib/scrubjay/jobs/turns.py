@@ -4,6 +4,7 @@ from scrubjay.deadlines import ABANDONED_SECONDS
 from scrubjay.jobs.kind import Delivery, Payload
 from scrubjay.layout import ConversationRef
 from scrubjay.queues.queue import Job, Later
+from scrubjay.storage.store import Files
 from scrubjay.turn.drain import drain, submit
 from scrubjay.turn.pending import PENDING, AnyTrigger, PendingTurn, conversation_at
 from scrubjay.turn.services import Services
@@ -31,11 +32,15 @@ def run_drain(delivery: Delivery, payload: Drain) -> Later | None:
     return drain(delivery.services, ConversationRef.parse(payload.conversation))
 
 
+def abandoned(services: Services, files: Files) -> set[ConversationRef]:
+    old = PENDING.unchanged_since(files, services.clock.time() - ABANDONED_SECONDS)
+    return {conversation_at(path) for path, _ in old}
+
+
 def revive(services: Services) -> None:
     """A pending turn is some job's to answer, unless the queue has lost that job."""
     now = services.clock.time()
-    old = PENDING.unchanged_since(services.store, now - ABANDONED_SECONDS)
-    for conversation in {conversation_at(path) for path, _ in old}:
+    for conversation in abandoned(services, services.store):
         services.queue.put(
             Job(f"drain/{conversation}/{now:.0f}", "drain", {"conversation": str(conversation)})
         )

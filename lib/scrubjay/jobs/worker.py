@@ -20,6 +20,7 @@ from scrubjay.jobs import (
     schedule,
     tool_lists,
     turns,
+    visits,
 )
 from scrubjay.jobs.kind import Delivery, Kind, Payload
 from scrubjay.queues.failed import set_aside
@@ -50,12 +51,13 @@ class Worker:
             "ambient": Kind(Incoming, ambient.run_batch),
             "listen": Kind(listen.Chain, listener.run),
             "backfill": Kind(backfill.Backfilled, backfill.run_backfill),
+            "visit": Kind(visits.Visits, visits.run_visits),
             "directory": Kind(schedule.OnPlatform, schedule.run_directory),
             "profile": Kind(schedule.OnPlatform, schedule.run_profile),
             "retention": Kind(chores.InFolder, chores.run_retention),
             "index": Kind(indexing.Indexed, indexing.run_index),
             "tools": Kind(tool_lists.StaleList, tool_lists.run_refresh),
-            "chores": Kind(Payload, chores.run_chores),
+            "chores": Kind(chores.Chores, chores.run_chores),
             "receipt": Kind(receipt.Receipt, receipt.run_receipt),
             "ping": Kind(Payload, lambda *_: None),
         }

@@ -21,6 +21,7 @@ from scrubjay.memory.preferences import PREFERENCES
 from scrubjay.memory.unlearned import UNLEARNED, Lesson, Line, Unlearned
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.settings import Settings
+from scrubjay.storage.journal import unflushed_parts
 from scrubjay.tombstones import TOMBSTONES
 from scrubjay.turn.drain import conversation_lease
 from scrubjay.turn.recall import as_they_stand
@@ -122,7 +123,8 @@ class Pass:
         if USAGE.at(services.store, now().date()).read().has_spent_budget(settings, line.server):
             raise Denied("The day's token budget is spent, so learning waits until tomorrow.")
         rule = policy.LogRule(settings, TOMBSTONES.at(services.store).read(), now())
-        place, standing = self._narrower_place(line), list(as_they_stand(services.store, rule, [line]))
+        place = self._narrower_place(line)
+        standing = list(as_they_stand(services.store, rule, [line], unflushed_parts(services.store)))
         is_paused = PREFERENCES.at(services.store, self._person).read().is_paused
         if not standing or is_paused or not policy.is_open(settings, line.place):
             return []

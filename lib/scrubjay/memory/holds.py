@@ -12,12 +12,17 @@ from scrubjay.storage.collection import nothing_personal
 from scrubjay.storage.records import Record, Records
 from scrubjay.storage.store import Store
 
-DETACH_SECONDS = 10
-
 
 class _Holders(BaseModel):
     until: dict[str, float] = {}
-    detaching_until: float = 0
+    last_taken: float = 0
+    """Shows that a turn has come and gone, and so may have attached the block."""
+
+    def without(self, holder: str) -> "_Holders":
+        staying = {
+            name: until for name, until in self.until.items() if name != holder and until > time.time()
+        }
+        return _Holders(until=staying, last_taken=self.last_taken) if staying else _Holders()
 
 
 HOLDS = Records("holds", nothing_personal, _Holders)
@@ -30,43 +35,46 @@ class Holds:
         self._records: dict[str, Record[_Holders]] = {}
 
     def take(self, block_id: str, holder: str) -> None:
-        until = time.time() + ABANDONED_SECONDS
-        record = self._record(block_id)
-        holders = record.update(lambda holders: holders.until.update({holder: until}))
-        # A detach that is already on its way would undo our attach.
-        while holders.detaching_until > time.time():
-            time.sleep(0.05)
-            holders = record.read()
-        self._blocks.attach(block_id)
+        """Before attaching."""
+        now = time.time()
+
+        def join(holders: _Holders) -> None:
+            holders.until[holder], holders.last_taken = now + ABANDONED_SECONDS, now
+
+        self._record(block_id).update(join)
 
     def release(self, block_id: str, holder: str) -> None:
-        mark = time.time() + DETACH_SECONDS
-
-        def leave(holders: _Holders) -> None:
-            holders.until = {
-                name: until for name, until in holders.until.items() if name != holder and until > time.time()
-            }
-            if not holders.until:
-                holders.detaching_until = mark
-
-        def finish(holders: _Holders, has_failed: bool = False) -> None:
-            if holders.detaching_until == mark:
-                # A time in the past makes no turn wait, and keeps the record for a sweep to find.
-                holders.detaching_until = 1 if has_failed else 0
-
-        record = self._record(block_id)
-        if record.update(leave).detaching_until == mark:
-            try:
-                self._blocks.detach(block_id)
-            except AgentError:
-                record.update(partial(finish, has_failed=True))
-                raise
-            record.update(finish)
+        """The hold goes last, so whatever fails before that leaves a record for a sweep to find."""
+        record, has_detached = self._record(block_id), False
+        seen = record.read()
+        while True:
+            staying = seen.without(holder)
+            if not staying.until:
+                self._detach(block_id, holder)
+            elif has_detached:
+                # A turn has begun meanwhile, and the detach may have undone its attach.
+                self._blocks.attach(block_id)
+            has_detached = not staying.until
+            if (seen := record.update(partial(_swap, seen, staying))) == staying:
+                return
 
     def sweep(self) -> None:
         """Detach the blocks that no living turn holds."""
         for key in HOLDS.keys(self._store):
             self.release(unquote(key), holder="")
 
+    def _detach(self, block_id: str, holder: str) -> None:
+        try:
+            self._blocks.detach(block_id)
+        except AgentError:
+            # As a hold that has run out, it is the next sweep's.
+            self._record(block_id).update(lambda holders: holders.until.update({holder: 0}))
+            raise
+
     def _record(self, block_id: str) -> Record[_Holders]:
         return self._records.setdefault(block_id, HOLDS.at(self._store, quote(block_id, safe="")))
+
+
+def _swap(old: _Holders, new: _Holders, holders: _Holders) -> None:
+    if holders == old:
+        vars(holders).update(new.model_dump())

@@ -6,6 +6,7 @@ line that it put there and that is gone was deleted, and its fact goes too.
 """
 
 import logging
+import threading
 from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
@@ -31,7 +32,9 @@ from scrubjay.storage.store import Store, StoreError
 logger = logging.getLogger(__name__)
 
 ATTACH_WAIT_SECONDS = 2
-"""The most that a turn waits for its people's blocks, and for any line that an operator has typed there."""
+"""The most that a turn waits to learn of any line that an operator has typed into its people's blocks."""
+HEAD_START_SECONDS = 0.6
+"""Attaching keeps Letta busy, and no prompt needs it. So the question goes first."""
 DETACH_WAIT_SECONDS = 30
 
 Result = TypeVar("Result")
@@ -163,7 +166,8 @@ class AttachedBlocks:
         self._mirror = mirror
         self._holder = holder
         self._thread = ThreadPoolExecutor(1, "mirror")
-        self._attaching: Future[bool | None] | None = None
+        self._attaching: Future[None] | None = None
+        self._has_ended = threading.Event()
         self._holds: Holds | None = None
         self._held: list[str] = []
         self._facts: Mapping[PersonRef, Future[list[Memory]]] = {}
@@ -173,19 +177,21 @@ class AttachedBlocks:
         if self._attaching:
             return False
         self._facts = facts
-        self._attaching = self._thread.submit(logged, self._attach, audience, facts)
-        return bool(wait([self._attaching], ATTACH_WAIT_SECONDS).done and self._attaching.result())
+        finding = self._thread.submit(logged, self._find, audience, facts)
+        self._attaching = self._thread.submit(logged, self._attach)
+        return bool(wait([finding], ATTACH_WAIT_SECONDS).done and finding.result())
 
     def end(self, changed: PersonRef | None) -> None:
         """`changed` is whose facts the turn has changed."""
+        self._has_ended.set()
         if self._attaching:
-            is_responsive = self._attaching.done()
+            is_responsive = wait([self._attaching], ATTACH_WAIT_SECONDS).done
             ending = [self._thread.submit(logged, self._rewrite, changed)] if changed else []
             ending.append(self._thread.submit(logged, self._detach))
-            wait(ending, DETACH_WAIT_SECONDS if is_responsive else ATTACH_WAIT_SECONDS)
+            wait(ending, DETACH_WAIT_SECONDS if is_responsive else 0)
         self._thread.shutdown(wait=False)
 
-    def _attach(self, audience: Audience, facts: Mapping[PersonRef, Future[list[Memory]]]) -> bool:
+    def _find(self, audience: Audience, facts: Mapping[PersonRef, Future[list[Memory]]]) -> bool:
         mirror, sender = self._mirror(), audience.sender
         if (blocks := mirror.agent.blocks) is None:
             return False
@@ -201,11 +207,21 @@ class AttachedBlocks:
         for person in stale:
             mirror.sync(person, create=needed if person == sender else ())
         found = blocks.find(list(refs)) if stale else found
-        holds = self._holds = Holds(mirror.store, blocks)
-        self._held = [block.id for block in found.values()]
-        with ThreadPoolExecutor(4) as pool:
-            list(pool.map(lambda block: logged(_twice(holds.take), block, self._holder), self._held))
+        self._holds, self._held = Holds(mirror.store, blocks), [block.id for block in found.values()]
         return bool(stale)
+
+    def _attach(self) -> None:
+        if not (self._holds and (blocks := self._mirror().agent.blocks)):
+            return
+        holds = self._holds
+
+        def attach(block: str) -> None:
+            _twice(holds.take)(block, self._holder)
+            self._has_ended.wait(HEAD_START_SECONDS)
+            _twice(blocks.attach)(block)
+
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(partial(logged, attach), self._held))
 
     def _rewrite(self, person: PersonRef) -> None:
         # The turn reads them a second time if the first read fails and a block differs.

@@ -49,6 +49,6 @@ def require(pattern: str, **fields: object) -> None:
             raise Malformed(f"The field {name} is missing or malformed.")
 
 
-def message_job(platform: str, name: str, channel: str, event: Json) -> Job:
-    payload = {"platform": platform, "event": event}
-    return Job(f"{platform}/{channel}/{name}", "message", payload, lane=f"{platform}/{channel}")
+def message_job(platform: str, name: str, channel: str, event: Json, is_chatter: bool = False) -> Job:
+    payload, lane = {"platform": platform, "event": event}, f"{platform}/{channel}"
+    return Job(f"{lane}/{name}", "message", payload, lane, is_chatter=is_chatter)

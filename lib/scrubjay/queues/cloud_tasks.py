@@ -7,6 +7,7 @@ import time
 from concurrent.futures import FIRST_COMPLETED, Executor, ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from urllib.parse import urlsplit
 
@@ -28,7 +29,7 @@ _ADVICE = {
         "Enable the Cloud Tasks API, and give this function's account roles/cloudtasks.enqueuer on the "
         "queue and roles/iam.serviceAccountUser on SCRUBJAY_INVOKER."
     ),
-    404: "Create the queue, or correct SCRUBJAY_QUEUE and SCRUBJAY_INVOKER.",
+    404: "Create the queue, or correct SCRUBJAY_QUEUE, SCRUBJAY_BACKGROUND_QUEUE and SCRUBJAY_INVOKER.",
 }
 
 
@@ -47,17 +48,18 @@ class CloudTasksQueue:
 
     def put(self, job: Job, delay_seconds: float = 0) -> None:
         """Try twice at most. The name makes that safe, so a slow first try is left to race the second."""
-        body = encode({"task": self._task(job, delay_seconds)})
+        queue = (job.can_wait and self._config.background_queue) or self._config.queue
+        create = partial(self._create, queue, encode({"task": self._task(queue, job, delay_seconds)}))
         deadline = time.monotonic() + BUDGET_SECONDS
         # Threads, because no socket timeout bounds a name lookup or a reply that trickles.
         pool = ThreadPoolExecutor(4, "tasks")
         try:
-            first = pool.submit(self._create, body, pool)
+            first = pool.submit(create, pool)
             if wait([first], BUDGET_SECONDS / 2).done:
                 with suppress(_Passing):
                     return first.result()
                 time.sleep(RETRY_PAUSE_SECONDS)
-            tries = {first, second := pool.submit(self._create, body, pool)}
+            tries = {first, second := pool.submit(create, pool)}
             while tries and time.monotonic() < deadline:
                 done, tries = wait(tries, deadline - time.monotonic(), FIRST_COMPLETED)
                 if any(not attempt.exception() for attempt in done):
@@ -73,10 +75,11 @@ class CloudTasksQueue:
 
     def check(self) -> str:
         """Queue a job that does nothing, which is the only test that an enqueuer's role allows."""
-        self.put(Job(f"ping/{os.urandom(12).hex()}", "ping", {}))
+        for is_chatter in {False, bool(self._config.background_queue)}:
+            self.put(Job(f"ping/{os.urandom(12).hex()}", "ping", {}, is_chatter=is_chatter))
         return f"{self._config.queue} accepted a test job."
 
-    def _task(self, job: Job, delay_seconds: float) -> Json:
+    def _task(self, queue: str, job: Job, delay_seconds: float) -> Json:
         config, body = self._config, job.encode()
         if len(body) > MAX_JOB_BYTES:
             raise QueueError(
@@ -95,13 +98,13 @@ class CloudTasksQueue:
                 "serviceAccountEmail": config.invoker,
                 "audience": _base(config.worker_url),
             }
-        task = {"name": f"{config.queue}/tasks/{job.id}", "dispatchDeadline": "1800s", "httpRequest": request}
+        task = {"name": f"{queue}/tasks/{job.id}", "dispatchDeadline": "1800s", "httpRequest": request}
         if delay_seconds > 0:
             due = datetime.now(UTC) + timedelta(seconds=delay_seconds)
             task["scheduleTime"] = due.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         return task
 
-    def _create(self, body: bytes, pool: Executor) -> None:
+    def _create(self, queue: str, body: bytes, pool: Executor) -> None:
         fetching = pool.submit(self._token.get, BUDGET_SECONDS)
         try:
             with closing(self._connect()) as connection:
@@ -113,7 +116,7 @@ class CloudTasksQueue:
                 token = fetching.result()
                 headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
                 headers |= self._headers
-                connection.request("POST", f"{self._api.path}/v2/{self._config.queue}/tasks", body, headers)
+                connection.request("POST", f"{self._api.path}/v2/{queue}/tasks", body, headers)
                 response = connection.getresponse()
                 status, reply = response.status, response.read()
         except (OSError, HTTPException, UnicodeError) as error:

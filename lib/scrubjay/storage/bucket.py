@@ -12,6 +12,7 @@ from pathlib import PurePosixPath
 from typing import BinaryIO
 from weakref import WeakValueDictionary
 
+from cachetools import LRUCache
 from google.api_core.exceptions import (
     NotFound,
     PreconditionFailed,
@@ -29,6 +30,8 @@ logger = logging.getLogger(__name__)
 
 MAX_CONNECTIONS = 64
 CHUNK_BYTES = 2 * 1024 * 1024
+REWRITE_BYTES = 256 * 1024
+"""A file up to this size is appended to by writing it again: one billed write, where composing is two."""
 _URL = r"(?i:gs)://([a-z0-9][a-z0-9._-]{1,220}[a-z0-9])(/.*)?"
 _CONTENT_TYPES = {".jsonl": "application/x-ndjson", ".md": "text/markdown; charset=utf-8"}
 
@@ -40,6 +43,8 @@ class BucketStore:
         self._calls = BucketCalls(name, write_interval, retry_seconds)
         self._lock = threading.Lock()
         self._writable_at: dict[str, float] = {}
+        self._small: LRUCache[str, str] = LRUCache(1000)
+        """The version at which each file was last seen to be within REWRITE_BYTES."""
         self._appending: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
         # Otherwise the client reads the bucket's metadata on a thread, at first use and after each 404.
         os.environ.setdefault("DISABLE_GCS_PYTHON_CLIENT_OTEL_BUCKET_METADATA", "true")
@@ -73,7 +78,10 @@ class BucketStore:
         blob = self._blob(path)
         with self._calls.explained(NotFound):
             self._calls.run(blob.reload)
-            return _stat(blob)
+            if (stat := _stat(blob)).size <= REWRITE_BYTES:
+                with self._lock:
+                    self._small[path] = stat.version
+            return stat
         return None
 
     def write(self, path: str, data: bytes, *, expect: str | None = None) -> str:
@@ -124,9 +132,13 @@ class BucketStore:
 
     def _append(self, path: str, data: bytes, expect: str) -> None:
         target = self._blob(path)
-        if expect == ABSENT:
+        with self._lock:
+            is_small = self._small.get(path) == expect
+        if is_small or expect == ABSENT:
+            # If the read finds another version, the write's precondition fails.
+            whole = stored.data + data if is_small and (stored := self.read(path)) else data
             with self._calls.explained(PreconditionFailed, TooManyRequests), self._writing(path):
-                self._calls.run(lambda **options: self._send(path, data, ABSENT, **options), wait_out=False)
+                self._calls.run(lambda **options: self._send(path, whole, expect, **options), wait_out=False)
                 return
         else:
             with (

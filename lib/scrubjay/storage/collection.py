@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from scrubjay.layout import STATE, Folder
-from scrubjay.storage.store import Conflict, Stat, Store
+from scrubjay.storage.store import Conflict, Files, Stat, Store
 from scrubjay.text.json_text import Json, decode
 
 HOUR_SECONDS = 3600
@@ -57,7 +57,7 @@ class Collection:
     def path(self, key: object = None) -> str:
         return (self.folder if key is None else f"{self.folder}/{key}") + self.suffix
 
-    def keys(self, store: Store, under: object = None) -> list[str]:
+    def keys(self, store: Files, under: object = None) -> list[str]:
         paths = store.list(self.folder if under is None else f"{self.folder}/{under}")
         return [self.key_of(path) for path in paths if path.endswith(self.suffix)]
 
@@ -67,15 +67,17 @@ class Collection:
     def claims(self, path: str) -> bool:
         return path == self.path() or (path.startswith(f"{self.folder}/") and path.endswith(self.suffix))
 
-    def unchanged_since(self, store: Store, cutoff: float) -> Iterator[tuple[str, Stat]]:
+    def unchanged_since(self, store: Files, cutoff: float) -> Iterator[tuple[str, Stat]]:
         for path in store.list(self.folder):
             if (stat := store.stat(path)) and stat.modified < cutoff:
                 yield path, stat
 
+    def expired(self, store: Files, now: float) -> Iterator[tuple[str, Stat]]:
+        if self.keep_seconds is not None:
+            yield from self.unchanged_since(store, now - self.keep_seconds)
+
     def expire(self, store: Store, now: float) -> None:
-        if self.keep_seconds is None:
-            return
-        for path, stat in self.unchanged_since(store, now - self.keep_seconds):
+        for path, stat in self.expired(store, now):
             with suppress(Conflict):
                 store.delete(path, expect=stat.version)
 

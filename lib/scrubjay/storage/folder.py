@@ -69,7 +69,8 @@ class FolderStore:
     def find(self, pattern: str) -> dict[str, Stat]:
         if pattern.startswith("**"):
             with self._explained():
-                return {p: stat for p in self.list("") if fits(p, pattern) and (stat := self._stat(p))}
+                every = *self.list(""), *self.list(DRAFTS)
+                return {p: stat for p in every if fits(p, pattern) and (stat := self._stat(p))}
         start, _, end = checked(pattern).partition("*")
         parent, below = start[: start.rfind("/") + 1], "".join(end.partition("/")[1:])
         with self._locked(), suppress(*_NO_SUCH_FILE):

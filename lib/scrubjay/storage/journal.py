@@ -69,6 +69,11 @@ def timestamp(date: datetime) -> str:
     return date.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+def unflushed_parts(store: Store) -> list[str]:
+    """Of every journal, in one call. They are few, since each one's writer waits until it is flushed."""
+    return store.list(UNFLUSHED_LINES)
+
+
 class Journal:
     """Use it in a `with` block, which ends once every added line is in the file itself."""
 
@@ -81,6 +86,7 @@ class Journal:
         self._flushes: list[Future[None]] = []
         # A turn reads the file's end and then adds to it. The precondition catches a change in between.
         self._seen: Stat | None = None
+        self._ahead: tuple[list[Json], Stat | None] | None = None
         self._read_range = lru_cache(1)(lambda version, start, end: store.read_range(path, start, end))
         with _flushings_lock:
             self._flushing = _flushings.setdefault((id(store), path), _Flushing())
@@ -128,6 +134,13 @@ class Journal:
         """Those that the file does not hold, however far back the search has to go."""
         return self._new(lines, self._store.stat(self._path), skip_if_unsure=False, to_any_depth=True)[0]
 
+    def read_ahead(self, unflushed: Iterable[str]) -> Self:
+        """Fetch now what the next reader starts with. `unflushed` is from `unflushed_parts`."""
+        self._ahead = _, stat = self._pending_in([p for p in unflushed if p.startswith(f"{self._parts}/")])
+        if stat:
+            next(self._blocks(stat), None)
+        return self
+
     def newest_first(self, max_bytes: int | None = None) -> Iterator[Json]:
         """Lines from the end backwards, pending ones included. Unreadable lines are passed over."""
         pending, stat = self._pending()
@@ -161,8 +174,11 @@ class Journal:
 
     def _pending(self) -> tuple[list[Json], Stat | None]:
         """The lines that wait in parts, oldest first, and the file that lacks them."""
+        ahead, self._ahead = self._ahead, None
+        return ahead or self._pending_in(self._store.list(self._parts))
+
+    def _pending_in(self, parts: list[str]) -> tuple[list[Json], Stat | None]:
         # Parts first: one that is flushed meanwhile then shows up in the file.
-        parts = self._store.list(self._parts)
         if any(map(_is_abandoned, parts)):
             with suppress(Conflict, StoreError):
                 self.flush()

@@ -28,7 +28,17 @@ class LeaseLost(Exception):
 class Lease:
     """`with Lease(...)` takes the lease or raises Busy, and renews it until the block ends."""
 
-    def __init__(self, store: Store, name: str, takeover_seconds: float, *, wait_seconds: float = 0) -> None:
+    def __init__(
+        self,
+        store: Store,
+        name: str,
+        takeover_seconds: float,
+        *,
+        wait_seconds: float = 0,
+        is_likely_free: bool = False,
+    ) -> None:
+        """One that `is_likely_free` is written without a look, which saves a call, and else wastes one."""
+        self._is_likely_free = is_likely_free
         self._store = store
         self._path = LEASES.path(name)
         # The last third of the takeover time is left for a successor to notice and start.
@@ -42,7 +52,8 @@ class Lease:
 
     def __enter__(self) -> Self:
         deadline = time.monotonic() + self._wait_seconds
-        while not self._take():
+        is_taken = self._is_likely_free and self._replace(ABSENT)
+        while not (is_taken or self._take()):
             if time.monotonic() >= deadline:
                 raise Busy(f"{self._path} is held by another worker.")
             time.sleep(max(0.05, self._store.write_interval / 2))
@@ -65,10 +76,11 @@ class Lease:
 
     def _take(self) -> bool:
         current = self._store.read(self._path)
-        if _holder(current)[1] > time.time():
-            return False
+        return _holder(current)[1] <= time.time() and self._replace(current.version if current else ABSENT)
+
+    def _replace(self, version: str) -> bool:
         try:
-            self._extend(current.version if current else ABSENT)
+            self._extend(version)
         except Conflict:
             return False
         return True

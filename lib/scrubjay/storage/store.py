@@ -34,6 +34,14 @@ class Stat(NamedTuple):
     """Unix time, by the store's clock."""
 
 
+class Files(Protocol):
+    """The part of a Store that one listing can stand in for."""
+
+    def stat(self, path: str) -> Stat | None: ...
+
+    def list(self, folder: str) -> list[str]: ...
+
+
 class Store(Protocol):
     """Files by relative path. Each call is atomic, and every process sees it at once."""
 

@@ -34,14 +34,16 @@ def commit(turn: Turn) -> None:
     is_logged = _is_logged(turn.standing)
     is_unloaded = isinstance(report.fault, Denied | Cancelled) and not (report.prompt or report.is_withdrawn)
     if is_unloaded and is_logged and said:
+        turn.finish_logging()
         turn.log.record([said], rule)
     if report.fault and not isinstance(report.fault, Cancelled | Denied):
         logger.error("%s", report.fault)
     if isinstance(report.fault, Denied) and not (said or str(report.fault)):
         logger.warning("An event in %s was skipped, for lack of access or of budget.", turn.audience.folder)
     _deliver(turn, is_logged)
-    for work in turn.side_work:
-        work.result()
+    turn.finish_logging()
+    if turn.learning:
+        turn.learning.result()
     take_back_from_learning(turn)
     turn.guard()
     turn.log.record(report.replies, rule)

@@ -1,10 +1,12 @@
 """One turn at a time in each conversation, oldest first, and what becomes of one that keeps failing."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from weakref import WeakValueDictionary
 
 from scrubjay.agents.agent import AgentError
 from scrubjay.chat import Message
@@ -25,22 +27,27 @@ from scrubjay.turn.load import load_standing, log_waiting
 from scrubjay.turn.pending import PendingTurn, PendingTurns
 from scrubjay.turn.report import Report
 from scrubjay.turn.services import Services
-from scrubjay.turn.state import Standing
-from scrubjay.turn.turn import take_turn
+from scrubjay.turn.turn import READS_AT_ONCE, Loading, take_turn
 
 logger = logging.getLogger(__name__)
 
 MAX_ATTEMPTS = 5
 LAST_WORDS_SECONDS = 10
+IN_LINE_SECONDS = 1
+
+_first_in_line: WeakValueDictionary[tuple[int, ConversationRef], threading.Event] = WeakValueDictionary()
+"""For each conversation that this process has a job in. It only saves calls: the lease decides."""
 
 
 class GivenUp(ScrubjayError):
     """The turn's job is set aside."""
 
 
-def conversation_lease(services: Services, conversation: ConversationRef, wait_seconds: float = 0) -> Lease:
-    seconds = services.config.lease_seconds
-    return Lease(services.store, f"{CONVERSATIONS.name}/{conversation}", seconds, wait_seconds=wait_seconds)
+def conversation_lease(
+    services: Services, conversation: ConversationRef, wait_seconds: float = 0, is_likely_free: bool = False
+) -> Lease:
+    name, seconds = f"{CONVERSATIONS.name}/{conversation}", services.config.lease_seconds
+    return Lease(services.store, name, seconds, wait_seconds=wait_seconds, is_likely_free=is_likely_free)
 
 
 def submit(services: Services, new: PendingTurn, in_line: Callable[[], None] = lambda: None) -> Later | None:
@@ -50,21 +57,29 @@ def submit(services: Services, new: PendingTurn, in_line: Callable[[], None] = l
     """
     conversation, turns = new.trigger.conversation, PendingTurns(services.store)
     record = CONVERSATIONS.at(services.store, conversation)
-    with ExitStack() as stack:
+    first, is_written = new.model_copy(update={"attempts": 1}), threading.Event()
+    # Slack sends a mention twice. If the second copy were written first, the turn would start a second late.
+    earlier = _first_in_line.setdefault((id(services.store), conversation), is_written)
+    if earlier is not is_written:
+        earlier.wait(IN_LINE_SECONDS)
+    with ThreadPoolExecutor(READS_AT_ONCE, "submit") as pool, ExitStack() as stack:
+        stack.callback(is_written.set)
+        # Usually nothing else is there, so the turn loads while it takes the lease and is written down.
+        is_alone = earlier is is_written and not new.job.round
+        loading = Loading.begin(services, first, pool) if is_alone else None
         try:
-            lease = stack.enter_context(conversation_lease(services, conversation))
+            lease = stack.enter_context(conversation_lease(services, conversation, is_likely_free=is_alone))
         except Busy:
+            is_written.set()
             if _must_wait(services, new, record.read(), in_line):
                 raise
             return None
-        # Usually nothing else is waiting, so this turn starts to load while it is written down.
-        first = new.model_copy(update={"attempts": 1})
-        standing = stack.enter_context(ThreadPoolExecutor(1)).submit(load_standing, services, first)
-        state = record.read()
-        is_new = not _is_answered(new, state) and turns.add(first)
+        reading, waiting = pool.submit(record.read), pool.submit(turns.paths, conversation)
+        is_new = (is_alone or not _is_answered(new, reading.result())) and turns.add(first)
+        is_written.set()
         in_line()
-        if is_new and turns.paths(conversation)[:1] == [first.path]:
-            _answer(services, lease, first, record, state, standing)
+        if is_new and min([first.path, *waiting.result()]) == first.path:
+            _answer(services, lease, first, record, reading.result(), loading)
         return _drain(services, lease, conversation)
 
 
@@ -144,7 +159,7 @@ def _answer(
     pending: PendingTurn,
     record: Record[ConversationState],
     state: ConversationState,
-    standing: Future[Standing] | None = None,
+    loading: Loading | None = None,
 ) -> None:
     if _is_answered(pending, state):
         pass
@@ -156,7 +171,7 @@ def _answer(
         if (since := state.fresh_for(pending.trigger.message.date)) and since != state.fresh_since:
             state = record.update(lambda saved: saved.start_afresh(since))
         try:
-            take_turn(services, pending, record, state, lease.check, standing)
+            take_turn(services, pending, record, state, lease.check, loading)
         except Malformed as error:
             # The worker drops a malformed job, and somebody is waiting for this one.
             raise ScrubjayError(str(error)) from error

@@ -1,7 +1,7 @@
 """Which files a turn reads, and what comes of each."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from scrubjay.agents.agent import Image
 from scrubjay.chat import Attachment, Message
@@ -27,11 +27,31 @@ def files_of_question(store: Store, said: Said) -> Files:
 
 
 def files_of_earlier(store: Store, said: Said, earlier: Sequence[Message]) -> Files:
-    unquoted = [m for m in earlier if not (said.quoted and m.ts == said.quoted.ts)]
-    files = [file for m in unquoted for file in m.attachments if not (m.spoken and file.is_audio)]
+    files = [file for message in earlier for file in _to_read(message, said.quoted)]
     # One that was not kept takes no place from one that was.
     latest = [file for file in files if file.local][-MAX_EARLIER_FILES:]
     return _read(store, latest + [file for file in files[-MAX_EARLIER_FILES:] if not file.local])
+
+
+def save_files_to_read(
+    earlier: Sequence[Message], quoted: Message | None, save_all: Callable[[list[Message]], Iterable[Message]]
+) -> dict[str, Message]:
+    """By `ts`, the latest messages with files, as far back as `files_of_earlier` will look."""
+    waiting, kept = [message for message in earlier if _to_read(message, quoted)], 0
+    saved: dict[str, Message] = {}
+    while waiting and kept < MAX_EARLIER_FILES:
+        waiting, latest = waiting[:-MAX_EARLIER_FILES], waiting[-MAX_EARLIER_FILES:]
+        for message in save_all(latest):
+            saved[message.ts] = message
+            kept += sum(bool(file.local) for file in _to_read(message, quoted))
+    return saved
+
+
+def _to_read(message: Message, quoted: Message | None) -> list[Attachment]:
+    """A quoted message's files are read with the question's."""
+    if quoted and message.ts == quoted.ts:
+        return []
+    return [file for file in message.attachments if not (message.spoken and file.is_audio)]
 
 
 def _read(store: Store, files: Sequence[Attachment]) -> Files:

@@ -1,7 +1,7 @@
 """All that a turn reads, side by side: first what decides whether it may run, then what the model is told.
 
-The second part makes the writes that cannot wait for the answer. It logs the question, counts it against
-the hourly limit, saves its files and opens a Letta conversation.
+The second part makes the writes that cannot wait for the answer. It counts the question against the hourly
+limit, saves its files and opens a Letta conversation. The question is logged while the model reads it.
 """
 
 import time
@@ -11,8 +11,9 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from scrubjay import policy
-from scrubjay.agents.agent import Cancelled
-from scrubjay.chat import Incoming, Place, Trigger, now
+from scrubjay.agents.agent import Cancelled, Description
+from scrubjay.chat import Channel, Incoming, Message, Place, Trigger, now
+from scrubjay.errors import Denied
 from scrubjay.history.attachments import save_attachments
 from scrubjay.history.log import ChannelLog
 from scrubjay.history.recap import Recap, read_recap
@@ -24,14 +25,15 @@ from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.settings import Settings, load_settings
 from scrubjay.text.time_zones import zone_named
 from scrubjay.tombstones import TOMBSTONES
+from scrubjay.turn.ahead import ReadAhead
 from scrubjay.turn.character import as_set
 from scrubjay.turn.conversation import CONVERSATIONS, AgentConversation
-from scrubjay.turn.files import files_of_earlier, files_of_question
+from scrubjay.turn.files import files_of_earlier, files_of_question, save_files_to_read
 from scrubjay.turn.fitting import latest_that_fit
 from scrubjay.turn.material import Material, Said
 from scrubjay.turn.model_limits import limits_of
 from scrubjay.turn.pending import PendingTurn, PendingTurns
-from scrubjay.turn.recall import recall
+from scrubjay.turn.recall import leave_for_learning, recall
 from scrubjay.turn.services import Services
 from scrubjay.turn.state import Standing, Turn
 from scrubjay.turn.tools.memory import may_edit_workspace
@@ -41,6 +43,7 @@ from scrubjay.turn.usage import LIMITS, NO_SERVER, USAGE
 
 MAY_STILL_BE_STREAMING = timedelta(minutes=30)
 FULLER_COPY_SECONDS = 1.5
+DOWNLOADS_AT_ONCE = 8
 
 
 def load_standing(services: Services, pending: PendingTurn) -> Standing:
@@ -96,29 +99,33 @@ def is_allowed(services: Services, settings: Settings, trigger: Trigger, place: 
     )
 
 
-def load_material(turn: Turn) -> Material:
-    """Logs the question, whatever else fails."""
+def load_material(turn: Turn, ahead: ReadAhead | None = None) -> Material:
+    """Logs the question and leaves it to be learned, whatever else fails."""
     services, pool, trigger, settings = turn.services, turn.pool, turn.trigger, turn.settings
     store, place = services.store, turn.standing.situation.place
+    if not (ahead and ahead.is_fresh):
+        turn.finish_logging()
+        ahead = ReadAhead(store, trigger, pool)
     existing = turn.state.by_audience.get(turn.audience.key)
     usable = (
         existing if existing and existing.id and existing.agent == services.config.letta_agent_id else None
     )
     held = set(usable.holds if usable else ())
-    saying, counting = pool.submit(_said, turn, held), pool.submit(_count, turn)
     opening = pool.submit(lambda: usable or _open_conversation(turn, needs_recap=existing is not None))
+    describing = pool.submit(_describe, turn)
+    saying, counting = pool.submit(_said, turn, ahead, held), pool.submit(_count, turn)
     fresh = pool.submit(_fresh_since, turn)
     learned = pool.submit(limits_of(store, turn.own_settings.model).read)
     zone = pool.submit(turn.platform.time_zone, trigger.message.author)
     try:
         services.config.require_valid()
-        recalled = recall(turn, held)
-        # After the blocks are attached, which on the REST API brings the agent's description along.
-        agent = as_set(services.agent.describe(), settings, trigger.channel.server)
+        recalled, agent = recall(turn, ahead, held), describing.result()
     finally:
         # These write, so none may outlast the commit that follows a failure.
         for writing in saying, counting, opening:
             writing.exception()
+        if not (turn.learning or isinstance(counting.exception(), Denied)):
+            turn.learning = pool.submit(leave_for_learning, turn)
     counting.result()
     said, conversation, recap = saying.result(), opening.result(), Recap()
     if turn.report.is_withdrawn:
@@ -150,18 +157,24 @@ def load_material(turn: Turn) -> Material:
     )
 
 
+def is_open_to_log(services: Services, settings: Settings, channel: Channel) -> bool:
+    # Only the platform knows a thread's parent, and most installs have no list that it could be on.
+    lists_channels = settings.allow.channels or settings.deny.channels
+    platform = services.platforms[channel.platform]
+    place = platform.locate(channel, settings) if lists_channels else Place.private(channel)
+    return policy.is_open(settings, place)
+
+
 def log_message(
     services: Services, settings: Settings, trigger: Trigger, once_safe: Callable[[], object]
 ) -> None:
     """Log a message outside a turn, if the policy allows."""
     store, channel, message = services.store, trigger.channel, trigger.message
     platform = services.platforms[channel.platform]
-    # Only the platform knows a thread's parent, and most installs have no list that it could be on.
-    lists_channels = settings.allow.channels or settings.deny.channels
-    place = platform.locate(channel, settings) if lists_channels else Place.private(channel)
+    is_open = is_open_to_log(services, settings, channel)
     rule = policy.LogRule(settings, TOMBSTONES.at(store).read(), now())
     with ChannelLog(store, channel.folder) as log:
-        if not message.is_blank and policy.is_open(settings, place) and rule.may_record(log.folder, message):
+        if not message.is_blank and is_open and rule.may_record(log.folder, message):
             log.record([save_attachments(store, platform, log.folder, message)], rule)
         once_safe()
 
@@ -199,19 +212,34 @@ def _with_files(services: Services, pending: PendingTurn) -> Trigger:
     return trigger
 
 
-def _said(turn: Turn, held: Collection[str]) -> Said:
+def _describe(turn: Turn) -> Description:
+    turn.services.config.require_valid()
+    return as_set(turn.services.agent.describe(), turn.settings, turn.trigger.channel.server)
+
+
+def _said(turn: Turn, ahead: ReadAhead, held: Collection[str]) -> Said:
     store, trigger, situation = turn.services.store, turn.trigger, turn.standing.situation
     rule, folder = situation.log_rule, trigger.channel.folder
     save = partial(save_attachments, store, turn.platform, turn.log.folder)
     saving = turn.pool.submit(save, trigger.message)
-    log = ChannelLog(store, folder) if trigger.private else turn.log
     count = turn.services.config.context_message_count
-    recent = RecentMessages(store, log, turn.platform, rule, turn.pool).before(
+    recent = RecentMessages(store, ahead.log, ahead.overlay, turn.platform, rule, turn.pool).before(
         trigger, situation.place, count, held
     )
     turn.report.is_withdrawn |= recent.is_question_deleted
     quoted = save(trigger.quoted) if trigger.quoted and rule.may_record(folder, trigger.quoted) else None
-    unheld = list(turn.pool.map(save, [message for message in recent.messages if message.ts not in held]))
+    unheld = [message for message in recent.messages if message.ts not in held]
+    saved = save_files_to_read(unheld, quoted, partial(turn.pool.map, save))
+    said = Said(saving.result(), recent.messages, [saved.get(m.ts, m) for m in unheld], quoted)
+    turn.logging = turn.pool.submit(_log, turn, said, lambda m: saved.get(m.ts) or save(m))
+    return said
+
+
+def _log(turn: Turn, said: Said, save: Callable[[Message], Message]) -> None:
+    """The question and what came before it, with the files that the model is not given."""
+    with ThreadPoolExecutor(DOWNLOADS_AT_ONCE) as pool:
+        unheld = list(pool.map(save, said.unheld))
+    turn.report.kept_files |= {message.ts: message.attachments for message in unheld}
     # The turn that is writing one of the bot's messages logs it, once it is whole. So does one that listens.
     listens, lately = bool(turn.services.config.transcribe_url), now() - MAY_STILL_BE_STREAMING
     settled = [
@@ -219,9 +247,8 @@ def _said(turn: Turn, held: Collection[str]) -> Said:
         for m in unheld
         if not m.is_blank and (m.date < lately or not (m.is_own or (listens and m.has_audio)))
     ]
-    typed = [saving.result()] if trigger.said else []
-    turn.log.record(typed if trigger.private else settled + typed, rule, skip_if_unsure=True)
-    return Said(saving.result(), recent.messages, unheld, quoted)
+    typed, rule = [said.question] if turn.trigger.said else [], turn.standing.situation.log_rule
+    turn.log.record(typed if turn.trigger.private else settled + typed, rule, skip_if_unsure=True)
 
 
 def _is_in_several_servers(turn: Turn) -> bool:

@@ -21,6 +21,7 @@ from scrubjay.policy import LogRule
 from scrubjay.queues.queue import Job, QueueError
 from scrubjay.settings import EVERY_PLACE
 from scrubjay.storage.store import Store
+from scrubjay.turn.ahead import ReadAhead
 from scrubjay.turn.material import MAX_RECALLED_NOTES, Recalled
 from scrubjay.turn.prompt import Remembered, Rule
 from scrubjay.turn.state import Turn
@@ -38,12 +39,12 @@ _ASKS_FOR_SOURCE = re.compile(
 )
 
 
-def recall(turn: Turn, held: Collection[str]) -> Recalled:
+def recall(turn: Turn, ahead: ReadAhead, held: Collection[str]) -> Recalled:
     """`held` has the messages that the turn's Letta conversation holds already."""
     services, pool, audience, place = turn.services, turn.pool, turn.audience, turn.standing.situation.place
     servers = None, *filter(None, [turn.lookup.server])
     pages = {server: pool.submit(read_workspace_memory, services.store, server) for server in servers}
-    unlearned = pool.submit(_unlearned, turn, held)
+    unlearned = pool.submit(_unlearned, turn, ahead, held)
     people = {PersonRef(audience.sender.platform, person.id): person for person in _people(turn)}
     about = [*(Entity(type="user", id=ref.id) for ref in people), Entity(type="channel", id=place.channel.id)]
     text = turn.trigger.message.text
@@ -53,14 +54,14 @@ def recall(turn: Turn, held: Collection[str]) -> Recalled:
     )
     notes = pool.submit(lambda: list(islice(turn.memories.recall_notes(text, about), MAX_RECALLED_NOTES)))
     # A pass that ends just now has written its facts before it removes its lines.
-    waiting = unlearned.result()
+    ahead.unlearned.result()
 
     def read_facts() -> dict[PersonRef, Future[list[Memory]]]:
         return {ref: pool.submit(services.memories.facts, ref) for ref in people}
 
     facts = read_facts()
     facts = read_facts() if turn.blocks.begin(audience, facts) else facts
-    known = []
+    known, waiting = [], unlearned.result()
     for ref, person in people.items():
         readable = list(filter(audience.may_read, facts[ref].result()))
         matching = partial(services.memories.recall, [MemoryFile.of_facts(ref)], text, ())
@@ -128,9 +129,13 @@ def take_back_from_learning(turn: Turn) -> None:
         turn.services.queue.put(Job(f"forget/{said.ref}", "forget", {"person": str(said.sender)}))
 
 
-def as_they_stand(store: Store, rule: LogRule, lines: Sequence[Line]) -> Iterator[Line]:
+def as_they_stand(
+    store: Store, rule: LogRule, lines: Sequence[Line], unflushed: Sequence[str]
+) -> Iterator[Line]:
     """After any edit, and without those whose message has been deleted, erased or forgotten."""
-    overlay_of = cache(lambda folder: Revisions(store, folder).typed_overlay(RECENT_BYTES))
+    overlay_of = cache(
+        lambda folder: Revisions(store, folder).read_ahead(unflushed).typed_overlay(RECENT_BYTES)
+    )
     for line in lines:
         said, folder = line.said, line.said.channel.folder
         for message in revised([said.message], overlay_of(folder)):
@@ -140,7 +145,7 @@ def as_they_stand(store: Store, rule: LogRule, lines: Sequence[Line]) -> Iterato
                 yield line if message.text == said.message.text else line.model_copy(update={"said": edited})
 
 
-def _unlearned(turn: Turn, held: Collection[str]) -> list[Memory]:
+def _unlearned(turn: Turn, ahead: ReadAhead, held: Collection[str]) -> list[Memory]:
     """Those that the conversation holds stay out, so that a provider can reuse its cached prompt."""
     if not turn.own_settings.learning:
         return []
@@ -148,10 +153,11 @@ def _unlearned(turn: Turn, held: Collection[str]) -> list[Memory]:
     given = {MessageRef(trigger.channel.folder, ts) for ts in (*held, trigger.message.ts)}
     lines = [
         line
-        for line in UNLEARNED.at(turn.services.store, trigger.sender).read().to_learn(turn.settings)
+        for line in ahead.unlearned.result().to_learn(turn.settings)
         if not (line.is_refused or line.said.ref in given) and turn.audience.may_read(line.as_memory())
     ]
-    standing = [line.as_memory() for line in as_they_stand(turn.services.store, rule, lines)]
+    current = as_they_stand(turn.services.store, rule, lines, ahead.unflushed.result())
+    standing = [line.as_memory() for line in current]
     return most_useful(standing, partial(best_first, standing, trigger.message.text), MAX_UNLEARNED)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from scrubjay.agents.agent import Cancelled, Compaction, Reasoning, ToolCall, ToolResult
-from scrubjay.chat import Message, Trigger, now
+from scrubjay.chat import Attachment, Message, Trigger, now
 from scrubjay.errors import ScrubjayError
 from scrubjay.history.context_file import TurnLines
 from scrubjay.memory.audience import Audience
@@ -35,6 +35,8 @@ class Report:
     """When each stage was reached, from the start of the turn."""
     written_calls_made: list[str] = field(default_factory=list)
     """The tools that were run although the model wrote their calls as text."""
+    kept_files: dict[str, tuple[Attachment, ...]] = field(default_factory=dict)
+    """Of the earlier messages, by `ts`. Most are saved only after the prompt is written."""
     images_refused: bool = False
     is_withdrawn: bool = False
     """The question was deleted."""
@@ -91,7 +93,8 @@ class Report:
             fresh = not (conversation.holds or conversation.needs_recap)
             turn.add("session", lettaConversation=conversation.id, fresh=fresh)
         for message in (*prompt.fitted.earlier, *filter(None, [quoted])):
-            turn.add_said(message)
+            files = self.kept_files.get(message.ts, message.attachments)
+            turn.add_said(message.model_copy(update={"attachments": files}))
         # A purge finds by `quotes` the answers that drew on a person's words.
         turn.add_said(
             question, messageType=self.trigger.type, **({"quotes": quoted.author.id} if quoted else {})

@@ -1,6 +1,6 @@
 """Runs the agent and its tools on one prompt, while the answer streams into the chat."""
 
-from scrubjay.agents.agent import AgentError, Cancelled, Request
+from scrubjay.agents.agent import AgentError, Cancelled, Request, ToolCall, ToolResult
 from scrubjay.deadlines import RUN_SECONDS
 from scrubjay.turn.acting import Acting
 from scrubjay.turn.agent_run import TRIES, AgentRun
@@ -38,13 +38,19 @@ def run(turn: Turn, acting: Acting, prompt: Prompt, attempt: Attempt, deadline: 
 
 def _request(turn: Turn, toolbox: Toolbox, prompt: Prompt) -> Request:
     pending, settings = turn.pending, turn.settings
+
+    def call_tool(call: ToolCall) -> ToolResult:
+        # A tool may search the log for what was just said.
+        turn.finish_logging()
+        return toolbox.call(call)
+
     return Request(
         conversation=prompt.conversation.id,
         key=f"{turn.trigger.message.ts}/{pending.job.retried_at:.0f}",
         instructions=prompt.instructions,
         messages=prompt.messages,
         tools=prompt.fitted.tools,
-        call_tool=toolbox.call,
+        call_tool=call_tool,
         max_tool_steps=settings.max_tool_steps,
         stall_seconds=settings.stall_seconds,
         resume=pending.attempts > 1,

@@ -1,7 +1,7 @@
 """What the steps of one turn share while it runs."""
 
 from collections.abc import Callable
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor, Future, wait
 from contextlib import ExitStack
 from typing import Any, NamedTuple, Self
 
@@ -73,8 +73,9 @@ class Turn:
         self.lookup = Lookup(
             services, situation.log_rule, self.audience, situation.place, trigger.destination
         )
-        self.side_work: list[Future[None]] = []
-        """Writes that the answer does not wait for, and that the turn does."""
+        self.logging: Future[None] | None = None
+        self.learning: Future[None] | None = None
+        """Two writes that the answer does not wait for, and that the turn does."""
         self.blocks = AttachedBlocks(lambda: services.mirror, holder=str(trigger.conversation))
         self.reply = LiveReply(
             self.platform.surface(
@@ -93,10 +94,15 @@ class Turn:
     def __enter__(self) -> Self:
         self._open.enter_context(self.log)
         self._open.callback(self._detach)
+        self._open.callback(lambda: wait(filter(None, [self.logging])))
         return self
 
     def __exit__(self, *failure: Any) -> None:
         self._open.__exit__(*failure)
+
+    def finish_logging(self) -> None:
+        if self.logging:
+            self.logging.result()
 
     def settle(self) -> None:
         """End the block early, for whatever must find the lines in the log."""

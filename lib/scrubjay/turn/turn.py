@@ -5,7 +5,8 @@ It runs under its conversation's lease, and every step is safe to repeat after a
 
 import logging
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import NamedTuple, Self
 
 from scrubjay import policy
 from scrubjay.agents.agent import AgentError, Cancelled
@@ -13,6 +14,7 @@ from scrubjay.deadlines import REMINDER_RETRY_SECONDS, RUN_SECONDS
 from scrubjay.errors import ConfigError, Denied
 from scrubjay.storage.records import Record
 from scrubjay.turn.acting import Acting
+from scrubjay.turn.ahead import ReadAhead
 from scrubjay.turn.attempts import CallWrittenAsText, NoRoom, next_attempt, tried
 from scrubjay.turn.commit import commit
 from scrubjay.turn.compose import Attempt, Prompt, compose
@@ -21,7 +23,6 @@ from scrubjay.turn.load import load_material, load_standing
 from scrubjay.turn.material import Material
 from scrubjay.turn.model_limits import MISWRITES_SECONDS, learn, limits_of
 from scrubjay.turn.pending import PendingTurn
-from scrubjay.turn.recall import leave_for_learning
 from scrubjay.turn.run import run
 from scrubjay.turn.services import Services
 from scrubjay.turn.state import Standing, Turn
@@ -33,55 +34,66 @@ READS_AT_ONCE = 16
 REMINDER_PAUSE_SECONDS = 5
 
 
+class Loading(NamedTuple):
+    """It only reads, so it may begin before the turn is known to be next."""
+
+    standing: Future[Standing]
+    ahead: ReadAhead
+
+    @classmethod
+    def begin(cls, services: Services, pending: PendingTurn, pool: Executor) -> Self:
+        standing = pool.submit(load_standing, services, pending)
+        return cls(standing, ReadAhead(services.store, pending.trigger, pool))
+
+
 def take_turn(
     services: Services,
     pending: PendingTurn,
     record: Record[ConversationState],
     state: ConversationState,
     guard: Callable[[], None],
-    loading: Future[Standing] | None = None,
+    loading: Loading | None = None,
 ) -> None:
-    """`guard` raises once the lease is lost. `loading` is the first load, if the caller has begun it."""
-    standing = loading.result() if loading else load_standing(services, pending)
-    with (
-        ThreadPoolExecutor(READS_AT_ONCE, "load") as pool,
-        Turn(services, pending, standing, record, state, guard, pool) as turn,
-    ):
-        try:
-            standing.settings.require_valid()
-            if denied := policy.admit(standing.trigger, standing.situation):
-                raise denied
-            if pending.stopped and not pending.posted and pending.attempts == 1:
-                raise Cancelled("Someone stopped the answer before it began.")
-            hear(turn)
-            turn.side_work.append(pool.submit(leave_for_learning, turn))
-            _answer(turn)
-        except (AgentError, ConfigError, Denied) as fault:
-            turn.report.fault = fault
-        commit(turn)
+    """`guard` raises once the lease is lost."""
+    with ThreadPoolExecutor(READS_AT_ONCE, "load") as pool:
+        if not (loading and loading.ahead.is_fresh):
+            loading = Loading.begin(services, pending, pool)
+        standing = loading.standing.result()
+        with Turn(services, pending, standing, record, state, guard, pool) as turn:
+            try:
+                standing.settings.require_valid()
+                if denied := policy.admit(standing.trigger, standing.situation):
+                    raise denied
+                if pending.stopped and not pending.posted and pending.attempts == 1:
+                    raise Cancelled("Someone stopped the answer before it began.")
+                hear(turn)
+                _answer(turn, loading.ahead)
+            except (AgentError, ConfigError, Denied) as fault:
+                turn.report.fault = fault
+            commit(turn)
 
 
-def _answer(turn: Turn) -> None:
+def _answer(turn: Turn, ahead: ReadAhead | None) -> None:
     """Nobody is there to ask again for a reminder, so it waits a little for a model that fails."""
     clock = turn.services.clock
     started, acting = clock.monotonic(), Acting(turn)
     acting.carry_out()
     while True:
         try:
-            return _ask_until_taken(turn, acting, deadline=started + RUN_SECONDS)
+            return _ask_until_taken(turn, acting, ahead, deadline=started + RUN_SECONDS)
         except AgentError as fault:
             is_late = clock.monotonic() >= started + REMINDER_RETRY_SECONDS
             if turn.trigger.said or is_late or turn.report.transcript.steps or isinstance(fault, Cancelled):
                 raise
             logger.warning("A reminder is tried again. %s", fault)
             clock.sleep(REMINDER_PAUSE_SECONDS)
-            turn.state = turn.record.read()
+            turn.state, ahead = turn.record.read(), None
 
 
-def _ask_until_taken(turn: Turn, acting: Acting, deadline: float) -> None:
+def _ask_until_taken(turn: Turn, acting: Acting, ahead: ReadAhead | None, deadline: float) -> None:
     """A model that refuses the prompt is given less, or the same in a new conversation."""
     report = turn.report
-    material, clock = load_material(turn), turn.services.clock
+    material, clock = load_material(turn, ahead), turn.services.clock
     habits, is_for_documents = turn.services.habits[material.agent.model], _is_for_documents(acting, material)
     # Such a model answers only when it is asked again without tools, and the first try costs twice that.
     attempt = Attempt(tools=not (is_for_documents and clock.monotonic() < habits.miswrites_lookups_until))

@@ -50,13 +50,17 @@ def scheduled(runtime: Runtime, request: Request) -> Response:
     _require_key(runtime, request)
     from scrubjay.health import log_faults, run_checks
     from scrubjay.jobs.schedule import scheduled_checks, start_run
+    from scrubjay.storage.listing import Listing
+
+    files = Listing(runtime.store)
 
     def queue() -> str:
-        start_run(runtime.services)
+        start_run(runtime.services, files)
         return "The run's jobs are queued."
 
     # As one check among the others, it neither waits for them nor hides what they find.
-    report = run_checks({"queue": queue, **scheduled_checks(runtime.services)}, runtime.config.secrets)
+    checks = {"queue": queue, **scheduled_checks(runtime.services, files)}
+    report = run_checks(checks, runtime.config.secrets)
     log_faults(report)
     return json_response(report, 200 if report["ok"] else 503)
 

@@ -45,7 +45,7 @@ class AgentState:
         self._was_fit = False
 
     def profile(self) -> Profile:
-        # Attaching returns the whole agent, which saves the turn a call.
+        """A turn describes the agent and then runs it, and one call does for both."""
         latest = self._latest
         return latest[1] if latest and time.monotonic() < latest[0] else self.retrieve()
 
@@ -102,8 +102,7 @@ class AgentState:
             self.retrieve()
         with explained():
             reply = self._client.agents.blocks.with_raw_response.attach(block_id, agent_id=self._agent_id)
-            profile = self._profile_if_fit(reply.http_response.json())
-            self._latest = time.monotonic() + _FRESH_SECONDS, profile
+            self._profile_if_fit(reply.http_response.json())
 
     def detach(self, block_id: str) -> None:
         with explained(), suppress(NotFoundError):
@@ -118,7 +117,9 @@ class AgentState:
                 "Letta's app do. Each change would stay in its history, where nobody's memory could be "
                 "erased. Delete LETTA_AGENT_ID and run `scrubjay setup` for a new agent."
             )
-        return _profile(agent)
+        profile = _profile(agent)
+        self._latest = time.monotonic() + _FRESH_SECONDS, profile
+        return profile
 
     def _search(self, label: str) -> list[BlockResponse]:
         page = self._client.blocks.list(label_search=label[-_LABEL_SEARCH_CHARACTERS:], limit=_PAGE_SIZE)

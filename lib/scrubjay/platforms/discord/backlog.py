@@ -14,6 +14,7 @@ from scrubjay.platforms.discord.account import CONTENT_INTENT, GUILD_PAGE
 from scrubjay.platforms.discord.messages import STILL_THINKING, channel_of, date_of
 from scrubjay.platforms.discord.platform import PAGE_SIZE, Discord
 from scrubjay.platforms.discord.visibility import THREAD_TYPES
+from scrubjay.platforms.discord.webhook import is_chatter
 from scrubjay.platforms.platform import PlatformError, read_each
 from scrubjay.platforms.webhook import message_job
 from scrubjay.settings import Settings
@@ -150,8 +151,10 @@ class DiscordBacklog:
                 return Entry(position=position, is_unread=is_thinking and raw["author"]["id"] == bot_id)
             is_withheld = message.is_blank and not (raw.get("content") or message.is_bot or sees_content)
             event = {"message": {**raw, "guild_id": channel.server} if channel.server else raw}
-            job = None if message.is_own else message_job("discord", raw["id"], channel.id, event)
-            return Entry(position=position, message=message, is_unread=is_withheld, job=job)
+            job = message_job("discord", raw["id"], channel.id, event, is_chatter(event["message"]))
+            return Entry(
+                position=position, message=message, is_unread=is_withheld, job=None if message.is_own else job
+            )
 
         entries = sorted(read_each(entry, raws), key=lambda entry: entry.position)
         return Page(entries=entries, is_last=len(raws) < PAGE_SIZE or not entries)

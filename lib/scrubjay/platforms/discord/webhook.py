@@ -165,4 +165,11 @@ def read_event(event: Json) -> Ack:
 def _queue(message: Json, kind: str, suffix: str = "") -> Ack:
     require(_SNOWFLAKE, id=message.get("id"), channel_id=message.get("channel_id"))
     require(_SNOWFLAKE, guild_id=message.get("guild_id") or "0")
-    return Ack(job=message_job("discord", message["id"] + suffix, message["channel_id"], {kind: message}))
+    name, can_wait = message["id"] + suffix, kind == "message" and is_chatter(message)
+    return Ack(job=message_job("discord", name, message["channel_id"], {kind: message}, can_wait))
+
+
+def is_chatter(message: Json) -> bool:
+    """In a server, naming nobody, and neither a reply nor a forum post's opening."""
+    is_addressed = any(map(message.get, ("mentions", "mention_roles", "message_reference")))
+    return bool(message.get("guild_id")) and not is_addressed and message["id"] != message.get("channel_id")

@@ -54,12 +54,19 @@ def _read_event(envelope: Json) -> Ack:
             require(TS, ts=event.get("ts"), thread_ts=event.get("thread_ts") or event.get("ts"))
             if not isinstance(event.get("text") or "", str):
                 raise Malformed("The field text is malformed.")
-            return Ack(job=message_job("slack", f"{event['ts']}/{kind}", event["channel"], envelope))
+            name = f"{event['ts']}/{kind}"
+            return Ack(job=message_job("slack", name, event["channel"], envelope, _is_chatter(event)))
         case {"type": "event_callback", "event": {"type": str()}}:
             return Ack()
         case {"type": str(kind)} if kind not in ("event_callback", "url_verification"):
             return Ack()
     raise Malformed("The body is not a Slack event.")
+
+
+def _is_chatter(event: Json) -> bool:
+    """A reply in a thread may be to the bot, and a mention's second copy has its files."""
+    may_ask = event["type"] == "app_mention" or event.get("channel_type") == "im" or event.get("thread_ts")
+    return not (may_ask or ("<@" in (event.get("text") or "") and event.get("files")))
 
 
 def _read_revision(envelope: Json, event: Json) -> Ack:
