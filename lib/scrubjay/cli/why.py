@@ -10,8 +10,8 @@ from scrubjay.chat import ID_PATTERN
 from scrubjay.cli.display import one_line
 from scrubjay.cli.environment import open_runtime
 from scrubjay.errors import Malformed
-from scrubjay.layout import Folder, MessageRef, asker_of, platform_in
-from scrubjay.platforms.spec import message_at
+from scrubjay.layout import Folder, MessageRef, asker_of, channel_folder, platform_in
+from scrubjay.platforms.spec import PLATFORMS
 from scrubjay.playground.terminal import harmless
 from scrubjay.review.explanation import Explanation, explain
 from scrubjay.review.texts import Item, Texts
@@ -76,3 +76,12 @@ def _item(item: Item) -> str:
     label = " ".join(map(one_line, filter(None, [item.label, item.link, item.note and f"({item.note})"])))
     first, _, rest = "\n".join(harmless(item.text).strip().splitlines()).partition("\n")
     return "\n".join(filter(None, [": ".join(filter(None, [label, first])), textwrap.indent(rest, " " * 6)]))
+
+
+def message_at(link: str) -> MessageRef | None:
+    for spec in PLATFORMS.values():
+        if found := re.fullmatch(rf"(https?://)?{spec.link}/?([?#|].*)?", link, re.ASCII):
+            parts = found.groupdict()
+            ts = ".".join(filter(None, [parts["ts"], parts.get("micro")]))
+            return MessageRef(channel_folder(spec.name, parts.get("server"), parts["channel"]), ts)
+    return None

@@ -6,7 +6,6 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from scrubjay.config import Config
-from scrubjay.layout import MessageRef, channel_folder
 from scrubjay.platforms.webhook import Ack
 
 
@@ -81,12 +80,3 @@ def is_person_id(text: str) -> bool:
 
 def is_channel_id(text: str) -> bool:
     return any(re.fullmatch(spec.channel_id, text.upper()) for spec in PLATFORMS.values())
-
-
-def message_at(link: str) -> MessageRef | None:
-    for spec in PLATFORMS.values():
-        if found := re.fullmatch(rf"(https?://)?{spec.link}/?([?#|].*)?", link, re.ASCII):
-            parts = found.groupdict()
-            ts = ".".join(filter(None, [parts["ts"], parts.get("micro")]))
-            return MessageRef(channel_folder(spec.name, parts.get("server"), parts["channel"]), ts)
-    return None

@@ -66,7 +66,7 @@ def submit(services: Services, new: PendingTurn, in_line: Callable[[], None] = l
         stack.callback(is_written.set)
         # Usually nothing else is there, so the turn loads while it takes the lease and is written down.
         is_alone = earlier is is_written and not new.job.round
-        loading = Loading.begin(services, first, pool) if is_alone else None
+        loading = pool.submit(Loading.begin, services, first, pool) if is_alone else None
         try:
             lease = stack.enter_context(conversation_lease(services, conversation, is_likely_free=is_alone))
         except Busy:
@@ -79,7 +79,7 @@ def submit(services: Services, new: PendingTurn, in_line: Callable[[], None] = l
         is_written.set()
         in_line()
         if is_new and min([first.path, *waiting.result()]) == first.path:
-            _answer(services, lease, first, record, reading.result(), loading)
+            _answer(services, lease, first, record, reading.result(), loading.result() if loading else None)
         return _drain(services, lease, conversation)
 
 

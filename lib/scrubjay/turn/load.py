@@ -52,13 +52,15 @@ def load_standing(services: Services, pending: PendingTurn) -> Standing:
     platform, person = services.platforms[trigger.channel.platform], trigger.message.author
     usage, last_hour = USAGE.at(store, now().date()), LIMITS.at(store, trigger.sender)
     with ThreadPoolExecutor(7) as pool:
+        # First, because more calls wait for it.
+        configured = pool.submit(load_settings, store)
         spent, tombstones = pool.submit(usage.read), pool.submit(TOMBSTONES.at(store).read)
         completing, is_guest = (
             pool.submit(_with_files, services, pending),
             pool.submit(platform.is_guest, person),
         )
         counted, reaching = pool.submit(last_hour.read), pool.submit(_can_reach, services, trigger)
-        settings = load_settings(store)
+        settings = configured.result()
         asker = pool.submit(load_asker, services, settings, trigger)
         place = platform.locate(trigger.channel, settings)
     if place.is_guess and not trigger.said and reaching.result():
