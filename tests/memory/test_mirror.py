@@ -100,6 +100,7 @@ def test_a_turn_does_not_wait_for_blocks_that_hang(ada, bot, letta, monkeypatch)
     ada.ask(remember("one"))
     released, find = threading.Event(), Blocks.find
     monkeypatch.setattr("scrubjay.memory.mirror.ATTACH_WAIT_SECONDS", 0.1)
+    monkeypatch.setattr("scrubjay.memory.mirror.RESPONSIVE_SECONDS", 0.1)
     monkeypatch.setattr(Blocks, "find", lambda *arguments: released.wait() and find(*arguments))
     try:
         assert ada.ask(remember("two")) == ["one"]

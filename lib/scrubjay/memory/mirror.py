@@ -35,6 +35,7 @@ ATTACH_WAIT_SECONDS = 2
 """The most that a turn waits to learn of any line that an operator has typed into its people's blocks."""
 HEAD_START_SECONDS = 0.6
 """Attaching keeps Letta busy, and no prompt needs it. So the question goes first."""
+RESPONSIVE_SECONDS = 5
 DETACH_WAIT_SECONDS = 30
 
 Result = TypeVar("Result")
@@ -185,7 +186,7 @@ class AttachedBlocks:
         """`changed` is whose facts the turn has changed."""
         self._has_ended.set()
         if self._attaching:
-            is_responsive = wait([self._attaching], ATTACH_WAIT_SECONDS).done
+            is_responsive = wait([self._attaching], RESPONSIVE_SECONDS).done
             ending = [self._thread.submit(logged, self._rewrite, changed)] if changed else []
             ending.append(self._thread.submit(logged, self._detach))
             wait(ending, DETACH_WAIT_SECONDS if is_responsive else 0)

@@ -27,7 +27,7 @@ class RestAgent:
         return "Letta is reachable, the key is accepted and the agent exists."
 
     def describe(self) -> Description:
-        return self.blocks.retrieve().description
+        return self.blocks.retrieve_together().description
 
     def new_conversation(self) -> str:
         with explained():

@@ -1,9 +1,11 @@
 """The agent's own configuration, and the people's blocks that come and go on it."""
 
 import re
+import threading
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, cast
 
 from letta_client import Letta, NotFoundError
@@ -23,6 +25,7 @@ _GIT_MEMORY_TAG = "git-memory-enabled"
 _GUESSED_WINDOW = 30_000
 """What Letta gives a model that it does not know."""
 _FRESH_SECONDS = 3
+_GIVE_WAY_SECONDS = 1
 _LABEL_SEARCH_CHARACTERS = 50
 _PAGE_SIZE = 500
 
@@ -43,11 +46,23 @@ class AgentState:
         self._agent_id = agent_id
         self._latest: tuple[float, Profile] | None = None
         self._was_fit = False
+        self._retrieving: Future[Profile] | None = None
+        self._lock, self._changing = threading.Lock(), threading.Lock()
 
     def profile(self) -> Profile:
         """A turn describes the agent and then runs it, and one call does for both."""
         latest = self._latest
         return latest[1] if latest and time.monotonic() < latest[0] else self.retrieve()
+
+    def retrieve_together(self) -> Profile:
+        """Turns that start at once share the call that is on its way."""
+        with self._lock:
+            if not self._retrieving or self._retrieving.done():
+                pool = ThreadPoolExecutor(1, "retrieve")
+                self._retrieving = pool.submit(self.retrieve)
+                pool.shutdown(wait=False)
+            call = self._retrieving
+        return call.result()
 
     def retrieve(self) -> Profile:
         with explained():
@@ -100,13 +115,23 @@ class AgentState:
         if not self._was_fit:
             # The reply to attaching would tell too, but only once the block is on the agent.
             self.retrieve()
-        with explained():
+        with explained(), self._one_at_a_time():
             reply = self._client.agents.blocks.with_raw_response.attach(block_id, agent_id=self._agent_id)
             self._profile_if_fit(reply.http_response.json())
 
     def detach(self, block_id: str) -> None:
-        with explained(), suppress(NotFoundError):
+        with explained(), suppress(NotFoundError), self._one_at_a_time():
             self._client.agents.blocks.with_raw_response.detach(block_id, agent_id=self._agent_id)
+
+    @contextmanager
+    def _one_at_a_time(self) -> Iterator[None]:
+        """Several of these calls at once take much of a Letta process from the answers that it streams."""
+        is_alone = self._changing.acquire(timeout=_GIVE_WAY_SECONDS)
+        try:
+            yield
+        finally:
+            if is_alone:
+                self._changing.release()
 
     def _profile_if_fit(self, agent: Json) -> Profile:
         self._was_fit = _GIT_MEMORY_TAG not in (agent.get("tags") or ())
