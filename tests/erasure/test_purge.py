@@ -2,6 +2,7 @@
 
 import json
 import logging
+import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -9,11 +10,13 @@ from contextlib import suppress
 import pytest
 from click.testing import CliRunner
 
+from scrubjay.chat import now
 from scrubjay.cli.main import main
 from scrubjay.platforms.webhook import message_job
 from scrubjay.queues.failed import set_aside
 from scrubjay.storage.bucket import BucketStore
 from scrubjay.storage.folder import FolderStore
+from scrubjay.tombstones import TOMBSTONES
 from scrubjay.turn.pending import PendingTurn, PendingTurns
 from tests.erasure.places import AppServerRoutes, RestRoutes, holding
 from tests.letta_peer.agent import RestAgentUnderTest, everything, remember, script, system_prompt
@@ -421,3 +424,29 @@ def test_a_block_that_a_purge_could_not_reach_does_not_bring_the_facts_back(
         not in everything(letta.model.requests()[-1]) + letta.blocks(letta.label("slack", ada))[0].value
     )
     assert holding(bot.store, secret) == []
+
+
+def test_a_purge_that_ends_just_before_a_turn_has_its_lease_is_obeyed(
+    on_slack, slack, bot, letta, monkeypatch
+):
+    channel, ada, store = slack.channel(), slack.user(), bot.runtime.store
+    slack.say(channel, ada, "my password", age=60)
+    monkeypatch.setattr("scrubjay.turn.ahead.FRESH_SECONDS", 600)
+    was_read, read, write = threading.Event(), store.read, store.write
+
+    def reading(path):
+        stored = read(path)
+        if path == TOMBSTONES.path():
+            was_read.set()
+        return stored
+
+    def writing(path, *data, **options):
+        if "/leases/conversations/" in path:
+            was_read.wait()
+            TOMBSTONES.at(store).update(lambda erased: erased.people.update({ada: now()}))
+        return write(path, *data, **options)
+
+    monkeypatch.setattr(store, "read", reading)
+    monkeypatch.setattr(store, "write", writing)
+    assert on_slack.ask(bot, channel, slack.user(), "hello").texts == ["ok"]
+    assert "password" not in str(letta.model.requests())

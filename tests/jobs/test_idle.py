@@ -111,3 +111,18 @@ def test_a_reminder_whose_job_was_lost_is_queued_before_its_time(chat, bot, cloc
     assert jobs_of_a_run(bot) == set()
     clock.advance(2.5 * 3600)
     assert {"reminders", "event"} <= jobs_of_a_run(bot)
+
+
+def test_a_file_with_a_date_to_come_hides_no_change(on_slack, bot):
+    channel = settled(on_slack, bot)
+    bot.store.write("memory.md", b"Be brief.")
+    os.utime(bot.workspace / "memory.md", (0, time.time() + 365 * 24 * 3600))
+    bot.run_schedule()
+    on_slack.ask(bot, channel, on_slack.user(), "hello")
+    assert "directory" in jobs_of_a_run(bot)
+
+
+def test_a_folder_made_in_googles_console_is_no_file(start, bucket):
+    bucket.write(".state/inbox/", b"")
+    bucket.objects["workspace/.state/inbox/"].updated = 0
+    assert start(**bucket.env).post("/scheduled").status_code == 200

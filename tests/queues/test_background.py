@@ -4,6 +4,7 @@ import pytest
 
 from scrubjay.platforms.discord.webhook import read_event
 from scrubjay.platforms.slack.webhook import read_envelope
+from tests.letta_peer.agent import call, script
 from tests.processes import wait_until
 from tests.standins.cloud_tasks import BACKGROUND_QUEUE, QUEUE, CloudTasks
 
@@ -81,3 +82,18 @@ def test_which_slack_messages_can_wait(fields, can_wait):
     event = {"type": "message", "channel": "C1", "user": "U1", "ts": "2.2", "text": "hi"} | fields
     envelope = {"type": "events_api", "payload": {"type": "event_callback", "event": event}}
     assert read_envelope(envelope).job.can_wait is can_wait
+
+
+def test_a_message_that_is_deleted_before_it_is_logged_reaches_no_prompt(
+    on_slack, slack, start, letta, tasks
+):
+    bot, channel, ada = start(**tasks.env), slack.channel(), slack.user()
+    tasks.workers, tasks.max_concurrent_dispatches[BACKGROUND_QUEUE] = [f"{bot.url}/worker"], 0
+    hear(on_slack, bot, regretted := slack.say(channel, ada, "my password"))
+    slack.deliver(f"{bot.url}/slack", slack.delete(regretted))
+    wait_until(lambda: len(tasks.pending()) == 1)
+    tasks.max_concurrent_dispatches[BACKGROUND_QUEUE] = 1
+    tasks.idle()
+    on_slack.send(bot, on_slack.question(channel, ada, script(call("search_history", query="PASSWORD"))))
+    tasks.idle()
+    assert "password" not in str(letta.model.requests()[-1])

@@ -191,7 +191,8 @@ class Backfill:
 def is_whole(backlog: Backlog, channel: Channel, cursor: Cursor, floor: Position, is_resting: bool) -> bool:
     """Whether a run would find nothing. A resting channel's older roots are left to the full runs."""
     is_unfinished = cursor.fault or cursor.staged or cursor.threads_behind or cursor.old_threads
-    if cursor.start is None or is_unfinished or cursor.reaches_back_to > floor:
+    has_older_roots = cursor.outlined is not None and not is_resting
+    if cursor.start is None or is_unfinished or has_older_roots or cursor.reaches_back_to > floor:
         return False
     page = next(backlog.pages(channel, cursor.whole))
     if page.entries or not page.is_last:

@@ -19,7 +19,7 @@ from scrubjay.settings import load_settings
 from scrubjay.text.json_text import SHAPE_ERRORS, Json
 from scrubjay.turn.conversation import CONVERSATIONS
 from scrubjay.turn.drain import stop, submit
-from scrubjay.turn.load import load_asker, log_message
+from scrubjay.turn.load import is_open_to_log, load_asker, log_message
 from scrubjay.turn.pending import PendingTurn, PendingTurns
 from scrubjay.turn.services import Services
 from scrubjay.turn.voice import spoken_in
@@ -44,7 +44,7 @@ class Messages:
                 run_command(services, command)
             case Revision() as revision:
                 for each in with_its_thread(services, revision):
-                    self._revise(each)
+                    self._revise(each, is_original=each is revision)
             case Incoming() as incoming:
                 if question := _as_question(services, incoming) or self._overhear(delivery, incoming):
                     placed = in_own_thread(services, question)
@@ -78,14 +78,20 @@ class Messages:
             queue_batch(services, incoming)
         return None
 
-    def _revise(self, revision: Revision) -> None:
+    def _revise(self, revision: Revision, is_original: bool) -> None:
         store, folder = self._services.store, revision.channel.folder
         if revision.text is None:
             for pending in PendingTurns(store).each(ts=revision.ts):
                 if pending.trigger.channel.folder == folder:
                     stop(self._services, pending, withdraw=True)
-        # A channel with no log may be one that is closed to the bot.
-        if store.stat(log_path(folder)) and not policy.is_ignored(load_settings(store), revision.author):
+        settings = load_settings(store)
+        # A channel with no log may be closed to the bot. Or its first message still waits to be logged.
+        is_kept = store.stat(log_path(folder)) or (
+            is_original
+            and revision.text is None
+            and is_open_to_log(self._services, settings, revision.channel)
+        )
+        if is_kept and not policy.is_ignored(settings, revision.author):
             if revision.has_audio:
                 revision = revision.saying(spoken_in(store, folder, revision.ts))
             with Revisions(store, folder) as revisions:

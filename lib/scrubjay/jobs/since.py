@@ -8,6 +8,7 @@ from scrubjay.layout import STATE
 from scrubjay.settings import PATH as SETTINGS_PATH
 from scrubjay.settings import Settings
 from scrubjay.storage.collection import DAY_SECONDS, HOUR_SECONDS, nothing_personal
+from scrubjay.storage.journal import CLOCK_SKEW_SECONDS
 from scrubjay.storage.records import Records
 from scrubjay.storage.store import Files, Store
 from scrubjay.turn.services import Services
@@ -46,7 +47,8 @@ def since_last_run(services: Services, settings: Settings, files: Files) -> Sinc
     # Four times as often as a retention job reads a log.
     seconds = min(FULL_RUN_SECONDS, (settings.retention_days or float("inf")) * DAY_SECONDS / 40)
     is_full = version != last.settings or not 0 <= now - last.full < seconds
-    latest = max((stat.modified for stat in stats.values()), default=0)
+    # A file that was copied in with a date to come must not hide every change until then.
+    latest = max((s.modified for s in stats.values() if s.modified < now + CLOCK_SKEW_SECONDS), default=0)
     changed = [path for path, stat in stats.items() if stat.modified > last.latest_change]
     this_run = LastRun(full=now if is_full else last.full, settings=version, latest_change=latest)
     return Since(is_full, changed, this_run)

@@ -51,8 +51,8 @@ class Holds:
             staying = seen.without(holder)
             if not staying.until:
                 self._detach(block_id, holder)
-            elif has_detached:
-                # A turn has begun meanwhile, and the detach may have undone its attach.
+            elif has_detached and seen.until.get(holder, 0) > time.time():
+                # The detach may have undone the attach of a turn that began meanwhile.
                 self._blocks.attach(block_id)
             has_detached = not staying.until
             if (seen := record.update(partial(_swap, seen, staying))) == staying:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from scrubjay.errors import Malformed
-from scrubjay.queues.queue import Job
+from scrubjay.queues.queue import CAN_WAIT, Job
 from scrubjay.text.json_text import Json
 
 REPLAY_WINDOW_SECONDS = 300
@@ -49,6 +49,6 @@ def require(pattern: str, **fields: object) -> None:
             raise Malformed(f"The field {name} is missing or malformed.")
 
 
-def message_job(platform: str, name: str, channel: str, event: Json, is_chatter: bool = False) -> Job:
+def message_job(platform: str, name: str, channel: str, event: Json, can_wait: bool = False) -> Job:
     payload, lane = {"platform": platform, "event": event}, f"{platform}/{channel}"
-    return Job(f"{lane}/{name}", "message", payload, lane, is_chatter=is_chatter)
+    return Job(f"{lane}/{name}", "message", payload | ({CAN_WAIT: True} if can_wait else {}), lane)

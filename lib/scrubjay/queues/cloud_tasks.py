@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from scrubjay.config import Config
 from scrubjay.errors import Malformed
 from scrubjay.queues.access_token import AccessToken, TokenSource
-from scrubjay.queues.queue import MAX_JOB_BYTES, Job, QueueError
+from scrubjay.queues.queue import CAN_WAIT, MAX_JOB_BYTES, Job, QueueError
 from scrubjay.text.json_text import Json, decode_object, encode
 
 BUDGET_SECONDS = 2.0
@@ -75,8 +75,8 @@ class CloudTasksQueue:
 
     def check(self) -> str:
         """Queue a job that does nothing, which is the only test that an enqueuer's role allows."""
-        for is_chatter in {False, bool(self._config.background_queue)}:
-            self.put(Job(f"ping/{os.urandom(12).hex()}", "ping", {}, is_chatter=is_chatter))
+        for payload in [{}, {CAN_WAIT: True}] if self._config.background_queue else [{}]:
+            self.put(Job(f"ping/{os.urandom(12).hex()}", "ping", payload))
         return f"{self._config.queue} accepted a test job."
 
     def _task(self, queue: str, job: Job, delay_seconds: float) -> Json:

@@ -10,6 +10,8 @@ from scrubjay.text.json_text import Json, decode_object, encode
 MAX_JOB_BYTES = 700_000
 """In base64 and with its envelope, still under the 1 MiB of a Cloud Tasks task."""
 
+CAN_WAIT = "canWait"
+"""A key of the payload, for a job of another kind than these: a message that is only to be logged."""
 _BACKGROUND_KINDS = {"backfill", "chores", "directory", "index", "learn", "profile", "retention", "visit"}
 
 
@@ -29,13 +31,11 @@ class Job(NamedTuple):
     failures: int = 0
     retried_at: float = 0.0
     """When an operator last revived this job after it was set aside."""
-    is_chatter: bool = False
-    """Its message is most likely only to be logged."""
 
     @property
     def can_wait(self) -> bool:
         """Nobody is watching for its result, so a question may go first."""
-        return self.is_chatter or self.kind in _BACKGROUND_KINDS
+        return CAN_WAIT in self.payload or self.kind in _BACKGROUND_KINDS
 
     @property
     def id(self) -> str:
@@ -56,9 +56,8 @@ class Job(NamedTuple):
                 "round": int(round_),
                 "failures": int(failures),
                 "retried_at": int(retried_at) | float(retried_at),
-                "is_chatter": bool(is_chatter),
             } if min(round_, failures) >= 0 and 0 <= retried_at < 1e12:
-                return cls(name, kind, payload, lane, round_, failures, retried_at, is_chatter)
+                return cls(name, kind, payload, lane, round_, failures, retried_at)
         raise Malformed("The body is not a job: it needs a name, a kind and a payload.")
 
 

@@ -178,7 +178,7 @@ class BucketStore:
 
         with self._calls.explained():
             found = self._calls.run(stats)
-        return {path: stat for path, stat in found.items() if fits(path, pattern)}
+        return {path: stat for path, stat in found.items() if fits(path, pattern) and not path.endswith("/")}
 
     def list(self, folder: str) -> list[str]:
         prefix = self._prefix + (f"{checked(folder)}/" if folder else "")

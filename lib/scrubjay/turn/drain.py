@@ -19,6 +19,7 @@ from scrubjay.queues.failed import set_aside
 from scrubjay.queues.queue import Later
 from scrubjay.storage.lease import Busy, Lease, LeaseLost
 from scrubjay.storage.records import Record
+from scrubjay.tombstones import TOMBSTONES
 from scrubjay.turn.commit import context_lines
 from scrubjay.turn.conversation import CONVERSATIONS, ConversationState
 from scrubjay.turn.endings import APOLOGY
@@ -75,11 +76,13 @@ def submit(services: Services, new: PendingTurn, in_line: Callable[[], None] = l
                 raise
             return None
         reading, waiting = pool.submit(record.read), pool.submit(turns.paths, conversation)
+        erased = pool.submit(TOMBSTONES.at(services.store).read)
         is_new = (is_alone or not _is_answered(new, reading.result())) and turns.add(first)
         is_written.set()
         in_line()
         if is_new and min([first.path, *waiting.result()]) == first.path:
-            _answer(services, lease, first, record, reading.result(), loading.result() if loading else None)
+            begun = loading.result().unless_erased_since(erased.result()) if loading else None
+            _answer(services, lease, first, record, reading.result(), begun)
         return _drain(services, lease, conversation)
 
 

@@ -13,6 +13,7 @@ from scrubjay.agents.agent import AgentError, Cancelled
 from scrubjay.deadlines import REMINDER_RETRY_SECONDS, RUN_SECONDS
 from scrubjay.errors import ConfigError, Denied
 from scrubjay.storage.records import Record
+from scrubjay.tombstones import Tombstones
 from scrubjay.turn.acting import Acting
 from scrubjay.turn.ahead import ReadAhead
 from scrubjay.turn.attempts import CallWrittenAsText, NoRoom, next_attempt, tried
@@ -44,6 +45,12 @@ class Loading(NamedTuple):
     def begin(cls, services: Services, pending: PendingTurn, pool: Executor) -> Self:
         standing = pool.submit(load_standing, services, pending)
         return cls(standing, ReadAhead(services.store, pending.trigger, pool))
+
+    def unless_erased_since(self, tombstones: Tombstones) -> Self | None:
+        """An erasure waits only for those who hold a lease, and these reads came before it was taken."""
+        if self.standing.exception() or self.standing.result().situation.log_rule.tombstones == tombstones:
+            return self
+        return None
 
 
 def take_turn(

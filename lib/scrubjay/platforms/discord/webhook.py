@@ -165,7 +165,8 @@ def read_event(event: Json) -> Ack:
 def _queue(message: Json, kind: str, suffix: str = "") -> Ack:
     require(_SNOWFLAKE, id=message.get("id"), channel_id=message.get("channel_id"))
     require(_SNOWFLAKE, guild_id=message.get("guild_id") or "0")
-    name, can_wait = message["id"] + suffix, kind == "message" and is_chatter(message)
+    # An edit waits with the message that it changes. A deletion may have an answer to stop.
+    name, can_wait = message["id"] + suffix, kind != "deleted" and is_chatter(message)
     return Ack(job=message_job("discord", name, message["channel_id"], {kind: message}, can_wait))
 
 

@@ -84,7 +84,11 @@ def _read_revision(envelope: Json, event: Json) -> Ack:
             raise Malformed("The field message is missing or malformed.")
     require(_ID, channel=event.get("channel"))
     require(TS, ts=ts, event_ts=event.get("ts"))
-    return Ack(job=message_job("slack", f"{ts}/{event['subtype']}/{event['ts']}", event["channel"], envelope))
+    name, edited = f"{ts}/{event['subtype']}/{event['ts']}", event.get("message")
+    # An edit waits with the message that it changes. A deletion may have an answer to stop.
+    is_edit = isinstance(edited, dict) and edited.get("subtype") != "tombstone"
+    can_wait = is_edit and _is_chatter(event | {"thread_ts": event["message"].get("thread_ts")})
+    return Ack(job=message_job("slack", name, event["channel"], envelope, can_wait))
 
 
 def _is_reworded(message: Json, previous: object) -> bool:
