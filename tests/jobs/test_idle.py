@@ -30,7 +30,7 @@ def jobs_of_a_run(bot):
     return {job.payload.get("only") or job.kind for job in jobs}
 
 
-def test_an_idle_run_lists_the_bucket_once_and_changes_nothing(on_discord, on_slack, start, bucket):
+def test_an_idle_run_lists_the_bucket_once_and_changes_nothing(on_discord, on_slack, bucket, start):
     bot = start(**bucket.env)
     bot.configure(learning=False)
     for chat in on_discord, on_slack:
@@ -122,7 +122,7 @@ def test_a_file_with_a_date_to_come_hides_no_change(on_slack, bot):
     assert "directory" in jobs_of_a_run(bot)
 
 
-def test_a_folder_made_in_googles_console_is_no_file(start, bucket):
+def test_a_folder_made_in_googles_console_is_no_file(bucket, start):
     bucket.write(".state/inbox/", b"")
     bucket.objects["workspace/.state/inbox/"].updated = 0
-    assert start(**bucket.env).post("/scheduled").status_code == 200
+    assert start(**bucket.env).run_schedule().status_code == 200
