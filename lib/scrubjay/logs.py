@@ -49,4 +49,6 @@ def configure_logging(secrets: list[str], stream: TextIO | None = None, level: i
     handler.setFormatter(JsonFormatter(secrets))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("scrubjay").setLevel(level)
+    # It warns of each connection that it closes after a busy moment.
+    logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)
     logging.captureWarnings(True)

@@ -125,3 +125,14 @@ def test_a_link_to_a_channel_of_another_server_does_not_reveal_its_name(on_disco
     said = [line["text"] for line in bot.lines(on_discord.folder(channel)) if not line["isBot"]]
     assert said == [f"#lobby or <#{foreign}>?"] * 3
     assert bot.files_holding("takeover-plans") == [".state/directory/discord.json"]
+
+
+def test_a_restored_workspace_does_not_answer_again(bot, on_discord, discord):
+    channel, ada = discord.channel(), discord.user()
+    bot.configure(watchChannels=[channel])
+    answered = discord.say(channel, ada, f"<@{discord.bot_id}> first", age=600)
+    discord.say(channel, discord.bot_id, "an answer", reply_to=answered, age=590)
+    discord.say(channel, ada, f"<@{discord.bot_id}> second", age=60)
+    bot.run_schedule()
+    assert [message["content"] for message in discord.messages(channel)][3:] == ["ok"]
+    assert len(bot.lines(on_discord.folder(channel))) == 4

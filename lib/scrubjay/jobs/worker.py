@@ -11,6 +11,7 @@ from scrubjay.jobs import (
     ambient,
     backfill,
     chores,
+    heap,
     indexing,
     learning,
     listen,
@@ -87,6 +88,7 @@ class Worker:
                 self._put_back(job._replace(failures=job.failures + 1), backoff)
             else:
                 self._give_up(job, str(error) if expected else f"It met a fault: {type(error).__name__}.")
+        heap.after_job()
 
     def _put_back(self, job: Job, delay_seconds: float) -> None:
         self._services.queue.put(job._replace(round=job.round + 1), delay_seconds)

@@ -28,7 +28,8 @@ from scrubjay.storage.store import ABSENT, DRAFTS, Conflict, Stat, Stored, Store
 
 logger = logging.getLogger(__name__)
 
-MAX_CONNECTIONS = 64
+MAX_CONNECTIONS = 32
+"""That are kept open. A busier moment opens more, and closes them again."""
 CHUNK_BYTES = 2 * 1024 * 1024
 REWRITE_BYTES = 256 * 1024
 """A file up to this size is appended to by writing it again: one billed write, where composing is two."""

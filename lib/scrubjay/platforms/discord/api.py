@@ -36,7 +36,7 @@ class DiscordApi:
         self._token = token
         self._session = requests.Session()
         self._session.headers["User-Agent"] = USER_AGENT
-        self._session.mount(base, HTTPAdapter(pool_maxsize=64))
+        self._session.mount(base, HTTPAdapter(pool_maxsize=16))
         self._closed_until: TTLCache[str, float] = TTLCache(10_000, ttl=3600)
         self._lock = threading.Lock()
 

@@ -143,6 +143,9 @@ class DiscordBacklog:
             read_each(lambda raw: raw.get("content") and bot_id not in _people_in(raw), raws)
         )
 
+        # A workspace that was restored from a backup does not know of these.
+        answered = set(read_each(lambda raw: _answered_by(bot_id, raw), raws))
+
         def entry(raw: Json) -> Entry:
             position, message = Position(raw["id"]), messages.get(raw["id"])
             if message is None:
@@ -152,12 +155,18 @@ class DiscordBacklog:
             is_withheld = message.is_blank and not (raw.get("content") or message.is_bot or sees_content)
             event = {"message": {**raw, "guild_id": channel.server} if channel.server else raw}
             job = message_job("discord", raw["id"], channel.id, event, is_chatter(event["message"]))
+            is_done = message.is_own or raw["id"] in answered
             return Entry(
-                position=position, message=message, is_unread=is_withheld, job=None if message.is_own else job
+                position=position, message=message, is_unread=is_withheld, job=None if is_done else job
             )
 
         entries = sorted(read_each(entry, raws), key=lambda entry: entry.position)
         return Page(entries=entries, is_last=len(raws) < PAGE_SIZE or not entries)
+
+
+def _answered_by(bot_id: str, raw: Json) -> str:
+    replied_to = (raw.get("message_reference") or {}).get("message_id")
+    return str(replied_to) if replied_to and raw["author"]["id"] == bot_id else ""
 
 
 def _people_in(raw: Json) -> set[str]:
