@@ -77,6 +77,33 @@ def test_matching_passages_are_in_the_prompt_with_their_links(chat, install, add
     }
 
 
+def test_a_long_table_gives_the_rows_that_match_under_one_head(guild, add, docs):
+    filler = "which says a good deal more about itself than it needs to. " * 4
+    rows = "".join(f"| {name} | {filler}|\n" for name in ("quince", "walnut", "medlar", "sloe", "damson"))
+    (docs / "fruit.md").write_text(f"# Orchard\n| Name | Notes |\n|---|---|\n{rows}")
+    add(guild)
+    (found,) = guild.use("search_knowledge", query="damson walnut")
+    assert re.findall(r"(?m)^\| (\w+)", found["text"]) == ["Name", "walnut", "damson"]
+    prompt = guild.prompt("Which is better, a damson or a walnut?")
+    assert re.findall(r"(?m)^> \| (\w+)", prompt) == ["Name", "walnut", "damson"]
+    assert prompt.count(f"{BASE}/fruit.md#orchard") == 1
+
+
+def test_the_best_passage_comes_with_the_steps_beside_it_in_its_section(guild, add, docs):
+    filler = " It takes a moment, so be patient." * 6
+    first, second, third, fourth = (
+        f"{step}{filler}\n\n" for step in ("Unbox.", "Peel it.", "Oil the sprocket.", "Rinse.")
+    )
+    (docs / "steps.md").write_text(f"# Care\n{first}{second}{third}{fourth}# Other\nFold the tarpaulin.")
+    add(guild)
+
+    def steps(question):
+        return re.findall(r"(?m)^> (Unbox|Peel|Oil|Rinse|Fold) ?", guild.prompt(question))
+
+    assert steps("What about the sprocket?") == ["Peel", "Oil", "Rinse"]
+    assert steps("What about the tarpaulin?") == ["Fold"]
+
+
 def test_an_answer_that_draws_on_a_passage_gets_its_link(here, add):
     link = f"{BASE}/guide/my%20network.md#behind-a-proxy"
     add(here)
@@ -211,6 +238,23 @@ def test_bad_input_names_its_cause(guild, add, docs, tmp_path, scrubjay):
 )  # fmt: skip
 def test_passages_follow_headings(markdown, expected):
     assert [(piece.title, piece.anchor) for piece in pieces_of(markdown, "Doc")] == expected
+
+
+@pytest.mark.parametrize(
+    ("markdown", "expected"),
+    [
+        ("a\n\nb\n\n- c", ["a\n\nb\n\n- c"]),
+        ("a LONG\n\nb LONG\n\nc", ["a LONG", "b LONG\n\nc"]),
+        ("- a LONG\n  - b LONG\n- c LONG", ["- a LONG\n  - b LONG", "- c LONG"]),
+        ("a LONG\n\n1. b LONG\n2. c LONG\n\nd", ["a LONG\n\n1. b LONG\n2. c LONG", "d"]),
+        ("a LONG\n\n```\nb LONG\n\nc\n```\nd", ["a LONG\n\n```\nb LONG\n\nc\n```", "d"]),
+        ("|a|\n|-|\n|b LONG|\n|c LONG|", ["|a|\n|-|\n|b LONG|", "|a|\n|-|\n|c LONG|"]),
+    ],
+)
+def test_where_a_section_is_cut(markdown, expected):
+    long = "word " * 39 + "end"
+    pieces = pieces_of(markdown.replace("LONG", long), "Doc")
+    assert [piece.text.replace(long, "LONG") for piece in pieces] == expected
 
 
 def test_a_long_section_loses_no_word():

@@ -83,10 +83,8 @@ class _DrawnOn:
             )
         yield "Notes", [self._readable(texts.note(platform, each)) for each in record.notes]
         passages = texts.passages(record.passages, self._audience.open_server)
-        yield (
-            "Documents",
-            [Item("", each.label, link=each.link) if each.text else HIDDEN for each in passages],
-        )
+        sections = (Item("", each.label, link=each.link) if each.text else HIDDEN for each in passages)
+        yield "Documents", list(dict.fromkeys(sections))
         yield "Older messages", [self._linked(ref) for ref in record.past]
         called = (str(line.get("name")) for line in turn.lines if line.get("type") == "tool_call")
         yield "Tools that I called", [Item(text=name) for name in dict.fromkeys(called)]

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from scrubjay.memory.knowledge.library import by_section
 from scrubjay.memory.search.terms import terms
 from scrubjay.turn.material import Recalled
 
@@ -30,7 +31,7 @@ class Sources:
 
 def uncited(answer: str, question: str, recalled: Recalled) -> list[str]:
     """The links of the passages and older messages that an answer drew on, if it gives none of those."""
-    given = [(f"{each.title}\n{each.text}", each.link) for each in recalled.passages]
+    given = [(f"{each.title}\n{each.text}", each.link) for each in by_section(recalled.passages)]
     given += [(str(each.line.get("text")), each.link) for each in recalled.lines]
     if not given:
         return []

@@ -20,7 +20,7 @@ from scrubjay.turn.services import Services
 
 logger = logging.getLogger(__name__)
 
-MAX_PASSAGES = 5
+MAX_PASSAGES = 12
 MAX_LINES = 18
 """More than a prompt takes, since some are among its recent messages."""
 MAX_QUERY_CHARACTERS = 2000

@@ -16,7 +16,7 @@ from zoneinfo import ZoneInfo
 
 from scrubjay.chat import Decision, Message, MessageType, Person, Place, Trigger
 from scrubjay.history.attachments import FileText
-from scrubjay.memory.knowledge.library import Passage
+from scrubjay.memory.knowledge.library import Passage, by_section
 from scrubjay.memory.record import Memory
 from scrubjay.settings import EVERY_PLACE
 from scrubjay.storage.journal import timestamp
@@ -146,7 +146,7 @@ def note(recalled: Memory, sources: Sources) -> str:
 
 def passages(found: Sequence[Passage]) -> str:
     """The best is last, nearest to the question."""
-    return "\n".join(["# From the documents", *map(passage, reversed(found))]) if found else ""
+    return "\n".join(["# From the documents", *map(passage, reversed(by_section(found)))]) if found else ""
 
 
 def passage(found: Passage) -> str:

@@ -2,14 +2,16 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from io import BytesIO
+from itertools import groupby
 from typing import NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
 from scrubjay.errors import Malformed
+from scrubjay.memory.knowledge.passages import joined
 from scrubjay.memory.search import HistorySearch
 from scrubjay.memory.search.corpus import Corpus, Hit, Sight
 from scrubjay.memory.search.english import EVERYDAY_WORDS
@@ -26,7 +28,7 @@ MAX_BYTES = 200 * 2**20
 MAX_QUERY_CHARACTERS = 2000
 LEAST_CLOSENESS = 0.3
 """A passage with too few of a message's words is about it from here on."""
-LEAST_SHARE_OF_BEST = 0.6
+LEAST_SHARE_OF_BEST, LEAST_SHARE_IN_A_SEARCH = 0.5, 0.1
 _EVERYDAY_TERMS = frozenset(terms(EVERYDAY_WORDS))
 _MENTION = re.compile(r"(?<!\S)@[\w.-]+(?![\w./-])")
 _ASKS = re.compile(r"(?i)[?\uff1f\u061f]|\b(?:how|what|why|where|which|help)\b")
@@ -69,9 +71,9 @@ class Library:
     def search(
         self, query: str, limit: int, embed_seconds: float, when_behind: Callable[[], object]
     ) -> list[Passage]:
-        return list(
-            map(_passage, self._index.find(self._corpus, query, limit, Sight(), embed_seconds, when_behind))
-        )
+        """By section, the best first, and within one in the document's order."""
+        hits = self._index.find(self._corpus, query, limit, Sight(), embed_seconds, when_behind)
+        return _arranged(_near_the_best(hits, LEAST_SHARE_IN_A_SEARCH), hits, limit)
 
     def about(
         self, message: str, limit: int, embed_seconds: float, when_behind: Callable[[], object]
@@ -90,10 +92,8 @@ class Library:
             is_telling = _ASKS.search(text) and not shared.isdisjoint({*hit.rare_terms, *terms(title)})
             return bool(has_enough or is_telling or hit.closeness >= LEAST_CLOSENESS)
 
-        hits = list(
-            filter(fits, self._index.find(self._corpus, text, 2 * limit, Sight(), embed_seconds, when_behind))
-        )
-        return [_passage(hit) for hit in hits[:limit] if hit.score >= LEAST_SHARE_OF_BEST * hits[0].score]
+        hits = self._index.find(self._corpus, text, 2 * limit, Sight(), embed_seconds, when_behind)
+        return _arranged(_near_the_best(list(filter(fits, hits)), LEAST_SHARE_OF_BEST), hits, limit)
 
     def passages(self) -> list[StoredPassage]:
         stored = self._store.read(self._path)
@@ -126,6 +126,39 @@ class Library:
         elif data != before:
             self._store.upload(self._path, BytesIO(data), expect=version)
         return not data.startswith(before)
+
+
+def by_section(passages: Iterable[Passage]) -> list[Passage]:
+    """One for each run of passages under the same heading."""
+    runs = groupby(passages, lambda each: (each.title, each.link))
+    return [Passage(*section, joined(each.text for each in run)) for section, run in runs]
+
+
+def _near_the_best(hits: list[Hit], share: float) -> list[Hit]:
+    return [hit for hit in hits if hit.score and hit.score >= share * hits[0].score]
+
+
+def _arranged(chosen: list[Hit], found: list[Hit], limit: int) -> list[Passage]:
+    """The best of the chosen brings the passages beside it in its section, except a table's rows."""
+    if not chosen:
+        return []
+    best = chosen[0]
+    beside = [
+        hit
+        for hit in found
+        if abs(hit.number - best.number) == 1
+        and _section(hit) == _section(best)
+        and not _passage(hit).text.startswith("|")
+    ]
+    kept = list({hit.number: hit for hit in [best, *beside, *chosen]}.values())[:limit]
+    sections = list(map(_section, kept))
+    return [
+        _passage(hit) for hit in sorted(kept, key=lambda hit: (sections.index(_section(hit)), hit.number))
+    ]
+
+
+def _section(hit: Hit) -> tuple[str, str]:
+    return _passage(hit)[:2]
 
 
 def _parsed(data: bytes) -> Iterator[StoredPassage]:

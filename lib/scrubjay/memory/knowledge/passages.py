@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
-from itertools import groupby
+from collections.abc import Iterable, Iterator
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import regex
@@ -12,9 +12,11 @@ from markdown_it import MarkdownIt
 from scrubjay.text.split import split
 
 MAX_PASSAGE_CHARACTERS = 1200
+SHORT_PASSAGE_CHARACTERS = 300
+"""Blocks share a passage only up to this. One vector for several subjects is close to none of them."""
 MAX_TITLE_CHARACTERS = MAX_TABLE_HEAD_CHARACTERS = 200
 
-_BLOCKS = MarkdownIt("commonmark").disable("inline")
+_BLOCKS = MarkdownIt("commonmark").enable("table").disable("inline")
 _INLINE = MarkdownIt("commonmark")
 _FRONT_MATTER = re.compile(r"\A\s*(---|\+\+\+)\n(?=(?:#.*\n|\n)*[\w-]+ ?[:=])((?s:.{0,10000}?))\n\1(?:\n|\Z)")
 _TITLE = re.compile(r"(?m)^title ?[:=] *[\"']?(.+?)[\"']?$")
@@ -26,6 +28,7 @@ _UNSEEN = re.compile(
 )
 """Comments and MDX's imports, which the published page does not show. Code is matched so that it stays."""
 _TABLE_HEAD = re.compile(r"(?m)^\|.*\n\|[-:| ]+$")
+_WITH_WHAT_LEADS_IN = ("fence", "code_block", "ordered_list_open")
 
 
 class Piece(NamedTuple):
@@ -42,7 +45,7 @@ def pieces_of(markdown: str, title: str, *, has_headings: bool = True) -> Iterat
         markdown, title = markdown[front.end() :], own[1] if (own := _TITLE.search(front[2])) else title
     for section in _sections(markdown, title) if has_headings else [Piece(title, "", markdown)]:
         head = ""
-        for text in split(section.text.strip("\n"), MAX_PASSAGE_CHARACTERS):
+        for text in _cut(section.text.strip("\n")):
             # A row says little without the names of its columns.
             if (
                 text.startswith("|")
@@ -52,6 +55,40 @@ def pieces_of(markdown: str, title: str, *, has_headings: bool = True) -> Iterat
                 text = f"{head}\n{text}"
             head = [head, *_TABLE_HEAD.findall(text)][-1]
             yield Piece(section.title[-MAX_TITLE_CHARACTERS:], section.anchor, text.strip("\n"))
+
+
+def joined(texts: Iterable[str]) -> str:
+    """Passages of one section, without the head that each part of a table was given."""
+    parts, head = [], ""
+    for text in texts:
+        parts.append(text.removeprefix(f"{head}\n"))
+        head = [head, *_TABLE_HEAD.findall(text)][-1]
+    return "\n".join(parts)
+
+
+def _cut(text: str) -> Iterator[str]:
+    passages = [""]
+    for block in _blocks(text) if len(text) > SHORT_PASSAGE_CHARACTERS else [text]:
+        if len(passages[-1]) + len(block) > SHORT_PASSAGE_CHARACTERS:
+            passages.append("")
+        passages[-1] += f"{block}\n"
+    for passage in passages:
+        yield from split(passage.strip("\n"), MAX_PASSAGE_CHARACTERS)
+
+
+def _blocks(text: str) -> Iterator[str]:
+    """Paragraphs, bullets and rows. Code and numbered steps stay whole, and with what leads in to them."""
+    lines, starts, outer, rows_from = text.split("\n"), {0}, "", 0
+    for token in _BLOCKS.parse(text):
+        if not token.map:
+            continue
+        if not token.level:
+            outer, rows_from = token.type, token.map[0] + 3
+        is_bullet = (outer, token.level) == ("bullet_list_open", 1)
+        is_row = (outer, token.type) == ("table_open", "tr_open") and token.map[0] >= rows_from
+        if is_bullet or is_row or not (token.level or outer in _WITH_WHAT_LEADS_IN):
+            starts.add(token.map[0])
+    return ("\n".join(lines[start:end]) for start, end in pairwise([*sorted(starts), len(lines)]))
 
 
 def _sections(markdown: str, title: str) -> Iterator[Piece]:

@@ -54,6 +54,8 @@ class Hit(NamedTuple):
     """In meaning, from 0 to 1."""
     rare_terms: frozenset[str] = frozenset()
     """In documents, those of the query that few passages have."""
+    number: int = 0
+    """Lines that follow each other in a file have numbers that do."""
 
 
 def date_of(line: Json) -> datetime:

@@ -53,7 +53,7 @@ class Weights:
     """What a line gains for having every term, where the best line has 1."""
 
 
-FOR_DOCUMENTS = Weights(neighbour=0, answer=0, topic=0, when=0, meaning=1, closest=0, whole=0)
+FOR_DOCUMENTS = Weights(neighbour=0, answer=0, topic=0, when=0, meaning=2, closest=0, whole=0)
 """A passage stands by itself, and a long one has every term of a short question by chance."""
 
 Closeness = Callable[[str], Array | None]

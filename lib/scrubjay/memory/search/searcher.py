@@ -39,11 +39,13 @@ class Searcher:
             scores = rank(view, query, limit, weights, closeness) if view.count else {}
             if found and found[0].is_behind:
                 when_behind()
+            if scores and not self._corpus.is_chat:
+                scores |= {number: 0 for number in _beside(view, next(iter(scores))) if number not in scores}
             holders = {} if self._corpus.is_chat else view.postings(query.terms)
             few = max(FEW_PASSAGES, RARE_SHARE * view.count)
             rare = frozenset(term for term, postings in holders.items() if len(postings.lines) <= few)
             return [
-                Hit(log, line, scores[number], float(found[0].values[number]) if found else 0, rare)
+                Hit(log, line, scores[number], float(found[0].values[number]) if found else 0, rare, number)
                 for number, (log, line) in view.read(list(scores)).items()
             ]
 
@@ -98,6 +100,15 @@ class Searcher:
 
     def _current_keys(self) -> Array:
         return self._index.use(Sight(), lambda view: view.snapshot.column("text"))
+
+
+def _beside(view: View, best: int) -> list[int]:
+    """The best passage of a document may be one step of several, so those on either side come with it."""
+    return [
+        number
+        for number in (best - 1, best + 1)
+        if 0 <= number < len(view.hidden) and not view.hidden[number]
+    ]
 
 
 def _by_date(view: View, numbers: Array, count: int, latest: bool) -> list[Json]:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from pydantic import Field
 
 from scrubjay.errors import ToolError
+from scrubjay.memory.knowledge.library import by_section
 from scrubjay.memory.search.corpus import date_of
 from scrubjay.storage.journal import timestamp
 from scrubjay.text.json_text import Json, encode
@@ -17,7 +18,7 @@ from scrubjay.turn.tools.tool import Arguments, Asking, Reach
 MAX_LINES = 50
 MAX_READ_LINES = 400
 MAX_READ_LINE_CHARACTERS = 2000
-MAX_PASSAGES = 8
+MAX_PASSAGES = 20
 MAX_RESULT_BYTES = 31_000
 """An App Server leaves out the middle of a result of over 32,000 characters."""
 _FIELDS = ("date", "ts", "user", "userName", "text", "attachments", "isBot", "threadTs")
@@ -80,7 +81,7 @@ def read_history(reach: Reach, arguments: Read) -> Json:
 
 def search_knowledge(reach: Reach, arguments: Query) -> list[Json]:
     """Search this server's documents. Cite the link of a passage that you use."""
-    passages = reach.search_knowledge(arguments.query, MAX_PASSAGES)
+    passages = by_section(reach.search_knowledge(arguments.query, MAX_PASSAGES))
     for passage in passages:
         reach.exposure.note_addresses(f"{passage.link} {passage.text}")
     return [passage._asdict() for passage in passages]
