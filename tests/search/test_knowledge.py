@@ -5,7 +5,10 @@ import re
 
 import pytest
 
+from scrubjay.memory.knowledge.library import Passage
 from scrubjay.memory.knowledge.passages import MAX_PASSAGE_CHARACTERS, pieces_of
+from scrubjay.turn.citations import uncited
+from scrubjay.turn.material import Recalled
 from tests.letta_peer.agent import everything, script
 from tests.search.server import Server
 
@@ -292,6 +295,26 @@ def test_an_answer_that_links_to_the_wrong_passage_gets_the_right_link_too(guild
         answer = "".join(f"\\u{ord(each):04x}" for each in f"Set HTTPS_PROXY before you start it. {given}")
         guild.request(f'Which ports, behind a proxy? @@[{{"say": ["{answer}"]}}]')
         assert re.findall(r"https://[^\s>]+", guild.question.texts[0]) == expected
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "added"),
+    [
+        ("Ports?", "Run `jay up`. It listens on port 8080 of every address. /ports", ["/start"]),
+        ("Ports?", "It listens on port 8080 of every address:\n```sh\njay up\n```", ["/ports", "/start"]),
+        ("Ports?", "Run `jay up`. It listens on port 8080 of every address. /ports /start", []),
+        ("Ports of jay up?", "With `jay up`, it listens on port 8080 of every address. /ports", []),
+        ("Ports?", "Try `netstat`. It listens on port 8080 of every address. /ports", []),
+    ],
+)
+def test_a_command_in_an_answer_gets_the_link_of_the_passage_that_has_it(question, answer, added):
+    passages = [
+        Passage("Network", "/ports", "It listens on port 8080 of every address."),
+        Passage(
+            "First steps", "/start", "Open a terminal in the folder, type `jay up`, and wait for the prompt."
+        ),
+    ]
+    assert uncited(answer, question, Recalled(passages=passages)) == added
 
 
 def test_a_model_that_writes_its_lookups_as_text_is_asked_about_documents_without_tools(guild, add, clock):

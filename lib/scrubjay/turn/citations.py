@@ -15,6 +15,7 @@ SHARE_OF_BEST = 0.7
 MAX_CITED = 2
 MAX_COMPARED_CHARACTERS = 10_000
 _LINK = re.compile(r"https?://\S+")
+_CODE = re.compile(r"```\w*\n(.+)|`([^`\n]+)`")
 
 
 class Sources:
@@ -47,4 +48,14 @@ def uncited(answer: str, question: str, recalled: Recalled) -> list[str]:
             drawn_on.append((likeness, link))
     drawn_on.sort(key=lambda each: -each[0])
     links = [link for likeness, link in drawn_on if likeness >= SHARE_OF_BEST * drawn_on[0][0]]
-    return list(dict.fromkeys(links))[:MAX_CITED] if cited.isdisjoint(links) else []
+    added = list(dict.fromkeys(links))[:MAX_CITED] if cited.isdisjoint(links) else []
+    holders = _holding_its_code(answer[:MAX_COMPARED_CHARACTERS], question, given)
+    return added + holders[:1] * cited.union(added).isdisjoint(holders)
+
+
+def _holding_its_code(answer: str, question: str, given: list[tuple[str, str]]) -> list[str]:
+    """Where the answer's first command or setting stands, since that is what a reader wants to check."""
+    for code in ("".join(groups).strip() for groups in _CODE.findall(answer)):
+        if code not in question and (links := [link for text, link in given if link and code in text]):
+            return links
+    return []
