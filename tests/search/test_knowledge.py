@@ -6,7 +6,7 @@ import re
 import pytest
 
 from scrubjay.memory.knowledge.library import Passage
-from scrubjay.memory.knowledge.passages import MAX_PASSAGE_CHARACTERS, pieces_of
+from scrubjay.memory.knowledge.passages import MAX_PASSAGE_CHARACTERS, joined, pieces_of
 from scrubjay.turn.citations import uncited
 from scrubjay.turn.material import Recalled
 from tests.letta_peer.agent import everything, script
@@ -80,15 +80,21 @@ def test_matching_passages_are_in_the_prompt_with_their_links(chat, install, add
     }
 
 
-def test_a_long_table_gives_the_rows_that_match_under_one_head(guild, add, docs):
+def test_a_long_table_gives_the_rows_that_match_under_their_head(guild, add, docs):
     filler = "which says a good deal more about itself than it needs to. " * 4
     rows = "".join(f"| {name} | {filler}|\n" for name in ("quince", "walnut", "medlar", "sloe", "damson"))
     (docs / "fruit.md").write_text(f"# Orchard\n| Name | Notes |\n|---|---|\n{rows}")
     add(guild)
-    (found,) = guild.use("search_knowledge", query="damson walnut")
-    assert re.findall(r"(?m)^\| (\w+)", found["text"]) == ["Name", "walnut", "damson"]
+    (found,) = guild.use("search_knowledge", query="damson sloe")
+    assert re.findall(r"(?m)^\| (\w+)", found["text"]) == ["Name", "sloe", "damson"]
     prompt = guild.prompt("Which is better, a damson or a walnut?")
-    assert re.findall(r"(?m)^> \| (\w+)", prompt) == ["Name", "walnut", "damson"]
+    assert re.findall(r"(?m)^> (?:\| )?(\w+|…)", prompt.partition("#orchard")[2])[:5] == [
+        "Name",
+        "walnut",
+        "…",
+        "Name",
+        "damson",
+    ]
     assert prompt.count(f"{BASE}/fruit.md#orchard") == 1
 
 
@@ -252,12 +258,35 @@ def test_passages_follow_headings(markdown, expected):
         ("a LONG\n\n1. b LONG\n2. c LONG\n\nd", ["a LONG\n\n1. b LONG\n2. c LONG", "d"]),
         ("a LONG\n\n```\nb LONG\n\nc\n```\nd", ["a LONG\n\n```\nb LONG\n\nc\n```", "d"]),
         ("|a|\n|-|\n|b LONG|\n|c LONG|", ["|a|\n|-|\n|b LONG|", "|a|\n|-|\n|c LONG|"]),
+        ("a | b\n--|--\nc | LONG\nd | LONG", ["a | b\n--|--\nc | LONG\nd | LONG"]),
+        ("|LONG|\n|-|\n|b LONG|\n|c LONG|", ["|LONG|\n|-|\n|b LONG|\n|c LONG|"]),
+        ("A\n==\n\nLONG LONG\n\nB\n==\n\n- LONG LONG", ["A\n==\n\nLONG LONG", "B\n==\n\n- LONG LONG"]),
     ],
 )
 def test_where_a_section_is_cut(markdown, expected):
     long = "word " * 39 + "end"
-    pieces = pieces_of(markdown.replace("LONG", long), "Doc")
+    pieces = pieces_of(markdown.replace("LONG", long), "Doc", has_headings=False)
     assert [piece.text.replace(long, "LONG") for piece in pieces] == expected
+
+
+@pytest.mark.parametrize(
+    ("texts", "expected"),
+    [
+        ({2: "b", 1: "> a", 4: "d"}, "> a\n\nb\n…\nd"),
+        ({1: "|h|\n|-|\n|a|", 2: "|h|\n|-|\n|b|"}, "|h|\n|-|\n|a|\n|b|"),
+        ({1: "|h|\n|-|\n|a|\n\nx", 2: "|h|\n|-|\n|b|"}, "|h|\n|-|\n|a|\n\nx\n\n|h|\n|-|\n|b|"),
+    ],
+)
+def test_the_passages_of_a_section_are_joined_with_their_gaps_shown(texts, expected):
+    assert joined(texts) == expected
+
+
+def test_the_best_passage_is_given_although_earlier_ones_would_fill_the_budget(guild, add, docs):
+    paragraphs = [f"The sprocket {n}. " + "It goes round and round. " * 26 for n in range(9)]
+    (docs / "long.md").write_text("# Sprocket\n" + "\n\n".join(paragraphs) + "Sprocket, sprocket, last.")
+    add(guild)
+    prompt = guild.prompt("What about the sprocket?")
+    assert "sprocket, last." in prompt and prompt.count("> The sprocket") in range(3, 9)
 
 
 def test_a_long_section_loses_no_word():
@@ -304,6 +333,12 @@ def test_an_answer_that_links_to_the_wrong_passage_gets_the_right_link_too(guild
         ("Ports?", "It listens on port 8080 of every address:\n```sh\njay up\n```", ["/ports", "/start"]),
         ("Ports?", "Run `jay up`. It listens on port 8080 of every address. /ports /start", []),
         ("Ports of jay up?", "With `jay up`, it listens on port 8080 of every address. /ports", []),
+        ("Ports?", "Use `up` or `term`. It listens on port 8080 of every address. /ports", []),
+        (
+            "Ports?",
+            "Open `http://x` after `jay up`. It listens on port 8080 of every address. /ports",
+            ["/start"],
+        ),
         ("Ports?", "Try `netstat`. It listens on port 8080 of every address. /ports", []),
     ],
 )

@@ -13,6 +13,7 @@ LEAST_SHARED_TERMS, LEAST_SHARE = 3, 0.25
 """Of an answer's terms, or of the source's if it is the shorter. The question's own do not count."""
 SHARE_OF_BEST = 0.7
 MAX_CITED = 2
+MAX_CODE_SPANS = 10
 MAX_COMPARED_CHARACTERS = 10_000
 _LINK = re.compile(r"https?://\S+")
 _CODE = re.compile(r"```\w*\n(.+)|`([^`\n]+)`")
@@ -36,6 +37,7 @@ def uncited(answer: str, question: str, recalled: Recalled) -> list[str]:
     given += [(str(each.line.get("text")), each.link) for each in recalled.lines]
     if not given:
         return []
+    holders = _holding_its_code(answer[:MAX_COMPARED_CHARACTERS], question, given)
     # A link's own words would make its passage look like the source.
     cited, answer = {link for _, link in given if link and link in answer}, _LINK.sub("", answer)
     sources, asked = Sources([text for text, _ in given]), set(terms(question[:MAX_COMPARED_CHARACTERS]))
@@ -49,13 +51,14 @@ def uncited(answer: str, question: str, recalled: Recalled) -> list[str]:
     drawn_on.sort(key=lambda each: -each[0])
     links = [link for likeness, link in drawn_on if likeness >= SHARE_OF_BEST * drawn_on[0][0]]
     added = list(dict.fromkeys(links))[:MAX_CITED] if cited.isdisjoint(links) else []
-    holders = _holding_its_code(answer[:MAX_COMPARED_CHARACTERS], question, given)
     return added + holders[:1] * cited.union(added).isdisjoint(holders)
 
 
 def _holding_its_code(answer: str, question: str, given: list[tuple[str, str]]) -> list[str]:
     """Where the answer's first command or setting stands, since that is what a reader wants to check."""
-    for code in ("".join(groups).strip() for groups in _CODE.findall(answer)):
-        if code not in question and (links := [link for text, link in given if link and code in text]):
+    for code in ("".join(groups).strip() for groups in _CODE.findall(answer)[:MAX_CODE_SPANS]):
+        whole = re.compile(rf"(?<!\w){re.escape(code)}(?!\w)")
+        links = [link for text, link in given if link and whole.search(text)]
+        if links and re.search(r"\w{3}", code) and code not in question:
             return links
     return []

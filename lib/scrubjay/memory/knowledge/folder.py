@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote
 from scrubjay.documents import KNOWLEDGE, Unreadable, read_document
 from scrubjay.errors import Malformed
 from scrubjay.memory.knowledge.library import Library, StoredPassage
-from scrubjay.memory.knowledge.passages import pieces_of
+from scrubjay.memory.knowledge.passages import VERSION, pieces_of
 from scrubjay.text.json_text import Json
 
 PLAIN_TEXT = (".txt", ".text", ".rst")
@@ -120,7 +120,7 @@ def _passages(
         raise Unreadable("it is not an ordinary file")
     with file.open("rb") as opened:
         data = opened.read(KNOWLEDGE.file_bytes + 1)
-    digest, link = hashlib.sha256(data).hexdigest()[:16], source.link(file)
+    digest, link = f"{hashlib.sha256(data).hexdigest()[:16]}.{VERSION}", source.link(file)
     if before and before[0].digest == digest:
         pieces = [(each.title, each.anchor, each.text) for each in before]
         outcome.counts["unchanged"] += 1

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from io import BytesIO
-from itertools import groupby
 from typing import NamedTuple
 
 from pydantic import BaseModel, ValidationError
@@ -38,6 +37,8 @@ class Passage(NamedTuple):
     title: str
     link: str
     text: str
+    number: int = 0
+    """Its place among the server's passages."""
 
 
 class StoredPassage(BaseModel, frozen=True):
@@ -71,9 +72,8 @@ class Library:
     def search(
         self, query: str, limit: int, embed_seconds: float, when_behind: Callable[[], object]
     ) -> list[Passage]:
-        """By section, the best first, and within one in the document's order."""
         hits = self._index.find(self._corpus, query, limit, Sight(), embed_seconds, when_behind)
-        return _arranged(_near_the_best(hits, LEAST_SHARE_IN_A_SEARCH), hits, limit)
+        return _with_neighbours(_near_the_best(hits, LEAST_SHARE_IN_A_SEARCH), hits, limit)
 
     def about(
         self, message: str, limit: int, embed_seconds: float, when_behind: Callable[[], object]
@@ -85,7 +85,7 @@ class Library:
             return []
 
         def fits(hit: Hit) -> bool:
-            title, _, body = _passage(hit)
+            title, _, body, _ = _passage(hit)
             shared = subject.intersection(terms(f"{title}\n{body}"))
             has_enough = len(shared) >= min(3, math.ceil(len(subject) / 3))
             # However wordy a question is, one telling word may be all that it shares with its answer.
@@ -93,7 +93,7 @@ class Library:
             return bool(has_enough or is_telling or hit.closeness >= LEAST_CLOSENESS)
 
         hits = self._index.find(self._corpus, text, 2 * limit, Sight(), embed_seconds, when_behind)
-        return _arranged(_near_the_best(list(filter(fits, hits)), LEAST_SHARE_OF_BEST), hits, limit)
+        return _with_neighbours(_near_the_best(list(filter(fits, hits)), LEAST_SHARE_OF_BEST), hits, limit)
 
     def passages(self) -> list[StoredPassage]:
         stored = self._store.read(self._path)
@@ -129,36 +129,30 @@ class Library:
 
 
 def by_section(passages: Iterable[Passage]) -> list[Passage]:
-    """One for each run of passages under the same heading."""
-    runs = groupby(passages, lambda each: (each.title, each.link))
-    return [Passage(*section, joined(each.text for each in run)) for section, run in runs]
+    """Joins those under one heading, in the document's order. A section ranks as its best passage did."""
+    sections: dict[tuple[str, str], dict[int, str]] = {}
+    for each in passages:
+        sections.setdefault((each.title, each.link), {})[each.number] = each.text
+    return [Passage(*section, joined(texts)) for section, texts in sections.items()]
 
 
 def _near_the_best(hits: list[Hit], share: float) -> list[Hit]:
     return [hit for hit in hits if hit.score and hit.score >= share * hits[0].score]
 
 
-def _arranged(chosen: list[Hit], found: list[Hit], limit: int) -> list[Passage]:
-    """The best of the chosen brings the passages beside it in its section, except a table's rows."""
+def _with_neighbours(chosen: list[Hit], found: list[Hit], limit: int) -> list[Passage]:
+    """The best brings the passages beside it in its section. A table's row needs no other row."""
     if not chosen:
         return []
-    best = chosen[0]
+    best = _passage(chosen[0])
     beside = [
-        hit
-        for hit in found
-        if abs(hit.number - best.number) == 1
-        and _section(hit) == _section(best)
-        and not _passage(hit).text.startswith("|")
+        each
+        for each in map(_passage, found)
+        if abs(each.number - best.number) == 1
+        and (each.title, each.link) == (best.title, best.link)
+        and not (each.text.startswith("|") and best.text.startswith("|"))
     ]
-    kept = list({hit.number: hit for hit in [best, *beside, *chosen]}.values())[:limit]
-    sections = list(map(_section, kept))
-    return [
-        _passage(hit) for hit in sorted(kept, key=lambda hit: (sections.index(_section(hit)), hit.number))
-    ]
-
-
-def _section(hit: Hit) -> tuple[str, str]:
-    return _passage(hit)[:2]
+    return list(dict.fromkeys([best, *beside, *map(_passage, chosen)]))[:limit]
 
 
 def _parsed(data: bytes) -> Iterator[StoredPassage]:
@@ -168,4 +162,5 @@ def _parsed(data: bytes) -> Iterator[StoredPassage]:
 
 
 def _passage(hit: Hit) -> Passage:
-    return Passage(*(str(hit.line.get(name, "")) for name in Passage._fields))
+    title, link, text = (str(hit.line.get(name, "")) for name in ("title", "link", "text"))
+    return Passage(title, link, text, hit.number)

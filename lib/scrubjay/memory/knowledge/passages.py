@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
@@ -11,12 +11,14 @@ from markdown_it import MarkdownIt
 
 from scrubjay.text.split import split
 
+VERSION = 2
+"""Raise it when the cuts change, so that adding a file again cuts it anew."""
 MAX_PASSAGE_CHARACTERS = 1200
 SHORT_PASSAGE_CHARACTERS = 300
 """Blocks share a passage only up to this. One vector for several subjects is close to none of them."""
 MAX_TITLE_CHARACTERS = MAX_TABLE_HEAD_CHARACTERS = 200
 
-_BLOCKS = MarkdownIt("commonmark").enable("table").disable("inline")
+_BLOCKS = MarkdownIt("commonmark").disable("inline")
 _INLINE = MarkdownIt("commonmark")
 _FRONT_MATTER = re.compile(r"\A\s*(---|\+\+\+)\n(?=(?:#.*\n|\n)*[\w-]+ ?[:=])((?s:.{0,10000}?))\n\1(?:\n|\Z)")
 _TITLE = re.compile(r"(?m)^title ?[:=] *[\"']?(.+?)[\"']?$")
@@ -28,7 +30,7 @@ _UNSEEN = re.compile(
 )
 """Comments and MDX's imports, which the published page does not show. Code is matched so that it stays."""
 _TABLE_HEAD = re.compile(r"(?m)^\|.*\n\|[-:| ]+$")
-_WITH_WHAT_LEADS_IN = ("fence", "code_block", "ordered_list_open")
+_LEAD_IN, _LED_INTO = ("heading_open", "hr"), ("fence", "code_block", "ordered_list_open")
 
 
 class Piece(NamedTuple):
@@ -57,13 +59,18 @@ def pieces_of(markdown: str, title: str, *, has_headings: bool = True) -> Iterat
             yield Piece(section.title[-MAX_TITLE_CHARACTERS:], section.anchor, text.strip("\n"))
 
 
-def joined(texts: Iterable[str]) -> str:
-    """Passages of one section, without the head that each part of a table was given."""
-    parts, head = [], ""
-    for text in texts:
-        parts.append(text.removeprefix(f"{head}\n"))
+def joined(texts: Mapping[int, str]) -> str:
+    """Passages of one section, by their numbers. A gap shows, or a row could pass for another table's."""
+    whole, head = "", ""
+    for number, text in sorted(texts.items()):
+        if whole and number - 1 not in texts:
+            whole += "\n\N{HORIZONTAL ELLIPSIS}\n" + text
+        elif head and whole.endswith("|") and text.startswith(f"{head}\n"):
+            whole += text.removeprefix(head)
+        else:
+            whole += "\n\n" * bool(whole) + text
         head = [head, *_TABLE_HEAD.findall(text)][-1]
-    return "\n".join(parts)
+    return whole
 
 
 def _cut(text: str) -> Iterator[str]:
@@ -78,15 +85,21 @@ def _cut(text: str) -> Iterator[str]:
 
 def _blocks(text: str) -> Iterator[str]:
     """Paragraphs, bullets and rows. Code and numbered steps stay whole, and with what leads in to them."""
-    lines, starts, outer, rows_from = text.split("\n"), {0}, "", 0
+    lines, starts, outer = text.split("\n"), {0}, ""
     for token in _BLOCKS.parse(text):
-        if not token.map:
-            continue
-        if not token.level:
-            outer, rows_from = token.type, token.map[0] + 3
-        is_bullet = (outer, token.level) == ("bullet_list_open", 1)
-        is_row = (outer, token.type) == ("table_open", "tr_open") and token.map[0] >= rows_from
-        if is_bullet or is_row or not (token.level or outer in _WITH_WHAT_LEADS_IN):
+        if token.map and not token.level:
+            first, end = token.map
+            if outer not in _LEAD_IN and token.type not in _LED_INTO:
+                starts.add(first)
+            outer, head = token.type, "\n".join(lines[first : first + 2])
+            # The parser's own rule for tables takes memory for every cell. Other tables stay whole.
+            if (
+                outer == "paragraph_open"
+                and len(head) <= MAX_TABLE_HEAD_CHARACTERS
+                and _TABLE_HEAD.match(head)
+            ):
+                starts.update(row for row in range(first + 3, end) if lines[row].startswith("|"))
+        elif token.map and (outer, token.level) == ("bullet_list_open", 1) and token.map[0] > first:
             starts.add(token.map[0])
     return ("\n".join(lines[start:end]) for start, end in pairwise([*sorted(starts), len(lines)]))
 

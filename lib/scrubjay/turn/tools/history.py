@@ -84,7 +84,7 @@ def search_knowledge(reach: Reach, arguments: Query) -> list[Json]:
     passages = by_section(reach.search_knowledge(arguments.query, MAX_PASSAGES))
     for passage in passages:
         reach.exposure.note_addresses(f"{passage.link} {passage.text}")
-    return [passage._asdict() for passage in passages]
+    return [{"title": each.title, "link": each.link, "text": each.text} for each in passages]
 
 
 def has_knowledge(asking: Asking) -> bool:
