@@ -247,8 +247,8 @@ def test_a_record_outlasts_a_restart_and_anothers_forget_and_a_purge_clears_the_
         expect(page.get_by_role("alert")).to_contain_text("not answering")
         expect(page.locator("#tour .done")).to_have_count(0)
         page.get_by_role("radio", name="Ada").check()
-        served = rest.enter_context(serving(tmp_path, PORT=port, **letta.env))
         page.evaluate("document.querySelector('#model').textContent = 'stale'")
+        served = rest.enter_context(serving(tmp_path, PORT=port, **letta.env))
         expect(page.locator("#model")).to_have_text(label)
         trace = open_trace(answer(page, 3))
         for shown in "keeps bees", "plays the oboe", "Conversation", "tokens in":
