@@ -57,8 +57,9 @@ def uncited(answer: str, question: str, recalled: Recalled) -> list[str]:
 def _holding_its_code(answer: str, question: str, given: list[tuple[str, str]]) -> list[str]:
     """Where the answer's first command or setting stands, since that is what a reader wants to check."""
     for code in ("".join(groups).strip() for groups in _CODE.findall(answer)[:MAX_CODE_SPANS]):
+        if code in question or not re.search(r"\w{3}", code):
+            continue
         whole = re.compile(rf"(?<!\w){re.escape(code)}(?!\w)")
-        links = [link for text, link in given if link and whole.search(text)]
-        if links and re.search(r"\w{3}", code) and code not in question:
+        if links := [link for text, link in given if link and whole.search(text)]:
             return links
     return []

@@ -55,7 +55,7 @@ def pieces_of(markdown: str, title: str, *, has_headings: bool = True) -> Iterat
                 and 0 < len(head) <= MAX_TABLE_HEAD_CHARACTERS
             ):
                 text = f"{head}\n{text}"
-            head = [head, *_TABLE_HEAD.findall(text)][-1]
+            head = _last_head(text) or head
             yield Piece(section.title[-MAX_TITLE_CHARACTERS:], section.anchor, text.strip("\n"))
 
 
@@ -69,8 +69,13 @@ def joined(texts: Mapping[int, str]) -> str:
             whole += text.removeprefix(head)
         else:
             whole += "\n\n" * bool(whole) + text
-        head = [head, *_TABLE_HEAD.findall(text)][-1]
+        head = _last_head(text) or head
     return whole
+
+
+def _last_head(text: str) -> str:
+    heads: list[str] = _TABLE_HEAD.findall(text)
+    return heads[-1] if heads else ""
 
 
 def _cut(text: str) -> Iterator[str]:
