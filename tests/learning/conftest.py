@@ -9,8 +9,12 @@ from tests.learning.people import Community
 
 @pytest.fixture
 def word():
-    """Makes words that no other test uses, since the tests on a server share its model."""
-    return lambda: "zq" + "".join(secrets.choice(string.ascii_lowercase) for _ in range(9)) + "x"
+    """Makes words that no other test uses, since the tests on a server share its model.
+
+    Each has "zq" exactly once, so that a test can count them by it.
+    """
+    letters = string.ascii_lowercase.replace("z", "")
+    return lambda: "zq" + "".join(secrets.choice(letters) for _ in range(9)) + "x"
 
 
 @pytest.fixture

@@ -47,7 +47,7 @@ def test_eight_people_who_save_a_secret_at_once_each_keep_theirs_and_see_no_othe
     bots[0].idle()
     all_at_once(lambda _: " recall" + script({"gate": letta.model.gate("recall"), "say": "ok"}))
     wait_until(lambda: len(letta.model.requests("recall")) == 8)
-    assert len(letta.attached_people()) == 8
+    wait_until(lambda: len(letta.attached_people()) == 8)
     letta.model.open("recall")
     bots[0].idle()
 
@@ -74,7 +74,7 @@ def test_racing_first_messages_make_one_block_and_lose_no_edit(chat, spawn, lett
 def test_a_block_is_not_taken_from_a_turn_that_still_uses_it(on_discord, bot, letta):
     ada = on_discord.user()
     on_discord.send(bot, on_discord.question(on_discord.channel(), ada, script({"gate": letta.model.gate()})))
-    wait_until(letta.model.requests)
+    wait_until(lambda: letta.model.requests() and letta.attached_people())
     on_discord.send(bot, on_discord.question(on_discord.channel(), ada, "quick"))
     wait_until(lambda: [job["kind"] for job in bot.jobs()].count("message") == 1)
     assert letta.attached_people() == [letta.label("discord", ada)]
