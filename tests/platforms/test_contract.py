@@ -231,6 +231,15 @@ BUTTONS = (Button("Approve", "approve", "12"), Button("Deny", "deny", "12"))
 LABELS = ["Approve", "Deny"]
 
 
+def test_what_the_playground_is_told_in_one_millisecond_keeps_its_order(tmp_path, monkeypatch):
+    on, moment = OnPlayground(tmp_path), now()
+    asked = on.ask(on.hall, "hi")
+    monkeypatch.setattr("scrubjay.playground.board.now", lambda: moment)
+    for number in range(20):
+        on.platform.tell(asked.destination, str(number))
+    assert on.told(on.ada) == list(map(str, range(20)))
+
+
 def follow(on, click, asked):
     route = on.platform.after_click(click)
     assert "roles" not in route

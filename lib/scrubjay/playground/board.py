@@ -3,8 +3,9 @@
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 
-from scrubjay.chat import Message
+from scrubjay.chat import Message, now
 from scrubjay.commands import Button
 from scrubjay.playground.world import Seat
 
@@ -31,6 +32,13 @@ class Board:
         self.version = 0
         self._cards: dict[str, Card] = {}
         self._changed = threading.Condition()
+        self._last_date = now()
+
+    def next_date(self) -> datetime:
+        """Messages are ordered by their millisecond, so no two of the bot's may share one."""
+        with self._changed:
+            self._last_date = max(now(), self._last_date + timedelta(milliseconds=1))
+            return self._last_date
 
     def pin(self, card: Card) -> None:
         with self._changed:

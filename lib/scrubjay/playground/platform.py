@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Collection, Generator, Sequence
 
-from scrubjay.chat import Attachment, Channel, Command, Destination, Incoming, Message, Person, Place, now
+from scrubjay.chat import Attachment, Channel, Command, Destination, Incoming, Message, Person, Place
 from scrubjay.commands import Button
 from scrubjay.platforms.kept_cards import CARDS, KEEP_SECONDS, KeptCard, KeptCards
 from scrubjay.platforms.platform import Extra, PlatformError, Posted, Sending, Surface, Survey
@@ -75,7 +75,8 @@ class Playground:
         return PageSurface(self.board, to)
 
     def tell(self, to: Destination, text: str, buttons: Sequence[Button] = ()) -> None:
-        notice = Message(ts=f"notice-{secrets.token_hex(8)}", date=now(), author=BOT, text=text, is_bot=True)
+        ts, date = f"notice-{secrets.token_hex(8)}", self.board.next_date()
+        notice = Message(ts=ts, date=date, author=BOT, text=text, is_bot=True)
         self.board.pin(Card(to.channel.id, notice, to.person.id, is_notice=True, buttons=buttons))
 
     def send(self, to: Destination, extra: Extra, sending: Sending) -> Posted:
@@ -83,15 +84,14 @@ class Playground:
             if not extra.file.local:
                 raise PlatformError("The playground offers only the files that the workspace keeps.")
             # The page offers it once its line is in the log.
-            return Posted(ts=file_id(to, sending.name), date=now())
-        # Within a millisecond the longer id comes later, so this follows the answer and its files.
+            return Posted(ts=file_id(to, sending.name), date=self.board.next_date())
         ts = f"card-{to.ts}-{sending.name}"
         card = KeptCard(
             channel=to.channel.id,
             asker=to.person.id,
             question=to.ts,
             is_private=to.private,
-            date=now(),
+            date=self.board.next_date(),
             text=extra.text,
             buttons=extra.buttons,
             targets=tuple(button.target for button in extra.buttons),

@@ -1,6 +1,6 @@
 """Where an answer appears on the page."""
 
-from scrubjay.chat import Destination, Message, now
+from scrubjay.chat import Destination, Message
 from scrubjay.platforms.platform import Piece, Posted
 from scrubjay.playground.board import Board, Card
 from scrubjay.playground.world import BOT
@@ -43,7 +43,7 @@ class PageSurface:
         self.post(0, Piece(text="", running=True))
 
     def post(self, index: int, piece: Piece) -> Posted:
-        posted = Posted(ts=part_id(self._to, index), date=now(), piece=piece)
+        posted = Posted(ts=part_id(self._to, index), date=self._board.next_date(), piece=piece)
         self.edit(posted, piece)
         return posted
 
