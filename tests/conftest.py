@@ -1,11 +1,15 @@
 import gc
 import signal
+import time
 from contextlib import ExitStack
 
 import pytest
 
+from scrubjay.erasure.leftovers import DRAFT_FILES
+from scrubjay.health import RECEIPTS
 from scrubjay.jobs.catalog import is_claimed
 from scrubjay.runtime import Runtime
+from scrubjay.storage.collection import Collection
 from scrubjay.storage.folder import FolderStore
 from tests.bot import KEY, Bot, bot_in_process, bot_process
 from tests.chats import DiscordChat, SlackChat
@@ -63,8 +67,15 @@ def scripted_letta(monkeypatch):
 
 
 @pytest.fixture
-def clock(request):
+def clock(request, monkeypatch):
     """Shared by the bots of this process and the platforms' stand-ins. A real server needs real pauses."""
+    expired = Collection.expired
+
+    def expired_unless_in_use(collection, store, now):
+        """Files bear the system's time, so to a clock that is hours ahead a write under way looks stale."""
+        return expired(collection, store, time.time() if collection in (DRAFT_FILES, RECEIPTS) else now)
+
+    monkeypatch.setattr(Collection, "expired", expired_unless_in_use)
     return MovableClock(skips_pauses=not needs_server(request.node))
 
 
