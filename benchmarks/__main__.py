@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 BENCHMARKS = ["cold_ack", "turns", "scale", "cloud", "conversation", "listening", "search", "load"]
-BENCHMARKS += ["server", "meaning", "knowledge", "documents", "past", "tools", "console"]
+BENCHMARKS += ["server", "meaning", "knowledge", "passages", "documents", "past", "tools", "console"]
 
 if __name__ == "__main__":
     print(f"Python {platform.python_version()} on {os.cpu_count()} {platform.machine()} cores", flush=True)

@@ -7,9 +7,10 @@ import pytest
 
 from scrubjay.memory.knowledge.library import Passage
 from scrubjay.memory.knowledge.passages import MAX_PASSAGE_CHARACTERS, joined, pieces_of
-from scrubjay.turn.citations import uncited
+from scrubjay.memory.knowledge.wording import for_a_prompt
+from scrubjay.turn.citations import uncited, without_invented_anchors
 from scrubjay.turn.material import Recalled
-from tests.letta_peer.agent import everything, script
+from tests.letta_peer.agent import call, everything, script
 from tests.search.server import Server
 
 BASE = "https://docs.example.com/manual"
@@ -19,7 +20,7 @@ NETWORK = """\
 Say hi to the server.
 
 ## Behind a proxy
-Set `HTTPS_PROXY` before you start it.
+Set `HTTPS_PROXY` before you [start](running.md) it.
 
 ## Ports
 It listens on 8080.
@@ -66,9 +67,10 @@ def test_matching_passages_are_in_the_prompt_with_their_links(chat, install, add
     here = Server(chat, *install)
     assert add(here).stdout == "Files: 3 added, 1 of other kinds passed over.\n"
     prompt = here.prompt("How do I get through a proxy?")
-    assert "> Set `HTTPS_PROXY`" in prompt and "Network > Behind a proxy" in prompt
+    assert "> Set `HTTPS_PROXY` before you start it." in prompt and "Network > Behind a proxy" in prompt
     assert f"{BASE}/guide/my%20network.md#behind-a-proxy" in prompt
     assert "Refunds" not in prompt and "8080" not in prompt
+    assert "> How do I get through a proxy?" in prompt.partition("# From the documents")[0]
     for unrelated in "hi", "thanks, that helps!", "How are you today?", "What is the capital of Peru?":
         assert "# From the documents" not in here.prompt(unrelated)
     assert "HTTPS_PROXY" in here.prompt("My company laptop sits inside a corporate proxy, what should I do?")
@@ -88,12 +90,10 @@ def test_a_long_table_gives_the_rows_that_match_under_their_head(guild, add, doc
     (found,) = guild.use("search_knowledge", query="damson sloe")
     assert re.findall(r"(?m)^\| (\w+)", found["text"]) == ["Name", "sloe", "damson"]
     prompt = guild.prompt("Which is better, a damson or a walnut?")
-    assert re.findall(r"(?m)^> (?:\| )?(\w+|…)", prompt.partition("#orchard")[2])[:5] == [
-        "Name",
-        "walnut",
+    assert re.findall(r"(?m)^> (Name: \w+; Notes|…)", prompt) == [
+        "Name: walnut; Notes",
         "…",
-        "Name",
-        "damson",
+        "Name: damson; Notes",
     ]
     assert prompt.count(f"{BASE}/fruit.md#orchard") == 1
 
@@ -350,6 +350,58 @@ def test_a_command_in_an_answer_gets_the_link_of_the_passage_that_has_it(questio
         ),
     ]
     assert uncited(answer, question, Recalled(passages=passages)) == added
+
+
+def test_an_anchor_that_the_model_made_up_is_taken_off_its_link(here, add):
+    add(here)
+    page = f"{BASE}/guide/my%20network.md"
+
+    def links(anchor, *steps):
+        # Escaped, so that the question does not hold the link.
+        said = "".join(f"\\u{ord(each):04x}" for each in f"Set HTTPS_PROXY before you start. {page}#{anchor}")
+        asked = script(*steps, {"say": "SAID"}).replace("SAID", said).replace("8080", "\\u0038080")
+        here.request(f"How do I get through a proxy?{asked}", here.chat.channel())
+        return re.findall(r"https://[^\s>|]+", here.question.texts[0])
+
+    assert links("behind-a-proxy-server") == links("ports") == [page, f"{page}#behind-a-proxy"]
+    assert links("behind-a-proxy") == [f"{page}#behind-a-proxy"]
+    assert links("ports", call("search_knowledge", query="8080"))[0] == f"{page}#ports"
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        ("See [it](https://x.org/a.md#no_such.one).", "See [it](https://x.org/a.md)."),
+        ("https://x.org/a.md#caf https://x.org/a.md#page=4", "https://x.org/a.md https://x.org/a.md"),
+        ("_https://x.org/a.md#café_, or <https://x.org/a.md#page=3>.", None),
+        ("https://x.org/other.md#any and https://y.org/b.md#any", None),
+        ("`b.md#any`, in #general", "`b.md`, in #general"),
+    ],
+)
+def test_which_anchors_stay(answer, expected):
+    links = "https://x.org/a.md#caf%C3%A9", "https://x.org/a.md#page=3", "b.md#one", "#top"
+    passages = [Passage("Title", link, "Text") for link in links]
+    assert without_invented_anchors(answer, passages, ", ".join(links)) == (expected or answer)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("See [the\nlimits](limits.md#files), [`jay up`](#up).", "See the\nlimits, `jay up`."),
+        ("![A jay](../jay.png)", "A jay"),
+        ("[Get it](https://example.com/get), or [write](mailto:a@example.com)", None),
+        ("`[a](b)`, handlers[0](event) and\n```\n[c](d)\n```", None),
+        (
+            "a\n| | B | C |\n|---|:-:|--|\n| 1 | | `x \\| y` |\n| 2 | 3 | |\n\nz",
+            "a\n1; C: `x \\| y`\n2; B: 3\n\nz",
+        ),
+        ("| A | B |\n|---|---|\n| 1 | 2 | 3 |", None),
+        ("```\n| A |\n|---|\n| 1 |\n```", None),
+        (f"| {'long ' * 30}|\n|---|" + "\n| 1 |" * 30, None),
+    ],
+)
+def test_a_prompt_has_no_relative_links_and_names_each_cell(text, expected):
+    assert for_a_prompt(text) == (expected or text)
 
 
 def test_a_model_that_writes_its_lookups_as_text_is_asked_about_documents_without_tools(guild, add, clock):

@@ -1,6 +1,7 @@
 """Search by meaning: history, memories and knowledge, and the vectors that it stores."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -74,6 +75,27 @@ def test_history_memories_and_knowledge_are_found_in_other_words(here, tmp_path,
     assert here.use("find_memories", query="setup")["memories"][0]["content"] == f"note: {INSTALL}"
     assert here.use("search_history", query="zebra") == []
     assert here.use("search_history", query="remark7")[0]["text"] == FILLER[7]
+
+
+@pytest.mark.server
+def test_the_local_model_reranks_passages_and_gives_a_prompt_fewer(chat, start, letta, tmp_path, scrubjay):
+    here = Server(chat, start(SCRUBJAY_EMBED_MODEL="local"), letta)
+    sections = {
+        f"Printer {n}": f"The printer on floor {n} is large. Printer staff refill it." for n in range(9)
+    }
+    sections["Options"] = "| Key | Use |\n|---|---|\n| `maxPaperWidth` | In millimetres, for a printer |"
+    sections["打印机"], sections["厨房"] = "打印机的密码是海狸。", "厨房的打印机旁边有咖啡。"
+    (tmp_path / "office.md").write_text(
+        "# Office\n" + "".join(f"## {name}\n{text}\n" for name, text in sections.items())
+    )
+    scrubjay("knowledge", "add", "office.md", "--server", here.id, env=here.bot.env)
+
+    def titles(question):
+        return re.findall(r'(?m)^".*Office > (.+)", at ', here.prompt(question))[::-1]
+
+    found = titles("How wide a sheet does the printer take?")
+    assert found[0] == "Options" and len(found) <= 6
+    assert "打印机" in titles("打印机的密码是什么\N{FULLWIDTH QUESTION MARK}")
 
 
 @pytest.mark.parametrize(

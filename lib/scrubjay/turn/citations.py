@@ -4,8 +4,9 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from urllib.parse import unquote
 
-from scrubjay.memory.knowledge.library import by_section
+from scrubjay.memory.knowledge.library import Passage, by_section
 from scrubjay.memory.search.terms import terms
 from scrubjay.turn.material import Recalled
 
@@ -16,6 +17,7 @@ MAX_CITED = 2
 MAX_CODE_SPANS = 10
 MAX_COMPARED_CHARACTERS = 10_000
 _LINK = re.compile(r"https?://\S+")
+_ANCHOR = r"#[\w%=.-]*[^\W_]"
 _CODE = re.compile(r"```\w*\n(.+)|`([^`\n]+)`")
 
 
@@ -52,6 +54,15 @@ def uncited(answer: str, question: str, recalled: Recalled) -> list[str]:
     links = [link for likeness, link in drawn_on if likeness >= SHARE_OF_BEST * drawn_on[0][0]]
     added = list(dict.fromkeys(links))[:MAX_CITED] if cited.isdisjoint(links) else []
     return added + holders[:1] * cited.union(added).isdisjoint(holders)
+
+
+def without_invented_anchors(answer: str, passages: Sequence[Passage], shown: str) -> str:
+    """A link to a passage's page keeps its anchor only if that is in `shown`, all that the model has read."""
+    if not (pages := {re.escape(each.link.partition("#")[0]) for each in passages} - {""}):
+        return answer
+    links = re.compile(rf"(?<![\w/.-])({'|'.join(pages)}){_ANCHOR}")
+    known = {unquote(link[0]) for link in links.finditer(shown)}
+    return links.sub(lambda link: link[0] if unquote(link[0]) in known else link[1], answer)
 
 
 def _holding_its_code(answer: str, question: str, given: list[tuple[str, str]]) -> list[str]:

@@ -2,13 +2,13 @@
 
 import re
 
-from scrubjay.agents.agent import Cancelled, TooManyToolSteps
+from scrubjay.agents.agent import Cancelled, ToolResult, TooManyToolSteps
 from scrubjay.chat import Trigger
 from scrubjay.errors import ConfigError, Denied, ScrubjayError
 from scrubjay.text.enclosures import close_open_code
 from scrubjay.text.unfinished import closed
 from scrubjay.turn.agent_run import AnswerTooLong
-from scrubjay.turn.citations import uncited
+from scrubjay.turn.citations import uncited, without_invented_anchors
 from scrubjay.turn.fitting import shares
 from scrubjay.turn.report import Report
 from scrubjay.turn.tools.toolbox import TOOLS
@@ -35,7 +35,7 @@ def final_text(report: Report) -> str:
     fault, transcript, trigger = report.fault, report.transcript, report.trigger
     if report.is_withdrawn:
         return ""
-    text = transcript.shown(report.settings, finished=fault is None)
+    text = _with_sound_links(transcript.shown(report.settings, finished=fault is None), report)
     # What came before the silence, such as "Let me check", is worth posting only to someone who waits.
     if transcript.is_silent and not trigger.expects_answer:
         text = ""
@@ -82,11 +82,21 @@ def _left_something_undone(report: Report) -> bool:
     return report.transcript.wrote_call_as_text or any(not re.search(_LOOKUP, call) for call in undone)
 
 
+def _with_sound_links(text: str, report: Report) -> str:
+    if not (prompt := report.prompt):
+        return text
+    shown = [prompt.instructions, *(message.text for message in prompt.messages)]
+    shown += [message.text for message in prompt.material.said.recent]
+    shown += [step.content for step in report.transcript.steps if isinstance(step, ToolResult)]
+    return without_invented_anchors(text, prompt.fitted.given.passages, "\n".join(shown))
+
+
 def _source_notes(report: Report) -> list[str]:
     if not report.prompt:
         return []
     question = report.prompt.material.said.question
-    links = uncited(report.transcript.answer, question.text, report.prompt.fitted.given)
+    answer = _with_sound_links(report.transcript.answer, report)
+    links = uncited(answer, question.text, report.prompt.fitted.given)
     # A document with no address has only its path.
     shown = (f"<{link}>" if re.fullmatch(r"https?://[^\s<>]+", link) else inline_code(link) for link in links)
     return [f"See {' and '.join(shown)}"] * bool(links)

@@ -17,6 +17,7 @@ from zoneinfo import ZoneInfo
 from scrubjay.chat import Decision, Message, MessageType, Person, Place, Trigger
 from scrubjay.history.attachments import FileText
 from scrubjay.memory.knowledge.library import Passage, by_section
+from scrubjay.memory.knowledge.wording import for_a_prompt
 from scrubjay.memory.record import Memory
 from scrubjay.settings import EVERY_PLACE
 from scrubjay.storage.journal import timestamp
@@ -34,6 +35,7 @@ MAX_EARLIER_CHARACTERS = 12_000
 """Of one earlier message. The bot's own longest fits."""
 MAX_CHARACTERS_ABOUT_OTHERS = 30_000
 MAX_PAST_CHARACTERS = 800
+MAX_REPEATED_CHARACTERS = 300
 _IN_LINKS = "%/:?#=&@+~,;!$'()*"
 
 GUIDE = """\
@@ -144,15 +146,18 @@ def note(recalled: Memory, sources: Sources) -> str:
     return framed("note", facts, recalled.text)
 
 
-def passages(found: Sequence[Passage]) -> str:
-    """The best is last, nearest to the question."""
-    return "\n".join(["# From the documents", *map(passage, reversed(by_section(found)))]) if found else ""
+def passages(found: Sequence[Passage], asked: str) -> str:
+    """A model that knows the question as it reads finds the answer more often. The best is last."""
+    if not found:
+        return ""
+    question = ["# The question", *_quoted(clipped(asked, MAX_REPEATED_CHARACTERS))]
+    return "\n".join([*question, "", "# From the documents", *map(passage, reversed(by_section(found)))])
 
 
 def passage(found: Passage) -> str:
     # A sentence, since a small model copies a `[tag]` and its JSON into its answer.
-    title = encode(found.title).decode()
-    return "\n".join([f"{title}, at {quote(found.link, safe=_IN_LINKS)}, says:", *_quoted(found.text)])
+    title, text = encode(found.title).decode(), for_a_prompt(found.text)
+    return "\n".join([f"{title}, at {quote(found.link, safe=_IN_LINKS)}, says:", *_quoted(text)])
 
 
 def past(found: Sequence[Found]) -> str:

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from scrubjay.errors import Malformed
 from scrubjay.memory.knowledge.passages import joined
+from scrubjay.memory.knowledge.wording import for_an_embedding
 from scrubjay.memory.search import HistorySearch
 from scrubjay.memory.search.corpus import Corpus, Hit, Sight
 from scrubjay.memory.search.english import EVERYDAY_WORDS
@@ -28,6 +29,9 @@ MAX_QUERY_CHARACTERS = 2000
 LEAST_CLOSENESS = 0.3
 """A passage with too few of a message's words is about it from here on."""
 LEAST_SHARE_OF_BEST, LEAST_SHARE_IN_A_SEARCH = 0.5, 0.1
+MAX_RERANKED_PASSAGES, LEAST_SHARE_ONCE_RERANKED = 6, 0.85
+"""A better order needs fewer passages, and each one more may lead a small model astray."""
+FIRST_RANKING_WEIGHT = 0.05
 _EVERYDAY_TERMS = frozenset(terms(EVERYDAY_WORDS))
 _MENTION = re.compile(r"(?<!\S)@[\w.-]+(?![\w./-])")
 _ASKS = re.compile(r"(?i)[?\uff1f\u061f]|\b(?:how|what|why|where|which|help)\b")
@@ -73,7 +77,7 @@ class Library:
         self, query: str, limit: int, embed_seconds: float, when_behind: Callable[[], object]
     ) -> list[Passage]:
         hits = self._index.find(self._corpus, query, limit, Sight(), embed_seconds, when_behind)
-        return _with_neighbours(_near_the_best(hits, LEAST_SHARE_IN_A_SEARCH), hits, limit)
+        return self._with_neighbours(_near_the_best(hits, LEAST_SHARE_IN_A_SEARCH))[:limit]
 
     def about(
         self, message: str, limit: int, embed_seconds: float, when_behind: Callable[[], object]
@@ -93,7 +97,8 @@ class Library:
             return bool(has_enough or is_telling or hit.closeness >= LEAST_CLOSENESS)
 
         hits = self._index.find(self._corpus, text, 2 * limit, Sight(), embed_seconds, when_behind)
-        return _with_neighbours(_near_the_best(list(filter(fits, hits)), LEAST_SHARE_OF_BEST), hits, limit)
+        hits = _near_the_best(list(filter(fits, hits)), LEAST_SHARE_OF_BEST)
+        return self._with_neighbours(self._reranked(text, hits))[:limit]
 
     def passages(self) -> list[StoredPassage]:
         stored = self._store.read(self._path)
@@ -113,6 +118,33 @@ class Library:
     def prepare(self, seconds: float) -> bool:
         """Index now, so that no turn has to. False if there are passages left without a vector."""
         return self._index.prepare(self._corpus, Sight(), seconds)
+
+    def _reranked(self, query: str, hits: list[Hit]) -> list[Hit]:
+        texts = [f"{each.title}. {for_an_embedding(each.text)}" for each in map(_passage, hits)]
+        if len(hits) < 2 or not (closeness := self._index.rerank(query, texts)):
+            return hits
+        scored = [
+            hit._replace(score=close + FIRST_RANKING_WEIGHT * hit.score)
+            for hit, close in zip(hits, closeness, strict=True)
+        ]
+        best = _near_the_best(sorted(scored, key=lambda hit: -hit.score), LEAST_SHARE_ONCE_RERANKED)
+        # The first ranking's best stays, since the model may not know the language that words matched in.
+        if scored[0] not in best[:MAX_RERANKED_PASSAGES]:
+            best.insert(MAX_RERANKED_PASSAGES - 1, scored[0])
+        return best[:MAX_RERANKED_PASSAGES]
+
+    def _with_neighbours(self, hits: list[Hit]) -> list[Passage]:
+        """The best may be one step of several, so it brings those beside it. A row needs no other row."""
+        if not hits:
+            return []
+        best, *others = map(_passage, hits)
+        beside = [
+            each
+            for each in map(_passage, self._index.beside(self._corpus, hits[0]))
+            if (each.title, each.link) == (best.title, best.link)
+            and not (each.text.startswith("|") and best.text.startswith("|"))
+        ]
+        return list(dict.fromkeys([best, *beside, *others]))
 
     @retry_conflicts
     def _write(self, edit: Callable[[list[StoredPassage]], list[StoredPassage]]) -> bool:
@@ -137,22 +169,7 @@ def by_section(passages: Iterable[Passage]) -> list[Passage]:
 
 
 def _near_the_best(hits: list[Hit], share: float) -> list[Hit]:
-    return [hit for hit in hits if hit.score and hit.score >= share * hits[0].score]
-
-
-def _with_neighbours(chosen: list[Hit], found: list[Hit], limit: int) -> list[Passage]:
-    """The best brings the passages beside it in its section. A table's row needs no other row."""
-    if not chosen:
-        return []
-    best = _passage(chosen[0])
-    beside = [
-        each
-        for each in map(_passage, found)
-        if abs(each.number - best.number) == 1
-        and (each.title, each.link) == (best.title, best.link)
-        and not (each.text.startswith("|") and best.text.startswith("|"))
-    ]
-    return list(dict.fromkeys([best, *beside, *map(_passage, chosen)]))[:limit]
+    return [hit for hit in hits if hit.score >= share * hits[0].score]
 
 
 def _parsed(data: bytes) -> Iterator[StoredPassage]:

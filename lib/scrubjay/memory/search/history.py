@@ -1,7 +1,7 @@
 """The front door of search."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
@@ -64,6 +64,14 @@ class HistorySearch:
         if not 1 <= limit <= MAX_LIMIT:
             raise Malformed(f"The limit is {limit}. Choose one from 1 to {MAX_LIMIT}.")
         return self._searcher(corpus).find(query, limit, sight, seconds, when_behind)
+
+    def rerank(self, query: str, texts: Sequence[str]) -> list[float] | None:
+        """How close each text is to the query, token by token. None without a model that can tell."""
+        return self._meaning.rerank(query, texts) if self._meaning else None
+
+    def beside(self, corpus: Corpus, hit: Hit) -> list[Hit]:
+        """The lines before and after one that was found."""
+        return self._searcher(corpus).beside(hit.number)
 
     def in_order(self, corpus: Corpus, sight: Sight, count: int, *, latest: bool = False) -> list[Json]:
         """The first `count` lines by date, or the latest, with the rest of their second. Oldest first."""

@@ -11,7 +11,8 @@ import numpy as np
 from cachetools import LRUCache, cached
 
 from scrubjay.memory.search.cache import Cache
-from scrubjay.memory.search.models import Embedder, ModelError
+from scrubjay.memory.search.models import Embedder, LocalEmbedder, ModelError
+from scrubjay.memory.search.rerank import closeness_by_token
 from scrubjay.memory.search.segment import Array
 from scrubjay.memory.search.vectors import UNSAVED, Block, Held, VectorSet
 from scrubjay.storage.store import Store
@@ -100,6 +101,17 @@ class Meaning:
         values[wanted] = ((cosines - floor) / (1 - floor)).clip(0, 1)
         return Closeness(values, is_behind=bool((cosines == -1).any()))
 
+    def rerank(self, query: str, texts: Sequence[str]) -> list[float] | None:
+        """Finer than `closeness`, and slower. None with a served model, which gives no vectors of tokens."""
+        if not isinstance(self._model, LocalEmbedder) or time.monotonic() < self._paused_until:
+            return None
+        try:
+            asked, *given = (self._model.tokens(_cut(text)) for text in (query, *texts))
+        except ModelError as error:
+            self._pause(error)
+            return None
+        return closeness_by_token(asked, given)
+
     def _caught_up(self, texts: Texts, keys: Array, wanted: Array, dimensions: int, seconds: float) -> Held:
         name, deadline = texts.name, time.monotonic() + seconds
         with self._locks_lock:
@@ -144,14 +156,15 @@ class Meaning:
         return blocks
 
     def _embed(self, texts: Sequence[str]) -> Array:
-        # Servers refuse an empty text.
-        cut = [
-            t.encode(errors="replace")[:MAX_TEXT_BYTES].decode(errors="ignore").strip() or "." for t in texts
-        ]
-        vectors = self._model.embed(cut)
+        vectors = self._model.embed(list(map(_cut, texts)))
         units: Array = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
         return units
 
     def _pause(self, error: ModelError) -> None:
         logger.warning("Search goes by words alone for a minute. %s", error)
         self._paused_until = time.monotonic() + PAUSE_SECONDS
+
+
+def _cut(text: str) -> str:
+    # Servers refuse an empty text.
+    return text.encode(errors="replace")[:MAX_TEXT_BYTES].decode(errors="ignore").strip() or "."

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import httpx
 import numpy as np
@@ -34,6 +34,12 @@ class Embedder(Protocol):
 
     def embed(self, texts: Sequence[str]) -> Array:
         """A row of floats for each text."""
+
+
+class Tokens(NamedTuple):
+    ids: Array
+    vectors: Array
+    """A row for each token, with its meaning in this text."""
 
 
 def embedder_for(url: str, model: str, key: str) -> Embedder:
@@ -103,19 +109,19 @@ class LocalEmbedder:
         self._loaded = cached({}, condition=threading.Condition())(self._load)
 
     def embed(self, texts: Sequence[str]) -> Array:
-        tokenizer, session = self._loaded()
-        names = [each.name for each in session.get_inputs()]
-        vectors = []
         # One at a time, since padding would change a quantised model's results.
-        for encoding in map(tokenizer.encode, texts):
-            given = {
-                "input_ids": encoding.ids,
-                "attention_mask": encoding.attention_mask,
-                "token_type_ids": encoding.type_ids,
-            }
-            tokens = session.run(None, {name: np.array([given[name]], np.int64) for name in names})[0][0]
-            vectors.append(tokens.mean(axis=0))
-        return np.array(vectors, np.float32)
+        return np.array([self.tokens(text).vectors.mean(axis=0) for text in texts], np.float32)
+
+    def tokens(self, text: str) -> Tokens:
+        tokenizer, session = self._loaded()
+        encoding = tokenizer.encode(text)
+        given = {
+            "input_ids": encoding.ids,
+            "attention_mask": encoding.attention_mask,
+            "token_type_ids": encoding.type_ids,
+        }
+        inputs = {each.name: np.array([given[each.name]], np.int64) for each in session.get_inputs()}
+        return Tokens(np.array(encoding.ids), session.run(None, inputs)[0][0])
 
     def _load(self) -> tuple[Any, Any]:
         try:

@@ -39,8 +39,6 @@ class Searcher:
             scores = rank(view, query, limit, weights, closeness) if view.count else {}
             if found and found[0].is_behind:
                 when_behind()
-            if scores and not self._corpus.is_chat:
-                scores |= {number: 0 for number in _beside(view, next(iter(scores))) if number not in scores}
             holders = {} if self._corpus.is_chat else view.postings(query.terms)
             few = max(FEW_PASSAGES, RARE_SHARE * view.count)
             rare = frozenset(term for term, postings in holders.items() if len(postings.lines) <= few)
@@ -50,6 +48,13 @@ class Searcher:
             ]
 
         return self._index.use(sight, search)
+
+    def beside(self, number: int) -> list[Hit]:
+        def read(view: View) -> list[Hit]:
+            near = [n for n in (number - 1, number + 1) if 0 <= n < len(view.hidden) and not view.hidden[n]]
+            return [Hit(log, line, number=each) for each, (log, line) in view.read(near).items()]
+
+        return self._index.use(Sight(), read)
 
     def in_order(self, sight: Sight, count: int, latest: bool) -> list[Json]:
         return self._index.use(
@@ -100,15 +105,6 @@ class Searcher:
 
     def _current_keys(self) -> Array:
         return self._index.use(Sight(), lambda view: view.snapshot.column("text"))
-
-
-def _beside(view: View, best: int) -> list[int]:
-    """The best passage of a document may be one step of several, so those on either side come with it."""
-    return [
-        number
-        for number in (best - 1, best + 1)
-        if 0 <= number < len(view.hidden) and not view.hidden[number]
-    ]
 
 
 def _by_date(view: View, numbers: Array, count: int, latest: bool) -> list[Json]:

@@ -1,0 +1,57 @@
+"""Whether a question's passages hold its answer, with Scrubjay's manual as knowledge. No chat model runs."""
+
+import json
+import re
+import tempfile
+import time
+from pathlib import Path
+from statistics import mean
+from unittest.mock import patch
+
+from scrubjay.memory.knowledge.folder import Source, add
+from scrubjay.memory.knowledge.library import Library
+from scrubjay.memory.search import HistorySearch
+from scrubjay.memory.search.meaning import Meaning
+from scrubjay.memory.search.models import embedder_for
+from scrubjay.storage.folder import FolderStore
+from scrubjay.turn import fitting, lookup, prompt
+from scrubjay.turn.material import Recalled
+
+HERE = Path(__file__).parent
+CASES = json.loads((HERE / "cases/tuning_manual.json").read_bytes())
+
+
+def holds_answer(passage, case):
+    text = " ".join(passage.text.split())
+    return passage.link in case["links"] and bool(re.search(case["answer"], text, re.IGNORECASE))
+
+
+def measure(name, store, model):
+    library = Library(store, HistorySearch(store, meaning=model and Meaning(store, model)), "server")
+    source = Source(HERE.parent / "docs", "", False)
+    add(library, source, source.files())
+    library.prepare(float("inf"))
+    start = time.perf_counter()
+    found = [library.about(case["question"], lookup.MAX_PASSAGES, 0, lambda: None) for case in CASES]
+    seconds = (time.perf_counter() - start) / len(CASES)
+    given = [fitting._given(Recalled(passages=each), prompt.UNLIMITED).passages for each in found]
+    marks = [[holds_answer(each, case) for each in own] for own, case in zip(given, CASES, strict=True)]
+    print(
+        f"  {name}: first for {sum(any(each[:1]) for each in marks)}, given for {sum(map(any, marks))}; "
+        f"{mean(len(prompt.passages(each, '')) for each in given):,.0f} characters, {seconds * 1000:.0f} ms"
+    )
+
+
+def main():
+    print(f"A passage with the answer, of {len(CASES)} questions")
+    model = embedder_for("", "local", "")
+    with tempfile.TemporaryDirectory() as folder:
+        store = FolderStore(folder)
+        measure("words alone", store, None)
+        with patch.object(Meaning, "rerank", return_value=None):
+            measure("words and meaning", store, model)
+        measure("reranked", store, model)
+
+
+if __name__ == "__main__":
+    main()
