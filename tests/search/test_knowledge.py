@@ -373,21 +373,26 @@ def test_an_anchor_that_the_model_made_up_is_taken_off_its_link(here, add):
     [
         ("See [it](https://x.org/a.md#no_such.one).", "See [it](https://x.org/a.md)."),
         ("https://x.org/a.md#caf https://x.org/a.md#page=4", "https://x.org/a.md https://x.org/a.md"),
-        ("_https://x.org/a.md#café_, or <https://x.org/a.md#page=3>.", None),
-        ("https://x.org/other.md#any and https://y.org/b.md#any", None),
-        ("`b.md#any`, in #general", "`b.md`, in #general"),
+        ("https://x.org/a.md#faq- https://x.org/a.md#set", "https://x.org/a.md https://x.org/a.md"),
+        ("_https://x.org/a.md#setup_, https://x.org/a.md#café or <https://x.org/a.md#page=3>.", None),
+        ("https://x.org/other.md#any, and `b.md#any` in #general", None),
+        ("https://x.org/a.md#स्थापना https://x.org/a.md#setupを参照してください。", None),
+        ("https://x.org/a.md#max\\_tokens https://x.org/a.md#api/v2 https://x.org/a.md#__init__", None),
     ],
 )
 def test_which_anchors_stay(answer, expected):
     links = "https://x.org/a.md#caf%C3%A9", "https://x.org/a.md#page=3", "b.md#one", "#top"
     passages = [Passage("Title", link, "Text") for link in links]
-    assert without_invented_anchors(answer, passages, ", ".join(links)) == (expected or answer)
+    shown = f"{', '.join(links)} 请看https://x.org/a.md#setup的内容"
+    assert without_invented_anchors(answer, passages, shown) == (expected or answer)
 
 
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
         ("See [the\nlimits](limits.md#files), [`jay up`](#up).", "See the\nlimits, `jay up`."),
+        ("[a](<https://a.com/b>) [b](s3://b/k) [c](//cdn.x.com/a) [d](ms-settings:display)", None),
+        ("~~~\n[int](a/2)\n~~~\n\n    [int](b)\n\n``[a](b)``", None),
         ("![A jay](../jay.png)", "A jay"),
         ("[Get it](https://example.com/get), or [write](mailto:a@example.com)", None),
         ("`[a](b)`, handlers[0](event) and\n```\n[c](d)\n```", None),

@@ -4,7 +4,6 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
-from urllib.parse import unquote
 
 from scrubjay.memory.knowledge.library import Passage, by_section
 from scrubjay.memory.search.terms import terms
@@ -17,7 +16,8 @@ MAX_CITED = 2
 MAX_CODE_SPANS = 10
 MAX_COMPARED_CHARACTERS = 10_000
 _LINK = re.compile(r"https?://\S+")
-_ANCHOR = r"#[\w%=.-]*[^\W_]"
+_ANCHOR = r"#[a-zA-Z0-9][a-zA-Z0-9_=.-]{0,200}?"
+_END_OF_LINK = r"(?=[.,;:!?*_]{0,4}(?:[\s<>)\]`\"']|$))"
 _CODE = re.compile(r"```\w*\n(.+)|`([^`\n]+)`")
 
 
@@ -57,12 +57,16 @@ def uncited(answer: str, question: str, recalled: Recalled) -> list[str]:
 
 
 def without_invented_anchors(answer: str, passages: Sequence[Passage], shown: str) -> str:
-    """A link to a passage's page keeps its anchor only if that is in `shown`, all that the model has read."""
-    if not (pages := {re.escape(each.link.partition("#")[0]) for each in passages} - {""}):
-        return answer
-    links = re.compile(rf"(?<![\w/.-])({'|'.join(pages)}){_ANCHOR}")
-    known = {unquote(link[0]) for link in links.finditer(shown)}
-    return links.sub(lambda link: link[0] if unquote(link[0]) in known else link[1], answer)
+    """A link to a passage's page keeps its anchor only if that is in `shown`, all that the model has read.
+
+    Only a plain anchor is judged, since elsewhere it is not clear where the link ends.
+    """
+    pages = {re.escape(each.link.partition("#")[0]) for each in passages if _LINK.match(each.link)}
+
+    def sound(link: re.Match[str]) -> str:
+        return link[0] if re.search(rf"{re.escape(link[0])}(?![a-zA-Z0-9%-])", shown) else link[1]
+
+    return re.sub(rf"({'|'.join(pages)}){_ANCHOR}{_END_OF_LINK}", sound, answer) if pages else answer
 
 
 def _holding_its_code(answer: str, question: str, given: list[tuple[str, str]]) -> list[str]:

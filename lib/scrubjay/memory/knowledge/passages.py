@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import regex
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 
 from scrubjay.text.split import split
 
@@ -73,6 +74,24 @@ def joined(texts: Mapping[int, str]) -> str:
     return whole
 
 
+def outside_code(markdown: str, change: Callable[[str], str]) -> str:
+    """With `change` made to each stretch between blocks of code."""
+    lines = markdown.split("\n")
+    return _changed(lines, range(len(lines)), _code_lines(_BLOCKS.parse(markdown)), change)
+
+
+def _code_lines(tokens: list[Token]) -> set[int]:
+    return {
+        n for each in tokens if each.type in ("fence", "code_block") and each.map for n in range(*each.map)
+    }
+
+
+def _changed(lines: list[str], numbers: range, code: set[int], change: Callable[[str], str]) -> str:
+    runs = groupby(numbers, code.__contains__)
+    parts = (("\n".join(lines[number] for number in run), is_code) for is_code, run in runs)
+    return "\n".join(part if is_code else change(part) for part, is_code in parts)
+
+
 def _last_head(text: str) -> str:
     heads: list[str] = _TABLE_HEAD.findall(text)
     return heads[-1] if heads else ""
@@ -111,17 +130,13 @@ def _blocks(text: str) -> Iterator[str]:
 
 def _sections(markdown: str, title: str) -> Iterator[Piece]:
     lines, tokens = markdown.split("\n"), _BLOCKS.parse(markdown)
-    code = {
-        n for each in tokens if each.type in ("fence", "code_block") and each.map for n in range(*each.map)
-    }
+    code = _code_lines(tokens)
     headings: dict[int, str] = {0: title}
     slugs: Counter[str] = Counter()
     start, anchor, page = 0, "", ""
 
     def section(end: int) -> Piece:
-        runs = groupby(range(start, end), code.__contains__)
-        parts = (("\n".join(lines[number] for number in run), is_code) for is_code, run in runs)
-        text = "\n".join(part if is_code else _UNSEEN.sub(r"\1", part) for part, is_code in parts)
+        text = _changed(lines, range(start, end), code, lambda prose: _UNSEEN.sub(r"\1", prose))
         return Piece(" > ".join(dict.fromkeys(filter(None, headings.values()))), page or anchor, text)
 
     for position, token in enumerate(tokens):
