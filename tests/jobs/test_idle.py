@@ -39,6 +39,8 @@ def test_an_idle_run_lists_the_bucket_once_and_changes_nothing(on_discord, on_sl
     bucket.calls.clear()
     assert bot.post("/scheduled").status_code == 200
     billed = [made.path for made in bucket.calls if made.operation not in ("download", "stat")]
+    # The embedded queue lists its folder on a timer of its own, which may go off during the run.
+    billed = [path for path in billed if path != "/list/.state/queue/"]
     assert [path for path in billed if "/receipts/" not in path] == ["/list/"]
 
 
