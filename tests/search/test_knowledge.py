@@ -63,6 +63,11 @@ def add(scrubjay, docs):
     return run
 
 
+def escaped(answer):
+    """For a script, so that the question which carries it holds none of the answer's words or links."""
+    return "".join(f"\\u{ord(each):04x}" for each in answer)
+
+
 def test_matching_passages_are_in_the_prompt_with_their_links(chat, install, add):
     here = Server(chat, *install)
     assert add(here).stdout == "Files: 3 added, 1 of other kinds passed over.\n"
@@ -118,8 +123,7 @@ def test_an_answer_that_draws_on_a_passage_gets_its_link(here, add):
     add(here)
 
     def answer(said):
-        # Escaped, or the question would hold the answer's words.
-        steps = script({"say": "SAID"}).replace("SAID", "".join(f"\\u{ord(each):04x}" for each in said))
+        steps = script({"say": "SAID"}).replace("SAID", escaped(said))
         here.request(f"How do I get through a proxy?{steps}")
         return here.question.texts[0].removeprefix(said)
 
@@ -320,8 +324,7 @@ def test_an_answer_that_links_to_the_wrong_passage_gets_the_right_link_too(guild
     add(guild)
     right, wrong = (f"{BASE}/guide/my%20network.md#{anchor}" for anchor in ("behind-a-proxy", "ports"))
     for given, expected in (wrong, [wrong, right]), (right, [right]):
-        # Escaped, so that the question does not hold the answer's words.
-        answer = "".join(f"\\u{ord(each):04x}" for each in f"Set HTTPS_PROXY before you start it. {given}")
+        answer = escaped(f"Set HTTPS_PROXY before you start it. {given}")
         guild.request(f'Which ports, behind a proxy? @@[{{"say": ["{answer}"]}}]')
         assert re.findall(r"https://[^\s>]+", guild.question.texts[0]) == expected
 
@@ -357,8 +360,7 @@ def test_an_anchor_that_the_model_made_up_is_taken_off_its_link(here, add):
     page = f"{BASE}/guide/my%20network.md"
 
     def links(anchor, *steps):
-        # Escaped, so that the question does not hold the link.
-        said = "".join(f"\\u{ord(each):04x}" for each in f"Set HTTPS_PROXY before you start. {page}#{anchor}")
+        said = escaped(f"Set HTTPS_PROXY before you start. {page}#{anchor}")
         asked = script(*steps, {"say": "SAID"}).replace("SAID", said).replace("8080", "\\u0038080")
         here.request(f"How do I get through a proxy?{asked}", here.chat.channel())
         return re.findall(r"https://[^\s>|]+", here.question.texts[0])

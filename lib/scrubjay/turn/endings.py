@@ -83,7 +83,7 @@ def _left_something_undone(report: Report) -> bool:
 
 
 def _with_sound_links(text: str, report: Report) -> str:
-    if not (prompt := report.prompt):
+    if not ((prompt := report.prompt) and prompt.fitted.given.passages):
         return text
     shown = [prompt.instructions, *(message.text for message in prompt.messages)]
     shown += [message.text for message in prompt.material.said.recent]
