@@ -5,13 +5,15 @@ A turn that holds a private memory can put it into an address or an argument, an
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from urllib.parse import unquote
 
 from pydantic import BaseModel
 
 from scrubjay.extensions.added import AddedTool
 from scrubjay.memory.audience import Audience
+from scrubjay.memory.knowledge.library import Passage
+from scrubjay.text.json_text import Json
 
 MAX_ADDRESSES = 2000
 _ADDRESS = re.compile(
@@ -37,6 +39,17 @@ class Exposure(BaseModel):
             host = _letters(re.split(r"[/?#]", _key(address))[0].rpartition("@")[2].partition(":")[0])
             if len(self.addresses) < MAX_ADDRESSES and not (given and host in given):
                 self.addresses.setdefault(_key(address), address)
+
+    def note_lines(self, lines: Iterable[Json]) -> None:
+        """Note the addresses in the lines of a log that people wrote."""
+        for line in lines:
+            if not line.get("isBot"):
+                self.note_addresses(str(line.get("text")))
+
+    def note_passages(self, passages: Iterable[Passage]) -> None:
+        """Note the addresses of and in passages of the operator's documents."""
+        for passage in passages:
+            self.note_addresses(f"{passage.link} {passage.text}")
 
     def note_outside_text(self) -> None:
         self.read_outside_text = self.conversation_read_outside_text = True

@@ -47,7 +47,7 @@ class Read(Arguments):
 def search_history(reach: Reach, arguments: Search) -> list[Json]:
     """Search all that was said here and in the public channels. Cite the link of a line that you use."""
     found = reach.archive.search(arguments.query, min(arguments.limit, MAX_LINES), _wanted(reach, arguments))
-    _note_addresses(reach, found)
+    reach.exposure.note_lines(each.line for each in found)
     texts = [str(each.line.get("text", "")) for each in found]
     room = MAX_RESULT_BYTES - _FRAME_BYTES * len(found)
     # The highest limit at which all fit, so that short lines leave their share to long ones.
@@ -63,7 +63,7 @@ def search_history(reach: Reach, arguments: Search) -> list[Json]:
 def read_history(reach: Reach, arguments: Read) -> Json:
     """Read a channel's messages of a period, in order."""
     found, may_have_more = reach.archive.read(_wanted(reach, arguments), MAX_READ_LINES)
-    _note_addresses(reach, found)
+    reach.exposure.note_lines(each.line for each in found)
     lines, room = list[str](), min(reach.result_bytes, MAX_RESULT_BYTES) - 2 * _FRAME_BYTES
     for line in map(_in_short, found):
         room -= len(encode(line)) + 1
@@ -82,19 +82,12 @@ def read_history(reach: Reach, arguments: Read) -> Json:
 def search_knowledge(reach: Reach, arguments: Query) -> list[Json]:
     """Search this server's documents. Cite the link of a passage that you use."""
     passages = by_section(reach.search_knowledge(arguments.query, MAX_PASSAGES))
-    for passage in passages:
-        reach.exposure.note_addresses(f"{passage.link} {passage.text}")
+    reach.exposure.note_passages(passages)
     return [{"title": each.title, "link": each.link, "text": each.text} for each in passages]
 
 
 def has_knowledge(asking: Asking) -> bool:
     return asking.has_knowledge
-
-
-def _note_addresses(reach: Reach, found: list[Found]) -> None:
-    for each in found:
-        if not each.line.get("isBot"):
-            reach.exposure.note_addresses(str(each.line.get("text")))
 
 
 def _in_short(found: Found) -> str:
