@@ -169,7 +169,7 @@ class Destination(Value):
     """For the person's eyes only."""
     outside_team: str | None = None
     shows_previews: bool = True
-    """A platform fetches a link to preview it, and so would carry out whatever the model put in one."""
+    """Off for an answer that is not public: a platform fetches a link to preview it, secrets and all."""
     route: Json = {}
     """The platform's own notes on how to reach the person. It may hold a token."""
 

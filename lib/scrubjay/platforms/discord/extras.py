@@ -5,12 +5,13 @@ Each is sent silently, which marks it as no part of an answer for whatever reads
 
 import re
 from contextlib import suppress
+from typing import Any
 
 from scrubjay.chat import Destination
 from scrubjay.platforms.discord.api import FOLLOW_UPS_SPENT, MISSING_ACCESS, MISSING_PERMISSIONS, DiscordApi
 from scrubjay.platforms.discord.buttons import rows_of
 from scrubjay.platforms.discord.layout import LIMIT_CHARACTERS, request_for, with_file
-from scrubjay.platforms.discord.messages import NO_PREVIEWS, SILENT, date_of, position_of
+from scrubjay.platforms.discord.messages import SILENT, date_of, position_of
 from scrubjay.platforms.discord.notices import patiently
 from scrubjay.platforms.discord.surfaces import InteractionToken, TokenSpent, has_token
 from scrubjay.platforms.discord.webhook import EPHEMERAL
@@ -38,7 +39,7 @@ def send(api: DiscordApi, to: Destination, extra: Extra, sending: Sending, bot_i
         path = f"/channels/{channel}/messages"
         if sending.may_be_posted and (found := _find(api, path, to, extra, sending, bot_id)):
             return found
-        request = _request(extra, flags=SILENT | NO_PREVIEWS, nonce=sending.name, enforce_nonce=True)
+        request = _request(extra, flags=SILENT, nonce=sending.name, enforce_nonce=True)
         return dict(api.call("POST", path, **request))
 
     if to.private or to.route.get("user_install"):
@@ -71,7 +72,7 @@ def _follow_up(api: DiscordApi, to: Destination, extra: Extra) -> Json:
     """Empty if the interaction can take no more."""
     if not has_token(to, privately=to.private):
         return {}
-    request = _request(extra, flags=SILENT | NO_PREVIEWS | EPHEMERAL * to.private)
+    request = _request(extra, flags=SILENT | EPHEMERAL if to.private else SILENT)
     try:
         return patiently(api.clock, InteractionToken(api, to).call, "POST", "", request)
     except (TokenSpent, MessageGone):
@@ -119,7 +120,7 @@ def _fitted(extra: Extra) -> Extra:
     return extra.model_copy(update={"text": text})
 
 
-def _request(extra: Extra, **fields: object) -> Json:
+def _request(extra: Extra, **fields: Any) -> Json:
     request = request_for(Piece(text=extra.text), rows_of(extra.buttons), **fields)
     if not extra.file:
         return request

@@ -1,5 +1,8 @@
 """Markdown as Discord messages, and each of those as a request. No I/O."""
 
+from typing import Any
+
+from scrubjay.platforms.discord.messages import NO_PREVIEWS
 from scrubjay.platforms.discord.webhook import NO_PINGS
 from scrubjay.platforms.platform import Piece
 from scrubjay.text.json_text import Json, encode
@@ -25,8 +28,10 @@ def lay_out(text: str, running: bool, user_install: bool = False, has_response: 
     return pieces
 
 
-def request_for(piece: Piece, buttons: list[Json], **fields: object) -> Json:
-    """The keywords of `DiscordApi.call`."""
+def request_for(piece: Piece, buttons: list[Json], shows_previews: bool = False, **fields: Any) -> Json:
+    """The keywords of `DiscordApi.call`. Unless the caller says so, nobody is pinged and no link previewed."""
+    if not shows_previews:
+        fields["flags"] = fields.get("flags", 0) | NO_PREVIEWS
     # An edit forgets the earlier allowed_mentions, and keeps the buttons unless told otherwise.
     body = {"content": piece.text, "allowed_mentions": NO_PINGS, "components": buttons, **fields}
     return (

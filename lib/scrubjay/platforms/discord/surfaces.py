@@ -16,7 +16,7 @@ from scrubjay.platforms.discord.api import (
     DiscordApi,
 )
 from scrubjay.platforms.discord.layout import lay_out, request_for
-from scrubjay.platforms.discord.messages import NO_PREVIEWS, SILENT, STILL_THINKING, date_of, position_of
+from scrubjay.platforms.discord.messages import SILENT, STILL_THINKING, date_of, position_of
 from scrubjay.platforms.discord.webhook import EPHEMERAL
 from scrubjay.platforms.platform import MessageGone, Piece, PlatformError, Posted, RateLimited
 from scrubjay.text.json_text import Json
@@ -101,9 +101,7 @@ class ChannelSurface:
         return self._stop_button if piece.running else []
 
     def _request(self, piece: Piece, **fields: Any) -> Json:
-        if "://" in piece.text and not self._to.shows_previews:
-            fields["flags"] = fields.get("flags", 0) | NO_PREVIEWS
-        return request_for(piece, self._buttons(piece), **fields)
+        return request_for(piece, self._buttons(piece), self._to.shows_previews, **fields)
 
 
 class InteractionSurface(ChannelSurface):

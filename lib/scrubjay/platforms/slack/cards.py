@@ -11,6 +11,8 @@ from scrubjay.text.json_text import Json
 
 SECTION_LIMIT_BYTES = 2900
 PREVIEW_CHARACTERS = 200
+NO_UNFURLING: Json = {"unfurl_links": False, "unfurl_media": False}
+"""The arguments that keep Slack from fetching a message's links to preview them."""
 _MARK = "scrubjay-extra-"
 
 
@@ -19,7 +21,7 @@ def body_of(markdown: str, name: str, buttons: Sequence[Button] = (), thread: st
     blocks[0]["block_id"] = _MARK + name
     # Beside blocks, `text` is only what a notification shows.
     preview = escaped(markdown.strip().partition("\n")[0][:PREVIEW_CHARACTERS])
-    return {"text": preview, "blocks": blocks, "unfurl_links": False, "unfurl_media": False}
+    return {"text": preview, "blocks": blocks, **NO_UNFURLING}
 
 
 def name_of(raw: Json) -> str | None:

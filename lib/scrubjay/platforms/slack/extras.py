@@ -49,8 +49,7 @@ def settle(api: SlackApi, click: Destination, text: str) -> None:
     body, retrying = body_of(text, "settled"), retry_briefly_on(api.clock)
     if card := click.route.get("card"):
         try:
-            shown = {"text": body["text"], "blocks": body["blocks"]}
-            retrying(api.call, "chat.update", channel=click.channel.id, ts=card, **shown)
+            retrying(api.call, "chat.update", channel=click.channel.id, ts=card, **body)
             return
         except Unavailable:
             raise

@@ -7,7 +7,7 @@ from scrubjay.commands import Button
 from scrubjay.platforms.platform import PlatformError, Unavailable, retry_briefly_on
 from scrubjay.platforms.slack.api import BAD_CONTENT, SlackApi
 from scrubjay.platforms.slack.buttons import actions
-from scrubjay.platforms.slack.cards import SECTION_LIMIT_BYTES, name_of, section
+from scrubjay.platforms.slack.cards import NO_UNFURLING, SECTION_LIMIT_BYTES, name_of, section
 from scrubjay.platforms.slack.mrkdwn import mrkdwn_messages
 from scrubjay.text.json_text import Json
 
@@ -26,11 +26,13 @@ def goes_by_dm(to: Destination) -> bool:
 
 
 def respond(api: SlackApi, to: Destination, index: int, body: Json, *, public: bool = False) -> None:
+    """Sends one message by the first way that reaches the person. No way previews its links."""
     user, is_url_last = to.person.id, to.route.get(SPARES_URL) and not public
     if not is_url_last and _through_url(api, to, index, body, public):
         return None
     try:
-        shown = {name: value for name, value in body.items() if not name.startswith("unfurl_")}
+        # This method previews nothing, and has no arguments for that.
+        shown = {name: value for name, value in body.items() if name not in NO_UNFURLING}
         api.call("chat.postEphemeral", channel=to.channel.id, user=user, thread_ts=to.thread, **shown)
     except PlatformError as error:
         # A card's `text` is only its first line.
@@ -39,7 +41,7 @@ def respond(api: SlackApi, to: Destination, index: int, body: Json, *, public: b
         if error.code not in (*NOT_A_MEMBER, "user_not_in_channel"):
             raise
         if not (is_url_last and _through_url(api, to, index, body, public)):
-            api.call("chat.postMessage", channel=user, **body)
+            api.call("chat.postMessage", channel=user, **body | NO_UNFURLING)
     return None
 
 
@@ -51,7 +53,7 @@ def _through_url(api: SlackApi, to: Destination, index: int, body: Json, public:
         return False
     try:
         visibility = "in_channel" if public else "ephemeral"
-        api.respond(url, body | {"response_type": visibility, "replace_original": replace})
+        api.respond(url, body | NO_UNFURLING | {"response_type": visibility, "replace_original": replace})
     except Unavailable:
         raise
     except PlatformError:

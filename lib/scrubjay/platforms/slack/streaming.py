@@ -94,7 +94,8 @@ class ThreadSurface(ChannelSurface):
         super().delete(posted)
 
     def _start(self, piece: Piece) -> Posted | None:
-        if not self._allowance.may_stream(self._channel):
+        # Only chat.postMessage can switch previews off for a message, and so for the edit that ends a stream.
+        if not (self._to.shows_previews and self._allowance.may_stream(self._channel)):
             return None
         try:
             reply = self._api.call(

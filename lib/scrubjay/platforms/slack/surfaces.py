@@ -13,7 +13,7 @@ from scrubjay.platforms.platform import MessageGone, Piece, PlatformError, Poste
 from scrubjay.platforms.slack.api import BAD_CONTENT, SlackApi
 from scrubjay.platforms.slack.budget import Allowance
 from scrubjay.platforms.slack.buttons import actions
-from scrubjay.platforms.slack.cards import PREVIEW_CHARACTERS, is_extra
+from scrubjay.platforms.slack.cards import NO_UNFURLING, PREVIEW_CHARACTERS, is_extra
 from scrubjay.platforms.slack.layout import PLACEHOLDER, pieces_of
 from scrubjay.platforms.slack.messages import date_of, ts_of
 from scrubjay.platforms.slack.mrkdwn import escaped, mrkdwn_messages
@@ -33,6 +33,7 @@ class ChannelSurface:
         self._bot_id = bot_id
         self._in_dm = goes_by_dm(to)
         self._thread = None if self._in_dm else to.thread
+        self._unfurling = {} if to.shows_previews else NO_UNFURLING
         self._is_plain = False
         """Slack has refused the answer as Markdown, so it goes as plain messages once it is finished."""
 
@@ -53,15 +54,17 @@ class ChannelSurface:
 
     def post(self, index: int, piece: Piece) -> Posted:
         body: Json = self._body(piece) if piece.running or self._is_plain else {"markdown_text": piece.text}
-        body |= {} if self._to.shows_previews else {"unfurl_links": False, "unfurl_media": False}
+        body |= self._unfurling
         with self._or_else_plain(piece):
             reply = self._api.call("chat.postMessage", channel=self._channel, thread_ts=self._thread, **body)
         return Posted(ts=reply["ts"], date=date_of(reply["ts"]), piece=piece)
 
     def edit(self, posted: Posted, piece: Piece) -> None:
+        # Slack decides on previews when a message is posted. An edit repeats the choice, should that change.
+        body = self._body(piece) | self._unfurling
         try:
             with self._or_else_plain(piece), self._allowance.edits.spending(piece.running):
-                self._api.call("chat.update", channel=self._channel, ts=posted.ts, **self._body(piece))
+                self._api.call("chat.update", channel=self._channel, ts=posted.ts, **body)
         except PlatformError as error:
             if piece.running or isinstance(error, Unavailable):
                 raise
