@@ -58,17 +58,23 @@ def test_an_answer_before_a_tool_call_and_silence_reaches_the_person_who_waits(c
     assert chat.ask(bot, chat.channel(), chat.user(), answer).texts == ["Bake it for 40 minutes."]
 
 
-def test_a_reminder_that_checks_and_stays_silent_posts_nothing(chat, bot, letta):
-    channel = chat.channel()
-    wake = "wake" + script({"say": "Let me check", "calls": [["list_events", {}]]}, {"say": "[SILENT]"})
+@pytest.mark.parametrize(
+    "answer",
+    [
+        [{"say": "Let me check", "calls": [["list_events", {}]]}, {"say": "[SILENT]"}],
+        [{"say": "Let me check\n[SILENT]"}],
+    ],
+)
+def test_a_reminder_that_checks_and_stays_silent_posts_nothing(chat, bot, letta, answer):
+    channel, wake = chat.channel(), "wake" + script(*answer)
     now = bot.runtime.services.clock.now().isoformat()
     remind = {"calls": [["schedule_event", {"text": wake, "at": now}]]}
     chat.ask(bot, channel, chat.user(), steps(remind, {"say": "Set."}))
     wait_until(lambda: any(line.get("text") == "[SILENT]" for line in bot.context(chat.folder(channel))))
     bot.idle()
-    assert "Let me check" in [line.get("text") for line in bot.context(chat.folder(channel))]
+    assert "Let me check" in [line.get("text", "").strip() for line in bot.context(chat.folder(channel))]
     assert [line["text"] for line in bot.lines(chat.folder(channel)) if line["isBot"]] == ["Set."]
-    assert "Let me check" not in chat.public_texts(channel)
+    assert [message.text for message in chat.own_in(channel)] == ["Set."]
 
 
 @pytest.mark.parametrize("call", [f"<tool_call>{CALL}</tool_call>", CALL])

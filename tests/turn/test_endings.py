@@ -15,7 +15,7 @@ from scrubjay.agents.agent import (
     Truncated,
     Usage,
 )
-from scrubjay.chat import Channel, Incoming, Message, Person, Reminder, now
+from scrubjay.chat import Channel, Decision, Incoming, Message, Person, Reminder, now
 from scrubjay.settings import Settings
 from scrubjay.turn.endings import (
     CUT_NOTE,
@@ -37,6 +37,9 @@ ASKERS = {
     "reminder": partial(Reminder, book="T1", repeats=True),
     "single reminder": partial(Reminder, book="T1"),
     "chatter": Incoming,
+    "approval": lambda **said: Decision(
+        **said, approval="1", is_approved=True, origin=Incoming(**said), books=("T1",)
+    ),
 }
 
 
@@ -58,6 +61,12 @@ def ending(events, asker="person", fault=None, **settings):
     ("events", "for_person", "for_reminder", "for_chatter"),
     [
         (["Bake it.", *TOOL, "[SILENT]"], "Bake it.", "", ""),
+        (["No new orders today.\n[SILENT]"], "No new orders today.", "", ""),
+        (["No new orders today. **[SILENT]**\n"], "No new orders today.", "", ""),
+        (["No new orders.\n`[SILENT]`"], "No new orders.\n`[SILENT]`", "", ""),
+        (["None. [SILENT]\nNo, one."], *["None. \nNo, one."] * 3),
+        (["Then I answer [SILENT]."], *["Then I answer [SILENT]."] * 3),
+        (["None. [SILENT]", *TOOL, "One."], *["None.\n\nOne."] * 3),
         (["[SILENT]", *TOOL, "Bake it."], "Bake it.", "Bake it.", "Bake it."),
         ([*TOOL, "[SILENT]"], "", "", ""),
         (["[SILENT] because", CUT], "", "", ""),
@@ -71,6 +80,10 @@ def ending(events, asker="person", fault=None, **settings):
 def test_who_waits_decides_what_is_said_of_no_answer(events, for_person, for_reminder, for_chatter):
     texts = [ending(events, asker) for asker in ("person", "reminder", "chatter")]
     assert texts == [for_person, for_reminder, for_chatter]
+
+
+def test_the_report_of_an_approved_call_outlasts_a_marker_after_it():
+    assert ending(["It is ordered. [SILENT]"], "approval") == "It is ordered."
 
 
 @pytest.mark.parametrize(

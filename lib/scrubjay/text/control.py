@@ -55,6 +55,7 @@ _SILENCE = regex.compile(
     """,
     _FLAGS,
 )
+_LINE_OF_SILENCE = regex.compile(rf"{_DECORATION}*+ (?:{_MARKER}) (?:{_DECORATION}|\.)*+", _FLAGS)
 _ARGUMENTS = regex.compile(
     r"""\s{0,40}+ (?: \[? \s{0,40}+ \{ \s{0,40}+ ["'}] | <(?!/)[\w|\uff5c] | </function>
         | \[? [\w.]{1,64}+ (?: [({] | \[ARGS\] | \n?<\w | [ ]?<\| | \n\{ ) )""",
@@ -81,6 +82,8 @@ class Reading:
     calls: tuple[str, ...] = ()
     """Tool calls that were written as text, and so never ran."""
     is_silent: bool = False
+    ends_in_silence: bool = False
+    """A marker of silence follows the answer."""
     has_ended: bool = False
     """The model ended its turn. Whatever it wrote after that, in other people's parts, is dropped."""
     began_in_reasoning: bool = False
@@ -105,11 +108,13 @@ def read(
     if fenced := _fenced_call(answer, bare_call, is_whole):
         answer, calls = "", calls if fenced.partial else [*calls, answer.strip()]
     silence = _SILENCE.match(answer, partial=not is_whole)
+    shown, ends_in_silence = ("", False) if silence else _without_markers(answer)
     return Reading(
-        answer="" if silence else _without_markers(answer),
+        answer=shown,
         reasoning="\n\n".join(filter(None, map(str.strip, scan.reasoning))),
         calls=tuple(calls),
         is_silent=bool(silence and not silence.partial),
+        ends_in_silence=ends_in_silence,
         has_ended=scan.has_ended,
         began_in_reasoning=scan.began_in_reasoning,
     )
@@ -289,8 +294,8 @@ def without_half_tag(text: str) -> str:
     return text
 
 
-def _without_markers(answer: str) -> str:
-    """A marker of silence that is added to an answer says nothing."""
+def _without_markers(answer: str) -> tuple[str, bool]:
+    """The answer without the markers of silence that were added to it, and whether one of them ends it."""
     kept, start, prose = [], 0, _Prose(answer)
     for marker in _SILENT_MARKER.finditer(answer):
         if not prose.holds(marker.start()):
@@ -303,4 +308,8 @@ def _without_markers(answer: str) -> str:
         if is_added:
             kept.append(answer[start : marker.start()])
             start = marker.end() + answer.startswith(".", marker.end())
-    return "".join(kept) + answer[start:]
+    rest = answer[start:]
+    # A marker in backticks stays in the answer as code, but alone on the last line it is still meant.
+    last_line = rest.rstrip().rpartition("\n")[2]
+    is_last = bool(_LINE_OF_SILENCE.fullmatch(last_line)) if last_line else bool(kept)
+    return "".join(kept) + rest, is_last

@@ -3,7 +3,7 @@
 import re
 
 from scrubjay.agents.agent import Cancelled, ToolResult, TooManyToolSteps
-from scrubjay.chat import Trigger
+from scrubjay.chat import Decision, Trigger
 from scrubjay.errors import ConfigError, Denied, ScrubjayError
 from scrubjay.text.enclosures import close_open_code
 from scrubjay.text.unfinished import closed
@@ -37,7 +37,7 @@ def final_text(report: Report) -> str:
         return ""
     text = _with_sound_links(transcript.shown(report.settings, finished=fault is None), report)
     # What came before the silence, such as "Let me check", is worth posting only to someone who waits.
-    if transcript.is_silent and not trigger.expects_answer:
+    if transcript.is_silent and not (trigger.expects_answer or isinstance(trigger, Decision)):
         text = ""
     if trigger.fallback and not (
         transcript.answer or transcript.is_silent or isinstance(fault, Cancelled | Denied)

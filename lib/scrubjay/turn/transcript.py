@@ -102,7 +102,7 @@ class Transcript:
     def is_silent(self) -> bool:
         """The model's last word was that nothing needs saying."""
         said = [reading for reading in self._readings() if reading.is_silent or _answer_of(reading)]
-        return bool(said) and said[-1].is_silent
+        return bool(said) and (said[-1].is_silent or said[-1].ends_in_silence)
 
     @property
     def is_too_long(self) -> bool:
@@ -151,6 +151,8 @@ class Transcript:
             if said := SILENT if step.is_silent else _answer_of(step):
                 is_plain = not (step.is_silent or step.reasoning or step.calls)
                 yield Passage(Text, "", [step.answer if is_plain else said])
+            if step.ends_in_silence:
+                yield Passage(Text, "", [SILENT])
             yield from (ToolCall("", "(written as text)", call) for call in step.calls)
 
     def shown(self, settings: Settings, finished: bool) -> str:

@@ -29,7 +29,7 @@ def lay_out(text: str, running: bool, user_install: bool = False, has_response: 
 
 
 def request_for(piece: Piece, buttons: list[Json], shows_previews: bool = False, **fields: Any) -> Json:
-    """The keywords of `DiscordApi.call`. Unless the caller says so, nobody is pinged and no link previewed."""
+    """The keywords of `DiscordApi.call`. By default nobody is pinged, and no link is previewed."""
     if not shows_previews:
         fields["flags"] = fields.get("flags", 0) | NO_PREVIEWS
     # An edit forgets the earlier allowed_mentions, and keeps the buttons unless told otherwise.
