@@ -355,6 +355,65 @@ def test_a_command_in_an_answer_gets_the_link_of_the_passage_that_has_it(questio
     assert uncited(answer, question, Recalled(passages=passages)) == added
 
 
+PORTS = Passage("Network", "https://x.org/net#ports", "The relay listens on port 8080 of every address.")
+SETUP = Passage("Setup", "https://x.org/setup", "Download the installer from https://get.example/jay today.")
+CLOSED = "It listens on the admin port of every address."
+
+
+@pytest.mark.parametrize(
+    ("answer", "other", "added"),
+    [
+        ("It listens on port 8080 of every address.", "", [PORTS]),
+        ("8080.", "", [PORTS]),
+        ("1. Look at every address.\n2. It listens on 8080.", "", [PORTS]),
+        ("Download the installer from https://get.example/jay.", "", [SETUP]),
+        ("It listens on port 8080 of every address, as https://forum.example/t/7 says.", "", []),
+        ("It listens on port 9090 of every address.", "", []),
+        ("Any program listens on some address, and its manual or a network tool shows the number.", "", []),
+        (CLOSED, "", [PORTS]),
+        (CLOSED, "Our admin is on holiday.", [PORTS]),
+        (CLOSED, "The relay has moved to the admin port.", []),
+        ("It listens on port 8080 of every address.", "The relay still listens on 8080.", [PORTS]),
+    ],
+)
+def test_only_a_source_that_supports_the_answer_is_added(answer, other, added):
+    links = uncited(answer, "Which port has the relay?", Recalled(passages=[PORTS, SETUP]), [other])
+    assert links == [each.link for each in added]
+
+
+def test_a_second_source_is_added_only_if_it_holds_more_of_the_answer():
+    copy = PORTS._replace(link="https://x.org/old")
+    for answer, added in (
+        ("It listens on 8080 of every address.", [PORTS]),
+        ("Download the installer today. It listens on 8080.", [SETUP, PORTS]),
+    ):
+        links = uncited(answer, "Port?", Recalled(passages=[PORTS, copy, SETUP]))
+        assert sorted(links) == sorted(each.link for each in added)
+
+
+@pytest.mark.parametrize("source", ["nowhere", "note", "fact", "conversation", "file", "tool"])
+def test_an_answer_from_somewhere_else_gets_no_link_to_a_passage_that_is_like_it(guild, add, source):
+    add(guild)
+    news, steps, options = "For a proxy, set SOCKS_SERVER.", [], {}
+    match source:
+        case "note":
+            guild.use("create_memory", guild.dev, content=news)
+        case "fact":
+            guild.use("update_user_memory", guild.dev, content=news)
+        case "conversation":
+            guild.chat.say(guild.general, guild.bob, news, age=5)
+        case "file":
+            options = {"file": guild.service.attachment("proxy.txt", news.encode(), "text/plain")}
+        case "tool":
+            guild.use("schedule_event", text=news, at="2999-01-01T00:00Z")
+            guild.chat.command(guild.bot, guild.general, guild.ada, "new")
+            steps = [call("list_events")]
+    said = escaped("Set SOCKS_SERVER before you start it.")
+    asked = script(*steps, {"say": "SAID"}).replace("SAID", said)
+    assert "HTTPS_PROXY" in guild.prompt(f"How do I get through a proxy?{asked}", **options)
+    assert (BASE in guild.question.texts[0]) == (source == "nowhere")
+
+
 def test_an_anchor_that_the_model_made_up_is_taken_off_its_link(here, add):
     add(here)
     page = f"{BASE}/guide/my%20network.md"

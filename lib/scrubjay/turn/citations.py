@@ -2,20 +2,22 @@
 
 import math
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
 from scrubjay.memory.knowledge.library import Passage, by_section
 from scrubjay.memory.search.terms import terms
 from scrubjay.turn.material import Recalled
+from scrubjay.turn.tools.exposure import links_in
 
-LEAST_SHARED_TERMS, LEAST_SHARE = 3, 0.25
-"""Of an answer's terms, or of the source's if it is the shorter. The question's own do not count."""
+LEAST_SHARE, LEAST_SHARE_OF_SECOND = 1 / 2, 1 / 3
+"""Of an answer's terms: what its sources must hold, and a second one add. The question's own do not count."""
 SHARE_OF_BEST = 0.7
-MAX_CITED = 2
 MAX_CODE_SPANS = 10
 MAX_COMPARED_CHARACTERS = 10_000
 _LINK = re.compile(r"https?://\S+")
+_LINK_OR_LIST_NUMBER = re.compile(r"https?://\S+|^ {0,12}\d{1,2}[.)] ", re.MULTILINE)
+_BLOCK_OR_SPAN = re.compile(r"```.*?(?:```|\Z)|`[^`\n]+`", re.DOTALL)
 _ANCHOR = r"#[a-zA-Z0-9][a-zA-Z0-9_=.-]{0,200}?"
 _END_OF_LINK = r"(?=[.,;:!?*_]{0,4}(?:[\s<>)\]`\"']|$))"
 _CODE = re.compile(r"```\w*\n(.+)|`([^`\n]+)`")
@@ -25,7 +27,7 @@ class Sources:
     """A word that is shared with a text counts for more the fewer of the texts have it."""
 
     def __init__(self, texts: Sequence[str]) -> None:
-        self.terms = [set(terms(text[:MAX_COMPARED_CHARACTERS])) for text in texts]
+        self.terms = [_terms_of(text) for text in texts]
         holders = Counter(term for each in self.terms for term in each)
         self._worth = {term: math.log(1 + len(texts) / count) for term, count in holders.items()}
 
@@ -33,27 +35,65 @@ class Sources:
         return [math.fsum(map(self._worth.__getitem__, words & each)) for each in self.terms]
 
 
-def uncited(answer: str, question: str, recalled: Recalled) -> list[str]:
-    """The links of the passages and older messages that an answer drew on, if it gives none of those."""
+def uncited(answer: str, question: str, recalled: Recalled, other_texts: Iterable[str] = ()) -> list[str]:
+    """The links to add to an answer: those of the passages and older messages that hold what it says.
+
+    `other_texts` is whatever else the model has read. In doubt nothing is added, since a link that does not
+    support the answer is worse than none.
+    """
     given = [(f"{each.title}\n{each.text}", each.link) for each in by_section(recalled.passages)]
     given += [(str(each.line.get("text")), each.link) for each in recalled.lines]
-    if not given:
+    given = [(text, link) for text, link in given if link]
+    if not given or _links_elsewhere(answer, given):
         return []
-    holders = _holding_its_code(answer[:MAX_COMPARED_CHARACTERS], question, given)
+    sources, asked = Sources([text for text, _ in given]), _terms_of(question)
     # A link's own words would make its passage look like the source.
-    cited, answer = {link for _, link in given if link and link in answer}, _LINK.sub("", answer)
-    sources, asked = Sources([text for text, _ in given]), set(terms(question[:MAX_COMPARED_CHARACTERS]))
-    words = set(terms(answer[:MAX_COMPARED_CHARACTERS])) - asked
-    drawn_on = []
-    for (_, link), own, likeness in zip(given, sources.terms, sources.likeness(words), strict=True):
-        shorter = min(len(words), len(own - asked))
-        # An answer of one word, such as a name, has no more to share.
-        if link and len(words & own) >= max(1, min(LEAST_SHARED_TERMS, shorter // 2), LEAST_SHARE * shorter):
-            drawn_on.append((likeness, link))
-    drawn_on.sort(key=lambda each: -each[0])
-    links = [link for likeness, link in drawn_on if likeness >= SHARE_OF_BEST * drawn_on[0][0]]
-    added = list(dict.fromkeys(links))[:MAX_CITED] if cited.isdisjoint(links) else []
-    return added + holders[:1] * cited.union(added).isdisjoint(holders)
+    words = _terms_of(_LINK_OR_LIST_NUMBER.sub(" ", answer)) - asked
+    held: dict[str, set[str]] = defaultdict(set)
+    likeness: dict[str, float] = defaultdict(float)
+    for (_, link), own, score in zip(given, sources.terms, sources.likeness(words), strict=True):
+        held[link] |= words & own
+        likeness[link] = max(likeness[link], score)
+
+    cited, added = [link for link in held if link in answer], []
+    best = max(likeness, key=likeness.__getitem__)
+    if all(likeness[link] < SHARE_OF_BEST * likeness[best] for link in cited):
+        second = max(held, key=lambda link: len(held[link] - held[best]))
+        has_more = len(held[second] - held[best]) >= max(2, LEAST_SHARE_OF_SECOND * len(words))
+        added = [best, second] if has_more and second not in cited else [best]
+    holders = _holding_its_code(answer[:MAX_COMPARED_CHARACTERS], question, given)
+    if {*cited, *added}.isdisjoint(holders):
+        added += holders[:1]
+
+    supported = {word for link in (*cited, *added) for word in held[link]}
+    rest = words - supported
+    has_other_number = any(character.isdigit() for word in rest for character in word)
+    if has_other_number or len(supported) < max(1, LEAST_SHARE * len(words)):
+        return []
+    others = (*_memories_in(recalled), *other_texts) if added and rest else ()
+    return [] if any(_is_source_of(rest, set(terms(text)), words | asked) for text in others) else added
+
+
+def _terms_of(text: str) -> set[str]:
+    return set(terms(text[:MAX_COMPARED_CHARACTERS]))
+
+
+def _is_source_of(words: set[str], other: set[str], subject: set[str]) -> bool:
+    """Whether another text gave the answer one of these words. With no second word in common it is chance."""
+    return not other.isdisjoint(words) and len(other & subject) > 1
+
+
+def _memories_in(recalled: Recalled) -> Iterator[str]:
+    yield from (each.text for each in recalled.rules)
+    yield from (each.text for each in recalled.notes)
+    yield from (fact.text for known in recalled.people for fact in known.facts)
+
+
+def _links_elsewhere(answer: str, given: list[tuple[str, str]]) -> bool:
+    """Whether the answer names a source of its own: an address that no given text is at, or holds."""
+    known = "\n".join(f"{link}\n{text}" for text, link in given)
+    prose = _BLOCK_OR_SPAN.sub(" ", answer)
+    return any(link.partition("#")[0] not in known for link in links_in(prose))
 
 
 def without_invented_anchors(answer: str, passages: Sequence[Passage], shown: str) -> str:
@@ -75,6 +115,6 @@ def _holding_its_code(answer: str, question: str, given: list[tuple[str, str]]) 
         if code in question or not re.search(r"\w{3}", code):
             continue
         whole = re.compile(rf"(?<!\w){re.escape(code)}(?!\w)")
-        if links := [link for text, link in given if link and whole.search(text)]:
+        if links := [link for text, link in given if whole.search(text)]:
             return links
     return []

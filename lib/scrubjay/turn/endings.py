@@ -1,6 +1,7 @@
 """What people are told when a turn does not simply end with an answer."""
 
 import re
+from collections.abc import Iterator
 
 from scrubjay.agents.agent import Cancelled, ToolResult, TooManyToolSteps
 from scrubjay.chat import Decision, Trigger
@@ -9,6 +10,7 @@ from scrubjay.text.enclosures import close_open_code
 from scrubjay.text.unfinished import closed
 from scrubjay.turn.agent_run import AnswerTooLong
 from scrubjay.turn.citations import uncited, without_invented_anchors
+from scrubjay.turn.compose import Prompt
 from scrubjay.turn.fitting import shares
 from scrubjay.turn.report import Report
 from scrubjay.turn.tools.toolbox import TOOLS
@@ -96,10 +98,21 @@ def _source_notes(report: Report) -> list[str]:
         return []
     question = report.prompt.material.said.question
     answer = _with_sound_links(report.transcript.answer, report)
-    links = uncited(answer, question.text, report.prompt.fitted.given)
+    links = uncited(answer, question.text, report.prompt.fitted.given, _other_texts(report, report.prompt))
     # A document with no address has only its path.
     shown = (f"<{link}>" if re.fullmatch(r"https?://[^\s<>]+", link) else inline_code(link) for link in links)
-    return [f"See {' and '.join(shown)}"] * bool(links)
+    return [f"See {' and '.join(shown)}"] if links else []
+
+
+def _other_texts(report: Report, prompt: Prompt) -> Iterator[str]:
+    """What the model has read that has no link to give: the conversation, files, and tools' results."""
+    material = prompt.material
+    messages = *material.said.recent, *material.recap.messages, *filter(None, [material.said.quoted])
+    yield from (message.text for message in messages)
+    yield material.recap.summary
+    yield from (file.text for _, file in (*material.earlier_files.texts, *material.files.texts))
+    steps = *report.abandoned_tool_steps, *report.transcript.steps
+    yield from (step.content for step in steps if isinstance(step, ToolResult))
 
 
 def _file_notes(report: Report) -> list[str]:
