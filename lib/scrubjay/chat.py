@@ -1,5 +1,6 @@
 """People, places and messages, in words that every platform shares."""
 
+import re
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated, Literal, Self
@@ -170,6 +171,8 @@ class Destination(Value):
     outside_team: str | None = None
     shows_previews: bool = True
     """Off for an answer that is not public: a platform fetches a link to preview it, secrets and all."""
+    pings: tuple[Id, ...] = ()
+    """The people whom the answer's first message notifies. Code chooses them, and never the model."""
     route: Json = {}
     """The platform's own notes on how to reach the person. It may hold a token."""
 
@@ -177,6 +180,11 @@ class Destination(Value):
     def by_dm(self) -> bool:
         """With nothing to answer in place, a DM is the only private way."""
         return self.private and self.follows == "nothing"
+
+    @property
+    def ping_line(self) -> str:
+        """What goes before the answer to notify the `pings`. Discord and Slack write a mention alike."""
+        return " ".join(f"<@{person}>" for person in self.pings) + "\n\n" if self.pings else ""
 
 
 class MessageType(StrEnum):
@@ -212,6 +220,16 @@ class Trigger(Value):
     def source(self) -> MessageRef | None:
         """The message that what the turn saves is from."""
         return self.ref if self.said else None
+
+    @property
+    def named(self) -> tuple[Id, ...]:
+        """The people whom the sender mentioned in their own words."""
+        return ()
+
+    @property
+    def other_people(self) -> tuple[Id, ...]:
+        """Those besides the sender whose purge must cover a stored copy of this."""
+        return (*self.named, self.quoted.author.id) if self.quoted else self.named
 
     @property
     def expects_answer(self) -> bool:
@@ -287,6 +305,14 @@ class Incoming(Trigger):
         return self.message
 
     @property
+    def named(self) -> tuple[Id, ...]:
+        return tuple(
+            person.id
+            for person in self.message.mentions
+            if self.typed is None or re.search(rf"@{re.escape(person.name)}(?![.-]?\w)", self.typed)
+        )
+
+    @property
     def destination(self) -> Destination:
         follows = "command" if self.message.is_command else "message"
         known = {"follows": follows, "outside_team": self.outside_team, "route": self.reply_route}
@@ -301,6 +327,16 @@ class Reminder(Trigger):
     repeats: bool = False
     is_chained: bool = False
     """Set by another reminder, and so able to go on for ever like one that repeats."""
+    pings: tuple[Id, ...] = ()
+    """Those of its owner and the people whom they named who can see its channel."""
+
+    @property
+    def named(self) -> tuple[Id, ...]:
+        return tuple(person for person in self.pings if person != self.sender.id)
+
+    @property
+    def destination(self) -> Destination:
+        return super().destination.model_copy(update={"pings": self.pings})
 
     @property
     def must_report_failure(self) -> bool:
@@ -316,6 +352,8 @@ class Decision(Trigger):
 
     approval: Id
     is_approved: bool
+    decided_by: Person | None = None
+    """Who clicked. An older release did not store that here."""
     origin: Reminder | Incoming = Field(union_mode="left_to_right")
     """What led to the call."""
     books: tuple[str, ...]
@@ -325,6 +363,14 @@ class Decision(Trigger):
     @property
     def source(self) -> MessageRef | None:
         return self.origin.source
+
+    @property
+    def named(self) -> tuple[Id, ...]:
+        return self.origin.named
+
+    @property
+    def other_people(self) -> tuple[Id, ...]:
+        return (*self.named, self.decided_by.id) if self.decided_by else self.named
 
     @property
     def must_report_failure(self) -> bool:

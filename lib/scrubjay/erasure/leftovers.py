@@ -62,7 +62,7 @@ def work_to_erase(services: Services, plan: Plan) -> dict[str, Trigger | None]:
                 found[path] = None
         elif subject.is_person(trigger.sender.id) or trigger.channel.folder in plan.whole_folders:
             found[path] = trigger
-        elif FAILED.claims(path) and trigger.quoted and subject.is_person(trigger.quoted.author.id):
+        elif FAILED.claims(path) and any(map(subject.is_person, trigger.other_people)):
             found[path] = None
     return found
 

@@ -45,7 +45,7 @@ def decide(services: Services, settings: Settings, command: Command) -> str:
 
         def claim(saved: Approval) -> None:
             if saved.call and not saved.decision:
-                saved.decision, saved.decided_by = decision, click.message.author
+                saved.decision = decision
 
         approval = record.update(claim)
     if not (decided := approval.decision):
@@ -53,7 +53,7 @@ def decide(services: Services, settings: Settings, command: Command) -> str:
     # Also for a later click, in case the first one's job was lost. The conversation takes the turn once.
     queue_turn(services, decided)
     platform.settle(
-        click.destination, settled(call, "Approved" if decided.is_approved else "Denied", approval.decided_by)
+        click.destination, settled(call, "Approved" if decided.is_approved else "Denied", decided.decided_by)
     )
     return "" if decided.message.ts == click.message.ts else "That has been decided already."
 
@@ -73,7 +73,9 @@ def _refusal(services: Services, settings: Settings, click: Incoming, call: Call
 def _decision(key: str, call: Call, click: Incoming, route: Json, is_approved: bool) -> Decision:
     origin, arguments = call.origin, encode(call.arguments).decode()[:MAX_TOLD_CHARACTERS]
     verdict = "approved, and its result follows" if is_approved else "denied, and did not run"
-    text = f"Your call of {call.tool} with {arguments} was {verdict}."
+    text = (
+        f"Your call of {call.tool} with {arguments} was {verdict}. @{click.message.author.name} decided that."
+    )
     said = Message(
         ts=click.message.ts,
         date=click.message.date,
@@ -89,6 +91,7 @@ def _decision(key: str, call: Call, click: Incoming, route: Json, is_approved: b
         can_post_later=origin.can_post_later,
         approval=key,
         is_approved=is_approved,
+        decided_by=click.message.author,
         origin=origin,
         books=call.books,
         reply_route=route,

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from scrubjay.chat import Person
 from scrubjay.history.context_file import said_id
 from scrubjay.layout import MessageRef, PersonRef
 from scrubjay.review.texts import ERASED, FORGOTTEN, Item, Texts
@@ -95,10 +96,19 @@ def _trigger(turn: PastTurn) -> Item:
         return Item(
             str(turn.question.get("messageType", "")), f"in {turn.folder}, {turn.lines[-1].get('date')}"
         )
-    person, is_question = record.person, turn.folder != record.channel.folder
-    where = f"{'a private question in ' * is_question}{place_of(record)} on {record.channel.platform.title()}"
-    when = f"{record.date:%Y-%m-%d %H:%M:%S} UTC"
-    return Item(record.trigger, f"from {person.display_name or person.name} ({person.id}) in {where}, {when}")
+    who = f"from {_name_and_id(record.person)}"
+    if record.trigger == "approval":
+        who = f"asked for by {_name_and_id(record.person)}"
+    if record.decided_by:
+        who += f" and {'approved' if record.is_approved else 'denied'} by {_name_and_id(record.decided_by)}"
+    where = f"{place_of(record)} on {record.channel.platform.title()}"
+    if turn.folder != record.channel.folder:
+        where = f"a private question in {where}"
+    return Item(record.trigger, f"{who} in {where}, {record.date:%Y-%m-%d %H:%M:%S} UTC")
+
+
+def _name_and_id(person: Person) -> str:
+    return f"{person.display_name or person.name} ({person.id})"
 
 
 def _given(texts: Texts, turn: PastTurn, record: TurnRecord) -> Iterator[Section]:

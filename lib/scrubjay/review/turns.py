@@ -49,7 +49,8 @@ class PastTurn:
     @property
     def question(self) -> Json:
         """Empty for a turn that never reached the model."""
-        return next((line for line in self.lines if str(line.get("ts")) == self.ref.ts), {})
+        said = (line for line in self.lines if line.get("type") == "message")
+        return next((line for line in said if str(line.get("ts")) == self.ref.ts), {})
 
 
 def find_turn(store: Store, message: MessageRef, since: float = 0) -> PastTurn | None:

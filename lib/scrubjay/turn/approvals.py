@@ -43,7 +43,6 @@ class Approval(BaseModel):
     call: Call | None = None
     """None if there is no such approval, or no longer."""
     decision: Decision | None = None
-    decided_by: Person | None = None
     begun_by: str = ""
     """Names the one attempt that may run the call."""
     result: ToolResult | None = None
@@ -73,7 +72,9 @@ def origin_of(trigger: Trigger) -> Incoming | Reminder:
     if isinstance(trigger, Decision):
         return trigger.origin
     assert isinstance(trigger, Incoming | Reminder)
-    message = trigger.message.model_copy(update={"text": "", "attachments": (), "mentions": ()})
+    # A reminder that waits for approval must still notify the people whom the question named.
+    named = tuple(person for person in trigger.message.mentions if person.id in trigger.named)
+    message = trigger.message.model_copy(update={"text": "", "attachments": (), "mentions": named})
     bare: Json = {"reply_route": {}, "typed": None} if isinstance(trigger, Incoming) else {}
     return trigger.model_copy(update={"message": message, "quoted": None, **bare})
 

@@ -67,6 +67,11 @@ class TurnRecord(Part):
     channel: Channel
     channel_name: str = ""
     person: Person
+    decided_by: Person | None = None
+    """Who approved or denied the call that `person` had asked for."""
+    is_approved: bool | None = None
+    pinged: list[str] = []
+    """The ids of those whom a reminder notified."""
     is_private: bool
     """Not everyone in its server could see it."""
     fault: str = ""
@@ -111,15 +116,21 @@ def record_of(report: Report, channel_name: str, is_private: bool, secrets: list
         channel=trigger.channel,
         channel_name=channel_name,
         person=trigger.message.author,
+        pinged=list(trigger.destination.pings),
         is_private=is_private,
         fault=type(report.fault).__name__ if report.fault else "",
         fault_words=clipped(redact(str(report.fault or ""), secrets), MAX_FAULT_CHARACTERS),
         input_tokens=tally.input_tokens,
         output_tokens=tally.output_tokens,
         seconds={stage: round(seconds, 3) for stage, seconds in report.seconds.items()},
+        **(_verdict_of(trigger) if isinstance(trigger, Decision) else {}),
         **(_given_by(report.prompt) if report.prompt else {}),
     )
     return record.model_dump(mode="json", exclude_defaults=True, exclude_computed_fields=True)
+
+
+def _verdict_of(decision: Decision) -> Json:
+    return {"decided_by": decision.decided_by, "is_approved": decision.is_approved}
 
 
 def _given_by(prompt: Prompt) -> Json:
@@ -160,5 +171,5 @@ def people_in(line: Json) -> list[str]:
     with suppress(ValidationError):
         if "record" in line:
             record = TurnRecord.model_validate(line["record"])
-            return [record.person.id, *(each.id for each in record.people)]
+            return [record.person.id, *record.pinged, *(each.id for each in record.people)]
     return []

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from scrubjay.agents.agent import Cancelled, Compaction, Reasoning, ToolCall, ToolResult
-from scrubjay.chat import Attachment, Message, Trigger, now
+from scrubjay.chat import Attachment, Decision, Message, Trigger, now
 from scrubjay.errors import ScrubjayError
 from scrubjay.history.context_file import TurnLines
 from scrubjay.memory.audience import Audience
@@ -73,6 +73,10 @@ class Report:
 
     def context_lines(self, audience: Audience, record: Json) -> list[Json]:
         turn = TurnLines(self.trigger.conversation, self.trigger.message.ts, **self._shared_fields(audience))
+        if isinstance(self.trigger, Decision) and (decider := self.trigger.decided_by):
+            # The click is the decider's own line, by which their purge and their export find this turn.
+            click = {"ts": self.trigger.message.ts, "user": decider.id, "userName": decider.name}
+            turn.add("decision", self.trigger.message.date, approved=self.trigger.is_approved, **click)
         if self.prompt:
             self._add_exchange(turn, self.prompt)
         if self.fault:
