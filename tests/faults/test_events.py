@@ -56,8 +56,8 @@ def interrupted(on_discord, start, env, letta):
 
 @pytest.mark.parametrize("meanwhile", ["a copy of its job runs", "it is cancelled", "the budget runs out"])
 def test_a_successor_finishes_the_answer(on_discord, interrupted, letta, meanwhile):
-    channel = on_discord.channel()
-    with interrupted(channel, on_discord.user()) as (bot, job):
+    channel, ada = on_discord.channel(), on_discord.user()
+    with interrupted(channel, ada) as (bot, job):
         if meanwhile == "a copy of its job runs":
             bot.post("/worker", data=job._replace(name="copy").encode())
         elif meanwhile == "it is cancelled":
@@ -65,7 +65,8 @@ def test_a_successor_finishes_the_answer(on_discord, interrupted, letta, meanwhi
         else:
             bot.configure(dailyTokenBudget=1)
 
-    assert on_discord.public_texts(channel)[1:] == ["Tea time!"]
+    assert on_discord.public_texts(channel)[1:] == [f"<@{ada}>\n\nTea time!"]
+    assert on_discord.service.pinged == [ada]
     assert letta.attached_people() == []
     dates = [event["due"][4:16] for event in events(bot)]
     assert dates == ([] if meanwhile == "it is cancelled" else ["-01-01T03:00"])

@@ -1,6 +1,7 @@
 """Events wake the agent on time, once, and only where they were made."""
 
 import json
+import re
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -24,6 +25,11 @@ def calendars(bot):
     return {path: json.loads(file.data) for path, file in files.items() if file}
 
 
+def said(chat, channel):
+    """The channel's messages, each without the line that pings a reminder's owner."""
+    return [re.sub(r"^<@\w+>\n\n", "", text) for text in chat.public_texts(channel)]
+
+
 def test_a_reminder_posts_once_and_not_early(chat, bot, letta):
     channel, at = chat.channel(), soon(10)
     reminder = call("schedule_event", text="wake up" + script({"say": "Tea time!"}), at=at)
@@ -32,9 +38,9 @@ def test_a_reminder_posts_once_and_not_early(chat, bot, letta):
     bot.pass_time(10)
     wait_until(lambda: not calendars(bot) and not bot.store.list(".state/inbox"))
     bot.run_schedule()
-    assert chat.public_texts(channel).count("Tea time!") == 1
+    assert said(chat, channel).count("Tea time!") == 1
     assert "This is a GENERIC " in newest_user_message(letta.model.requests()[-1])
-    (posted,) = [line for line in bot.lines(chat.folder(channel)) if line["text"] == "Tea time!"]
+    (posted,) = [line for line in bot.lines(chat.folder(channel)) if line["text"].endswith("Tea time!")]
     assert datetime.fromisoformat(posted["date"]) > datetime.fromisoformat(at) - timedelta(seconds=1)
     assert posted.get("threadTs") == (question.ts if chat.name == "slack" else None)
     assert not any(line["text"].startswith("wake up") for line in bot.lines(chat.folder(channel)))
@@ -233,6 +239,25 @@ def test_a_private_reminder_reads_nothing_of_a_channel_that_its_owner_has_left(c
     assert len(letta.model.requests()) == 2
 
 
+@pytest.mark.parametrize("change", ["it is public now", "the bot is out of it"])
+@pytest.mark.parametrize("repeats", [False, True])
+def test_a_single_reminder_that_its_channel_cannot_take_goes_to_its_owner(chat, bot, change, repeats):
+    ada = chat.user()
+    room = chat.channel(private=True, **{"members": [ada]} if chat.name == "discord" else {})
+    when = {"cron": "0 3 1 1 *", "timezone": "UTC"} if repeats else {"at": "2999-01-01T00:00Z"}
+    chat.ask(bot, room, ada, script(call("schedule_event", text="Water the ferns", **when)))
+    before, is_public = chat.public_texts(room), change == "it is public now"
+    if chat.name == "slack":
+        chat.service.channels[room]["is_private" if is_public else "is_member"] = False
+    elif is_public:
+        chat.service.channels[room]["permission_overwrites"] = []
+    else:
+        chat.service.overwrite(room, chat.bot_id, deny=VIEW_CHANNEL)
+    fall_due(bot)
+    assert chat.public_texts(chat.dm(ada)) == ([] if repeats else ["Water the ferns"])
+    assert (chat.public_texts(room), chat.service.pinged) == (before, [])
+
+
 def test_a_private_reminder_in_a_private_thread_needs_its_owner_in_the_thread(
     on_discord, discord, bot, letta
 ):
@@ -251,7 +276,7 @@ def test_a_reminder_is_posted_as_it_is_when_the_model_keeps_failing(chat, bot, l
     chat.ask(bot, channel, chat.user(), script(call("schedule_event", text=text, at=soon(999))))
     started = clock.monotonic()
     fall_due(bot)
-    assert chat.public_texts(channel)[-1] == text
+    assert said(chat, channel)[-1] == text
     assert len(letta.model.requests("> Water")) > 1
     assert clock.monotonic() - started >= REMINDER_RETRY_SECONDS
 
@@ -263,7 +288,7 @@ def test_a_reminder_is_answered_when_letta_comes_back_in_time(on_discord, bot, l
     letta.env["LETTA_API_KEY"] = "another"
     monkeypatch.setattr(clock, "sleep", lambda seconds: letta.env.update(LETTA_API_KEY=key) or sleep(seconds))
     fall_due(bot)
-    assert on_discord.public_texts(channel)[1:] == ["Tea time!"]
+    assert said(on_discord, channel)[1:] == ["Tea time!"]
 
 
 def test_a_reminder_whose_platform_is_gone_is_set_aside_and_runs_when_retried(on_slack, start):
@@ -277,7 +302,7 @@ def test_a_reminder_whose_platform_is_gone_is_set_aside_and_runs_when_retried(on
 
     failed.retry((bot := start()).store, bot.runtime.queue, job)
     bot.run_schedule()
-    assert on_slack.public_texts(channel)[-1] == "Tea!"
+    assert said(on_slack, channel)[-1] == "Tea!"
 
 
 def test_a_reminder_outlasts_an_outage_of_its_platform(on_slack, slack, bot):
@@ -288,4 +313,4 @@ def test_a_reminder_outlasts_an_outage_of_its_platform(on_slack, slack, bot):
     assert (len(calendars(bot)), on_slack.public_texts(channel)[2:]) == (1, [])
     slack.heal()
     bot.run_schedule()
-    wait_until(lambda: on_slack.public_texts(channel)[2:] == ["Tea!"])
+    wait_until(lambda: said(on_slack, channel)[2:] == ["Tea!"])

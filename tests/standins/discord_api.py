@@ -59,6 +59,7 @@ class DiscordApi(DiscordThreads):
         self.webhooks = {}
         self.absent = set()  # (thread, user); everyone else is in every thread
         self._nonces = {}
+        self.pinged = []  # each user whom a new message has notified
         self._spec = load_spec(path) if (path := os.environ.get("DISCORD_OPENAPI")) else None
 
     def rate_limit(self, match, retry_after=0.2, times=1):
@@ -169,8 +170,13 @@ class DiscordApi(DiscordThreads):
                 self.attachment(f["filename"], uploads[f"files[{f['id']}]"]) for f in files
             ]
         allowed = body.get("allowed_mentions")
-        if allowed is None or any(allowed.get(kind) for kind in ("parse", "users", "roles")):
+        if allowed is None or any(allowed.get(kind) for kind in ("parse", "roles")):
             self.violation(call, "allowed_mentions leaves pings enabled")
+        elif users := allowed.get("users"):
+            if len(users) > 100:
+                raise invalid("allowed_mentions has over 100 users")
+            if not text.startswith(" ".join(f"<@{user}>" for user in users) + "\n\n"):
+                self.violation(call, "allowed_mentions has users whom the first line does not mention")
         return text, parts
 
     def _edit(self, call, message):
@@ -345,7 +351,9 @@ class DiscordApi(DiscordThreads):
         place.get("thread_metadata", {})["archived"] = False
         # Only an interaction can be answered ephemerally; here the flag is ignored.
         message = self.say(channel, self.bot_id, text, target, flags=(body.get("flags") or 0) & ~EPHEMERAL)
-        message.update(parts, mentions=[])
+        pinged = (body.get("allowed_mentions") or {}).get("users", [])
+        message.update(parts, mentions=[self.users[user] for user in pinged if user in self.users])
+        self.pinged += pinged
         if nonce is None:
             return self._as_seen(message)
         self._nonces[nonce] = message

@@ -41,6 +41,8 @@ SCOPES = {
     *(f"{family}:{right}" for family in SCOPE_FAMILIES.values() for right in ("history", "read")),
 }
 PING = re.compile(r"<!(?:channel|here|everyone|subteam)|<@[UW]")
+PING_LINE = re.compile(r'(?<=")<@[UW]\w+>( <@[UW]\w+>)*\\n\\n')
+"""In JSON, a first line that only mentions people. It is the one way in which the bot may notify them."""
 
 
 def error(name, violation=None, **fields):
@@ -90,6 +92,7 @@ class SlackApi(SlackWorld):
             "chat.appendStream": (100, 60),
         }
         self.statuses = {}  # (channel id, thread_ts) -> the status now showing
+        self.pinged = []  # each user whom a new message has notified
         self.is_agent = False
         self.sessions = {}  # (channel id, thread_ts) -> its status, which no post clears
         self.streams = {}  # (channel id, ts) -> mode, for each open stream; clear it to expire them
@@ -180,7 +183,7 @@ class SlackApi(SlackWorld):
         if any(len(block.get("block_id", "")) > 255 for block in blocks):
             raise error("invalid_blocks", "a block_id is over 255 characters")
         shown = json.dumps([text, markdown, list(map(_without_literals, blocks)), parts.get("attachments")])
-        if PING.search(shown) or is_on(given.get("link_names")):
+        if PING.search(PING_LINE.sub("", shown)) or is_on(given.get("link_names")):
             self.violation(call, "a raw mention or link_names leaves pings enabled")
         return text or markdown, parts
 
@@ -195,6 +198,7 @@ class SlackApi(SlackWorld):
         if thread_ts and is_on(given.get("reply_broadcast")):
             parts["subtype"] = "thread_broadcast"
         message = self._say_as_bot(channel, self.bot_user_id, text, thread_ts, **parts)
+        self.pinged += re.findall(r"<@(\w+)>", message.text)
         self.statuses.pop((channel, thread_ts), None)
         return {"channel": channel, "ts": message["ts"], "message": message}
 

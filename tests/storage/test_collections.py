@@ -77,7 +77,7 @@ def test_a_damaged_file_harms_only_itself_and_is_reported(on_slack, bot):
 
     assert on_slack.ask(bot, on_slack.channel(), ada, "hi").texts == ["ok"]
     bot.run_schedule()
-    wait_until(lambda: "Tea time!" in on_slack.public_texts(channel))
+    wait_until(lambda: f"<@{ada}>\n\nTea time!" in on_slack.public_texts(channel))
 
     assert [bot.store.read(kept).data for kept in bot.store.list(".state/damaged")] == [b'{"cut'] * 2
     assert "events, usage" in bot.health().json()["checks"]["store"]["detail"]

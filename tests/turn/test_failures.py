@@ -121,17 +121,20 @@ def test_retries_end_when_the_404s_do_not(on_discord, discord, bot):
 @pytest.mark.parametrize("private", [False, True])
 @pytest.mark.parametrize("started", [False, True])
 def test_an_answer_outlives_its_token(on_discord, discord, bot, letta, private, started):
-    channel = discord.channel()
+    channel, ada = discord.channel(), discord.user()
     step = {"say": ["One ", "two ", "three"], "gate": letta.model.gate(), **({"after": 2} if started else {})}
-    question = on_discord.send(
-        bot, on_discord.question(channel, discord.user(), script(step), private=private)
-    )
+    question = on_discord.send(bot, on_discord.question(channel, ada, script(step), private=private))
     wait_until(lambda: question.texts[0] if started else letta.model.requests())
     discord.expire(question.payloads[0])
     letta.model.open()
     bot.idle()
     assert [text for text in on_discord.public_texts(channel) if text] == (
         [] if private else ["One two three"]
+    )
+    in_dm = on_discord.own_in(discord.dm(ada))
+    assert [message.text for message in in_dm] == (["One two three"] if private else [])
+    assert not any(
+        each.body.get("components") for each in discord.calls_to(f"POST .*{discord.dm(ada)}/messages")
     )
 
 

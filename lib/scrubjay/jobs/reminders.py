@@ -30,10 +30,16 @@ def run_reminder(delivery: Delivery, payload: Due) -> Later | None:
         return None
     if (early := payload.due - services.clock.time()) > 1:
         return Later(min(early, QUEUE_HORIZON.total_seconds()))
-    trigger = event.trigger()
+    platform = services.platforms.get(event.channel.platform)
+    trigger = event.trigger(platform.can_see if platform else lambda person, _: person.id == event.author.id)
     # While its platform is away or the settings are broken, it stays due, and each scheduled run tries it.
-    if event.channel.platform in services.platforms:
-        load_standing(services, PendingTurn(job=delivery.job, trigger=trigger)).settings.require_valid()
+    if platform:
+        standing = load_standing(services, PendingTurn(job=delivery.job, trigger=trigger))
+        standing.settings.require_valid()
+        has_its_place = standing.situation.can_reach and event.book in standing.situation.books
+        if not (has_its_place or trigger.repeats or trigger.is_chained):
+            # A single reminder has no next time, so it goes to its owner by DM instead of being skipped.
+            trigger = trigger.model_copy(update={"private": True, "pings": ()})
     queue_turn(services, trigger)
     # Counted from now, so that missed repeats collapse into the one that is about to run.
     after = max(services.clock.now(), event.due)

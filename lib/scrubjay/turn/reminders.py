@@ -1,5 +1,6 @@
 """Things that the agent has scheduled, and when each falls due."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from itertools import islice, pairwise
 from zoneinfo import ZoneInfo
@@ -37,10 +38,23 @@ class StoredReminder(BaseModel):
     private: bool
     book: str
     author: Person
+    named: tuple[str, ...] = ()
+    """The ids of the people whom its author mentioned in asking for it."""
     is_chained: bool = False
     """Made by another event, and so able to repeat like a cron line."""
 
-    def trigger(self) -> Reminder:
+    def _pings(self, can_see: Callable[[Person, Channel], bool]) -> tuple[str, ...]:
+        """Its author and those whom they named. A DM needs no ping, and nobody else can read it."""
+        if self.private or self.channel.is_dm:
+            return ()
+        # On Discord, a mention would add someone to a private thread.
+        people = dict.fromkeys([self.author.id, *self.named])
+        return tuple(each for each in people if can_see(Person(id=each, name=each), self.channel))
+
+    def stop_pinging(self, person: str | None) -> None:
+        self.named = tuple(each for each in self.named if each != person)
+
+    def trigger(self, can_see: Callable[[Person, Channel], bool]) -> Reminder:
         """For the time that is due."""
         ts = f"{self.id}-{self.due.timestamp():.0f}"
         return Reminder(
@@ -51,6 +65,7 @@ class StoredReminder(BaseModel):
             book=self.book,
             repeats=bool(self.cron),
             is_chained=self.is_chained,
+            pings=self._pings(can_see),
         )
 
     def is_erased(self, folder: str, erasure: Erasure) -> bool:
@@ -67,10 +82,15 @@ def _erase(calendar: Calendar, folder: str, erasure: Erasure) -> None:
     calendar.events = {
         name: each for name, each in calendar.events.items() if not each.is_erased(folder, erasure)
     }
+    for event in calendar.events.values():
+        event.stop_pinging(erasure.person)
 
 
 def _export(calendar: Calendar, folder: str, person: str) -> list[object]:
-    return [each.model_dump(mode="json") for each in calendar.events.values() if each.author.id == person]
+    """Their own events, and of those that only name them, when each is due."""
+    events = calendar.events.values()
+    own = [each.model_dump(mode="json") for each in events if each.author.id == person]
+    return [*own, *({"notifies you at": each.due.isoformat()} for each in events if person in each.named)]
 
 
 REMINDERS = Records("events", by_editing(_erase, _export), Calendar)
@@ -98,10 +118,18 @@ class PlaceReminders:
     def visible(self) -> list[StoredReminder]:
         return [each for each in self._record.read().events.values() if each.book in self._audience.books]
 
-    def cancel(self, event_id: str) -> None:
-        if all(each.id != event_id for each in self.visible()):
+    def cancel(self, event_id: str, is_admin: bool) -> bool:
+        """Cancels it for its author or an admin. For someone whom it names, it only stops pinging: False."""
+        sender = self._audience.sender.id
+        if not (event := next((each for each in self.visible() if each.id == event_id), None)):
             raise ToolError("There is no such event here. Call list_events for the ids.")
-        self._record.update(lambda calendar: calendar.events.pop(event_id, None))
+        if is_admin or event.author.id == sender:
+            self._record.update(lambda calendar: calendar.events.pop(event_id, None))
+            return True
+        if sender not in event.named:
+            raise ToolError("That is someone else's event. Only they or an admin may cancel it.")
+        self._record.update(lambda calendar: calendar.events.get(event_id, event).stop_pinging(sender))
+        return False
 
 
 def queue_reminder(

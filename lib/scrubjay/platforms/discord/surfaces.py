@@ -17,7 +17,7 @@ from scrubjay.platforms.discord.api import (
 )
 from scrubjay.platforms.discord.layout import lay_out, request_for
 from scrubjay.platforms.discord.messages import SILENT, STILL_THINKING, date_of, position_of
-from scrubjay.platforms.discord.webhook import EPHEMERAL
+from scrubjay.platforms.discord.webhook import EPHEMERAL, NO_PINGS
 from scrubjay.platforms.platform import MessageGone, Piece, PlatformError, Posted, RateLimited
 from scrubjay.text.json_text import Json
 
@@ -44,7 +44,7 @@ class ChannelSurface:
         return EDIT_SECONDS
 
     def lay_out(self, text: str, running: bool) -> list[Piece]:
-        return lay_out(text, running)
+        return lay_out(self._to.ping_line + text if text else "", running)
 
     def show_busy(self) -> None:
         self._api.call("POST", f"{self._channel}/typing")
@@ -53,6 +53,8 @@ class ChannelSurface:
         # A repeat with the same nonce returns the first message, even one that was since deleted.
         identity = f"{self._to.ts}/{position_of(self._to)}/{index}/{self._deletions}"
         fields: Json = {"nonce": hashlib.sha256(identity.encode()).hexdigest()[:25], "enforce_nonce": True}
+        if index == 0 and self._to.pings:
+            fields["allowed_mentions"] = NO_PINGS | {"users": list(self._to.pings)}
         if index == 0 and self._as_reply:
             fields["message_reference"] = {"message_id": self._to.ts, "fail_if_not_exists": False}
         try:
@@ -105,7 +107,7 @@ class ChannelSurface:
 
 
 class InteractionSurface(ChannelSurface):
-    """The deferred response and its follow-ups. A public answer outlives the token by using the bot's."""
+    """The deferred response and its follow-ups. An answer outlives the token by using the bot's."""
 
     def __init__(
         self, api: DiscordApi, to: Destination, bot: Callable[[], Person], stop_button: list[Json]
@@ -166,11 +168,16 @@ class InteractionSurface(ChannelSurface):
         # Ephemeral messages are not in history, and a user install has none.
         return [] if self._token_only else super().find_posted()
 
+    def _buttons(self, piece: Piece) -> list[Json]:
+        # A click in the DM would look for its turn in the wrong place.
+        return [] if self._to.private and not self._token.works else super()._buttons(piece)
+
     def _path(self, posted: Posted) -> str:
         return f"/messages/{'@original' if posted.ts == self._original else posted.ts}"
 
     def _require_channel(self) -> None:
-        if self._token_only:
+        """A private answer goes on in the asker's DM. A user install has no channel for a public one."""
+        if self._user_install and not self._to.private:
             raise PlatformError("The interaction has expired, and this answer may not go to the channel.")
 
 

@@ -27,6 +27,7 @@ from scrubjay.platforms.platform import Extra, PlatformError, Posted, Sending, S
 from scrubjay.platforms.slack import extras, files, responses
 from scrubjay.platforms.slack.api import SlackApi
 from scrubjay.platforms.slack.budget import Allowance
+from scrubjay.platforms.slack.layout import with_names
 from scrubjay.platforms.slack.messages import attachments_of, channel_of, ts_of
 from scrubjay.platforms.slack.people import People
 from scrubjay.platforms.slack.reader import Reader
@@ -181,10 +182,10 @@ class Slack(SlackUpkeep):
             kind = CommandSurface
         elif to.thread and not to.private:
             kind = ThreadSurface
-        return kind(self.api, self._allowance, to, self.bot().id)
+        return kind(self.api, self._allowance, to, self.bot().id, self._people)
 
     def tell(self, to: Destination, text: str, buttons: Sequence[Button] = ()) -> None:
-        responses.tell(self.api, to, text, buttons)
+        responses.tell(self.api, to, with_names(text, self._people.person), buttons)
 
     def send(self, to: Destination, extra: Extra, sending: Sending) -> Posted:
         return extras.send(self.api, to, extra, sending, self.bot().id)

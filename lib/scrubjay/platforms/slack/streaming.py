@@ -14,6 +14,7 @@ from scrubjay.platforms.slack.api import SlackApi
 from scrubjay.platforms.slack.budget import Allowance
 from scrubjay.platforms.slack.layout import PLACEHOLDER, last_block_start, pieces_of
 from scrubjay.platforms.slack.messages import date_of
+from scrubjay.platforms.slack.people import People
 from scrubjay.platforms.slack.status import ThreadStatus
 from scrubjay.platforms.slack.surfaces import ChannelSurface
 from scrubjay.text.json_text import Json
@@ -27,8 +28,10 @@ _NOT_EDITABLE = (_STILL_STREAMING, "stopped_by_user")
 
 
 class ThreadSurface(ChannelSurface):
-    def __init__(self, api: SlackApi, allowance: Allowance, to: Destination, bot_id: str) -> None:
-        super().__init__(api, allowance, to, bot_id)
+    def __init__(
+        self, api: SlackApi, allowance: Allowance, to: Destination, bot_id: str, people: People
+    ) -> None:
+        super().__init__(api, allowance, to, bot_id, people)
         self._deadlines: dict[str, float] = {}
         """For each stream that is open, by its ts."""
         self._earlier: list[str] = []
@@ -40,15 +43,15 @@ class ThreadSurface(ChannelSurface):
     def pace(self) -> float | None:
         return super().pace() if self._is_editing or self._is_plain else self._allowance.appends.pace(self)
 
-    def lay_out(self, text: str, running: bool) -> list[Piece]:
+    def _pieces(self, text: str, running: bool) -> list[Piece]:
         if self._is_plain:
-            return super().lay_out(text, running)
+            return super()._pieces(text, running)
         if not text:
             if running and not self._has_status:
                 # A placeholder rules out streaming, so the status is tried first.
                 with suppress(PlatformError):
                     self.show_busy()
-            return [] if self._has_status else super().lay_out(text, running)
+            return [] if self._has_status else super()._pieces(text, running)
         self._earlier = [start for start in self._earlier if text.startswith(start)]
         if running and any(map(self._is_overdue, self._deadlines)):
             cut = last_block_start(text)

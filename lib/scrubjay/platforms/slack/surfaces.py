@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from decimal import Decimal
-from functools import cached_property
+from functools import cache, cached_property
 
 from scrubjay.chat import Destination, now
 from scrubjay.commands import Button
@@ -14,9 +14,10 @@ from scrubjay.platforms.slack.api import BAD_CONTENT, SlackApi
 from scrubjay.platforms.slack.budget import Allowance
 from scrubjay.platforms.slack.buttons import actions
 from scrubjay.platforms.slack.cards import NO_UNFURLING, PREVIEW_CHARACTERS, is_extra
-from scrubjay.platforms.slack.layout import PLACEHOLDER, pieces_of
+from scrubjay.platforms.slack.layout import PLACEHOLDER, pieces_of, with_names
 from scrubjay.platforms.slack.messages import date_of, ts_of
 from scrubjay.platforms.slack.mrkdwn import escaped, mrkdwn_messages
+from scrubjay.platforms.slack.people import People
 from scrubjay.platforms.slack.responses import NOT_A_MEMBER, TEXT_LIMIT_BYTES, goes_by_dm, respond
 from scrubjay.text.json_text import Json
 
@@ -26,11 +27,14 @@ logger = logging.getLogger(__name__)
 class ChannelSurface:
     """Messages that are posted and then edited."""
 
-    def __init__(self, api: SlackApi, allowance: Allowance, to: Destination, bot_id: str) -> None:
+    def __init__(
+        self, api: SlackApi, allowance: Allowance, to: Destination, bot_id: str, people: People
+    ) -> None:
         self._api = api
         self._allowance = allowance
         self._to = to
         self._bot_id = bot_id
+        self._person = cache(people.person)
         self._in_dm = goes_by_dm(to)
         self._thread = None if self._in_dm else to.thread
         self._unfurling = {} if to.shows_previews else NO_UNFURLING
@@ -45,9 +49,20 @@ class ChannelSurface:
         return None if self._is_plain else self._allowance.edits.pace(self)
 
     def lay_out(self, text: str, running: bool) -> list[Piece]:
+        pieces = self._pieces(with_names(text, self._person), running)
+        if pieces:
+            # The pings are added last, since every mention in the text itself is escaped.
+            pieces[0] = pieces[0].model_copy(update={"text": self._to.ping_line + pieces[0].text})
+        return pieces
+
+    def _pieces(self, text: str, running: bool) -> list[Piece]:
         if self._is_plain:
-            return _plain_pieces(text)
+            return self._plain_pieces(text)
         return pieces_of(text or (PLACEHOLDER if running else ""), running)
+
+    def _plain_pieces(self, text: str) -> list[Piece]:
+        room = TEXT_LIMIT_BYTES - len(self._to.ping_line)
+        return [Piece(text=part) for part in mrkdwn_messages(text, room)]
 
     def show_busy(self) -> None:
         """The placeholder does."""
@@ -90,7 +105,7 @@ class ChannelSurface:
         buttons = [self._stop_button()] if piece.running and not self._in_dm else []
         # Beside blocks, `text` is only what a notification shows.
         return {
-            "text": escaped(piece.text.strip()[:PREVIEW_CHARACTERS]),
+            "text": escaped(piece.text.removeprefix(self._to.ping_line).strip()[:PREVIEW_CHARACTERS]),
             "blocks": [{"type": "markdown", "text": piece.text}, *buttons],
         }
 
@@ -110,17 +125,19 @@ class ChannelSurface:
 class CommandSurface(ChannelSurface):
     """A few finished messages: for private questions, and for commands in channels without the bot."""
 
-    def __init__(self, api: SlackApi, allowance: Allowance, to: Destination, bot_id: str) -> None:
-        super().__init__(api, allowance, to, bot_id)
+    def __init__(
+        self, api: SlackApi, allowance: Allowance, to: Destination, bot_id: str, people: People
+    ) -> None:
+        super().__init__(api, allowance, to, bot_id, people)
         self._responding = to.private
 
     def pace(self) -> float | None:
         return None if self._responding else super().pace()
 
-    def lay_out(self, text: str, running: bool) -> list[Piece]:
+    def _pieces(self, text: str, running: bool) -> list[Piece]:
         if not self._responding:
-            return super().lay_out(text, running)
-        return [] if running else _plain_pieces(text)
+            return super()._pieces(text, running)
+        return [] if running else self._plain_pieces(text)
 
     def post(self, index: int, piece: Piece) -> Posted:
         if not self._responding:
@@ -159,7 +176,3 @@ def own_since(api: SlackApi, channel: str, thread: str | None, date: datetime, b
         if raw.get("user") == bot_id and Decimal(raw["ts"]) > Decimal(since)
     }
     return [own[ts] for ts in sorted(own)]
-
-
-def _plain_pieces(text: str) -> list[Piece]:
-    return [Piece(text=part) for part in mrkdwn_messages(text, TEXT_LIMIT_BYTES)]

@@ -32,7 +32,10 @@ def can_wake(asking: Asking) -> bool:
 
 
 def schedule_event(reach: Reach, arguments: Schedule) -> Json:
-    """Set a reminder or a repeating task. You are woken here with the text, so make it complete."""
+    """Set a reminder or a repeating task. You are woken here with the text, so make it complete.
+
+    The user, and the people whom they mentioned, are notified of what you then post.
+    """
     trigger, is_chained = reach.trigger, reach.trigger.said is None
     # A command also reaches the bot from channels that it is not in. A private event goes by DM.
     may_be_outside = trigger.message.is_command and not trigger.private
@@ -51,6 +54,7 @@ def schedule_event(reach: Reach, arguments: Schedule) -> Json:
         private=trigger.private,
         book=reach.audience.book,
         author=trigger.message.author,
+        named=() if reach.audience.is_personal else trigger.named,
         is_chained=is_chained,
     )
     return _shown(reach.reminders.add(event))
@@ -63,8 +67,9 @@ def list_events(reach: Reach, arguments: Arguments) -> Json:
 
 def cancel_event(reach: Reach, arguments: Cancel) -> Json:
     """Cancel a reminder or task."""
-    reach.reminders.cancel(arguments.event_id)
-    return {"cancelled": arguments.event_id}
+    if reach.reminders.cancel(arguments.event_id, reach.is_admin):
+        return {"cancelled": arguments.event_id}
+    return {"result": "It is someone else's, so it stays, but it no longer notifies the user."}
 
 
 def _first_time(arguments: Schedule, now: datetime, is_chained: bool) -> datetime:
