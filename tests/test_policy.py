@@ -1,5 +1,6 @@
 """Who is admitted and what is recorded, as tables."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -54,6 +55,11 @@ def situation(settings=(), tombstones=(), asker=(), **changes):
             "in 2 hours",
         ),
         (situation({"dailyTokenBudget": 5}, tokens_today=5, is_resumed=True), "", "", ""),
+        (situation(askers_tokens_today=2_499_999), "", "", ""),
+        (situation(askers_tokens_today=2_500_000), EVERYONE, f"{ASKED} single private", "share|tea"),
+        (situation(askers_tokens_today=2_500_000, asker={"is_admin": True}), "", "", ""),
+        (situation(askers_tokens_today=2_500_000, is_resumed=True), "", "", ""),
+        (situation({"dailyTokensPerUser": 0}, askers_tokens_today=2_500_000), "", "", ""),
         (situation({"turnsPerUserPerHour": 1}, recent_turns=[NOW]), ASKED, ASKED, "in 60 minutes"),
         (situation({"turnsPerUserPerHour": 1}, recent_turns=[NOW - timedelta(hours=1)]), "", "", ""),
         (situation({"turnsPerUserPerHour": 0}, recent_turns=[NOW]), "", "", ""),
@@ -62,7 +68,7 @@ def situation(settings=(), tombstones=(), asker=(), **changes):
 def test_admit(given, denied, told, words):
     refusals = {name: str(no) for name, trigger in TRIGGERS.items() if (no := admit(trigger, given))}
     assert set(refusals) == set(denied.split())
-    assert {name: words in text for name, text in refusals.items() if text} == dict.fromkeys(
+    assert {name: bool(re.search(words, text)) for name, text in refusals.items() if text} == dict.fromkeys(
         told.split(), True
     )
 

@@ -52,6 +52,7 @@ def test_a_file_means_the_same_however_it_was_typed(data):
         (b'{"servers": {"1": {"ignoredChannels": [1]}}}', "Did you mean deny.channels"),
         (b'{"servers": {"1": {"deny": {}}}}', "Move it to the top"),
         (b'{"servers": {"1": {"tokenBudget": 5}}}', "Did you mean servers.1.dailyTokenBudget"),
+        (b'{"tokensPerUser": 5}', "Did you mean dailyTokensPerUser"),
         (b'{"servers": {"t024be7ld": {}, "T024BE7LD": {}}}', "servers.T024BE7LD twice"),
         (b'{"servers": {"1": {"learning": "maybe"}}}', "servers.1.learning"),
         (b"[]", "one JSON object"),

@@ -56,10 +56,19 @@ class Situation:
     """For a reminder: the bot is in its channel. For a private one: its owner can still see that."""
     tokens_today: int = 0
     """Of the budget that the place draws on."""
+    askers_tokens_today: int = 0
+    """Those that count against their own limit in this place."""
     recent_turns: Sequence[datetime] = ()
     """When the asker's other turns began."""
     is_resumed: bool = False
     """An earlier attempt has begun the answer."""
+
+    def is_out_of_tokens(self, spent_since: int = 0) -> bool:
+        """Whether the place's budget, or the asker's share of it, is spent."""
+        settings, server = self.log_rule.settings, self.place.channel.server
+        return is_budget_spent(settings, server, self.tokens_today + spent_since) or is_share_spent(
+            settings, server, self.asker, self.askers_tokens_today + spent_since
+        )
 
 
 def admit(trigger: Trigger, situation: Situation) -> Denied | None:
@@ -84,9 +93,18 @@ def admit(trigger: Trigger, situation: Situation) -> Denied | None:
         return Denied(trigger.fallback if trigger.private else "")
     if situation.is_resumed:
         return None
-    if _spends_budget(trigger) and is_budget_spent(settings, trigger.channel.server, situation.tokens_today):
-        wait = _in_words(until_tomorrow(log_rule.now))
-        return denied(f"Sorry, I have used up my budget for today. Please come back in {wait}.")
+    server, wait = trigger.channel.server, _in_words(until_tomorrow(log_rule.now))
+    if is_budget_spent(settings, server, situation.tokens_today):
+        if _spends_budget(trigger):
+            return denied(f"Sorry, I have used up my budget for today. Please come back in {wait}.")
+    elif is_share_spent(settings, server, situation.asker, situation.askers_tokens_today):
+        if _spends_budget(trigger):
+            return denied(
+                f"Sorry, you have used up your share of today's budget. Please come back in {wait}."
+            )
+        if isinstance(trigger, Reminder):
+            # Its own text keeps the promise, and a heap of reminders then costs the others nothing.
+            return Denied(trigger.fallback)
     return (
         over_hourly_limit(settings, situation.recent_turns, log_rule.now) if trigger.expects_answer else None
     )
@@ -94,6 +112,10 @@ def admit(trigger: Trigger, situation: Situation) -> Denied | None:
 
 def is_budget_spent(settings: Settings, server: str | None, tokens_today: int) -> bool:
     return 0 < settings.of(server).daily_token_budget <= tokens_today
+
+
+def is_share_spent(settings: Settings, server: str | None, asker: Asker, tokens_today: int) -> bool:
+    return not asker.is_admin and 0 < settings.of(server).daily_tokens_per_user <= tokens_today
 
 
 def until_tomorrow(now: datetime) -> timedelta:

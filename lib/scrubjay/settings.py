@@ -21,7 +21,9 @@ logger = logging.getLogger(__name__)
 PATH = "settings.json"
 EVERY_PLACE = "*"
 """The key in `instructions` that matches them all."""
-_RESTRICTION = re.compile("allow|den[yi]|block|budget|perhour")
+USERS_A_BUDGET = 10
+"""By default one person may spend this part of the daily budget, rounded up because 0 means no limit."""
+_RESTRICTION = re.compile("allow|den[yi]|block|budget|perhour|peruser")
 _LISTS = {
     "deny": "deny|denied|block|ignor|exclud|black|ban|mut|disallow|disabl|skip|forbid",
     "allow": "allow|white|includ|only|enabl|permit",
@@ -110,6 +112,7 @@ class Server(Section):
     admins: Ids = ()
     learning: bool | None = None
     daily_token_budget: Count | None = Field(default=None, ge=0)
+    daily_tokens_per_user: Count | None = Field(default=None, ge=0)
 
 
 class InEffect(NamedTuple):
@@ -121,6 +124,7 @@ class InEffect(NamedTuple):
     admins: tuple[str, ...]
     learning: bool
     daily_token_budget: int
+    daily_tokens_per_user: int
 
 
 class Settings(Section):
@@ -135,6 +139,7 @@ class Settings(Section):
     allow_outsiders: bool | Ids = False
     turns_per_user_per_hour: Count = Field(default=60, ge=0)
     daily_token_budget: Count = Field(default=25_000_000, ge=0)
+    daily_tokens_per_user: Count | None = Field(default=None, ge=0)
 
     persona: str = ""
     instructions: dict[Place, str] = {}
@@ -167,16 +172,24 @@ class Settings(Section):
 
     def of(self, server: str | None) -> InEffect:
         own = self.servers.get(server or "") or Server()
+        budget = self.daily_token_budget if own.daily_token_budget is None else own.daily_token_budget
+        per_user = own.daily_tokens_per_user, self.daily_tokens_per_user, -(-budget // USERS_A_BUDGET)
         return InEffect(
             own.persona or self.persona,
             own.model,
             self.admins + own.admins,
             self.learning if own.learning is None else own.learning,
-            self.daily_token_budget if own.daily_token_budget is None else own.daily_token_budget,
+            budget,
+            next(tokens for tokens in per_user if tokens is not None),
         )
 
     def has_own_budget(self, server: str | None) -> bool:
         return server in self.servers and self.servers[server].daily_token_budget is not None
+
+    def counts_users_apart(self, server: str | None) -> bool:
+        """Whether what a person spends in this server is counted apart from what they spend elsewhere."""
+        own = self.servers.get(server or "") or Server()
+        return self.has_own_budget(server) or own.daily_tokens_per_user is not None
 
     @property
     def is_valid(self) -> bool:

@@ -73,6 +73,7 @@ def load_standing(services: Services, pending: PendingTurn) -> Standing:
         asker.result(),
         can_reach=reaching.result(),
         tokens_today=spent.result().spent(settings, trigger.channel.server),
+        askers_tokens_today=spent.result().spent_by(trigger.sender.id, settings, trigger.channel.server),
         recent_turns=counted.result().besides(trigger.ref),
         is_resumed=bool(pending.posted or pending.tool_results)
         or (pending.attempts > 1 and not trigger.said),

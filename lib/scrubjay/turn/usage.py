@@ -63,6 +63,8 @@ class Day(BaseModel):
     servers: dict[str, Tally] = {}
     servers_learning: dict[str, Tally] = {}
     """The same two by server. Format 1 did not count these."""
+    people: dict[str, dict[str, int]] = {}
+    """The tokens of turns and learning together, by person and then by server."""
     latest_turns: list[str] = []
     """A turn that is repeated after a crash counts once."""
 
@@ -80,8 +82,25 @@ class Day(BaseModel):
             return sum(tally.tokens for name, tally in tallies if name == server)
         return self.tokens - sum(tally.tokens for name, tally in tallies if settings.has_own_budget(name))
 
+    def spent_by(self, person: str, settings: Settings, server: str | None) -> int:
+        """The tokens that count against this person's limit in this server. An admin's count nowhere."""
+        by_server = self.people.get(person, {})
+        if settings.counts_users_apart(server):
+            return by_server.get(server or NO_SERVER, 0)
+        return sum(
+            tokens
+            for name, tokens in by_server.items()
+            if not (settings.counts_users_apart(name) or person in settings.of(name).admins)
+        )
+
     def has_spent_budget(self, settings: Settings, server: str | None) -> bool:
         return policy.is_budget_spent(settings, server, self.spent(settings, server))
+
+    def is_out_of_tokens(self, settings: Settings, server: str | None, asker: policy.Asker) -> bool:
+        """Whether the server's budget, or this person's share of it, is spent."""
+        return self.has_spent_budget(settings, server) or policy.is_share_spent(
+            settings, server, asker, self.spent_by(asker.id, settings, server)
+        )
 
     def count(self, turn: MessageRef, account: Account, tally: Tally) -> None:
         self._add(self.channels, self.servers, str(turn), account, tally)
@@ -94,6 +113,8 @@ class Day(BaseModel):
             self.latest_turns = [*self.latest_turns, key][-_REMEMBERED_TURNS:]
             for tallies, name in (table.setdefault(to.channel, {}), to.person), (servers, to.server):
                 tallies[name] = tallies.get(name, Tally()) + tally
+            by_server = self.people.setdefault(to.person, {})
+            by_server[to.server] = by_server.get(to.server, 0) + tally.tokens
 
 
 class LastHour(BaseModel):
@@ -116,6 +137,7 @@ class LastHour(BaseModel):
 
 def _anonymise(day: Day, date: str, erasure: Erasure) -> None:
     """The tokens stay, because the day's budget counts them."""
+    day.people.pop(erasure.person or "", None)
     for table in day.channels, day.learning:
         for channel, people in list(table.items()):
             for person in [p for p in people if channel in erasure.whole_folders or p == erasure.person]:
@@ -126,12 +148,16 @@ def _anonymise(day: Day, date: str, erasure: Erasure) -> None:
 
 
 def _export(day: Day, date: str, person: str) -> list[object]:
-    return [
+    by_channel = [
         {"channel": channel, "for": purpose, **people[person].model_dump()}
         for purpose, table in (("answers", day.channels), ("learning", day.learning))
         for channel, people in table.items()
         if person in people
     ]
+    by_server = [
+        {"server": server, "tokens": tokens} for server, tokens in day.people.get(person, {}).items()
+    ]
+    return [*by_channel, *by_server]
 
 
 USAGE = Records("usage", by_editing(_anonymise, _export), Day)

@@ -1,0 +1,56 @@
+"""One person cannot spend the day's budget for everyone: `dailyTokensPerUser`."""
+
+import pytest
+
+from scrubjay.settings import Settings
+from scrubjay.turn.usage import Day
+from tests.cli.commands import scrubjay
+from tests.letta_peer.agent import call, script
+
+__all__ = ["scrubjay"]
+
+SPENT = "you have used up your share"
+
+
+def test_by_default_a_tenth_of_the_budget_stops_one_person_everywhere_and_nobody_else(chat, bot, letta):
+    ada, bo, general = chat.user(), chat.user("bo"), chat.channel()
+    step = call("list_events") | {"prompt_tokens": 625_000}
+    for _ in range(2):
+        assert chat.ask(bot, chat.dm(ada), ada, script(step, step, {"say": "ok"})).texts == ["ok"]
+    calls = len(letta.model.requests())
+    for channel in chat.dm(ada), general:
+        assert SPENT in chat.ask(bot, channel, ada, "more").texts[0]
+    assert SPENT in chat.command(bot, general, ada, "catchup")[0].text
+    assert len(letta.model.requests()) == calls
+    assert chat.ask(bot, general, bo, "hello").texts == ["ok"]
+
+
+def test_learning_counts_and_a_purge_leaves_no_count_under_the_name(on_discord, bot, letta, scrubjay):
+    ada = on_discord.user()
+    letta.model.teach("I keep bees", message={"say": '{"kind":"social"}', "prompt_tokens": 3_000_000})
+    assert on_discord.ask(bot, on_discord.dm(ada), ada, "I keep bees.").texts == ["ok"]
+    bot.pass_time(120)
+    assert SPENT in on_discord.ask(bot, on_discord.dm(ada), ada, "more").texts[0]
+    scrubjay("purge", "--user", ada, "--yes", env=bot.env)
+    assert [path for path in bot.files_holding(ada) if "usage" in path] == []
+
+
+@pytest.mark.parametrize(
+    ("settings", "server", "limit", "spent"),
+    [
+        ({}, None, 2_500_000, 111),
+        ({"dailyTokenBudget": 5}, "A", 1, 111),
+        ({"dailyTokenBudget": 0}, "A", 0, 111),
+        ({"dailyTokenBudget": 0, "dailyTokensPerUser": 7}, "A", 7, 111),
+        ({"dailyTokensPerUser": 0}, "A", 0, 111),
+        ({"servers": {"A": {"dailyTokenBudget": 900}}}, "A", 90, 10),
+        ({"servers": {"A": {"dailyTokenBudget": 900}}}, "B", 2_500_000, 101),
+        ({"servers": {"A": {"dailyTokenBudget": 900}}, "dailyTokensPerUser": 7}, "A", 7, 10),
+        ({"servers": {"A": {"dailyTokensPerUser": 3}}, "dailyTokensPerUser": 7}, "A", 3, 10),
+        ({"servers": {"A": {"dailyTokensPerUser": 0}}}, None, 2_500_000, 101),
+        ({"servers": {"B": {"admins": ["U1"]}}}, "A", 2_500_000, 11),
+    ],
+)
+def test_which_limit_applies_and_what_counts_against_it(settings, server, limit, spent):
+    settings, day = Settings(**settings), Day(people={"U1": {"dm": 1, "A": 10, "B": 100}, "U2": {"A": 5000}})
+    assert (settings.of(server).daily_tokens_per_user, day.spent_by("U1", settings, server)) == (limit, spent)
