@@ -1,9 +1,13 @@
-"""In Cloud Tasks, a question does not wait behind what nobody is waiting for."""
+"""In Cloud Tasks and on a box, a question does not wait behind what nobody is waiting for."""
+
+import threading
 
 import pytest
 
 from scrubjay.platforms.discord.webhook import read_event
 from scrubjay.platforms.slack.webhook import read_envelope
+from scrubjay.queues.embedded import MAX_BACKGROUND_JOBS
+from scrubjay.queues.queue import Job
 from tests.letta_peer.agent import call, script
 from tests.processes import wait_until
 from tests.standins.cloud_tasks import BACKGROUND_QUEUE, QUEUE, CloudTasks
@@ -42,6 +46,37 @@ def test_a_question_is_answered_while_logging_and_backfill_stand_still(chat, sta
     assert question.texts == ["ok"]
     logged = sorted(line["text"] for line in bot.lines(chat.folder(channel)))
     assert logged == ["chatter 0", "chatter 1", "chatter 2", "hello", "ok"]
+
+
+@pytest.mark.parametrize("is_left_by_another_process", [False, True])
+def test_on_a_box_a_question_is_answered_while_seventy_passes_are_due(
+    chat, start, monkeypatch, is_left_by_another_process
+):
+    bot, begun, may_end = start(), [], threading.Event()
+    run = bot.runtime.worker.run
+
+    def hold_passes(job, free_lane):
+        if job.kind != "learn":
+            return run(job, free_lane)
+        begun.append(job.name)
+        may_end.wait(120)
+
+    monkeypatch.setattr(bot.runtime.worker, "run", hold_passes)
+    bot.configure(learning=False)
+    queue = (start() if is_left_by_another_process else bot).runtime.queue
+    for number in range(70):
+        queue.put(Job(f"learn/{number}", "learn", {}))
+    bot.runtime.queue.resume()
+    wait_until(lambda: len(begun) >= MAX_BACKGROUND_JOBS)
+
+    channel, ada = chat.channel(), chat.user()
+    hear(chat, bot, chat.service.say(channel, ada, "chatter"))
+    assert chat.ask(bot, channel, ada, "hello").texts == ["ok"]
+    assert [line["text"] for line in bot.lines(chat.folder(channel))] == ["chatter", "hello", "ok"]
+    assert len(begun) == MAX_BACKGROUND_JOBS
+    may_end.set()
+    wait_until(lambda: not bot.jobs())
+    assert len(begun) == 70
 
 
 def test_without_a_second_queue_every_job_takes_the_first(on_slack, slack, start, tasks):

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from scrubjay.queues.embedded import FOLDER
-from scrubjay.queues.queue import Job
+from scrubjay.queues.queue import CAN_WAIT, Job
 from scrubjay.storage.folder import FolderStore
 from tests.processes import kill, running, wait_until
 
@@ -31,6 +31,15 @@ def test_a_new_process_runs_each_lane_in_order_one_job_at_a_time(store, open_sto
             ended.put(Job(f"{lane}{number}", "turn", {}, lane))
     drain(store, open_embedded(open_store()))
     assert events == {lane: [f"{lane}{number // 2}" for number in range(12)] for lane in "ab"}
+
+
+def test_a_message_that_can_wait_keeps_its_place_in_its_lane(store, open_embedded, inbox):
+    queue = open_embedded(store)
+    inbox.action = lambda *_: time.sleep(0.01)
+    for number in range(6):
+        queue.put(Job(str(number), "message", {} if number % 3 == 2 else {CAN_WAIT: True}, "lane"))
+    drain(store, queue)
+    assert inbox.names == list("012345")
 
 
 def test_other_lanes_and_a_freed_lane_run_meanwhile(store, open_embedded, inbox):

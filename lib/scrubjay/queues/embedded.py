@@ -4,6 +4,7 @@ import logging
 import re
 import threading
 import time
+from collections import Counter, defaultdict
 from contextlib import suppress
 
 from scrubjay.clock import SYSTEM_CLOCK, Clock
@@ -23,6 +24,8 @@ FREED_LANES = Collection("freed-lanes", nothing_personal)
 FOLDER = QUEUE.folder
 _JOB_PATH = re.compile(re.escape(FOLDER) + "/[0-9a-f]{40}")
 MAX_RUNNING_JOBS = 64
+MAX_BACKGROUND_JOBS = 4
+"""Of each kind. All kinds together must leave slots for questions, and so must the model's own server."""
 SCAN_SECONDS = 1.0
 """How often to look for jobs that another process left."""
 SCAN_CPU_SHARE = 0.02
@@ -44,8 +47,10 @@ class EmbeddedQueue:
         self._wake = threading.Event()
         self._closed = False
         self._dispatcher: threading.Thread | None = None
-        self._timetable = Timetable()
+        # By `Waiting.background`.
+        self._timetables: dict[str, Timetable] = defaultdict(Timetable)
         self._running: dict[str, threading.Thread] = {}
+        self._running_counts: Counter[str] = Counter()
 
     def put(self, job: Job, delay_seconds: float = 0) -> None:
         due = self._clock.time() + delay_seconds
@@ -57,7 +62,7 @@ class EmbeddedQueue:
         except StoreError as error:
             raise QueueError(str(error)) from error
         with self._lock:
-            self._timetable.add(Waiting(due, job.id, job.lane))
+            self._add(Waiting(due, job.id, job.lane, _background(job)))
         self._wake.set()
 
     def resume(self) -> None:
@@ -104,27 +109,41 @@ class EmbeddedQueue:
             waiting = Waiting(0, job_id, "")
             with suppress(Malformed, KeyError, TypeError, ValueError):
                 entry = decode_object(stored.data)
-                waiting = Waiting(float(entry["due"]), job_id, str(entry["lane"]))
+                waiting = Waiting(
+                    float(entry["due"]), job_id, str(entry["lane"]), _background(_decode(stored.data))
+                )
             with self._lock:
                 if not self._knows(job_id):
-                    self._timetable.add(waiting)
+                    self._add(waiting)
+
+    def _add(self, waiting: Waiting) -> None:
+        self._timetables[waiting.background].add(waiting)
 
     def _knows(self, job_id: str) -> bool:
-        return job_id in self._timetable or job_id in self._running
+        return job_id in self._running or any(job_id in each for each in list(self._timetables.values()))
 
     def _start_due_jobs(self) -> float:
         """Returns when the next job falls due."""
         with self._lock:
-            while len(self._running) < MAX_RUNNING_JOBS:
-                if (waiting := self._timetable.take(self._clock.time())) is None:
-                    return self._timetable.next_due()
-                if waiting.id in self._running:
-                    # It was queued again just as its last run was ending.
-                    self._timetable.add(waiting._replace(due=self._clock.time() + 0.01))
-                    continue
-                thread = threading.Thread(target=self._run, args=(waiting,), name="job", daemon=True)
-                self._running[waiting.id] = thread
-                thread.start()
+            # Questions have the empty name, and so go first.
+            return min(map(self._start_due_jobs_of, sorted(self._timetables)), default=float("inf"))
+
+    def _start_due_jobs_of(self, background: str) -> float:
+        timetable, most = (
+            self._timetables[background],
+            MAX_BACKGROUND_JOBS if background else MAX_RUNNING_JOBS,
+        )
+        while len(self._running) < MAX_RUNNING_JOBS and self._running_counts[background] < most:
+            if (waiting := timetable.take(self._clock.time())) is None:
+                return timetable.next_due()
+            if waiting.id in self._running:
+                # It was queued again just as its last run was ending.
+                timetable.add(waiting._replace(due=self._clock.time() + 0.01))
+                continue
+            thread = threading.Thread(target=self._run, args=(waiting,), name="job", daemon=True)
+            self._running[waiting.id] = thread
+            self._running_counts[background] += 1
+            thread.start()
         return float("inf")
 
     def _run(self, waiting: Waiting) -> None:
@@ -144,19 +163,20 @@ class EmbeddedQueue:
             retry_seconds = RETRY_SECONDS
         with self._lock:
             del self._running[waiting.id]
+            self._running_counts[waiting.background] -= 1
             if retry_seconds is not None:
-                self._timetable.add(waiting._replace(due=self._clock.time() + retry_seconds))
+                self._add(waiting._replace(due=self._clock.time() + retry_seconds))
             if not keep_lane:
-                self._timetable.free(waiting)
+                self._timetables[waiting.background].free(waiting)
         self._wake.set()
 
     def _deliver(self, waiting: Waiting) -> None:
-        _, job_id, lane = waiting
+        _, job_id, lane, background = waiting
         path, marker = QUEUE.path(job_id), FREED_LANES.path(job_id)
 
         def free_lane() -> None:
             with self._lock:
-                if not self._timetable.free(waiting):
+                if not self._timetables[background].free(waiting):
                     return
             self._wake.set()
             # Without the marker, other processes only wait longer.
@@ -173,6 +193,11 @@ class EmbeddedQueue:
         if lane:
             self._store.delete(marker)
         self._store.delete(path)
+
+
+def _background(job: Job | None) -> str:
+    """A job in a lane is never held back, because the next in that lane may be a question."""
+    return job.kind if job and job.can_wait and not job.lane else ""
 
 
 def _decode(data: bytes) -> Job | None:

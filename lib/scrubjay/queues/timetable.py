@@ -8,6 +8,8 @@ class Waiting(NamedTuple):
     due: float
     id: str
     lane: str
+    background: str = ""
+    """The kind of a job that has to leave room for questions."""
 
 
 class Timetable:
