@@ -6,18 +6,24 @@ import re
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from cachetools import TTLCache, cached
+from pydantic import BaseModel
 
-from scrubjay.errors import ScrubjayError
+from scrubjay.errors import ConfigError, ScrubjayError
 from scrubjay.layout import STATE
 from scrubjay.logs import redact
 from scrubjay.migration import upgrade
+from scrubjay.platforms.platform import PlatformError
+from scrubjay.platforms.upkeep import Upkeep
 from scrubjay.settings import load_settings
 from scrubjay.storage.collection import DAY_SECONDS, HOUR_SECONDS, Collection, by_content, nothing_personal
-from scrubjay.storage.records import DAMAGED
+from scrubjay.storage.records import DAMAGED, Records, still_blocking
 from scrubjay.storage.store import ABSENT, Files, Store, StoreError
 from scrubjay.text.json_text import Json
+from scrubjay.tombstones import TOMBSTONES
+from scrubjay.turn.outages import check_models
 from scrubjay.turn.services import Services
 
 logger = logging.getLogger(__name__)
@@ -26,12 +32,23 @@ RECEIPTS = Collection("receipts", nothing_personal, keep_seconds=HOUR_SECONDS)
 DAMAGED_FILES = Collection(DAMAGED.removeprefix(f"{STATE}/"), by_content, keep_seconds=30 * DAY_SECONDS)
 PROBE_BYTES = 16 * 1024
 BUCKET_PROBE_SECONDS = 60
+TOKEN_PROBE_SECONDS = 5
 
 Check = Callable[[], str]
 """Says what it proved, or raises a ScrubjayError that names the fix."""
 
 
+class Connections(BaseModel):
+    faults: dict[str, str] = {}
+    """Why `serve --connect` is not connected, by platform."""
+
+
+CONNECTIONS = Records("connections", nothing_personal, Connections)
+
+
 def basic_checks(services: Services, files: Files | None = None) -> dict[str, Check]:
+    """The checks of /health. Anyone may read what they say, and none calls a model."""
+
     def environment() -> str:
         services.config.require_valid()
         return "The environment is valid."
@@ -39,18 +56,56 @@ def basic_checks(services: Services, files: Files | None = None) -> dict[str, Ch
     def store() -> str:
         upgrade(services)
         (_prove_writable_lately if services.store.write_interval else prove_writable)(services.store)
+        _require_privacy_records(services.store, files or services.store)
         return f"The workspace can be used. {damage_in_words(files or services.store)}".strip()
 
     def settings() -> str:
         load_settings(services.store).require_valid()
         return "The settings are valid."
 
+    def connections() -> str:
+        # A workspace that was moved to the cloud may have brought a box's last fault with it.
+        if not services.config.on_cloud_run and (faults := CONNECTIONS.at(services.store).read().faults):
+            raise ConfigError(f"`scrubjay serve` could not connect. {' '.join(faults.values())}")
+        return "No connection has failed."
+
+    with_token = {name: services.platforms[name] for name in services.backlogs}
     return {
         "environment": environment,
         "letta": lambda: services.agent.check(),
         "store": store,
         "settings": settings,
+        "model": lambda: check_models(services.store, services.clock, load_settings(services.store)),
+        "connections": connections,
+        **{name: partial(_token, name, p) for name, p in with_token.items() if isinstance(p, Upkeep)},
     }
+
+
+def _require_privacy_records(store: Store, files: Files) -> None:
+    """Every question needs the tombstones. One person's record is known to be damaged once it was needed."""
+    TOMBSTONES.at(store).read()
+    if names := still_blocking(store, files):
+        kinds = ", ".join(sorted({f"{STATE}/{name.partition('/')[0]}" for name in names}))
+        raise ConfigError(
+            f"A file in {kinds} is damaged, which stops whatever needs it. "
+            "The log names it. Restore it, or delete it."
+        )
+
+
+def _token(name: str, platform: Upkeep) -> str:
+    if fault := _token_fault_lately(platform):
+        raise PlatformError(fault)
+    return f"{name.title()} accepts the token."
+
+
+# Anyone may call /health, and Discord bans an address that keeps sending a refused token.
+@cached(TTLCache(16, TOKEN_PROBE_SECONDS), lock=threading.Lock())
+def _token_fault_lately(platform: Upkeep) -> str:
+    try:
+        platform.check_token()
+    except PlatformError as fault:
+        return str(fault)
+    return ""
 
 
 def prove_writable(store: Store) -> None:

@@ -5,7 +5,7 @@ Each is built, and its module imported, on first use: a webhook's ack needs the 
 
 import threading
 from collections.abc import Callable
-from functools import cached_property, wraps
+from functools import cached_property, partial, wraps
 from typing import TYPE_CHECKING, TypeVar
 
 from scrubjay.clock import SYSTEM_CLOCK, Clock
@@ -83,6 +83,7 @@ class Runtime:
 
     @_built_once
     def services(self) -> "Services":
+        from scrubjay.turn.outages import note_turn
         from scrubjay.turn.services import Services
 
         return Services(
@@ -91,6 +92,7 @@ class Runtime:
             self.queue,
             self.platforms,
             self._build_agent,
+            after_turn=[partial(note_turn, self.store, self.clock)],
             backlogs=self.backlogs,
             clock=self.clock,
         )

@@ -25,6 +25,10 @@ class AgentError(ScrubjayError):
 
     may_be_the_prompt = False
     """The provider refused for a reason that may lie in what it was sent, so sending less may help."""
+    outage = ""
+    """Why the model gave no answer, in fixed words, since a provider's own can quote what a person said."""
+    may_pass = False
+    """The outage can end with nothing done by the operator."""
 
 
 class AgentUnavailable(AgentError):
@@ -58,6 +62,8 @@ class Cancelled(AgentError):
 
 class AccountLimit(AgentError, ConfigError):
     """The plan or the credits of the Letta account forbid the request."""
+
+    outage = "The plan or the credits of the Letta account forbid a request. Check the account."
 
 
 class UnfitAgent(AgentError, ConfigError):

@@ -49,6 +49,7 @@ _WINDOW = (
     r"|served with a (\d+)-token"  # The App Server, for Ollama
     r"|Limit (\d+), Requested"  # Groq, whose limit for a minute also bounds one request
 )
+_NO_WINDOW = "Letta could not learn the model's window from Ollama."
 _TOO_LONG = "The prompt is too long for the model. Use a model with a larger context window."
 _PLAN_TOO_SMALL = (
     "The model's provider refused a request as larger than the key's plan allows (HTTP 413 or 429). "
@@ -65,7 +66,9 @@ def model_failure(said: str, *, retryable: bool = False, was_retried: bool = Fal
     said = said[:_MOST_READ]
     status = int(found[1]) if (found := re.search(_STATUS, said)) else 0
     if "Refusing to send the prompt" in said:
-        return AgentError(f"Letta could not learn the model's window from Ollama. {one_line(said)}")
+        failure = AgentError(f"{_NO_WINDOW} {one_line(said)}")
+        failure.outage, failure.may_pass = _NO_WINDOW, True
+        return failure
     # Moderation quotes what it flagged, which is anybody's words.
     own_words = "" if status in (403, 451) else said
     if re.search(_NO_TOOLS, own_words, re.IGNORECASE):
@@ -77,12 +80,17 @@ def model_failure(said: str, *, retryable: bool = False, was_retried: bool = Fal
         return ContextOverflow(_PLAN_TOO_SMALL if status in (413, 429) else _TOO_LONG, _window(said))
     # The server goes by the provider's words, and misses a busy model that words it otherwise.
     is_transient = not was_retried and (retryable or status in (408, 429) or status >= 500)
-    failure = (AgentUnavailable if is_transient else AgentError)(
-        f"The model failed with HTTP {status}. {_ADVICE[status]}"
-        if status in _ADVICE
-        else f"The model failed: {one_line(said)}"
-    )
     is_unexplained = not (status or retryable or re.search(_UNREACHED, said, re.IGNORECASE))
+    if status:
+        outage = f"The model failed with HTTP {status}. {_ADVICE.get(status, 'The log has more.')}"
+    elif is_unexplained:
+        outage = "The model failed. The log has more."
+    else:
+        outage = "The model cannot be reached, or is overloaded. Check its server."
+    failure = (AgentUnavailable if is_transient else AgentError)(
+        outage if status in _ADVICE else f"The model failed: {one_line(said)}"
+    )
+    failure.outage, failure.may_pass = outage, status not in (401, 402, 404)
     # OpenRouter answers 404 to an image for a model that cannot see.
     is_about_images = status == 404 and "image" in said
     failure.may_be_the_prompt = status in _ABOUT_THE_PROMPT or is_unexplained or is_about_images
@@ -90,9 +98,11 @@ def model_failure(said: str, *, retryable: bool = False, was_retried: bool = Fal
 
 
 def silent_model(seconds: float) -> AgentError:
-    return AgentError(
+    failure = AgentError(
         f"The model was silent for {seconds:g} s. If it is only slow, raise stallSeconds in settings.json."
     )
+    failure.outage, failure.may_pass = str(failure), True
+    return failure
 
 
 def _window(said: str) -> int | None:

@@ -7,7 +7,7 @@ from scrubjay.erasure.purge import PURGES
 from scrubjay.erasure.retention import RETENTION
 from scrubjay.erasure.rewrite import UNFLUSHED
 from scrubjay.extensions.tool_lists import TOOL_LISTS
-from scrubjay.health import DAMAGED_FILES, RECEIPTS
+from scrubjay.health import CONNECTIONS, DAMAGED_FILES, RECEIPTS
 from scrubjay.history.cursor import BACKFILL
 from scrubjay.history.revisions import REVISIONS
 from scrubjay.jobs.ambient import BATCHES
@@ -32,11 +32,13 @@ from scrubjay.settings import PATH as SETTINGS_PATH
 from scrubjay.storage.collection import Collection
 from scrubjay.storage.format import FORMAT, UPGRADED
 from scrubjay.storage.lease import LEASES
+from scrubjay.storage.records import BLOCKING
 from scrubjay.storage.store import fits
 from scrubjay.tombstones import TOMBSTONES
 from scrubjay.turn.approvals import APPROVALS
 from scrubjay.turn.conversation import CONVERSATIONS
 from scrubjay.turn.model_limits import MODEL
+from scrubjay.turn.outages import OUTAGES
 from scrubjay.turn.pending import PENDING
 from scrubjay.turn.reminders import REMINDERS
 from scrubjay.turn.usage import LIMITS, USAGE
@@ -63,8 +65,10 @@ COLLECTIONS: tuple[Collection, ...] = (
     # Cursors and caches.
     *(BACKFILL, DIRECTORY, PROFILE, INDEX, VECTORS, RETENTION, MODEL, MIRRORED, FORMAT, UPGRADED),
     *(TOOL_LISTS, LAST_RUN),
+    # What the health check reports.
+    *(OUTAGES, CONNECTIONS),
     # Last, because erasing the others may leave one of these.
-    *(DAMAGED_FILES, DRAFT_FILES),
+    *(BLOCKING, DAMAGED_FILES, DRAFT_FILES),
 )
 
 

@@ -7,6 +7,7 @@ from codecs import BOM_UTF8
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 from weakref import WeakValueDictionary
@@ -16,13 +17,15 @@ from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_rand
 
 from scrubjay.errors import ConfigError
 from scrubjay.layout import STATE
-from scrubjay.storage.collection import Collection, Erasure, Personal
-from scrubjay.storage.store import ABSENT, Conflict, Store, Stored
+from scrubjay.storage.collection import Collection, Erasure, Personal, by_content
+from scrubjay.storage.store import ABSENT, Conflict, Files, Store, Stored, StoreError
 from scrubjay.text.json_text import Json, encode
 
 logger = logging.getLogger(__name__)
 
 DAMAGED = f"{STATE}/damaged"
+BLOCKING = Collection("blocking", by_content)
+"""The version of each damaged record that had to stay in place, under its name, for the health check."""
 
 Value = TypeVar("Value", bound=BaseModel)
 
@@ -125,6 +128,8 @@ class Record(Generic[Value]):
         except ValidationError:
             # Not chained or logged, because pydantic quotes the content.
             if self._guards_privacy:
+                with suppress(StoreError):
+                    self._store.write(BLOCKING.path(self._name), stored.version.encode())
                 raise ConfigError(
                     f"The workspace's {self._path} is damaged. Restore it, or delete it."
                 ) from None
@@ -143,6 +148,18 @@ class Record(Generic[Value]):
         self._store.write(copy, stored.data)
         self._store.delete(self._path, expect=stored.version)
         logger.error("The workspace's %s was damaged, and was moved to %s.", self._path, copy)
+
+
+def still_blocking(store: Store, files: Files) -> list[str]:
+    """The names of the damaged records that stop whatever needs them. Forgets those that have changed."""
+    names = []
+    for name in BLOCKING.keys(files):
+        mark, record = store.read(BLOCKING.path(name)), store.read(f"{STATE}/{name}.json")
+        if mark and record and mark.data == record.version.encode():
+            names.append(name)
+        else:
+            store.delete(BLOCKING.path(name))
+    return names
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from functools import cached_property
+from functools import cached_property, partial
 
-from scrubjay.agents.agent import Description, Request, ToolResult, UserMessage
+from scrubjay.agents.agent import AgentError, Description, Request, ToolResult, UserMessage
 from scrubjay.layout import ConversationRef
 from scrubjay.settings import Settings
 from scrubjay.turn.character import as_set
 from scrubjay.turn.conversation import CONVERSATIONS
 from scrubjay.turn.fitting import answer_tokens
 from scrubjay.turn.model_limits import limits_of
+from scrubjay.turn.outages import note_call
 from scrubjay.turn.report import CHARACTERS_PER_TOKEN
 from scrubjay.turn.services import Services
 from scrubjay.turn.transcript import Transcript
@@ -57,6 +58,8 @@ class OneOff:
             own_prompt="",
             model=self._agent.model,
         )
+        chosen = self._settings.of(self._server).model
+        note = partial(note_call, self._services.store, self._services.clock, chosen)
         try:
             with closing(agent.run(request)) as events:
                 for event in events:
@@ -64,6 +67,11 @@ class OneOff:
                     if is_enough(transcript.answer):
                         agent.cancel(conversation)
                         break
+        except AgentError as fault:
+            # A pass asks about the same message again, so a second refusal of it proves no outage.
+            if fault.outage and not fault.may_be_the_prompt:
+                note(fault)
+            raise
         finally:
             # Letta reports a call's tokens only at its end.
             read, written = transcript.usage.prompt_tokens, transcript.usage.completion_tokens
@@ -71,6 +79,7 @@ class OneOff:
                 read = (len(instructions) + len(text)) // CHARACTERS_PER_TOKEN
                 written = transcript.characters // CHARACTERS_PER_TOKEN
             self.spent += Tally.of_tokens(read, written)
+        note(None)
         return transcript
 
     def clean_up(self) -> None:

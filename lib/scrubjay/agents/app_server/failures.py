@@ -10,6 +10,8 @@ __all__ = ["is_after_compaction", "one_line", "turn_failure"]
 class UnknownModel(AgentError):
     """Also what a server says that has yet to list its models."""
 
+    outage = "Letta does not know the model. Check the model's name."
+
 
 def turn_failure(stop_reason: str, error: Json) -> AgentError:
     """`error` is the last error that the turn streamed, if there was one."""
