@@ -27,7 +27,7 @@ class Entry(Value):
     is_unread: bool = False
     """The platform may show more of it later."""
     job: Job | None = None
-    """What would log or answer it, where the platform does not send messages by itself."""
+    """What would log or answer it, where the platform may never send the message by itself."""
 
 
 class Page(Value):
@@ -78,6 +78,9 @@ class Backlog(Protocol):
 
     def servers(self) -> dict[str, str]:
         """The name of each that the bot is in, by its id."""
+
+    def channels_since(self, after: Position) -> Iterator[Channel]:
+        """Those that may have a later message, as far as the platform lists them. Waits out rate limits."""
 
     def public_places(self, server: str, settings: Settings) -> Iterator[Listed]:
         """Its public channels, and their public threads where those are channels. Waits out rate limits."""

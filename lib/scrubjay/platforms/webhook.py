@@ -1,5 +1,6 @@
 """What the platforms' webhooks share. Everything on the way to an ack imports next to nothing."""
 
+import os
 import re
 import time
 from collections.abc import Callable
@@ -47,6 +48,11 @@ def require(pattern: str, **fields: object) -> None:
     for name, value in fields.items():
         if not (isinstance(value, str) and re.fullmatch(pattern, value, re.ASCII)):
             raise Malformed(f"The field {name} is missing or malformed.")
+
+
+def reconnected_job(platform: str) -> Job:
+    """Finds the questions that were asked while a connection was down, where no scheduled run would."""
+    return Job(f"reconnected/{os.urandom(8).hex()}", "visit", {"platform": platform})
 
 
 def message_job(platform: str, name: str, channel: str, event: Json, can_wait: bool = False) -> Job:

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 import pytest
 
 from scrubjay.errors import ConfigError
-from scrubjay.platforms.discord.forwarder import Forwarder
+from scrubjay.platforms.discord.forwarder import MISSED, Forwarder
 from tests.processes import wait_until
 from tests.standins.discord_gateway import IDENTIFY, PRESENCE, RESUME
 from tests.standins.server import Reply, StandIn
@@ -66,8 +66,8 @@ def test_messages_are_forwarded_in_order_across_a_resumed_session(discord, gatew
     wait_until(lambda: gateway.socket is not first)
     gateway.send(deleted)
     gateway.send({"t": "MESSAGE_DELETE_BULK", "d": purged})
-    wait_until(lambda: len(webhook.events) == 4)
-    assert webhook.events == [created, edited, deleted, deleted]
+    wait_until(lambda: len(webhook.events) == 5)
+    assert webhook.events == [MISSED, created, edited, deleted, deleted]
     assert (len(gateway.received[IDENTIFY]), len(gateway.received[RESUME])) == (1, 1)
 
 
@@ -96,6 +96,15 @@ def test_a_refused_intent_stops_it_and_a_flag_does_without(discord, gateway, rel
     assert (process.returncode, gateway.connections) == (1, 1)
     relay("--no-message-content")
     wait_until(lambda: gateway.socket)
+
+
+def test_after_an_event_was_dropped_the_bot_is_told_to_look_for_missed_questions(webhook):
+    forwarder, events = Forwarder(webhook.url, "the-key"), [{"t": name, "d": {}} for name in "ABC"]
+    with forwarder.running():
+        webhook.fail("POST", 404)
+        for event in events:
+            forwarder.add(event)
+    assert webhook.events == [events[1], MISSED, events[2]]
 
 
 def test_a_wrong_key_is_named_before_anything_is_relayed(webhook):

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from cachetools import LRUCache, cached
 
 from scrubjay.chat import Channel, Message, Person
-from scrubjay.platforms.backlog import BEGINNING, Entry, Listed, Page, Position
+from scrubjay.platforms.backlog import BEGINNING, Entry, Listed, Page, Position, waiting_out_limits
 from scrubjay.platforms.discord import listing
 from scrubjay.platforms.discord.account import CONTENT_INTENT, GUILD_PAGE
 from scrubjay.platforms.discord.messages import STILL_THINKING, channel_of, date_of
@@ -76,6 +76,13 @@ class DiscordBacklog:
 
     def servers(self) -> dict[str, str]:
         return {guild["id"]: guild["name"] for guild in self._api.get("/users/@me/guilds", limit=GUILD_PAGE)}
+
+    def channels_since(self, after: Position) -> Iterator[Channel]:
+        """Discord has no list of a bot's DMs."""
+        patiently = waiting_out_limits(self._api.clock)
+        for server in patiently(self.servers):
+            latest = patiently(self.latest_messages, server)
+            yield from (channel_of(name, server, is_dm=False) for name, at in latest.items() if at > after)
 
     def public_places(self, server: str, settings: Settings) -> Iterator[Listed]:
         return listing.public_places(self._api, server, settings)

@@ -37,14 +37,13 @@ def run(config: Config, receiver: Receiver) -> None:
             pool.submit(_take, api, receiver, event)
 
         has_content = bool(app.get("flags", 0) & CONTENT_INTENT)
-        run_relay(config, hear, receiver.status, has_content, also=("READY", "INTERACTION_CREATE"))
+        run_relay(config, hear, receiver.status, has_content, also=("INTERACTION_CREATE",))
 
 
 def _take(api: DiscordApi, receiver: Receiver, event: Json) -> None:
     try:
         match event:
             case {"t": "READY"}:
-                # A resumed session is sent what it missed, and a new one is not.
                 receiver.connected()
             case {"t": "INTERACTION_CREATE", "d": dict(interaction)}:
                 _answer(api, receiver, interaction)

@@ -16,6 +16,8 @@ from scrubjay.text.json_text import Json, encode
 logger = logging.getLogger(__name__)
 
 MAX_WAITING = 10_000
+MISSED: Json = {"t": "READY", "d": {"missed": True}}
+"""Has the bot look for the questions that it was not sent."""
 
 
 def worth_forwarding(event: Json, bot_id: str) -> list[Json]:
@@ -25,6 +27,9 @@ def worth_forwarding(event: Json, bot_id: str) -> list[Json]:
             return []
         case {"t": "MESSAGE_CREATE" | "MESSAGE_UPDATE" | "MESSAGE_DELETE" as kind, "d": data}:
             return [{"t": kind, "d": data}]
+        # A resumed session is sent what it missed, and a new one is not.
+        case {"t": "READY"}:
+            return [MISSED]
         case {"t": "MESSAGE_DELETE_BULK", "d": {"ids": ids, **where}}:
             return [{"t": "MESSAGE_DELETE", "d": {"id": message_id, **where}} for message_id in ids]
     return []
@@ -56,10 +61,15 @@ class Forwarder:
             logger.error("An event was dropped, as %d are waiting for the webhook.", MAX_WAITING)
 
     def _drain(self) -> None:
+        has_dropped = False
         while event := self._waiting.get():
             try:
                 self._post(event)
+                if has_dropped:
+                    self._post(MISSED)
+                has_dropped = False
             except ScrubjayError as error:
+                has_dropped = True
                 logger.error("An event was not forwarded. %s", error)
 
     @retry(

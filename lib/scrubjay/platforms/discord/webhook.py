@@ -9,7 +9,15 @@ from nacl.exceptions import BadSignatureError
 from scrubjay.commands import COMMANDS, GROUPS, WHY, Given
 from scrubjay.errors import Malformed
 from scrubjay.platforms.discord.buttons import read_click
-from scrubjay.platforms.webhook import NOT_QUEUED, Ack, Unauthorized, message_job, require, require_recent
+from scrubjay.platforms.webhook import (
+    NOT_QUEUED,
+    Ack,
+    Unauthorized,
+    message_job,
+    reconnected_job,
+    require,
+    require_recent,
+)
 from scrubjay.text.json_text import Json, decode_object, encode
 
 EPHEMERAL = 64
@@ -157,6 +165,8 @@ def read_event(event: Json) -> Ack:
         case {"t": "MESSAGE_UPDATE", "d": {"edited_timestamp": str(edited)} as message}:
             version = hashlib.sha256(encode([edited, message.get("content")])).hexdigest()[:16]
             return _queue(dict(message), "edited", f"/edited/{version}")
+        case {"t": "READY", "d": {"missed": True}}:
+            return Ack(job=reconnected_job("discord"))
         case {"t": str(), "d": dict()}:
             return Ack()
     raise Malformed("The body is not a gateway event.")

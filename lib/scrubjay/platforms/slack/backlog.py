@@ -10,6 +10,7 @@ from scrubjay.platforms.platform import PlatformError, Unavailable, read_each
 from scrubjay.platforms.slack.messages import CHANNEL_ID, channel_of, ts_of
 from scrubjay.platforms.slack.platform import Slack
 from scrubjay.platforms.slack.share import Share
+from scrubjay.platforms.webhook import message_job
 from scrubjay.settings import Settings
 from scrubjay.text.json_text import Json
 
@@ -49,7 +50,8 @@ class SlackBacklog:
         return max(BEGINNING, Position(ts_of(date)))
 
     def pages(self, channel: Channel, after: Position, before: Position | None = None) -> Iterator[Page]:
-        return map(self._history_page, self._history(channel, after, before or self._end()))
+        for reply in self._history(channel, after, before or self._end()):
+            yield self._with_jobs(channel, reply["messages"], self._history_page(reply))
 
     def earlier(self, channel: Channel, after: Position, before: Position) -> Iterator[Page]:
         return map(self._history_page, self._past_pages.paced(self._history(channel, after, before)))
@@ -61,19 +63,15 @@ class SlackBacklog:
     def public_places(self, server: str, settings: Settings) -> Iterator[Listed]:
         if server not in (own := self.servers()):
             raise PlatformError(f"The bot is not in {server}. Its Slack workspace's id is {', '.join(own)}.")
-        cursor = None
-        while True:
-            page = waiting_out_limits(self._api.clock)(
-                self._api.get,
-                "conversations.list",
-                types="public_channel",
-                limit=LIST_PAGE_SIZE,
-                cursor=cursor,
-            )
-            # One that is shared with another company is not public.
-            yield from (self._listed(server, c) for c in page["channels"] if not c.get("is_ext_shared"))
-            if not (cursor := (page.get("response_metadata") or {}).get("next_cursor")):
-                return
+        # One that is shared with another company is not public.
+        public = (c for c in self._conversations("public_channel") if not c.get("is_ext_shared"))
+        yield from (self._listed(server, info) for info in public)
+
+    def channels_since(self, after: Position) -> Iterator[Channel]:
+        """Slack's list does not say when each last had a message."""
+        for info in self._conversations("public_channel,private_channel,im,mpim"):
+            if info.get("is_member", True) and not info.get("is_archived"):
+                yield channel_of(info["id"], self._slack.identity()["team_id"], bool(info.get("is_im")))
 
     def outline(self, channel: Channel, before: Position | None) -> Page:
         latest = str(before or self._end())
@@ -86,11 +84,44 @@ class SlackBacklog:
             for reply in self._reply_pages.paced(self._api.pages("conversations.replies", **query)):
                 # Every page repeats the root, whatever `oldest` says.
                 raws = [raw for raw in reply["messages"] if raw.get("ts") != root]
-                yield _page(reply, raws, self._slack.read(raws))
+                yield self._with_jobs(channel, raws, _page(reply, raws, self._slack.read(raws)))
         except PlatformError as error:
             if error.code != "thread_not_found":
                 raise
             yield Page(entries=[], is_last=True)
+
+    def _conversations(self, types: str) -> Iterator[Json]:
+        get, cursor = waiting_out_limits(self._api.clock).wraps(self._api.get), None
+        while True:
+            page = get("conversations.list", types=types, limit=LIST_PAGE_SIZE, cursor=cursor)
+            yield from page["channels"]
+            if not (cursor := (page.get("response_metadata") or {}).get("next_cursor")):
+                return
+
+    def _with_jobs(self, channel: Channel, raws: list[Json], page: Page) -> Page:
+        """In Socket Mode, Slack gives up on an event within minutes, so the sweep has to find questions."""
+        if not self._slack.uses_socket:
+            return page
+        bot_id, by_ts = self._slack.bot().id, {raw.get("ts"): raw for raw in raws}
+        own = [entry.position for entry in page.entries if entry.message and entry.message.is_own]
+
+        def with_job(entry: Entry) -> Entry:
+            if not (message := entry.message):
+                return entry
+            raw = by_ts[message.ts]
+            # A workspace that was restored from a backup does not know what the bot has answered since.
+            is_followed = bool(channel.is_dm or message.thread) and entry.position <= max(own, default=0)
+            if is_followed or bot_id in (raw.get("reply_users") or ()):
+                return entry
+            event = {**raw, "type": "message", "channel": channel.id}
+            if channel.is_dm:
+                event["channel_type"] = "im"
+            # History does not say whether the channel is shared, so each sender's company is looked up.
+            envelope = {"event": event, "is_ext_shared_channel": True}
+            job = message_job("slack", f"{message.ts}/message", channel.id, envelope)
+            return entry.model_copy(update={"job": job})
+
+        return page.model_copy(update={"entries": list(map(with_job, page.entries))})
 
     def _history(self, channel: Channel, after: Position, before: Position) -> Iterator[Json]:
         # With `oldest` alone, it is not documented which end the first page comes from.

@@ -43,6 +43,7 @@ class SlackUpkeep:
         self.api = api
         self.directory = directory
         self._config = config
+        self.uses_socket = bool(config.connects and config.slack_app_token)
 
     def check_token(self) -> str:
         identity = self.api.get("auth.test")
