@@ -15,6 +15,7 @@ from werkzeug.serving import make_server
 from scrubjay.clock import SYSTEM_CLOCK
 from scrubjay.config import read_config
 from scrubjay.runtime import Runtime
+from scrubjay.web.entrance import STARTING
 from scrubjay.web.targets import route
 from tests.processes import free_port, listening, running, stop_serving, wait_until
 
@@ -117,7 +118,7 @@ def served_bot(env, folder):
         bot = Bot(f"http://127.0.0.1:{port}", env)
         bot.process = process
         # The port is open before the server behind it has started.
-        requests.get(f"{bot.url}/health", timeout=180)
+        wait_until(lambda: STARTING not in bot.health().text, seconds=180, process=process)
         bot.letta = json.loads((bot.workspace / ".state/letta/running.json").read_text())["env"]
         yield bot
 

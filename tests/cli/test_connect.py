@@ -3,16 +3,25 @@
 import json
 import signal
 import socket
+import threading
 from contextlib import contextmanager
 
 import pytest
 import requests
+from werkzeug.test import Client
 
+from scrubjay.cli import connections
+from scrubjay.errors import ConfigError
+from scrubjay.platforms.slack import connection as slack_connection
+from scrubjay.platforms.spec import PLATFORMS
+from scrubjay.web import entrance
 from tests.bot import Bot
 from tests.cli.setting_up import saved
 from tests.letta_peer.agent import script
-from tests.playground.served import SCRUBJAY, Served, bare_environment, only_error, run
-from tests.processes import running, wait_until
+from tests.local.model_servers import Ollama
+from tests.local.model_servers import serving as serving_model
+from tests.playground.served import SCRUBJAY, Served, bare_environment, only_error, run, serving
+from tests.processes import free_port, running, wait_until
 from tests.standins.discord_gateway import IDENTIFY, RESUME
 from tests.standins.slack_socket import SocketMode
 
@@ -74,8 +83,11 @@ def test_on_discord_everything_works_with_no_webhook_and_across_a_dropped_connec
 
         bot.idle()
         discord.say(general, ada, f"<@{discord.bot_id}> said while it was away" + script({"say": "Back."}))
+        thread = discord.thread(discord.channel("new"))
+        discord.say(thread, ada, f"<@{discord.bot_id}> asked in a new thread")
         gateway.end_session()
         wait_until(lambda: len(gateway.received[IDENTIFY]) == 2 and "Back." in answers())
+        wait_until(lambda: discord.messages(thread)[-1].text == "ok")
         bot.idle()
         assert len(letta.model.requests("hello")) == 1 and answers().count("Back.") == 1
         bot.process.send_signal(signal.SIGTERM)
@@ -100,12 +112,14 @@ def test_on_slack_everything_works_with_no_signing_secret_and_across_a_dropped_c
         mention = ask(on_slack.question(general, ada, f"hello{slow}"))
         wait_until(lambda: mention.texts)
         slack.say(general, ada, "said while it was away")
+        missed = on_slack.question(slack.channel("new"), ada, "asked in a new channel")
         cut(sockets.socket)
         letta.model.open()
         wait_until(lambda: sockets.connections == 2)
         ask(mention)
         wait_until(lambda: mention.texts == ["first words and the rest"])
         wait_until(lambda: "said while it was away" in str(bot.lines(general)))
+        wait_until(lambda: missed.texts == ["ok"])
 
         for question in (
             on_slack.question(slack.im(ada), ada, "psst"),
@@ -134,6 +148,79 @@ def test_what_keeps_it_from_connecting_is_named(env, slack, tmp_path):
     assert "nothing to connect to" in only_error(refusal(SLACK_BOT_TOKEN=""))
     refused = refusal(SLACK_APP_TOKEN="xapp-wrong")
     assert refused.returncode == 1 and "connections:write" in refused.stderr.splitlines()[-1]
+
+
+@pytest.mark.slow
+def test_a_token_that_is_revoked_later_is_named_and_the_last_one_ends_the_command(
+    env, discord, gateway, slack, sockets, tmp_path
+):
+    with connected(tmp_path, env | {"SLACK_APP_TOKEN": slack.app_token}) as bot:
+        wait_until(lambda: gateway.socket and sockets.socket, process=bot.process)
+        slack.app_token = "xapp-another"
+        cut(sockets.socket)
+        wait_until(lambda: "SLACK_APP_TOKEN" in bot.health().json()["checks"]["connections"]["detail"])
+        assert bot.process.poll() is None
+        discord.token = "another"
+        gateway.socket.close(4004, "Authentication failed.")
+        assert bot.process.wait(60) == 1
+    assert all(
+        name in bot.process.log.read_text().splitlines()[-1] for name in ("SLACK_APP", "DISCORD_TOKEN")
+    )
+
+    with serving(tmp_path, **env) as served:
+        wait_until(lambda: Bot(served.url, env).health().json()["checks"]["connections"]["ok"])
+
+
+def test_a_bot_token_that_is_revoked_under_an_open_socket_ends_the_command(start, slack, monkeypatch):
+    monkeypatch.setattr(connections, "TOKEN_CHECK_SECONDS", 0.05)
+    runtime, started = start(SLACK_APP_TOKEN=slack.app_token).runtime, threading.Event()
+    monkeypatch.setattr(slack_connection, "run", lambda *_: threading.Event().wait())
+    started.set()
+    connector = connections.Connector(runtime, [PLATFORMS["slack"]], started)
+    slack.fail("auth.test", 503, times=5)
+    slack.token = "xoxb-another"
+    with pytest.raises(ConfigError, match="SLACK_BOT_TOKEN"):
+        connector.wait_until_all_refuse()
+
+
+@pytest.mark.slow
+def test_questions_are_acknowledged_while_the_model_loads_and_answered_afterwards(
+    on_slack, slack, sockets, tmp_path
+):
+    loading, loaded = threading.Event(), threading.Event()
+
+    class SlowToLoad(Ollama):
+        def do_POST(self):
+            if self.path == "/api/generate":
+                loading.set()
+                loaded.wait(120)
+            super().do_POST()
+
+    port = free_port()
+    with serving_model(SlowToLoad) as model:
+        env = slack.env | {"SLACK_APP_TOKEN": slack.app_token}
+        env |= {"OLLAMA_BASE_URL": model, "SCRUBJAY_MODEL": "ollama/seer", "SCRUBJAY_WORKSPACE": "workspace"}
+        command = [*SCRUBJAY, "serve", "--connect", "--port", port]
+        with running(
+            command, tmp_path / "log", cwd=tmp_path, env=bare_environment(tmp_path, **env)
+        ) as process:
+            wait_until(loading.is_set, process=process)
+            bot = Bot(f"http://127.0.0.1:{port}", env)
+            by_webhook = on_slack.send(bot, on_slack.question(slack.channel(), slack.user(), "hello"))
+            assert requests.post(f"{bot.url}/slack", timeout=60).status_code == 401
+            wait_until(lambda: sockets.socket, process=process)
+            by_socket = on_slack.command_question(slack.channel(), slack.user(), "hello")
+            sockets.send(by_socket.payloads[0])
+            assert "Scrubjay is at" not in process.log.read_text()
+            loaded.set()
+            for question in by_webhook, by_socket:
+                wait_until(lambda asked=question: asked.texts == ["seer:latest sees 0"], 180, process)
+
+
+def test_until_it_has_started_health_says_so(bot, monkeypatch):
+    monkeypatch.setattr(entrance, "WAIT_SECONDS", 0)
+    response = Client(entrance.Entrance(bot.runtime)).get("/health")
+    assert response.status_code == 503 and "still starting" in response.json["checks"]["letta"]["detail"]
 
 
 def test_setup_offers_it_first_with_its_manifest_and_doctor_wants_no_address(

@@ -11,17 +11,22 @@ from typing import NoReturn
 from scrubjay.config import Config
 from scrubjay.errors import ConfigError, ScrubjayError
 from scrubjay.installation import missing_extra
-from scrubjay.platforms.platform import Unavailable
+from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.platforms.spec import PLATFORMS, PlatformSpec
-from scrubjay.platforms.webhook import Receiver
+from scrubjay.platforms.upkeep import Upkeep
+from scrubjay.platforms.webhook import Receiver, reconnected_job
 from scrubjay.queues.queue import Job
 from scrubjay.runtime import Runtime
 from scrubjay.settings import load_settings
+from scrubjay.storage.store import StoreError
 from scrubjay.web.handlers import require_deliverable
 
 logger = logging.getLogger(__name__)
 
 RETRY_SECONDS = 30
+TOKEN_CHECK_SECONDS = 30
+PATIENCE_SECONDS = 5
+"""How long a connection waits for the rest of `serve` to start."""
 
 
 def connectable(config: Config) -> list[PlatformSpec]:
@@ -40,44 +45,97 @@ def connectable(config: Config) -> list[PlatformSpec]:
     return specs
 
 
-def stay_connected(runtime: Runtime, specs: list[PlatformSpec]) -> NoReturn:
-    """A platform that refuses the bot stops no other. Raises once all have."""
-    refusals: queue.Queue[str] = queue.Queue()
-    for spec in specs:
-        threading.Thread(target=_keep_up, args=(runtime, spec, refusals), name=spec.name, daemon=True).start()
-    raise ConfigError(" ".join([refusals.get() for _ in specs]))
+class Connector:
+    """Keeps each platform connected. Until `started` is set, it only queues what it hears."""
 
+    def __init__(self, runtime: Runtime, specs: list[PlatformSpec], started: threading.Event) -> None:
+        self._runtime, self._specs, self._started = runtime, specs, started
+        self._refusals: queue.Queue[tuple[str, str]] = queue.Queue()
+        self._faults: dict[str, str] = {}
+        for spec in specs:
+            threading.Thread(target=self._keep_up, args=(spec,), name=spec.name, daemon=True).start()
 
-def _keep_up(runtime: Runtime, spec: PlatformSpec, refusals: "queue.Queue[str]") -> None:
-    receiver = Receiver(
-        partial(_queue, runtime),
-        partial(_catch_up, runtime, spec.name),
-        lambda: load_settings(runtime.store).profile.status,
-    )
-    while True:
+    def wait_until_all_refuse(self) -> NoReturn:
+        """A platform that refuses the bot stops no other. With no platform, this waits for ever."""
+        self._save_faults()
+        refused: dict[str, str] = {}
+        while not self._specs or len(refused) < len(self._specs):
+            try:
+                name, cause = self._refusals.get(timeout=TOKEN_CHECK_SECONDS)
+                refused[name] = cause
+            except queue.Empty:
+                for spec in self._specs:
+                    if spec.name not in refused:
+                        self._check_token(spec.name)
+        raise ConfigError(" ".join(refused.values()))
+
+    def _keep_up(self, spec: PlatformSpec) -> None:
+        # A start that fails at once, and is repeated, must not use up the day's gateway sessions.
+        self._started.wait(PATIENCE_SECONDS)
+        receiver = Receiver(
+            self._queue,
+            partial(self._connected, spec.name),
+            lambda: load_settings(self._runtime.store).profile.status,
+        )
+        while True:
+            cause = f"The connection to {spec.name.title()} failed."
+            try:
+                spec.part("connection", "run")(self._runtime.config, receiver)
+            except Unavailable as error:
+                logger.warning("%s Trying again in %d s.", error, RETRY_SECONDS)
+            except ScrubjayError as error:
+                return self._give_up(spec.name, error)
+            except Exception:
+                logger.exception("%s Trying again in %d s.", cause, RETRY_SECONDS)
+            self._note(spec.name, f"{cause} It is being tried again.")
+            time.sleep(RETRY_SECONDS)
+
+    def _check_token(self, name: str) -> None:
+        """A socket can outlive the token that the bot answers with."""
         try:
-            spec.part("connection", "run")(runtime.config, receiver)
-        except Unavailable as error:
-            logger.warning("%s Trying again in %d s.", error, RETRY_SECONDS)
-        except ScrubjayError as error:
-            logger.error("%s", error)
-            return refusals.put(str(error))
-        except Exception:
-            logger.exception(
-                "The connection to %s failed. Trying again in %d s.", spec.name.title(), RETRY_SECONDS
-            )
-        time.sleep(RETRY_SECONDS)
+            if isinstance(platform := self._runtime.platforms[name], Upkeep):
+                platform.check_token()
+        except Unavailable:
+            pass
+        except PlatformError as error:
+            self._give_up(name, error)
 
+    def _give_up(self, name: str, error: ScrubjayError) -> None:
+        logger.error("%s", error)
+        self._note(name, f"{error} Then restart the bot.")
+        self._refusals.put((name, str(error)))
 
-def _queue(runtime: Runtime, job: Job | None) -> None:
-    if job:
-        require_deliverable(job)
-        runtime.queue.put(job)
+    def _queue(self, job: Job | None) -> None:
+        if job:
+            require_deliverable(job)
+            self._runtime.queue.put(job)
 
+    def _connected(self, name: str) -> None:
+        logger.info("Connected to %s.", name.title())
+        self._note(name, "")
+        threading.Thread(target=self._catch_up, args=(name,), name="catch up", daemon=True).start()
 
-def _catch_up(runtime: Runtime, platform: str) -> None:
-    """The scheduled run's backfill reads what was said meanwhile."""
-    from scrubjay.jobs.schedule import start_run
+    def _catch_up(self, name: str) -> None:
+        """The scheduled run's backfill reads what was said meanwhile in the channels that it knows."""
+        from scrubjay.jobs.schedule import start_run
 
-    logger.info("Connected to %s.", platform.title())
-    threading.Thread(target=start_run, args=(runtime.services,), name="catch up", daemon=True).start()
+        self._started.wait()
+        self._queue(reconnected_job(name))
+        start_run(self._runtime.services)
+
+    def _note(self, name: str, fault: str) -> None:
+        self._faults[name] = fault
+        if self._started.is_set():
+            self._save_faults()
+
+    def _save_faults(self) -> None:
+        """For /health and the console. It replaces those of an earlier run."""
+        from scrubjay.health import CONNECTIONS, Connections
+
+        def replace(saved: Connections) -> None:
+            saved.faults = {name: fault for name, fault in self._faults.copy().items() if fault}
+
+        try:
+            CONNECTIONS.at(self._runtime.store).update(replace)
+        except StoreError as error:
+            logger.warning("The connections' state was not saved for the health check. %s", error)

@@ -12,7 +12,7 @@ import click
 
 from scrubjay.agents.agent import AgentUnavailable
 from scrubjay.cli import pasted
-from scrubjay.cli.connections import connectable, stay_connected
+from scrubjay.cli.connections import Connector, connectable
 from scrubjay.cli.display import one_line
 from scrubjay.cli.environment import read_environment, with_letta
 from scrubjay.cli.http_server import address, listening
@@ -22,6 +22,7 @@ from scrubjay.logs import configure_logging
 from scrubjay.queues.embedded import EmbeddedQueue
 from scrubjay.queues.queue import Job
 from scrubjay.runtime import Runtime
+from scrubjay.web.entrance import Entrance
 
 logger = logging.getLogger(__name__)
 
@@ -60,13 +61,21 @@ def command(host: str, port: int | None, connect: bool | None, no_playground: bo
     to_connect = connectable(config) if (config := read_config(environ)).connects else []
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         server = stack.enter_context(listening(host, _port(environ) if port is None else port))
+        config.require_valid()
+        configure_logging(config.secrets, sys.stderr)
+        runtime, started = Runtime(config), threading.Event()
+        server.wsgi_app = entrance = Entrance(runtime)
+        stack.callback(entrance.stop_waiting)
+        threading.Thread(target=server.serve, name="http", daemon=True).start()
+        connector = Connector(runtime, to_connect, started)
         # A server that another command started would end with that command.
         environ, model = stack.enter_context(with_letta(environ, join=False))
-        runtime = Runtime(read_config(environ))
+        # Only the store and the queue may have been built so far, and neither reads Letta's variables.
+        runtime.config = read_config(environ)
         configure_logging(runtime.config.secrets, sys.stderr)
         stack.enter_context(_queue(runtime))
         model = model or _check_agent(runtime)
-        server.wsgi_app = create_app_without_page(runtime) if no_playground else create_app(runtime, model)
+        app = create_app_without_page(runtime) if no_playground else create_app(runtime, model)
         extensions = runtime.services.extensions
         for problem in extensions.load(logs_problems=False).problems:
             click.echo(f"Warning: {one_line(problem)}", err=True)
@@ -74,12 +83,11 @@ def command(host: str, port: int | None, connect: bool | None, no_playground: bo
         threading.Thread(target=extensions.warm_up, name="tool lists", daemon=True).start()
         runtime.queue.resume()
         stack.enter_context(_schedule(runtime))
-        threading.Thread(target=server.serve, name="http", daemon=True).start()
+        entrance.open(app)
+        started.set()
         stack.callback(server.stop)
         click.echo(f"Scrubjay is at {address(*server.bind_addr[:2])}\nModel: {model}\nCtrl-C stops it.")
-        if to_connect:
-            stay_connected(runtime, to_connect)
-        threading.Event().wait()
+        connector.wait_until_all_refuse()
 
 
 def _port(environ: dict[str, str]) -> int:

@@ -1,7 +1,8 @@
 """`serve --connect` on Slack: Socket Mode's envelopes become the jobs that the webhook would queue."""
 
 import logging
-import threading
+import queue
+import time
 
 from slack_sdk import WebClient
 from slack_sdk.socket_mode import SocketModeClient
@@ -10,6 +11,7 @@ from slack_sdk.socket_mode.response import SocketModeResponse
 
 from scrubjay.config import Config
 from scrubjay.errors import Malformed
+from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.platforms.slack.upkeep import socket_address
 from scrubjay.platforms.slack.webhook import read_envelope
 from scrubjay.platforms.webhook import Receiver
@@ -19,14 +21,30 @@ from scrubjay.text.json_text import Json
 logger = logging.getLogger(__name__)
 
 
+class _Client(SocketModeClient):
+    """It reconnects by itself. The SDK's own would go on trying for ever with a token that was revoked."""
+
+    def __init__(self, config: Config) -> None:
+        # One listener at a time keeps the chat's order.
+        super().__init__(
+            config.slack_app_token, web_client=WebClient(base_url=config.slack_api_base), concurrency=1
+        )
+        self.refusals: queue.Queue[PlatformError] = queue.Queue()
+
+    def issue_new_wss_url(self) -> str:
+        try:
+            return socket_address(self.web_client.base_url, self.app_token)
+        except Unavailable as error:
+            time.sleep(error.retry_after)
+            raise
+        except PlatformError as refusal:
+            self.refusals.put(refusal)
+            raise
+
+
 def run(config: Config, receiver: Receiver) -> None:
     """Returns only by raising: Unavailable before it has connected, or a refusal."""
-    address = socket_address(config.slack_api_base, config.slack_app_token)
-    # One listener at a time keeps the chat's order. The client reconnects by itself.
-    client = SocketModeClient(
-        config.slack_app_token, web_client=WebClient(base_url=config.slack_api_base), concurrency=1
-    )
-    client.wss_uri = address
+    client = _Client(config)
 
     def hear(socket: BaseSocketModeClient, envelope: Json, raw: str | None) -> None:
         if envelope.get("type") == "hello":
@@ -37,8 +55,11 @@ def run(config: Config, receiver: Receiver) -> None:
             )
 
     client.message_listeners.append(hear)
-    client.connect()
-    threading.Event().wait()
+    try:
+        client.connect()
+        raise client.refusals.get()
+    finally:
+        client.close()
 
 
 def _take(receiver: Receiver, envelope: Json) -> Json | None:
