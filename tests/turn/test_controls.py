@@ -66,7 +66,7 @@ def test_both_limits_hold_across_instances_and_call_no_model(chat, start, letta)
     def ask(user, text="hi"):
         return chat.ask(start(), chat.channel(), user, text).texts[0]
 
-    bot.configure(turnsPerUserPerHour=2, dailyTokenBudget=20_000)
+    bot.configure(turnsPerUserPerHour=2, dailyTokenBudget=20_000, dailyTokensPerUser=0)
     assert [ask(ada), ask(ada)] == ["ok", "ok"]
     assert re.search(r"limit of 2 an hour.*come back in (59|60) minutes", ask(ada))
     assert ask(bob, script({"say": "ok", "prompt_tokens": 20_000})) == "ok"

@@ -78,7 +78,9 @@ def answer(place, tokens=10):
 
 def test_a_spent_budget_stops_only_those_that_draw_on_it(both):
     own, other = both
-    own.bot.configure(dailyTokenBudget=500, servers={own.chat.server: {"dailyTokenBudget": 1000}})
+    own.bot.configure(
+        dailyTokenBudget=500, dailyTokensPerUser=0, servers={own.chat.server: {"dailyTokenBudget": 1000}}
+    )
     assert [answer(own, 600), answer(other, 600), answer(own, 600)] == ["ok"] * 3
     assert "budget" in answer(own) and "budget" in answer(other)
 
@@ -158,5 +160,5 @@ def test_with_one_server_the_agent_is_not_steered(on_discord, start, letta):
 def test_dms_cannot_be_taken_out_of_every_budget(on_discord, bot, letta):
     here = Community(on_discord, bot, letta)
     here.general = on_discord.dm(here.ada)
-    bot.configure(dailyTokenBudget=500, servers={"dm": {"dailyTokenBudget": 5000}})
+    bot.configure(dailyTokenBudget=500, dailyTokensPerUser=0, servers={"dm": {"dailyTokenBudget": 5000}})
     assert answer(here, 600) == "ok" and "budget" in answer(here)
