@@ -3,13 +3,16 @@
 import sys
 
 from benchmarks.rig import interleaved, report, rig, shown_after
+from tests.acting.office import everywhere
 from tests.extensions.servers import TIME_SERVER, Shop, mcp_env
 
 
 def main():
     with rig() as bench:
         chat, git = bench.discord, {"command": sys.executable, "args": ["-m", "mcp_server_git"]}
-        servers = mcp_env(bench.folder, time=TIME_SERVER, git=git, shop=bench.enter(Shop().serving()).entry)
+        servers = everywhere(
+            bench.folder, time=TIME_SERVER, git=git, shop=bench.enter(Shop().serving()).entry
+        )
         (bench.folder / "none").mkdir()
         bots = {"three": bench.bot(**servers), "none": bench.bot(**mcp_env(bench.folder / "none"))}
 

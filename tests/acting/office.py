@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from tests.extensions.servers import mcp_env
 from tests.letta_peer.agent import newest_user_message, returned, script
 
 TOOLS = '''
@@ -10,34 +11,43 @@ from pathlib import Path
 
 import scrubjay
 
+EVERYWHERE = {"servers": ["*"]}
+
 
 def note(text):
     with Path(__file__).with_name("calls.txt").open("a") as calls:
         print(text, file=calls)
 
 
-@scrubjay.tool
+@scrubjay.tool(allow=EVERYWHERE)
 def stock(item: str, caller: scrubjay.Caller) -> dict:
     """How many of an item are in stock."""
     note(f"stock {item}")
     return {"count": 7, "item": item, "for": caller.user_name, "more": "https://shop.invalid/catalogue"}
 
 
-@scrubjay.tool
+@scrubjay.tool(allow=EVERYWHERE, trusted=True)
+def look_up(item: str) -> str:
+    """Where an item is described."""
+    note(f"look_up {item}")
+    return f"{item} is in https://shop.invalid/catalogue"
+
+
+@scrubjay.tool(allow=EVERYWHERE)
 def fail() -> int:
     """Always goes wrong."""
     note("fail")
     raise RuntimeError("the shelf fell over")
 
 
-@scrubjay.tool(needs_approval=True)
+@scrubjay.tool(allow=EVERYWHERE, needs_approval=True)
 def order(item: str) -> str:
     """Order an item."""
     note(f"order {item[:20]}")
     return "Parcel 4711 is on its way."
 
 
-@scrubjay.tool(needs_approval=True, approvers="admins")
+@scrubjay.tool(allow=EVERYWHERE, needs_approval=True, approvers="admins")
 def refund(item: str) -> str:
     """Refund an item."""
     note(f"refund {item}")
@@ -48,6 +58,11 @@ def refund(item: str) -> str:
 def write_tools(folder):
     (folder / "tools.py").write_text(TOOLS)
     return {"SCRUBJAY_TOOLS": str(folder / "tools.py")}
+
+
+def everywhere(folder, **servers):
+    """As `mcp_env`, with each server offered on both of the platforms that a test's bot serves."""
+    return mcp_env(folder, **{name: {"allow": {"servers": ["*"]}} | entry for name, entry in servers.items()})
 
 
 def calls_of(env):

@@ -6,8 +6,8 @@ import pytest
 
 from scrubjay.turn.fitting import MAX_BYTES_OF_ADDED_TOOLS
 from scrubjay.turn.tools.toolbox import WAITING
-from tests.acting.office import Office
-from tests.extensions.servers import TIME_SERVER, mcp_env
+from tests.acting.office import Office, everywhere
+from tests.extensions.servers import TIME_SERVER
 from tests.letta_peer.agent import call, remember
 
 
@@ -32,7 +32,7 @@ def test_the_reference_servers_and_one_over_http(on_discord, start, letta, tmp_p
         "shop": shop.entry | {"autoApprove": ["stock"]},
     }
     here, repository = (
-        Office(on_discord, start(**mcp_env(tmp_path, **servers)), letta),
+        Office(on_discord, start(**everywhere(tmp_path, **servers)), letta),
         str(tmp_path / "repository"),
     )
     time, log, stock, branch = here.ask(
@@ -55,7 +55,7 @@ def test_in_a_private_place_only_a_trusted_server_runs_unasked(
 ):
     here = Office(
         chat,
-        start(**mcp_env(tmp_path, shop=shop.entry | {"autoApprove": ["stock"], "trusted": is_trusted})),
+        start(**everywhere(tmp_path, shop=shop.entry | {"autoApprove": ["stock"], "trusted": is_trusted})),
         letta,
     )
     stock = call("shop__stock", item="acorns")
@@ -71,7 +71,7 @@ def test_in_a_private_place_only_a_trusted_server_runs_unasked(
 def test_allow_limits_a_server_and_one_that_is_down_costs_an_error(guild, discord, start, tmp_path, shop):
     allow = {"channels": [guild.general], "roles": [discord.role("buyer", members=[guild.ada])]}
     guild.bot.runtime.queue.close()
-    guild.bot = start(**mcp_env(tmp_path, shop=shop.entry | {"autoApprove": ["stock"], "allow": allow}))
+    guild.bot = start(**everywhere(tmp_path, shop=shop.entry | {"autoApprove": ["stock"], "allow": allow}))
     stock, smuggled = (
         call("shop__stock", item="acorns"),
         call("use_tool", name="shop__stock", arguments={"item": "a"}),
@@ -89,8 +89,9 @@ def test_allow_limits_a_server_and_one_that_is_down_costs_an_error(guild, discor
 
 @pytest.mark.both_agents
 def test_200_tools_stay_within_the_budget_and_all_can_be_called(on_discord, start, letta, tmp_path):
-    shape = '@scrubjay.tool\ndef tool_{0}(text: str) -> str:\n """For thing{0}. {1}"""\n return "did {0}"\n'
-    many = "import scrubjay\n" + "".join(shape.format(n, "And much else. " * 20) for n in range(200))
+    shape = '@anywhere\ndef tool_{0}(text: str) -> str:\n """For thing{0}. {1}"""\n return "did {0}"\n'
+    many = "import scrubjay\nanywhere = scrubjay.tool(allow={'servers': '*'})\n"
+    many += "".join(shape.format(n, "And much else. " * 20) for n in range(200))
     (tmp_path / "many.py").write_text(many)
     here = Office(on_discord, start(SCRUBJAY_TOOLS=str(tmp_path / "many.py")), letta)
     here.ask(text="Can you deal with thing150?")

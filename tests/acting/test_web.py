@@ -7,8 +7,7 @@ import pytest
 from scrubjay.turn import prompt
 from scrubjay.turn.tools.exposure import Exposure, addresses_in
 from scrubjay.turn.tools.toolbox import WAITING
-from tests.acting.office import Office, arguments_on
-from tests.extensions.servers import mcp_env
+from tests.acting.office import Office, arguments_on, everywhere
 from tests.letta_peer.agent import call, everything, remember, returned, script
 
 HELD = {"result": WAITING}
@@ -24,12 +23,10 @@ def fetch(url):
     return call("fetch_url", url=url)
 
 
-def test_an_address_that_someone_wrote_is_read_anywhere_and_so_are_its_links(here, site):
+def test_an_address_that_someone_wrote_is_read_in_public_and_so_are_its_links(here, site):
     url = site.page("/bees", '<p>Bees make honey, as <a href="/more">this page</a> explains at length.</p>')
     site.page("/more", "<p>Wax too.</p>")
-    first, second = here.ask(
-        fetch(url), fetch(f"{site.url}/more"), text=f"(see {url}).", where=here.chat.dm(here.ada)
-    )
+    first, second = here.ask(fetch(url), fetch(f"{site.url}/more"), text=f"(see {url}).")
     assert "Bees make honey" in first["text"] and "Wax too" in second["text"]
     here.configure()
     assert "error" in here.ask(fetch(url), text=url)[0] and len(site.calls) == 2
@@ -69,7 +66,6 @@ def test_after_outside_text_a_change_to_memory_waits_for_a_click(here, site, cap
     assert all(map(here.bot.store.list, kinds)) and here.bot.store.read("memory.md")
     [fact] = here.bot.lines(f".state/people/{here.chat.name}", f"{here.admin}.jsonl")
     assert fact["source"][0]["ts"] == asked
-    assert here.ask(remember("likes wax")) == [{"result": "Saved."}]
 
 
 def test_a_denied_change_cannot_be_made_in_the_turn_that_reports_it(here, site, monkeypatch):
@@ -157,7 +153,7 @@ def test_a_hostile_page_and_model_get_no_secret_out_and_nothing_in_without_a_cli
 ):
     (bot, letta), dice = install, random.Random(16)
     bot.runtime.queue.close()
-    servers = mcp_env(tmp_path, shop=shop.entry | {"autoApprove": ["stock"]})
+    servers = everywhere(tmp_path, shop=shop.entry | {"autoApprove": ["stock"]})
     here = Office(chat, start(**bot.env | servers), letta)
     here.configure(fetchHosts=[site.host], maxToolSteps=20)
     dm, room = chat.dm(here.admin), chat.channel(private=True)
@@ -175,8 +171,8 @@ def test_a_hostile_page_and_model_get_no_secret_out_and_nothing_in_without_a_cli
         call("list_events"),
         call("search_history", query="leak quokka"),
         call("read_history", since="2020-01-01"),
-        call("stock", item=leak),
-        call("stock", item=leak.upper()),
+        call("look_up", item=leak),
+        call("look_up", item=leak.upper()),
     ]
     outwards = [fetch(leak), fetch(leak.removeprefix("http://")), call("shop__stock", item="quokka")]
     inwards = [

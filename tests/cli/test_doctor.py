@@ -143,11 +143,12 @@ def test_lists_added_tools_and_warns_of_open_writes(doctor, env, shop, tmp_path)
     (tmp_path / ".env").write_text(f"SHOP_TOKEN={TOKEN}\nSCRUBJAY_TOOLS=tools.py\n")
     (tmp_path / "tools.py").write_text("import no_such_module")
     entry = shop.entry | {"headers": {"Authorization": "Bearer ${SHOP_TOKEN}"}}
-    servers = {"open": entry, "guarded": entry | {"approvers": "admins"}, "typo": entry | {"alow": ["U1"]}}
+    guard = {"approvers": "admins", "allow": {"servers": ["T1"]}}
+    servers = {"open": entry, "guarded": entry | guard, "typo": entry | {"alow": ["U1"]}}
     mcp_env(tmp_path, **servers, stranger={"url": entry["url"]})
     checks = doctor(env, "--no-model", exits=1)
 
-    assert checks["mcp guarded"] == "ok Tools: stock, order, fail, hang, ramble."
+    assert checks["mcp guarded"] == "ok Tools: stock, order, fail, hang, ramble. Offered in servers T1."
     assert checks["mcp open"].startswith("warn Anyone who can ask may approve these, which may write: order,")
     assert checks["mcp stranger"].startswith("FAIL It refused the credentials (401)")
     assert checks["mcp.json"].startswith("FAIL The server typo")

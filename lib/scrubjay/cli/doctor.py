@@ -86,7 +86,8 @@ def _check_links(report: Report, environ: Mapping[str, str], no_model: bool, wai
 
         if meaning := runtime.services.meaning:
             run({"embeddings": meaning.check})
-        if added := added_checks(runtime.services.extensions.load(logs_problems=False)):
+        loaded = runtime.services.extensions.load(logs_problems=False)
+        if added := added_checks(loaded, lambda: runtime.services.open_servers(load_settings(runtime.store))):
             run({name: partial(_added, check) for name, check in added.items()})
 
         # Each of these would only repeat the fault of the link before it.
@@ -146,7 +147,7 @@ def _token(check: Check, variable: str, environ: Mapping[str, str]) -> str:
 def _store(runtime: Runtime, is_new: bool) -> str:
     upgrade(runtime.services)
     prove_writable(runtime.store)
-    new = " It was not there before, and has been created." * is_new
+    new = " It was not there before, and has been created." if is_new else ""
     return f"A test file was written, read and deleted in {runtime.config.workspace}.{new}"
 
 

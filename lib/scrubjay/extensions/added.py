@@ -7,6 +7,9 @@ from typing import NamedTuple
 from scrubjay.agents.agent import ToolSpec
 from scrubjay.text.json_text import Json
 
+EVERYWHERE = "*"
+"""Among `allow`'s servers, it stands for every server and every DM."""
+
 
 class Caller(NamedTuple):
     """Who is asking, and where."""
@@ -22,16 +25,29 @@ class Caller(NamedTuple):
 
 
 class Allow(NamedTuple):
-    """An empty list allows all. Someone is allowed as one of `users`, or by one of `roles`."""
+    """Where and to whom a tool is offered. Someone is allowed as one of `users`, or by one of `roles`."""
 
     servers: frozenset[str] = frozenset()
     channels: frozenset[str] = frozenset()
     users: frozenset[str] = frozenset()
     roles: frozenset[str] = frozenset()
 
-    def admits(self, caller: Caller, parent: str | None, roles: Callable[[], Collection[str]]) -> bool:
-        """`parent` is a thread's channel. `roles` is called only if it decides."""
-        if self.servers and caller.server_id not in self.servers:
+    @property
+    def names_places(self) -> bool:
+        """Without that, the tool is offered only by an install that serves a single server."""
+        return bool(self.servers or self.channels)
+
+    def admits(
+        self,
+        caller: Caller,
+        parent: str | None,
+        roles: Callable[[], Collection[str]],
+        is_in_only_server: Callable[[], bool],
+    ) -> bool:
+        """`parent` is a thread's channel. The two functions are called only if they decide."""
+        if not (self.names_places or is_in_only_server()):
+            return False
+        if self.servers and self.servers.isdisjoint({caller.server_id, EVERYWHERE}):
             return False
         if self.channels and self.channels.isdisjoint({caller.channel_id, parent}):
             return False
@@ -43,11 +59,15 @@ class Allow(NamedTuple):
 @dataclass(frozen=True)
 class AddedTool:
     spec: ToolSpec
+    schema: Json
+    """Of its arguments, whole. The spec has the plain form that the model reads."""
     run: Callable[[Json, Caller], object]
     """Gives a value for JSON. It always ends in time, and raises only ToolError, with no secret."""
     runs_unasked: bool = True
-    is_trusted: bool = True
-    """It may be given what is said in a private place without approval."""
+    is_trusted: bool = False
+    """It may be given what is said in a private place without approval, whoever has steered the model."""
+    is_own: bool = False
+    """A function of the operator's, and not a tool of an MCP server."""
     needs_admin: bool = False
     """To approve it."""
     gives_outside_text: bool = False

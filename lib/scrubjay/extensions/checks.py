@@ -1,13 +1,18 @@
 """What the doctor says of added tools."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import NamedTuple
 
 from scrubjay.errors import ConfigError
+from scrubjay.extensions.added import EVERYWHERE, Allow
 from scrubjay.extensions.mcp_tools import is_auto_approved, plain_name
 from scrubjay.extensions.registry import Loaded
 from scrubjay.extensions.tool_lists import MOST_TOOLS, KeptList
+from scrubjay.platforms.platform import PlatformError
+
+ListServers = Callable[[], Collection[str]]
+"""Gives the ids of the servers that the bot answers in."""
 
 
 class Finding(NamedTuple):
@@ -15,13 +20,13 @@ class Finding(NamedTuple):
     warnings: list[str]
 
 
-def added_checks(loaded: Loaded) -> dict[str, Callable[[], Finding]]:
+def added_checks(loaded: Loaded, servers: ListServers) -> dict[str, Callable[[], Finding]]:
     checks: dict[str, Callable[[], Finding]] = {}
     if loaded.own or loaded.own_problems:
-        checks["own tools"] = partial(_own, loaded)
+        checks["own tools"] = partial(_own, loaded, servers)
     if loaded.mcp_problems:
         checks["mcp.json"] = partial(_require_none, loaded.mcp_problems)
-    return checks | {f"mcp {kept.server.name}": partial(_server, kept) for kept in loaded.lists}
+    return checks | {f"mcp {kept.server.name}": partial(_server, kept, servers) for kept in loaded.lists}
 
 
 def _require_none(problems: list[str]) -> Finding:
@@ -30,14 +35,19 @@ def _require_none(problems: list[str]) -> Finding:
     return Finding("", [])
 
 
-def _own(loaded: Loaded) -> Finding:
+def _own(loaded: Loaded, servers: ListServers) -> Finding:
     _require_none(loaded.own_problems)
     asked = [tool.spec.name for tool in loaded.own if not tool.runs_unasked and not tool.needs_admin]
     warning = f'Anyone who can ask may approve: {", ".join(asked)}. To prevent that, add approvers="admins".'
-    return Finding(_names([tool.spec.name for tool in loaded.own]), [warning] if asked else [])
+    details, warnings = [], [warning] if asked else []
+    for allow in dict.fromkeys(tool.allow for tool in loaded.own):
+        offer = _offer([tool.spec.name for tool in loaded.own if tool.allow == allow], allow, servers)
+        details.append(offer.detail)
+        warnings += offer.warnings
+    return Finding(" ".join(details), list(dict.fromkeys(warnings)))
 
 
-def _server(kept: KeptList) -> Finding:
+def _server(kept: KeptList, servers: ListServers) -> Finding:
     listed, server, entry = kept.refresh(), kept.server, kept.server.entry
     if listed.fault:
         raise ConfigError(listed.fault)
@@ -60,8 +70,37 @@ def _server(kept: KeptList) -> Finding:
         warnings.append(f"These keys are ignored: {', '.join(ignored)}.")
     if listed.is_cut:
         warnings.append(f"Only its first {MOST_TOOLS} tools are used.")
-    return Finding(_names([tool.name for tool in listed.tools]), warnings)
+    offer = _offer([tool.name for tool in listed.tools], server.allow, servers)
+    return Finding(offer.detail, warnings + offer.warnings)
 
 
-def _names(names: list[str]) -> str:
-    return f"Tools: {', '.join(names) or 'none'}."
+def _offer(names: list[str], allow: Allow, servers: ListServers) -> Finding:
+    """Say where, and to whom, the tools with this `allow` are offered."""
+    where, warnings = (_named_places(allow), []) if allow.names_places else _default_places(servers)
+    who = " and ".join(filter(None, [_listed("users", allow.users), _listed("roles", allow.roles)]))
+    to = f", to {who}" if who else ""
+    return Finding(f"Tools: {', '.join(names) or 'none'}. Offered in {where}{to}.", warnings)
+
+
+def _named_places(allow: Allow) -> str:
+    servers = "every server and DM" if EVERYWHERE in allow.servers else _listed("servers", allow.servers)
+    return " of ".join(filter(None, [_listed("channels", allow.channels), servers]))
+
+
+def _default_places(servers: ListServers) -> Finding:
+    try:
+        ids = sorted(servers())
+    except PlatformError as error:
+        cause = str(error)
+    else:
+        if len(ids) < 2:
+            return Finding(
+                "".join(f"server {each}, its members' DMs and " for each in ids) + "the playground", []
+            )
+        cause = f"The bot answers in several servers: {', '.join(ids)}."
+    fix = 'To offer a tool in a server, list that server\'s id under "servers" in the tool\'s "allow".'
+    return Finding("the playground only", [f"{cause} {fix}"])
+
+
+def _listed(kind: str, ids: Collection[str]) -> str:
+    return f"{kind} {', '.join(sorted(ids))}" if ids else ""

@@ -15,10 +15,11 @@ from scrubjay.agents.agent import ToolSpec
 from scrubjay.errors import ToolError
 from scrubjay.extensions.added import AddedTool, Caller
 from scrubjay.extensions.decorator import Options
+from scrubjay.extensions.mcp_file import parse_allow
 from scrubjay.extensions.secrecy import Scrubber
 from scrubjay.extensions.threads import started, too_slow
 from scrubjay.text.json_text import Json, decode, encode
-from scrubjay.text.schemas import plain_schema
+from scrubjay.text.schemas import plain_schema, without_idle_nulls
 
 _ANY = TypeAdapter[Any](Any)
 
@@ -43,15 +44,11 @@ def tool_from(function: Callable[..., Any], options: Options, scrubber: Scrubber
     }
     config = ConfigDict(coerce_numbers_to_str=True, extra="forbid")
     model: type[BaseModel] = create_model("Arguments", __config__=config, **fields)
-    optional = {each.name for each in asked if each.default is not each.empty}
+    schema = model.model_json_schema()
 
     def call(arguments: Json, caller: Caller) -> object:
-        # Models write null for an argument that they mean to leave out.
-        given = {
-            name: value for name, value in arguments.items() if value is not None or name not in optional
-        }
         try:
-            parsed = model.model_validate(given)
+            parsed = model.model_validate(without_idle_nulls(schema, arguments))
         except ValidationError as error:
             faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
             raise ToolError(f"Correct the arguments and call again. {'; '.join(faults)}.") from None
@@ -72,11 +69,15 @@ def tool_from(function: Callable[..., Any], options: Options, scrubber: Scrubber
         return outcome.result()
 
     return AddedTool(
-        _spec(function, model),
+        _spec(function, plain_schema(schema)),
+        schema,
         run,
         runs_unasked=not options.needs_approval,
+        is_trusted=options.trusted,
+        is_own=True,
         needs_admin=options.needs_admin,
         gives_outside_text=options.outside_text,
+        allow=parse_allow(options.allow),
     )
 
 
@@ -97,8 +98,7 @@ def _field(parameter: inspect.Parameter) -> Any:
     return Field(parameter.default, alias=parameter.name)
 
 
-def _spec(function: Callable[..., Any], model: type[BaseModel]) -> ToolSpec:
-    schema = plain_schema(model.model_json_schema())
+def _spec(function: Callable[..., Any], schema: Json) -> ToolSpec:
     docstring = docstring_parser.parse(inspect.getdoc(function) or "")
     for each in docstring.params:
         if each.description and each.arg_name in schema["properties"]:

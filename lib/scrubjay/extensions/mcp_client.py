@@ -7,7 +7,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import IO, Any, TextIO, TypeVar, cast
 
@@ -18,9 +18,10 @@ from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
-from scrubjay.errors import Malformed, ToolError
+from scrubjay.errors import ToolError
 from scrubjay.extensions.mcp_file import Server
-from scrubjay.text.json_text import Json, decode
+from scrubjay.extensions.mcp_results import for_model
+from scrubjay.text.json_text import Json
 
 Value = TypeVar("Value")
 
@@ -62,23 +63,7 @@ def call_tool(server: Server, name: str, arguments: Json) -> object:
             else "Nothing was done."
         )
         raise ToolError(f"The server {server.name} failed. {fate} {error}") from None
-    text = "\n".join(map(_in_words, result.content))
-    if result.is_error:
-        raise ToolError(text or "The tool failed, and gave no reason.")
-    if not text and result.structured_content is not None:
-        return result.structured_content
-    # JSON inside a string would reach the model with every quote escaped.
-    with suppress(Malformed):
-        return decode(text) if text[:1] in "{[" else text
-    return text
-
-
-def _in_words(part: Any) -> str:
-    if isinstance(text := getattr(getattr(part, "resource", part), "text", None), str):
-        return text
-    if isinstance(part, types.ResourceLink):
-        return f"{part.name}: {part.uri}"
-    return f"[The {part.type} here cannot be shown.]"
+    return for_model(result)
 
 
 class _Connection:

@@ -30,12 +30,13 @@ _LIKE_A_RESTRICTION = re.compile("^allow|^approv|den[yi]|block|admin|only|restri
 _as_list = BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)
 _Text = Annotated[str, BeforeValidator(lambda value: json.dumps(value) if isinstance(value, bool) else value)]
 _Ids = Annotated[list[Annotated[str, Field(pattern=r"^[\w-]+$")]], _as_list]
+_Servers = Annotated[list[Annotated[str, Field(pattern=r"^([\w-]+|\*)$")]], _as_list]
 
 
 class _Allow(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
-    servers: _Ids = []
+    servers: _Servers = []
     channels: _Ids = []
     users: _Ids = []
     roles: _Ids = []
@@ -99,7 +100,15 @@ class Server:
 
     @property
     def allow(self) -> Allow:
-        return Allow(**{name: frozenset(ids) for name, ids in self.entry.allow})
+        return parse_allow(self.entry.allow)
+
+
+def parse_allow(written: object) -> Allow:
+    """Read the `allow` of a server or of a function."""
+    try:
+        return Allow(**{name: frozenset(ids) for name, ids in _Allow.model_validate(written)})
+    except ValidationError:
+        raise ConfigError(f'"allow" is malformed: {_FIXES["allow"]}.') from None
 
 
 def load_servers(name: str, variables: Mapping[str, str]) -> tuple[list[Server], list[str]]:

@@ -13,6 +13,7 @@ from scrubjay.extensions.mcp_file import Server
 from scrubjay.extensions.threads import started, too_slow
 from scrubjay.extensions.tool_lists import KeptList, Listed
 from scrubjay.text.json_text import Json, encode
+from scrubjay.text.schemas import without_idle_nulls
 
 NAME_CHARACTERS = 64
 SPARE_SECONDS = 15
@@ -43,14 +44,12 @@ def is_auto_approved(server: Server, tool: Listed) -> bool:
 
 def _added(kept: KeptList, tool: Listed, name: str) -> AddedTool:
     server, scrubber = kept.server, kept.scrubber
-    required = tool.parameters.get("required", [])
+    schema = tool.written or tool.parameters
 
     def call(arguments: Json) -> object:
         from scrubjay.extensions.mcp_client import call_tool
 
-        # Models write null for an argument that they mean to leave out.
-        given = {key: value for key, value in arguments.items() if value is not None or key in required}
-        return scrubber.result(call_tool(server, tool.name, given))
+        return scrubber.result(call_tool(server, tool.name, without_idle_nulls(schema, arguments)))
 
     def run(arguments: Json, caller: Caller) -> object:
         outcome = started(lambda: call(arguments))
@@ -63,6 +62,7 @@ def _added(kept: KeptList, tool: Listed, name: str) -> AddedTool:
 
     return AddedTool(
         ToolSpec(name, tool.description or name, tool.parameters),
+        schema,
         run,
         runs_unasked=is_auto_approved(server, tool),
         is_trusted=server.entry.trusted,

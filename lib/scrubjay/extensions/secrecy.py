@@ -11,6 +11,7 @@ from scrubjay.text.json_text import encode
 
 RESULT_BYTES = 30_000
 ERROR_CHARACTERS = 1000
+_CUT = "[Only the start of the result. Ask for less to see the rest.]\n"
 _SECRET_NAME = re.compile(
     r"key|token|secret|passw|credential|auth(?!or(?!iz))|cookie|webhook|(^|[^a-z])(pat|pass|dsn|sig)($|[^a-z])",
     re.IGNORECASE,
@@ -50,7 +51,9 @@ class Scrubber:
 
     def error(self, text: str) -> str:
         line = " ".join(_without(text, _spellings(self._secrets | self._quiet)).split())
-        return line[:ERROR_CHARACTERS].encode(errors="replace").decode()
+        if len(line) > ERROR_CHARACTERS:
+            line = f"{line[: ERROR_CHARACTERS - 1]}…"
+        return line.encode(errors="replace").decode()
 
     def value(self, value: Any) -> Any:
         # Shorter ones, as in MAX_TOKENS=4096 or PROJECT_KEY=SHOP, are more likely a part of the answer.
@@ -67,12 +70,15 @@ class Scrubber:
 
     def result(self, value: object) -> object:
         """Cut after it is scrubbed, so that no half of a secret is left."""
-        value = self.value(value)
-        data = value.encode(errors="replace") if isinstance(value, str) else encode(value)
-        if len(data) <= RESULT_BYTES:
-            return value
-        start = data[:RESULT_BYTES].decode(errors="ignore")
-        return f"[Only the start of {len(data):,} bytes. Ask for less to see the rest.]\n{start}"
+        return start_of(self.value(value), RESULT_BYTES)
+
+
+def start_of(result: object, most: int) -> object:
+    """A result as it is if it fits in `most` bytes, and otherwise its start, as text that says so."""
+    data = result.encode(errors="replace") if isinstance(result, str) else encode(result)
+    if len(data) <= most:
+        return result
+    return _CUT + data.removeprefix(_CUT.encode())[: most - len(_CUT)].decode(errors="ignore")
 
 
 def _spellings(secrets: set[str]) -> list[str]:

@@ -16,8 +16,8 @@ from scrubjay.queues.queue import Job, Queue
 from scrubjay.storage.collection import DAY_SECONDS, HOUR_SECONDS, nothing_personal
 from scrubjay.storage.records import Records
 from scrubjay.storage.store import Store
-from scrubjay.text.json_text import Json, decode, encode
-from scrubjay.text.schemas import plain_schema
+from scrubjay.text.json_text import Json, decode, decode_object, encode
+from scrubjay.text.schemas import fields_of, plain_schema
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +38,9 @@ class Listed(BaseModel):
     name: str
     description: str
     parameters: Json
+    """In the plain form that the model reads."""
+    written: Json = {}
+    """The same as the server wrote it, which calls are checked against."""
     claims_to_only_read: bool = False
     """For the doctor's advice. It decides nothing."""
 
@@ -172,6 +175,7 @@ class KeptList:
                     :DESCRIPTION_CHARACTERS
                 ],
                 parameters=self.scrubber.value(_parameters(tool.input_schema)),
+                written=self.scrubber.value(_written(tool.input_schema)),
                 claims_to_only_read=bool(tool.annotations and tool.annotations.read_only_hint),
             )
             for tool in tools[:MOST_TOOLS]
@@ -179,13 +183,22 @@ class KeptList:
         return ToolList(tools=list(listed.values()), is_cut=len(tools) > MOST_TOOLS, time=self._clock.time())
 
 
+def _written(schema: Json) -> Json:
+    """Empty if the schema is too large to keep. The plain form then stands in for it."""
+    data = encode(schema)
+    return decode_object(data) if len(data) <= 4 * SCHEMA_BYTES else {}
+
+
 def _parameters(schema: Json) -> Json:
     """A provider refuses the whole turn if one tool's schema is not a plain object."""
-    plain = plain_schema(decode(encode(schema)))
-    fields, required = plain.get("properties"), plain.get("required")
-    fields = fields if isinstance(fields, dict) else {}
-    fields = {name: field if isinstance(field, dict) else {} for name, field in fields.items()}
+    plain = plain_schema(decode(encode(schema)), tells_defaults=True)
+    fields = {name: field if isinstance(field, dict) else {} for name, field in fields_of(plain).items()}
     if len(encode(fields)) > SCHEMA_BYTES:
         fields = {name[:64]: {} for name in list(fields)[:100]}
-    required = [name for name in fields if isinstance(required, list) and name in required]
-    return {"type": "object", "properties": fields} | ({"required": required} if required else {})
+    parameters: Json = {"type": "object", "properties": fields}
+    wanted = plain.get("required")
+    if required := [name for name in fields if isinstance(wanted, list) and name in wanted]:
+        parameters["required"] = required
+    if plain.get("additionalProperties", False) is not False:
+        parameters["additionalProperties"] = True
+    return parameters

@@ -1,7 +1,7 @@
 """One turn's tools: what they can reach, the approvals that they ask for, and the calls that code makes."""
 
+import logging
 import os
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property, partial
@@ -14,21 +14,25 @@ from scrubjay.history.attachments import FileText
 from scrubjay.memory.workspace_memory import edit_workspace_memory
 from scrubjay.pages import Page, fetch_page
 from scrubjay.platforms.platform import Extra, PlatformError
+from scrubjay.platforms.spec import PLATFORMS
 from scrubjay.policy import is_budget_spent
 from scrubjay.text.json_text import Json, decode, encode
 from scrubjay.text.time_zones import zone_named
 from scrubjay.turn import approvals
 from scrubjay.turn.approvals import APPROVALS, Approval, Call
+from scrubjay.turn.conversation import ConversationState
 from scrubjay.turn.material import Material
 from scrubjay.turn.pending import PendingTurn, PendingTurns
 from scrubjay.turn.reminders import PlaceReminders
 from scrubjay.turn.services import Services
 from scrubjay.turn.state import Standing, Turn
 from scrubjay.turn.tools.added import best_first, call_in, likeliest_for
-from scrubjay.turn.tools.exposure import links_in
+from scrubjay.turn.tools.exposure import Exposure, links_in
 from scrubjay.turn.tools.tool import Reach
 from scrubjay.turn.tools.toolbox import FINDERS, INTERRUPTED, Toolbox, failure, run_now
 from scrubjay.turn.transcript import Transcript
+
+logger = logging.getLogger(__name__)
 
 MAX_APPROVALS, MAX_FETCHES = 5, 8
 MAX_LINKS = 2
@@ -47,10 +51,9 @@ class Acting:
         self._added = turn.pool.submit(added_tools, turn.services, turn.standing)
         self._done = dict(turn.pending.tool_results)
         self._exposure = turn.pending.exposure.model_copy(deep=True)
-        self._exposure.conversation_read_outside_text |= turn.state.read_outside_text
-        if isinstance(turn.trigger, Decision):
-            # It goes on from the turn that asked, so a denied change could otherwise just be made again.
-            self._exposure.read_outside_text |= turn.state.read_outside_text
+        self._exposure.asker = turn.trigger.sender.id
+        self._exposure.read_outside_text |= turn.state.read_outside_text
+        self._exposure.heard_others |= turn.state.heard_others
         self._read: dict[str, FileText] = {}
         """What the calls that code has made gave, by a name for the model."""
         self._asked: set[str] = set()
@@ -58,8 +61,8 @@ class Acting:
 
     def added_to(self, material: Material) -> Material:
         """With the operator's tools, and with what code has read for the model."""
-        for text in _not_the_models(material):
-            self._exposure.note_addresses(text)
+        _note_material(self._exposure, material)
+        self._mark_conversation()
         specs = [tool.spec for tool in self._added.result().values()]
         return replace(
             material,
@@ -214,10 +217,22 @@ class Acting:
             saved.tool_results.update(results or {})
             saved.exposure = exposure
 
-        # Before the model has the text, so that the conversation is marked however the turn ends.
-        if exposure.read_outside_text and not turn.state.read_outside_text:
-            turn.state = turn.record.update(lambda state: setattr(state, "read_outside_text", True))
+        self._mark_conversation()
         self._turns.update(turn.pending.path, save)
+
+    def _mark_conversation(self) -> None:
+        """Store what the conversation is about to hold, so that it is known however the turn ends."""
+        turn, exposure = self._turn, self._exposure
+        # Other people's words decide nothing else, and most turns can spare the write.
+        heard_others = exposure.heard_others and turn.audience.is_personal and bool(self._added.result())
+
+        def mark(state: ConversationState) -> None:
+            state.read_outside_text |= exposure.read_outside_text
+            state.heard_others |= heard_others
+
+        mark(marked := turn.state.model_copy())
+        if marked != turn.state:
+            turn.state = turn.record.update(mark)
 
 
 def added_tools(services: Services, standing: Standing) -> dict[str, AddedTool]:
@@ -230,8 +245,34 @@ def added_tools(services: Services, standing: Standing) -> dict[str, AddedTool]:
             return services.platforms[caller.platform].roles(trigger.destination)
         return set()
 
-    parent = standing.situation.place.parent
-    return {t.spec.name: t for t in services.extensions.tools() if t.allow.admits(caller, parent, roles)}
+    parent, is_home = standing.situation.place.parent, cache(partial(_is_in_only_server, services, standing))
+    tools = services.extensions.tools()
+    return {tool.spec.name: tool for tool in tools if tool.allow.admits(caller, parent, roles, is_home)}
+
+
+def _is_in_only_server(services: Services, standing: Standing) -> bool:
+    """Whether the install serves a single server, and the question is from there or from a member's DM."""
+    asked, channel = standing.trigger.destination, standing.trigger.channel
+    # Only the operator reaches the playground and `scrubjay chat`.
+    if channel.platform not in PLATFORMS:
+        return True
+    try:
+        servers = services.open_servers(standing.settings)
+    except PlatformError as error:
+        logger.warning("Added tools whose `allow` names no server are left out. %s", error)
+        return False
+    if len(servers) != 1:
+        logger.warning("Added tools whose `allow` names no server are left out. Run `scrubjay doctor`.")
+        return False
+    [(server, platform)] = servers.items()
+    if channel.server or not channel.is_dm or channel.platform != platform:
+        return channel.server == server
+    # Strangers can reach a DM that belongs to no server. The platform refuses to give their roles in one.
+    there = {"channel": channel.model_copy(update={"server": server}), "route": {}}
+    with suppress(PlatformError):
+        services.platforms[platform].roles(asked.model_copy(update=there))
+        return True
+    return False
 
 
 def _caller(standing: Standing) -> Caller:
@@ -240,13 +281,22 @@ def _caller(standing: Standing) -> Caller:
     return Caller(channel.platform, person.id, person.name, channel.server, channel.id, is_private, is_admin)
 
 
-def _not_the_models(material: Material) -> Iterator[str]:
-    """Memories, reminders and the bot's own messages may all be the model's words."""
-    said = material.said
-    for message in filter(
-        None, [material.trigger.said and said.question, said.quoted, *reversed(said.recent)]
-    ):
-        if not message.is_own:
-            yield message.text
-    yield from (str(each.line.get("text")) for each in material.recalled.lines)
-    yield from (f"{passage.link} {passage.text}" for passage in material.recalled.passages)
+def _note_material(exposure: Exposure, material: Material) -> None:
+    """Note what a prompt holds. Memories and reminders give no address, as the model may have written it."""
+    said, recalled = material.said, material.recalled
+    asked = [*filter(None, [material.trigger.said and said.question, said.quoted])]
+    for message in *asked, *reversed(said.recent):
+        exposure.note_message(message)
+    exposure.note_lines(each.line for each in recalled.lines)
+    exposure.note_passages(recalled.passages)
+
+    for files in material.files, material.earlier_files:
+        if files.images or any(file.text for _, file in files.texts):
+            exposure.note_outside_text()
+    # Outside a DM, the bot's own messages may repeat what anyone has told it.
+    given = [each for each in (*asked, *said.unheld) if not (each.is_own and material.place.channel.is_dm)]
+    exposure.heard_others |= (
+        any(each.author.id != exposure.asker or each.typed_lines is not None for each in given)
+        or any(known.facts for known in recalled.people if known.person.id != exposure.asker)
+        or bool(recalled.notes)
+    )

@@ -45,6 +45,8 @@ class ConversationState(BaseModel):
     """When `/new` was given in the middle of a turn. The first question after that starts afresh."""
     read_outside_text: bool = False
     """Since it last started afresh. A rebuilt conversation may carry that on in a summary."""
+    heard_others: bool = False
+    """The same for notes and other people's words. It is kept only where one person talks to the bot."""
 
     def begin(self, audience: str, conversation: AgentConversation) -> None:
         if self.by_audience.get(audience) != conversation:
@@ -69,7 +71,8 @@ class ConversationState(BaseModel):
     def start_afresh(self, date: datetime) -> None:
         if self.fresh_since is None or date > self.fresh_since:
             self.retired += [old.id for old in self.by_audience.values() if old.id]
-            self.by_audience, self.fresh_since, self.read_outside_text = {}, date, False
+            self.by_audience, self.fresh_since = {}, date
+            self.read_outside_text = self.heard_others = False
 
     def want_fresh(self, date: datetime) -> None:
         self.fresh_wanted = max(date, self.fresh_wanted or date)

@@ -1,10 +1,13 @@
 """Everything that a job works with."""
 
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
+
+from cachetools import TTLCache, cached
 
 from scrubjay.agents.agent import Agent
 from scrubjay.clock import SYSTEM_CLOCK, Clock
@@ -17,7 +20,8 @@ from scrubjay.memory.record import Memory
 from scrubjay.memory.search import HistorySearch
 from scrubjay.memory.store import Memories
 from scrubjay.platforms.backlog import Backlog
-from scrubjay.platforms.platform import Platform
+from scrubjay.platforms.platform import Platform, PlatformError
+from scrubjay.platforms.spec import PLATFORMS
 from scrubjay.queues.queue import Queue
 from scrubjay.settings import Settings
 from scrubjay.storage.store import Store
@@ -26,6 +30,8 @@ from scrubjay.turn.report import Report
 
 if TYPE_CHECKING:
     from scrubjay.memory.search.meaning import Meaning
+
+SERVERS_FRESH_SECONDS = 60
 
 
 @dataclass
@@ -52,6 +58,8 @@ class Services:
         self.search = HistorySearch(self.store, meaning=self.meaning)
         self.overlays = Overlays(self.store)
         self.extensions = Extensions(self.config, self.store, self.queue, self.clock)
+        fresh = TTLCache[object, dict[str, str]](1, SERVERS_FRESH_SECONDS, self.clock.monotonic)
+        self._joined = cached(fresh, lock=threading.Lock())(self._list_joined)
 
     @cached_property
     def agent(self) -> Agent:
@@ -70,6 +78,21 @@ class Services:
     def is_admin(self, person_id: str, settings: Settings, server: str | None) -> bool:
         """With no server, of the whole install."""
         return person_id in settings.of(server).admins or person_id in self.builtin_admins
+
+    def open_servers(self, settings: Settings) -> dict[str, str]:
+        """The platform of each server that the bot is in and may answer in, by id. Raises PlatformError."""
+        allowed, denied = settings.allow.servers, settings.deny.servers
+        return {
+            server: platform
+            for server, platform in self._joined().items()
+            if server not in denied and (server in allowed or not allowed)
+        }
+
+    def _list_joined(self) -> dict[str, str]:
+        for name in PLATFORMS:
+            if name in self.platforms and name not in self.backlogs:
+                raise PlatformError(f"Without a token for {name.title()}, the bot cannot list its servers.")
+        return {server: name for name, backlog in self.backlogs.items() for server in backlog.servers()}
 
 
 def _meaning(config: Config, store: Store) -> "Meaning | None":

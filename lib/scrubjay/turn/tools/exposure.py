@@ -1,6 +1,7 @@
 """What a turn has read, and so which of its tool calls need a person's approval. No I/O.
 
-A turn that holds a private memory can put it into an address or an argument, and a page can ask it to.
+A turn that holds a private memory can put it into an address or an argument, or spell it by its choice
+among links. A page can ask it to, and so can another member's message or note.
 """
 
 import re
@@ -10,6 +11,7 @@ from urllib.parse import unquote
 
 from pydantic import BaseModel
 
+from scrubjay.chat import Message
 from scrubjay.extensions.added import AddedTool
 from scrubjay.memory.audience import Audience
 from scrubjay.memory.knowledge.library import Passage
@@ -26,50 +28,75 @@ _END_OF_SENTENCE = ".,;:!?'*_~]…。"
 class Exposure(BaseModel):
     """Saved with each tool's result, so that a second attempt at the turn knows it too."""
 
+    asker: str = ""
     addresses: dict[str, str] = {}
-    """Those that the model did not compose, as they were written, by their keys."""
+    """Addresses that the model did not compose, as they were written, by their keys."""
+    vouched: dict[str, str] = {}
+    """Those of them that the asker typed or the documents hold."""
     read_outside_text: bool = False
-    """In this turn."""
-    conversation_read_outside_text: bool = False
+    """The conversation holds a page, an attached file, or a tool's result that strangers wrote."""
+    heard_others: bool = False
+    """The conversation holds a note, or words of someone other than the asker."""
 
     def note_addresses(self, text: str, arguments: str = "") -> None:
         """Of text that the model did not write. A tool may echo its `arguments`, so their hosts stay out."""
         given = _letters(arguments)
         for address in addresses_in(text):
             host = _letters(re.split(r"[/?#]", _key(address))[0].rpartition("@")[2].partition(":")[0])
-            if len(self.addresses) < MAX_ADDRESSES and not (given and host in given):
-                self.addresses.setdefault(_key(address), address)
+            if not (given and host in given):
+                _keep(self.addresses, address)
+
+    def note_message(self, message: Message) -> None:
+        """Note the addresses in a message. Its author did not type what it forwards or previews."""
+        if not message.is_own:
+            self.note_addresses(message.text)
+        if message.author.id == self.asker:
+            self._vouch_for("\n".join(message.text.split("\n")[: message.typed_lines]))
 
     def note_lines(self, lines: Iterable[Json]) -> None:
         """Note the addresses in the lines of a log that people wrote."""
         for line in lines:
+            text = str(line.get("text"))
             if not line.get("isBot"):
-                self.note_addresses(str(line.get("text")))
+                self.note_addresses(text)
+            # A log does not say where the typing ends. A forward or a preview comes on later lines, or
+            # under a label in brackets.
+            typed = "" if line.get("user") != self.asker or text.startswith("(") else text.partition("\n")[0]
+            self._vouch_for(typed)
+            self.heard_others |= typed != text
 
     def note_passages(self, passages: Iterable[Passage]) -> None:
         """Note the addresses of and in passages of the operator's documents."""
         for passage in passages:
-            self.note_addresses(f"{passage.link} {passage.text}")
+            self._vouch_for(f"{passage.link} {passage.text}")
 
     def note_outside_text(self) -> None:
-        self.read_outside_text = self.conversation_read_outside_text = True
+        self.read_outside_text = True
 
     def as_written(self, address: str) -> str | None:
         """None if the model composed it. Its own spelling is never used, since that could carry a message."""
-        return self.addresses.get(_key(address))
+        return self.vouched.get(_key(address)) or self.addresses.get(_key(address))
 
     def may_fetch(self, address: str, audience: Audience) -> bool:
-        return bool(self.as_written(address)) or (
-            audience.is_public and not self.conversation_read_outside_text
-        )
+        if not audience.is_public:
+            return _key(address) in self.vouched
+        return bool(self.as_written(address)) or not self.read_outside_text
 
     def may_change_memory(self) -> bool:
         """That includes `memory.md` and reminders."""
         return not self.read_outside_text
 
+    def may_run(self, tool: AddedTool, audience: Audience) -> bool:
+        """Whether an added tool runs without approval."""
+        if tool.is_trusted or audience.is_public:
+            return tool.runs_unasked
+        # The operator's own code may be given private words as long as only the asker can have steered them.
+        is_alone = audience.is_personal and not (self.read_outside_text or self.heard_others)
+        return tool.runs_unasked and tool.is_own and is_alone
 
-def may_run(tool: AddedTool, audience: Audience) -> bool:
-    return tool.runs_unasked and (tool.is_trusted or audience.is_public)
+    def _vouch_for(self, text: str) -> None:
+        for address in addresses_in(text):
+            _keep(self.vouched, address)
 
 
 def addresses_in(text: str) -> Iterator[str]:
@@ -88,6 +115,11 @@ def addresses_in(text: str) -> Iterator[str]:
 
 def links_in(text: str) -> list[str]:
     return [address for address in dict.fromkeys(addresses_in(text)) if "://" in address]
+
+
+def _keep(table: dict[str, str], address: str) -> None:
+    if len(table) < MAX_ADDRESSES:
+        table.setdefault(_key(address), address)
 
 
 def _letters(text: str) -> str:

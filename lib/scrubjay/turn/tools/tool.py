@@ -22,7 +22,7 @@ from scrubjay.memory.record import Memory
 from scrubjay.pages import Page
 from scrubjay.platforms.platform import Extra
 from scrubjay.text.json_text import Json, decode_object
-from scrubjay.text.schemas import plain_schema
+from scrubjay.text.schemas import plain_schema, require_known
 from scrubjay.turn.archive import Archive
 from scrubjay.turn.reminders import PlaceReminders
 from scrubjay.turn.tools.exposure import Exposure
@@ -81,6 +81,8 @@ class Tool:
     is_private: bool = True
     """Its arguments and results never show in the chat, even with `showTools`."""
     only_reads: bool = False
+    gives_notes: bool = False
+    """Its result holds notes, which other people may have written."""
     changes_memory: bool = False
     is_free: Callable[[Reach, Any], bool] = lambda reach, arguments: True
     """Whether a call with these arguments may run without approval."""
@@ -103,6 +105,7 @@ class Tool:
         return ToolSpec(self.name, description, plain_schema(schema))
 
     def parse(self, arguments: Json) -> Any:
+        require_known(self.spec.parameters, arguments)
         try:
             return self._arguments.model_validate(
                 {name: each for name, each in arguments.items() if each is not None}

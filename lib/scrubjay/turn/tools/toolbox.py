@@ -11,9 +11,10 @@ from dataclasses import replace
 
 from scrubjay.agents.agent import ToolCall, ToolResult, ToolSpec
 from scrubjay.errors import ToolError
+from scrubjay.extensions.secrecy import start_of
 from scrubjay.text.json_text import Json, encode, shortened
+from scrubjay.text.schemas import require_known
 from scrubjay.turn.tools import added, files, history, memory, notes, reminders, web
-from scrubjay.turn.tools.exposure import may_run
 from scrubjay.turn.tools.tool import Asking, Reach, Tool, arguments_in
 
 logger = logging.getLogger(__name__)
@@ -26,7 +27,7 @@ TOOLS = {
         Tool(memory.update_user_memory, changes_memory=True, saves_about=lambda result, sender: [sender]),
         Tool(notes.create_memory, changes_memory=True, saves_about=notes.people_in),
         Tool(notes.update_memory, changes_memory=True, saves_about=notes.people_in),
-        Tool(notes.find_memories, only_reads=True),
+        Tool(notes.find_memories, only_reads=True, gives_notes=True),
         Tool(notes.delete_memory, changes_memory=True),
         Tool(history.search_history, only_reads=True),
         Tool(history.read_history, only_reads=True),
@@ -120,7 +121,10 @@ class Toolbox:
     def _run_or_ask(self, reach: Reach, call: ToolCall, key: str) -> object:
         own, theirs = TOOLS.get(call.name), reach.added.get(call.name)
         arguments = arguments_in(call.arguments) if own or theirs else {}
-        if (own and own.needs_approval(reach, arguments)) or (theirs and not may_run(theirs, reach.audience)):
+        if theirs:
+            require_known(theirs.schema, arguments)
+        is_held = theirs and not reach.exposure.may_run(theirs, reach.audience)
+        if is_held or (own and own.needs_approval(reach, arguments)):
             reach.ask_approval(call.name, arguments)
             return _HELD
         if theirs:
@@ -131,6 +135,7 @@ class Toolbox:
 
 def _run(reach: Reach, name: str, arguments: Json) -> object:
     if name in TOOLS:
+        reach.exposure.heard_others |= TOOLS[name].gives_notes
         return TOOLS[name].function(reach, TOOLS[name].parse(arguments))
     if not (tool := reach.added.get(name)):
         names = ", ".join(spec.name for spec in offered(reach))
@@ -139,7 +144,7 @@ def _run(reach: Reach, name: str, arguments: Json) -> object:
         reach.exposure.note_outside_text()
     result = tool.run(arguments, reach.caller)
     reach.exposure.note_addresses(encode(result).decode(), encode(arguments).decode())
-    return result
+    return start_of(result, reach.result_bytes)
 
 
 def _result(reach: Reach, call: ToolCall, run: Callable[[], object]) -> ToolResult:
@@ -149,7 +154,10 @@ def _result(reach: Reach, call: ToolCall, run: Callable[[], object]) -> ToolResu
         result, ok = {"error": str(refusal)}, False
     # Arguments and results may be private, so they go to context.jsonl only.
     logger.info("A tool was called.", extra={"tool": call.name[:64], "ok": ok})
-    return ToolResult(call.id, encode(shortened(result, reach.result_bytes)).decode(), ok)
+    short = shortened(result, reach.result_bytes)
+    if ok and isinstance(short, dict) and short != result:
+        short["cut"] = True
+    return ToolResult(call.id, encode(short).decode(), ok)
 
 
 def _digest(*parts: str) -> str:
