@@ -75,10 +75,11 @@ def test_a_post_whose_reply_is_lost_pings_once(team):
 
 
 def test_an_answer_that_slack_takes_only_as_plain_text_pings_too(on_slack, slack, bot):
-    (team := Team(on_slack, bot)).remind({"say": "x", "times": 5000})
+    team, others = Team(on_slack, bot), [slack.user(f"guest{number}") for number in range(24)]
+    team.remind({"say": "x", "times": 5000}, also=" ".join(f"<@{each}>" for each in others))
     slack.fail("chat.postMessage", 200, error("invalid_blocks").reply.body)
     fall_due(bot)
-    assert slack.pinged == [team.ada, team.bob] and len(team.posted()) == 2
+    assert slack.pinged == [team.ada, team.bob, *others] and len(team.posted()) == 2
 
 
 @pytest.mark.parametrize("place", ["dm", "private question"])
@@ -170,8 +171,7 @@ def test_a_named_person_can_export_that_they_are_named_and_no_more(on_slack, bot
 @pytest.mark.parametrize("private", [False, True])
 def test_slack_shows_a_mention_in_any_answer_as_a_name(on_slack, slack, bot, private):
     bob = slack.user("bob")
-    words = {"say": ["Ask ", f"<@{bob[:4]}", f"{bob[4:]}> ", "or <@U9999999999|x>"]}
-    text = composed(words).replace("}]", ', "drip": 0.3}]')
+    text = composed({"say": f"Ask <@{bob}> or <@U9999999999|x>"})
     question = on_slack.ask(bot, slack.channel(), slack.user(), text, private=private)
     assert question.texts == ["Ask @bob or @U9999999999"]
     assert not any("&lt;" in str(each.body) for each in slack.calls)

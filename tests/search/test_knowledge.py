@@ -2,6 +2,7 @@
 
 import json
 import re
+from types import SimpleNamespace
 
 import pytest
 
@@ -379,6 +380,12 @@ CLOSED = "It listens on the admin port of every address."
 def test_only_a_source_that_supports_the_answer_is_added(answer, other, added):
     links = uncited(answer, "Which port has the relay?", Recalled(passages=[PORTS, SETUP]), [other])
     assert links == [each.link for each in added]
+
+
+def test_an_answer_that_links_an_older_message_gets_no_document_beside_it():
+    post = SimpleNamespace(line={"text": "Restart it twice."}, link="https://chat.example/forum/7")
+    answer = f"Restart it twice, and `8080` listens. {post.link}"
+    assert uncited(answer, "Port?", Recalled(passages=[PORTS], lines=[post])) == []
 
 
 def test_a_second_source_is_added_only_if_it_holds_more_of_the_answer():

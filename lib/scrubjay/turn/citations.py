@@ -44,7 +44,7 @@ def uncited(answer: str, question: str, recalled: Recalled, other_texts: Iterabl
     given = [(f"{each.title}\n{each.text}", each.link) for each in by_section(recalled.passages)]
     given += [(str(each.line.get("text")), each.link) for each in recalled.lines]
     given = [(text, link) for text, link in given if link]
-    if not given or _links_elsewhere(answer, given):
+    if not given or _links_elsewhere(answer, given, recalled.passages):
         return []
     sources, asked = Sources([text for text, _ in given]), _terms_of(question)
     # A link's own words would make its passage look like the source.
@@ -89,9 +89,9 @@ def _memories_in(recalled: Recalled) -> Iterator[str]:
     yield from (fact.text for known in recalled.people for fact in known.facts)
 
 
-def _links_elsewhere(answer: str, given: list[tuple[str, str]]) -> bool:
-    """Whether the answer names a source of its own: an address that no given text is at, or holds."""
-    known = "\n".join(f"{link}\n{text}" for text, link in given)
+def _links_elsewhere(answer: str, given: list[tuple[str, str]], passages: Sequence[Passage]) -> bool:
+    """Whether the answer names a source of its own: an address that is no passage's, and in no given text."""
+    known = "\n".join([*(each.link for each in passages), *(text for text, _ in given)])
     prose = _BLOCK_OR_SPAN.sub(" ", answer)
     return any(link.partition("#")[0] not in known for link in links_in(prose))
 

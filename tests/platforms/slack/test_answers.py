@@ -241,6 +241,12 @@ def test_a_ping_is_not_assembled_across_appends(slack, answer, shown):
     assert "chat.update" not in writes(slack)
 
 
+def test_a_mention_is_held_back_until_it_can_be_streamed_as_a_name(slack, answer, shown, ada):
+    text = f"Ask <@{ada}|x> now"
+    answer.grow(*(text[:end] for end in range(1, len(text) + 1)))
+    assert shown() == ["Ask @ada now"] and "chat.update" not in writes(slack)
+
+
 def test_answers_share_the_edit_budget_and_final_edits_go_first(adapter, slack):
     people = [slack.user() for _ in range(8)]
     answers = [Answer(adapter, adapter.mention(slack.im(user), user)).grow("One") for user in people]
