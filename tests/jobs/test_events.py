@@ -258,6 +258,18 @@ def test_a_single_reminder_that_its_channel_cannot_take_goes_to_its_owner(chat, 
     assert (chat.public_texts(room), chat.service.pinged) == (before, [])
 
 
+@pytest.mark.parametrize("repeats", [False, True])
+def test_a_repeating_event_does_not_move_to_the_dm_of_an_owner_who_can_still_see_its_channel(
+    on_slack, slack, bot, repeats
+):
+    channel, ada = slack.channel(), slack.user()
+    when = {"cron": "0 3 1 1 *", "timezone": "UTC"} if repeats else {"at": "2999-01-01T00:00Z"}
+    on_slack.ask(bot, channel, ada, script(call("schedule_event", text="Ferns", **when)))
+    slack.channels[channel]["is_member"] = False
+    fall_due(bot)
+    assert on_slack.public_texts(slack.im(ada)) == ([] if repeats else ["ok"])
+
+
 def test_a_private_reminder_in_a_private_thread_needs_its_owner_in_the_thread(
     on_discord, discord, bot, letta
 ):
