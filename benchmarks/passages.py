@@ -8,8 +8,10 @@ from pathlib import Path
 from statistics import mean
 from unittest.mock import patch
 
+from scrubjay.config import read_config
 from scrubjay.memory.knowledge.folder import Source, add
 from scrubjay.memory.knowledge.library import Library
+from scrubjay.memory.knowledge.own_files import OwnFiles
 from scrubjay.memory.search import HistorySearch
 from scrubjay.memory.search.meaning import Meaning
 from scrubjay.memory.search.models import embedder_for
@@ -29,7 +31,8 @@ def holds_answer(passage, case):
 def measure(name, store, model):
     library = Library(store, HistorySearch(store, meaning=model and Meaning(store, model)), "server")
     source = Source(HERE.parent / "docs", "", False)
-    add(library, source, source.files())
+    own = OwnFiles(read_config({}))
+    add(library, source, source.files(own), own)
     library.prepare(float("inf"))
     start = time.perf_counter()
     found = [library.about(case["question"], lookup.MAX_PASSAGES, 0, lambda: None) for case in CASES]

@@ -3,18 +3,25 @@
 Format 1 kept people's facts as lines of text: under `.state/blocks/` with an App Server, and in Letta on
 the REST API. Each line becomes a record, whose id follows from its words, so none is added twice. Every
 other file is read as it is.
+
+An earlier release also let `knowledge add` read the workspace itself. Those passages are removed here.
 """
 
 import logging
+import threading
 from datetime import UTC, datetime
 from functools import partial
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from cachetools import LRUCache, cached
+
 from scrubjay.agents.agent import AgentError
 from scrubjay.errors import ConfigError
 from scrubjay.layout import STATE, channel_id_of
 from scrubjay.memory.blocks import BlockRef
+from scrubjay.memory.knowledge.library import KNOWLEDGE, Library
+from scrubjay.memory.knowledge.own_files import OwnFiles
 from scrubjay.memory.record import Memory, personal_book
 from scrubjay.memory.store import Changes, Contents, MemoryFile
 from scrubjay.storage.format import (
@@ -46,6 +53,39 @@ class OldBlock(NamedTuple):
 
 def upgrade(services: Services) -> bool:
     """Returns once the workspace has this release's format. True if it had an older one."""
+    was_older = _to_format_2(services)
+    _screen_knowledge_once(services)
+    return was_older
+
+
+def screen_knowledge(services: Services) -> None:
+    """Removes the bot's own files from each server's knowledge that has changed since the last look."""
+    store, record = services.store, UPGRADED.at(services.store)
+    servers = KNOWLEDGE.keys(store)
+    screened, own = record.read().screened if servers else {}, OwnFiles(services.config)
+    for server in servers:
+        library = Library(store, services.search, server)
+        while (stat := store.stat(KNOWLEDGE.path(server))) and stat.version != screened.get(server):
+            if files := own.among(library.each_passage()):
+                library.remove(files)
+                logger.warning(
+                    "Files from a workspace, or with a secret, were removed from the knowledge of %s: %d. "
+                    "Members may have been shown them, so replace any key or token that they held.",
+                    server,
+                    len(files),
+                )
+            else:
+                screened[server] = stat.version
+                record.update(lambda saved: saved.screened.update(screened))
+
+
+# Every call to /health upgrades, and a bucket bills each listing.
+_screen_knowledge_once = cached(LRUCache(16), lambda services: services.store, threading.Lock())(
+    screen_knowledge
+)
+
+
+def _to_format_2(services: Services) -> bool:
     store = services.store
     if require_known_format(store) == FORMAT_VERSION:
         return False

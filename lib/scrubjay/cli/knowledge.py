@@ -15,8 +15,9 @@ from scrubjay.cli.ids import server_named
 from scrubjay.errors import Malformed
 from scrubjay.memory.knowledge import folder
 from scrubjay.memory.knowledge.library import KNOWLEDGE, Library, StoredPassage
+from scrubjay.memory.knowledge.own_files import OwnFiles
 from scrubjay.memory.search.history import FOR_EVER
-from scrubjay.migration import upgrade
+from scrubjay.migration import screen_knowledge, upgrade
 from scrubjay.turn.services import Services
 
 _SERVER_HELP = "The Discord server or Slack workspace. The playground's is `sandbox`."
@@ -35,17 +36,19 @@ def command() -> None:
 def add(path: Path, server: str, base_url: str, drop_extension: bool) -> None:
     """Add a file or a folder of Markdown, text, HTML, PDF and DOCX.
 
-    Run it again to update what has changed, and to drop what is gone.
+    Run it again to update what has changed, and to drop what is gone. The workspace is never read.
     """
     server, source = server_named(server), folder.Source(path, _checked_url(base_url), drop_extension)
-    files = source.files()
-    documents = list(filter(source.is_document, files))
     with _open_services(needs_workspace=False) as services:
+        files = source.files(own := OwnFiles(services.config))
+        documents = list(filter(source.is_document, files))
         library = Library(services.store, services.search, server)
         with click.progressbar(
             documents, label="Reading", file=sys.stderr, hidden=not sys.stderr.isatty()
         ) as each:
-            outcome = folder.add(library, source, each)
+            outcome = folder.add(library, source, each, own)
+        # So that no worker has to read all of it at its start.
+        screen_knowledge(services)
         for file, trouble in outcome.troubles.items():
             click.echo(one_line(f"{file}: {trouble}."), err=True)
         counts = outcome.counts + Counter({"of other kinds passed over": len(files) - len(documents)})
@@ -95,7 +98,7 @@ def remove(path: str | None, server: str | None, everything: bool) -> None:
                     "No such document was added. `scrubjay knowledge list` shows those that were."
                 )
             case [name]:
-                libraries[name].change(lambda stored: [each for each in stored if not is_chosen(each)])
+                libraries[name].remove(files[name])
                 click.echo(f"Files removed from {name}: {len(files[name]):,}.")
             case several:
                 raise Malformed(f"Several servers have that: {', '.join(several)}. Choose one with --server.")

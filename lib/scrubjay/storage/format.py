@@ -17,6 +17,8 @@ class Upgraded(BaseModel):
     """When the workspace was first used, which the format file's own date no longer tells."""
     awaits_letta: bool = False
     """The facts in Letta's blocks have yet to be copied into the workspace."""
+    screened: dict[str, str] = {}
+    """For each server, the version of its knowledge that is known to hold none of the bot's own files."""
 
 
 UPGRADED = Records("upgraded", nothing_personal, Upgraded)

@@ -11,6 +11,7 @@ from urllib.parse import quote, unquote
 from scrubjay.documents import KNOWLEDGE, Unreadable, read_document
 from scrubjay.errors import Malformed
 from scrubjay.memory.knowledge.library import Library, StoredPassage
+from scrubjay.memory.knowledge.own_files import OwnFiles
 from scrubjay.memory.knowledge.passages import VERSION, pieces_of
 from scrubjay.text.json_text import Json
 
@@ -28,8 +29,13 @@ class Source:
     base_url: str = ""
     drops_extension: bool = False
 
-    def files(self) -> list[Path]:
-        """Without hidden ones, Word's lock files, and what other programs keep among documents."""
+    def files(self, own: OwnFiles) -> list[Path]:
+        """Lists its files, without the bot's own, hidden ones, and what other programs keep among them."""
+        if own.includes(self.path):
+            raise Malformed(
+                f"Nothing was added: {_text(str(self.path))} is in a workspace or is one of the bot's "
+                "files of secrets, and any member could read it. Keep documents in another folder."
+            )
         if not self.path.is_dir():
             return [self.path]
         found, seen = [], set()
@@ -37,9 +43,13 @@ class Source:
             # A link may lead back to a folder that has been walked.
             is_new = (real := os.path.realpath(parent)) not in seen
             seen.add(real)
-            folders[:] = sorted(name for name in folders if is_new and not name.startswith(_PASSED_OVER))
+            folders[:] = sorted(
+                name
+                for name in folders
+                if is_new and not (name.startswith(_PASSED_OVER) or own.is_in_a_workspace(Path(parent, name)))
+            )
             found += [Path(parent, name) for name in names if is_new and not name.startswith((".", "~$"))]
-        return sorted(found)
+        return sorted(file for file in found if not (self.is_document(file) and own.includes(file)))
 
     def as_before(self, stored: Iterable[StoredPassage]) -> "Source":
         """Given no address, it keeps the links that it had."""
@@ -69,7 +79,11 @@ class Outcome:
     troubles: dict[Path, str] = field(default_factory=dict)
 
 
-def add(library: Library, source: Source, files: Iterable[Path]) -> Outcome:
+class _HoldsSecret(Exception):
+    pass
+
+
+def add(library: Library, source: Source, files: Iterable[Path], own: OwnFiles) -> Outcome:
     """What was added from under the source's path and is gone now is dropped."""
     outcome, known = Outcome(), dict[str, list[StoredPassage]]()
     for passage in library.passages():
@@ -81,7 +95,10 @@ def add(library: Library, source: Source, files: Iterable[Path]) -> Outcome:
         read.append(file)
         before = known.get(name := _text(str(file)), [])
         try:
-            current[name] = _passages(source, file, before, outcome)
+            current[name] = _passages(source, file, before, outcome, own)
+        except _HoldsSecret:
+            outcome.troubles[file] = "it holds one of the bot's keys or tokens, so it was left out"
+            outcome.counts["left out"] += 1
         except (Unreadable, OSError) as error:
             reason = (
                 str(error) if isinstance(error, Unreadable) else f"it could not be opened ({error.strerror})"
@@ -114,7 +131,7 @@ def is_under(passage: StoredPassage, path: Path) -> bool:
 
 
 def _passages(
-    source: Source, file: Path, before: Sequence[StoredPassage], outcome: Outcome
+    source: Source, file: Path, before: Sequence[StoredPassage], outcome: Outcome, own: OwnFiles
 ) -> list[StoredPassage]:
     if not file.is_file():
         raise Unreadable("it is not an ordinary file")
@@ -126,6 +143,8 @@ def _passages(
         outcome.counts["unchanged"] += 1
     else:
         document = read_document(data, _text(file.name), KNOWLEDGE)
+        if own.has_secret(document.markdown):
+            raise _HoldsSecret
         pieces = list(
             pieces_of(document.markdown, document.title, has_headings=file.suffix.lower() not in PLAIN_TEXT)
         )

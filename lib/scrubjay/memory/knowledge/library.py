@@ -104,6 +104,14 @@ class Library:
         stored = self._store.read(self._path)
         return list(_parsed(stored.data if stored else b""))
 
+    def each_passage(self) -> Iterator[StoredPassage]:
+        """Reads a stretch at a time, in no order, for a worker that has little memory."""
+        for stretch in Journal(self._store, self._path, "link").stretches():
+            yield from _parsed(stretch.block)
+
+    def remove(self, files: set[str]) -> None:
+        self.change(lambda stored: [each for each in stored if each.file not in files])
+
     def at(self, links: set[str]) -> list[Passage]:
         """Parses only the lines that have one of the links."""
         stretches = Journal(self._store, self._path, "link").stretches() if links else ()
