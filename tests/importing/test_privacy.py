@@ -3,6 +3,8 @@
 import json
 from zipfile import ZipFile
 
+import pytest
+
 from scrubjay.storage.lease import Lease
 from tests.importing.exports import as_zip, exported
 
@@ -16,7 +18,7 @@ def test_private_places_get_their_own_folders_and_their_names_go_nowhere(site, b
     links = {"slack": "<#{}|takeover> or <#{}>", "discord": "<#{}> or <#{}>"}[chat.name]
     site.say(links.format(private, site.channel))
 
-    site.run()
+    site.run(None, "--dms")
 
     assert site.files_holding("in private") == [f"{chat.folder(private)}/log.jsonl"]
     assert site.files_holding("in a DM") == [f"{chat.folder(dm)}/log.jsonl"]
@@ -24,6 +26,39 @@ def test_private_places_get_their_own_folders_and_their_names_go_nowhere(site, b
     assert site.texts() == [
         f"#{private} or #general" if chat.name == "slack" else f"<#{private}> or #general"
     ]
+
+
+def test_dms_between_people_are_left_out_and_counted_unless_they_are_asked_for(site):
+    chat, bo, cy = site.chat, site.chat.user("bo"), site.chat.user("cy")
+    with_bot, theirs, with_command = chat.dm(site.ada), chat.dm(bo), chat.dm(cy)
+    for channel, speakers in {
+        with_bot: [site.ada, chat.bot_id],
+        theirs: [bo, site.ada],
+        with_command: [cy, site.ada, chat.bot_id],
+    }.items():
+        for speaker in speakers:
+            site.say("hello" if channel == with_bot else "secret", channel=channel, user=speaker)
+
+    assert "2 new lines, 0 already there. Left out: 5 in DMs between people, which --dms" in site.run()
+    assert site.texts(with_bot) == ["hello", "hello"] and site.files_holding("secret") == []
+    assert [path for path in site.store.list("") if theirs in path] == []
+    assert "5 new lines, 2 already there." in site.run(None, "--dms")
+
+
+@pytest.mark.parametrize("listed_in", ["dms.json", "mpims.json"])
+def test_slacks_list_of_members_says_whose_dm_it_is(slack_site, tmp_path, listed_in):
+    site, bot_id = slack_site, slack_site.chat.bot_id
+    asks, answer = {"ts": "1700000000.000100", "user": site.ada}, {"ts": "1700000001.000100", "user": bot_id}
+    files = exported(site.chat) | {
+        listed_in: [
+            {"id": "D0000OURS", "name": "D0000OURS", "members": [site.ada, bot_id]},
+            {"id": "D00THEIRS", "name": "D00THEIRS", "members": [site.ada, site.chat.user("bo")]},
+        ],
+        "D0000OURS/2023-11-14.json": [asks | {"text": "never answered"}],
+        "D00THEIRS/2023-11-14.json": [asks | {"text": "secret"}, answer | {"text": "a command's answer"}],
+    }
+    assert "2 in DMs between people" in site.run(as_zip(tmp_path / "members.zip", files))
+    assert site.files_holding('"text"') == ["D0000OURS/log.jsonl"]
 
 
 def test_denied_expired_and_closed_lines_stay_out(site):
@@ -76,7 +111,7 @@ def test_export_and_purge_find_imported_lines_and_they_stay_gone(site, tmp_path)
     site.say("secret answer", channel=dm, user=chat.bot_id)
     site.say("secret to bo", channel=between_people)
     site.say("kept from bo", channel=between_people, user=bo)
-    site.run()
+    site.run(None, "--dms")
     # Purging a channel with such lines also erases what their author told the bot in DMs.
     assert site.files_holding("messageType") == [f"{chat.folder(dm)}/log.jsonl"]
 
@@ -87,7 +122,7 @@ def test_export_and_purge_find_imported_lines_and_they_stay_gone(site, tmp_path)
 
     site.command("purge", "--user", site.ada, "--yes", env=site.env)
     assert site.files_holding("secret") == []
-    assert "0 new lines, 2 already there. Left out: 4 purged or forgotten" in site.run()
+    assert "0 new lines, 2 already there. Left out: 4 purged or forgotten" in site.run(None, "--dms")
 
     site.command("purge", "--channel", site.folder, "--yes", env=site.env)
     site.run()
@@ -138,7 +173,7 @@ def test_other_peoples_dms_cost_a_run_nothing_until_the_bot_answers_there(site, 
     site.say("between people", channel=theirs, user=bo)
     site.say("a question", channel=with_bot)
     site.say("its answer", channel=with_bot, user=chat.bot_id)
-    site.run()
+    site.run(None, "--dms")
     site.configure(retentionDays=30)
     jobs, put = [], bot.runtime.queue.put
     monkeypatch.setattr(bot.runtime.queue, "put", lambda job, *delay: jobs.append(job) or put(job, *delay))

@@ -25,7 +25,8 @@ Item = TypeVar("Item")
 @click.command("import")
 @click.argument("file", type=click.Path(exists=True, path_type=Path))
 @click.option("--bot", metavar="ID", help="This bot's own user id, if its answers are taken for another's.")
-def command(file: Path, bot: str | None) -> None:
+@click.option("--dms", is_flag=True, help="Also store DMs between people. The bot cannot search them.")
+def command(file: Path, bot: str | None, dms: bool) -> None:
     """Log the messages of a Slack export or of DiscordChatExporter's JSON.
 
     FILE is a zip, a folder, or one of DiscordChatExporter's files. Running it again adds only what is new.
@@ -34,7 +35,7 @@ def command(file: Path, bot: str | None) -> None:
     with open_runtime(needs_workspace=False) as runtime, open_spool() as spool:
         store, config = runtime.store, runtime.config
         require_known_format(store)
-        importer = Importer(store, spool, config.lease_seconds)
+        importer = Importer(store, spool, config.lease_seconds, with_dms=dms)
         try:
             with open_export(file) as files:
                 export = read_export(str(file), files, store, bot_id, config.discord_app_id)

@@ -53,7 +53,8 @@ def read_discord(files: Sequence[File], bot_id: str | None, directory: Directory
         )
         reader = _Reader(names, [place for place, _ in found if server])
         export.parts.extend(
-            Part(place, file, "messages", reader.message, place.channel.is_dm) for place, file in found
+            Part(place, file, "messages", reader.message, place.channel.is_dm, place.channel.is_dm)
+            for place, file in found
         )
     return export
 

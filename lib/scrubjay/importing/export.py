@@ -19,6 +19,10 @@ class Part(NamedTuple):
     """Gives None for a notice, and raises one of SHAPE_ERRORS for what is malformed."""
     is_private: bool
     """The export says that only those who were let in can read it."""
+    is_direct: bool
+    """It is a DM or a group DM."""
+    has_bot: bool | None = None
+    """Whether the bot is a member, where the export lists the members."""
 
 
 class Export(NamedTuple):

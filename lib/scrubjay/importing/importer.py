@@ -20,19 +20,20 @@ from scrubjay.tombstones import TOMBSTONES
 class Importer:
     """Give every part to `read`, and then each of `channels` to `write`."""
 
-    def __init__(self, store: Store, spool: Spool, lease_seconds: float) -> None:
+    def __init__(self, store: Store, spool: Spool, lease_seconds: float, *, with_dms: bool = False) -> None:
         self._store = store
         self._spool = spool
         self._lease_seconds = lease_seconds
+        self._with_dms = with_dms
         self._settings = self._rule().settings
         self.channels: dict[Folder, Channel] = {}
-        self._private: set[Folder] = set()
+        self._private: dict[Folder, Part] = {}
         self.summary = Summary()
 
     def read(self, part: Part) -> None:
         is_closed, folder = _is_closed(self._settings, part.place), part.place.channel.folder
         if part.is_private:
-            self._private.add(folder)
+            self._private[folder] = part
         for number, raw in enumerate(items_of(part.file, part.key), 1):
             try:
                 fate = Fate.CLOSED if is_closed else self._keep(part, folder, raw)
@@ -45,13 +46,22 @@ class Importer:
                 self.summary.counts[fate] += 1
 
     def write(self, channel: Channel) -> None:
-        if channel.folder in self._private:
+        if part := self._private.get(channel.folder):
+            if self._is_between_people(part) and not self._with_dms:
+                self.summary.counts[Fate.BETWEEN_PEOPLE] += self._spool.clear(channel.folder)
+                return
             self._note_if_unjoined(channel.folder)
         writer = LogWriter(self._store, self._spool, channel, self._lease_seconds)
         try:
             self.summary.counts += writer.write(self._rule)
         except (Busy, Conflict, LeaseLost):
             raise ScrubjayError(f"{channel.folder} stayed busy. Run this again to import the rest.") from None
+
+    def _is_between_people(self, part: Part) -> bool:
+        """An answer does not show that the bot is a member, since a slash command works in anyone's DM."""
+        if not part.is_direct or part.has_bot:
+            return False
+        return part.has_bot is False or not self._spool.is_one_person_and_bot(part.place.channel.folder)
 
     def _note_if_unjoined(self, folder: Folder) -> None:
         """Before the log exists, or a scheduled run in between would try to backfill it."""

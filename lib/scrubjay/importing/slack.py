@@ -14,8 +14,8 @@ from scrubjay.platforms.slack.messages import CHANNEL_ID, Names, message_of, per
 from scrubjay.platforms.slack.webhook import TS
 from scrubjay.text.json_text import SHAPE_ERRORS, Json
 
-_PUBLIC, _DMS = "channels.json", "dms.json"
-CHANNEL_LISTS = {_PUBLIC, "groups.json", _DMS, "mpims.json"}
+_PUBLIC, _DMS, _GROUP_DMS = "channels.json", "dms.json", "mpims.json"
+CHANNEL_LISTS = {_PUBLIC, "groups.json", _DMS, _GROUP_DMS}
 PEOPLE_LISTS = {"users.json", "org_users.json"}
 DAY = re.compile(r"\d{4}-\d\d-\d\d.*\.json", re.IGNORECASE)
 _NAMED_LINK = re.compile(rf'<#({CHANNEL_ID})\|(?:[^<>"\\]|\\u)*>')
@@ -38,8 +38,7 @@ def read_slack(files: Sequence[File], bot_id: str | None) -> Export:
     export, tops = Export([], []), {file.path.parent for file in lists}
     for file in files:
         if DAY.fullmatch(file.path.name) and file.path.parent in places:
-            place = places[file.path.parent]
-            export.parts.append(Part(place, file, "", reader.message, reader.is_private(place.channel)))
+            export.parts.append(reader.part(places[file.path.parent], file))
         elif file.is_json and file.path.parent not in tops:
             export.unread.append(file)
     return export
@@ -54,6 +53,8 @@ class _Reader:
         self._teams: defaultdict[PurePosixPath, Counter[str]] = defaultdict(Counter)
         self._public: dict[str, str] = {}
         self._private: set[str] = set()
+        self._direct: dict[str, bool | None] = {}
+        """Whether the bot is a member of each DM and group DM, where the export says."""
 
     def add_people(self, file: File) -> None:
         for number, user in enumerate(items_of(file), 1):
@@ -85,10 +86,14 @@ class _Reader:
                 self._public[channel.id] = name
             else:
                 self._private.add(channel.id)
+            if file.path.name in (_DMS, _GROUP_DMS):
+                members = entry.get("members")
+                self._direct[channel.id] = self._bot.id in members if isinstance(members, list) else None
             yield file.path.parent / name, Place.private(channel, name)
 
-    def is_private(self, channel: Channel) -> bool:
-        return channel.id in self._private
+    def part(self, place: Place, file: File) -> Part:
+        is_private, is_direct = place.channel.id in self._private, place.channel.id in self._direct
+        return Part(place, file, "", self.message, is_private, is_direct, self._direct.get(place.channel.id))
 
     def message(self, raw: Json) -> Message | None:
         if not re.fullmatch(TS, raw["ts"], re.ASCII):

@@ -40,6 +40,10 @@ class Spool:
         rows = ((folder, ts) for ts in ids)
         return self._database.executemany("DELETE FROM messages WHERE folder = ? AND ts = ?", rows).rowcount
 
+    def clear(self, folder: Folder) -> int:
+        """Drops all of a folder's messages, and returns how many there were."""
+        return self._database.execute("DELETE FROM messages WHERE folder = ?", [folder]).rowcount
+
     def has_own(self, folder: Folder) -> bool:
         query = "SELECT 1 FROM messages WHERE folder = ? AND is_own LIMIT 1"
         return bool(self._database.execute(query, [folder]).fetchall())

@@ -14,6 +14,7 @@ class Fate(StrEnum):
     REPEATED = "repeated in the export"
     MALFORMED = "malformed, or of an unknown type"
     CLOSED = "in channels that the settings close"
+    BETWEEN_PEOPLE = "in DMs between people, which --dms imports"
     DENIED = "from people in deny.users"
     ERASED = "purged or forgotten"
     EXPIRED = "older than retentionDays"
