@@ -67,7 +67,11 @@ def test_on_a_phone_every_view_fits_and_stored_text_stays_text(browser, guild, t
             page.get_by_text("1 source").click()
             expect(page.locator(".cards .cards")).to_contain_text("#general")
             check(LONG)
-        expect(visit(page, "Waiting").locator("li", has_text=HOSTILE)).to_have_count(3)
+        expect(visit(page, "Waiting").locator("li", has_text=HOSTILE)).to_have_count(2)
+        expect(page.locator("#hiding")).to_be_visible()
+        page.get_by_label("Show what is private").check()
+        expect(page.locator("#view li", has_text=HOSTILE)).to_have_count(3)
+        expect(page.locator("#hiding")).to_be_hidden()
         check("order")
         page.get_by_role("button", name="Cancel").click()
         check("No reminder is set.")
@@ -107,7 +111,7 @@ def test_the_keyboard_alone_filters_opens_corrects_and_deletes(browser, guild, t
 
         press("[href='#people']")
         press("#view a")
-        expect(view).to_contain_text("Hidden as private: 1")
+        expect(view).to_contain_text("keeps bees")
         expect(view).not_to_contain_text("moths")
         press("button:text('Correct')")
         page.keyboard.press("ControlOrMeta+a")
@@ -129,6 +133,9 @@ def test_a_failed_job_is_run_again(browser, guild, tmp_path):
     set_aside(guild.bot.store, job, "Letta cannot be reached.")
     guild.bot.runtime.queue.resume()
     with opened(browser, guild, tmp_path) as page:
-        visit(page, "Waiting").get_by_role("button", name="Run again").click()
+        button = visit(page, "Waiting").get_by_role("button", name="Run again")
+        # The second click of a double click on the job above, which has just left the list.
+        assert not button.evaluate("b => b.dispatchEvent(new MouseEvent('click', {detail: 2})) && b.ariaBusy")
+        button.click()
         expect(page.locator("#view")).to_contain_text("No job is set aside.")
         wait_until(lambda: question.texts == ["ok"])

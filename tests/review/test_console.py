@@ -1,15 +1,20 @@
 """The console's requests, with no browser."""
 
 import json
+import os
+import shutil
 from datetime import UTC, datetime, timedelta
 
 import psutil
 import pytest
 import requests
 
+from scrubjay.jobs.messages import question_in
+from scrubjay.queues.failed import set_aside
 from scrubjay.review.turns import Wanted, recent_turns
 from scrubjay.storage.folder import FolderStore
 from scrubjay.storage.journal import timestamp
+from scrubjay.turn.pending import PendingTurn
 from tests.acting.office import write_tools
 from tests.learning.people import Community
 from tests.letta_peer.agent import call, remember, script
@@ -135,9 +140,84 @@ def test_what_is_private_is_left_out_of_every_list_until_it_is_asked_for(on_slac
             return str([lists, [console.get("memories", file=file, **query) for file in files]])
 
         shown, asked = everything(), everything(private="true")
-    assert "secret" not in shown and "'hidden': 2" in shown
+    assert "secret" not in shown
     for kind in "fact", "note", "reminder", "order":
         assert f"open {kind}" in shown and asked.count(f"secret {kind}") >= 2
+
+
+def leave_stuck_and_set_aside(chat, bot, channel, user, private=False):
+    question, jobs = chat.question(channel, user, "stuck", private=private), []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(bot.runtime.queue, "put", lambda job, *delay: jobs.append(job))
+        chat.send(bot, question._replace(payloads=question.payloads[:1]))
+    set_aside(bot.store, jobs[0], "Letta cannot be reached.")
+    pending = PendingTurn(job=jobs[0], trigger=question_in(bot.runtime.services, jobs[0]))
+    bot.store.write(pending.path, pending.model_dump_json().encode())
+    os.utime(bot.workspace / pending.path, (0, 0))
+
+
+def all_that_can_be_asked(console):
+    """Every read of the page, also for what it knows of only with the box ticked."""
+    lists = ["workspace", "choices", "turns", "people", "books", "documents", "reminders", "approvals"]
+    asked = [(path, {}) for path in (*lists, "jobs", "use", "health")]
+    for name, choices in console.get("choices", private="true").items():
+        asked += [("turns", {name: each["id"]}) for each in choices]
+    for turn in console.get("turns", private="true")["turns"]:
+        asked.append(("trace", {"folder": turn["folder"], "ts": turn["ts"]}))
+    for path in "people", "books":
+        for file in (each["file"] for each in console.get(path, private="true")["files"]):
+            asked += [("memories", {"file": file, "text": text}) for text in ("", "secret", "bees")]
+            for memory in console.get("memories", file=file, private="true")["memories"]:
+                asked.append(("sources", {"file": file, "id": memory["id"]}))
+    return asked
+
+
+def test_no_response_depends_on_private_activity(chat, start, letta, tmp_path):
+    here = Community(chat, start(**write_tools(tmp_path)), letta)
+    bot, eve = here.bot, chat.user("eve")
+    closed = chat.channel("staff", private=True, members=[here.ada, eve, chat.bot_id])
+    private_places = [
+        (chat.dm(here.ada), here.ada, False),
+        (chat.dm(eve), eve, False),
+        (closed, eve, False),
+        (here.general, eve, True),
+    ]
+
+    def act(word, channel, user, private=False):
+        steps = (
+            remember(f"{word} fact"),
+            call("create_memory", content=f"{word} note"),
+            call("schedule_event", text=f"{word} reminder", at="2099-01-01T00:00:00Z"),
+            call("order", item=f"{word} order"),
+        )
+        here.request("go" + script(*steps), channel, user, private=private)
+        here.learn("I keep bees", channel=channel, user=user, private=private)
+
+    def responses(console):
+        replies = ((each, requests.get(console.url + each[0], each[1], timeout=60)) for each in asked)
+        return [(request, reply.status_code, reply.json()) for request, reply in replies]
+
+    act("open", here.general, here.ada)
+    leave_stuck_and_set_aside(chat, bot, here.other, here.bob)
+    shutil.copytree(bot.workspace, tmp_path / "without")
+    for place in private_places:
+        act("secret", *place)
+    for place in private_places:
+        leave_stuck_and_set_aside(chat, bot, *place)
+    bot.store.write(f".state/damaged/people/{chat.name}/{eve}.jsonl", b"{")
+    with console_on(tmp_path, bot.env) as console:
+        asked = all_that_can_be_asked(console)
+        with_private_activity = responses(console)
+        assert len(console.get("jobs", private="true")["rows"]) == 5
+        assert "minutes: 5" in str(console.get("health", private="true"))
+
+    bot.workspace.rename(tmp_path / "with")
+    (tmp_path / "without").rename(bot.workspace)
+    with console_on(tmp_path, bot.env) as console:
+        assert responses(console) == with_private_activity
+        assert len(console.get("jobs")["rows"]) == 1 and "minutes: 1" in str(console.get("health"))
+        assert [(each["turns"], each["tokens"] > 0) for each in console.get("use")["servers"]] == [(2, True)]
+        assert [each["id"] for each in console.get("choices")["person"]] == [here.ada]
 
 
 def test_health_names_an_embedded_server_that_is_not_running(tmp_path):

@@ -19,6 +19,7 @@ from scrubjay.health import run_checks
 from scrubjay.queues.queue import Queue
 from scrubjay.runtime import Runtime
 from scrubjay.storage.format import FORMAT_VERSION, stored_format
+from scrubjay.storage.store import Files
 from scrubjay.text.json_text import Json
 
 
@@ -62,11 +63,11 @@ def _queue(runtime: Runtime) -> Queue:
     return operator_queue(runtime)
 
 
-def _health(runtime: Runtime) -> Json:
+def _health(runtime: Runtime, files: Files) -> Json:
     from scrubjay.jobs.schedule import scheduled_checks
     from scrubjay.local.embedded import check_running
 
-    checks = scheduled_checks(runtime.services)
+    checks = scheduled_checks(runtime.services, files)
     if uses_embedded_letta(read_environment()):
         checks["letta"] = partial(check_running, Path(runtime.config.workspace))
     return run_checks(checks, runtime.config.secrets)

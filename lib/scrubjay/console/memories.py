@@ -1,7 +1,5 @@
 """People's facts and the books' notes, as the console lists and changes them."""
 
-from contextlib import suppress
-
 from scrubjay.console.names import Names
 from scrubjay.erasure import corrections
 from scrubjay.errors import Malformed
@@ -20,8 +18,9 @@ class MemoryPages:
     def __init__(self, services: Services, names: Names) -> None:
         self._services, self._memories, self._names = services, services.memories, names
 
-    def people(self) -> list[Json]:
-        owners = ((file, file.owner) for file in self._memories.files() if file.owner)
+    def people(self, with_private: bool) -> list[Json]:
+        files = self._memories.files()
+        owners = ((file, file.owner) for file in files if file.owner and self._is_shown(file, with_private))
         rows = [
             {"file": file.path, "name": self._names.person(owner.id), "about": f"{owner.platform} {owner.id}"}
             for file, owner in owners
@@ -32,12 +31,13 @@ class MemoryPages:
         return [
             {"file": file.path, "name": self._names.server(str(file.book)), "about": file.platform}
             for file in self._memories.note_files()
-            if with_private or self._is_a_server(file)
+            if self._is_shown(file, with_private)
         ]
 
     def page(self, path: str, text: str, start: int, with_private: bool) -> Json:
         """Newest first, each with its earlier versions."""
-        file = self._file(path)
+        if not (file := self._file(path, with_private)):
+            raise Malformed("Nothing to show.")
         current = [
             each
             for each in self._memories.read(file).oldest_first()
@@ -53,15 +53,12 @@ class MemoryPages:
                 self._row(file, each) | {"earlier": [self._row(file, old) for old in _before(each, earlier)]}
                 for each in shown[start:][:PAGE_SIZE]
             ],
-            "hidden": len(current) - len(shown),
             "next": start + PAGE_SIZE if len(shown) > start + PAGE_SIZE else None,
         }
 
     def sources(self, path: str, memory_id: str, with_private: bool) -> list[Json]:
         """Apart from the list, since each may lie deep in a log."""
-        file, memory = self._found(path, memory_id)
-        if not (with_private or self._is_public(file, memory)):
-            raise Malformed("That memory is private.")
+        _, memory = self._found(path, memory_id, with_private)
         refs = [_where_logged(memory, ref) for ref in memory.source]
         said = Texts(self._services).messages(refs)
         return [{"place": self._place(ref), **said.get(ref, Item(note=ERASED))._asdict()} for ref in refs]
@@ -99,16 +96,20 @@ class MemoryPages:
         """A note in format 1, or one that was added by hand, has no scope but its book."""
         return memory.scope.kind == "server" or (not file.owner and self._names.is_server(str(file.book)))
 
-    def _is_a_server(self, file: MemoryFile) -> bool:
-        return any(self._is_public(file, each) for each in self._memories.read(file).oldest_first())
+    def _is_shown(self, file: MemoryFile, with_private: bool) -> bool:
+        return with_private or any(
+            self._is_public(file, each) for each in self._memories.read(file).oldest_first()
+        )
 
-    def _file(self, path: str) -> MemoryFile:
-        with suppress(StopIteration):
-            return next(file for file in self._memories.files() if file.path == path)
-        raise Malformed("Nothing is remembered there any more.")
+    def _file(self, path: str, with_private: bool) -> MemoryFile | None:
+        """A file that holds only what is hidden is like one that does not exist."""
+        files = (file for file in self._memories.files() if file.path == path)
+        return next((file for file in files if self._is_shown(file, with_private)), None)
 
-    def _found(self, path: str, memory_id: str) -> tuple[MemoryFile, Memory]:
-        if not (memory := self._memories.get(file := self._file(path), memory_id)):
+    def _found(self, path: str, memory_id: str, with_private: bool = True) -> tuple[MemoryFile, Memory]:
+        file = self._file(path, with_private)
+        memory = file and self._memories.get(file, memory_id)
+        if not (file and memory and (with_private or self._is_public(file, memory))):
             raise Malformed("That memory is gone already.")
         return file, memory
 

@@ -14,19 +14,12 @@ class Names:
         self._known = KnownNames(store)
         self._people = {person.id: person.name for person in world.PEOPLE}
         self._channels: dict[str, str] = {room.channel.folder: room.channel.id for room in world.ROOMS}
-        self._public = {room.channel.folder for room in world.ROOMS if room.place.is_public}
 
     def learn(self, record: TurnRecord) -> None:
         """Without its Server Members intent, Discord lists nobody."""
         self._people.setdefault(record.person.id, record.person.display_name or record.person.name)
         if record.channel_name:
             self._channels.setdefault(record.channel.folder, record.channel_name)
-        if not record.is_private:
-            self._public.add(record.channel.folder)
-
-    def is_public(self, folder: str) -> bool:
-        """The directory has only public channels."""
-        return folder in self._public or self._known.channel(folder) is not None
 
     def person(self, person_id: str) -> str:
         return self._known.person(person_id) or self._people.get(person_id) or person_id

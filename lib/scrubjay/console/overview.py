@@ -8,14 +8,15 @@ from scrubjay.console.names import Names
 from scrubjay.errors import Malformed
 from scrubjay.layout import Folder, is_in_private
 from scrubjay.memory.knowledge.library import KNOWLEDGE, Library
-from scrubjay.review.spending import recorded_days, sums_of
+from scrubjay.memory.knowledge.own_files import OwnFiles
+from scrubjay.review.spending import sums_of
 from scrubjay.storage.journal import timestamp
 from scrubjay.text.json_text import Json, encode
 from scrubjay.text.split import clipped
 from scrubjay.turn.approvals import APPROVALS, WAITS_FOR
 from scrubjay.turn.reminders import REMINDERS
 from scrubjay.turn.services import Services
-from scrubjay.turn.usage import Tally
+from scrubjay.turn.usage import Day, Tally
 
 CHART_DAYS = 30
 MAX_ARGUMENT_CHARACTERS = 2000
@@ -26,13 +27,16 @@ class Overview:
         self._services, self._store, self._names = services, services.store, names
 
     def documents(self) -> list[Json]:
-        rows = []
+        """Leaves out the bot's own files, which are stored until the bot has started on this release."""
+        rows, own = [], OwnFiles(self._services.config)
         for server in KNOWLEDGE.keys(self._store):
             passages = Library(self._store, self._services.search, server).passages()
+            hidden = own.among(passages)
             pages = {each.file: each.page for each in reversed(passages)}
             rows += [
                 {"server": self._names.server(server), "file": file, "link": pages[file], "passages": count}
                 for file, count in Counter(each.file for each in passages).items()
+                if file not in hidden
             ]
         return rows
 
@@ -75,11 +79,11 @@ class Overview:
         ]
         return _listed(rows, with_private)
 
-    def use(self) -> Json:
+    def use(self, days: dict[str, Day]) -> Json:
         """Each server's tokens for each day, learning included, and its sums."""
         dates = [str(now().date() - timedelta(days=ago)) for ago in reversed(range(CHART_DAYS))]
         servers: dict[str, dict[str, Tally]] = {}
-        for date, day in recorded_days(self._store, CHART_DAYS).items():
+        for date, day in days.items():
             for learning in False, True:
                 for server, tally in sums_of({date: day}, learning=learning)["server"].items():
                     spent = tally.model_copy(update={"turns": 0, "errors": 0}) if learning else tally
@@ -101,4 +105,4 @@ class Overview:
 
 def _listed(rows: list[Json], with_private: bool) -> Json:
     shown = sorted((row for row in rows if with_private or not row["private"]), key=lambda row: row["date"])
-    return {"rows": shown, "hidden": len(rows) - len(shown)}
+    return {"rows": shown}

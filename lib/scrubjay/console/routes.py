@@ -10,16 +10,20 @@ from pydantic import BaseModel
 
 from scrubjay.console.memories import MemoryPages
 from scrubjay.console.names import Names
-from scrubjay.console.overview import Overview
+from scrubjay.console.overview import CHART_DAYS, Overview
+from scrubjay.console.privacy import PublicPart
 from scrubjay.console.turns import Turns
 from scrubjay.errors import Malformed, ScrubjayError
 from scrubjay.layout import Folder, MessageRef
 from scrubjay.playground.guard import HEADERS, body_of, is_local, refusal
 from scrubjay.queues import failed
 from scrubjay.queues.queue import Queue
+from scrubjay.review.spending import recorded_days
 from scrubjay.review.turns import Wanted
+from scrubjay.storage.store import Files
 from scrubjay.text.json_text import Json
 from scrubjay.turn.services import Services
+from scrubjay.turn.usage import Day
 from scrubjay.web.handlers import json_response
 
 
@@ -28,7 +32,20 @@ class Operator(NamedTuple):
 
     queue: Callable[[], Queue]
     """Raises a ScrubjayError if no worker would see its jobs."""
-    health: Callable[[], Json]
+    health: Callable[[Files], Json]
+    """Runs the checks, which count what waits or is damaged among these files."""
+
+
+class _Views(NamedTuple):
+    names: Names
+    turns: Turns
+    memories: MemoryPages
+    overview: Overview
+
+    @classmethod
+    def of(cls, services: Services) -> "_Views":
+        names = Names(services.store)
+        return cls(names, Turns(services, names), MemoryPages(services, names), Overview(services, names))
 
 
 class _Change(BaseModel):
@@ -72,12 +89,25 @@ def create_app(services: Services, operator: Operator, token: str) -> Flask:
 
 
 def _add_routes(page: Blueprint, services: Services, operator: Operator) -> None:
-    names, store = Names(services.store), services.store
-    turns, memories, overview = (
-        Turns(services, names),
-        MemoryPages(services, names),
-        Overview(services, names),
-    )
+    store, public = services.store, PublicPart(services)
+    # The names that private turns teach must not show once those turns are hidden again.
+    views = {with_private: _Views.of(services) for with_private in (False, True)}
+
+    def view() -> _Views:
+        return views[_with_private()]
+
+    def days() -> dict[str, Day]:
+        if _with_private():
+            return recorded_days(store, CHART_DAYS)
+        found, latest_turns = public.days(CHART_DAYS)
+        for record in latest_turns:
+            view().names.learn(record)
+        return found
+
+    def jobs() -> list[Json]:
+        rows = failed.summaries(store, services.config.secrets)
+        shown = None if _with_private() else public.job_ids()
+        return [row for row in rows if shown is None or row["id"] in shown]
 
     def set_aside(job_id: str) -> failed.Failed:
         if job := next((each for each in failed.failed_jobs(store) if each.id == job_id), None):
@@ -91,28 +121,30 @@ def _add_routes(page: Blueprint, services: Services, operator: Operator) -> None
 
     reads: dict[str, Callable[[], Json]] = {
         "workspace": lambda: {"name": services.config.workspace},
-        "choices": lambda: turns.choices(_with_private()),
-        "turns": lambda: turns.page(_wanted(), _asked("after")),
+        "choices": lambda: view().turns.choices(days()),
+        "turns": lambda: view().turns.page(_wanted(), _asked("after")),
         "trace": lambda: {
-            "trace": turns.record(MessageRef(Folder(_asked("folder")), _asked("ts")), _with_private())
+            "trace": view().turns.record(MessageRef(Folder(_asked("folder")), _asked("ts")), _with_private())
         },
-        "people": lambda: {"files": memories.people()},
-        "books": lambda: {"files": memories.books(_with_private())},
-        "memories": lambda: memories.page(
+        "people": lambda: {"files": view().memories.people(_with_private())},
+        "books": lambda: {"files": view().memories.books(_with_private())},
+        "memories": lambda: view().memories.page(
             _asked("file"), _asked("text"), max(0, request.args.get("start", 0, int)), _with_private()
         ),
-        "sources": lambda: {"sources": memories.sources(_asked("file"), _asked("id"), _with_private())},
-        "documents": lambda: {"rows": overview.documents()},
-        "reminders": lambda: overview.reminders(_with_private()),
-        "approvals": lambda: overview.approvals(_with_private()),
-        "jobs": lambda: {"rows": failed.summaries(store, services.config.secrets)},
-        "use": overview.use,
-        "health": operator.health,
+        "sources": lambda: {
+            "sources": view().memories.sources(_asked("file"), _asked("id"), _with_private())
+        },
+        "documents": lambda: {"rows": view().overview.documents()},
+        "reminders": lambda: view().overview.reminders(_with_private()),
+        "approvals": lambda: view().overview.approvals(_with_private()),
+        "jobs": lambda: {"rows": jobs()},
+        "use": lambda: view().overview.use(days()),
+        "health": lambda: operator.health(store if _with_private() else public),
     }
     changes: dict[str, Callable[[_Change], None]] = {
-        "reword": lambda change: memories.reword(change.file, change.id, change.text),
-        "forget": lambda change: memories.forget(change.file, change.id),
-        "cancel": lambda change: overview.cancel_reminder(change.file, change.id),
+        "reword": lambda change: view().memories.reword(change.file, change.id, change.text),
+        "forget": lambda change: view().memories.forget(change.file, change.id),
+        "cancel": lambda change: view().overview.cancel_reminder(change.file, change.id),
         "retry": lambda change: retry(change.id),
         "discard": lambda change: failed.discard(store, set_aside(change.id)),
     }

@@ -12,7 +12,7 @@ from scrubjay.console.names import Names
 from scrubjay.errors import Malformed
 from scrubjay.layout import PRIVATE, MessageRef
 from scrubjay.review.explanation import explain, place_of, question_of
-from scrubjay.review.spending import UNKNOWN_SERVER, recorded_days, sums_of
+from scrubjay.review.spending import UNKNOWN_SERVER, sums_of
 from scrubjay.review.texts import Texts
 from scrubjay.review.turns import OPENED_AT_ONCE, PastTurn, Wanted, find_turn, recent_turns
 from scrubjay.storage.journal import timestamp
@@ -20,13 +20,12 @@ from scrubjay.text.json_text import Json
 from scrubjay.text.split import clipped
 from scrubjay.turn.record import TurnRecord
 from scrubjay.turn.services import Services
-from scrubjay.turn.usage import ANONYMOUS, NO_SERVER
+from scrubjay.turn.usage import ANONYMOUS, NO_SERVER, Day
 
 PAGE_SIZE = 30
 SEARCH_SECONDS = 3
 """A filter that few turns match gets this long for a page, and the operator decides whether to go on."""
 KEEP_SECONDS = 600
-CHOICE_DAYS = 30
 MAX_QUESTION_CHARACTERS = 200
 
 
@@ -60,15 +59,14 @@ class Turns:
             return None
         return explain(Texts(self._services), turn).as_json()
 
-    def choices(self, with_private: bool) -> Json:
-        """For the filters: whoever and whatever has had a turn lately."""
-        days, names = recorded_days(self._store, CHOICE_DAYS), self._names
+    def choices(self, days: dict[str, Day]) -> Json:
+        """For the filters: whoever and whatever has had a turn on these days."""
+        names = self._names
         spoken = {
             (folder, person)
             for day in days.values()
             for folder, people in day.channels.items()
             for person in people
-            if with_private or names.is_public(folder)
         }
 
         def named(ids: Iterable[str], name: Callable[[str], str]) -> list[Json]:
@@ -94,6 +92,6 @@ class Turns:
             "place": place_of(record),
             "server": self._names.server(record.channel.server) if record.channel.server else "",
             "question": clipped(question.text, MAX_QUESTION_CHARACTERS) or f"({question.note or 'no words'})",
-            "fault": record.fault * record.has_failed,
+            "fault": record.fault if record.has_failed else "",
             "private": record.is_private,
         }

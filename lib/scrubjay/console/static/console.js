@@ -12,6 +12,7 @@ function show() {
   const title = Object.keys(VIEWS).find((each) => each.toLowerCase() === name) ?? "Turns";
   for (const link of $("nav").children) link.ariaCurrent = link.textContent === title ? "page" : null;
   complain("");
+  $("#hiding").hidden = $("#private").checked;
   $("#view").replaceChildren(...VIEWS[title](new URLSearchParams(query)));
 }
 

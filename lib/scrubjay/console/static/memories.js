@@ -1,5 +1,5 @@
 import { element, quiet } from "../static/dom.js";
-import { button, count, dangerous, facts, get, heading, hidden, list, loaded, post, tag, typed, when } from "./parts.js";
+import { button, count, dangerous, facts, get, heading, list, loaded, post, tag, typed, when } from "./parts.js";
 
 const MAX_LISTED = 200;
 const ORIGINS = { learned: "learned", tool: "saved by the agent", operator: "written by the operator", migrated: "" };
@@ -55,7 +55,6 @@ function memoriesIn(file, name) {
     const page = await get("memories", { file, start, text: words.value });
     const pages = [start > 0 && button("Newest", () => turnTo(0)), page.next && button("Older", () => turnTo(page.next))];
     return [
-      hidden(page.hidden),
       list(page.memories, (memory) => card(file, memory, reload), "Nothing to show."),
       element("div", { className: "actions" }, pages),
     ];

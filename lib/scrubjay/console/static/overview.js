@@ -1,5 +1,5 @@
 import { element, link, quiet } from "../static/dom.js";
-import { button, count, dangerous, facts, get, heading, hidden, list, loaded, post, tag, typed, when } from "./parts.js";
+import { button, count, dangerous, facts, get, heading, list, loaded, post, tag, typed, when } from "./parts.js";
 
 const COLOURS = 6;
 
@@ -7,7 +7,7 @@ const actions = (...buttons) => element("div", { className: "actions" }, buttons
 const listing = (path, card, whenEmpty) =>
   loaded(async (reload) => {
     const found = await get(path);
-    return [hidden(found.hidden), list(found.rows, (row) => card(row, reload), whenEmpty)];
+    return [list(found.rows, (row) => card(row, reload), whenEmpty)];
   });
 
 export function documents() {

@@ -10,8 +10,6 @@ export const typed = (text) => element("p", { className: "typed" }, text);
 export const tag = (text, kind = "") => element("span", { className: `tag ${kind}` }, text);
 export const count = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
 export const when = (date) => date && new Date(date).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
-export const hidden = (number) =>
-  number > 0 && quiet(`Hidden as private: ${number.toLocaleString()}. Tick "Show what is private" to see all.`);
 
 /** A line of short facts. Each is kept apart from its neighbours' direction. */
 export function facts(...items) {
@@ -24,11 +22,11 @@ export function list(rows, card, whenEmpty) {
   return rows.length ? element("ul", { className: "cards" }, items) : quiet(whenEmpty);
 }
 
-/** Ignores clicks while its action runs, and shows the action's failure. */
+/** Shows its action's failure. It ignores clicks while that runs, and the second of a double click, which may have been aimed at another button. */
 export function button(label, action, className = "") {
   const node = element("button", { type: "button", className }, label);
-  node.onclick = async () => {
-    if (node.ariaBusy === "true") return;
+  node.onclick = async (event) => {
+    if (node.ariaBusy === "true" || event.detail > 1) return;
     node.ariaBusy = true;
     complain("");
     try {
