@@ -92,6 +92,34 @@ def test_history_days_limits_the_past_and_raising_it_fetches_more(site):
     assert site.texts == ["first", *expected[-30:], *expected[-50:-30]]
 
 
+@pytest.mark.parametrize("writer", ["a turn", "another program", "a turn, with a cursor past the gap"])
+@pytest.mark.parametrize("days_behind", [1, 20])
+def test_history_days_does_not_limit_the_gap_after_a_log(chat, tmp_path, days_behind, writer):
+    site, age = Site(chat, tmp_path / "workspace"), days_behind * DAY
+    site.configure(historyDays=0)
+    site.say("the past", age + 3600)
+    site.write(site.say("first", age), live=writer != "another program")
+    gap = say_many(site, 20, age - 60, step=age / 25)
+    if "cursor" in writer:
+        start = str(site.runtime.backlogs[chat.name].position_at(datetime.now(UTC)))
+        cursor = json.dumps({"start": start, "whole": start}).encode()
+        site.store.write(f".state/backfill/{site.folder}/cursor.json", cursor)
+    site.run()
+    site.run()
+    assert sorted(site.texts) == sorted(["first", *gap])
+
+
+@on_slack_only
+def test_an_old_thread_that_a_turn_has_logged_does_not_lift_history_days(site):
+    site.configure(historyDays=0)
+    root = site.say("root", 300 * DAY)
+    site.write(root, live=True)
+    site.write(site.say("reply", 299 * DAY, thread_ts=root["ts"]), live=True, threadTs=root["ts"])
+    site.say("the past", 100 * DAY)
+    site.run()
+    assert site.texts == ["first", "root", "reply"]
+
+
 def test_what_has_expired_is_not_fetched_and_stays_gone_when_retention_is_lifted(site):
     expected = say_many(site, 400, age=399.5 * DAY, step=DAY)
     site.configure(retentionDays=10)

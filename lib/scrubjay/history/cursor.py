@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from pydantic import BaseModel
 
-from scrubjay.chat import now
+from scrubjay.chat import Message, now
 from scrubjay.history.log import BESIDE_LOGS, RECENT_BYTES, ChannelLog, chart_path
 from scrubjay.layout import Folder
 from scrubjay.platforms.backlog import BEGINNING, Backlog, Position
@@ -41,6 +41,8 @@ class Cursor(BaseModel):
     """How far each has been read, of the threads whose replies from before `start` are still to come."""
     expired: Position = BEGINNING
     """What is older was purged or has been past `retentionDays`. It stays gone if that is raised."""
+    log_start: Position | None = None
+    """Where the log began. `historyDays` limits only what is earlier. It is None while that is unset."""
     run: str = ""
     """The last run that changed anything."""
     fault: str = ""
@@ -48,6 +50,15 @@ class Cursor(BaseModel):
     @property
     def reaches_back_to(self) -> Position:
         return (self.start or BEGINNING) if self.back_to is None else self.back_to
+
+    @property
+    def has_whole_past(self) -> bool:
+        """Whether the log has all that may be kept from before `start`."""
+        return self.start is not None and self.reaches_back_to <= self.expired and not self.old_threads
+
+    def is_whole_up_to(self, message: Message) -> bool:
+        """Whether the log has this message of the platform's history, and all that came before it."""
+        return self.has_whole_past and Position(message.ts) <= self.whole
 
 
 def _erase_staged_pages(store: Store, collection: Collection, erasure: Erasure) -> None:
@@ -94,6 +105,24 @@ def starting_point(store: Store, folder: Folder, backlog: Backlog) -> Position:
             said = position or backlog.position_at(datetime.fromisoformat(line["date"]).astimezone())
             start = max(said, earliest)
     return start
+
+
+def log_start(store: Store, folder: Folder, backlog: Backlog) -> Position:
+    """Finds the date of the oldest among the log's recent lines. An empty log starts now."""
+    lines = list(ChannelLog(store, folder).latest_first(RECENT_BYTES))
+    roots, dates = {str(line["threadTs"]) for line in lines if "threadTs" in line}, [now()]
+    for line in lines:
+        # A turn in a Slack thread logs all of the thread, which may be years older than the log.
+        is_in_thread = "threadTs" in line or str(line.get("ts")) in roots
+        with suppress(*SHAPE_ERRORS):
+            date = line.get("loggedAt", line["date"]) if is_in_thread else line["date"]
+            dates.append(datetime.fromisoformat(str(date)).astimezone())
+    return backlog.position_at(min(dates))
+
+
+def past_wanted(backlog: Backlog, cursor: Cursor, today: datetime, days: float | None) -> Position:
+    """How far back `historyDays` lets a log go. A gap after the log's start is not the past."""
+    return min(days_back(backlog, today, days), cursor.log_start or BEGINNING)
 
 
 def days_back(backlog: Backlog, since: datetime, days: float | None) -> Position:

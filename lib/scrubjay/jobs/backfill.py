@@ -11,7 +11,15 @@ from scrubjay.erasure.retention import RETENTION
 from scrubjay.errors import Malformed
 from scrubjay.history.attachments import save_attachments
 from scrubjay.history.backfill import MAX_PAGES, Backfill, is_whole, save_cursor
-from scrubjay.history.cursor import Cursor, backfill_lease, cursor_record, days_back, starting_point
+from scrubjay.history.cursor import (
+    Cursor,
+    backfill_lease,
+    cursor_record,
+    days_back,
+    log_start,
+    past_wanted,
+    starting_point,
+)
 from scrubjay.history.log import ChannelLog, line_of
 from scrubjay.history.rest import QUIET_FOR, rests, set_resting
 from scrubjay.jobs.faults import log_fault, valid_settings
@@ -115,7 +123,7 @@ def has_work(services: Services, settings: Settings, target: Target) -> bool:
     if not is_open_to_log(services, settings, channel):
         return False
     cursor = cursor_record(store, channel.folder).read()
-    floor = max(days_back(backlog, services.clock.now(), settings.history_days), cursor.expired)
+    floor = max(past_wanted(backlog, cursor, services.clock.now(), settings.history_days), cursor.expired)
     return not is_whole(backlog, channel, cursor, floor, rests(store, settings, channel.folder))
 
 
@@ -171,9 +179,11 @@ class _ChannelRun:
         return outcome
 
     def _floor(self, cursor: Cursor) -> Position:
-        """The oldest point to fetch. Brings the cursor's `expired` up to date."""
+        """The oldest point to fetch. Brings the cursor's `log_start` and `expired` up to date."""
         store, folder, now = self._services.store, self._channel.folder, self._clock.now()
-        wanted = days_back(self._backlog, now, self._settings.history_days)
+        if cursor.log_start is None and self._settings.history_days is not None:
+            cursor.log_start = log_start(store, folder, self._backlog)
+        wanted = past_wanted(self._backlog, cursor, now, self._settings.history_days)
         if cursor.start is not None and cursor.reaches_back_to <= max(wanted, cursor.expired):
             return max(wanted, cursor.expired)
         limits = [cursor.expired, days_back(self._backlog, now, self._settings.retention_days)]

@@ -1,6 +1,5 @@
 """`/catchup`: tells one person, privately, what was said in a channel while they were away."""
 
-import logging
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,9 +12,9 @@ from scrubjay.chat import Command, Incoming, Message, now
 from scrubjay.deadlines import CATCH_UP_SECONDS
 from scrubjay.errors import ConfigError, Denied
 from scrubjay.history.log import message_of
-from scrubjay.history.revisions import Revisions
 from scrubjay.layout import PRIVATE, ConversationRef, private_folder
-from scrubjay.platforms.platform import Platform, PlatformError
+from scrubjay.platforms.backlog import Threaded
+from scrubjay.platforms.platform import Platform
 from scrubjay.queues.queue import Job
 from scrubjay.settings import Settings
 from scrubjay.text import periods
@@ -33,18 +32,15 @@ from scrubjay.turn.services import Services
 from scrubjay.turn.state import Standing
 from scrubjay.turn.usage import Account, Tally
 
-logger = logging.getLogger(__name__)
-
 MAX_MESSAGES = 5000
 NEWCOMER_MESSAGES = 200
 """For someone who has never spoken in the channel."""
-FETCHED_COUNTS = (100, 500, 2000)
-"""The platform is asked for more and more, until it has reached the period's start."""
 MAX_STEP_BYTES = 24_000
 """Models miss more of a longer text."""
 MAX_ANSWER_CHARACTERS = 3000
 CANNOT_READ = "I could not read this channel's history. If I am not in it yet, add me and ask again."
 ONLY_LOGGED = "I could not read this channel's history just now, so that is only what I had heard."
+NO_REPLIES = "I had not heard all of this, so replies in threads may be missing."
 
 
 class _Missed(NamedTuple):
@@ -55,6 +51,7 @@ class _Missed(NamedTuple):
     is_whole: bool
     is_refused: bool
     """By the platform."""
+    is_ahead_of_log: bool
 
 
 def catch_up(services: Services, settings: Settings, command: Command) -> str:
@@ -72,7 +69,7 @@ def catch_up(services: Services, settings: Settings, command: Command) -> str:
     if not platform.may_read_past(incoming.destination):
         return "This channel does not show you its history, so I cannot sum it up for you."
 
-    messages, period, is_whole, is_refused = _missed(services, standing, since)
+    messages, period, is_whole, is_refused, is_ahead_of_log = _missed(services, standing, since)
     if not messages:
         return (
             CANNOT_READ
@@ -85,70 +82,34 @@ def catch_up(services: Services, settings: Settings, command: Command) -> str:
         return str(denied)
     summary = _sum_up(services, standing, messages[-MAX_MESSAGES:])
     is_whole &= len(summary.messages) == len(messages)
-    return _in_words(platform, incoming, summary, period, zone, is_whole) + f"\n\n{ONLY_LOGGED}" * is_refused
+    words = _in_words(platform, incoming, summary, period, zone, is_whole)
+    if is_refused:
+        return f"{words}\n\n{ONLY_LOGGED}"
+    if is_ahead_of_log and isinstance(services.backlogs.get(incoming.channel.platform), Threaded):
+        return f"{words}\n\n{NO_REPLIES}"
+    return words
 
 
 def _missed(services: Services, standing: Standing, since: datetime | None) -> _Missed:
-    """Only the log has commands and Slack's threads, and only the platform has what nobody listened to."""
     trigger, rule = standing.trigger, standing.situation.log_rule
     archive = Lookup(services, rule, standing.audience, standing.situation.place, trigger.destination).archive
-    asker = None if since else trigger.sender.id
-    start = since or archive.last_by(trigger.sender.id, trigger.channel.folder)
-    fetched, is_refused = _fetched(services, standing, start, asker)
-    if asker:
-        start = max(filter(None, [start, *(m.date for m in fetched if m.author.id == asker)]), default=None)
-
-    known: dict[str, Message] = {}
-    for found in archive.read(
-        Wanted(since=start), MAX_MESSAGES + 1 if start else NEWCOMER_MESSAGES, latest=True
-    )[0]:
+    asker = trigger.sender.id
+    start = since or archive.last_by(asker, trigger.channel.folder)
+    period = archive.read(Wanted(since=start), MAX_MESSAGES + 1, latest=True, any_age=True)
+    messages = []
+    for found in period.found:
         with suppress(*SHAPE_ERRORS):
-            known[found.ref.ts] = message_of(found.line)
-    # Discord tells of no deletion, so a message that its history has passed over is gone.
-    unbroken_from = min((message.order for message in fetched), default=None)
-    known = {
-        ts: m
-        for ts, m in known.items()
-        if m.is_command or m.thread or not unbroken_from or m.order < unbroken_from
-    }
-    overlay = Revisions(services.store, trigger.channel.folder).overlay()
-    known |= {
-        m.ts: m
-        for m in fetched
-        if overlay.get(m.ts, "") is not None and rule.may_record(trigger.channel.folder, m)
-    }
-    messages = sorted(
-        (
-            m
-            for m in known.values()
-            if not m.is_blank and m.author.id != asker and m.date >= (start or m.date)
-        ),
-        key=lambda message: message.order,
-    )
+            messages.append(message_of(found.line))
+    if not since:
+        # Their last message may be one that the log lacks.
+        start = max((m.date for m in messages if m.author.id == asker), default=start)
+        messages = [m for m in messages if m.author.id != asker and m.date >= (start or m.date)]
+    messages = [message for message in messages if not message.is_blank]
     if not start:
-        return _Missed(messages[-NEWCOMER_MESSAGES:], "", True, is_refused)
-    oldest = min(known.values(), key=lambda message: message.order, default=None)
-    stops_short = len(fetched) == FETCHED_COUNTS[-1] and oldest in fetched[:1] and fetched[0].date > start
-    return _Missed(messages, "in that time" if since else "since you last spoke", not stops_short, is_refused)
-
-
-def _fetched(
-    services: Services, standing: Standing, start: datetime | None, asker: str | None
-) -> tuple[list[Message], bool]:
-    """Oldest first, and whether the platform refused."""
-    trigger, fetched = standing.trigger, list[Message]()
-    platform, before = services.platforms[trigger.channel.platform], trigger.destination
-    try:
-        for count in FETCHED_COUNTS if services.config.context_message_count else ():
-            fetched = platform.history(before, count)
-            if len(fetched) < count or any(
-                m.author.id == asker or (start and m.date < start) for m in fetched
-            ):
-                break
-    except PlatformError as error:
-        logger.warning("A catch-up comes from the log, as the platform's history was refused. %s", error)
-        return fetched, True
-    return fetched, False
+        return _Missed(messages[-NEWCOMER_MESSAGES:], "", True, period.is_refused, period.is_ahead_of_log)
+    is_whole = period.is_refused or not period.whole_from or period.whole_from <= start
+    words = "in that time" if since else "since you last spoke"
+    return _Missed(messages, words, is_whole, period.is_refused, period.is_ahead_of_log)
 
 
 def _sum_up(services: Services, standing: Standing, messages: Sequence[Message]) -> Digest:
@@ -194,11 +155,11 @@ def _in_words(
     date = f"{first.date.astimezone(zone):%d %b %Y, %H:%M %Z}".lstrip("0")
     covered = f"{count:,} message{'s' * (count > 1)}"
     covered = f"{covered} {period}" if period and is_whole else f"The latest {covered}"
+    heading = f"**{covered}**, from {linked(date, first) or date}."
     found = sources(summary.points, summary.messages)
     return "\n".join(
         [
-            f"**{covered}**, from {linked(date, first) or date}."
-            + " The older ones were too many." * (not is_whole),
+            heading if is_whole else f"{heading} Any older ones were too many to read.",
             *(
                 f"- {point} {linked('↗', source)}".rstrip()
                 for point, source in zip(summary.points, found, strict=True)

@@ -3,17 +3,20 @@
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import chain, zip_longest
 from typing import NamedTuple
 
-from scrubjay.chat import Place
-from scrubjay.history.log import message_of
+from scrubjay.chat import Destination, Message, Place
+from scrubjay.errors import ToolError
+from scrubjay.history.cursor import cursor_record
+from scrubjay.history.fetched import Fetched, fetch_back
+from scrubjay.history.log import line_of, message_of
 from scrubjay.history.revisions import Overlay, Overlays, Revisions
 from scrubjay.layout import Folder, MessageRef, asker_of, channel_id_of, log_path
 from scrubjay.memory.search import HistorySearch
 from scrubjay.memory.search.corpus import Corpus, Hit, Sight, date_of
-from scrubjay.platforms.platform import Platform
+from scrubjay.platforms.platform import Platform, PlatformError
 from scrubjay.policy import LogRule
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import SHAPE_ERRORS, Json
@@ -21,6 +24,9 @@ from scrubjay.turn.readable import Readable, Standpoint, folder_with
 
 MAX_ROUNDS = 4
 """Of searching again, when threads among the results turn out to be private."""
+PROBED_MESSAGES = 20
+"""How many of the messages before a log are looked at, to learn whether it lacks any."""
+_TICK = timedelta(milliseconds=1)
 
 
 class Found(NamedTuple):
@@ -34,6 +40,19 @@ class Found(NamedTuple):
     def where(self) -> Json:
         channel = "" if asker_of(self.ref.folder) else channel_id_of(self.ref.folder)
         return {"channel": channel, "channelName": self.channel, "link": self.link}
+
+
+class Period(NamedTuple):
+    found: list[Found]
+    """Oldest first."""
+    may_have_more: bool
+    """There were more lines than were asked for."""
+    whole_from: datetime | None
+    """Set if the period may have had messages before this that could not be read."""
+    is_refused: bool
+    """The platform refused its history."""
+    is_ahead_of_log: bool
+    """Some lines came from the platform alone, which leaves out the replies in Slack's threads."""
 
 
 @dataclass(frozen=True)
@@ -73,14 +92,64 @@ class Archive:
         hits = filter(None, chain.from_iterable(zip_longest(*rankings)))
         return self._found(readable, ((folder_with(hit.log), hit.line) for hit in hits))[:limit]
 
-    def read(self, wanted: Wanted, count: int, *, latest: bool = False) -> tuple[list[Found], bool]:
-        """About `count` lines of one channel, oldest first, and whether the period may have more."""
+    def read(self, wanted: Wanted, count: int, *, latest: bool = False, any_age: bool = False) -> Period:
+        """Reads about `count` lines of one channel, from its log and from the platform.
+
+        Only the log has commands and Slack's threads, and only the platform has what nobody listened to.
+        Without `any_age`, the platform adds nothing that is older than `historyDays`.
+        """
         readable = self._readable()
         folder = readable.named(wanted.channel)
         sight = self._sight_of(folder, wanted)
-        lines = self.index.in_order(Corpus.of_channel(folder), sight, count, latest=latest)
-        exact = ((folder, line) for line in lines if wanted.covers(date_of(line)))
-        return self._found(readable, exact), len(lines) >= count
+        logged = self.index.in_order(Corpus.of_channel(folder), sight, count, latest=latest)
+        is_cut, in_log = len(logged) >= count, {str(line.get("ts")) for line in logged}
+        if is_cut and latest:
+            wanted = replace(wanted, since=max(filter(None, [wanted.since, date_of(logged[0])])))
+        elif is_cut:
+            wanted = replace(wanted, until=min(filter(None, [wanted.until, date_of(logged[-1])])))
+
+        before = self._before(readable, folder, wanted.until)
+        fetched = fetch_back(self.platform, before, wanted.since) if before else Fetched([], is_whole=True)
+        withheld = {ts for ts, text in sight.overlays.get(log_path(folder), {}).items() if text is None}
+        merged = _merged(logged, fetched.messages, before)
+        lines = (line for line in merged if wanted.covers(date_of(line)) and line.get("ts") not in withheld)
+        found = self._found(readable, ((folder, line) for line in lines))
+
+        gaps = []
+        if before and not fetched.is_whole:
+            oldest = next(iter(fetched.messages), None)
+            if not (oldest and cursor_record(self.store, folder).read().is_whole_up_to(oldest)):
+                gaps.append(oldest.date if oldest else before.date)
+        if not any_age and (days := self.rule.settings.history_days) is not None:
+            limit = self.rule.now - timedelta(days=days)
+            too_old = {
+                f.ref: date_of(f.line) for f in found if f.ref.ts not in in_log and date_of(f.line) < limit
+            }
+            found = [each for each in found if each.ref not in too_old]
+            gaps += [date + _TICK for date in too_old.values()]
+        return Period(
+            found[-count:] if latest else found[:count],
+            may_have_more=is_cut or len(found) > count,
+            whole_from=max(gaps, default=None),
+            is_refused=fetched.is_refused,
+            is_ahead_of_log=any(each.ref.ts not in in_log and not each.line.get("isBot") for each in found),
+        )
+
+    def log_begins(self, wanted: Wanted) -> datetime | None:
+        """When the channel's log begins, if the platform has an earlier message of the period."""
+        readable = self._readable()
+        with suppress(ToolError, PlatformError):
+            folder = readable.named(wanted.channel)
+            if cursor_record(self.store, folder).read().has_whole_past:
+                return None
+            first = self.index.in_order(Corpus.of_channel(folder), self._sight_of(folder, Wanted()), 1)
+            begins = date_of(first[0]) if first else self.rule.now
+            if before := self._before(readable, folder, min(begins - _TICK, wanted.until or begins)):
+                for message in self.platform.history(before, PROBED_MESSAGES):
+                    is_wanted = wanted.covers(message.date) and not (message.is_bot or message.is_blank)
+                    if is_wanted and self.rule.may_record(folder, message):
+                        return begins
+        return None
 
     def last_by(self, person: str, folder: Folder) -> datetime | None:
         """When they last spoke there."""
@@ -100,6 +169,17 @@ class Archive:
 
     def _readable(self) -> Readable:
         return Readable(self.store, self.platform, self.rule.settings, self.standpoint)
+
+    def _before(self, readable: Readable, folder: Folder, until: datetime | None) -> Destination | None:
+        """Names the point in a channel from which the platform reads back: `until`, or the question."""
+        asked, place = self.standpoint.asked, readable.places.get(folder)
+        if not (asked and place):
+            return None
+        is_here = place.channel.folder == asked.channel.folder
+        if is_here and not (until and until < asked.date):
+            return asked
+        date = min(until + _TICK, asked.date) if until else asked.date
+        return asked.model_copy(update={"channel": place.channel, "date": date, "follows": "nothing"})
 
     def _search_server(
         self, readable: Readable, folders: list[Folder], query: str, limit: int, wanted: Wanted
@@ -142,6 +222,24 @@ class Archive:
             link = self.platform.link(place.channel, ref.ts, str(line.get("threadTs") or "")) if place else ""
             found.append(Found(line, ref, _name(place), link))
         return found
+
+
+def _merged(logged: list[Json], fetched: list[Message], before: Destination | None) -> list[Json]:
+    """Joins the log's lines and the platform's messages, oldest first."""
+    if not (fetched and before):
+        return logged
+    lines, shown = {str(line.get("ts")): line for line in logged}, {message.ts for message in fetched}
+    for ts, line in list(lines.items()):
+        # Discord may tell of no deletion, so a message that its history has passed over is gone.
+        could_show = not (line.get("isCommand") or line.get("threadTs") or line.get("isBot"))
+        if could_show and ts not in shown and fetched[0].date < date_of(line) < before.date - _TICK:
+            del lines[ts]
+    for message in (each for each in fetched if not each.is_blank):
+        if (known := lines.get(message.ts)) is None:
+            lines[message.ts] = line_of(message)
+        elif not (message.is_bot or known.get("isSpoken")):
+            lines[message.ts] = known | {"text": message.text}
+    return sorted(lines.values(), key=date_of)
 
 
 def _by_index(readable: Readable, wanted: Wanted) -> tuple[list[Folder], list[Folder]]:

@@ -12,7 +12,7 @@ from scrubjay.memory.search.corpus import date_of
 from scrubjay.storage.journal import timestamp
 from scrubjay.text.json_text import Json, encode
 from scrubjay.text.split import clipped
-from scrubjay.turn.archive import Found, Wanted
+from scrubjay.turn.archive import Found, Period, Wanted
 from scrubjay.turn.tools.tool import Arguments, Asking, Reach
 
 MAX_LINES = 50
@@ -21,6 +21,9 @@ MAX_READ_LINE_CHARACTERS = 2000
 MAX_PASSAGES = 20
 MAX_RESULT_BYTES = 31_000
 """An App Server leaves out the middle of a result of over 32,000 characters."""
+NOT_SEARCHED = "This channel's log begins at {}. Earlier messages were not searched. Try read_history."
+MAY_LACK_EARLIER = "Messages from before {} may be missing, as only the log was read for that time."
+MAY_LACK_REPLIES = "Replies in threads may be missing."
 _FIELDS = ("date", "ts", "user", "userName", "text", "attachments", "isBot", "threadTs")
 _FRAME_BYTES = 400
 """Of a line's fields besides its text."""
@@ -45,33 +48,43 @@ class Read(Arguments):
 
 
 def search_history(reach: Reach, arguments: Search) -> list[Json]:
-    """Search all that was said here and in the public channels. Cite the link of a line that you use."""
-    found = reach.archive.search(arguments.query, min(arguments.limit, MAX_LINES), _wanted(reach, arguments))
+    """Search what is logged here and in the public channels. Cite the link of a line that you use."""
+    wanted = _wanted(reach, arguments)
+    found = reach.archive.search(arguments.query, min(arguments.limit, MAX_LINES), wanted)
     reach.exposure.note_lines(each.line for each in found)
     texts = [str(each.line.get("text", "")) for each in found]
-    room = MAX_RESULT_BYTES - _FRAME_BYTES * len(found)
+    room = MAX_RESULT_BYTES - _FRAME_BYTES * (len(found) + 1)
     # The highest limit at which all fit, so that short lines leave their share to long ones.
     most = bisect_right(range(1, room), room, key=lambda most: sum(len(text[:most]) for text in texts))
-    return [
+    lines = [
         {name: each.line[name] for name in _FIELDS if name in each.line}
         | {"text": clipped(text, most)}
         | each.where
         for each, text in zip(found, texts, strict=True)
     ]
+    if begins := reach.archive.log_begins(wanted):
+        lines.append({"incomplete": True, "text": NOT_SEARCHED.format(timestamp(begins))})
+    return lines
 
 
 def read_history(reach: Reach, arguments: Read) -> Json:
     """Read a channel's messages of a period, in order."""
-    found, may_have_more = reach.archive.read(_wanted(reach, arguments), MAX_READ_LINES)
+    # One more line than is given, whose date says where to go on.
+    period = reach.archive.read(_wanted(reach, arguments), MAX_READ_LINES + 1)
+    found, notes = period.found, _what_is_missing(period)
     reach.exposure.note_lines(each.line for each in found)
     lines, room = list[str](), min(reach.result_bytes, MAX_RESULT_BYTES) - 2 * _FRAME_BYTES
-    for line in map(_in_short, found):
+    # A purge looks for the `ts` of a person's logged lines, and for their id.
+    if period.is_ahead_of_log:
+        notes["authors"] = sorted({str(each.line.get("user")) for each in found})
+    room -= len(encode(notes))
+    for line in map(_in_short, found[:MAX_READ_LINES]):
         room -= len(encode(line)) + 1
         if room < 0 and lines:
             break
         lines.append(line)
-    result: Json = {**(found[0].where if found else {}), "lines": lines}
-    if found and (may_have_more or len(lines) < len(found)):
+    result: Json = {**(found[0].where if found else {}), "lines": lines, **notes}
+    if found and (period.may_have_more or len(lines) < len(found)):
         dates = [date_of(each.line) for each in found]
         # Always onwards, even from a crowd of lines that have one date.
         since = max(dates[min(len(lines), len(dates) - 1)], dates[0] + timedelta(milliseconds=1))
@@ -90,12 +103,22 @@ def has_knowledge(asking: Asking) -> bool:
     return asking.has_knowledge
 
 
+def _what_is_missing(period: Period) -> Json:
+    missing = []
+    if period.whole_from:
+        missing.append(MAY_LACK_EARLIER.format(timestamp(period.whole_from)))
+    if period.is_ahead_of_log:
+        missing.append(MAY_LACK_REPLIES)
+    return {"incomplete": " ".join(missing)} if missing else {}
+
+
 def _in_short(found: Found) -> str:
     """As objects, 200 lines would not fit a result. Erasure finds a line by its `ts`."""
     line = found.line
     text = clipped(str(line.get("text", "")), MAX_READ_LINE_CHARACTERS)
-    files = len(line["attachments"]) if isinstance(line.get("attachments"), list) else 0
-    notes = " (in a thread)" * ("threadTs" in line) + " (with a file)" * bool(files)
+    notes = " (in a thread)" if "threadTs" in line else ""
+    if line.get("attachments") or line.get("failedAttachments"):
+        notes += " (with a file)"
     who = line.get("userName") or line.get("user")
     return f"{found.ref.ts} {date_of(line).astimezone(UTC):%Y-%m-%dT%H:%MZ} {who}{notes}: {text}"
 
