@@ -17,10 +17,11 @@ from scrubjay.playground.routes import create_app
 from scrubjay.playground.typed import read_typed
 from scrubjay.playground.world import Seat
 from scrubjay.runtime import Runtime
+from tests.acting.office import write_tools
 from tests.browser import HOSTILE, PHONE, is_too_wide, tab_to, watched_page
-from tests.letta_peer.agent import RestAgentUnderTest, remember, script
+from tests.letta_peer.agent import RestAgentUnderTest, call, remember, script
 from tests.playground.served import logged, run, serving
-from tests.processes import free_port, stop_serving
+from tests.processes import free_port, stop_serving, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -151,31 +152,67 @@ def test_on_a_phone_a_private_question_and_a_command_are_for_one_person(browser,
         expect(page.locator(".trace")).not_to_contain_text("moths")
 
 
-def test_a_file_downloads_and_a_card_shows_all_of_its_text(browser, env):
-    runtime = Runtime(read_config(env))
+@pytest.fixture
+def in_process(env, tmp_path):
+    runtime = Runtime(read_config(env | write_tools(tmp_path)))
     server = make_server("127.0.0.1", 0, create_app(runtime, "none"), threaded=True)
     threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
     runtime.queue.resume()
-    served = SimpleNamespace(url=f"http://127.0.0.1:{server.port}")
-    try:
-        with opened(browser, served, "ada/general") as page:
-            file = {"calls": [["send_file", {"name": "a.html", "content": HOSTILE}]]}
-            page.fill("#text", "a page" + script(file, {"say": "Here."}))
-            page.press("#text", "Enter")
-            with page.expect_download() as download:
-                page.get_by_role("link", name="Download a.html").click()
-            assert download.value.path().read_text() == HOSTILE
+    yield SimpleNamespace(url=f"http://127.0.0.1:{server.port}", runtime=runtime)
+    stop_serving(server)
+    runtime.queue.close(wait_seconds=2)
 
-            playground, seat = runtime.platforms["playground"], Seat.of("ada", "general")
-            card = Extra(text=f"```\n{HOSTILE * 9}\n```", buttons=(Button("Approve", "approve", "1"),))
-            playground.send(read_typed(seat, "hi").destination, card, Sending("a1"))
-            expect(code := page.locator("article pre")).to_have_text(HOSTILE * 9)
-            assert code.evaluate("pre => pre.scrollWidth <= pre.clientWidth")
-            playground.settle(read_typed(seat, "/approve 1").incoming.destination, "Approved.")
-            expect(page.get_by_role("button", name="Approve")).to_have_count(0)
-    finally:
-        stop_serving(server)
-        runtime.queue.close(wait_seconds=2)
+
+@pytest.mark.parametrize("page_moves", [False, True])
+def test_a_double_click_on_the_older_of_two_cards_approves_that_one(browser, in_process, page_moves):
+    with opened(browser, in_process, "ada/general", viewport={"width": 900, "height": 500}) as page:
+        buttons = page.get_by_role("button", name="Approve")
+        for count, item in enumerate(("apples", "pears"), 1):
+            say(page, "order" + script(call("order", item=item), {"say": "Waiting."}))
+            expect(buttons).to_have_count(count)
+            answer(page, count)
+        # The older card's button is put where the newer one's is when the page is at its end.
+        page.evaluate("scroller.scrollTop = scroller.scrollHeight")
+        older, newer = (each.bounding_box() for each in buttons.all())
+        page.evaluate("by => scroller.scrollTop -= by", newer["y"] - older["y"])
+        sent = []
+        page.on("request", lambda request: request.method == "POST" and sent.append(request.post_data_json))
+        page.mouse.move(newer["x"] + 10, newer["y"] + 10)
+        # The first click is held back, so that both cards still wait when the second one comes.
+        held = []
+        page.route("**/playground/messages", lambda route: held.append(route))
+        page.mouse.down()
+        page.mouse.up()
+        if page_moves:
+            page.evaluate("scroller.scrollTop = scroller.scrollHeight")
+        # A slow double click counts as two single ones.
+        page.mouse.down(click_count=2 if page_moves else 1)
+        page.mouse.up(click_count=2 if page_moves else 1)
+        wait_until(lambda: page.evaluate("1") and held)
+        for route in held:
+            route.continue_()
+        answer(page, 3)
+        assert len({each["target"] for each in sent}) == 1
+        expect(page.locator("article:has(.buttons)")).to_have_text([re.compile("pears")])
+
+
+def test_a_file_downloads_and_a_card_shows_all_of_its_text(browser, in_process):
+    served, runtime = in_process, in_process.runtime
+    with opened(browser, served, "ada/general") as page:
+        file = {"calls": [["send_file", {"name": "a.html", "content": HOSTILE}]]}
+        page.fill("#text", "a page" + script(file, {"say": "Here."}))
+        page.press("#text", "Enter")
+        with page.expect_download() as download:
+            page.get_by_role("link", name="Download a.html").click()
+        assert download.value.path().read_text() == HOSTILE
+
+        playground, seat = runtime.platforms["playground"], Seat.of("ada", "general")
+        card = Extra(text=f"```\n{HOSTILE * 9}\n```", buttons=(Button("Approve", "approve", "1"),))
+        playground.send(read_typed(seat, "hi").destination, card, Sending("a1"))
+        expect(code := page.locator("article pre")).to_have_text(HOSTILE * 9)
+        assert code.evaluate("pre => pre.scrollWidth <= pre.clientWidth")
+        playground.settle(read_typed(seat, "/approve 1").incoming.destination, "Approved.")
+        expect(page.get_by_role("button", name="Approve")).to_have_count(0)
 
 
 @pytest.fixture

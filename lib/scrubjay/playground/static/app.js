@@ -83,7 +83,8 @@ async function watch(seat, signal) {
 
 async function send(typed) {
   complain("");
-  $("#scroller").scrollTop = $("#scroller").scrollHeight;
+  // A button answers where it stands, so the page stays still under the pointer.
+  if (!("target" in typed)) $("#scroller").scrollTop = $("#scroller").scrollHeight;
   try {
     return await post("messages", { ...seat, ...typed });
   } catch (error) {

@@ -6,7 +6,9 @@ const drawn = new Map();
 
 function action(message, endsAnswer, seat, send) {
   const button = (label, className, typed) => {
-    const onclick = () => {
+    const onclick = (event) => {
+      // A new message may move the page during a double click, and put another card's button under the pointer.
+      if (event.detail > 1) return;
       send(typed);
       $("#text").focus();
     };
