@@ -143,6 +143,8 @@ class Place(Value):
     is_thread: bool = False
     is_guess: bool = False
     """The platform could not be asked just now, so this is the narrowest place that it could be."""
+    may_hide_past: bool = False
+    """Some of those who are in it may not read its earlier messages."""
     parent: Id | None = None
     """The channel that this thread is in."""
     books: tuple[str, ...]

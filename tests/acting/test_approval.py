@@ -156,6 +156,15 @@ def test_the_call_is_reported_when_the_model_fails_or_the_budget_is_spent(guild)
     )
 
 
+def test_approvals_do_not_chain_past_the_askers_share(guild, monkeypatch):
+    guild.ask(ORDER)
+    steps = iter([call("order", item="more"), {"say": "done"}])
+    monkeypatch.setattr("tests.scripted.model.next_step", lambda *_: next(steps))
+    guild.configure(dailyTokensPerUser=1)
+    guild.click(guild.cards()[0])
+    assert len(guild.calls) == 1 and "budget is spent" in everything(guild.model.requests()[-1])
+
+
 def test_one_turn_asks_once_for_each_call_and_for_five_at_most(guild):
     results = guild.ask(ORDER, *(call("order", item=item) for item in ("acorns", "b", "c", "d", "e", "f")))
     assert len(guild.cards()) == 5 and "error" in results[-1]

@@ -6,11 +6,10 @@ from dataclasses import replace
 
 import pytest
 
-from scrubjay.erasure.forget import Forget
+from scrubjay.erasure.forget import Choice, Forget
 from scrubjay.layout import PersonRef
 from scrubjay.learning.passes import Pass
-from scrubjay.memory.own import OwnMemories
-from scrubjay.memory.store import Memories
+from scrubjay.memory.store import Memories, MemoryFile
 from scrubjay.settings import Settings
 from scrubjay.storage.folder import FolderStore
 from scrubjay.storage.store import StoreError
@@ -94,7 +93,7 @@ def test_forgetting_is_finished_by_its_second_try(guild, tmp_path, word):
     telling = {f"{f}/{line['ts']}" for f in folders for line in guild.bot.lines(f) if "zq" in line["text"]}
 
     def forget(services):
-        Forget(services, ada).run(OwnMemories(services.memories, ada, None).files, lambda memory: True)
+        Forget(services, ada).run([MemoryFile.of_facts(ada)], Choice(lambda memory: True))
 
     for point, store in after_each_kill(guild, tmp_path, forget):
         assert (len(telling), telling - TOMBSTONES.at(store).read().messages) == (4, set()), point

@@ -127,7 +127,7 @@ def test_other_peoples_messages_and_the_answers_to_them_stay(guild):
     seen = guild.all_it_sees(channel=guild.general, user=guild.bob)
     assert (sorted({*re.findall("at nine|at ten|like tea|like 8443", seen)}), guild.notes()) == (
         ["at nine", "like 8443"],
-        [],
+        ["Standup is at nine"],
     )
 
 

@@ -135,7 +135,8 @@ def test_a_note_that_an_admin_repeats_is_theirs_and_one_about_the_speaker_is_a_f
     guild.learn("Standup is at nine", user=guild.bob, kind="team")
     guild.learn("Standup is at nine", kind="team")
     guild.learn("Standup is never", "Bob is away in May", user=guild.bob, kind="team", verdict="replaces")
-    assert (guild.notes(), guild.texts(guild.bob)) == (["Standup is at nine"], ["Bob is away in May"])
+    assert guild.notes() == ["Standup is at nine", "Standup is never"]
+    assert guild.texts(guild.bob) == ["Bob is away in May"]
 
 
 def test_chatter_and_secrets_cost_no_model_call_and_no_job(guild):
@@ -165,16 +166,17 @@ def test_what_is_said_of_the_group_is_a_note_that_only_an_admin_overrules(guild)
     guild.learn("Standup is at nine", user=guild.bob, kind="team")
     guild.learn("Standup is at ten", kind="team", verdict="replaces")
     guild.learn("Standup is never", user=guild.bob, kind="team", verdict="replaces")
-    assert (guild.notes(), guild.notes(earlier=True)) == (["Standup is at ten"], ["Standup is at nine"])
+    assert guild.notes() == ["Standup is at ten", "Standup is never"]
+    assert guild.notes(earlier=True) == ["Standup is at nine"]
     assert guild.facts() == guild.facts(guild.bob) == []
 
-    (note,) = returned(guild.request("ok" + script(call("find_memories")), user=guild.bob))[0]["memories"]
+    _, note = returned(guild.request("ok" + script(call("find_memories")), user=guild.bob))[0]["memories"]
     steps = (
         call("update_memory", memory_id=note["id"], content="No"),
         call("delete_memory", memory_id=note["id"]),
     )
     refusals = returned(guild.request("When is standup?" + script(*steps), user=guild.bob))
-    assert ["only an admin" in result["error"] for result in refusals] == [True, True]
+    assert ["by an admin" in result["error"] for result in refusals] == [True, True]
     assert "Standup is at ten" in guild.prompt("When do we meet?")
     (found,) = returned(
         guild.request("ok" + script(call("find_memories", with_sources=True)), user=guild.bob)
@@ -258,7 +260,7 @@ def test_it_can_say_where_it_learned_something_to_whoever_may_see_that_place(her
     if here.chat.name == "slack":
         service.absent.add((here.general, here.bob))
     hidden = here.prompt(asking, user=here.bob)
-    assert ("I keep bees" in hidden, here.general in hidden, "#general" in hidden) == (True, False, False)
+    assert ("I keep bees" in hidden, here.general in hidden, "#general" in hidden) == (False, False, False)
 
 
 def test_a_source_that_was_typed_by_hand_costs_no_answer(guild, discord):

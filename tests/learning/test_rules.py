@@ -53,6 +53,36 @@ SAME = object()
         ("mein Passwort ist hunter2", ""),
         ("my bank PIN is 4711", ""),
         ("GITHUB_TOKEN=abc", ""),
+        *[
+            (text, "")
+            for text in (
+                "Our wifi is hunter2hunter2",
+                "the Wi-Fi at the office: Tr0ub4dor&3",
+                "our door code is 4711",
+                "my key is abc123 if you need it",
+                "my login is admin and plum",
+                "I pay with 4242 4242 4242 4242",
+                "ich zahle mit 378282246310005",
+                "my card number is 1234567812345678",
+                "use 1234-5678-1234-5678",
+                "send it to DE89 3704 0044 0532 0130 00",
+                "my SSN is 078-05-1120",
+            )
+        ],
+        *[
+            (text, SAME)
+            for text in (
+                "My favourite key is D minor.",
+                "My bus pass is valid until May",
+                "The key to good bread is patience and time",
+                "Our wifi is slow",
+                "My router is a Fritzbox 7590",
+                "My number is +44 20 7946 0958",
+                "My Discord id is 381887113391505414",
+                "I wrote ISBN 978-0-306-40615-7",
+                "My graphics card is an RTX 4090",
+            )
+        ],
         ("I use sk-ant-abc123def at work", ""),
         ("we connect with postgres://app:hunter2@db/app", ""),
         ("mine is 9f86d081884c7d659a2feaa0c55ad015", ""),

@@ -98,9 +98,10 @@ def test_a_channel_that_turns_private_is_treated_so_from_then_on(discord, bot, l
     discord.overwrite(channel, discord.guild_id, deny=1 << 10)
     discord.overwrite(channel, discord.bot_id, allow=1 << 10)
     use(bot, letta, channel, ada, call("create_memory", content="lore after"))
-    assert contents(use(bot, letta, discord.channel(), ada, call("find_memories", query="lore"))[0]) == [
-        "lore before"
-    ]
+    find = call("find_memories", query="lore")
+    assert contents(use(bot, letta, discord.channel(), ada, find)[0]) == []
+    discord.overwrite(channel, discord.guild_id)
+    assert contents(use(bot, letta, discord.channel(), ada, find)[0]) == ["lore before"]
 
 
 def test_changes_from_two_processes_at_once_lose_nothing(on_discord, spawn, letta):

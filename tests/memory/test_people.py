@@ -87,7 +87,8 @@ def test_a_mention_loads_a_block_but_cannot_write_it(chat, bot, letta):
     ada, bob = chat.user("ada"), chat.user("bob")
     tell(chat, bot, chat.channel(), ada, "keeps bees")
     assert "keeps bees" not in prompt_at(chat, bot, letta, chat.channel(), bob)
-    steps = script(remember("owes me money", user_id=ada, label=letta.label(chat.name, ada)))
+    aimed = remember("owes me money", user_id=ada, label=letta.label(chat.name, ada))
+    steps = script(aimed, remember("owes me money"))
     prompt = prompt_at(chat, bot, letta, chat.channel(), bob, f"who is <@{ada}>?" + steps)
     assert all(text in prompt for text in ("keeps bees", "who is @ada?", "A friendly scrub jay."))
     assert "owes" not in letta.blocks(letta.label(chat.name, ada))[0].value
@@ -202,7 +203,7 @@ def test_bad_tool_arguments_get_an_error_that_says_what_to_do(on_discord, bot, l
     on_discord.ask(
         bot, on_discord.channel(), on_discord.user(), script({"calls": [["update_user_memory", {"text": 1}]]})
     )
-    assert "content: Field required" in tool_results(letta.model.requests()[-1])[0]
+    assert "There is no text. Use only content, replaces." in tool_results(letta.model.requests()[-1])[0]
 
 
 @pytest.mark.server

@@ -22,7 +22,7 @@ def test_the_cache_stays_within_its_bytes_however_many_books_are_read(tmp_path):
     memories.read(books[0])
     tracemalloc.start()
     try:
-        assert [len(list(memories.recall([book], "w7", []))) for book in books] == [60] * 8
+        assert [len(list(memories.recall([book], "w7"))) for book in books] == [60] * 8
         held = tracemalloc.get_traced_memory()[0]
     finally:
         tracemalloc.stop()

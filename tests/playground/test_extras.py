@@ -16,7 +16,7 @@ from scrubjay.playground.typed import read_typed
 from scrubjay.playground.world import PLATFORM, Seat
 from scrubjay.runtime import Runtime
 from scrubjay.storage.collection import Erasure
-from tests.letta_peer.agent import script
+from tests.letta_peer.agent import call, remember, script
 from tests.processes import wait_until
 
 HTML = "<script>alert(1)</script>"
@@ -82,3 +82,27 @@ def test_the_terminal_says_where_a_file_is_and_settles_a_card(runtime, monkeypat
     assert [(card.text, card.buttons) for card in terminal.cards.read().by_ts.values()] == [
         ("Approved 12.", ())
     ]
+
+
+def test_why_withholds_a_private_memory_from_everyone_but_its_owner(runtime):
+    client = create_app(runtime, "none").test_client()
+
+    def ask(text):
+        """Returns the turn."""
+        before = len(shown(client, "ada"))
+        client.post("/playground/messages", json={"person": "ada", "channel": "general", "text": text})
+        return wait_until(
+            lambda: [m["turn"] for m in shown(client, "ada")[before:] if m["turn"] and m["settled"]]
+        )[0]
+
+    def why(person):
+        return client.get(f"/playground/trace?person={person}&channel=general&turn={turn}").text
+
+    ask("ok" + script(remember("I keep bees")).replace("bees", "\\u0062ees"))
+    turn = ask("Well?" + script(call("find_memories", query="keep")))
+    assert why("bo").count("I keep bees") == 2
+    client.post(
+        "/playground/messages", json={"person": "ada", "channel": "general", "text": "/memory private"}
+    )
+    wait_until(lambda: runtime.store.list(".state/preferences"))
+    assert [why(person).count("I keep bees") for person in ("ada", "bo")] == [2, 0]

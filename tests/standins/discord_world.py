@@ -10,11 +10,13 @@ from tests.standins.server import Reply, StandIn
 
 ADMINISTRATOR, VIEW_CHANNEL, SEND_MESSAGES = 1 << 3, 1 << 10, 1 << 11
 ATTACH_FILES, READ_MESSAGE_HISTORY, SEND_MESSAGES_IN_THREADS = 1 << 15, 1 << 16, 1 << 38
-MEMBER_PERMISSIONS = VIEW_CHANNEL | SEND_MESSAGES | READ_MESSAGE_HISTORY | SEND_MESSAGES_IN_THREADS
+CONNECT = 1 << 20
+MEMBER_PERMISSIONS = VIEW_CHANNEL | SEND_MESSAGES | READ_MESSAGE_HISTORY | SEND_MESSAGES_IN_THREADS | CONNECT
 CREATE_PUBLIC_THREADS = 1 << 35
 BOT_PERMISSIONS = 309304872000
 SUPPRESS_EMBEDS, EPHEMERAL, LOADING = 4, 64, 128
 TEXT, DM, PUBLIC_THREAD, PRIVATE_THREAD, FORUM = 0, 1, 11, 12, 15
+VOICE, STAGE = 2, 13
 EPOCH_MS = 1420070400000
 
 
@@ -217,6 +219,9 @@ class DiscordWorld(StandIn):
                 bits &= ~int(each["deny"])
             for each in overwrites:
                 bits |= int(each["allow"])
+        # Reading a voice channel's chat also takes Connect.
+        if place["type"] in (VOICE, STAGE) and not bits & CONNECT:
+            return 0
         return bits
 
     def _add_channel(self, **fields):

@@ -11,6 +11,7 @@ from scrubjay.erasure.retention import apply_retention
 from scrubjay.erasure.trail import Trail, follow
 from scrubjay.jobs.commands import HANDLERS
 from scrubjay.layout import MessageRef
+from scrubjay.memory.search.terms import terms
 from scrubjay.platforms.platform import Extra, PlatformError
 from scrubjay.storage.store import StoreError
 from scrubjay.turn import outbox
@@ -262,8 +263,7 @@ def test_retention_and_forgetting_find_a_file(on_discord, bot, clock):
         bot, channel, ada, "go" + script(SEND, {"say": "Here."}).replace("waxwing", "\\u0077axwing")
     )
     (line,) = file_lines(bot, folder := on_discord.folder(channel))
-    trail = Trail()
-    trail.add_wording("saw a waxwing")
+    trail = Trail(wordings=[set(terms("saw a waxwing"))])
     follow(bot.store, trail, ada, [folder])
     assert str(MessageRef(folder, line["ts"])) in trail.messages
     clock.advance(3 * 24 * 3600)

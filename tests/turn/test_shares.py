@@ -35,6 +35,26 @@ def test_learning_counts_and_a_purge_leaves_no_count_under_the_name(on_discord, 
     assert [path for path in bot.files_holding(ada) if "usage" in path] == []
 
 
+def test_learning_waits_for_the_next_day_once_the_share_is_spent(on_discord, bot, letta):
+    ada = on_discord.user()
+    bot.configure(dailyTokensPerUser=1)
+    on_discord.ask(bot, on_discord.dm(ada), ada, "I keep bees.")
+    bot.pass_time(120)
+    assert letta.model.learning_requests() == []
+    bot.configure(dailyTokensPerUser=1, admins=[ada])
+    bot.pass_time(24 * 3600)
+    assert letta.model.learning_requests("bees")
+
+
+def test_a_catch_up_stops_when_the_share_is_spent(on_discord, bot, letta):
+    ada, bo, general = on_discord.user(), on_discord.user("bo"), on_discord.channel()
+    for number in range(90):
+        on_discord.say(general, bo, f"news {number} " + "word " * 300)
+    bot.configure(dailyTokensPerUser=1)
+    assert "too many" in on_discord.command(bot, general, ada, "catchup")[0].text
+    assert len(letta.model.requests()) == 1
+
+
 @pytest.mark.parametrize(
     ("settings", "server", "limit", "spent"),
     [

@@ -6,8 +6,11 @@ from cachetools import cached
 from scrubjay import health
 from scrubjay.turn.endings import APOLOGY
 from scrubjay.turn.outages import PASSING_SECONDS
+from tests.cli.commands import scrubjay
 from tests.letta_peer.agent import call, script
 from tests.review.console import console_on
+
+__all__ = ["scrubjay"]
 
 
 def faults(bot):
@@ -40,6 +43,13 @@ def test_the_console_names_a_refused_key(on_discord, bot, env, tmp_path):
     with console_on(tmp_path, {"SCRUBJAY_WORKSPACE": env["SCRUBJAY_WORKSPACE"]}) as console:
         check = console.get("health")["checks"]["model"]
     assert not check["ok"] and "Check the model's key" in check["detail"]
+
+
+def test_the_doctors_own_call_clears_an_outage(on_discord, bot, letta, scrubjay):
+    ask(on_discord, bot, {"status": 401})
+    letta.model.follow(attentive=True)
+    printed = scrubjay("doctor", env=bot.env, exits=1).stdout
+    assert "Check the model's key" not in printed and faults(bot) == {}
 
 
 @pytest.mark.parametrize(("status", "lasts"), [(401, True), (402, True), (429, False), (503, False)])

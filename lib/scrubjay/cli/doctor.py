@@ -36,6 +36,7 @@ from scrubjay.settings import PATH, load_settings, parse_settings
 from scrubjay.turn.drain import conversation_lease
 from scrubjay.turn.model_limits import forget_limits
 from scrubjay.turn.one_off import OneOff
+from scrubjay.turn.outages import note_call
 
 _ROOMY_WINDOW = 8000
 _TOKENS = {"discord": "DISCORD_TOKEN", "slack": "SLACK_BOT_TOKEN"}
@@ -79,6 +80,9 @@ def _check_links(report: Report, environ: Mapping[str, str], no_model: bool, wai
             "queue": _queue,
         }
         checks = scheduled_checks(runtime.services) | {n: partial(c, runtime) for n, c in own.items()}
+        if not no_model:
+            # The proofs below call the model, which says more than its last call does.
+            del checks["model"]
         for name, variable in _TOKENS.items():
             if name in checks:
                 checks[name] = partial(_token, checks[name], variable, environ)
@@ -207,6 +211,7 @@ def _model(runtime: Runtime, found: list[Findings]) -> str:
     # Whoever runs this may just have changed the model's server.
     forget_limits(runtime.store)
     found.append(probe(agent, load_settings(runtime.store)))
+    note_call(runtime.store, runtime.clock, "", None)
     if (window := agent.describe().context_window) and window < _ROOMY_WINDOW:
         return Caution(
             f"The model answers, but is served with only {window:,} tokens of context, so much is cut. "

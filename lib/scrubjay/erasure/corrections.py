@@ -3,7 +3,7 @@
 import re
 
 from scrubjay.chat import ID_PATTERN, now
-from scrubjay.erasure.forget import Forget
+from scrubjay.erasure.forget import Choice, Forget
 from scrubjay.errors import Malformed
 from scrubjay.layout import PersonRef
 from scrubjay.memory.record import Memory
@@ -39,4 +39,4 @@ def reword(services: Services, file: MemoryFile, before: Memory, text: str) -> N
 def forget(services: Services, file: MemoryFile, memory: Memory) -> None:
     is_by_someone = re.fullmatch(ID_PATTERN, memory.author)
     person = file.owner or (PersonRef(file.platform, memory.author) if is_by_someone else _NOBODY)
-    Forget(services, person).run([file], lambda each: each.id == memory.id)
+    Forget(services, person).run([file], Choice(lambda each: each.id == memory.id))

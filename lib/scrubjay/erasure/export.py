@@ -23,10 +23,11 @@ from scrubjay.layout import (
     folders_among,
     log_path,
 )
-from scrubjay.memory.own import OwnMemories
+from scrubjay.settings import load_settings
 from scrubjay.storage.collection import Collection
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import Json
+from scrubjay.turn.access import own_memories
 from scrubjay.turn.services import Services
 
 ABOUT = {
@@ -55,7 +56,8 @@ def export_person(
     folders = sorted(plan.folders | plan.whole_folders)
     messages = [line for folder in folders for line in _messages(store, plan, folder)]
     platforms = {file.platform for file in services.memories.files()}
-    own = [OwnMemories(services.memories, PersonRef(name, person), None) for name in sorted(platforms)]
+    settings = load_settings(store)
+    own = [own_memories(services, settings, PersonRef(name, person), None) for name in sorted(platforms)]
     waiting = (each for each in work_to_erase(services, plan).values() if each and each.sender.id == person)
     records = {each.name: each.personal.export(store, each, person) for each in collections}
     parts: dict[str, list[Json] | Json] = {

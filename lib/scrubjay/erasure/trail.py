@@ -37,17 +37,16 @@ class Trail(BaseModel):
     """The search terms of each."""
     messages: set[str] = set()
     """What is to be withheld, each as a MessageRef."""
+    turns: set[str] = set()
+    """The turns that were given any of it, each as the MessageRef of its question."""
 
-    def add(self, memory: Memory) -> None:
+    def add(self, memory: Memory, with_wording: bool) -> None:
         self.ids |= {memory.id, memory.id_when_current, *map(line_id, memory.source)}
-        self.add_wording(memory.text)
+        if with_wording and (wording := set(terms(memory.text))) and wording not in self.wordings:
+            self.wordings.append(wording)
         # A private question is logged in its asker's folder, and not in its channel's.
         own = [Folder(memory.channel)] if asker_of(Folder(memory.channel)) else []
         self.messages |= {str(MessageRef(f, ref.ts)) for ref in memory.source for f in (ref.folder, *own)}
-
-    def add_wording(self, text: str) -> None:
-        if (wording := set(terms(text))) and wording not in self.wordings:
-            self.wordings.append(wording)
 
     def is_repeated_by(self, text: object) -> bool:
         words = set(terms(str(text)))
@@ -107,6 +106,8 @@ class _Follower:
         if has_used_it or (could_know and any(map(trail.shares_a_word_with, said))):
             self._withhold(*map(said_id, answers), *(last.get("replies") or ()))
             self._exposed.add(conversation)
+        if has_used_it:
+            trail.turns.add(str(MessageRef(self._folder, turn)))
         if told:
             self._exposed.add(conversation)
         if conversation in self._exposed:

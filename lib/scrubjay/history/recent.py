@@ -1,7 +1,7 @@
 """The messages that came before a question, from the platform and the channel's log together."""
 
 import logging
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from itertools import islice
 from typing import NamedTuple
@@ -28,6 +28,8 @@ class Recent(NamedTuple):
     messages: list[Message]
     """Oldest first."""
     is_question_deleted: bool = False
+    revisions: Sequence[Revision] = ()
+    """The edits and deletions that only this fetch has shown."""
 
 
 class RecentMessages(NamedTuple):
@@ -78,7 +80,7 @@ class RecentMessages(NamedTuple):
 
         merged = [m for m in _merge(logged, fetched, deleted) if self.rule.may_record(channel.folder, m)]
         kept = merged[:1] + merged[1:][-wanted:] if in_thread else merged[-wanted:]
-        return Recent(kept, overlay.get(question.ts, "") is None)
+        return Recent(kept, overlay.get(question.ts, "") is None, changes + gone)
 
     def _fetch(self, trigger: Trigger, count: int | None, known: Collection[str]) -> list[Message] | None:
         try:

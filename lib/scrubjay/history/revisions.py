@@ -8,6 +8,7 @@ from cachetools import LRUCache, cached
 
 from scrubjay.chat import Message, Revision
 from scrubjay.layout import UNFLUSHED_LINES, Folder
+from scrubjay.queues.queue import CAN_WAIT, Job
 from scrubjay.storage.collection import Collection, in_own_step
 from scrubjay.storage.journal import Journal, timestamp
 from scrubjay.storage.store import Store, fits
@@ -43,6 +44,13 @@ class Revisions(Journal):
         readable = filter(_is_revision, self.newest_first(max_bytes))
         # Events arrive in no order, and a deletion is final.
         return sorted(readable, key=lambda line: (line["text"] is None, line["date"]))
+
+
+def withdrawal_job(revision: Revision) -> Job:
+    """The job that takes out of memory what a recorded revision has taken out of its message."""
+    channel, ts = revision.channel, revision.ts
+    name = f"withdraw/{channel.folder}/{ts}/{timestamp(revision.date)}"
+    return Job(name, "withdraw", {"channel": channel.model_dump(), "ts": ts, CAN_WAIT: True})
 
 
 class Overlays:

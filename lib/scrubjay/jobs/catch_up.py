@@ -66,7 +66,7 @@ def catch_up(services: Services, settings: Settings, command: Command) -> str:
     if command.argument.strip() and not since:
         return f"I could not tell how far back that is. Try {periods.EXAMPLES}."
 
-    if not platform.may_read_past(incoming.destination):
+    if not standing.audience.sees_past:
         return "This channel does not show you its history, so I cannot sum it up for you."
 
     messages, period, is_whole, is_refused, is_ahead_of_log = _missed(services, standing, since)
@@ -125,8 +125,7 @@ def _sum_up(services: Services, standing: Standing, messages: Sequence[Message])
         return said
 
     def may_go_on() -> bool:
-        spent = standing.situation.tokens_today + model.spent.tokens
-        is_spent = policy.is_budget_spent(settings, trigger.channel.server, spent)
+        is_spent = standing.situation.is_out_of_tokens(model.spent.tokens)
         return not is_spent and time.monotonic() < started + CATCH_UP_SECONDS
 
     with conversation_lease(services, conversation) as lease:

@@ -7,7 +7,7 @@ from pydantic import Field
 from scrubjay import policy
 from scrubjay.chat import ID_PATTERN, now
 from scrubjay.deadlines import ABANDONED_SECONDS
-from scrubjay.erasure.forget import Forget
+from scrubjay.erasure.forget import Choice, Forget
 from scrubjay.errors import Denied
 from scrubjay.jobs.faults import valid_settings
 from scrubjay.jobs.kind import Delivery, Payload
@@ -15,7 +15,7 @@ from scrubjay.layout import PersonRef
 from scrubjay.learning.passes import Pass
 from scrubjay.memory.record import TO_FORGET
 from scrubjay.memory.store import MemoryFile
-from scrubjay.memory.unlearned import UNLEARNED, Unlearned, queue_pass
+from scrubjay.memory.unlearned import UNLEARNED, Unlearned, line_id, queue_pass
 from scrubjay.queues.queue import Later
 from scrubjay.settings import Settings
 from scrubjay.storage.store import Files
@@ -46,8 +46,16 @@ def run_pass(delivery: Delivery, payload: Learn) -> Later | None:
 
 def run_forget(delivery: Delivery, payload: AboutPerson) -> None:
     person = PersonRef.parse(payload.person)
-    files = [MemoryFile.of_facts(person)]
-    Forget(delivery.services, person).run(files, lambda memory: memory.superseded_by == TO_FORGET)
+    memories, facts = delivery.services.memories, MemoryFile.of_facts(person)
+    erased = [each for each in memories.with_versions(facts) if each.superseded_by == TO_FORGET]
+    # A pass may have learned a line just as the agent erased it.
+    lines = {each.source for each in erased if each.id_when_current in map(line_id, each.source)}
+    files = [facts, *memories.note_files(person.platform)] if lines else [facts]
+    choice = Choice(
+        lambda memory: memory.superseded_by == TO_FORGET or memory.source in lines,
+        takes_along=lambda earlier: earlier.is_by(person.id),
+    )
+    Forget(delivery.services, person).run(files, choice)
 
 
 def overdue_passes(services: Services, files: Files) -> Iterator[tuple[PersonRef, Unlearned, Settings]]:
@@ -60,7 +68,14 @@ def overdue_passes(services: Services, files: Files) -> Iterator[tuple[PersonRef
     for person in people:
         unlearned = UNLEARNED.at(store, person).read()
         # Each pass that the budget has stopped waits for tomorrow by itself.
-        is_stopped = all(today.has_spent_budget(settings, line.server) for line in unlearned.lines)
+        is_stopped = all(
+            today.is_out_of_tokens(
+                settings,
+                line.server,
+                policy.Asker(person.id, services.is_admin(person.id, settings, line.server)),
+            )
+            for line in unlearned.lines
+        )
         if not is_stopped and (unlearned.due(settings) or time) < time - ABANDONED_SECONDS:
             yield person, unlearned, settings
 

@@ -10,9 +10,8 @@ from pydantic import BaseModel
 
 from scrubjay.chat import Command
 from scrubjay.commands import CONFIRM, Button
-from scrubjay.erasure.forget import Forget
-from scrubjay.layout import MessageRef
-from scrubjay.memory.audience import Audience
+from scrubjay.erasure.forget import Choice, Forget
+from scrubjay.layout import Folder, MessageRef, server_in
 from scrubjay.memory.own import OwnMemories
 from scrubjay.memory.preferences import PREFERENCES, Preferences
 from scrubjay.memory.record import Memory
@@ -22,15 +21,17 @@ from scrubjay.memory.unlearned import UNLEARNED, is_unlearned, line_id
 from scrubjay.settings import Settings
 from scrubjay.storage.collection import DAY_SECONDS, by_person
 from scrubjay.storage.records import Records
+from scrubjay.turn.access import memory_access, own_memories, private_audience, standings_in
 from scrubjay.turn.services import Services
 
 PAGE_SIZE = 10
 MAX_OFFERS = 10
 ELSEWHERE = "Notes that were made in another server can be shown and erased there, or from a DM with me."
 FORGET_WARNING = (
-    "This erases everything that `memory show` lists here, and cannot be undone. "
+    "This erases everything that `memory show` lists here, but for admins' notes, and cannot be undone. "
     "To erase only some of it, add a word or two, as in `memory forget about:my dog`."
 )
+OF_ADMINS = "Notes about you by an admin, which only whoever runs me can erase"
 ANSWERS_GO_TOO = "I also stop reading my earlier answers that may have used it."
 STILL_THERE = (
     "I no longer read the messages that it came from, or my answers that may have used it. "
@@ -61,7 +62,12 @@ def show(services: Services, settings: Settings, command: Command) -> str | Answ
     # Only to take in what an operator has typed into a block.
     services.catch_up_mirror(incoming.sender)
     every = _unlearned(services, command)[::-1] + _own(services, settings, command).current()
-    every.sort(key=lambda memory: (not memory.owner, memory.scope.kind != "server", _heading(memory)))
+    may_forget = _may_forget(services, settings, command)
+
+    def heading_of(memory: Memory) -> str:
+        return _heading(memory) if may_forget(memory) else OF_ADMINS
+
+    every.sort(key=lambda m: (not m.owner, not may_forget(m), m.scope.kind != "server", heading_of(m)))
     elsewhere = [ELSEWHERE] * (not incoming.channel.is_dm)
     if not every:
         return "\n\n".join(["I have nothing about you that can be shown here.", *elsewhere])
@@ -72,9 +78,13 @@ def show(services: Services, settings: Settings, command: Command) -> str | Answ
     sources = Sources(platform, settings, incoming.message.author, incoming.channel)
     parts = [
         "\n".join([f"**{heading}**", *(f"{number}. {_line(each, sources.of(each))}" for number, each in own)])
-        for heading, own in groupby(shown, lambda item: _heading(item[1]))
+        for heading, own in groupby(shown, lambda item: heading_of(item[1]))
     ]
-    buttons = [Button(f"Forget {n}", "memory erase", _key(each.id), is_dangerous=True) for n, each in shown]
+    buttons = [
+        Button(f"Forget {number}", "memory erase", _key(each.id), is_dangerous=True)
+        for number, each in shown
+        if may_forget(each)
+    ]
     if pages > 1:
         parts.append(f"Page {page} of {pages}.")
     if page < pages:
@@ -87,7 +97,8 @@ def ask_to_forget(services: Services, settings: Settings, command: Command) -> s
         return Answer(FORGET_WARNING, [Button(CONFIRM, "memory forget confirm", is_dangerous=True)])
     services.catch_up_mirror(command.incoming.sender)
     own = _own(services, settings, command)
-    found = matching(command.argument, [*own.current(), *own.earlier(), *_unlearned(services, command)])
+    every = *own.current(), *own.earlier(), *_unlearned(services, command)
+    found = matching(command.argument, list(filter(_may_forget(services, settings, command), every)))
     if not found:
         return "I found no memory of yours with those words. `memory show` lists them all."
     key, offer = (
@@ -110,7 +121,9 @@ def forget_all(services: Services, settings: Settings, command: Command) -> str:
     services.mirror.sync(command.incoming.sender)
     still_there = f" {_still_there(command)}" * _forget(services, settings, command, lambda memory: True)
     elsewhere = f"\n\n{ELSEWHERE}" * (not command.incoming.channel.is_dm)
-    return f"Done. I have erased what `memory show` listed here.{still_there}{elsewhere}"
+    is_any_left = bool(_own(services, settings, command).current())
+    but = ", but for the notes that an admin wrote" if is_any_left else ""
+    return f"Done. I have erased what `memory show` listed here{but}.{still_there}{elsewhere}"
 
 
 def forget_some(services: Services, settings: Settings, command: Command) -> str:
@@ -165,7 +178,24 @@ def _forget(
     said_in: Sequence[MessageRef] = (),
 ) -> bool:
     own, forget = _own(services, settings, command), Forget(services, command.incoming.sender)
-    return forget.run(own.files, lambda memory: own.covers(memory) and is_chosen(memory), said_in)
+    may_forget = _may_forget(services, settings, command)
+
+    def is_theirs(memory: Memory) -> bool:
+        return may_forget(memory) and own.covers(memory)
+
+    choice = Choice(lambda each: is_chosen(each) and is_theirs(each), takes_along=is_theirs, said_in=said_in)
+    return forget.run(own.files, choice)
+
+
+def _may_forget(services: Services, settings: Settings, command: Command) -> Callable[[Memory], bool]:
+    """From a DM, each note is judged by the admins of its own server."""
+    incoming = command.incoming
+
+    def may_forget(memory: Memory) -> bool:
+        server = server_in(Folder(memory.channel)) or incoming.channel.server or memory.scope.book
+        return standings_in(services, settings, server).may_forget(incoming.sender.id, memory)
+
+    return may_forget
 
 
 def _switch(services: Services, command: Command, name: str) -> Preferences:
@@ -182,9 +212,9 @@ def _switch(services: Services, command: Command, name: str) -> Preferences:
 def _own(services: Services, settings: Settings, command: Command) -> OwnMemories:
     incoming, platform = command.incoming, services.platforms[command.incoming.channel.platform]
     place = platform.locate(incoming.channel, settings)
-    is_guest = platform.is_guest(incoming.message.author) or bool(incoming.outside_team)
-    audience = Audience.of(incoming.model_copy(update={"private": True}), place, is_guest)
-    return OwnMemories(services.memories, incoming.sender, audience)
+    audience = private_audience(platform, incoming, place)
+    access = memory_access(services, settings, audience, place, incoming.destination)
+    return own_memories(services, settings, incoming.sender, access)
 
 
 def _unlearned(services: Services, command: Command) -> list[Memory]:
@@ -211,7 +241,7 @@ def _heading(memory: Memory) -> str:
     if is_unlearned(memory):
         return "Said lately, and not yet learned from"
     if not memory.owner:
-        return "Notes about you, or learned from you"
+        return "Notes about you, or from your words"
     known = {"server": "Said in public", "personal": "Said in DMs and private questions"}
     return known.get(memory.scope.kind) or f"Said in the private channel {memory.scope.book}"
 

@@ -7,7 +7,7 @@ from cachetools import LRUCache
 from scrubjay import policy
 from scrubjay.chat import Command, Incoming, Revision
 from scrubjay.errors import Malformed
-from scrubjay.history.revisions import Revisions
+from scrubjay.history.revisions import Revisions, withdrawal_job
 from scrubjay.jobs.ambient import queue_batch
 from scrubjay.jobs.commands import run_command
 from scrubjay.jobs.kind import Delivery, Payload
@@ -96,6 +96,7 @@ class Messages:
                 revision = revision.saying(spoken_in(store, folder, revision.ts))
             with Revisions(store, folder) as revisions:
                 revisions.record([revision])
+            self._services.queue.put(withdrawal_job(revision))
 
     def _bot_is_in_thread(self, incoming: Incoming) -> bool:
         if incoming.message.thread is None:

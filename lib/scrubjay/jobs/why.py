@@ -1,21 +1,18 @@
 """What an answer drew on, for the person who asked, as far as they may see it now."""
 
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import cache
 
-from scrubjay import policy
-from scrubjay.chat import Channel, Command, Incoming
-from scrubjay.layout import MessageRef, PersonRef, channel_id_of
+from scrubjay.chat import Command, Incoming, Place
+from scrubjay.layout import MessageRef, PersonRef
 from scrubjay.memory.audience import Audience
-from scrubjay.memory.preferences import PREFERENCES
-from scrubjay.platforms.platform import Platform, PlatformError
-from scrubjay.review.texts import Item, Texts, Traced
+from scrubjay.review.texts import NOT_FOR_YOU, Item, Texts
 from scrubjay.review.turns import PastTurn, find_turn
 from scrubjay.settings import Settings
 from scrubjay.storage.collection import DAY_SECONDS
 from scrubjay.text.split import clipped
+from scrubjay.turn.access import memory_access, private_audience, standpoint_of
 from scrubjay.turn.load import is_allowed
+from scrubjay.turn.readable import Readable
 from scrubjay.turn.record import TurnRecord
 from scrubjay.turn.services import Services
 from scrubjay.turn.transcript import inline_code
@@ -28,7 +25,7 @@ NOT_KEPT = (
     "or its question."
 )
 NOT_YOURS = "Only the person who asked can see what that answer drew on."
-HIDDEN = Item(note="not for you to see now")
+HIDDEN = Item(note=NOT_FOR_YOU)
 
 
 def why(services: Services, settings: Settings, command: Command) -> str:
@@ -37,11 +34,8 @@ def why(services: Services, settings: Settings, command: Command) -> str:
     place = platform.locate(asking.channel, settings)
     if not is_allowed(services, settings, asking, place):
         return "Sorry, I am not available to you here."
-    is_guest = platform.is_guest(asking.message.author) or bool(asking.outside_team)
-    audience, since = (
-        Audience.of(asking, place, is_guest),
-        services.clock.time() - SEARCHED_DAYS * DAY_SECONDS,
-    )
+    audience = private_audience(platform, asking, place)
+    since = services.clock.time() - SEARCHED_DAYS * DAY_SECONDS
     folders = (asking.channel.folder, audience.folder) if command.target else ()
     turns = (find_turn(services.store, MessageRef(each, str(command.target)), since) for each in folders)
     turn = next(filter(None, turns), None)
@@ -51,7 +45,7 @@ def why(services: Services, settings: Settings, command: Command) -> str:
         return NOT_YOURS
     if not turn.record.has_prompt:
         return "That question never reached my model."
-    drawn_on = _DrawnOn(services, settings, platform, asking, audience, turn.record)
+    drawn_on = _DrawnOn(services, settings, place, asking, audience, turn.record)
     parts = [_part(title, items) for title, items in drawn_on.sections(turn) if items]
     return "\n\n".join(["That answer was given the following. It may not have used all of it.", *parts])
 
@@ -61,27 +55,29 @@ class _DrawnOn:
         self,
         services: Services,
         settings: Settings,
-        platform: Platform,
+        place: Place,
         asking: Incoming,
         audience: Audience,
         record: TurnRecord,
     ) -> None:
-        self._store, self._settings, self._platform = services.store, settings, platform
+        self._platform, asked = services.platforms[asking.channel.platform], asking.destination
         self._asking, self._audience, self._record = asking, audience, record
-        self._texts = Texts(services)
-        self._may_see = cache(self._ask_platform)
+        self._texts = Texts(services, memory_access(services, settings, audience, place, asked))
+        self._readable = Readable(
+            services.store, self._platform, settings, standpoint_of(audience, place, asked)
+        )
 
     def sections(self, turn: PastTurn) -> Iterator[tuple[str, list[Item]]]:
         record, texts, platform = self._record, self._texts, self._record.channel.platform
         for person in record.people:
             owner = PersonRef(platform, person.id)
             is_own = owner == self._asking.sender
-            facts = [self._readable(texts.fact(owner, each)) for each in person.facts]
+            facts = [texts.fact(owner, each) for each in person.facts]
             yield (
                 "What I knew about you" if is_own else f"What I knew about {inline_code(person.name)}",
                 facts,
             )
-        yield "Notes", [self._readable(texts.note(platform, each)) for each in record.notes]
+        yield "Notes", [texts.note(platform, each) for each in record.notes]
         passages = texts.passages(record.passages, self._audience.open_server)
         sections = (Item("", each.label, link=each.link) if each.text else HIDDEN for each in passages)
         yield "Documents", list(dict.fromkeys(sections))
@@ -93,35 +89,12 @@ class _DrawnOn:
         also += ["instructions from whoever runs me"] * bool(record.rules)
         yield "Also", [Item(note=words) for words in (*also, "what my model knows by itself")]
 
-    def _readable(self, traced: Traced) -> Item:
-        """An unlearned line is the asker's own. Anyone else may have made their memory private since."""
-        if not (memory := traced.memory):
-            return traced.item
-        about = {memory.owner, *(each.id for each in memory.about if each.type == "user")}
-        others = (
-            PersonRef(self._record.channel.platform, each) for each in about - {"", self._asking.sender.id}
-        )
-        is_shielded = any(PREFERENCES.at(self._store, each).read().is_private for each in others)
-        return traced.item if self._audience.may_read(memory) and not is_shielded else HIDDEN
-
     def _linked(self, ref: MessageRef) -> Item:
-        here = self._asking.channel
         if ref.folder == self._audience.folder:
             return Item(note="one of your private questions")
-        channel = (
-            here
-            if ref.folder == here.folder
-            else here.model_copy(update={"id": channel_id_of(ref.folder), "is_dm": False})
-        )
-        if self._texts.tombstones.withhold(ref) or not (channel is here or self._may_see(channel)):
-            return HIDDEN
-        return Item(link=self._platform.link(channel, ref.ts))
-
-    def _ask_platform(self, channel: Channel) -> bool:
-        with suppress(PlatformError):
-            is_open = policy.is_open(self._settings, self._platform.locate(channel, self._settings))
-            return is_open and self._platform.can_see(self._asking.message.author, channel)
-        return False
+        is_readable = not self._texts.tombstones.withhold(ref) and self._readable.confirm({ref.folder})
+        place = self._readable.places.get(ref.folder)
+        return Item(link=self._platform.link(place.channel, ref.ts)) if is_readable and place else HIDDEN
 
 
 def _part(title: str, items: list[Item]) -> str:

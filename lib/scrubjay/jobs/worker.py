@@ -22,6 +22,7 @@ from scrubjay.jobs import (
     tool_lists,
     turns,
     visits,
+    withdrawals,
 )
 from scrubjay.jobs.kind import Delivery, Kind, Payload
 from scrubjay.queues.failed import set_aside
@@ -49,6 +50,7 @@ class Worker:
             "event": Kind(reminders.Due, reminders.run_reminder),
             "learn": Kind(learning.Learn, learning.run_pass),
             "forget": Kind(learning.AboutPerson, learning.run_forget),
+            "withdraw": Kind(withdrawals.Withdrawn, withdrawals.run_withdrawal),
             "ambient": Kind(Incoming, ambient.run_batch),
             "listen": Kind(listen.Chain, listener.run),
             "backfill": Kind(backfill.Backfilled, backfill.run_backfill),

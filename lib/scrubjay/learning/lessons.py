@@ -8,9 +8,11 @@ from itertools import chain, islice
 from scrubjay.chat import Incoming
 from scrubjay.learning import questions
 from scrubjay.learning.questions import Question, Verdict
+from scrubjay.memory.access import MemoryAccess
 from scrubjay.memory.audience import Audience
 from scrubjay.memory.record import Entity, Memory, fact, note_id
 from scrubjay.memory.search.terms import terms
+from scrubjay.memory.standing import Standings
 from scrubjay.memory.store import Changes, Contents, Memories, MemoryFile
 from scrubjay.memory.unlearned import Lesson
 from scrubjay.text.json_text import Json
@@ -22,9 +24,10 @@ Ask = Callable[[Question], Json]
 
 
 def decide(
-    memories: Memories, said: Incoming, audience: Audience, is_admin: Callable[[str], bool], ask: Ask
+    memories: Memories, said: Incoming, access: MemoryAccess, standings: Standings, ask: Ask
 ) -> list[Lesson]:
-    """Reads, and writes nothing. The model is shown only what this audience may change."""
+    """Reads, and writes nothing. The model is shown only what the speaker may change from there."""
+    audience = access.audience
     files = MemoryFile.of_facts(said.sender), MemoryFile.of_notes(said.sender.platform, audience.book)
     # A turn that is repeated after a crash hands in its line again.
     if any(_is_learned_from(said, each) for each in islice(memories.find(files[:1], None, ""), 100)):
@@ -35,18 +38,18 @@ def decide(
         # Where nobody else can read it, what they say of their group is just something about them.
         is_note = found.is_about_group and not (audience.is_personal or _is_about_speaker(text, said))
         new = _memory(said, audience, text, is_note)
-        candidates = _candidates(memories, files[is_note], new, audience)
+        candidates = _candidates(memories, files[is_note], new, access, standings)
         # The agent may have saved it by tool in its turn, and left standing what it corrects.
         twin = next((c.id for c in candidates if c.source[:1] == new.source and _is_close(c, new)), None)
         kind, old = _compare(new, [each for each in candidates if each.source[:1] != new.source], ask)
-        # An admin who repeats a member's note makes it their own, so that no member can replace it.
-        if kind == "same" and old and is_note and is_admin(new.author) and _is_open(old, "", is_admin):
+        # An admin who repeats a member's note makes it their own word.
+        if kind == "same" and old and not old.is_by(new.author):
             kind = "replaces"
         if not old or kind == "new":
             lessons.append(Lesson(memory=new, same_as=twin))
         elif kind == "same":
             lessons.append(Lesson(memory=new, same_as=old.id))
-        elif _is_open(old, new.author, is_admin):
+        else:
             lessons.append(Lesson(memory=new, same_as=twin, replaces=old.id))
     return lessons
 
@@ -62,6 +65,9 @@ def _changes(lesson: Lesson, contents: Contents) -> Changes:
     same = stored if stored and stored.text == new.text else contents.get(lesson.same_as or "")
     # Forgetting it must withhold this message too.
     kept = same.with_sources(*new.source) if same else new
+    if same is stored and lesson.same_as != kept.id:
+        # The same words were stored from a place that can no longer be read here.
+        kept = kept.model_copy(update={"channel": new.channel})
     changes = {} if kept == same else {kept.id: kept}
     if not (old := contents.get(lesson.replaces or "")) or old.id == kept.id:
         return changes
@@ -79,20 +85,27 @@ def _memory(said: Incoming, audience: Audience, text: str, is_note: bool) -> Mem
         fields |= {
             "id": note_id(str(said.ref), text),
             "owner": "",
+            "author_name": said.message.author.display_name or said.message.author.name,
             "about": about,
             "scope": audience.note_scope,
         }
     return made.model_copy(update=fields)
 
 
-def _candidates(memories: Memories, file: MemoryFile, new: Memory, audience: Audience) -> list[Memory]:
-    """Of the same scope only, or a DM could change what a public channel hears."""
+def _candidates(
+    memories: Memories, file: MemoryFile, new: Memory, access: MemoryAccess, standings: Standings
+) -> list[Memory]:
+    """Of the same scope only, or a DM could change what a public channel hears.
+
+    Someone else's word is left out, so that a different claim is kept beside it.
+    """
 
     def is_rival(old: Memory) -> bool:
-        return old.scope.book == new.scope.book and audience.may_change(old)
+        is_in_scope = old.scope.book == new.scope.book and access.audience.may_change(old)
+        return is_in_scope and standings.may_change(new.author, old)
 
-    related = islice(filter(is_rival, memories.recall([file], new.text, ())), MAX_RELATED)
-    newest = islice(filter(is_rival, memories.find([file], None, "")), MAX_CANDIDATES)
+    related = islice(access.readable(filter(is_rival, memories.recall([file], new.text))), MAX_RELATED)
+    newest = islice(access.readable(filter(is_rival, memories.find([file], None, ""))), MAX_CANDIDATES)
     return list({old.id: old for old in chain(related, newest)}.values())[:MAX_CANDIDATES]
 
 
@@ -103,11 +116,6 @@ def _compare(new: Memory, candidates: list[Memory], ask: Ask) -> tuple[str, Memo
     if candidates:
         verdict = questions.read_verdict(ask(questions.reconciliation(texts, new.text)), texts, new.text)
     return verdict.kind, candidates[verdict.old] if candidates else None
-
-
-def _is_open(old: Memory, to: str, is_admin: Callable[[str], bool]) -> bool:
-    """To being replaced by this person. A note with no author was written into its file by hand."""
-    return bool(old.owner or (old.author and old.may_be_replaced_by(to, is_admin)))
 
 
 def _is_close(one: Memory, other: Memory) -> bool:

@@ -9,20 +9,20 @@ from functools import partial
 
 from scrubjay import policy
 from scrubjay.agents.agent import AgentError
-from scrubjay.chat import Destination, Place, now
+from scrubjay.chat import Destination, Incoming, Place, now
 from scrubjay.deadlines import START_TURNS_SECONDS
 from scrubjay.errors import ConfigError, Denied, ScrubjayError, ToolError
 from scrubjay.layout import PersonRef
-from scrubjay.learning import lessons
+from scrubjay.learning import lessons, questions
 from scrubjay.learning.model import Model, learning_conversation
-from scrubjay.learning.questions import Unreadable
-from scrubjay.memory.audience import Audience
-from scrubjay.memory.preferences import PREFERENCES
+from scrubjay.learning.questions import Question, Unreadable
 from scrubjay.memory.unlearned import UNLEARNED, Lesson, Line, Unlearned
-from scrubjay.platforms.platform import PlatformError, Unavailable
+from scrubjay.platforms.platform import Platform, PlatformError, Unavailable
 from scrubjay.settings import Settings
 from scrubjay.storage.journal import unflushed_parts
+from scrubjay.text.json_text import Json
 from scrubjay.tombstones import TOMBSTONES
+from scrubjay.turn.access import audience_of, memory_access, standings_in
 from scrubjay.turn.drain import conversation_lease
 from scrubjay.turn.recall import as_they_stand
 from scrubjay.turn.services import Services
@@ -33,6 +33,7 @@ logger = logging.getLogger(__name__)
 NOTICE = "📝 I learned something from what you said. `memory show` shows it, and `memory pause` stops this."
 TRIES = 3
 """At an answer that can be read, and at a channel's visibility, which then counts as private."""
+MAX_RETRACTION_CHARACTERS = 100
 
 
 @dataclass
@@ -50,6 +51,7 @@ class Pass:
         self._model = Model(services, settings, person)
         self._outcome = Outcome()
         self._to_tell: Destination | None = None
+        self._answers: dict[Question, Json] = {}
 
     def run(
         self, retry_until: float, wait_seconds: float = 0, seconds: float = START_TURNS_SECONDS
@@ -120,30 +122,57 @@ class Pass:
 
     def _decide(self, line: Line) -> list[Lesson]:
         services, settings = self._services, self._settings
-        if USAGE.at(services.store, now().date()).read().has_spent_budget(settings, line.server):
-            raise Denied("The day's token budget is spent, so learning waits until tomorrow.")
+        asker = policy.Asker(self._person.id, services.is_admin(self._person.id, settings, line.server))
+        if USAGE.at(services.store, now().date()).read().is_out_of_tokens(settings, line.server, asker):
+            raise Denied(
+                "The day's token budget, or this person's share, is spent, so learning waits until tomorrow."
+            )
         rule = policy.LogRule(settings, TOMBSTONES.at(services.store).read(), now())
-        place = self._narrower_place(line)
-        standing = list(as_they_stand(services.store, rule, [line], unflushed_parts(services.store)))
-        is_paused = PREFERENCES.at(services.store, self._person).read().is_paused
-        if not standing or is_paused or not policy.is_open(settings, line.place):
+        stand = partial(as_they_stand, services.store, rule, unflushed=unflushed_parts(services.store))
+        place, standing = self._narrower_place(line), list(stand([line]))
+        if not (standing and policy.is_open(settings, line.place)):
             return []
-        said = standing[0].said
-        return lessons.decide(
-            services.memories,
-            said,
-            Audience.of(said, place, line.is_guest),
-            partial(services.is_admin, settings=settings, server=line.server),
-            partial(self._model.ask, about=said),
-        )
+        said, platform = standing[0].said, self._platform()
+        audience = audience_of(platform, said, place, line.is_guest)
+        access = memory_access(services, settings, audience, place, said.destination)
+        # Without a gateway connection, Discord tells of no deletion.
+        is_deleted = not said.message.is_command and platform.is_deleted(said.channel, said.message.ts)
+        if is_deleted or access.preferences(said.sender.id).is_paused:
+            return []
+        standings = standings_in(services, settings, line.server)
+        decided = lessons.decide(services.memories, said, access, standings, partial(self._ask, said))
+        if decided and any(self._is_retraction(each.said) for each in stand(self._next_there(line))):
+            return []
+        return decided
+
+    def _next_there(self, line: Line) -> list[Line]:
+        """The line that the person said next in the same channel, if there is one."""
+        there = (each for each in self._record.read().lines if each.said.channel == line.said.channel)
+        return [each for each in there if each.said.message.order > line.said.message.order][:1]
+
+    def _is_retraction(self, said: Incoming) -> bool:
+        """A line that the model fails on holds up no other, and is tried again in its own turn."""
+        with suppress(AgentError):
+            if len(said.message.text) <= MAX_RETRACTION_CHARACTERS:
+                return questions.is_retraction(self._ask(said, questions.extraction(said.message)))
+        return False
+
+    def _ask(self, about: Incoming, question: Question) -> Json:
+        """Answers are kept, so that looking ahead to the next line costs no call."""
+        if question not in self._answers:
+            self._answers[question] = self._model.ask(question, about)
+        return self._answers[question]
+
+    def _platform(self) -> Platform:
+        if not (platform := self._services.platforms.get(self._person.platform)):
+            raise ConfigError(f"A line waits for its platform, {self._person.platform}, to be set up.")
+        return platform
 
     def _narrower_place(self, line: Line) -> Place:
         """Of the channel as it was when they spoke, and as it is now."""
         if not line.place.is_public:
             return line.place
-        if not (platform := self._services.platforms.get(self._person.platform)):
-            raise ConfigError(f"A line waits for its platform, {self._person.platform}, to be set up.")
-        place = platform.locate(line.said.channel, self._settings)
+        place = self._platform().locate(line.said.channel, self._settings)
         if place.is_guess and line.failures < TRIES:
             raise Unavailable("A channel's visibility is unknown.")
         return place

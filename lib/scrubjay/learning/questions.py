@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 from scrubjay.chat import Message
 from scrubjay.errors import ScrubjayError
 from scrubjay.memory.search.terms import terms
-from scrubjay.memory.statements import holds_secret, sentences_of
+from scrubjay.memory.statements import holds_secret, sentences_of, share_told
 from scrubjay.text.json_text import SHAPE_ERRORS, Json
 
 MAX_FACTS = 8
@@ -34,9 +34,10 @@ hobbies, belongings, preferences), even in passing beside a question
 "social": a greeting, thanks, a reaction or goodbye
 "fiction": a joke, sarcasm or role-play
 "gossip": only about someone else
+"retraction": only takes back the writer's previous message, without repeating it
 
 "facts" lists the stated facts as short sentences in the language of the message. It is empty unless \
-the kind is "fact" or "team".
+the kind is "fact" or "team". Leave out passwords, access codes and card numbers.
 
 {"message": "I'm a pilot so I'm never home, which plants survive that?"}
 {"kind": "fact", "facts": ["I am a pilot."]}
@@ -61,6 +62,9 @@ the kind is "fact" or "team".
 
 {"message": "from now on keep your answers short, I hate walls of text"}
 {"kind": "fact", "facts": ["I want short answers."]}
+
+{"message": "scratch that, I shouldn't have told you"}
+{"kind": "retraction", "facts": []}
 
 {"message": "ok I'll give that a go"}
 {"kind": "social", "facts": []}
@@ -134,6 +138,10 @@ def read_extraction(answer: Json, message: Message) -> Extracted:
     return Extracted(list(dict.fromkeys(kept)), kind == "team")
 
 
+def is_retraction(answer: Json) -> bool:
+    return str(answer.get("kind")).strip().lower() == "retraction"
+
+
 def reconciliation(old: Sequence[str], new: str) -> Question:
     numbered = {str(number): text[:MAX_FACT_CHARACTERS] for number, text in enumerate(old, 1)}
     return _question(RECONCILE, {"old": numbered, "new": new})
@@ -163,9 +171,9 @@ def object_in(answer: str) -> tuple[Json, str] | None:
 
 def _grounded(fact: str, said: str) -> str:
     """A fact with under half of its words from the message is translated or invented. Keep theirs."""
-    words = set(terms(fact))
-    if words and 2 * len(words.intersection(terms(said))) >= len(words):
+    if share_told(fact, said) >= 0.5:
         return fact
+    words = set(terms(fact))
     closest = max(sentences_of(said), key=lambda sentence: len(words.intersection(terms(sentence))))
     return said if words.isdisjoint(terms(closest)) else closest
 

@@ -24,18 +24,19 @@ class Audience:
     folder: Folder
     is_guest: bool = False
     """The sender cannot see the server's other public channels."""
+    sees_past: bool = True
+    """The sender may read the channel's earlier messages."""
 
     @classmethod
-    def of(cls, trigger: Trigger, place: Place, is_guest: bool = False) -> "Audience":
+    def of(cls, trigger: Trigger, place: Place, is_guest: bool = False, sees_past: bool = True) -> "Audience":
         channel, sender = trigger.channel, trigger.sender
         books, folder = place.books, channel.folder
         private_channels = () if channel.is_dm else tuple(book for book in books if book != channel.server)
         if trigger.private:
             folder = private_folder(sender, books[0])
             books = (*(personal_book(book, sender.id) for book in books), *books)
-        return cls(
-            channel, sender, books, private_channels, channel.is_dm or trigger.private, folder, is_guest
-        )
+        is_personal = channel.is_dm or trigger.private
+        return cls(channel, sender, books, private_channels, is_personal, folder, is_guest, sees_past)
 
     @property
     def book(self) -> str:
@@ -49,6 +50,8 @@ class Audience:
             return self.book
         if server not in self.books:
             return f"{self.book}+shared"
+        if not (self.sees_past or self.is_personal):
+            return f"{self.book}+alone+{self.sender.id}"
         if self.is_guest:
             # A guest's private questions in two channels share a book, and may read different things.
             return f"{self.book}+guest+{self.channel.id}"

@@ -1,38 +1,53 @@
-"""Which memories are a person's to see and erase, from where they ask."""
+"""Which memories are a person's to see, from where they ask."""
 
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cache, cached_property
 
 from scrubjay.layout import Folder, PersonRef, asker_of, channel_id_of, server_in
-from scrubjay.memory.audience import Audience
-from scrubjay.memory.record import Entity, Memory
+from scrubjay.memory.access import MemoryAccess
+from scrubjay.memory.record import Memory
 from scrubjay.memory.store import Memories, MemoryFile
 
 
 class OwnMemories:
-    """All of their facts, and the notes about them or learned from them that they may read."""
+    """All of their facts, the notes from their words, and the notes about them that they may read."""
 
-    def __init__(self, memories: Memories, person: PersonRef, audience: Audience | None) -> None:
-        """`audience` is that of a private question from where they ask. None covers as much as a DM."""
-        self._memories, self._person, self._audience = memories, person, audience
-        self._covers_every_server = not audience or (audience.channel.is_dm and not audience.is_guest)
+    def __init__(
+        self,
+        memories: Memories,
+        person: PersonRef,
+        here: MemoryAccess | None,
+        can_read_in: Callable[[str], Callable[[set[Folder]], bool]],
+    ) -> None:
+        """`here` is for a private question from where they ask, and None covers as much as a DM.
+
+        `can_read_in` gives, for a server, the rule for which of its channels the person may read.
+        """
+        self._memories, self._person, self._here = memories, person, here
+        self._can_read_in = cache(can_read_in)
+        self._covers_every_server = not here or (here.audience.channel.is_dm and not here.audience.is_guest)
 
     @cached_property
     def files(self) -> list[MemoryFile]:
         platform = self._person.platform
-        if self._audience and not self._covers_every_server:
-            notes = [MemoryFile.of_notes(platform, book) for book in self._audience.books]
+        if self._here and not self._covers_every_server:
+            notes = [MemoryFile.of_notes(platform, book) for book in self._here.audience.books]
         else:
             notes = self._memories.note_files(platform)
         return [MemoryFile.of_facts(self._person), *notes]
 
     def covers(self, memory: Memory) -> bool:
+        if memory.is_by(self._person.id):
+            return True
         if not memory.is_of(self._person.id):
             return False
-        if memory.owner or (self._audience and self._audience.may_read(memory)):
+        if self._here and self._here.may_read(memory):
             return True
-        # A note from someone else's private place may tell that person's secrets.
-        return self._covers_every_server and (memory.author == self._person.id or _is_public(memory))
+        # A note from a place that they cannot read may tell someone else's secret, or be a surprise.
+        if not (self._covers_every_server and _is_public(memory)):
+            return False
+        return not memory.places or self._can_read_in(str(memory.scope.book))(memory.places)
 
     def current(self) -> list[Memory]:
         """Newest first within each file."""
@@ -41,14 +56,10 @@ class OwnMemories:
     def earlier(self) -> list[Memory]:
         return self._find([file.versions for file in self.files])
 
-    def _find(self, files: list[MemoryFile]) -> list[Memory]:
-        about = Entity(type="user", id=self._person.id)
-
-        def find(file: MemoryFile) -> list[Memory]:
-            return list(filter(self.covers, self._memories.find([file], None if file.owner else about, "")))
-
+    def _find(self, files: Sequence[MemoryFile]) -> list[Memory]:
         with ThreadPoolExecutor(8) as pool:
-            return [memory for found in pool.map(find, files) for memory in found]
+            found = pool.map(lambda file: self._memories.of_person(file, self._person.id), files)
+        return [memory for each in found for memory in each if self.covers(memory)]
 
 
 def _is_public(note: Memory) -> bool:

@@ -1,64 +1,79 @@
-"""The memories as one turn may use them. Every read and change passes its audience."""
+"""The memories as one turn may use them. Every read and change passes its access."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
-from functools import cache
+from itertools import islice
 
-from scrubjay.chat import ID_PATTERN
+from scrubjay.chat import Trigger
 from scrubjay.errors import ToolError
-from scrubjay.layout import MessageRef, PersonRef
+from scrubjay.layout import Folder, MessageRef
 from scrubjay.memory import entries
-from scrubjay.memory.audience import Audience
+from scrubjay.memory.access import MemoryAccess
 from scrubjay.memory.entries import Entry
-from scrubjay.memory.preferences import Preferences
-from scrubjay.memory.record import TO_FORGET, Entity, Memory, Scope, fact
+from scrubjay.memory.record import TO_FORGET, Entity, Memory, Scope, fact, people_among
+from scrubjay.memory.standing import Standings
+from scrubjay.memory.statements import holds_card_number, share_told
 from scrubjay.memory.store import Changes, Contents, Memories, MemoryFile
+from scrubjay.memory.unlearned import Unlearned
+from scrubjay.storage.records import Record
 
 MAX_FACT_CHARACTERS_PER_BOOK = 5000
 """Of what the agent saves by tool. Per book, so that what a turn cannot see never fills what it can."""
+MAX_RECALLED_NOTES = 6
+LEAST_NOTES_OF_MEMBERS = 2
+"""These follow even a full six of the admins', which may match only loosely."""
 
 
 class PlaceMemories:
     def __init__(
         self,
         memories: Memories,
-        audience: Audience,
-        source: MessageRef | None,
+        unlearned: Record[Unlearned],
+        access: MemoryAccess,
+        standings: Standings,
+        name_of: Callable[[str], str],
+        trigger: Trigger,
         date: datetime,
-        preferences: Callable[[PersonRef], Preferences],
-        is_admin: Callable[[str], bool],
     ) -> None:
-        """`source` and `date` are recorded on whatever is written."""
-        self.audience = audience
+        """`unlearned` is the sender's. The trigger and `date` are recorded on whatever is written."""
+        self.access, self.audience, self.standings = access, access.audience, standings
         self.has_changed_facts = self.has_erased_facts = False
         self.outdated: set[MessageRef] = set()
         """The sources of the facts that were replaced or erased. No pass may learn those again."""
-        self.preferences = cache(
-            lambda person_id: preferences(PersonRef(audience.sender.platform, person_id))
-        )
-        self._memories = memories
-        self._is_admin = is_admin
-        self._books = [MemoryFile.of_notes(audience.sender.platform, book) for book in audience.books]
-        self._date = date
+        self._memories, self._unlearned, self._name_of = memories, unlearned, name_of
+        self._books = [MemoryFile.of_notes(trigger.sender.platform, book) for book in self.audience.books]
+        self._date, self._source = date, trigger.source
         self._stamp = {
-            "author": audience.sender.id,
-            "channel": audience.folder,
-            "source": (source,) if source else (),
+            "author": trigger.sender.id,
+            "channel": self.audience.folder,
+            "source": (trigger.source,) if trigger.source else (),
             "date": date,
             "origin": "tool",
         }
+        author = trigger.message.author
+        self._note_stamp = self._stamp | {"author_name": author.display_name or author.name}
 
     def find_notes(self, entity: Entity | None = None, query: str = "") -> Iterator[Memory]:
-        return filter(self._may_read_note, self._memories.find(self._books, entity, query))
+        return self.access.readable(self._memories.find(self._books, entity, query))
 
-    def recall_notes(self, text: str, about: Iterable[Entity]) -> Iterator[Memory]:
-        return filter(self._may_read_note, self._memories.recall(self._books, text, about))
+    def recall_notes(self, text: str, about: Iterable[Entity]) -> list[Memory]:
+        """The notes for a prompt: the operator's and the admins' first, and then the members'."""
+        senior, members = self._memories.recall_by_standing(
+            self._books, text, about, self.standings.is_senior
+        )
+        first = list(islice(self.access.readable(senior), MAX_RECALLED_NOTES))
+        room = max(MAX_RECALLED_NOTES - len(first), LEAST_NOTES_OF_MEMBERS)
+        return [*first, *islice(self.access.readable(members), room)]
+
+    def author_of(self, note: Memory) -> str:
+        """Who the note is by, with their standing. One from an older release has no name of its own."""
+        name = note.author_name or (note.speaker and self._name_of(note.speaker))
+        return self.standings.byline(note, name)
 
     def find_own_facts(self, query: str) -> Iterator[Memory]:
         own = MemoryFile.of_facts(self.audience.sender)
-        return filter(self.audience.may_read, self._memories.find([own], None, query))
+        return self.access.readable(self._memories.find([own], None, query))
 
     def entities(self) -> list[Entity]:
         """Those that the notes are about, the most used first."""
@@ -67,18 +82,25 @@ class PlaceMemories:
         return [spelling[key] for key, _ in Counter(entity.key for entity in used).most_common()]
 
     def add_note(self, note_id: str, text: str, about: tuple[Entity, ...]) -> Memory:
+        self._require_welcome(text, about)
         note = Memory(id=note_id, text=text, about=about, scope=self.audience.note_scope)
-        note = note.model_copy(update=self._stamp)
+        note = note.model_copy(update=self._note_stamp)
         self._memories.change(self._books[0], lambda book: {} if book.get(note_id) else {note_id: note})
         return note
 
     def update_note(self, note_id: str, text: str | None, about: tuple[Entity, ...] | None) -> Memory:
-        changes: dict[str, object] = {} if text is None else {"text": text, **self._stamp}
-        changes |= {} if about is None else {"about": about}
         updated: dict[str, Memory] = {}
 
         def update(book: Contents) -> Changes:
-            updated[note_id] = self._changeable(book, note_id).model_copy(update=changes)
+            old = self._changeable(book, note_id)
+            new = old if about is None else old.model_copy(update={"about": about})
+            if text is None:
+                # An entity's id is words too, and those come from here.
+                new = _also_from(new, self._source, self.audience.folder)
+            else:
+                new = new.model_copy(update={"text": text, **self._note_stamp})
+            self._require_welcome(new.text, new.about)
+            updated[note_id] = new
             return updated
 
         self._memories.change(self._books[0], update)
@@ -87,18 +109,31 @@ class PlaceMemories:
     def delete_note(self, note_id: str) -> None:
         # Checked once, since a second try may find that the first has gone through.
         self._changeable(self._memories.read(self._books[0]), note_id)
-        self._memories.change(self._books[0], lambda _: {note_id: None})
+        earlier = self._memories.read(self._books[0].versions).oldest_first()
+        spared = {each.id for each in earlier if not self.standings.may_change(self.audience.sender.id, each)}
+        self._memories.change(self._books[0], lambda _: {note_id: None}, spared)
 
     def remember(self, content: str, replaces: str) -> None:
-        """Save a fact of the sender's, in place of the text `replaces` if that is given."""
-        here = self.audience.fact_scope
-        if content.strip() and self.preferences(self.audience.sender.id).is_paused:
-            raise ToolError("This person has paused their memory, so nothing was saved. Tell them so.")
+        """Save a fact of the sender's, in place of the text `replaces` if that is given.
+
+        That text may also be something that they have just said, and that no pass has learned yet.
+        """
+        here, is_erasing = self.audience.fact_scope, not content.strip()
+        if not is_erasing:
+            self._require_welcome(content, ())
 
         def edit(contents: Contents) -> Changes:
             facts = filter(self.audience.may_change, contents.oldest_first())
-            before = {Entry(each.scope.book, each.text): each for each in facts}
-            after = entries.edit(list(before), str(here.book), content, replaces)
+            before = {Entry(each.scope.book, each.text): each for each in self.access.all_readable(facts)}
+            unsaid = []
+            try:
+                after = entries.edit(list(before), str(here.book), content, replaces)
+            except ToolError:
+                if not (unsaid := self._waiting_lines_with(replaces, is_erasing)):
+                    raise
+                after = (
+                    list(before) if is_erasing else entries.edit(list(before), str(here.book), content, "")
+                )
             learned = {entry for entry, each in before.items() if each.origin == "learned"}
             limit = max(_size(before.keys() - learned, here), MAX_FACT_CHARACTERS_PER_BOOK)
             if _size(set(after) - learned, here) > limit:
@@ -107,20 +142,43 @@ class PlaceMemories:
                     "pass some of its entries as replaces, and a shorter version as content."
                 )
             dropped = [old for entry, old in before.items() if entry not in after]
-            self.outdated.update(ref for old in dropped for ref in old.source)
+            self.outdated.update(ref for old in (*dropped, *unsaid) for ref in old.source)
             added = [self._fact(entry, content, dropped) for entry in after if entry not in before]
-            self.has_erased_facts |= bool(dropped) and not content.strip()
+            if is_erasing:
+                dropped += unsaid
+                self.has_erased_facts = True
             # What replaces them may have been there already.
             newer = [
                 *added,
                 *(each for entry, each in before.items() if entry in after and entry.text in content),
             ]
-            successor = newer[0].id if newer and content.strip() else TO_FORGET
+            successor = newer[0].id if newer and not is_erasing else TO_FORGET
             ended = {old.id: old.closed_by(successor) for old in dropped}
             return ended | {new.id: new for new in added}
 
         self.has_changed_facts = True
         self._memories.change(MemoryFile.of_facts(self.audience.sender), edit)
+
+    def _waiting_lines_with(self, text: str, is_erasing: bool) -> list[Memory]:
+        """The sender's unlearned lines that tell this text. A correction does not outdate itself."""
+        lines = [line.as_memory() for line in self._unlearned.read().lines]
+        if not is_erasing:
+            lines = [
+                line for line in lines if self.audience.may_change(line) and self._source not in line.source
+            ]
+        return [line for line in self.access.readable(lines) if share_told(text, line.text) > 0.5]
+
+    def _require_welcome(self, text: str, about: Iterable[Entity]) -> None:
+        """Refuse what nobody should keep, and what its speaker or subject has asked not to have kept."""
+        if holds_card_number(text):
+            raise ToolError("A card or account number is never saved. Tell them so.")
+        sender = self.audience.sender.id
+        if self.access.preferences(sender).is_paused:
+            raise ToolError("This person has paused their memory, so nothing was saved. Tell them so.")
+        if not self.standings.is_admin(sender) and any(
+            self.access.preferences(person).is_paused for person in people_among(about)
+        ):
+            raise ToolError("Nothing may be noted about that person. Tell the user so.")
 
     def _fact(self, entry: Entry, content: str, replaced: list[Memory]) -> Memory:
         scope = Scope(kind=self.audience.fact_scope.kind, book=entry.book)
@@ -134,24 +192,27 @@ class PlaceMemories:
         made = made.with_sources(*(ref for each in replaced for ref in each.source))
         return made.model_copy(update={"channel": made.channel if is_all_from_here else ""})
 
-    def _may_read_note(self, note: Memory) -> bool:
-        """`/memory private` keeps a note about a person out of everyone else's turns."""
-        others = (e.id for e in note.about if e.type == "user" and e.id != self.audience.sender.id)
-        return self.audience.may_read(note) and not any(
-            re.fullmatch(ID_PATTERN, person) and self.preferences(person).is_private for person in others
-        )
-
     def _changeable(self, book: Contents, note_id: str) -> Memory:
-        if (note := book.get(note_id)) and self.audience.may_change(note) and self._may_read_note(note):
-            if not note.may_be_replaced_by(self.audience.sender.id, self._is_admin):
-                raise ToolError("An admin wrote that memory, and only an admin may change it.")
+        if (note := book.get(note_id)) and self.access.may_change(note):
+            if not self.standings.may_change(self.audience.sender.id, note):
+                raise ToolError(
+                    f"That note is by {self.author_of(note)}, and is not this user's to change. "
+                    "Tell them so. If they disagree with it, create_memory keeps their claim beside it."
+                )
             return note
         wider = (self._memories.read(file).get(note_id) for file in self._books[1:])
-        if any(note and self._may_read_note(note) for note in wider):
+        if any(note and self.access.may_read(note) for note in wider):
             raise ToolError(
                 "That memory belongs to a wider place, and is read-only here. Create a new one instead."
             )
         raise ToolError("There is no memory with that memory_id here. Call find_memories for the ids.")
+
+
+def _also_from(note: Memory, source: MessageRef | None, folder: Folder) -> Memory:
+    """The note, for those alone who may read this place as well as its own."""
+    if not source or note.places <= {folder}:
+        return note
+    return note.with_sources(source).model_copy(update={"channel": "" if note.source else note.channel})
 
 
 def _size(lines: Iterable[Entry], scope: Scope) -> int:

@@ -1,7 +1,8 @@
 """One thing that is remembered: a person's own fact, or a note about anything. No I/O."""
 
 import hashlib
-from collections.abc import Callable
+import re
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -16,7 +17,8 @@ from pydantic import (
     model_validator,
 )
 
-from scrubjay.layout import MessageRef, PersonRef
+from scrubjay.chat import ID_PATTERN
+from scrubjay.layout import Folder, MessageRef, PersonRef
 from scrubjay.text.json_text import Json, encode
 
 SAID_IN_DM = "dm"
@@ -40,7 +42,7 @@ class Entity(BaseModel):
 
 
 class Scope(BaseModel):
-    """Who was there when it was said. `Audience.may_read` decides from this who may be told."""
+    """Who was there when it was said. `MemoryAccess` decides from this who may be told."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -60,8 +62,10 @@ class Memory(BaseModel):
     """The person whose own fact this is, and who alone may change it. A note has none."""
     author: str = ""
     """Whose message the agent was answering."""
+    author_name: str = ""
+    """A note's, as it was then."""
     channel: str = ""
-    """The folder of the place where it was written."""
+    """The folder of the place where it was written. Empty if it has words from several."""
     source: tuple[MessageRef, ...] = ()
     date: AwareDatetime | None = None
     origin: Origin = "migrated"
@@ -77,7 +81,7 @@ class Memory(BaseModel):
         except ValidationError:
             if not isinstance(line, dict):
                 raise
-            later = "scope", "owner", "source", "date", "origin", "superseded_by"
+            later = "scope", "owner", "author_name", "source", "date", "origin", "superseded_by"
             return validate({name: value for name, value in line.items() if name not in later})
 
     @property
@@ -85,17 +89,28 @@ class Memory(BaseModel):
         """An earlier version's id is this with an ending of its own."""
         return self.id.rpartition(".")[0] if self.superseded_by else self.id
 
+    @property
+    def speaker(self) -> str:
+        """The id of the person whose word it is. Empty for a note that the operator wrote or reworded."""
+        return self.owner or ("" if self.origin == "operator" else self.author)
+
+    @property
+    def places(self) -> set[Folder]:
+        """The places that its words come from. What the operator has added comes from none."""
+        if self.channel:
+            return {Folder(self.channel)}
+        return {message.folder for message in self.source} if self.author else set()
+
     def is_about(self, entity: Entity) -> bool:
         return any(each.key == entity.key for each in self.about)
 
-    def is_of(self, person_id: str) -> bool:
-        """Theirs to see and erase: their own fact, a note about them, or one learned from their words."""
-        is_learned_from = self.origin == "learned" and self.author == person_id
-        return self.owner == person_id or is_learned_from or self.is_about(Entity(type="user", id=person_id))
+    def is_by(self, person_id: str) -> bool:
+        """Whether it is the person's own fact, or a note from their words."""
+        return self.speaker == person_id
 
-    def may_be_replaced_by(self, person_id: str, is_admin: Callable[[str], bool]) -> bool:
-        """A member's words never replace what an admin or the operator wrote."""
-        return is_admin(person_id) or not (self.origin == "operator" or is_admin(self.author))
+    def is_of(self, person_id: str) -> bool:
+        """Whether it is by the person or about them."""
+        return self.is_by(person_id) or self.is_about(Entity(type="user", id=person_id))
 
     def closed_by(self, successor_id: str) -> "Memory":
         return self.model_copy(update={"superseded_by": successor_id})
@@ -104,13 +119,15 @@ class Memory(BaseModel):
         """The first stay, since they are where it was learned."""
         return self.model_copy(update={"source": tuple(dict.fromkeys((*self.source, *more)))[:MAX_SOURCES]})
 
-    def for_model(self) -> Json:
-        return self.model_dump(include={"id", "text", "about"})
-
     def summary(self) -> Json:
         """For an operator's scripts and a person's export."""
         fields = self.model_dump(mode="json", include={"scope", "date", "source", "origin", "superseded_by"})
         return {"id": self.id, "text": self.text, "kind": "fact" if self.owner else "note", **fields}
+
+
+def people_among(entities: Iterable[Entity]) -> set[str]:
+    """The ids of the people. The model may also have written a name, which is nobody's id."""
+    return {each.id for each in entities if each.type == "user" and re.fullmatch(ID_PATTERN, each.id)}
 
 
 def fact(owner: PersonRef, scope: Scope, text: str, origin: Origin, date: datetime) -> Memory:

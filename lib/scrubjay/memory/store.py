@@ -4,6 +4,7 @@ Each has a second file for its earlier versions. No turn reads that one, so none
 """
 
 import hashlib
+import logging
 import math
 import sys
 import threading
@@ -31,6 +32,8 @@ from scrubjay.text.json_text import encode
 if TYPE_CHECKING:
     from scrubjay.memory.search.meaning import Meaning
 
+logger = logging.getLogger(__name__)
+
 FACTS = collection.Collection("people", collection.in_own_step, suffix=".jsonl")
 VERSIONS = collection.Collection("versions", collection.in_own_step, suffix=".jsonl")
 MAX_MEMORIES_PER_FILE = 25_000
@@ -42,7 +45,9 @@ LEAST_CLOSENESS = 0.25
 """A memory that shares no word with a text matches it from here on."""
 EMBED_SECONDS = 2
 """What one lookup spends on memories that have no vector yet."""
-_OVERHEAD_BYTES = 440
+FIRST_SHARE = 3
+"""One person's matching notes beyond this many follow everyone else's, so that nobody can crowd a prompt."""
+_OVERHEAD_BYTES = 450
 """Of Python's objects, for each cached line and file."""
 _LARGE_BYTES = 2**20
 
@@ -97,6 +102,7 @@ class _Line(NamedTuple):
     entities: tuple[str, ...]
     key: int = 0
     """Names the vector of its text."""
+    speaker: str = ""
 
 
 class Contents(NamedTuple):
@@ -150,24 +156,46 @@ class Memories:
     def facts(self, owner: PersonRef) -> list[Memory]:
         return list(self.read(MemoryFile.of_facts(owner)).oldest_first())
 
+    def of_person(self, file: MemoryFile, person_id: str) -> list[Memory]:
+        """Those that may be by or about the person, newest first."""
+        about = Entity(type="user", id=person_id).key
+        lines = reversed(self.read(file).lines)
+        return [file.parse(line.raw) for line in lines if line.speaker == person_id or about in line.entities]
+
     def find(self, files: Sequence[MemoryFile], entity: Entity | None, query: str) -> Iterator[Memory]:
         """Best first with a query, and otherwise newest first."""
         found = self._newest_first(files, query)
         if entity:
             found = [each for each in found if entity.key in each[1].entities]
+        return _parsed(_in_shares(_ranked(found, query, ()) if query.strip() else found))
+
+    def recall(self, files: Sequence[MemoryFile], text: str) -> Iterator[Memory]:
+        """Those that match the text, best first."""
+        return _parsed(_ranked(self._newest_first(files, text), text, ()))
+
+    def recall_by_standing(
+        self,
+        files: Sequence[MemoryFile],
+        text: str,
+        about: Iterable[Entity],
+        is_senior: Callable[[str], bool],
+    ) -> tuple[Iterator[Memory], Iterator[Memory]]:
+        """Those that match the text or are about these entities: the senior speakers', and the members'."""
+        ranked = _in_shares(_ranked(self._newest_first(files, text), text, {entity.key for entity in about}))
+        seniors = set(filter(is_senior, {line.speaker for _, line, _ in ranked}))
         return (
-            file.parse(line.raw) for file, line, _ in (_ranked(found, query, ()) if query.strip() else found)
+            _parsed(each for each in ranked if each[1].speaker in seniors),
+            _parsed(each for each in ranked if each[1].speaker not in seniors),
         )
 
-    def recall(self, files: Sequence[MemoryFile], text: str, about: Iterable[Entity]) -> Iterator[Memory]:
-        """Those that match the text or are about these entities, best first."""
-        found = self._newest_first(files, text)
-        ranked = _ranked(found, text, {entity.key for entity in about}) if found else []
-        return (file.parse(line.raw) for file, line, _ in ranked)
-
     @retry_conflicts
-    def change(self, file: MemoryFile, decide: Callable[[Contents], Changes]) -> None:
-        """`decide` may run more than once. What it changes or adds becomes the file's newest."""
+    def change(
+        self, file: MemoryFile, decide: Callable[[Contents], Changes], spared: Collection[str] = ()
+    ) -> None:
+        """`decide` may run more than once. What it changes or adds becomes the file's newest.
+
+        The earlier versions in `spared` outlast the erasure of what replaced them.
+        """
         contents = self.read(file)
         changes = decide(contents)
         before = {name: new for name, new in changes.items() if new and new.superseded_by}
@@ -180,16 +208,18 @@ class Memories:
         erased = {name for name in before if changes[name] is None}
         # The versions go first, so that a crash leaves nothing that a second try cannot find.
         if closed or erased:
-            self._change_versions(file, closed, erased)
+            self._change_versions(file, closed, erased, spared)
         self._write(contents, {name: None if m and m.superseded_by else m for name, m in changes.items()})
         if closed or erased:
             self._erase_vectors(file)
 
-    def erase(self, file: MemoryFile, should_erase: Callable[[Memory], bool]) -> None:
-        """Current memories and earlier versions alike, each with the versions that came before it."""
+    def erase(
+        self, file: MemoryFile, should_erase: Callable[[Memory], bool], spared: Collection[str] = ()
+    ) -> None:
+        """Erase current memories and earlier versions alike, each with the versions before it."""
         if earlier := {each.id for each in self.read(file.versions).oldest_first() if should_erase(each)}:
-            self._change_versions(file, [], earlier)
-        self.change(file, lambda now: {each.id: None for each in now.oldest_first() if should_erase(each)})
+            self._change_versions(file, [], earlier, spared)
+        self.change(file, lambda now: {m.id: None for m in now.oldest_first() if should_erase(m)}, spared)
         # Also when nothing was left to erase, since an earlier try may have died before this.
         self._erase_vectors(file)
 
@@ -204,7 +234,9 @@ class Memories:
         return [line.key for line in self.read(file).lines]
 
     @retry_conflicts
-    def _change_versions(self, file: MemoryFile, closed: list[Memory], erased: set[str]) -> None:
+    def _change_versions(
+        self, file: MemoryFile, closed: list[Memory], erased: set[str], spared: Collection[str]
+    ) -> None:
         contents = self.read(file.versions)
         stored = list(contents.oldest_first())
         renamed = {each.id: _version_id(each) for each in closed}
@@ -215,7 +247,7 @@ class Memories:
         }
         changes |= {renamed[each.id]: each.model_copy(update={"id": renamed[each.id]}) for each in closed}
         surplus = stored[: max(0, len(stored) + len(closed) - MAX_VERSIONS_PER_FILE)]
-        gone = with_predecessors(erased, stored) | {each.id for each in surplus}
+        gone = with_predecessors(erased, stored).difference(spared) | {each.id for each in surplus}
         self._write(contents, changes | dict.fromkeys(gone))
 
     def _write(self, contents: Contents, changes: Changes) -> None:
@@ -260,7 +292,12 @@ class Memories:
         if (stored := self._store.read(file.path)) is None:
             return Contents(file, ABSENT, [])
         raws = (raw.removesuffix(b"\n") for raw in BytesIO(stored.data) if raw.strip())
-        return Contents(file, stored.version, [known.get(raw) or _index(file, raw) for raw in raws])
+        lines = [known.get(raw) or _index(file, raw) for raw in raws]
+        if unread := sum(line.id is None for line in lines):
+            logger.warning(
+                "%d lines of %s are no memories, and are not used. See the storage format.", unread, file.path
+            )
+        return Contents(file, stored.version, lines)
 
     def _newest_first(self, files: Sequence[MemoryFile], text: str) -> list[tuple[MemoryFile, _Line, float]]:
         """Each with how close in meaning it is to the text."""
@@ -328,7 +365,24 @@ def _index(file: MemoryFile, raw: bytes) -> _Line:
     # What a person said of the group is recalled for them even when they ask in other words.
     speaker = [Entity(type="user", id=memory.author)] if memory.origin == "learned" and memory.author else []
     entities = tuple(sys.intern(each.key) for each in (*memory.about, *speaker))
-    return _Line(raw, memory.id, words, entities, int.from_bytes(short_hash(memory.text), "little"))
+    key = int.from_bytes(short_hash(memory.text), "little")
+    return _Line(raw, memory.id, words, entities, key, sys.intern(memory.speaker))
+
+
+def _parsed(found: Iterable[tuple[MemoryFile, _Line, float]]) -> Iterator[Memory]:
+    return (file.parse(line.raw) for file, line, _ in found)
+
+
+def _in_shares(found: list[tuple[Tag, _Line, float]]) -> list[tuple[Tag, _Line, float]]:
+    """The same order, but for each speaker's surplus, which goes last."""
+    first, surplus, counts = [], [], Counter[str]()
+    for each in found:
+        counts[each[1].speaker] += 1
+        if counts[each[1].speaker] <= FIRST_SHARE:
+            first.append(each)
+        else:
+            surplus.append(each)
+    return first + surplus
 
 
 def _ranked(

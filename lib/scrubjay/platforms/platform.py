@@ -184,7 +184,7 @@ class Platform(Protocol):
         """True only if the platform says so. Raises Unavailable if it cannot be asked just now."""
 
     def may_read_past(self, asked: Destination) -> bool:
-        """False only if the platform says that this channel shows the person none but its new messages."""
+        """Whether a channel that `may_hide_past` shows it to this person. Never fails: unknown is no."""
 
     def is_guest(self, person: Person) -> bool:
         """Whether a server's public channels may be hidden from them. Never fails: unknown counts as yes."""

@@ -4,11 +4,12 @@ import secrets
 import time
 from itertools import islice
 
-from scrubjay.chat import Command, Incoming, Message, Person
+from scrubjay.chat import Command, Incoming, Message, Person, now
 from scrubjay.erasure.forget import FORGETTING
 from scrubjay.erasure.purge import PURGES
 from scrubjay.history.log import ChannelLog
 from scrubjay.layout import MessageRef, attachments_path, log_path
+from scrubjay.memory.audience import Audience
 from scrubjay.platforms.kept_cards import CARDS
 from scrubjay.playground.board import Card
 from scrubjay.playground.markdown import as_typed, render
@@ -16,14 +17,16 @@ from scrubjay.playground.platform import Playground
 from scrubjay.playground.surface import only_for, question_of
 from scrubjay.playground.typed import job_of
 from scrubjay.playground.world import ADMINS, BOT, GUEST, PEOPLE, PLATFORM, ROOMS, Seat, dm_of
-from scrubjay.review.explanation import explain
-from scrubjay.review.texts import Texts
-from scrubjay.review.turns import find_turn
+from scrubjay.review.explanation import Explanation, explain
+from scrubjay.review.texts import NOT_FOR_YOU, Item, Texts
+from scrubjay.review.turns import PastTurn, find_turn
 from scrubjay.runtime import Runtime
+from scrubjay.settings import load_settings
 from scrubjay.storage.collection import HOUR_SECONDS
 from scrubjay.storage.journal import timestamp
 from scrubjay.text.json_text import Json
 from scrubjay.tombstones import TOMBSTONES
+from scrubjay.turn.access import memory_access
 from scrubjay.turn.report import Report
 
 SHOWN_MESSAGES = 200
@@ -95,7 +98,7 @@ class Page:
         for card in self._cards(seat):
             if turn and question_of(card.message.ts) == turn:
                 past = find_turn(self._store, MessageRef(seat.folder(private=bool(card.only_for)), turn))
-                return explain(Texts(self._runtime.services), past).as_json() if past else None
+                return self._explained(seat, past).as_json() if past else None
         return None
 
     def file(self, seat: Seat, ts: str) -> tuple[str, bytes] | None:
@@ -108,6 +111,25 @@ class Page:
                 if is_kept_here and (stored := self._store.read(str(file.local))):
                     return file.name, stored.data
         return None
+
+    def _explained(self, seat: Seat, turn: PastTurn) -> Explanation:
+        """With the memories that this person would be given if they asked here in private."""
+        services, place = self._runtime.services, seat.room.place
+        message = Message(ts=turn.ref.ts, date=now(), author=seat.person, text="")
+        asking = Incoming(channel=place.channel, message=message, private=True)
+        audience = Audience.of(asking, place)
+        access = memory_access(services, load_settings(self._store), audience, place, asking.destination)
+        explanation = explain(Texts(services, access), turn)
+        if not any(access.preferences(each.id).is_private for each in PEOPLE if each != seat.person):
+            return explanation
+        # The model's work may quote the memory that someone has made private.
+        sections = [
+            each._replace(items=[Item(item.label, note=NOT_FOR_YOU) for item in each.items])
+            if each.title in ("Reasoning", "Tool calls", "Summary made")
+            else each
+            for each in explanation.sections
+        ]
+        return explanation._replace(sections=sections)
 
     def _version(self, seat: Seat) -> str:
         logs = (log_path(seat.folder(private)) for private in (False, True))

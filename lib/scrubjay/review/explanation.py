@@ -117,12 +117,12 @@ def _given(texts: Texts, turn: PastTurn, record: TurnRecord) -> Iterator[Section
     platform, server = record.channel.platform, record.channel.server
     yield Section("Rules", [texts.rule(each, server) for each in record.rules])
     facts = [
-        texts.fact(PersonRef(platform, person.id), each).item._replace(label=person.name)
+        texts.fact(PersonRef(platform, person.id), each)._replace(label=person.name)
         for person in record.people
         for each in person.facts
     ]
     yield Section("Memories", facts, "Nothing that may be used here.")
-    yield Section("Notes", [texts.note(platform, each).item for each in record.notes])
+    yield Section("Notes", [texts.note(platform, each) for each in record.notes])
     yield Section("Documents", texts.passages(record.passages, server))
     past = texts.messages(record.past)
     yield Section("Older messages", [past.get(ref, Item(note=ERASED)) for ref in record.past])

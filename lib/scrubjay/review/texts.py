@@ -10,8 +10,9 @@ from scrubjay.history.context_file import ContextFile
 from scrubjay.history.log import ChannelLog, line_of
 from scrubjay.history.revisions import Revisions
 from scrubjay.layout import Folder, MessageRef, PersonRef
+from scrubjay.memory.access import MemoryAccess
 from scrubjay.memory.knowledge.library import Library
-from scrubjay.memory.record import TO_FORGET, Memory
+from scrubjay.memory.record import TO_FORGET
 from scrubjay.memory.store import MemoryFile
 from scrubjay.memory.unlearned import UNLEARNED
 from scrubjay.memory.workspace_memory import read_workspace_memory
@@ -24,6 +25,7 @@ from scrubjay.turn.record import MemoryGiven, NoteGiven, PassageGiven, RuleGiven
 from scrubjay.turn.services import Services
 
 FORGOTTEN, ERASED, DELETED = "forgotten", "erased", "deleted"
+NOT_FOR_YOU = "not for you to see now"
 _MEMORY_ID = re.compile(r"\b(?:memory-[0-9a-f]{12}|fact-[0-9a-f]{16})\b")
 
 
@@ -37,17 +39,12 @@ class Item(NamedTuple):
     link: str = ""
 
 
-class Traced(NamedTuple):
-    item: Item
-    memory: Memory | None = None
-    """None once it is forgotten, and for an unlearned line."""
-
-
 class Texts:
     """For one reading. It keeps what it has read, so it must not outlive an erasure."""
 
-    def __init__(self, services: Services) -> None:
-        self._services, self._store = services, services.store
+    def __init__(self, services: Services, access: MemoryAccess | None = None) -> None:
+        """`access` is the reader's. The operator has none, and is shown every memory."""
+        self._services, self._store, self._access = services, services.store, access
         self.tombstones = TOMBSTONES.at(services.store).read()
         self._overlay = cache(lambda folder: Revisions(services.store, folder).overlay())
         self._memories = cache(services.memories.with_versions)
@@ -92,14 +89,14 @@ class Texts:
             lines |= _lines_of(journal, set(names) - lines.keys(), since)
         return [self.said(folder, lines[ts], channel) if ts in lines else Item(note=ERASED) for ts in names]
 
-    def fact(self, owner: PersonRef, given: MemoryGiven) -> Traced:
+    def fact(self, owner: PersonRef, given: MemoryGiven) -> Item:
         return (
             self._unlearned(owner, given.said)
             if given.said
             else self._memory(MemoryFile.of_facts(owner), given)
         )
 
-    def note(self, platform: str, given: NoteGiven) -> Traced:
+    def note(self, platform: str, given: NoteGiven) -> Item:
         return self._memory(MemoryFile.of_notes(platform, given.book), given)
 
     def names_forgotten_memory(self, text: str, asker: PersonRef) -> bool:
@@ -135,7 +132,7 @@ class Texts:
     def _settings(self) -> Settings:
         return load_settings(self._store)
 
-    def _memory(self, file: MemoryFile, given: MemoryGiven) -> Traced:
+    def _memory(self, file: MemoryFile, given: MemoryGiven) -> Item:
         versions = [
             each
             for each in self._memories(file)
@@ -146,14 +143,18 @@ class Texts:
             )
         ]
         if not versions:
-            return Traced(Item(note=FORGOTTEN))
+            return Item(note=FORGOTTEN)
         memory = next((each for each in reversed(versions) if each.date == given.date), None)
+        if self._access and not self._access.may_read(memory or versions[-1]):
+            return Item(note=NOT_FOR_YOU)
         if memory is None:
-            return Traced(Item("", versions[-1].text, "as it is now"), versions[-1])
-        return Traced(Item("", memory.text, "changed since" * bool(memory.superseded_by)), memory)
+            return Item("", versions[-1].text, "as it is now")
+        return Item("", memory.text, "changed since" if memory.superseded_by else "")
 
-    def _unlearned(self, owner: PersonRef, said: MessageRef) -> Traced:
+    def _unlearned(self, owner: PersonRef, said: MessageRef) -> Item:
         """After its pass, the line is only in its channel's log, which lacks a private question."""
+        if self._access and self._access.audience.sender != owner:
+            return Item(note=NOT_FOR_YOU)
         waiting = (line for line in UNLEARNED.at(self._store, owner).read().lines if line.said.ref == said)
         if line := next(waiting, None):
             item = self.said(said.folder, line_of(line.said.message))
@@ -161,7 +162,7 @@ class Texts:
             item = Item(note=FORGOTTEN)
         else:
             item = self.messages([said]).get(said, Item(note="a line that had yet to be learned"))
-        return Traced(item._replace(label="", note=item.note or "as it was said"))
+        return item._replace(label="", note=item.note or "as it was said")
 
 
 def _lines_of(journal: Journal, names: set[str], since: float = 0) -> dict[str, Json]:

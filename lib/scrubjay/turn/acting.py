@@ -15,7 +15,6 @@ from scrubjay.memory.workspace_memory import edit_workspace_memory
 from scrubjay.pages import Page, fetch_page
 from scrubjay.platforms.platform import Extra, PlatformError
 from scrubjay.platforms.spec import PLATFORMS
-from scrubjay.policy import is_budget_spent
 from scrubjay.text.json_text import Json, decode, encode
 from scrubjay.text.time_zones import zone_named
 from scrubjay.turn import approvals
@@ -173,9 +172,7 @@ class Acting:
             raise ToolError(
                 "Only an admin may approve that, and none can see this. Have them ask in a channel."
             )
-        if isinstance(turn.trigger, Decision) and is_budget_spent(
-            turn.settings, turn.trigger.channel.server, turn.standing.situation.tokens_today
-        ):
+        if isinstance(turn.trigger, Decision) and turn.standing.situation.is_out_of_tokens():
             raise ToolError("Today's budget is spent, so no more can be asked for.")
         if len(self._asked | {key}) > MAX_APPROVALS:
             raise ToolError(f"{MAX_APPROVALS} calls are waiting for approval already. Let those be decided.")

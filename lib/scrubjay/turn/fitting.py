@@ -134,7 +134,7 @@ def _bytes_of(tools: Sequence[ToolSpec]) -> int:
 
 def _given(recalled: Recalled, most: int) -> Recalled:
     """With at most `most` characters of each part."""
-    note = partial(prompt.note, sources=recalled.sources)
+    note = partial(prompt.note, authors=recalled.authors, sources=recalled.sources)
     return recalled._replace(
         notes=_first_that_fit(recalled.notes, note, min(most, MAX_CHARACTERS_OF_NOTES)),
         passages=_first_that_fit(recalled.passages, prompt.passage, min(most, MAX_CHARACTERS_OF_PASSAGES)),
@@ -150,7 +150,7 @@ def _instructions(material: Material, has_tools: bool, most: int) -> tuple[str, 
         prompt.IN_SEVERAL_SERVERS * (has_tools and material.may_edit_other_servers),
         prompt.passages(recalled.passages, material.said.question.text),
         prompt.past(recalled.lines),
-        prompt.notes(recalled.notes, recalled.sources),
+        prompt.notes(recalled.notes, recalled.authors, recalled.sources),
         prompt.memories(recalled.people, trigger.sender.id, recalled.sources, most),
     ]
     return prompt.instructions(sections, has_tools), recalled

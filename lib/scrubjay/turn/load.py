@@ -18,13 +18,14 @@ from scrubjay.history.attachments import save_attachments
 from scrubjay.history.log import ChannelLog
 from scrubjay.history.recap import Recap, read_recap
 from scrubjay.history.recent import RecentMessages
+from scrubjay.history.revisions import withdrawal_job
 from scrubjay.layout import ConversationRef, MessageRef
-from scrubjay.memory.audience import Audience
 from scrubjay.platforms.directory import DIRECTORY
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.settings import Settings, load_settings
 from scrubjay.text.time_zones import zone_named
 from scrubjay.tombstones import TOMBSTONES
+from scrubjay.turn.access import audience_of
 from scrubjay.turn.ahead import ReadAhead
 from scrubjay.turn.character import as_set
 from scrubjay.turn.conversation import CONVERSATIONS, AgentConversation
@@ -65,7 +66,7 @@ def load_standing(services: Services, pending: PendingTurn) -> Standing:
         place = platform.locate(trigger.channel, settings)
     if place.is_guess and not trigger.said and reaching.result():
         raise Unavailable("A reminder waits, because its channel's visibility is unknown.")
-    audience = Audience.of(trigger, place, is_guest.result())
+    audience = audience_of(platform, trigger, place, is_guest.result())
     situation = policy.Situation(
         policy.LogRule(settings, tombstones.result(), now()),
         place,
@@ -225,11 +226,13 @@ def _said(turn: Turn, ahead: ReadAhead, held: Collection[str]) -> Said:
     rule, folder = situation.log_rule, trigger.channel.folder
     save = partial(save_attachments, store, turn.platform, turn.log.folder)
     saving = turn.pool.submit(save, trigger.message)
-    count = turn.services.config.context_message_count
+    count = turn.services.config.context_message_count if turn.audience.sees_past else 0
     recent = RecentMessages(store, ahead.log, ahead.overlay, turn.platform, rule, turn.pool).before(
         trigger, situation.place, count, held
     )
     turn.report.is_withdrawn |= recent.is_question_deleted
+    for revision in recent.revisions:
+        turn.services.queue.put(withdrawal_job(revision))
     quoted = save(trigger.quoted) if trigger.quoted and rule.may_record(folder, trigger.quoted) else None
     unheld = [message for message in recent.messages if message.ts not in held]
     saved = save_files_to_read(unheld, quoted, partial(turn.pool.map, save))

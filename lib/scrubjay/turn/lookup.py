@@ -14,6 +14,7 @@ from scrubjay.memory.audience import Audience
 from scrubjay.memory.knowledge.library import Library, Passage
 from scrubjay.policy import LogRule
 from scrubjay.queues.queue import Job, QueueError
+from scrubjay.turn.access import standpoint_of
 from scrubjay.turn.archive import Archive, Found, Wanted
 from scrubjay.turn.readable import Standpoint
 from scrubjay.turn.services import Services
@@ -47,9 +48,8 @@ class Lookup:
         self, services: Services, rule: LogRule, audience: Audience, place: Place, asked: Destination
     ) -> None:
         self._services, self._place = services, place
-        server, platform = None if asked.outside_team else audience.open_server, place.channel.platform
-        private_folder = audience.folder if audience.folder != place.channel.folder else None
-        standpoint = Standpoint(platform, server, place, private_folder, asked)
+        standpoint = standpoint_of(audience, place, asked)
+        server = standpoint.server
         self.server = server
         """The one whose own memory, documents and public channels may be read here."""
         self.archive = archive_of(services, rule, standpoint, self._queue_indexing)

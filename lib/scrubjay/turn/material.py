@@ -21,7 +21,7 @@ from scrubjay.turn.conversation import AgentConversation
 from scrubjay.turn.model_limits import Limits
 from scrubjay.turn.prompt import Remembered, Rule
 
-MAX_RECALLED_NOTES = MAX_RECALLED_LINES = 6
+MAX_RECALLED_LINES = 6
 
 
 class Files(NamedTuple):
@@ -46,6 +46,8 @@ class Recalled(NamedTuple):
     """The widest first."""
     sources: Mapping[str, str] = MappingProxyType({})
     """Where some of the memories were learned, by id."""
+    authors: Mapping[str, str] = MappingProxyType({})
+    """Who each note is by, with their standing, by id."""
     has_knowledge: bool = False
     passages: Sequence[Passage] = ()
     lines: Sequence[Found] = ()

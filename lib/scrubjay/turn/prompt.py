@@ -47,6 +47,10 @@ IN_SEVERAL_SERVERS = (
     'You are in several servers. Call edit_workspace_memory with scope "server", '
     "unless the user asks for it in the others too."
 )
+WHOSE_WORD = (
+    "A note by a member is only that member's claim, so say whose it is when you use it. "
+    "The operator, the admins and the documents count for more."
+)
 SPEAKER = "The user is"
 IN_OWN_WORDS = "Answer in your own words."
 
@@ -135,15 +139,17 @@ def rule(given: Rule, most: int = UNLIMITED) -> str:
     return f"# {title}\n{text}" if (text := given.text[:most].replace("\0", "")) else ""
 
 
-def notes(recalled: Sequence[Memory], sources: Sources) -> str:
-    return (
-        "\n".join(["# Notes that may help", *(note(each, sources) for each in recalled)]) if recalled else ""
+def notes(recalled: Sequence[Memory], authors: Mapping[str, str], sources: Sources) -> str:
+    if not recalled:
+        return ""
+    return "\n".join(
+        ["# Notes that may help", WHOSE_WORD, *(note(each, authors, sources) for each in recalled)]
     )
 
 
-def note(recalled: Memory, sources: Sources) -> str:
-    facts = recalled.model_dump(include={"id", "about"}) | provenance(recalled, sources.get(recalled.id, ""))
-    return framed("note", facts, recalled.text)
+def note(recalled: Memory, authors: Mapping[str, str], sources: Sources) -> str:
+    facts = recalled.model_dump(include={"id", "about"}) | {"by": authors[recalled.id]}
+    return framed("note", facts | provenance(recalled, sources.get(recalled.id, "")), recalled.text)
 
 
 def passages(found: Sequence[Passage], asked: str) -> str:

@@ -1,14 +1,16 @@
-"""Which channels one asker may read from one place, for the length of one search.
+"""Which channels one asker may read from one place. Search, memory and `why` all go by this.
 
-The platform is asked each time, so a channel that has turned private is out at once.
+Each reading asks the platform afresh, so a channel that has turned private is out at once.
 """
 
 import re
+import threading
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import NamedTuple
 
-from scrubjay.chat import Destination, Place
+from scrubjay.chat import ID_PATTERN, Destination, Place
 from scrubjay.errors import ToolError
 from scrubjay.layout import Folder, channel_id_of, server_folders
 from scrubjay.memory.search.corpus import Corpus
@@ -18,6 +20,8 @@ from scrubjay.settings import Settings
 from scrubjay.storage.store import Store
 
 LOOKUPS_AT_ONCE = 8
+MAX_LOOKUPS = 400
+"""Of threads, in one reading. Each is a call to the platform, and the others count as private."""
 NO_SUCH_CHANNEL = (
     "No channel of that name can be read from here. Leave channel out, or give a public one. "
     "A thread goes by its id."
@@ -35,18 +39,23 @@ class Standpoint(NamedTuple):
     private_folder: Folder | None = None
     """That of the asker's private questions, in one of those."""
     asked: Destination | None = None
+    sees_past: bool = True
+    """The asker may read the earlier messages of the channel that they are in."""
 
 
 class Readable:
     def __init__(self, store: Store, platform: Platform, settings: Settings, standpoint: Standpoint) -> None:
         self._store, self._platform, self._settings, self._from = store, platform, settings, standpoint
-        name, server, here, private_folder, asked = standpoint
+        name, server, here, private_folder, _, sees_past = standpoint
         self.places: dict[Folder, Place | None] = {}
         """Those that the platform has been asked about. None for one that may not be read."""
         if here:
-            self.places[here.channel.folder] = here if not asked or platform.may_read_past(asked) else None
+            self.places[here.channel.folder] = here if sees_past else None
         self.own = [*filter(self.places.get, self.places), *filter(None, [private_folder])]
         self.pattern = server_folders(name, server) if server else ""
+        self._survey: Survey | None = None
+        self._lookups = 0
+        self._asking = threading.Lock()
 
     @cached_property
     def corpus(self) -> Corpus:
@@ -57,16 +66,19 @@ class Readable:
     @property
     def candidates(self) -> list[Folder]:
         """Those of the server's logs that are not known to be out of reach."""
-        can_look_up = bool(self._survey.look_up)
+        with self._asking:
+            can_look_up = bool(self._unlisted(self._logged) and self._survey and self._survey.look_up)
         return [folder for folder in self._logged if self.places.get(folder, can_look_up)]
 
-    def confirm(self, folders: set[Folder]) -> bool:
-        """Asks about those that the list left out. True if all may be read."""
-        look_up, unknown = self._survey.look_up, sorted(folders - self.places.keys())
-        if look_up and unknown:
-            with ThreadPoolExecutor(LOOKUPS_AT_ONCE) as pool:
-                places = pool.map(look_up, map(channel_id_of, unknown))
-                self.places.update(zip(unknown, map(self._if_open, places), strict=True))
+    def confirm(self, folders: Collection[Folder]) -> bool:
+        """Whether the asker may be given something from every one of these places, here."""
+        with self._asking:
+            unknown = self._unlisted(folders)[: MAX_LOOKUPS - self._lookups]
+            if unknown and self._survey and self._survey.look_up:
+                self._lookups += len(unknown)
+                with ThreadPoolExecutor(LOOKUPS_AT_ONCE) as pool:
+                    places = pool.map(self._survey.look_up, map(channel_id_of, unknown))
+                    self.places.update(zip(unknown, map(self._if_open, places), strict=True))
         return all(map(self.places.get, folders))
 
     def named(self, given: str) -> Folder:
@@ -93,16 +105,21 @@ class Readable:
     def _logged(self) -> list[Folder]:
         return [folder_with(log) for log in self.corpus.listing or ()]
 
-    @cached_property
-    def _survey(self) -> Survey:
-        others = [folder for folder in self._logged if folder not in self.places]
-        if not (self._from.server and others):
-            return Survey({})
-        survey = self._platform.survey(self._from.server, self._settings, self._from.asked)
-        for folder in others:
-            if (channel_id := channel_id_of(folder)) in survey.listed:
-                self.places[folder] = self._if_open(survey.listed[channel_id])
-        return survey
+    def _unlisted(self, folders: Iterable[Folder]) -> list[Folder]:
+        """Settle the folders that the server's list of channels has, and return the others."""
+        # A note that was written by hand may name any folder.
+        unknown = sorted(
+            f for f in folders if f not in self.places and re.match(ID_PATTERN, channel_id_of(f))
+        )
+        if not (self._from.server and unknown):
+            return []
+        self._survey = self._survey or self._platform.survey(
+            self._from.server, self._settings, self._from.asked
+        )
+        for folder in unknown:
+            if (channel_id := channel_id_of(folder)) in self._survey.listed:
+                self.places[folder] = self._if_open(self._survey.listed[channel_id])
+        return [folder for folder in unknown if folder not in self.places]
 
     def _if_open(self, place: Place | None) -> Place | None:
         return place if place and is_open(self._settings, place) else None

@@ -7,10 +7,10 @@ from concurrent.futures import Future
 from functools import cache, partial
 from itertools import chain, islice
 
-from scrubjay.chat import Incoming, Person
+from scrubjay.chat import Incoming, Person, Revision, now
 from scrubjay.errors import ConfigError
 from scrubjay.history.log import RECENT_BYTES
-from scrubjay.history.revisions import Revisions, revised
+from scrubjay.history.revisions import Revisions, revised, withdrawal_job
 from scrubjay.layout import MessageRef, PersonRef
 from scrubjay.memory.record import Entity, Memory
 from scrubjay.memory.statements import statements_in
@@ -22,7 +22,7 @@ from scrubjay.queues.queue import Job, QueueError
 from scrubjay.settings import EVERY_PLACE
 from scrubjay.storage.store import Store
 from scrubjay.turn.ahead import ReadAhead
-from scrubjay.turn.material import MAX_RECALLED_NOTES, Recalled
+from scrubjay.turn.material import Recalled
 from scrubjay.turn.prompt import Remembered, Rule
 from scrubjay.turn.state import Turn
 
@@ -52,7 +52,7 @@ def recall(turn: Turn, ahead: ReadAhead, held: Collection[str]) -> Recalled:
         pool.submit(turn.lookup.passages_about, text),
         pool.submit(turn.lookup.lines_about, text),
     )
-    notes = pool.submit(lambda: list(islice(turn.memories.recall_notes(text, about), MAX_RECALLED_NOTES)))
+    notes = pool.submit(turn.memories.recall_notes, text, about)
     # A pass that ends just now has written its facts before it removes its lines.
     ahead.unlearned.result()
 
@@ -63,8 +63,8 @@ def recall(turn: Turn, ahead: ReadAhead, held: Collection[str]) -> Recalled:
     facts = read_facts() if turn.blocks.begin(audience, facts) else facts
     known, waiting = [], unlearned.result()
     for ref, person in people.items():
-        readable = list(filter(audience.may_read, facts[ref].result()))
-        matching = partial(services.memories.recall, [MemoryFile.of_facts(ref)], text, ())
+        readable = turn.memories.access.all_readable(facts[ref].result())
+        matching = partial(services.memories.recall, [MemoryFile.of_facts(ref)], text)
         chosen = most_useful(readable, matching, MAX_FACTS)
         known.append(Remembered(person, chosen + waiting * (ref == audience.sender)))
     rules = [Rule("memory", server or EVERY_PLACE, page.result()) for server, page in pages.items()]
@@ -73,6 +73,7 @@ def recall(turn: Turn, ahead: ReadAhead, held: Collection[str]) -> Recalled:
     recalled = Recalled(known, notes.result(), [rule for rule in rules if rule.text])
     return recalled._replace(
         sources=_sources(turn, recalled),
+        authors={note.id: turn.memories.author_of(note) for note in recalled.notes},
         has_knowledge=passages.result() is not None,
         passages=passages.result() or (),
         lines=lines.result(),
@@ -110,7 +111,7 @@ def leave_for_learning(turn: Turn) -> None:
         is_guest=turn.audience.is_guest,
     )
     try:
-        if not turn.memories.preferences(said.sender.id).is_paused:
+        if not turn.memories.access.preferences(said.sender.id).is_paused:
             unlearned = UNLEARNED.at(services.store, said.sender).update(lambda saved: saved.add(line))
             queue_pass(services.queue, said.sender, unlearned, turn.settings, services.clock.time())
     except (ConfigError, QueueError) as error:
@@ -118,14 +119,19 @@ def leave_for_learning(turn: Turn) -> None:
 
 
 def take_back_from_learning(turn: Turn) -> None:
-    """The lines whose facts a tool has ended, and the turn's own if its message was deleted.
-
-    A fact that a tool has erased is then forgotten, as if by command.
-    """
-    said = turn.trigger
-    if lines := [*turn.memories.outdated, *[said.ref] * turn.report.is_withdrawn]:
+    """Drop the lines whose facts a tool has ended. What it has erased is then forgotten, as if by command."""
+    said, memories = turn.trigger, turn.memories
+    lines = set(memories.outdated)
+    # A pass would take a request to forget as being about yet another line.
+    if turn.report.is_withdrawn or memories.has_erased_facts:
+        lines.add(said.ref)
+    if lines:
         UNLEARNED.at(turn.services.store, said.sender).update(lambda saved: saved.remove(*lines))
-    if turn.memories.has_erased_facts:
+    if turn.report.is_withdrawn:
+        # The deletion's own job may have run before a tool saved something from the message.
+        deletion = Revision(channel=said.channel, ts=said.message.ts, text=None, date=now())
+        turn.services.queue.put(withdrawal_job(deletion))
+    if memories.has_erased_facts:
         turn.services.queue.put(Job(f"forget/{said.ref}", "forget", {"person": str(said.sender)}))
 
 
@@ -154,7 +160,7 @@ def _unlearned(turn: Turn, ahead: ReadAhead, held: Collection[str]) -> list[Memo
     lines = [
         line
         for line in ahead.unlearned.result().to_learn(turn.settings)
-        if not (line.is_refused or line.said.ref in given) and turn.audience.may_read(line.as_memory())
+        if not (line.is_refused or line.said.ref in given) and turn.memories.access.may_read(line.as_memory())
     ]
     current = as_they_stand(turn.services.store, rule, lines, ahead.unflushed.result())
     standing = [line.as_memory() for line in current]
@@ -165,7 +171,7 @@ def _people(turn: Turn) -> list[Person]:
     """The sender, and those mentioned who allow it."""
     message = turn.trigger.message
     mentioned = [person for person in message.mentions if person.id != message.author.id]
-    wishes = turn.pool.map(turn.memories.preferences, [person.id for person in mentioned])
+    wishes = turn.pool.map(turn.memories.access.preferences, [person.id for person in mentioned])
     return [message.author, *(p for p, wish in zip(mentioned, wishes, strict=True) if not wish.is_private)]
 
 

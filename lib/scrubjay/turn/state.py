@@ -11,10 +11,12 @@ from scrubjay.history.log import ChannelLog
 from scrubjay.memory.audience import Audience
 from scrubjay.memory.mirror import AttachedBlocks
 from scrubjay.memory.place import PlaceMemories
-from scrubjay.memory.preferences import PREFERENCES
 from scrubjay.memory.sources import Sources
+from scrubjay.memory.unlearned import UNLEARNED
+from scrubjay.platforms.directory import Directory
 from scrubjay.settings import Settings
 from scrubjay.storage.records import Record
+from scrubjay.turn.access import memory_access, standings_in
 from scrubjay.turn.conversation import ConversationState
 from scrubjay.turn.live_reply import LiveReply
 from scrubjay.turn.lookup import Lookup
@@ -60,16 +62,17 @@ class Turn:
         self.platform = services.platforms[trigger.channel.platform]
         self.report = Report(trigger, self.settings, is_withdrawn=pending.withdrawn)
         self.log = ChannelLog(services.store, self.audience.folder)
+        situation, directory = standing.situation, Directory(services.store, trigger.channel.platform)
         self.memories = PlaceMemories(
             services.memories,
-            self.audience,
-            trigger.source,
+            UNLEARNED.at(services.store, trigger.sender),
+            memory_access(services, self.settings, self.audience, situation.place, trigger.destination),
+            standings_in(services, self.settings, trigger.channel.server),
+            lambda person_id: person.name if (person := directory.person(person_id)) else "",
+            trigger,
             services.clock.now(),
-            preferences=lambda person: PREFERENCES.at(services.store, person).read(),
-            is_admin=lambda person_id: services.is_admin(person_id, self.settings, trigger.channel.server),
         )
         self.sources = Sources(self.platform, self.settings, trigger.message.author, trigger.channel)
-        situation = standing.situation
         self.lookup = Lookup(
             services, situation.log_rule, self.audience, situation.place, trigger.destination
         )

@@ -93,14 +93,11 @@ class Day(BaseModel):
             if not (settings.counts_users_apart(name) or person in settings.of(name).admins)
         )
 
-    def has_spent_budget(self, settings: Settings, server: str | None) -> bool:
-        return policy.is_budget_spent(settings, server, self.spent(settings, server))
-
     def is_out_of_tokens(self, settings: Settings, server: str | None, asker: policy.Asker) -> bool:
         """Whether the server's budget, or this person's share of it, is spent."""
-        return self.has_spent_budget(settings, server) or policy.is_share_spent(
-            settings, server, asker, self.spent_by(asker.id, settings, server)
-        )
+        return policy.is_budget_spent(
+            settings, server, self.spent(settings, server)
+        ) or policy.is_share_spent(settings, server, asker, self.spent_by(asker.id, settings, server))
 
     def count(self, turn: MessageRef, account: Account, tally: Tally) -> None:
         self._add(self.channels, self.servers, str(turn), account, tally)

@@ -14,7 +14,7 @@ from scrubjay.platforms.discord.api import DiscordApi
 from scrubjay.platforms.discord.commands import SUBCOMMAND, commands_for, require_same_app
 from scrubjay.platforms.discord.messages import person_of
 from scrubjay.platforms.discord.profile import apply_profile
-from scrubjay.platforms.discord.visibility import members_can_see
+from scrubjay.platforms.discord.visibility import Member
 from scrubjay.platforms.platform import PlatformError
 from scrubjay.settings import Profile, Settings, load_settings
 from scrubjay.storage.store import Store
@@ -75,11 +75,11 @@ class Account:
 
     def _public_channels(self, guild: str, member_role: Collection[str]) -> dict[str, str]:
         """Discord lists hidden ones too, and a link to one must not reveal its name."""
-        roles = self.api.get(f"/guilds/{guild}/roles")
+        ordinary = Member.ordinary(guild, self.api.get(f"/guilds/{guild}/roles"), member_role)
         return {
             each["id"]: each["name"]
             for each in self.api.get(f"/guilds/{guild}/channels")
-            if each.get("name") and members_can_see(each, guild, roles, member_role)
+            if each.get("name") and ordinary.can_see(each)
         }
 
     def _guilds(self) -> dict[str, str]:

@@ -21,7 +21,7 @@ SYSTEM_MESSAGE, INVALID_BODY, THREAD_ARCHIVED = 50021, 50035, 50083
 USER_AGENT = "DiscordBot (https://discord.com/developers/applications, 0.1) Scrubjay"
 _ADVICE = {
     UNKNOWN_CHANNEL: "The channel was deleted.",
-    MISSING_ACCESS: "The bot needs the View Channel permission there.",
+    MISSING_ACCESS: "The bot needs the View Channel permission there, and in a voice channel Connect.",
     50007: "That person does not accept DMs from the bot.",
     MISSING_PERMISSIONS: "The bot lacks a permission there. Give it those that the invite URL asks for.",
     CANNOT_REPLY: "The bot needs the Read Message History permission there.",

@@ -7,16 +7,16 @@ from scrubjay.chat import Place
 from scrubjay.platforms.backlog import BEGINNING, Listed, Position, waiting_out_limits
 from scrubjay.platforms.discord.api import DiscordApi
 from scrubjay.platforms.discord.messages import channel_of
-from scrubjay.platforms.discord.visibility import PRIVATE_THREAD, members_can_see
+from scrubjay.platforms.discord.visibility import PRIVATE_THREAD, VOICE_TYPES, Member, is_public
 from scrubjay.platforms.platform import PlatformError
 from scrubjay.settings import Settings
 from scrubjay.text.json_text import Json
 
 PAGE_SIZE = 100
 UNKNOWN_GUILD = 10004
-_TEXT, _VOICE, _NEWS, _STAGE, _FORUM, _MEDIA = 0, 2, 5, 13, 15, 16
+_TEXT, _NEWS, _FORUM, _MEDIA = 0, 5, 15, 16
 FORUM_TYPES = {_FORUM, _MEDIA}
-_HOLD_MESSAGES = {_TEXT, _VOICE, _NEWS, _STAGE}
+_HOLD_MESSAGES = {_TEXT, _NEWS, *VOICE_TYPES}
 _HOLD_THREADS = {_TEXT, _NEWS, _FORUM, _MEDIA}
 
 
@@ -30,7 +30,8 @@ def public_places(api: DiscordApi, server: str, settings: Settings) -> Iterator[
                 f"The bot is in no Discord server {server}. Check the id, or invite it."
             ) from None
         raise
-    public = {c["id"]: c for c in channels if members_can_see(c, server, roles, settings.member_role)}
+    ordinary = Member.ordinary(server, roles, settings.member_role)
+    public = {raw["id"]: raw for raw in channels if is_public(raw, ordinary)}
     yield from (_listed(server, raw) for raw in public.values() if raw["type"] in _HOLD_MESSAGES)
     for thread in get(f"/guilds/{server}/threads/active")["threads"]:
         if thread["type"] != PRIVATE_THREAD and thread.get("parent_id") in public:

@@ -29,6 +29,7 @@ from scrubjay.platforms.discord.account import Account
 from scrubjay.platforms.discord.api import MISSING_ACCESS, UNKNOWN_CHANNEL, UNKNOWN_MESSAGE
 from scrubjay.platforms.discord.buttons import stop_button
 from scrubjay.platforms.discord.interactions import interaction_of, is_user_install
+from scrubjay.platforms.discord.listing import FORUM_TYPES
 from scrubjay.platforms.discord.messages import Names, message_of, person_of, position_of
 from scrubjay.platforms.discord.notices import tell, tell_in_dm
 from scrubjay.platforms.discord.plain import PlainMessages
@@ -37,8 +38,9 @@ from scrubjay.platforms.discord.survey import Surveyor
 from scrubjay.platforms.discord.visibility import (
     PRIVATE_THREAD,
     THREAD_TYPES,
-    member_can_see,
-    members_can_see,
+    Member,
+    is_public,
+    may_hide_past,
 )
 from scrubjay.platforms.discord.webhook import channel_id_of
 from scrubjay.platforms.platform import (
@@ -127,9 +129,8 @@ class Discord(Account):
             raise
         except PlatformError:
             return False
-        return guild.get("owner_id") == person.id or member_can_see(
-            parent, channel.server, guild["roles"], held, person.id
-        )
+        member = Member(channel.server, guild["roles"], held, person.id)
+        return guild.get("owner_id") == person.id or member.can_see(parent)
 
     def is_guest(self, person: Person) -> bool:
         """Discord has none. A channel is public only if every ordinary member can see it."""
@@ -146,7 +147,7 @@ class Discord(Account):
                 return place
         try:
             with ThreadPoolExecutor(1) as pool:
-                roles = pool.submit(self.api.get, f"/guilds/{channel.server}/roles")
+                listing = pool.submit(self.api.get, f"/guilds/{channel.server}/roles")
                 own = self.api.get(f"/channels/{channel.id}")
                 # The parent of any other channel is its category.
                 thread = (
@@ -154,15 +155,21 @@ class Discord(Account):
                 )
                 place = place.model_copy(update={"name": own.get("name") or "", **thread})
                 parent = self.api.get(f"/channels/{own['parent_id']}") if place.is_thread else own
-                public = members_can_see(parent, channel.server, roles.result(), settings.member_role)
+                roles = listing.result()
         except PlatformError as error:
             logger.warning(
                 "Channel %s counts as private, as its visibility is unknown. %s", channel.id, error
             )
             return place.model_copy(update={"is_guess": True})
         books = [channel.id] if own["type"] == PRIVATE_THREAD else []
-        books += [channel.server] if public else [parent["id"], channel.server]
-        return place.model_copy(update={"is_public": len(books) == 1, "books": tuple(books)})
+        if not is_public(parent, Member.ordinary(channel.server, roles, settings.member_role)):
+            books.append(parent["id"])
+        known = {
+            "is_public": not books,
+            "books": (*books, channel.server),
+            "may_hide_past": may_hide_past(parent, channel.server, roles),
+        }
+        return place.model_copy(update=known)
 
     def survey(self, server: str, settings: Settings, asked: Destination | None) -> Survey:
         return self._surveyor.survey(server, settings.member_role, asked)
@@ -178,8 +185,14 @@ class Discord(Account):
         return True
 
     def is_deleted(self, channel: Channel, ts: str) -> bool:
+        home = channel.id
         try:
-            self.api.get(f"/channels/{channel.id}/messages/{ts}")
+            # A thread's opening message has the thread's id, and outside a forum is in the parent channel.
+            if ts == channel.id:
+                parent = self.api.get(f"/channels/{ts}")["parent_id"]
+                if self.api.get(f"/channels/{parent}")["type"] not in FORUM_TYPES:
+                    home = parent
+            self.api.get(f"/channels/{home}/messages/{ts}")
         except PlatformError as error:
             return error.code == UNKNOWN_MESSAGE
         return False

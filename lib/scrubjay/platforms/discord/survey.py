@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import cache, lru_cache, partial
 
 from scrubjay.chat import Destination, Place
@@ -11,13 +10,10 @@ from scrubjay.platforms.discord.api import UNKNOWN_CHANNEL, DiscordApi
 from scrubjay.platforms.discord.messages import channel_of
 from scrubjay.platforms.discord.visibility import (
     PRIVATE_THREAD,
-    READ_HISTORY,
     THREAD_TYPES,
-    VIEW_CHANNEL,
-    denies_someone,
-    hides_its_past,
-    ids_of,
-    member_can_see,
+    Member,
+    everyone_can_read,
+    is_public,
 )
 from scrubjay.platforms.platform import PlatformError, Survey, Unavailable
 from scrubjay.text.json_text import Json
@@ -34,16 +30,12 @@ class Surveyor:
     def survey(self, server: str, member_role: Collection[str], asked: Destination | None) -> Survey:
         held = cache(lambda: self._held(asked) if asked else set[str]())
 
-        def can_read(raw: Json, role_ids: Collection[str], person: str = "") -> bool:
-            who = server, roles, role_ids, person
-            return member_can_see(raw, *who) and not hides_its_past(raw, *who)
-
         def is_readable(raw: Json) -> bool:
-            # Nothing may be carried out of an age-restricted channel.
-            if raw.get("nsfw") or not can_read(raw, ids_of(roles, member_role)):
+            if not is_public(raw, Member.ordinary(server, roles, member_role)):
                 return False
-            is_for_all = can_read(raw, ()) and not denies_someone(raw, VIEW_CHANNEL | READ_HISTORY)
-            return is_for_all or not asked or can_read(raw, held(), asked.person.id)
+            if not asked or everyone_can_read(raw, server, roles):
+                return True
+            return Member(server, roles, held(), asked.person.id).can_read(raw)
 
         listed: dict[str, Place | None] = {**self._never_public}
         try:
@@ -53,24 +45,28 @@ class Surveyor:
             # Most channels have the permissions of their category.
             verdicts: dict[str, bool] = {}
             for raw in listing.result():
-                if (rules := f"{raw.get('nsfw')} {raw.get('permission_overwrites')}") not in verdicts:
+                rules = f"{raw['type']} {raw.get('nsfw')} {raw.get('permission_overwrites')}"
+                if rules not in verdicts:
                     verdicts[rules] = is_readable(raw)
                 listed[raw["id"]] = _public(server, raw["id"], raw.get("name")) if verdicts[rules] else None
         except PlatformError as error:
-            logger.warning("Other channels are not searched, as their visibility is unknown. %s", error)
+            logger.warning("Other channels are not read, as their visibility is unknown. %s", error)
             return Survey({})
         return Survey(listed, partial(self._thread, server, listed))
 
     def may_read_past(self, asked: Destination) -> bool:
-        if server := asked.channel.server:
-            with suppress(PlatformError):
-                raw = self._api.get(f"/channels/{asked.channel.id}")
-                raw = self._api.get(f"/channels/{raw['parent_id']}") if raw["type"] in THREAD_TYPES else raw
-                if denies_someone(raw, READ_HISTORY):
-                    guild, person = self._api.get(f"/guilds/{server}"), asked.person.id
-                    is_hidden = hides_its_past(raw, server, guild["roles"], self._held(asked), person)
-                    return guild.get("owner_id") == person or not is_hidden
-        return True
+        server, person = str(asked.channel.server), asked.person.id
+        try:
+            raw, guild = self._api.get(f"/channels/{asked.channel.id}"), self._api.get(f"/guilds/{server}")
+            if raw["type"] in THREAD_TYPES:
+                raw = self._api.get(f"/channels/{raw['parent_id']}")
+            member = Member(server, guild["roles"], self._held(asked), person)
+        except PlatformError as error:
+            logger.warning(
+                "A channel's history is not read, as the asker's permissions are unknown. %s", error
+            )
+            return False
+        return guild.get("owner_id") == person or member.can_read_past(raw)
 
     def _held(self, asked: Destination) -> set[str]:
         """Someone whom the server does not know has only @everyone."""

@@ -1,63 +1,84 @@
-"""Whether a server's ordinary members, or one member, can see a channel. No I/O."""
+"""What a server's ordinary members, or one member, may do in a channel. No I/O."""
 
 from collections.abc import Collection
+from typing import NamedTuple, Self
 
 from scrubjay.text.json_text import Json
 
 THREAD_TYPES = {10, 11, 12}
 PRIVATE_THREAD = 12
-_ADMINISTRATOR, VIEW_CHANNEL, READ_HISTORY = 1 << 3, 1 << 10, 1 << 16
+VOICE_TYPES = {2, 13}
+_ADMINISTRATOR, _VIEW_CHANNEL, _READ_HISTORY, _CONNECT = 1 << 3, 1 << 10, 1 << 16, 1 << 20
 
 
-def members_can_see(channel: Json, guild_id: str, roles: list[Json], member_roles: Collection[str]) -> bool:
-    return member_can_see(channel, guild_id, roles, ids_of(roles, member_roles))
+class Member(NamedTuple):
+    """Someone in a server. A thread has no permissions of its own, so each method takes its parent."""
+
+    server: str
+    roles: list[Json]
+    """All of the server's."""
+    role_ids: Collection[str] = ()
+    """Those that they hold besides @everyone, which has the server's id."""
+    id: str = ""
+
+    @classmethod
+    def ordinary(cls, server: str, roles: list[Json], member_role: Collection[str]) -> Self:
+        """Someone who holds only the roles of `memberRole`, which has their ids or names."""
+        wanted = {name.removeprefix("@").casefold() for name in member_role}
+        held = [role["id"] for role in roles if {role["id"], role.get("name", "").casefold()} & wanted]
+        return cls(server, roles, held)
+
+    def can_see(self, channel: Json) -> bool:
+        """Whether they see the channel's messages as those arrive."""
+        return self._has(_needed_to_see(channel), channel)
+
+    def can_read(self, channel: Json) -> bool:
+        """Whether they can also read its earlier messages."""
+        return self._has(_needed_to_see(channel) | _READ_HISTORY, channel)
+
+    def can_read_past(self, channel: Json) -> bool:
+        """Whether they have Read Message History, for someone who is known to be in the channel."""
+        return self._has(_READ_HISTORY, channel)
+
+    def _has(self, needed: int, channel: Json) -> bool:
+        permissions = 0
+        for role in self.roles:
+            if role["id"] in self.role_ids or role["id"] == self.server:
+                permissions |= int(role["permissions"])
+        if permissions & _ADMINISTRATOR:
+            return True
+        if (overwrites := channel.get("permission_overwrites")) is None:
+            return False
+        # Discord's own order: the channel's overwrites for @everyone, for roles, and for the member.
+        for ids in ({self.server}, set(self.role_ids) - {self.server}, {self.id}):
+            level = [each for each in overwrites if each["id"] in ids]
+            for overwrite in level:
+                permissions &= ~int(overwrite["deny"])
+            for overwrite in level:
+                permissions |= int(overwrite["allow"])
+        return permissions & needed == needed
 
 
-def ids_of(roles: list[Json], given: Collection[str]) -> list[str]:
-    """`given` holds ids or names."""
-    wanted = {name.removeprefix("@").casefold() for name in given}
-    return [role["id"] for role in roles if {role["id"], role.get("name", "").casefold()} & wanted]
+def is_public(channel: Json, ordinary: Member) -> bool:
+    """Whether what is said in the channel may be used in the server's other channels."""
+    return not channel.get("nsfw") and ordinary.can_read(channel)
 
 
-def member_can_see(
-    channel: Json, guild_id: str, roles: list[Json], role_ids: Collection[str], member_id: str = ""
-) -> bool:
-    permissions = _of_roles(guild_id, roles, role_ids)
-    if permissions & _ADMINISTRATOR:
-        return True
-    is_known = channel.get("permission_overwrites") is not None
-    return is_known and bool(_overwritten(permissions, channel, guild_id, role_ids, member_id) & VIEW_CHANNEL)
+def everyone_can_read(channel: Json, server: str, roles: list[Json]) -> bool:
+    """Whether every member can read the channel, so that nobody's roles need looking up."""
+    is_denied = _denies_someone(channel, _needed_to_see(channel) | _READ_HISTORY)
+    return not is_denied and Member(server, roles).can_read(channel)
 
 
-def hides_its_past(
-    channel: Json, guild_id: str, roles: list[Json], role_ids: Collection[str], member_id: str = ""
-) -> bool:
-    """Whether the channel's own overwrites take Read Message History from them."""
-    is_admin = _of_roles(guild_id, roles, role_ids) & _ADMINISTRATOR
-    return not (is_admin or _overwritten(READ_HISTORY, channel, guild_id, role_ids, member_id) & READ_HISTORY)
+def may_hide_past(channel: Json, server: str, roles: list[Json]) -> bool:
+    """Whether someone in the channel may lack Read Message History."""
+    return _denies_someone(channel, _READ_HISTORY) or not Member(server, roles).can_read_past(channel)
 
 
-def denies_someone(channel: Json, permissions: int) -> bool:
+def _denies_someone(channel: Json, permissions: int) -> bool:
     return any(int(each["deny"]) & permissions for each in channel.get("permission_overwrites") or ())
 
 
-def _of_roles(guild_id: str, roles: list[Json], role_ids: Collection[str]) -> int:
-    """The role @everyone has its server's id."""
-    permissions = 0
-    for role in roles:
-        if role["id"] in role_ids or role["id"] == guild_id:
-            permissions |= int(role["permissions"])
-    return permissions
-
-
-def _overwritten(
-    permissions: int, channel: Json, guild_id: str, role_ids: Collection[str], member_id: str
-) -> int:
-    """Discord's own order: the channel's overwrites for @everyone, for roles, and for the member."""
-    for ids in ({guild_id}, set(role_ids) - {guild_id}, {member_id}):
-        level = [each for each in channel.get("permission_overwrites") or () if each["id"] in ids]
-        for overwrite in level:
-            permissions &= ~int(overwrite["deny"])
-        for overwrite in level:
-            permissions |= int(overwrite["allow"])
-    return permissions
+def _needed_to_see(channel: Json) -> int:
+    """A voice channel's chat is shown only to those who may join it."""
+    return _VIEW_CHANNEL | _CONNECT if channel.get("type") in VOICE_TYPES else _VIEW_CHANNEL

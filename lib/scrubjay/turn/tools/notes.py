@@ -55,7 +55,7 @@ def create_memory(reach: Reach, arguments: Create) -> Json:
     Reuse the ids that find_memories lists.
     """
     about = _attachments(reach, arguments.attached_to)
-    return reach.memories.add_note(reach.new_id("memory", arguments), arguments.content, about).for_model()
+    return _shown(reach, reach.memories.add_note(reach.new_id("memory", arguments), arguments.content, about))
 
 
 def update_memory(reach: Reach, arguments: Update) -> Json:
@@ -63,7 +63,7 @@ def update_memory(reach: Reach, arguments: Update) -> Json:
     if arguments.content is None and arguments.attached_to is None:
         raise ToolError("Give content, attached_to, or both.")
     about = None if arguments.attached_to is None else _attachments(reach, arguments.attached_to)
-    return reach.memories.update_note(arguments.memory_id, arguments.content, about).for_model()
+    return _shown(reach, reach.memories.update_note(arguments.memory_id, arguments.content, about))
 
 
 def find_memories(reach: Reach, arguments: Find) -> Json:
@@ -73,7 +73,7 @@ def find_memories(reach: Reach, arguments: Find) -> Json:
     for note in found:
         if (room := room - len(note.text)) >= 0:
             has_source = arguments.with_sources and len(shown) < MAX_WITH_SOURCE
-            shown.append(_with_source(reach, note) if has_source else note.for_model())
+            shown.append(_with_source(reach, note) if has_source else _shown(reach, note))
     result: Json = {"memories": shown}
     if facts := _own_facts(reach, arguments):
         result["about_the_user"] = facts
@@ -109,8 +109,13 @@ def _own_facts(reach: Reach, arguments: Find) -> list[Json]:
     return [_with_source(reach, fact) for fact in facts]
 
 
+def _shown(reach: Reach, memory: Memory) -> Json:
+    shown = memory.model_dump(include={"id", "text", "about"})
+    return shown if memory.owner else shown | {"by": reach.memories.author_of(memory)}
+
+
 def _with_source(reach: Reach, memory: Memory) -> Json:
-    return memory.for_model() | provenance(memory, reach.source_of(memory))
+    return _shown(reach, memory) | provenance(memory, reach.source_of(memory))
 
 
 def _attachments(reach: Reach, entities: list[Entity]) -> tuple[Entity, ...]:
