@@ -172,8 +172,13 @@ class World:
             if after.get(name, {}).get("content") != note["content"]:
                 assert any(self.outranks(user, note["author"]) for user in speakers), note
 
-    def forget(self, user):
-        before = self.notes()
+    def show_and_forget(self, user):
+        before, asker = self.notes(), Said(user, self.rooms[0], private=True)
+        for page in 1, 2, 3:
+            shown = self.chat.command(self.bot, asker.channel, user, "memory show", page=page)
+            self.bot.idle()
+            heard = self.secrets_in([each.text for each in shown])
+            assert [n for n in heard if not self.may_be_given(asker, self.said[n])] == [], asker
         self.chat.press(self.bot, self.chat.command(self.bot, self.rooms[0], user, "memory forget")[-1], user)
         self.bot.idle()
         for name in before.keys() - self.notes().keys():
@@ -200,5 +205,5 @@ def test_no_word_reaches_or_harms_the_wrong_person(on_discord, bot, letta, seed,
             world.check_what_was_changed(before, {asker.user, *waiting})
             assert {world.said[int(each.path[1:])].user for each in site.calls} <= {asker.user}
             if dice.random() < 0.08:
-                world.forget(dice.choice(world.people))
+                world.show_and_forget(dice.choice(world.people))
     assert from_elsewhere, "nothing was ever recalled, so nothing was proved"
