@@ -53,9 +53,13 @@ def test_what_is_learned_where_someone_cannot_read_is_kept_from_them(guild, disc
 
 
 @pytest.mark.parametrize("how", CLOSINGS)
-def test_a_stored_note_follows_its_channel_in_prompts_and_in_why(guild, discord, how):
+def test_a_note_of_an_older_release_follows_its_channel_in_prompts_and_in_why(guild, discord, how):
     planning = discord.channel("planning")
     guild.learn(PARTY, channel=discord.thread(planning), kind="team")
+    (path,) = guild.bot.store.list("notes")
+    stored = json.loads(guild.bot.store.read(path).data)
+    del stored["parent"], stored["author_name"]
+    guild.bot.store.write(path, json.dumps(stored).encode())
     answer = guild.chat.ask(guild.bot, guild.general, guild.bob, "Any party?").answer()[0]
     assert PARTY in guild.chat.why(guild.bot, answer, guild.bob)
 
@@ -77,6 +81,22 @@ def test_a_channel_that_closes_takes_its_memories_along_but_for_their_own_speake
     here.bot.configure(deny={"channels": [here.general] if change == "denied" else []})
     assert "surprise" not in here.prompt(ASKING)
     assert here.prompt(ASKING, private=True).count("surprise") == 3
+
+
+def test_memories_from_threads_follow_their_channel_and_cost_no_call_each(guild, discord):
+    planning = discord.channel("planning")
+    threads = [discord.thread(planning) for _ in range(3)]
+    for number, thread in enumerate(threads):
+        guild.learn(f"I bake cake{number}", channel=thread)
+    discord.calls.clear()
+    asking = f"Who is <@{guild.ada}>?"
+    assert guild.prompt(asking, user=guild.bob).count("I bake") == 3
+    assert [call.path for call in discord.calls if any(thread in call.path for thread in threads)] == []
+    close_to_bob(guild, discord, planning, "age")
+    assert [guild.prompt(asking, each, guild.bob).count("I bake") for each in (guild.other, threads[0])] == [
+        0,
+        3,
+    ]
 
 
 def test_a_fact_that_is_told_again_elsewhere_outlives_its_first_channel(guild, discord):

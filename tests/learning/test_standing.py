@@ -144,5 +144,28 @@ def test_pause_covers_notes_from_and_about_the_person(guild):
 
 def test_no_tool_saves_a_card_number(guild):
     card = "Pay with 4242 4242 4242 4242"
-    results = use(guild, guild.ada, remember(card), call("create_memory", content=card))
-    assert (["never saved" in each["error"] for each in results], guild.notes()) == ([True] * 2, [])
+    calls = remember(card), call("create_memory", content=card), call("edit_workspace_memory", content=card)
+    assert ["never saved" in each["error"] for each in use(guild, guild.root, *calls)] == [True] * 3
+
+
+def test_a_persons_own_note_from_a_private_channel_is_theirs_from_anywhere(here):
+    here.bot.configure(learning=False)
+    here.request(
+        "ok" + script(call("create_memory", content="Ada is pregnant")), here.chat.channel(private=True)
+    )
+    assert "pregnant" in here.command("memory show").text
+    here.forget()
+    assert here.notes() == []
+
+
+def test_private_hides_what_someone_has_had_noted_of_themselves_but_no_note_from_its_author(guild):
+    for text in "Ada is pregnant", "The quiz is on Friday":
+        note_by(guild, guild.ada, text)
+    note_by(guild, guild.root, "Ada was warned", ("user", guild.ada))
+    guild.command("memory private")
+
+    def found_by(user):
+        return {each["content"] for each in use(guild, user, call("find_memories"))[0]["memories"]}
+
+    assert found_by(guild.bob) == {"The quiz is on Friday"}
+    assert found_by(guild.root) == {"The quiz is on Friday", "Ada was warned"}

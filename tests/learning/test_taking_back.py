@@ -4,6 +4,7 @@ import pytest
 
 from tests.letta_peer.agent import finds, judges, remember, returned, script
 from tests.processes import wait_until
+from tests.standins.discord_world import VIEW_CHANNEL
 
 DIVORCE = "I am getting a divorce."
 
@@ -56,12 +57,31 @@ def test_the_agent_can_correct_what_no_pass_has_learned_yet(guild):
     assert guild.texts() == ["I live in Ghent"]
 
 
-def test_a_line_that_is_taken_back_is_never_stored_with_no_tool_call_and_at_no_extra_call(guild):
+@pytest.mark.parametrize("where", ["general", "dm"])
+def test_a_request_to_forget_does_not_pass_for_the_fact_that_it_names(guild, where):
+    guild.learn("I keep bees")
+    channel = guild.chat.dm(guild.ada) if where == "dm" else guild.general
+    step = remember("", replaces="I keep bees" if where == "dm" else "Keeps bees") | {
+        "gate": guild.model.gate()
+    }
+    guild.chat.send(
+        guild.bot, guild.chat.question(channel, guild.ada, f"Forget that I keep bees.\n{script(step)}")
+    )
+    wait_until(lambda: guild.bot.store.list(".state/unlearned"))
+    guild.model.open()
+    guild.bot.idle()
+    assert "error" in returned(guild.model.requests()[-1])[0]
+
+
+@pytest.mark.parametrize("then", ["", script(remember("Ada is divorcing"))], ids=["unsaved", "saved by tool"])
+def test_a_line_that_is_taken_back_is_forgotten_with_no_tool_call_and_no_extra_call(guild, then):
     guild.tell("I keep bees")
-    guild.tell(DIVORCE)
+    guild.tell(DIVORCE, then=then)
     guild.learn("Vergiss das bitte", kind="retraction")
+    guild.bot.idle()
     assert (guild.texts(), guild.texts(earlier=True)) == (["I keep bees"], [])
-    assert [len(guild.model.learning_requests(text)) for text in ("Vergiss", "keep bees")] == [1, 2]
+    assert len(guild.model.learning_requests("Vergiss")) == 1
+    assert "getting a" not in guild.all_it_sees("Who mentioned a divorce?", user=guild.bob)
 
 
 @pytest.mark.parametrize("kind", ["fact", "team"])
@@ -91,12 +111,47 @@ def test_a_deletion_costs_neither_the_message_that_is_posted_again_nor_what_it_h
     assert (here.texts(), here.texts(earlier=True)) == (["I moved to Ghent last week"], ["I live in Porto"])
 
 
-@pytest.mark.parametrize(("edited", "kept"), [("Never mind", False), ("I keep bees, by the way", True)])
-def test_a_fact_goes_when_an_edit_takes_it_out_of_its_message(here, edited, kept):
-    message = mention(here, "I keep bees")
+@pytest.mark.parametrize(
+    ("edited", "facts"),
+    [
+        ("thanks", []),
+        ("I live in Lisbon", ["I live in Lisbon"]),
+        ("I do not live in Lisbn", ["I do not live in Lisbn"]),
+    ],
+)
+def test_an_edit_after_the_pass_is_learned_in_place_of_what_it_had_said(here, edited, facts):
+    message = mention(here, "I live in Lisbn")
     here.learn()
+    here.model.teach(edited, message=finds(edited))
     revise(here, message, edited)
-    assert bool(here.facts()) == kept
+    here.learn()
+    assert (here.texts(), here.texts(earlier=True)) == (facts, [])
+    assert edited in here.prompt(f"Who said {edited}?", user=here.bob)
+
+
+def test_an_edit_that_keeps_a_saved_facts_words_keeps_the_fact(here):
+    here.bot.configure(learning=False)
+    message = mention(here, "I keep bees", then=script(remember("Keeps bees")))
+    revise(here, message, "By the way, I keep bees")
+    assert here.texts() == ["Keeps bees"]
+    revise(here, message, "By the way, I keep goats")
+    assert here.texts() == []
+
+
+@pytest.mark.parametrize("order", ["corrected", "repeated"])
+def test_a_deletion_never_widens_who_is_given_a_memory(guild, discord, order):
+    general, planning = guild.general, discord.channel("planning")
+    discord.overwrite(planning, guild.bob, deny=VIEW_CHANNEL)
+    if order == "corrected":
+        guild.bot.configure(learning=False)
+        guild.general = planning
+        first = mention(guild, "Note this", then=script(remember("I bake the cake on Friday")))
+        guild.request("ok" + script(remember("Monday", replaces="Friday")), general)
+    else:
+        first = mention(guild, "I bake the cake")
+        guild.learn("I bake the cake", channel=planning)
+    revise(guild, first)
+    assert "cake" not in guild.prompt(f"Who is <@{guild.ada}>?", user=guild.bob)
 
 
 def test_a_deletion_while_the_pass_thinks_is_not_overtaken(guild):

@@ -29,7 +29,7 @@ _JOBS_OF_NO_PLACE = {"chores", "directory", "profile", "receipt", "tools"}
 
 
 class PublicPart:
-    """The part of a workspace that no private place adds to. It stands in for a listing of its files."""
+    """The part of a workspace that no private place adds to. Health checks list files through it."""
 
     def __init__(self, services: Services) -> None:
         self._services, self._store = services, services.store

@@ -72,7 +72,7 @@ class _Follower:
         self._exposed: set[str] = set()
 
     def follow(self, store: Store) -> set[str]:
-        for line in read_lines(store, log_path(self._folder)):
+        for line in read_lines(store, log_path(self._folder)) if self._trail.wordings else ():
             if self._is_said_again(line):
                 self._withhold(line.get("ts"))
         # Retention has taken the lines that would show which conversations Letta still holds them in.

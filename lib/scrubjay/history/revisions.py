@@ -40,6 +40,10 @@ class Revisions(Journal):
         """Each text ends where its author's own words do."""
         return {line["ts"]: _typed(line) for line in self._in_order(max_bytes)}
 
+    def typed_texts_of(self, ts: str, max_bytes: int) -> list[str | None]:
+        """One message's typed text after each revision, oldest first. None stands for its deletion."""
+        return [_typed(line) for line in self._in_order(max_bytes) if line["ts"] == ts]
+
     def _in_order(self, max_bytes: int | None) -> list[Json]:
         readable = filter(_is_revision, self.newest_first(max_bytes))
         # Events arrive in no order, and a deletion is final.

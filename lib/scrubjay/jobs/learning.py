@@ -48,7 +48,7 @@ def run_forget(delivery: Delivery, payload: AboutPerson) -> None:
     person = PersonRef.parse(payload.person)
     memories, facts = delivery.services.memories, MemoryFile.of_facts(person)
     erased = [each for each in memories.with_versions(facts) if each.superseded_by == TO_FORGET]
-    # A pass may have learned a line just as the agent erased it.
+    # A line that was taken back takes along whatever a tool or a pass has stored from it.
     lines = {each.source for each in erased if each.id_when_current in map(line_id, each.source)}
     files = [facts, *memories.note_files(person.platform)] if lines else [facts]
     choice = Choice(

@@ -26,7 +26,7 @@ from scrubjay.turn.services import Services
 
 PAGE_SIZE = 10
 MAX_OFFERS = 10
-ELSEWHERE = "Notes that were made in another server can be shown and erased there, or from a DM with me."
+ELSEWHERE = "Other people's notes about you in another server or a private channel can be shown there."
 FORGET_WARNING = (
     "This erases everything that `memory show` lists here, but for admins' notes, and cannot be undone. "
     "To erase only some of it, add a word or two, as in `memory forget about:my dog`."

@@ -1,22 +1,22 @@
-"""The withdraw job: what was learned from a message goes when it is deleted, or edited not to say it."""
+"""The withdraw job: what was learned from a message follows it when it is deleted or edited."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
 
-from scrubjay.chat import Channel, Id
+from scrubjay.chat import Channel, Id, Incoming, Message, Place
 from scrubjay.erasure.forget import Choice, Forget
 from scrubjay.errors import Malformed
-from scrubjay.history.log import RECENT_BYTES, ChannelLog
+from scrubjay.history.log import RECENT_BYTES, ChannelLog, message_of
 from scrubjay.history.revisions import Revisions
 from scrubjay.jobs.kind import Delivery, Payload
 from scrubjay.layout import MessageRef, PersonRef
 from scrubjay.memory.record import Memory
-from scrubjay.memory.statements import share_told
+from scrubjay.memory.statements import share_told, statements_in
 from scrubjay.memory.store import Changes, Contents, MemoryFile
-from scrubjay.memory.unlearned import UNLEARNED, is_unlearned
-from scrubjay.settings import load_settings
-from scrubjay.text.json_text import Json, encode
+from scrubjay.memory.unlearned import UNLEARNED, Line, leave_line
+from scrubjay.settings import Settings, load_settings
+from scrubjay.text.json_text import encode
 from scrubjay.turn.services import Services
 
 
@@ -29,77 +29,116 @@ def run_withdrawal(delivery: Delivery, payload: Withdrawn) -> None:
     services, channel = delivery.services, payload.channel
     if not (platform := services.platforms.get(channel.platform)):
         raise Malformed("The job names no platform that is set up.")
-    overlay = Revisions(services.store, channel.folder).typed_overlay(RECENT_BYTES)
-    line = _logged(services, channel, payload.ts) if payload.ts in overlay else None
-    if not line or line.get("isBot"):
+    texts = Revisions(services.store, channel.folder).typed_texts_of(payload.ts, RECENT_BYTES)
+    message = _logged(services, channel, payload.ts) if texts else None
+    if not message or message.is_bot:
         return
-    before, after = str(line.get("text")), overlay[payload.ts]
-
-    def is_unsaid(memory: Memory) -> bool:
-        if after is None:
-            return True
-        # A pass reads an edited line as it stands.
-        told = 0 if is_unlearned(memory) else share_told(memory.text, before)
-        return bool(told) and share_told(memory.text, after) <= told / 2
-
-    person = PersonRef(channel.platform, str(line.get("user")))
-    # The channel may have been public or private when the message was said.
-    books = {channel.id, channel.server, platform.locate(channel, load_settings(services.store)).parent}
-    notes = [MemoryFile.of_notes(person.platform, book) for book in books if book]
-    _withdraw(services, person, MessageRef(channel.folder, payload.ts), notes, is_unsaid)
+    settings = load_settings(services.store)
+    learned = _Learned(services, platform.locate(channel, settings), message)
+    if (latest := texts[-1]) is None:
+        learned.follow_deletion()
+    else:
+        learned.follow_edit(settings, str([message.text, *texts][-2]), latest)
 
 
-def _logged(services: Services, channel: Channel, ts: str) -> Json | None:
-    """The message's line. A deletion does not say whose message it was."""
+def _logged(services: Services, channel: Channel, ts: str) -> Message | None:
+    """The message as it was logged. A deletion does not say whose it was."""
     backlog = services.backlogs.get(channel.platform)
     if not (backlog and (position := backlog.position_of(ts))):
         return None
     for stretch in ChannelLog(services.store, channel.folder).stretches():
         if line := next((each for each in stretch.holding(encode(ts)) if each.get("ts") == ts), None):
-            return line
-        # No line was added to the log before it was said.
+            return message_of(line)
+        # The search can end at lines that were logged before the message was even sent.
         if stretch.back_to < services.clock.time():
-            added = datetime.fromtimestamp(max(stretch.back_to, 0), UTC)
-            if backlog.position_at(added) < position:
+            logged_at = datetime.fromtimestamp(max(stretch.back_to, 0), UTC)
+            if backlog.position_at(logged_at) < position:
                 break
     return None
 
 
-def _withdraw(
-    services: Services,
-    person: PersonRef,
-    message: MessageRef,
-    notes: list[MemoryFile],
-    is_unsaid: Callable[[Memory], bool],
-) -> None:
-    """Take the message from the sources of the person's memories, and forget those that have no other."""
+class _Learned:
+    """The memories that one message is a source of."""
 
-    def rests_on_it(memory: Memory) -> bool:
-        return message in memory.source and memory.is_by(person.id) and is_unsaid(memory)
+    def __init__(self, services: Services, place: Place, message: Message) -> None:
+        self._services, self._place, self._message, channel = services, place, message, place.channel
+        self._person = PersonRef(channel.platform, message.author.id)
+        self._ref = MessageRef(channel.folder, message.ts)
+        # The channel may have been public or private when the message was sent.
+        notes = (
+            MemoryFile.of_notes(channel.platform, b) for b in {channel.id, channel.server, place.parent} if b
+        )
+        self._files = [MemoryFile.of_facts(self._person), *notes]
 
-    def is_lost(memory: Memory) -> bool:
-        return len(memory.source) == 1 and rests_on_it(memory)
+    def follow_deletion(self) -> None:
+        """Forget those that have no other source, and take the message from the sources of the rest."""
+        # The lines first: a pass that ends just now has written its memories before it removes its line.
+        waiting = [line.as_memory() for line in UNLEARNED.at(self._services.store, self._person).read().lines]
+        stored = self._found_in([*self._files, *(file.versions for file in self._files)])
+        if any(map(self._depends_on_it, [*waiting, *stored])):
+            # People delete a message to post it again without its typo, so what repeats it stays.
+            choice = Choice(self._depends_on_it, takes_along=lambda earlier: False, takes_repeats=False)
+            Forget(self._services, self._person).run(self._files, choice)
+        if stored:
+            self._drop(lambda memory: True)
 
-    files = [MemoryFile.of_facts(person), *notes]
-    # The lines first: a pass that ends just now has written its memories before it removes its line.
-    waiting = [line.as_memory() for line in UNLEARNED.at(services.store, person).read().lines]
-    stored = [
-        memory
-        for file in (*files, *(each.versions for each in files))
-        for memory in services.memories.of_person(file, person.id)
-    ]
-    if any(map(is_lost, [*waiting, *stored])):
-        # People delete a message to post it again without its typo, so what repeats it stays.
-        choice = Choice(is_lost, takes_along=lambda earlier: False, takes_repeats=False)
-        Forget(services, person).run(files, choice)
-    if any(map(rests_on_it, stored)):
-        for file in files:
-            services.memories.change(file, partial(_without_source, message, rests_on_it))
+    def follow_edit(self, settings: Settings, before: str, after: str) -> None:
+        """Drop those that the edit may have made untrue, and have a pass read the message again."""
+        if not (stored := self._found_in(self._files)):
+            return
+        line = self._line(after)
+        scopes = line.audience.fact_scope, line.audience.note_scope
+        # A log does not say whom a message mentions, which a pass needs to tell gossip.
+        can_learn_again = (
+            settings.of(line.server).learning and "@" not in after and all(m.scope in scopes for m in stored)
+        )
 
+        def is_outdated(memory: Memory) -> bool:
+            has_lost_a_word = share_told(memory.text, after) < share_told(memory.text, before)
+            # An added word can reverse a fact. A link's preview also comes as an edit, with the same words.
+            has_new_words = not before.startswith(after)
+            return has_lost_a_word or (has_new_words and can_learn_again and memory.origin == "learned")
 
-def _without_source(message: MessageRef, rests_on_it: Callable[[Memory], bool], now: Contents) -> Changes:
-    return {
-        each.id: each.model_copy(update={"source": tuple(ref for ref in each.source if ref != message)})
-        for each in now.oldest_first()
-        if rests_on_it(each)
-    }
+        if outdated := list(filter(is_outdated, stored)):
+            self._drop(is_outdated)
+            self._services.catch_up_mirror(self._person, ours=outdated)
+            if can_learn_again and line.said.message.text:
+                services = self._services
+                leave_line(services.store, services.queue, line, settings, services.clock.time())
+
+    def _line(self, text: str) -> Line:
+        channel, author = self._place.channel, self._message.author
+        message = self._message.model_copy(
+            update={"text": statements_in(text), "attachments": (), "spoken": ""}
+        )
+        is_guest = self._services.platforms[channel.platform].is_guest(author)
+        said = Incoming(channel=channel, message=message, mentions_bot=True, answer_thread=message.thread)
+        return Line(said=said, place=self._place, is_guest=is_guest)
+
+    def _found_in(self, files: list[MemoryFile]) -> list[Memory]:
+        every = (each for file in files for each in self._services.memories.of_person(file, self._person.id))
+        return list(filter(self._comes_from_it, every))
+
+    def _comes_from_it(self, memory: Memory) -> bool:
+        return self._ref in memory.source and memory.is_by(self._person.id)
+
+    def _depends_on_it(self, memory: Memory) -> bool:
+        """Whether it has no other source, or was put together from the words of several places."""
+        return self._comes_from_it(memory) and (len(memory.source) == 1 or not memory.channel)
+
+    def _drop(self, is_chosen: Callable[[Memory], bool]) -> None:
+        """Take the message from the sources of the chosen ones, and erase those that depend on it."""
+        memories = self._services.memories
+        for file in self._files:
+            earlier = {each.id for each in memories.read(file.versions).oldest_first()}
+            memories.change(file, partial(self._without_it, is_chosen), spared=earlier)
+
+    def _without_it(self, is_chosen: Callable[[Memory], bool], contents: Contents) -> Changes:
+        changes: dict[str, Memory | None] = {}
+        for memory in contents.oldest_first():
+            if self._comes_from_it(memory) and is_chosen(memory):
+                others = tuple(ref for ref in memory.source if ref != self._ref)
+                changes[memory.id] = (
+                    None if self._depends_on_it(memory) else memory.model_copy(update={"source": others})
+                )
+        return changes

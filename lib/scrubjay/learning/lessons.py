@@ -1,6 +1,5 @@
 """What one line changes in memory: first decided with the model, and then applied by code alone."""
 
-import re
 from collections.abc import Callable
 from functools import partial
 from itertools import chain, islice
@@ -13,6 +12,7 @@ from scrubjay.memory.audience import Audience
 from scrubjay.memory.record import Entity, Memory, fact, note_id
 from scrubjay.memory.search.terms import terms
 from scrubjay.memory.standing import Standings
+from scrubjay.memory.statements import is_about_speaker
 from scrubjay.memory.store import Changes, Contents, Memories, MemoryFile
 from scrubjay.memory.unlearned import Lesson
 from scrubjay.text.json_text import Json
@@ -27,7 +27,7 @@ def decide(
     memories: Memories, said: Incoming, access: MemoryAccess, standings: Standings, ask: Ask
 ) -> list[Lesson]:
     """Reads, and writes nothing. The model is shown only what the speaker may change from there."""
-    audience = access.audience
+    audience, author = access.audience, said.message.author
     files = MemoryFile.of_facts(said.sender), MemoryFile.of_notes(said.sender.platform, audience.book)
     # A turn that is repeated after a crash hands in its line again.
     if any(_is_learned_from(said, each) for each in islice(memories.find(files[:1], None, ""), 100)):
@@ -36,7 +36,8 @@ def decide(
     lessons = []
     for text in found.facts:
         # Where nobody else can read it, what they say of their group is just something about them.
-        is_note = found.is_about_group and not (audience.is_personal or _is_about_speaker(text, said))
+        is_personal = audience.is_personal or is_about_speaker(text, author.name, author.display_name)
+        is_note = found.is_about_group and not is_personal
         new = _memory(said, audience, text, is_note)
         candidates = _candidates(memories, files[is_note], new, access, standings)
         # The agent may have saved it by tool in its turn, and left standing what it corrects.
@@ -65,9 +66,9 @@ def _changes(lesson: Lesson, contents: Contents) -> Changes:
     same = stored if stored and stored.text == new.text else contents.get(lesson.same_as or "")
     # Forgetting it must withhold this message too.
     kept = same.with_sources(*new.source) if same else new
-    if same is stored and lesson.same_as != kept.id:
-        # The same words were stored from a place that can no longer be read here.
-        kept = kept.model_copy(update={"channel": new.channel})
+    if same and same.id != lesson.same_as:
+        # The pass was not shown these very words, since their place has closed. They now come from here.
+        kept = kept.model_copy(update={"channel": new.channel, "parent": new.parent})
     changes = {} if kept == same else {kept.id: kept}
     if not (old := contents.get(lesson.replaces or "")) or old.id == kept.id:
         return changes
@@ -79,7 +80,7 @@ def _changes(lesson: Lesson, contents: Contents) -> Changes:
 
 def _memory(said: Incoming, audience: Audience, text: str, is_note: bool) -> Memory:
     made = fact(said.sender, audience.fact_scope, text, "learned", said.message.date)
-    fields: dict[str, object] = {"author": said.sender.id, "channel": audience.folder, "source": (said.ref,)}
+    fields: dict[str, object] = {"author": said.sender.id, "source": (said.ref,), **audience.origin}
     if is_note:
         about = (Entity(type="book", id=audience.book),)
         fields |= {
@@ -121,13 +122,6 @@ def _compare(new: Memory, candidates: list[Memory], ask: Ask) -> tuple[str, Memo
 def _is_close(one: Memory, other: Memory) -> bool:
     words = set(terms(one.text)), set(terms(other.text))
     return 2 * len(words[0] & words[1]) >= max(1, min(map(len, words)))
-
-
-def _is_about_speaker(text: str, said: Incoming) -> bool:
-    """As their own fact, it is covered by `/memory private`."""
-    author = said.message.author
-    names = "|".join(re.escape(name) for name in ("I", "my", author.name, author.display_name) if name)
-    return bool(re.search(rf"(?i)\b(?:{names})\b", text))
 
 
 def _is_learned_from(said: Incoming, memory: Memory) -> bool:

@@ -16,7 +16,9 @@ from scrubjay.layout import PersonRef
 from scrubjay.learning import lessons, questions
 from scrubjay.learning.model import Model, learning_conversation
 from scrubjay.learning.questions import Question, Unreadable
-from scrubjay.memory.unlearned import UNLEARNED, Lesson, Line, Unlearned
+from scrubjay.memory.record import TO_FORGET
+from scrubjay.memory.store import MemoryFile
+from scrubjay.memory.unlearned import UNLEARNED, Lesson, Line, Unlearned, forget_job
 from scrubjay.platforms.platform import Platform, PlatformError, Unavailable
 from scrubjay.settings import Settings
 from scrubjay.storage.journal import unflushed_parts
@@ -139,11 +141,17 @@ class Pass:
         is_deleted = not said.message.is_command and platform.is_deleted(said.channel, said.message.ts)
         if is_deleted or access.preferences(said.sender.id).is_paused:
             return []
-        standings = standings_in(services, settings, line.server)
-        decided = lessons.decide(services.memories, said, access, standings, partial(self._ask, said))
-        if decided and any(self._is_retraction(each.said) for each in stand(self._next_there(line))):
+        if any(self._is_retraction(each.said) for each in stand(self._next_there(line))):
+            self._forget(line)
             return []
-        return decided
+        standings = standings_in(services, settings, line.server)
+        return lessons.decide(services.memories, said, access, standings, partial(self._ask, said))
+
+    def _forget(self, line: Line) -> None:
+        """Have a job withhold the line's message, and erase whatever a tool has saved from it."""
+        mark = line.as_memory().closed_by(TO_FORGET)
+        self._services.memories.change(MemoryFile.of_facts(self._person), lambda _: {mark.id: mark})
+        self._services.queue.put(forget_job(line.said))
 
     def _next_there(self, line: Line) -> list[Line]:
         """The line that the person said next in the same channel, if there is one."""

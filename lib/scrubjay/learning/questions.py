@@ -14,7 +14,8 @@ from typing import Literal, NamedTuple
 from scrubjay.chat import Message
 from scrubjay.errors import ScrubjayError
 from scrubjay.memory.search.terms import terms
-from scrubjay.memory.statements import holds_secret, sentences_of, share_told
+from scrubjay.memory.secrets import holds_secret
+from scrubjay.memory.statements import sentences_of, share_told
 from scrubjay.text.json_text import SHAPE_ERRORS, Json
 
 MAX_FACTS = 8

@@ -8,6 +8,7 @@ from scrubjay.layout import Folder, PersonRef
 from scrubjay.memory.audience import Audience
 from scrubjay.memory.preferences import Preferences
 from scrubjay.memory.record import Memory, people_among
+from scrubjay.memory.statements import is_about_speaker
 
 _BATCH = 8
 """The places of this many memories are asked about at once."""
@@ -47,16 +48,21 @@ class MemoryAccess:
         return list(filter(self.may_read, candidates))
 
     def _is_for_audience(self, memory: Memory) -> bool:
-        """`/memory private` keeps a person's facts, and the notes about them, from everyone else."""
-        others = {memory.owner, *people_among(memory.about)} - {"", self.audience.sender.id}
-        return self.audience.may_read(memory) and not any(
-            self.preferences(each).is_private for each in others
-        )
+        if not self.audience.may_read(memory):
+            return False
+        if memory.is_by(self.audience.sender.id):
+            return True
+        # `/memory private` keeps a person's facts, and the notes about them, from other people's turns.
+        subjects = people_among(memory.about)
+        if memory.owner or is_about_speaker(memory.text, memory.author_name):
+            subjects.add(memory.speaker)
+        return not any(self.preferences(each).is_private for each in subjects - {"", self.audience.sender.id})
 
     def _places_to_check(self, memory: Memory) -> set[Folder]:
         audience, here = self.audience, self.audience.channel.folder
         if memory.scope.book == audience.channel.server:
-            places = memory.places
+            # A thread has its channel's permissions.
+            places = {here if each == audience.parent else each for each in memory.places}
         elif memory.scope.book in audience.private_channels and memory.places:
             # A private channel and its threads have the same permissions.
             places = {here}

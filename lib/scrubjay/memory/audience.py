@@ -7,7 +7,7 @@ Memory only ever flows from a wider book into a narrower one.
 from dataclasses import dataclass
 
 from scrubjay.chat import Channel, Place, Trigger
-from scrubjay.layout import Folder, PersonRef, private_folder
+from scrubjay.layout import Folder, PersonRef, channel_folder, private_folder
 from scrubjay.memory.record import SAID_IN_DM, Memory, Scope, personal_book
 
 
@@ -26,6 +26,8 @@ class Audience:
     """The sender cannot see the server's other public channels."""
     sees_past: bool = True
     """The sender may read the channel's earlier messages."""
+    parent: Folder | None = None
+    """The channel that this thread is in."""
 
     @classmethod
     def of(cls, trigger: Trigger, place: Place, is_guest: bool = False, sees_past: bool = True) -> "Audience":
@@ -36,7 +38,8 @@ class Audience:
             folder = private_folder(sender, books[0])
             books = (*(personal_book(book, sender.id) for book in books), *books)
         is_personal = channel.is_dm or trigger.private
-        return cls(channel, sender, books, private_channels, is_personal, folder, is_guest, sees_past)
+        parent = channel_folder(channel.platform, channel.server, place.parent) if place.parent else None
+        return cls(channel, sender, books, private_channels, is_personal, folder, is_guest, sees_past, parent)
 
     @property
     def book(self) -> str:
@@ -67,6 +70,11 @@ class Audience:
         server = self.channel.server
         is_within = server in self.books or self.channel.is_dm
         return server if is_within and not self.is_guest else None
+
+    @property
+    def origin(self) -> dict[str, str]:
+        """The fields that tell where a memory was written."""
+        return {"channel": self.folder, "parent": self.parent or ""}
 
     @property
     def note_scope(self) -> Scope:

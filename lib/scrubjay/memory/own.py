@@ -30,12 +30,7 @@ class OwnMemories:
 
     @cached_property
     def files(self) -> list[MemoryFile]:
-        platform = self._person.platform
-        if self._here and not self._covers_every_server:
-            notes = [MemoryFile.of_notes(platform, book) for book in self._here.audience.books]
-        else:
-            notes = self._memories.note_files(platform)
-        return [MemoryFile.of_facts(self._person), *notes]
+        return [MemoryFile.of_facts(self._person), *self._memories.note_files(self._person.platform)]
 
     def covers(self, memory: Memory) -> bool:
         if memory.is_by(self._person.id):

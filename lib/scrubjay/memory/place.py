@@ -7,13 +7,14 @@ from itertools import islice
 
 from scrubjay.chat import Trigger
 from scrubjay.errors import ToolError
-from scrubjay.layout import Folder, MessageRef
+from scrubjay.layout import MessageRef
 from scrubjay.memory import entries
 from scrubjay.memory.access import MemoryAccess
 from scrubjay.memory.entries import Entry
 from scrubjay.memory.record import TO_FORGET, Entity, Memory, Scope, fact, people_among
+from scrubjay.memory.secrets import refuse_card_number
 from scrubjay.memory.standing import Standings
-from scrubjay.memory.statements import holds_card_number, share_told
+from scrubjay.memory.statements import share_told
 from scrubjay.memory.store import Changes, Contents, Memories, MemoryFile
 from scrubjay.memory.unlearned import Unlearned
 from scrubjay.storage.records import Record
@@ -22,7 +23,7 @@ MAX_FACT_CHARACTERS_PER_BOOK = 5000
 """Of what the agent saves by tool. Per book, so that what a turn cannot see never fills what it can."""
 MAX_RECALLED_NOTES = 6
 LEAST_NOTES_OF_MEMBERS = 2
-"""These follow even a full six of the admins', which may match only loosely."""
+"""Members keep this many places, so that loose matches among admins' notes cannot hide a good one."""
 
 
 class PlaceMemories:
@@ -46,7 +47,7 @@ class PlaceMemories:
         self._date, self._source = date, trigger.source
         self._stamp = {
             "author": trigger.sender.id,
-            "channel": self.audience.folder,
+            **self.audience.origin,
             "source": (trigger.source,) if trigger.source else (),
             "date": date,
             "origin": "tool",
@@ -82,7 +83,7 @@ class PlaceMemories:
         return [spelling[key] for key, _ in Counter(entity.key for entity in used).most_common()]
 
     def add_note(self, note_id: str, text: str, about: tuple[Entity, ...]) -> Memory:
-        self._require_welcome(text, about)
+        self._check_may_save(text, about)
         note = Memory(id=note_id, text=text, about=about, scope=self.audience.note_scope)
         note = note.model_copy(update=self._note_stamp)
         self._memories.change(self._books[0], lambda book: {} if book.get(note_id) else {note_id: note})
@@ -95,11 +96,11 @@ class PlaceMemories:
             old = self._changeable(book, note_id)
             new = old if about is None else old.model_copy(update={"about": about})
             if text is None:
-                # An entity's id is words too, and those come from here.
-                new = _also_from(new, self._source, self.audience.folder)
+                # A term's id can tell a secret of this place, so the note now comes from here too.
+                new = self._also_from_here(new)
             else:
                 new = new.model_copy(update={"text": text, **self._note_stamp})
-            self._require_welcome(new.text, new.about)
+            self._check_may_save(new.text, new.about)
             updated[note_id] = new
             return updated
 
@@ -120,16 +121,16 @@ class PlaceMemories:
         """
         here, is_erasing = self.audience.fact_scope, not content.strip()
         if not is_erasing:
-            self._require_welcome(content, ())
+            self._check_may_save(content, ())
 
         def edit(contents: Contents) -> Changes:
             facts = filter(self.audience.may_change, contents.oldest_first())
             before = {Entry(each.scope.book, each.text): each for each in self.access.all_readable(facts)}
-            unsaid = []
+            waiting = []
             try:
                 after = entries.edit(list(before), str(here.book), content, replaces)
             except ToolError:
-                if not (unsaid := self._waiting_lines_with(replaces, is_erasing)):
+                if not (waiting := self._waiting_lines_with(replaces, contents, is_erasing)):
                     raise
                 after = (
                     list(before) if is_erasing else entries.edit(list(before), str(here.book), content, "")
@@ -142,10 +143,10 @@ class PlaceMemories:
                     "pass some of its entries as replaces, and a shorter version as content."
                 )
             dropped = [old for entry, old in before.items() if entry not in after]
-            self.outdated.update(ref for old in (*dropped, *unsaid) for ref in old.source)
+            self.outdated.update(ref for old in (*dropped, *waiting) for ref in old.source)
             added = [self._fact(entry, content, dropped) for entry in after if entry not in before]
             if is_erasing:
-                dropped += unsaid
+                dropped += waiting
                 self.has_erased_facts = True
             # What replaces them may have been there already.
             newer = [
@@ -159,19 +160,21 @@ class PlaceMemories:
         self.has_changed_facts = True
         self._memories.change(MemoryFile.of_facts(self.audience.sender), edit)
 
-    def _waiting_lines_with(self, text: str, is_erasing: bool) -> list[Memory]:
-        """The sender's unlearned lines that tell this text. A correction does not outdate itself."""
-        lines = [line.as_memory() for line in self._unlearned.read().lines]
-        if not is_erasing:
-            lines = [
-                line for line in lines if self.audience.may_change(line) and self._source not in line.source
-            ]
-        return [line for line in self.access.readable(lines) if share_told(text, line.text) > 0.5]
+    def _waiting_lines_with(self, text: str, facts: Contents, is_erasing: bool) -> list[Memory]:
+        """The sender's earlier unlearned lines that tell this text, unless a stored fact is what is meant."""
 
-    def _require_welcome(self, text: str, about: Iterable[Entity]) -> None:
-        """Refuse what nobody should keep, and what its speaker or subject has asked not to have kept."""
-        if holds_card_number(text):
-            raise ToolError("A card or account number is never saved. Tell them so.")
+        def telling_it(memories: Iterable[Memory]) -> list[Memory]:
+            return self.access.all_readable(each for each in memories if share_told(text, each.text) > 0.5)
+
+        if telling_it(facts.oldest_first()):
+            return []
+        lines = (line.as_memory() for line in self._unlearned.read().lines if line.said.ref != self._source)
+        # Erasing carries no words anywhere, so it reaches the lines of wider places too.
+        return telling_it(lines if is_erasing else filter(self.audience.may_change, lines))
+
+    def _check_may_save(self, text: str, about: Iterable[Entity]) -> None:
+        """Raise ToolError for a card number, or if the speaker or a subject has paused their memory."""
+        refuse_card_number(text)
         sender = self.audience.sender.id
         if self.access.preferences(sender).is_paused:
             raise ToolError("This person has paused their memory, so nothing was saved. Tell them so.")
@@ -192,6 +195,14 @@ class PlaceMemories:
         made = made.with_sources(*(ref for each in replaced for ref in each.source))
         return made.model_copy(update={"channel": made.channel if is_all_from_here else ""})
 
+    def _also_from_here(self, note: Memory) -> Memory:
+        """The note, for those alone who may read this place as well as its own."""
+        if not self._source or note.places <= {self.audience.folder, self.audience.parent}:
+            return note
+        return note.with_sources(self._source).model_copy(
+            update={"channel": "" if note.source else note.channel}
+        )
+
     def _changeable(self, book: Contents, note_id: str) -> Memory:
         if (note := book.get(note_id)) and self.access.may_change(note):
             if not self.standings.may_change(self.audience.sender.id, note):
@@ -206,13 +217,6 @@ class PlaceMemories:
                 "That memory belongs to a wider place, and is read-only here. Create a new one instead."
             )
         raise ToolError("There is no memory with that memory_id here. Call find_memories for the ids.")
-
-
-def _also_from(note: Memory, source: MessageRef | None, folder: Folder) -> Memory:
-    """The note, for those alone who may read this place as well as its own."""
-    if not source or note.places <= {folder}:
-        return note
-    return note.with_sources(source).model_copy(update={"channel": "" if note.source else note.channel})
 
 
 def _size(lines: Iterable[Entry], scope: Scope) -> int:

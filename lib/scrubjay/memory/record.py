@@ -66,6 +66,8 @@ class Memory(BaseModel):
     """A note's, as it was then."""
     channel: str = ""
     """The folder of the place where it was written. Empty if it has words from several."""
+    parent: str = ""
+    """For a thread, its channel's folder. The thread then needs no looking up to learn who may read it."""
     source: tuple[MessageRef, ...] = ()
     date: AwareDatetime | None = None
     origin: Origin = "migrated"
@@ -81,7 +83,7 @@ class Memory(BaseModel):
         except ValidationError:
             if not isinstance(line, dict):
                 raise
-            later = "scope", "owner", "author_name", "source", "date", "origin", "superseded_by"
+            later = "scope", "owner", "author_name", "parent", "source", "date", "origin", "superseded_by"
             return validate({name: value for name, value in line.items() if name not in later})
 
     @property
@@ -97,9 +99,12 @@ class Memory(BaseModel):
     @property
     def places(self) -> set[Folder]:
         """The places that its words come from. What the operator has added comes from none."""
-        if self.channel:
-            return {Folder(self.channel)}
-        return {message.folder for message in self.source} if self.author else set()
+        said_in = {message.folder for message in self.source} if self.author else set()
+        if not self.channel:
+            return said_in
+        written_in = {Folder(self.parent or self.channel)}
+        # Once its first message is deleted, it rests on the repeats in other places too.
+        return written_in if self.channel in said_in else written_in | said_in
 
     def is_about(self, entity: Entity) -> bool:
         return any(each.key == entity.key for each in self.about)

@@ -5,7 +5,7 @@ import logging
 
 from pydantic import BaseModel
 
-from scrubjay.chat import Incoming, Place
+from scrubjay.chat import Incoming, Place, Trigger
 from scrubjay.layout import MessageRef, PersonRef
 from scrubjay.memory.audience import Audience
 from scrubjay.memory.record import Memory, fact
@@ -13,6 +13,7 @@ from scrubjay.queues.queue import Job, Queue
 from scrubjay.settings import Settings
 from scrubjay.storage.collection import DAY_SECONDS, Erasure
 from scrubjay.storage.records import Records, by_editing
+from scrubjay.storage.store import Store
 from scrubjay.text.json_text import encode
 
 logger = logging.getLogger(__name__)
@@ -57,7 +58,7 @@ class Line(BaseModel):
         """How it stands in for its facts until the pass, in its sender's prompts and commands."""
         said, audience = self.said, self.audience
         made = fact(said.sender, audience.fact_scope, said.message.text, "learned", said.message.date)
-        known = {"id": line_id(said.ref), "channel": audience.folder, "source": (said.ref,)}
+        known = {"id": line_id(said.ref), "source": (said.ref,), **audience.origin}
         return made.model_copy(update=known)
 
 
@@ -124,6 +125,19 @@ def line_id(message: MessageRef) -> str:
 
 def is_unlearned(memory: Memory) -> bool:
     return memory.id in map(line_id, memory.source)
+
+
+def leave_line(store: Store, queue: Queue, line: Line, settings: Settings, now: float) -> None:
+    """Store a line, and queue the pass that will learn it."""
+    person = line.said.sender
+    queue_pass(
+        queue, person, UNLEARNED.at(store, person).update(lambda saved: saved.add(line)), settings, now
+    )
+
+
+def forget_job(said: Trigger) -> Job:
+    """The job that forgets whatever of the sender's has been marked with TO_FORGET."""
+    return Job(f"forget/{said.ref}", "forget", {"person": str(said.sender)})
 
 
 def queue_pass(

@@ -40,7 +40,7 @@ def standpoint_of(audience: Audience, place: Place, asked: Destination) -> Stand
 def memory_access(
     services: Services, settings: Settings, audience: Audience, place: Place, asked: Destination
 ) -> MemoryAccess:
-    # A guest may search no other channel, but has their own facts from those. The audience allows no more.
+    # A guest may search no other channel, but their own facts from those need the same check.
     standpoint = standpoint_of(audience, place, asked)._replace(server=place.channel.server)
     readable = Readable(services.store, services.platforms[standpoint.platform], settings, standpoint)
     return MemoryAccess(

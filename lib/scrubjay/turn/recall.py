@@ -15,10 +15,10 @@ from scrubjay.layout import MessageRef, PersonRef
 from scrubjay.memory.record import Entity, Memory
 from scrubjay.memory.statements import statements_in
 from scrubjay.memory.store import MemoryFile, best_first
-from scrubjay.memory.unlearned import UNLEARNED, Line, queue_pass
+from scrubjay.memory.unlearned import UNLEARNED, Line, forget_job, leave_line
 from scrubjay.memory.workspace_memory import read_workspace_memory
 from scrubjay.policy import LogRule
-from scrubjay.queues.queue import Job, QueueError
+from scrubjay.queues.queue import QueueError
 from scrubjay.settings import EVERY_PLACE
 from scrubjay.storage.store import Store
 from scrubjay.turn.ahead import ReadAhead
@@ -112,8 +112,7 @@ def leave_for_learning(turn: Turn) -> None:
     )
     try:
         if not turn.memories.access.preferences(said.sender.id).is_paused:
-            unlearned = UNLEARNED.at(services.store, said.sender).update(lambda saved: saved.add(line))
-            queue_pass(services.queue, said.sender, unlearned, turn.settings, services.clock.time())
+            leave_line(services.store, services.queue, line, turn.settings, services.clock.time())
     except (ConfigError, QueueError) as error:
         logger.warning("A learning pass was not queued. %s", error)
 
@@ -122,7 +121,7 @@ def take_back_from_learning(turn: Turn) -> None:
     """Drop the lines whose facts a tool has ended. What it has erased is then forgotten, as if by command."""
     said, memories = turn.trigger, turn.memories
     lines = set(memories.outdated)
-    # A pass would take a request to forget as being about yet another line.
+    # A request to forget has been carried out, and a pass must not apply it to another line.
     if turn.report.is_withdrawn or memories.has_erased_facts:
         lines.add(said.ref)
     if lines:
@@ -132,7 +131,7 @@ def take_back_from_learning(turn: Turn) -> None:
         deletion = Revision(channel=said.channel, ts=said.message.ts, text=None, date=now())
         turn.services.queue.put(withdrawal_job(deletion))
     if memories.has_erased_facts:
-        turn.services.queue.put(Job(f"forget/{said.ref}", "forget", {"person": str(said.sender)}))
+        turn.services.queue.put(forget_job(said))
 
 
 def as_they_stand(

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from scrubjay.errors import ToolError
+from scrubjay.memory.secrets import refuse_card_number
 from scrubjay.platforms.platform import Extra
 from scrubjay.text.json_text import Json
 from scrubjay.turn.tools.tool import Arguments, Asking, Reach
@@ -47,6 +48,7 @@ def edit_workspace_memory(reach: Reach, arguments: WorkspaceEdit) -> Json:
     is_everywhere = arguments.scope == "everywhere" and reach.is_admin_everywhere
     if arguments.scope == "everywhere" and not is_everywhere and "scope" in arguments.model_fields_set:
         raise ToolError('They are an admin of this server alone. Give scope "server".')
+    refuse_card_number(arguments.content)
     server = None if is_everywhere else reach.trigger.channel.server
     reach.edit_workspace_memory(arguments.content, arguments.replaces, server)
     saved = "Saved for every server and DM that I am in." if is_everywhere else "Saved for this server only."
