@@ -64,8 +64,8 @@ def basic_checks(services: Services, files: Files | None = None) -> dict[str, Ch
         return "The settings are valid."
 
     def connections() -> str:
-        # A workspace that was moved to the cloud may have brought a box's last fault with it.
-        if not services.config.on_cloud_run and (faults := CONNECTIONS.at(services.store).read().faults):
+        # An install that no longer connects may still hold the last fault from when it did.
+        if services.config.connects and (faults := CONNECTIONS.at(services.store).read().faults):
             raise ConfigError(f"`scrubjay serve` could not connect. {' '.join(faults.values())}")
         return "No connection has failed."
 
@@ -75,7 +75,7 @@ def basic_checks(services: Services, files: Files | None = None) -> dict[str, Ch
         "letta": lambda: services.agent.check(),
         "store": store,
         "settings": settings,
-        "model": lambda: check_models(services.store, services.clock, load_settings(services.store)),
+        "model": lambda: check_models(services, load_settings(services.store)),
         "connections": connections,
         **{name: partial(_token, name, p) for name, p in with_token.items() if isinstance(p, Upkeep)},
     }

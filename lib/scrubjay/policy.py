@@ -7,6 +7,7 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Literal
 
 from scrubjay.chat import Decision, Message, MessageType, Place, Reminder, Trigger
 from scrubjay.errors import Denied
@@ -15,6 +16,7 @@ from scrubjay.settings import Settings
 from scrubjay.tombstones import Tombstones
 
 HOUR = timedelta(hours=1)
+TokenLimit = Literal["budget", "share"]
 
 
 @dataclass(frozen=True)
@@ -63,12 +65,9 @@ class Situation:
     is_resumed: bool = False
     """An earlier attempt has begun the answer."""
 
-    def is_out_of_tokens(self, spent_since: int = 0) -> bool:
-        """Whether the place's budget, or the asker's share of it, is spent."""
-        settings, server = self.log_rule.settings, self.place.channel.server
-        return is_budget_spent(settings, server, self.tokens_today + spent_since) or is_share_spent(
-            settings, server, self.asker, self.askers_tokens_today + spent_since
-        )
+    def spent_limit(self, spent_since: int = 0) -> TokenLimit | None:
+        by_all, by_asker = self.tokens_today + spent_since, self.askers_tokens_today + spent_since
+        return spent_limit(self.log_rule.settings, self.place.channel.server, self.asker, by_all, by_asker)
 
 
 def admit(trigger: Trigger, situation: Situation) -> Denied | None:
@@ -93,11 +92,10 @@ def admit(trigger: Trigger, situation: Situation) -> Denied | None:
         return Denied(trigger.fallback if trigger.private else "")
     if situation.is_resumed:
         return None
-    server, wait = trigger.channel.server, _in_words(until_tomorrow(log_rule.now))
-    if is_budget_spent(settings, server, situation.tokens_today):
-        if _spends_budget(trigger):
-            return denied(f"Sorry, I have used up my budget for today. Please come back in {wait}.")
-    elif is_share_spent(settings, server, situation.asker, situation.askers_tokens_today):
+    spent, wait = situation.spent_limit(), _in_words(until_tomorrow(log_rule.now))
+    if spent == "budget" and _spends_budget(trigger):
+        return denied(f"Sorry, I have used up my budget for today. Please come back in {wait}.")
+    if spent == "share":
         if _spends_budget(trigger):
             return denied(
                 f"Sorry, you have used up your share of today's budget. Please come back in {wait}."
@@ -110,12 +108,18 @@ def admit(trigger: Trigger, situation: Situation) -> Denied | None:
     )
 
 
-def is_budget_spent(settings: Settings, server: str | None, tokens_today: int) -> bool:
-    return 0 < settings.of(server).daily_token_budget <= tokens_today
+def spent_limit(
+    settings: Settings, server: str | None, asker: Asker, by_all: int, by_asker: int
+) -> TokenLimit | None:
+    """Which limit today's tokens have reached: the server's budget, the asker's share of it, or neither."""
+    if 0 < settings.of(server).daily_token_budget <= by_all:
+        return "budget"
+    return "share" if 0 < share_of(settings, server, asker) <= by_asker else None
 
 
-def is_share_spent(settings: Settings, server: str | None, asker: Asker, tokens_today: int) -> bool:
-    return not asker.is_admin and 0 < settings.of(server).daily_tokens_per_user <= tokens_today
+def share_of(settings: Settings, server: str | None, asker: Asker) -> int:
+    """The tokens that this person may spend in a day. 0 means no limit."""
+    return 0 if asker.is_admin else settings.of(server).daily_tokens_per_user
 
 
 def until_tomorrow(now: datetime) -> timedelta:

@@ -86,16 +86,17 @@ class Runtime:
         from scrubjay.turn.outages import note_turn
         from scrubjay.turn.services import Services
 
-        return Services(
+        services = Services(
             self.config,
             self.store,
             self.queue,
             self.platforms,
             self._build_agent,
-            after_turn=[partial(note_turn, self.store, self.clock)],
             backlogs=self.backlogs,
             clock=self.clock,
         )
+        services.after_turn.append(partial(note_turn, services))
+        return services
 
     @_built_once
     def worker(self) -> "Worker":

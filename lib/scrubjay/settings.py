@@ -21,8 +21,8 @@ logger = logging.getLogger(__name__)
 PATH = "settings.json"
 EVERY_PLACE = "*"
 """The key in `instructions` that matches them all."""
-USERS_A_BUDGET = 10
-"""By default one person may spend this part of the daily budget, rounded up because 0 means no limit."""
+SHARES_PER_BUDGET = 10
+"""By default one person may spend one such share a day. It is rounded up, because 0 means no limit."""
 _RESTRICTION = re.compile("allow|den[yi]|block|budget|perhour|peruser")
 _LISTS = {
     "deny": "deny|denied|block|ignor|exclud|black|ban|mut|disallow|disabl|skip|forbid",
@@ -173,7 +173,7 @@ class Settings(Section):
     def of(self, server: str | None) -> InEffect:
         own = self.servers.get(server or "") or Server()
         budget = self.daily_token_budget if own.daily_token_budget is None else own.daily_token_budget
-        per_user = own.daily_tokens_per_user, self.daily_tokens_per_user, -(-budget // USERS_A_BUDGET)
+        per_user = own.daily_tokens_per_user, self.daily_tokens_per_user, -(-budget // SHARES_PER_BUDGET)
         return InEffect(
             own.persona or self.persona,
             own.model,

@@ -6,6 +6,7 @@ from tests.acting.office import Office
 from tests.cli.setting_up import doctor  # noqa: F401
 from tests.extensions.servers import mcp_env
 from tests.letta_peer.agent import call, returned, script
+from tests.processes import wait_until
 from tests.standins.discord_account import error
 
 BOTH = {"payroll", "shop__stock"}
@@ -106,3 +107,25 @@ def test_the_doctor_says_where_each_is_offered(doctor, scrubjay, env, added, dis
     assert said(added(servers=["T1"], channels=["C1"], roles=["S1"])) == (
         "ok Tools: payroll. Offered in channels C1 of servers T1, to roles S1."
     )
+
+
+def test_a_failed_listing_leaves_the_last_list_standing(on_discord, discord, start, letta, added, clock):
+    here = Office(on_discord, start(**added(), **WITHOUT["slack"]), letta)
+    assert offered(here) == BOTH
+    discord.fail("/users/@me/guilds", 503, times=None)
+    clock.advance(61)
+    assert offered(here) == BOTH
+
+
+def test_an_approved_call_waits_for_a_first_list(on_discord, discord, start, letta, added):
+    env = added() | WITHOUT["slack"]
+    here = Office(on_discord, start(**env), letta)
+    here.ask(call("shop__order", item="a"))
+    here.bot.runtime.queue.close()
+    here.bot = start(**env)
+    discord.fail("/users/@me/guilds", 503, times=None)
+    on_discord.click_card(here.bot, *here.cards(), here.ada, "Approve")
+    wait_until(lambda: any(job["failures"] for job in here.bot.jobs()), 20)
+    discord.heal()
+    here.bot.idle()
+    assert "the result of shop__order" in here.told() and "no such tool" not in here.told()

@@ -75,7 +75,9 @@ TREE = having(name=TEXT, children={"type": "array", "items": {"$ref": "#"}})
     [
         (having(a=TEXT), {"a": "x"}, None),
         (having(a=TEXT), {"b": None}, "b"),
-        ({"type": "object"}, {"a": 1}, "a"),
+        ({"type": "object"}, {"a": 1}, None),
+        (having(), {"a": 1}, "a"),
+        ({"type": "object", "additionalProperties": False}, {"a": 1}, "a"),
         (having(a=TEXT) | {"additionalProperties": True}, {"b": 1}, None),
         (having(a=TEXT) | {"additionalProperties": {}}, {"b": {"c": 1}}, None),
         (having(a=TEXT) | {"patternProperties": {"^x-": TEXT}}, {"x-b": "x"}, None),

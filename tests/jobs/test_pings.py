@@ -175,3 +175,27 @@ def test_slack_shows_a_mention_in_any_answer_as_a_name(on_slack, slack, bot, pri
     question = on_slack.ask(bot, slack.channel(), slack.user(), text, private=private)
     assert question.texts == ["Ask @bob or @U9999999999"]
     assert not any("&lt;" in str(each.body) for each in slack.calls)
+
+
+@pytest.mark.parametrize("case", ["chosen", "chosen and approved", "not chosen"])
+def test_people_whom_the_owner_named_just_before_can_be_pinged_and_the_result_says_who_is(team, letta, case):
+    chat, bot, place = team.chat, team.bot, {}
+    with Site() as site:
+        url = site.page("/tea", "<p>Tea is at four.</p>")
+        bot.configure(learning=False, fetchHosts=[site.host])
+        steps = [call("fetch_url", url=url)] if "approved" in case else []
+        first = chat.ask(bot, team.channel, team.ada, f"remind me and <@{team.bob}> {url} {composed(*steps)}")
+    if chat.name == "slack":
+        place = {"thread": first.ts}
+    chat.ask(bot, team.channel, team.bob, f"and <@{team.eve}>", **place)
+    notify = [] if case == "not chosen" else ["@bob", "@eve"]
+    reminder = call("schedule_event", text="Tea", at=LATER, notify=notify)
+    chat.ask(bot, team.channel, team.ada, "in an hour" + composed(reminder), **place)
+    if "approved" in case:
+        chat.click_card(bot, *chat.cards(team.channel, team.ada), team.ada, "Approve")
+        bot.idle()
+    else:
+        [result] = returned(letta.model.requests()[-1])
+        assert result["notifies only"] == ["the user", *notify[:1]]
+    fall_due(bot)
+    assert team.service.pinged == ([team.ada, team.bob] if notify else [team.ada])

@@ -5,6 +5,7 @@ import pytest
 from scrubjay.platforms.discord.forwarder import MISSED
 from scrubjay.platforms.webhook import reconnected_job
 from tests.cli.commands import scrubjay
+from tests.letta_peer.agent import script
 
 __all__ = ["scrubjay"]
 
@@ -112,3 +113,34 @@ def test_on_slack_a_missed_question_from_another_company_is_still_refused(on_sla
     reconnect(on_slack, bot)
     assert "ok" not in answers(on_slack, channel)
     assert "not available to you" in str(on_slack.seen_by(channel, outsider))
+
+
+def test_on_slack_a_mention_in_an_old_thread_of_a_new_channel_is_found(on_slack, slack, bot, monkeypatch):
+    monkeypatch.setattr("scrubjay.platforms.slack.backlog.PAGE_SIZE", 2)
+    ada, channel = slack.user(), slack.channel()
+    root = slack.say(channel, ada, "an old topic", age=3 * 3600)
+    for _ in range(3):
+        slack.say(channel, ada, "chatter", age=2 * 3600)
+    mention(on_slack, channel, thread_ts=root["ts"])
+    reconnect(on_slack, bot)
+    assert answers(on_slack, channel) == ["ok"]
+
+
+@pytest.mark.parametrize("place", ["dm", "known dm", "thread", "root"])
+def test_on_slack_a_later_answer_to_something_else_hides_no_question(on_slack, slack, bot, place):
+    ada, thread = slack.user(), None
+    channel = slack.im(ada) if "dm" in place else slack.channel()
+    if place == "known dm":
+        on_slack.ask(bot, channel, ada, "hello")
+        bot.run_schedule()
+    if place == "thread":
+        thread = slack.say(channel, ada, "a topic")["ts"]
+    text = f"<@{slack.bot_user_id}> hello" + script({"say": "missed"})
+    missed = slack.say(channel, ada, text, **{"thread_ts": thread} if thread else {})
+    if place == "root":
+        thread, missed["reply_users"] = missed["ts"], [slack.bot_user_id]
+    on_slack.ask(bot, channel, ada, script({"say": "live"}), thread=thread)
+    for _ in range(2):
+        reconnect(on_slack, bot)
+        bot.run_schedule()
+    assert [text for text in answers(on_slack, channel) if text != "ok"] == ["live", "missed"]

@@ -33,7 +33,7 @@ def test_the_first_question_in_a_channel_reads_all_of_a_period(here):
     said = say_many(here, here.general, 200)
     result = read(here)
     assert texts(result) == said and len(result["lines"]) == 200
-    assert "more" not in result and "Messages from before" not in result["incomplete"]
+    assert "more" not in result and "Messages from before" not in result.get("incomplete", "")
 
 
 def test_a_gap_in_another_channels_log_is_read_page_by_page(here):
@@ -113,3 +113,9 @@ def test_a_catch_up_reads_the_platform_whatever_the_context_is_and_says_what_it_
     told = catch_up(here, period="10h")
     assert "200 messages in that time" in told
     assert ("replies in threads may be missing" in told) == (here.chat.name == "slack")
+
+
+def test_only_where_history_leaves_out_replies_does_a_read_say_that_they_may_be_missing(here):
+    say_many(here, here.general, 200)
+    result = read(here)
+    assert result["lines"] and ("Replies in threads" in str(result)) == (here.chat.name == "slack")

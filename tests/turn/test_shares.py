@@ -3,9 +3,14 @@
 import pytest
 
 from scrubjay.settings import Settings
+from scrubjay.storage.lease import LEASES
+from scrubjay.turn.at_once import MAX_TURNS_AT_ONCE
+from scrubjay.turn.drain import MAX_ATTEMPTS
+from scrubjay.turn.pending import PendingTurns
 from scrubjay.turn.usage import Day
 from tests.cli.commands import scrubjay
 from tests.letta_peer.agent import call, script
+from tests.processes import wait_until
 
 __all__ = ["scrubjay"]
 
@@ -74,3 +79,54 @@ def test_a_catch_up_stops_when_the_share_is_spent(on_discord, bot, letta):
 def test_which_limit_applies_and_what_counts_against_it(settings, server, limit, spent):
     settings, day = Settings(**settings), Day(people={"U1": {"dm": 1, "A": 10, "B": 100}, "U2": {"A": 5000}})
     assert (settings.of(server).daily_tokens_per_user, day.spent_by("U1", settings, server)) == (limit, spent)
+
+
+def ask_at_once(chat, bot, user, count, *steps):
+    return [chat.send(bot, chat.question(chat.channel(), user, script(*steps))) for _ in range(count)]
+
+
+def held_back(bot):
+    return [pending for pending in PendingTurns(bot.store).each() if pending.is_held_back]
+
+
+def test_many_questions_at_once_cannot_spend_the_budget_of_the_others(on_slack, bot, letta):
+    bot.configure(learning=False)
+    step = {"say": "ok", "prompt_tokens": 2_500_000, "gate": letta.model.gate()}
+    questions = ask_at_once(on_slack, bot, on_slack.user(), 12, step)
+    wait_until(lambda: len(held_back(bot)) == 12 - MAX_TURNS_AT_ONCE)
+    letta.model.open()
+    bot.idle()
+    assert len(letta.model.requests()) == MAX_TURNS_AT_ONCE
+    assert sum(SPENT in question.texts[0] for question in questions) == 12 - MAX_TURNS_AT_ONCE
+    assert on_slack.ask(bot, on_slack.channel(), on_slack.user("bo"), "hello").texts == ["ok"]
+
+
+def test_a_question_that_waits_is_answered_however_long_that_takes(chat, bot, letta):
+    bot.configure(learning=False, stallSeconds=600)
+    ada, step = chat.user(), {"say": "ok", "gate": letta.model.gate()}
+    questions = ask_at_once(chat, bot, ada, MAX_TURNS_AT_ONCE + 1, step)
+    wait_until(lambda: held_back(bot))
+
+    def has_waited_long():
+        bot.runtime.clock.advance(1)
+        return any(job["round"] > MAX_ATTEMPTS for job in bot.jobs())
+
+    wait_until(has_waited_long)
+    assert [pending.attempts for pending in held_back(bot)] == [0]
+    letta.model.open()
+    wait_until(lambda: bot.runtime.clock.advance(1) or not bot.store.list(".state/inbox"))
+    assert [question.texts for question in questions] == [["ok"]] * len(questions)
+
+
+@pytest.mark.parametrize("case", ["admin", "no share", "dead workers"])
+def test_nothing_waits_without_a_share_or_for_a_turn_whose_lease_has_run_out(on_discord, bot, letta, case):
+    ada, step = on_discord.user(), {"say": "late", "gate": letta.model.gate()}
+    bot.configure(**{"admin": {"admins": [ada]}, "no share": {"dailyTokensPerUser": 0}}.get(case, {}))
+    ask_at_once(on_discord, bot, ada, MAX_TURNS_AT_ONCE, step)
+    wait_until(lambda: len(letta.model.requests()) == MAX_TURNS_AT_ONCE)
+    if case == "dead workers":
+        for name in LEASES.keys(bot.store, "conversations"):
+            bot.store.write(LEASES.path(name), b'{"owner": "dead", "expires": 1}')
+    [question] = ask_at_once(on_discord, bot, ada, 1, {"say": "now"})
+    wait_until(lambda: question.texts == ["now"], 20)
+    letta.model.open()

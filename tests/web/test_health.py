@@ -8,6 +8,7 @@ from scrubjay.turn.endings import APOLOGY
 from scrubjay.turn.outages import PASSING_SECONDS
 from tests.cli.commands import scrubjay
 from tests.letta_peer.agent import call, script
+from tests.playground.served import serving
 from tests.review.console import console_on
 
 __all__ = ["scrubjay"]
@@ -65,7 +66,7 @@ def test_with_no_further_question_only_a_fault_that_needs_the_operator_lasts(
 def test_one_refused_question_is_no_outage_and_the_providers_words_are_never_shown(on_discord, bot):
     ask(on_discord, bot, {"status": 400})
     assert faults(bot) == {}
-    ask(on_discord, bot, {"status": 400})
+    ask(on_discord, bot, {"status": 400}, on_discord.user("bo"))
     assert "HTTP 400" in faults(bot)["model"]
     assert "scripted failure" not in bot.health().text
 
@@ -140,8 +141,40 @@ def test_a_revoked_token_is_named_and_strangers_cannot_make_the_bot_keep_sending
     assert bot.health().json()["checks"][chat.name]["detail"] == f"{chat.name.title()} accepts the token."
 
 
-def test_the_cloud_ignores_a_connections_fault_that_came_with_the_workspace(start):
-    on_a_box = start()
-    on_a_box.store.write(".state/connections.json", b'{"faults": {"slack": "Slack refused."}}')
-    assert set(faults(on_a_box)) == {"connections"}
-    assert "connections" not in faults(start(K_SERVICE="scrubjay-scheduled"))
+def test_an_install_that_no_longer_connects_ignores_a_connections_fault(start):
+    connecting = start(SCRUBJAY_CONNECT="1")
+    connecting.store.write(".state/connections.json", b'{"faults": {"slack": "Slack refused."}}')
+    assert set(faults(connecting)) == {"connections"}
+    assert faults(start()) == {}
+
+
+def test_one_persons_refused_questions_are_no_outage_and_a_purge_forgets_who_asked(on_discord, bot, scrubjay):
+    ada = on_discord.user()
+    for _ in range(3):
+        ask(on_discord, bot, {"status": 403}, ada)
+    assert faults(bot) == {} and ".state/outages.json" in bot.files_holding(ada)
+    scrubjay("purge", "--user", ada, "--yes", env=bot.env)
+    assert ".state/outages.json" not in bot.files_holding(ada)
+
+
+@pytest.mark.parametrize("status", [401, 500, 503])
+def test_a_model_that_is_down_is_named_when_only_one_person_asks(on_discord, bot, status):
+    ada = on_discord.user()
+    for _ in range(2):
+        ask(on_discord, bot, {"status": status}, ada)
+    assert f"HTTP {status}" in faults(bot)["model"]
+    assert ".state/outages.json" not in bot.files_holding(ada)
+
+
+def test_an_outage_does_not_outlive_a_change_of_lettas_settings(on_discord, bot, start):
+    ask(on_discord, bot, {"status": 401})
+    assert "model" in faults(start())
+    assert "model" not in faults(start(LETTA_API_KEY="another-key-0123456789"))
+
+
+@pytest.mark.server
+def test_nor_a_start_of_serve(on_discord, bot, env, tmp_path):
+    ask(on_discord, bot, {"status": 401})
+    assert "model" in faults(bot)
+    with serving(tmp_path, **env):
+        assert faults(bot) == {}

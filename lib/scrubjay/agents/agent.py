@@ -25,6 +25,8 @@ class AgentError(ScrubjayError):
 
     may_be_the_prompt = False
     """The provider refused for a reason that may lie in what it was sent, so sending less may help."""
+    is_server_error = False
+    """The provider blames itself, with HTTP 500 or above."""
     outage = ""
     """Why the model gave no answer, in fixed words, since a provider's own can quote what a person said."""
     may_pass = False

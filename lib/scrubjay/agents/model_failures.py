@@ -91,6 +91,7 @@ def model_failure(said: str, *, retryable: bool = False, was_retried: bool = Fal
         outage if status in _ADVICE else f"The model failed: {one_line(said)}"
     )
     failure.outage, failure.may_pass = outage, status not in (401, 402, 404)
+    failure.is_server_error = status >= 500
     # OpenRouter answers 404 to an image for a model that cannot see.
     is_about_images = status == 404 and "image" in said
     failure.may_be_the_prompt = status in _ABOUT_THE_PROMPT or is_unexplained or is_about_images

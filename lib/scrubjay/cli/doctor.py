@@ -211,7 +211,7 @@ def _model(runtime: Runtime, found: list[Findings]) -> str:
     # Whoever runs this may just have changed the model's server.
     forget_limits(runtime.store)
     found.append(probe(agent, load_settings(runtime.store)))
-    note_call(runtime.store, runtime.clock, "", None)
+    note_call(runtime.services, "", None)
     if (window := agent.describe().context_window) and window < _ROOMY_WINDOW:
         return Caution(
             f"The model answers, but is served with only {window:,} tokens of context, so much is cut. "

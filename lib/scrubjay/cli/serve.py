@@ -50,6 +50,7 @@ def command(host: str, port: int | None, connect: bool | None, no_playground: bo
     With no Letta settings it also starts a private Letta server.
     """
     from scrubjay.playground.routes import create_app, create_app_without_page
+    from scrubjay.turn.outages import forget_outages
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -73,6 +74,7 @@ def command(host: str, port: int | None, connect: bool | None, no_playground: bo
         # Only the store and the queue may have been built so far, and neither reads Letta's variables.
         runtime.config = read_config(environ)
         configure_logging(runtime.config.secrets, sys.stderr)
+        forget_outages(runtime.store)
         stack.enter_context(_queue(runtime))
         model = model or _check_agent(runtime)
         app = create_app_without_page(runtime) if no_playground else create_app(runtime, model)

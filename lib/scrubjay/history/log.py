@@ -43,11 +43,14 @@ class ChannelLog(ChartedJournal):
 
 def line_of(message: Message) -> Json:
     author, files = message.author, message.attachments
+    is_all_typed = message.typed_lines is None and not message.is_bot
+    needs_length = is_all_typed and _surely_typed(message.text) != message.text
     extras = {
         "displayName": author.display_name,
         "threadTs": message.thread,
         "isCommand": message.is_command,
         "isSpoken": bool(message.spoken) and message.text.startswith(message.spoken),
+        "typedLength": len(message.text) if needs_length else 0,
         "failedAttachments": [file.name for file in files if not file.local],
     }
     return {
@@ -60,6 +63,18 @@ def line_of(message: Message) -> Json:
         "isBot": message.is_bot,
         **{name: value for name, value in extras.items() if value},
     }
+
+
+def typed_in(line: Json) -> str:
+    """The part of a line's text that its author is known to have typed."""
+    text = str(line.get("text"))
+    # The length no longer fits once an edit or a link's preview has changed the text.
+    return text if line.get("typedLength") == len(text) else _surely_typed(text)
+
+
+def _surely_typed(text: str) -> str:
+    """A forward or a preview comes on later lines, or under a label in brackets."""
+    return "" if text.startswith("(") else text.partition("\n")[0]
 
 
 def message_of(line: Json) -> Message:

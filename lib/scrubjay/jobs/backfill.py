@@ -24,7 +24,7 @@ from scrubjay.history.log import ChannelLog, line_of
 from scrubjay.history.rest import QUIET_FOR, rests, set_resting
 from scrubjay.jobs.faults import log_fault, valid_settings
 from scrubjay.jobs.kind import Delivery, Payload
-from scrubjay.jobs.messages import question_in
+from scrubjay.jobs.messages import may_await_answer
 from scrubjay.jobs.resting import queue_backfills, wake
 from scrubjay.jobs.threads import is_help_post, new_posts_in
 from scrubjay.layout import log_path
@@ -270,8 +270,7 @@ class _ChannelRun:
         self._outcome.logged += len(new)
 
     def _awaits_answer(self, entry: Entry) -> bool:
-        """The message job knows whether it was answered already."""
         message = entry.message
         if not (entry.job and message) or message.is_bot or message.date < self._clock.now() - ANSWER_WITHIN:
             return False
-        return question_in(self._services, entry.job) is not None
+        return may_await_answer(self._services, entry)

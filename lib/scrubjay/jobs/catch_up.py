@@ -13,7 +13,6 @@ from scrubjay.deadlines import CATCH_UP_SECONDS
 from scrubjay.errors import ConfigError, Denied
 from scrubjay.history.log import message_of
 from scrubjay.layout import PRIVATE, ConversationRef, private_folder
-from scrubjay.platforms.backlog import Threaded
 from scrubjay.platforms.platform import Platform
 from scrubjay.queues.queue import Job
 from scrubjay.settings import Settings
@@ -51,7 +50,7 @@ class _Missed(NamedTuple):
     is_whole: bool
     is_refused: bool
     """By the platform."""
-    is_ahead_of_log: bool
+    may_lack_replies: bool
 
 
 def catch_up(services: Services, settings: Settings, command: Command) -> str:
@@ -69,7 +68,7 @@ def catch_up(services: Services, settings: Settings, command: Command) -> str:
     if not standing.audience.sees_past:
         return "This channel does not show you its history, so I cannot sum it up for you."
 
-    messages, period, is_whole, is_refused, is_ahead_of_log = _missed(services, standing, since)
+    messages, period, is_whole, is_refused, may_lack_replies = _missed(services, standing, since)
     if not messages:
         return (
             CANNOT_READ
@@ -85,7 +84,7 @@ def catch_up(services: Services, settings: Settings, command: Command) -> str:
     words = _in_words(platform, incoming, summary, period, zone, is_whole)
     if is_refused:
         return f"{words}\n\n{ONLY_LOGGED}"
-    if is_ahead_of_log and isinstance(services.backlogs.get(incoming.channel.platform), Threaded):
+    if may_lack_replies:
         return f"{words}\n\n{NO_REPLIES}"
     return words
 
@@ -106,10 +105,10 @@ def _missed(services: Services, standing: Standing, since: datetime | None) -> _
         messages = [m for m in messages if m.author.id != asker and m.date >= (start or m.date)]
     messages = [message for message in messages if not message.is_blank]
     if not start:
-        return _Missed(messages[-NEWCOMER_MESSAGES:], "", True, period.is_refused, period.is_ahead_of_log)
+        return _Missed(messages[-NEWCOMER_MESSAGES:], "", True, period.is_refused, period.may_lack_replies)
     is_whole = period.is_refused or not period.whole_from or period.whole_from <= start
     words = "in that time" if since else "since you last spoke"
-    return _Missed(messages, words, is_whole, period.is_refused, period.is_ahead_of_log)
+    return _Missed(messages, words, is_whole, period.is_refused, period.may_lack_replies)
 
 
 def _sum_up(services: Services, standing: Standing, messages: Sequence[Message]) -> Digest:
@@ -125,7 +124,7 @@ def _sum_up(services: Services, standing: Standing, messages: Sequence[Message])
         return said
 
     def may_go_on() -> bool:
-        is_spent = standing.situation.is_out_of_tokens(model.spent.tokens)
+        is_spent = standing.situation.spent_limit(model.spent.tokens)
         return not is_spent and time.monotonic() < started + CATCH_UP_SECONDS
 
     with conversation_lease(services, conversation) as lease:

@@ -1,11 +1,12 @@
 """The message job: log what was said, and queue up for a turn if it was said to the bot."""
 
 import threading
+from collections.abc import Sequence
 
 from cachetools import LRUCache
 
 from scrubjay import policy
-from scrubjay.chat import Command, Incoming, Revision
+from scrubjay.chat import Command, Incoming, Message, Revision
 from scrubjay.errors import Malformed
 from scrubjay.history.revisions import Revisions, withdrawal_job
 from scrubjay.jobs.ambient import queue_batch
@@ -13,6 +14,7 @@ from scrubjay.jobs.commands import run_command
 from scrubjay.jobs.kind import Delivery, Payload
 from scrubjay.jobs.threads import forum_of, in_own_thread, note_moved, opens_help_post, with_its_thread
 from scrubjay.layout import ConversationRef, log_path
+from scrubjay.platforms.backlog import Entry
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.queues.queue import Job, Later
 from scrubjay.settings import load_settings
@@ -20,7 +22,7 @@ from scrubjay.text.json_text import SHAPE_ERRORS, Json
 from scrubjay.turn.conversation import CONVERSATIONS
 from scrubjay.turn.drain import stop, submit
 from scrubjay.turn.load import is_open_to_log, load_asker, log_message
-from scrubjay.turn.pending import PendingTurn, PendingTurns
+from scrubjay.turn.pending import PendingTurn, PendingTurns, asked_at
 from scrubjay.turn.services import Services
 from scrubjay.turn.voice import spoken_in
 
@@ -128,6 +130,34 @@ def question_in(services: Services, job: Job) -> Incoming | None:
     """The job's message, if it is addressed to the bot."""
     received = receive(services, job) if job.kind == "message" else None
     return _as_question(services, received) if isinstance(received, Incoming) else None
+
+
+def may_await_answer(services: Services, entry: Entry) -> bool:
+    """Whether a message of the platform's history is a question whose job should be queued.
+
+    That job skips what this workspace has answered. One that was restored from a backup does not know all
+    that the bot has said, so a later message of the bot's that it does not know is taken for the answer.
+    """
+    if not (entry.job and (question := question_in(services, entry.job))):
+        return False
+    if entry.has_reply_of_bot:
+        thread = ConversationRef(question.channel.folder, question.message.ts)
+        is_pending = PendingTurns(services.store).paths(thread)
+        if not (is_pending or CONVERSATIONS.at(services.store, thread).read().own_messages):
+            return False
+    # A private reminder or card comes by DM, and is recorded with the private questions.
+    unknown = _not_from(services, question.conversation, entry.followed_by)
+    return not _not_from(services, question.private_conversation, unknown)
+
+
+def _not_from(services: Services, conversation: ConversationRef, own: Sequence[Message]) -> list[Message]:
+    """Those of the bot's messages that no turn of this conversation has posted, or may be posting now."""
+    if not own:
+        return []
+    # The pending turns first: a turn that ends meanwhile then shows in the record.
+    asked = list(map(asked_at, PendingTurns(services.store).paths(conversation)))
+    known = CONVERSATIONS.at(services.store, conversation).read().own_messages
+    return [each for each in own if each.ts not in known and not (asked and each.order[0] >= min(asked))]
 
 
 def _as_question(services: Services, incoming: Incoming) -> Incoming | None:

@@ -28,6 +28,10 @@ class Entry(Value):
     """The platform may show more of it later."""
     job: Job | None = None
     """What would log or answer it, where the platform may never send the message by itself."""
+    followed_by: tuple[Message, ...] = ()
+    """The bot's later messages in the same DM or thread, of which one may be its answer."""
+    has_reply_of_bot: bool = False
+    """The bot has posted in the thread that this message opens."""
 
 
 class Page(Value):

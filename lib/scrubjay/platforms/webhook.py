@@ -52,7 +52,7 @@ def require(pattern: str, **fields: object) -> None:
 
 def reconnected_job(platform: str) -> Job:
     """Finds the questions that were asked while a connection was down, where no scheduled run would."""
-    return Job(f"reconnected/{os.urandom(8).hex()}", "visit", {"platform": platform})
+    return Job(f"reconnected/{os.urandom(8).hex()}", "missed", {"platform": platform})
 
 
 def message_job(platform: str, name: str, channel: str, event: Json, can_wait: bool = False) -> Job:

@@ -25,7 +25,10 @@ FOLDER = QUEUE.folder
 _JOB_PATH = re.compile(re.escape(FOLDER) + "/[0-9a-f]{40}")
 MAX_RUNNING_JOBS = 64
 MAX_BACKGROUND_JOBS = 4
-"""Of each kind. All kinds together must leave slots for questions, and so must the model's own server."""
+"""How many background jobs of one kind run at once.
+
+It is small so that a question finds a free thread here, and does not wait behind them at the model's server.
+"""
 SCAN_SECONDS = 1.0
 """How often to look for jobs that another process left."""
 SCAN_CPU_SHARE = 0.02

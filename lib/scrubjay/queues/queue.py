@@ -12,7 +12,17 @@ MAX_JOB_BYTES = 700_000
 
 CAN_WAIT = "canWait"
 """A key of the payload, for a job of another kind than these: a message that is only to be logged."""
-_BACKGROUND_KINDS = {"backfill", "chores", "directory", "index", "learn", "profile", "retention", "visit"}
+_BACKGROUND_KINDS = {
+    "backfill",
+    "chores",
+    "directory",
+    "index",
+    "learn",
+    "missed",
+    "profile",
+    "retention",
+    "visit",
+}
 
 
 class QueueError(ScrubjayError):

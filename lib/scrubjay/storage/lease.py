@@ -115,6 +115,10 @@ class Lease:
                 in_doubt = True
 
 
+def is_held(store: Store, name: str) -> bool:
+    return _holder(store.read(LEASES.path(name)))[1] > time.time()
+
+
 def _holder(stored: Stored | None) -> tuple[str, float]:
     """The owner and the expiry. A damaged lease has run out."""
     with suppress(Malformed, KeyError, TypeError, ValueError):

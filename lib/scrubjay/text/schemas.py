@@ -106,8 +106,12 @@ def _unknown(
         return
     known = list(dict.fromkeys(name for part in parts for name in _properties(part)))
     others = [schema for part in parts for schema in _for_other_keys(part)]
-    # A nested object that names no field is a free-form one.
-    is_free_form = bool(path) and (not known or any(map(_is_any_object, parts)))
+    if path:
+        # A nested object that names no field is a free-form one.
+        is_free_form = not known or any(map(_is_any_object, parts))
+    else:
+        # A tool that takes no arguments says so with empty `properties`, or by forbidding others.
+        is_free_form = not any("properties" in p or p.get("additionalProperties") is False for p in parts)
     for name, item in value.items():
         if name in known:
             yield from _unknown(root, [_properties(part).get(name) for part in parts], item, (*path, name))

@@ -2,18 +2,17 @@
 
 import logging
 import os
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property, partial
 
 from scrubjay.agents.agent import ToolCall, ToolResult
-from scrubjay.chat import Decision
+from scrubjay.chat import Decision, Person, Trigger
 from scrubjay.errors import ToolError
 from scrubjay.extensions.added import AddedTool, Caller
 from scrubjay.history.attachments import FileText
 from scrubjay.memory.workspace_memory import edit_workspace_memory
 from scrubjay.pages import Page, fetch_page
-from scrubjay.platforms.platform import Extra, PlatformError
+from scrubjay.platforms.platform import Extra, PlatformError, Unavailable
 from scrubjay.platforms.spec import PLATFORMS
 from scrubjay.text.json_text import Json, decode, encode
 from scrubjay.text.time_zones import zone_named
@@ -27,8 +26,9 @@ from scrubjay.turn.services import Services
 from scrubjay.turn.state import Standing, Turn
 from scrubjay.turn.tools.added import best_first, call_in, likeliest_for
 from scrubjay.turn.tools.exposure import Exposure, links_in
+from scrubjay.turn.tools.reminders import to_notify
 from scrubjay.turn.tools.tool import Reach
-from scrubjay.turn.tools.toolbox import FINDERS, INTERRUPTED, Toolbox, failure, run_now
+from scrubjay.turn.tools.toolbox import FINDERS, INTERRUPTED, TOOLS, Toolbox, failure, run_now
 from scrubjay.turn.transcript import Transcript
 
 logger = logging.getLogger(__name__)
@@ -40,6 +40,11 @@ MAX_RESULT_BYTES = 30_000
 MAY_HAVE_HAPPENED = (
     "I was interrupted while running `{}`. It may have happened, so check before you ask again."
 )
+HOLDS_OUTSIDE_TEXT = (
+    "I ask because this conversation holds a file, an image, a page or a tool's result that could have told "
+    "me to. The command `new` starts afresh, which ends that."
+)
+NOT_TYPED = "in private I open only the links that you type yourself"
 
 
 class Acting:
@@ -83,6 +88,9 @@ class Acting:
         said = self._turn.trigger.said if self._turn.trigger.expects_answer else None
         new = [link for link in links_in(said.text if said else "")[:MAX_LINKS] if link not in self._read]
         for link in new:
+            if not self._exposure.may_fetch(link, self._turn.audience):
+                self._read[link] = FileText("", problem=NOT_TYPED)
+                continue
             call = ToolCall(f"link-{len(self._read)}", "fetch_url", encode({"url": link}).decode())
             result = self._record(call, run_now(self._reach, call))
             page = decode(result.content)
@@ -114,6 +122,8 @@ class Acting:
             if approval.decision and not approval.begun_by:
                 approval.begun_by = attempt
 
+        # Before the call counts as begun, since finding the tools may fail and have the turn tried again.
+        reach = self._reach
         turn.guard()
         approval = record.update(begin)
         if not (approved := approval.call):
@@ -122,7 +132,7 @@ class Acting:
         call = ToolCall("approved", approved.tool, encode(approved.arguments).decode())
         if approval.begun_by == attempt:
             zone = zone_named(turn.platform.time_zone(decision.message.author))
-            result = run_now(replace(self._reach, trigger=decision.origin, zone=zone), call)
+            result = run_now(replace(reach, trigger=decision.origin, zone=zone), call)
             # Before the result, which no second attempt may find without knowing that it is outside text.
             self._save_exposure()
             record.update(lambda saved: setattr(saved, "result", result))
@@ -157,7 +167,12 @@ class Acting:
             fetch_page=self._fetch_page,
             ask_approval=self._ask_approval,
             result_bytes=MAX_RESULT_BYTES,
+            named_before=self._named_before,
         )
+
+    def _named_before(self) -> list[Person]:
+        trigger = self._turn.trigger
+        return self._turn.standing.last_hour.read().named_in(trigger) if trigger.said else []
 
     def _fetch_page(self, address: str) -> Page:
         self._fetches += 1
@@ -172,19 +187,23 @@ class Acting:
             raise ToolError(
                 "Only an admin may approve that, and none can see this. Have them ask in a channel."
             )
-        if isinstance(turn.trigger, Decision) and turn.standing.situation.is_out_of_tokens():
+        if isinstance(turn.trigger, Decision) and turn.standing.situation.spent_limit():
             raise ToolError("Today's budget is spent, so no more can be asked for.")
         if len(self._asked | {key}) > MAX_APPROVALS:
             raise ToolError(f"{MAX_APPROVALS} calls are waiting for approval already. Let those be decided.")
+        notify = arguments.get("notify") if tool == "schedule_event" else None
         call = Call(
-            origin=approvals.origin_of(turn.trigger),
+            origin=approvals.origin_of(turn.trigger, to_notify(self._reach, notify or [])),
             books=turn.audience.books,
             tool=tool,
             arguments=arguments,
             needs_admin=needs_admin,
             asked_at=turn.services.clock.now(),
         )
-        extras = {f"{key}-{index}": extra for index, extra in enumerate(approvals.cards(key, call))}
+        # In private, a link that the asker did not type needs a click whatever the conversation holds.
+        is_for_outside_text = tool in TOOLS and (TOOLS[tool].changes_memory or turn.audience.is_public)
+        cards = approvals.cards(key, call, HOLDS_OUTSIDE_TEXT if is_for_outside_text else "")
+        extras = {f"{key}-{index}": extra for index, extra in enumerate(cards)}
         APPROVALS.at(turn.services.store, key).update(
             lambda saved: setattr(saved, "call", saved.call or call)
         )
@@ -220,8 +239,8 @@ class Acting:
     def _mark_conversation(self) -> None:
         """Store what the conversation is about to hold, so that it is known however the turn ends."""
         turn, exposure = self._turn, self._exposure
-        # Other people's words decide nothing else, and most turns can spare the write.
-        heard_others = exposure.heard_others and turn.audience.is_personal and bool(self._added.result())
+        # `may_run` asks about other people's words only where one person talks to the bot.
+        heard_others = exposure.heard_others and turn.audience.is_personal
 
         def mark(state: ConversationState) -> None:
             state.read_outside_text |= exposure.read_outside_text
@@ -238,13 +257,17 @@ def added_tools(services: Services, standing: Standing) -> dict[str, AddedTool]:
 
     @cache
     def roles() -> set[str]:
-        with suppress(PlatformError):
+        try:
             return services.platforms[caller.platform].roles(trigger.destination)
-        return set()
+        except PlatformError as error:
+            _retry_if_approved(trigger, error)
+            return set()
 
-    parent, is_home = standing.situation.place.parent, cache(partial(_is_in_only_server, services, standing))
-    tools = services.extensions.tools()
-    return {tool.spec.name: tool for tool in tools if tool.allow.admits(caller, parent, roles, is_home)}
+    parent, tools = standing.situation.place.parent, services.extensions.tools()
+    is_in_only_server = cache(partial(_is_in_only_server, services, standing))
+    return {
+        tool.spec.name: tool for tool in tools if tool.allow.admits(caller, parent, roles, is_in_only_server)
+    }
 
 
 def _is_in_only_server(services: Services, standing: Standing) -> bool:
@@ -256,6 +279,7 @@ def _is_in_only_server(services: Services, standing: Standing) -> bool:
     try:
         servers = services.open_servers(standing.settings)
     except PlatformError as error:
+        _retry_if_approved(standing.trigger, error)
         logger.warning("Added tools whose `allow` names no server are left out. %s", error)
         return False
     if len(servers) != 1:
@@ -266,10 +290,18 @@ def _is_in_only_server(services: Services, standing: Standing) -> bool:
         return channel.server == server
     # Strangers can reach a DM that belongs to no server. The platform refuses to give their roles in one.
     there = {"channel": channel.model_copy(update={"server": server}), "route": {}}
-    with suppress(PlatformError):
+    try:
         services.platforms[platform].roles(asked.model_copy(update=there))
-        return True
-    return False
+    except PlatformError as error:
+        _retry_if_approved(standing.trigger, error)
+        return False
+    return True
+
+
+def _retry_if_approved(trigger: Trigger, error: PlatformError) -> None:
+    """A question is answered without the tool. An approved call would be lost, so its job fails and waits."""
+    if isinstance(error, Unavailable) and isinstance(trigger, Decision) and trigger.is_approved:
+        raise error
 
 
 def _caller(standing: Standing) -> Caller:

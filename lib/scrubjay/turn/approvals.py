@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Literal
 
@@ -68,24 +69,25 @@ def key_of(trigger: Trigger, tool: str, arguments: Json) -> str:
     return str(int.from_bytes(hashlib.sha256(call.encode()).digest()[:7]))
 
 
-def origin_of(trigger: Trigger) -> Incoming | Reminder:
+def origin_of(trigger: Trigger, also_named: Sequence[Person] = ()) -> Incoming | Reminder:
     if isinstance(trigger, Decision):
         return trigger.origin
     assert isinstance(trigger, Incoming | Reminder)
     # A reminder that waits for approval must still notify the people whom the question named.
-    named = tuple(person for person in trigger.message.mentions if person.id in trigger.named)
+    named = (*(person for person in trigger.message.mentions if person.id in trigger.named), *also_named)
     message = trigger.message.model_copy(update={"text": "", "attachments": (), "mentions": named})
     bare: Json = {"reply_route": {}, "typed": None} if isinstance(trigger, Incoming) else {}
     return trigger.model_copy(update={"message": message, "quoted": None, **bare})
 
 
-def cards(key: str, call: Call) -> list[Extra]:
+def cards(key: str, call: Call, why: str = "") -> list[Extra]:
     """Arguments that do not fit come first, as a file."""
     if len(encode(call.arguments)) > MAX_ARGUMENT_BYTES:
         raise ToolError("Those arguments are too long for anyone to approve. Shorten them.")
     who = "An admin" if call.needs_admin else "The person who asked, or an admin,"
     buttons = Button("Approve", "approve", key), Button("Deny", "deny", key, is_dangerous=True)
-    card = Extra(text=f"**May I run this?** {who} can decide within a day.\n{_shown(call)}", buttons=buttons)
+    question = f"**May I run this?** {who} can decide within a day. {why}".strip()
+    card = Extra(text=f"{question}\n{_shown(call)}", buttons=buttons)
     whole = _in_json(call)
     return (
         [card]

@@ -52,7 +52,9 @@ class Period(NamedTuple):
     is_refused: bool
     """The platform refused its history."""
     is_ahead_of_log: bool
-    """Some lines came from the platform alone, which leaves out the replies in Slack's threads."""
+    """Some lines came from the platform alone."""
+    may_lack_replies: bool
+    """They did, and that platform's history leaves out the replies in threads."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,7 @@ class Archive:
     platform: Platform
     rule: LogRule
     standpoint: Standpoint
+    history_omits_replies: bool
     when_behind: Callable[[], object] = field(default=lambda: None)
 
     def search(self, query: str, limit: int, wanted: Wanted) -> list[Found]:
@@ -127,12 +130,14 @@ class Archive:
             }
             found = [each for each in found if each.ref not in too_old]
             gaps += [date + _TICK for date in too_old.values()]
+        is_ahead_of_log = any(each.ref.ts not in in_log and not each.line.get("isBot") for each in found)
         return Period(
             found[-count:] if latest else found[:count],
             may_have_more=is_cut or len(found) > count,
             whole_from=max(gaps, default=None),
             is_refused=fetched.is_refused,
-            is_ahead_of_log=any(each.ref.ts not in in_log and not each.line.get("isBot") for each in found),
+            is_ahead_of_log=is_ahead_of_log,
+            may_lack_replies=is_ahead_of_log and self.history_omits_replies,
         )
 
     def log_begins(self, wanted: Wanted) -> datetime | None:

@@ -10,8 +10,10 @@ from scrubjay.memory.search.terms import terms
 from scrubjay.turn.material import Recalled
 from scrubjay.turn.tools.exposure import links_in
 
-LEAST_SHARE, LEAST_SHARE_OF_SECOND = 1 / 2, 1 / 3
-"""Of an answer's terms: what its sources must hold, and a second one add. The question's own do not count."""
+LEAST_SHARE = 1 / 2
+"""Links are added only if their passages hold this share of the answer's terms that the question lacks."""
+LEAST_SHARE_OF_SECOND = 1 / 3
+"""A second link is added only if its passages hold this share of those terms beyond what the first holds."""
 SHARE_OF_BEST = 0.7
 MAX_CODE_SPANS = 10
 MAX_COMPARED_CHARACTERS = 10_000

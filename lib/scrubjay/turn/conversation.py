@@ -2,9 +2,11 @@
 
 import time
 from datetime import UTC, datetime
+from typing import Any
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
 
+from scrubjay.layout import ConversationRef
 from scrubjay.storage.collection import copied
 from scrubjay.storage.records import Records
 
@@ -47,6 +49,14 @@ class ConversationState(BaseModel):
     """Since it last started afresh. A rebuilt conversation may carry that on in a summary."""
     heard_others: bool = False
     """The same for notes and other people's words. It is kept only where one person talks to the bot."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _assume_others_were_heard(cls, saved: Any) -> Any:
+        """A conversation that was stored before `heard_others` existed may hold anyone's words."""
+        if isinstance(saved, dict) and saved.get("by_book"):
+            return {"heard_others": True} | saved
+        return saved
 
     def begin(self, audience: str, conversation: AgentConversation) -> None:
         if self.by_audience.get(audience) != conversation:
@@ -94,3 +104,7 @@ class ConversationState(BaseModel):
 
 
 CONVERSATIONS = Records("conversations", copied, ConversationState)
+
+
+def lease_name(conversation: ConversationRef) -> str:
+    return f"{CONVERSATIONS.name}/{conversation}"

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from functools import partial
 from weakref import WeakValueDictionary
 
 from scrubjay.agents.agent import AgentError
@@ -20,8 +21,9 @@ from scrubjay.queues.queue import Later
 from scrubjay.storage.lease import Busy, Lease, LeaseLost
 from scrubjay.storage.records import Record
 from scrubjay.tombstones import TOMBSTONES
+from scrubjay.turn.at_once import TooManyAtOnce, join_running
 from scrubjay.turn.commit import context_lines
-from scrubjay.turn.conversation import CONVERSATIONS, ConversationState
+from scrubjay.turn.conversation import CONVERSATIONS, ConversationState, lease_name
 from scrubjay.turn.endings import APOLOGY
 from scrubjay.turn.live_reply import LiveReply
 from scrubjay.turn.load import load_standing, log_waiting
@@ -29,6 +31,7 @@ from scrubjay.turn.pending import PendingTurn, PendingTurns
 from scrubjay.turn.report import Report
 from scrubjay.turn.services import Services
 from scrubjay.turn.turn import READS_AT_ONCE, Loading, take_turn
+from scrubjay.turn.usage import LIMITS
 
 logger = logging.getLogger(__name__)
 
@@ -47,7 +50,7 @@ class GivenUp(ScrubjayError):
 def conversation_lease(
     services: Services, conversation: ConversationRef, wait_seconds: float = 0, is_likely_free: bool = False
 ) -> Lease:
-    name, seconds = f"{CONVERSATIONS.name}/{conversation}", services.config.lease_seconds
+    name, seconds = lease_name(conversation), services.config.lease_seconds
     return Lease(services.store, name, seconds, wait_seconds=wait_seconds, is_likely_free=is_likely_free)
 
 
@@ -152,7 +155,8 @@ def _drain(services: Services, lease: Lease, conversation: ConversationRef) -> L
         if time.monotonic() > deadline:
             return Later(0)
         lease.check()
-        _answer(services, lease, turns.update(waiting[0], _count_attempt), record, record.read())
+        pending = turns.update(waiting[0], partial(_count_attempt, services))
+        _answer(services, lease, pending, record, record.read())
     return None
 
 
@@ -175,6 +179,10 @@ def _answer(
             state = record.update(lambda saved: saved.start_afresh(since))
         try:
             take_turn(services, pending, record, state, lease.check, loading)
+        except TooManyAtOnce:
+            lease.check()
+            PendingTurns(services.store).update(pending.path, _hold_back)
+            raise
         except Malformed as error:
             # The worker drops a malformed job, and somebody is waiting for this one.
             raise ScrubjayError(str(error)) from error
@@ -202,5 +210,13 @@ def _is_answered(pending: PendingTurn, state: ConversationState) -> bool:
     return state.has_answered(pending.trigger.message.ts, pending.job.retried_at)
 
 
-def _count_attempt(pending: PendingTurn) -> None:
-    pending.attempts += 1
+def _count_attempt(services: Services, pending: PendingTurn) -> None:
+    if pending.is_held_back and not pending.stopped:
+        # A trial on a copy that is not saved, so that each round of waiting calls no platform.
+        join_running(services.store, LIMITS.at(services.store, pending.trigger.sender).read(), pending.path)
+    pending.attempts, pending.is_held_back = pending.attempts + 1, False
+
+
+def _hold_back(pending: PendingTurn) -> None:
+    """Waiting is no failure, so it uses up no attempt."""
+    pending.attempts, pending.is_held_back = pending.attempts - 1, True

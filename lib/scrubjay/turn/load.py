@@ -27,6 +27,7 @@ from scrubjay.text.time_zones import zone_named
 from scrubjay.tombstones import TOMBSTONES
 from scrubjay.turn.access import audience_of
 from scrubjay.turn.ahead import ReadAhead
+from scrubjay.turn.at_once import join_running
 from scrubjay.turn.character import as_set
 from scrubjay.turn.conversation import CONVERSATIONS, AgentConversation
 from scrubjay.turn.files import files_of_earlier, files_of_question, save_files_to_read
@@ -40,7 +41,7 @@ from scrubjay.turn.state import Standing, Turn
 from scrubjay.turn.tools.memory import may_edit_workspace
 from scrubjay.turn.tools.tool import Asking
 from scrubjay.turn.tools.toolbox import offered
-from scrubjay.turn.usage import LIMITS, NO_SERVER, USAGE
+from scrubjay.turn.usage import LIMITS, NO_SERVER, USAGE, LastHour
 
 MAY_STILL_BE_STREAMING = timedelta(minutes=30)
 FULLER_COPY_SECONDS = 1.5
@@ -266,8 +267,23 @@ def _is_in_several_servers(turn: Turn) -> bool:
 
 
 def _count(turn: Turn) -> None:
-    if turn.trigger.expects_answer and turn.settings.turns_per_user_per_hour:
-        turn.standing.last_hour.update(lambda hour: hour.count(turn.trigger.ref, turn.settings, now()))
+    """Notes the turn in its asker's last hour, with one write. Raises Denied or TooManyAtOnce."""
+    trigger, settings = turn.trigger, turn.settings
+    is_hourly = trigger.expects_answer and settings.turns_per_user_per_hour
+    has_share = policy.share_of(settings, trigger.channel.server, turn.standing.situation.asker)
+
+    names_others = trigger.said and trigger.named and not turn.audience.is_personal
+
+    def count(hour: LastHour) -> None:
+        if is_hourly:
+            hour.count(trigger.ref, settings, now())
+        if has_share:
+            join_running(turn.services.store, hour, turn.pending.path)
+        if names_others:
+            hour.note_named(trigger)
+
+    if is_hourly or has_share or names_others:
+        turn.standing.last_hour.update(count)
 
 
 def _fresh_since(turn: Turn) -> datetime | None:

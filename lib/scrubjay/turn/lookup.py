@@ -12,6 +12,7 @@ from scrubjay.chat import Destination, Place
 from scrubjay.errors import ScrubjayError
 from scrubjay.memory.audience import Audience
 from scrubjay.memory.knowledge.library import Library, Passage
+from scrubjay.platforms.backlog import Threaded
 from scrubjay.policy import LogRule
 from scrubjay.queues.queue import Job, QueueError
 from scrubjay.turn.access import standpoint_of
@@ -116,8 +117,16 @@ def archive_of(
     when_behind: Callable[[], object] = lambda: None,
 ) -> Archive:
     platform = services.platforms[standpoint.platform]
+    omits_replies = isinstance(services.backlogs.get(standpoint.platform), Threaded)
     return Archive(
-        services.store, services.search, services.overlays, platform, rule, standpoint, when_behind
+        services.store,
+        services.search,
+        services.overlays,
+        platform,
+        rule,
+        standpoint,
+        omits_replies,
+        when_behind,
     )
 
 

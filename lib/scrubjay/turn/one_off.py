@@ -59,7 +59,7 @@ class OneOff:
             model=self._agent.model,
         )
         chosen = self._settings.of(self._server).model
-        note = partial(note_call, self._services.store, self._services.clock, chosen)
+        note = partial(note_call, self._services, chosen)
         try:
             with closing(agent.run(request)) as events:
                 for event in events:

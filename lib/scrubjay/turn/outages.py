@@ -1,17 +1,21 @@
 """Which models failed at their last call, kept so that a health check in any process can say so for free."""
 
+import hashlib
 import logging
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 from pydantic import BaseModel
 
 from scrubjay.agents.agent import AgentError
-from scrubjay.clock import Clock
+from scrubjay.config import Config
 from scrubjay.settings import Settings
-from scrubjay.storage.collection import HOUR_SECONDS, nothing_personal
+from scrubjay.storage.collection import HOUR_SECONDS, Collection, Erasure, Personal
 from scrubjay.storage.records import Records
 from scrubjay.storage.store import Store, StoreError
+from scrubjay.text.json_text import Json, encode
 from scrubjay.turn.report import Report
+from scrubjay.turn.services import Services
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +28,11 @@ class Outage(BaseModel):
     time: float
     may_pass: bool
     is_certain: bool
-    """False after one refusal that the question itself may have caused."""
+    """False while one person's questions may have caused it."""
+    asker: str = ""
+    """The id of that person."""
+    setup: str = ""
+    """A digest of the Letta settings that it was met with."""
 
 
 class Outages(BaseModel):
@@ -32,49 +40,82 @@ class Outages(BaseModel):
     """By a server's `model`. The agent's own has the empty name."""
 
 
-OUTAGES = Records("outages", nothing_personal, Outages)
+def _erase(store: Store, collection: Collection, erasure: Erasure) -> None:
+    def erase(saved: Outages) -> None:
+        saved.by_model = {name: each for name, each in saved.by_model.items() if each.asker != erasure.person}
+
+    OUTAGES.at(store).update(erase)
 
 
-def note_turn(store: Store, clock: Clock, report: Report) -> None:
+def _export(store: Store, collection: Collection, person: str) -> Json:
+    outages = OUTAGES.at(store).read().by_model.items()
+    return {model or "the model": each.cause for model, each in outages if each.asker == person}
+
+
+OUTAGES: Records[Outages] = Records("outages", Personal(_erase, _export), Outages)
+
+
+def note_turn(services: Services, report: Report) -> None:
     model, fault = report.settings.of(report.trigger.channel.server).model, report.fault
     if isinstance(fault, AgentError) and fault.outage:
-        note_call(store, clock, model, fault)
+        note_call(services, model, fault, report.trigger.sender.id)
     elif report.transcript.steps:
-        note_call(store, clock, model, None)
+        note_call(services, model, None)
 
 
-def note_call(store: Store, clock: Clock, model: str, fault: AgentError | None) -> None:
+def note_call(services: Services, model: str, fault: AgentError | None, asker: str = "") -> None:
     """Records that a model failed, or with no fault that it answered."""
 
     def note(saved: Outages) -> None:
         if fault is None:
             saved.by_model.pop(model, None)
             return
-        earlier = saved.by_model.get(model)
-        is_repeated = earlier is not None and _is_current(earlier, clock)
+        is_certain = not fault.may_be_the_prompt
+        if (earlier := saved.by_model.get(model)) and _is_current(earlier, services):
+            # Anyone can have their own questions refused, so one person's refusals prove nothing.
+            is_certain |= earlier.is_certain or earlier.asker != asker or fault.is_server_error
         saved.by_model[model] = Outage(
             cause=fault.outage,
-            time=clock.time(),
+            time=services.clock.time(),
             may_pass=fault.may_pass,
-            is_certain=is_repeated or not fault.may_be_the_prompt,
+            is_certain=is_certain,
+            asker="" if is_certain else asker,
+            setup=_setup_of(services.config),
         )
 
+    _save(services.store, note)
+
+
+def forget_outages(store: Store) -> None:
+    """For a start of the bot, before which the operator may have mended anything."""
+    _save(store, lambda saved: saved.by_model.clear())
+
+
+def _save(store: Store, change: Callable[[Outages], None]) -> None:
     try:
-        OUTAGES.at(store).update(note)
+        OUTAGES.at(store).update(change)
     except StoreError as error:
         logger.warning("The model's state was not saved for the health check. %s", error)
 
 
-def check_models(store: Store, clock: Clock, settings: Settings) -> str:
+def check_models(services: Services, settings: Settings) -> str:
     """Raises AgentError if a model that is in use failed at its last call."""
-    outages = OUTAGES.at(store).read().by_model
+    outages = OUTAGES.at(services.store).read().by_model
     for model in ["", *(server.model for server in settings.servers.values())]:
-        if (outage := outages.get(model)) and outage.is_certain and _is_current(outage, clock):
+        if (outage := outages.get(model)) and outage.is_certain and _is_current(outage, services):
             call = f"The last call to {model or 'the model'}"
             when = f"{datetime.fromtimestamp(outage.time, UTC):%Y-%m-%d %H:%M} UTC"
             raise AgentError(f"{outage.cause} {call} failed at {when}. Its next answer clears this.")
     return "No outage of the model is known. This check does not call it."
 
 
-def _is_current(outage: Outage, clock: Clock) -> bool:
-    return not outage.may_pass or clock.time() < outage.time + PASSING_SECONDS
+def _is_current(outage: Outage, services: Services) -> bool:
+    # The console may run without Letta's settings, and then cannot tell whether they have changed.
+    if services.config.letta_agent_id and outage.setup != _setup_of(services.config):
+        return False
+    return not outage.may_pass or services.clock.time() < outage.time + PASSING_SECONDS
+
+
+def _setup_of(config: Config) -> str:
+    letta = [config.letta_base_url, config.letta_api_key, config.letta_agent_id]
+    return hashlib.sha256(encode(letta)).hexdigest()[:8]

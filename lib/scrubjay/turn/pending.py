@@ -31,6 +31,8 @@ class PendingTurn(BaseModel):
     """What brought it, and what `scrubjay jobs retry` runs if the turn is given up."""
     trigger: AnyTrigger
     attempts: int = 0
+    is_held_back: bool = False
+    """It waits because its asker has too many turns running."""
     stopped: bool = False
     withdrawn: bool = False
     """Its question was deleted, so it stops and leaves nothing in the chat."""

@@ -1,5 +1,6 @@
 """Everything that a job works with."""
 
+import logging
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
@@ -31,6 +32,8 @@ from scrubjay.turn.report import Report
 if TYPE_CHECKING:
     from scrubjay.memory.search.meaning import Meaning
 
+logger = logging.getLogger(__name__)
+
 SERVERS_FRESH_SECONDS = 60
 
 
@@ -58,6 +61,7 @@ class Services:
         self.search = HistorySearch(self.store, meaning=self.meaning)
         self.overlays = Overlays(self.store)
         self.extensions = Extensions(self.config, self.store, self.queue, self.clock)
+        self._last_joined: dict[str, str] | None = None
         fresh = TTLCache[object, dict[str, str]](1, SERVERS_FRESH_SECONDS, self.clock.monotonic)
         self._joined = cached(fresh, lock=threading.Lock())(self._list_joined)
 
@@ -89,10 +93,19 @@ class Services:
         }
 
     def _list_joined(self) -> dict[str, str]:
+        """If a platform fails, the last list that it gave stands."""
         for name in PLATFORMS:
             if name in self.platforms and name not in self.backlogs:
                 raise PlatformError(f"Without a token for {name.title()}, the bot cannot list its servers.")
-        return {server: name for name, backlog in self.backlogs.items() for server in backlog.servers()}
+        try:
+            self._last_joined = {
+                server: name for name, backlog in self.backlogs.items() for server in backlog.servers()
+            }
+        except PlatformError as error:
+            if self._last_joined is None:
+                raise
+            logger.warning("The bot's servers were not listed, so the last list is used. %s", error)
+        return self._last_joined
 
 
 def _meaning(config: Config, store: Store) -> "Meaning | None":

@@ -9,15 +9,17 @@ from typing import NamedTuple, Self
 from pydantic import BaseModel
 
 from scrubjay import policy
-from scrubjay.chat import Trigger
+from scrubjay.chat import Person, Trigger
 from scrubjay.layout import PRIVATE, MessageRef
 from scrubjay.settings import Settings
-from scrubjay.storage.collection import HOUR_SECONDS, Erasure, by_person
+from scrubjay.storage.collection import HOUR_SECONDS, Collection, Erasure, Personal, by_person
 from scrubjay.storage.records import Records, by_editing
+from scrubjay.storage.store import Store
 
 ANONYMOUS = "erased"
 NO_SERVER = "dm"
 _REMEMBERED_TURNS = 200
+_REMEMBERED_PEOPLE = 100
 
 
 class Tally(BaseModel):
@@ -95,9 +97,8 @@ class Day(BaseModel):
 
     def is_out_of_tokens(self, settings: Settings, server: str | None, asker: policy.Asker) -> bool:
         """Whether the server's budget, or this person's share of it, is spent."""
-        return policy.is_budget_spent(
-            settings, server, self.spent(settings, server)
-        ) or policy.is_share_spent(settings, server, asker, self.spent_by(asker.id, settings, server))
+        by_all, by_asker = self.spent(settings, server), self.spent_by(asker.id, settings, server)
+        return policy.spent_limit(settings, server, asker, by_all, by_asker) is not None
 
     def count(self, turn: MessageRef, account: Account, tally: Tally) -> None:
         self._add(self.channels, self.servers, str(turn), account, tally)
@@ -114,9 +115,33 @@ class Day(BaseModel):
             by_server[to.server] = by_server.get(to.server, 0) + tally.tokens
 
 
+class Named(BaseModel):
+    """Someone whom a question mentioned. A log keeps only the name, and a reminder needs the id."""
+
+    person: Person
+    conversation: str
+    time: float
+
+
 class LastHour(BaseModel):
     turns: dict[str, float] = {}
     """When each began, by its question, so that a second attempt is not counted."""
+    running: list[str] = []
+    """The paths of the pending turns that began last. Some may have ended."""
+    named: list[Named] = []
+
+    def note_named(self, trigger: Trigger) -> None:
+        asked, conversation = trigger.message.date.timestamp(), str(trigger.conversation)
+        self.named = [each for each in self.named if each.time > asked - HOUR_SECONDS]
+        for person in trigger.message.mentions:
+            named = Named(person=person, conversation=conversation, time=asked)
+            if person.id in trigger.named and named not in self.named:
+                self.named = [*self.named, named][-_REMEMBERED_PEOPLE:]
+
+    def named_in(self, trigger: Trigger) -> list[Person]:
+        """The people whom its sender has mentioned in its conversation within the hour before it."""
+        since, conversation = trigger.message.date.timestamp() - HOUR_SECONDS, str(trigger.conversation)
+        return [each.person for each in self.named if each.conversation == conversation and each.time > since]
 
     def besides(self, turn: MessageRef) -> list[datetime]:
         """Empty if this turn has been counted, since it was then within the limit."""
@@ -157,5 +182,18 @@ def _export(day: Day, date: str, person: str) -> list[object]:
     return [*by_channel, *by_server]
 
 
+def _erase_hours(store: Store, collection: Collection, erasure: Erasure) -> None:
+    """Their own hour goes, and so does each mention of them in someone else's."""
+
+    def unname(hour: LastHour) -> None:
+        hour.named = [each for each in hour.named if each.person.id != erasure.person]
+
+    by_person.erase(store, collection, erasure)
+    for key in collection.keys(store):
+        LIMITS.at(store, key).update(unname)
+
+
 USAGE = Records("usage", by_editing(_anonymise, _export), Day)
-LIMITS = Records("limits", by_person, LastHour, keep_seconds=HOUR_SECONDS)
+LIMITS: Records[LastHour] = Records(
+    "limits", Personal(_erase_hours, by_person.export), LastHour, keep_seconds=HOUR_SECONDS
+)

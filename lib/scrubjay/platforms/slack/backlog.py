@@ -103,23 +103,26 @@ class SlackBacklog:
         if not self._slack.uses_socket:
             return page
         bot_id, by_ts = self._slack.bot().id, {raw.get("ts"): raw for raw in raws}
-        own = [entry.position for entry in page.entries if entry.message and entry.message.is_own]
+        own = [entry.message for entry in page.entries if entry.message and entry.message.is_own]
 
         def with_job(entry: Entry) -> Entry:
             if not (message := entry.message):
                 return entry
             raw = by_ts[message.ts]
-            # A workspace that was restored from a backup does not know what the bot has answered since.
-            is_followed = bool(channel.is_dm or message.thread) and entry.position <= max(own, default=0)
-            if is_followed or bot_id in (raw.get("reply_users") or ()):
-                return entry
             event = {**raw, "type": "message", "channel": channel.id}
             if channel.is_dm:
                 event["channel_type"] = "im"
             # History does not say whether the channel is shared, so each sender's company is looked up.
             envelope = {"event": event, "is_ext_shared_channel": True}
             job = message_job("slack", f"{message.ts}/message", channel.id, envelope)
-            return entry.model_copy(update={"job": job})
+            later = [each for each in own if each.order > message.order]
+            return entry.model_copy(
+                update={
+                    "job": job,
+                    "followed_by": tuple(later) if channel.is_dm or message.thread else (),
+                    "has_reply_of_bot": bot_id in (raw.get("reply_users") or ()),
+                }
+            )
 
         return page.model_copy(update={"entries": list(map(with_job, page.entries))})
 

@@ -97,7 +97,8 @@ class ThreadSurface(ChannelSurface):
         super().delete(posted)
 
     def _start(self, piece: Piece) -> Posted | None:
-        # Only chat.postMessage can switch previews off for a message, and so for the edit that ends a stream.
+        # An answer that must show no link previews is not streamed. Only chat.postMessage can switch them
+        # off, so a streamed message would get them from its last edit.
         if not (self._to.shows_previews and self._allowance.may_stream(self._channel)):
             return None
         try:

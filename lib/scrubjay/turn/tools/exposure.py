@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from scrubjay.chat import Message
 from scrubjay.extensions.added import AddedTool
+from scrubjay.history.log import typed_in
 from scrubjay.memory.audience import Audience
 from scrubjay.memory.knowledge.library import Passage
 from scrubjay.text.json_text import Json
@@ -59,9 +60,7 @@ class Exposure(BaseModel):
             text = str(line.get("text"))
             if not line.get("isBot"):
                 self.note_addresses(text)
-            # A log does not say where the typing ends. A forward or a preview comes on later lines, or
-            # under a label in brackets.
-            typed = "" if line.get("user") != self.asker or text.startswith("(") else text.partition("\n")[0]
+            typed = typed_in(line) if line.get("user") == self.asker else ""
             self._vouch_for(typed)
             self.heard_others |= typed != text
 

@@ -107,7 +107,7 @@ def _what_is_missing(period: Period) -> Json:
     missing = []
     if period.whole_from:
         missing.append(MAY_LACK_EARLIER.format(timestamp(period.whole_from)))
-    if period.is_ahead_of_log:
+    if period.may_lack_replies:
         missing.append(MAY_LACK_REPLIES)
     return {"incomplete": " ".join(missing)} if missing else {}
 

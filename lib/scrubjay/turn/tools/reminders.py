@@ -1,9 +1,11 @@
 """Tools for reminders and recurring tasks."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 from pydantic import Field
 
+from scrubjay.chat import Person
 from scrubjay.errors import ToolError
 from scrubjay.text.json_text import Json
 from scrubjay.turn import reminders
@@ -21,6 +23,7 @@ class Schedule(Arguments):
     timezone: str = Field(
         default="", max_length=100, description="An IANA name, such as Europe/Paris or UTC."
     )
+    notify: list[str] = Field(default=[], description="Other @names from the user's earlier messages.")
 
 
 class Cancel(Arguments):
@@ -34,7 +37,7 @@ def can_wake(asking: Asking) -> bool:
 def schedule_event(reach: Reach, arguments: Schedule) -> Json:
     """Set a reminder or a repeating task. You are woken here with the text, so make it complete.
 
-    The user, and the people whom they mentioned, are notified of what you then post.
+    The user, and the people whom this message mentions, are notified of what you then post.
     """
     trigger, is_chained = reach.trigger, reach.trigger.said is None
     # A command also reaches the bot from channels that it is not in. A private event goes by DM.
@@ -43,6 +46,9 @@ def schedule_event(reach: Reach, arguments: Schedule) -> Json:
         raise ToolError("You cannot post here later. Have them ask in a DM, or where you have been added.")
     if not arguments.timezone.strip() and reach.zone:
         arguments = arguments.model_copy(update={"timezone": reach.zone.key})
+    people = [person for person in trigger.message.mentions if person.id in trigger.named]
+    people += to_notify(reach, arguments.notify)
+    named = tuple(dict.fromkeys([*trigger.named, *(person.id for person in people)]))
     event = StoredReminder(
         id=reach.new_id("event", arguments),
         text=arguments.text,
@@ -54,10 +60,19 @@ def schedule_event(reach: Reach, arguments: Schedule) -> Json:
         private=trigger.private,
         book=reach.audience.book,
         author=trigger.message.author,
-        named=() if reach.audience.is_personal else trigger.named,
+        named=() if reach.audience.is_personal else named,
         is_chained=is_chained,
     )
-    return _shown(reach.reminders.add(event))
+    names = {person.id: f"@{person.name}" for person in people}
+    others = [names.get(each, "someone whom they named") for each in event.named if each != event.author.id]
+    return _shown(reach.reminders.add(event)) | {"notifies only": ["the user", *others]}
+
+
+def to_notify(reach: Reach, names: Sequence[object]) -> list[Person]:
+    """Those whom the model has chosen among the people that the asker named before. It can add no other."""
+    chosen = {str(name).strip("<@> ").casefold() for name in names}
+    people = reach.named_before() if chosen else []
+    return [person for person in people if chosen & {person.id.casefold(), person.name.casefold()}]
 
 
 def list_events(reach: Reach, arguments: Arguments) -> Json:

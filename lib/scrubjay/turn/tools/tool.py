@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, get_type_hints
@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from scrubjay.agents.agent import ToolSpec
-from scrubjay.chat import Trigger
+from scrubjay.chat import Person, Trigger
 from scrubjay.errors import Malformed, ToolError
 from scrubjay.extensions.added import AddedTool, Caller
 from scrubjay.memory.audience import Audience
@@ -62,6 +62,8 @@ class Reach(Asking):
     ask_approval: Callable[[str, Json], None]
     result_bytes: int = sys.maxsize
     """A longer result is cut."""
+    named_before: Callable[[], Sequence[Person]] = list
+    """The people whom the asker mentioned in their questions of the last hour, in this conversation."""
 
     def new_id(self, kind: str, arguments: BaseModel) -> str:
         """The same when a call is repeated after a crash, so that it takes effect once."""
