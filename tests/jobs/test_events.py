@@ -161,6 +161,7 @@ def test_events_are_listed_cancelled_and_limited(on_discord, bot, letta):
     cancel = call("cancel_event", event_id=made[0]["id"])
     elsewhere, denied = use(call("list_events"), cancel, place=on_discord.channel())
     assert (elsewhere, "error" in denied) == ({"events": []}, True)
+    assert all(each.pop("notifies only") == ["the user"] for each in made)
     assert use(cancel, call("list_events"))[1] == {"events": made[1:]}
 
 
