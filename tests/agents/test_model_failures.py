@@ -58,3 +58,12 @@ def test_an_overflow_is_recognised_with_its_window(said, window):
 def test_other_errors_say_what_may_help(said, kind, may_be_the_prompt):
     failure = model_failure(said)
     assert (type(failure), failure.may_be_the_prompt) == (kind, may_be_the_prompt)
+
+
+@pytest.mark.parametrize(
+    ("said", "advice"),
+    [("400 API key not valid.", "Check the model's key"), ("400 Your credit balance is too low.", "credit")],
+)
+def test_a_key_or_an_account_that_is_refused_with_400_is_a_lasting_outage(said, advice):
+    failure = model_failure(said)
+    assert (advice in failure.outage, failure.may_be_the_prompt, failure.may_pass) == (True, False, False)

@@ -124,7 +124,8 @@ def test_a_purged_person_is_nowhere_and_does_not_come_back(bot, chat, letta, scr
         call("schedule_event", text=secret, cron="0 9 1 1 *", timezone="UTC"),
         {"say": f"answer {secret}"},
     )
-    chat.ask(bot, general, ada, f"asked {secret}{script(*steps)}", **with_file(chat, secret))
+    chat.ask(bot, general, ada, f"asked {secret}{script(*steps)}")
+    chat.ask(bot, chat.channel("files"), ada, "read this", **with_file(chat, secret))
     chat.ask(bot, chat.dm(ada), ada, f"direct {secret}{script(remember(secret), {'say': secret})}")
     chat.ask(bot, general, ada, f"private {secret}{script({'say': secret})}", private=True)
     steps = remember("bobs-entry"), call("create_memory", content="bobs-note"), {"say": "bobs-answer"}

@@ -16,7 +16,8 @@ from scrubjay.config import read_config
 from scrubjay.extensions.added import Caller
 from scrubjay.memory.audience import Audience
 from scrubjay.memory.place import PlaceMemories
-from scrubjay.memory.preferences import Preferences
+from scrubjay.memory.standing import Standings
+from scrubjay.memory.unlearned import UNLEARNED
 from scrubjay.memory.workspace_memory import edit_workspace_memory
 from scrubjay.pages import Page
 from scrubjay.policy import LogRule
@@ -24,6 +25,7 @@ from scrubjay.queues.queue import Job
 from scrubjay.runtime import Runtime
 from scrubjay.settings import Settings
 from scrubjay.tombstones import Tombstones
+from scrubjay.turn.access import memory_access
 from scrubjay.turn.lookup import Lookup
 from scrubjay.turn.reminders import PlaceReminders
 from scrubjay.turn.tools.exposure import Exposure
@@ -196,7 +198,13 @@ def reach_of(rig, ts="1.1", folder="C1", book="T1"):
         is_admin=True,
         has_knowledge=True,
         memories=PlaceMemories(
-            services.memories, audience, incoming.ref, now(), lambda _: Preferences(), lambda _: True
+            services.memories,
+            UNLEARNED.at(rig.store, incoming.sender),
+            memory_access(services, rule.settings, audience, place, incoming.destination),
+            Standings(is_admin=lambda _: True),
+            str,
+            incoming,
+            now(),
         ),
         source_of=lambda memory: "",
         reminders=PlaceReminders(rig.store, rig.queue, services.clock, audience),

@@ -51,7 +51,8 @@ def test_odd_lines_cost_neither_an_answer_nor_a_search(rig, findings):
         reach = reach_of(rig, folder=folder, book=slack.team_id)
         for name in ("search_history", "find_memories", "create_memory"):
             with findings.trying(f"{number} {name}"):
-                assert call_tool(reach, name, {"query": "jay hi ok", "content": "more"}).ok
+                arguments = {"content": "more"} if name == "create_memory" else {"query": "jay hi ok"}
+                assert call_tool(reach, name, arguments).ok
         with findings.trying(f"{number} recap"):
             read_recap(
                 store,

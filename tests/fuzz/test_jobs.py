@@ -34,6 +34,7 @@ def a_job_of_each_kind(rig):
     jobs.append(Job("d", "drain", {"conversation": "C1/main"}))
     jobs.append(Job("f", "forget", {"person": "slack/U1"}))
     jobs.append(Job("i", "index", {"channel": reach_of(rig).trigger.channel.model_dump()}))
+    jobs.append(Job("w", "withdraw", {"channel": reach_of(rig).trigger.channel.model_dump(), "ts": "1.1"}))
     jobs.append(Job("t", "tools", {"key": "ab"}))
     jobs.append(Job("v", "visit", {"platform": "slack", "channels": [slack.channel]}))
     jobs.append(Job("m", "missed", {"platform": "slack"}))

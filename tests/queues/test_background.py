@@ -126,7 +126,7 @@ def test_a_message_that_is_deleted_before_it_is_logged_reaches_no_prompt(
     tasks.workers, tasks.max_concurrent_dispatches[BACKGROUND_QUEUE] = [f"{bot.url}/worker"], 0
     hear(on_slack, bot, regretted := slack.say(channel, ada, "my password"))
     slack.deliver(f"{bot.url}/slack", slack.delete(regretted))
-    wait_until(lambda: len(tasks.pending()) == 1)
+    wait_until(lambda: bot.store.list(".state/revisions"))
     tasks.max_concurrent_dispatches[BACKGROUND_QUEUE] = 1
     tasks.idle()
     on_slack.send(bot, on_slack.question(channel, ada, script(call("search_history", query="PASSWORD"))))

@@ -31,6 +31,7 @@ MATERIAL = Material(
         ],
         notes=[Memory(id="n1", text="Honey is due in June", about=(Entity(type="term", id="honey"),))],
         rules=[Rule("memory", "*", "Be kind.")],
+        authors={"n1": "the operator"},
     ),
     tools=[ToolSpec("find_memories", "Look up notes.", {})],
     files=Files(images=[Image("image/png", b"png")]),

@@ -27,7 +27,7 @@ def ask(chat, bot, step, user=None):
 
 
 @pytest.mark.both_agents
-@pytest.mark.parametrize(("status", "cause"), [(401, "Check the model's key"), (503, "HTTP 503")])
+@pytest.mark.parametrize(("status", "cause"), [(401, "Check the model's key"), (500, "HTTP 500")])
 def test_another_process_names_a_failing_model_until_it_answers(on_discord, start, letta, status, cause):
     worker, checker = start(), start()
     assert ask(on_discord, worker, {"status": status}) == [APOLOGY]

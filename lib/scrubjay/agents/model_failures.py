@@ -24,6 +24,8 @@ _ADVICE = {
     404: "Check the model's name and address.",
     429: "Its rate limit or quota is used up.",
 }
+# Gemini answers 400 to a wrong key, and Anthropic to spent credit. Each maps to the usual status.
+_MEANT_BY_400 = {401: r"API key not (?:valid|found)|API_KEY_INVALID", 402: r"credit balance is too low"}
 # Moderation answers 403, and llama.cpp answers 500 to a history that its template cannot render.
 _ABOUT_THE_PROMPT = {400, 403, 413, 422, 451, 500}
 _UNREACHED = r"abort|connect|timed? ?out|network|fetch failed|rate.?limit|throttl|overloaded"
@@ -81,8 +83,11 @@ def model_failure(said: str, *, retryable: bool = False, was_retried: bool = Fal
     # The server goes by the provider's words, and misses a busy model that words it otherwise.
     is_transient = not was_retried and (retryable or status in (408, 429) or status >= 500)
     is_unexplained = not (status or retryable or re.search(_UNREACHED, said, re.IGNORECASE))
+    sent = status
+    if status == 400:
+        status = next((meant for meant, words in _MEANT_BY_400.items() if re.search(words, said, re.I)), 400)
     if status:
-        outage = f"The model failed with HTTP {status}. {_ADVICE.get(status, 'The log has more.')}"
+        outage = f"The model failed with HTTP {sent}. {_ADVICE.get(status, 'The log has more.')}"
     elif is_unexplained:
         outage = "The model failed. The log has more."
     else:

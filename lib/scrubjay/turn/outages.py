@@ -70,10 +70,10 @@ def note_call(services: Services, model: str, fault: AgentError | None, asker: s
         if fault is None:
             saved.by_model.pop(model, None)
             return
-        is_certain = not fault.may_be_the_prompt
+        is_certain = fault.is_server_error or not fault.may_be_the_prompt
         if (earlier := saved.by_model.get(model)) and _is_current(earlier, services):
             # Anyone can have their own questions refused, so one person's refusals prove nothing.
-            is_certain |= earlier.is_certain or earlier.asker != asker or fault.is_server_error
+            is_certain |= earlier.is_certain or earlier.asker != asker
         saved.by_model[model] = Outage(
             cause=fault.outage,
             time=services.clock.time(),

@@ -12,7 +12,7 @@ from scrubjay.platforms.discord.platform import Discord
 from scrubjay.platforms.platform import PlatformError
 from scrubjay.platforms.upkeep import Upkeep
 from scrubjay.settings import Profile
-from tests.standins.discord_world import BOT_PERMISSIONS, MEMBER_PERMISSIONS
+from tests.standins.discord_world import BOT_PERMISSIONS, CONNECT, MEMBER_PERMISSIONS
 
 
 def diagnosis(platform):
@@ -43,7 +43,8 @@ def test_the_invite_asks_for_what_answering_takes():
     query = parse_qs(urlsplit(invite_url("12")).query)
     assert (query["client_id"], query["scope"]) == (["12"], ["bot applications.commands"])
     asked = int(query["permissions"][0])
-    assert (asked & MEMBER_PERMISSIONS, asked & ~BOT_PERMISSIONS) == (MEMBER_PERMISSIONS, 0)
+    to_chat = MEMBER_PERMISSIONS & ~CONNECT
+    assert (asked & to_chat, asked & ~BOT_PERMISSIONS) == (to_chat, 0)
 
 
 def test_each_check_names_its_fix_and_passes_once_it_is_made(discord, platform, store):
