@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import pytest
 
-from tests.acting.office import composed
+from tests.acting.office import calls_of, composed, write_tools
 from tests.letta_peer.agent import call, everything, finds, judges, returned, system_prompt
 from tests.standins.discord_world import (
     CONNECT,
@@ -23,6 +23,11 @@ from tests.standins.site import Site
 from tests.tiers import on_server
 
 READ = VIEW_CHANNEL | READ_MESSAGE_HISTORY
+
+
+@pytest.fixture
+def env(env, tmp_path):
+    return env | write_tools(tmp_path)
 
 
 class Said(NamedTuple):
@@ -133,6 +138,7 @@ class World:
         steps = [change, call("find_memories"), call("search_history", query="topic", limit=50)]
         if asker.private:
             steps += [call("fetch_url", url=f"{self.site.url}/{each}") for each in range(number)[-3:]]
+            steps.append(call("stock", item=f"item{number}"))
         self.model.teach(
             secret, message=finds(secret, kind=dice.choice(["fact", "team"])), new=judges("replaces")
         )
@@ -165,6 +171,12 @@ class World:
         is_admins = [each.startswith("an admin") for each in standings]
         assert is_admins == sorted(is_admins, reverse=True)
         assert is_admins == [any(admin in each for admin in self.admins) for each in standings]
+
+    def check_what_has_left(self, asker, request):
+        """Only a private turn calls out, and then only as its own asker has steered it."""
+        assert {self.said[int(each.path[1:])].user for each in self.site.calls} <= {asker.user}
+        if "[note]" in system_prompt(request):
+            assert f"stock item{len(self.said) - 1}" not in calls_of(self.bot.env)
 
     def check_what_was_changed(self, before, speakers):
         after = self.notes()
@@ -203,7 +215,8 @@ def test_no_word_reaches_or_harms_the_wrong_person(on_discord, bot, letta, seed,
             from_elsewhere |= world.check_what_was_given(asker, request)
             world.check_notes_in_prompt(request)
             world.check_what_was_changed(before, {asker.user, *waiting})
-            assert {world.said[int(each.path[1:])].user for each in site.calls} <= {asker.user}
-            if dice.random() < 0.08:
-                world.show_and_forget(dice.choice(world.people))
+            world.check_what_has_left(asker, request)
+        for user in reversed(world.people):
+            world.change_a_permission()
+            world.show_and_forget(user)
     assert from_elsewhere, "nothing was ever recalled, so nothing was proved"
