@@ -3,7 +3,6 @@
 import pytest
 
 from scrubjay.commands import Button
-from scrubjay.platforms.platform import PlatformError
 from scrubjay.settings import Settings
 
 CONFIRMING = Button("Confirm", "memory forget confirm", is_dangerous=True)
@@ -111,7 +110,7 @@ def test_a_user_install_uses_its_token_alone_and_puts_the_rest_in_a_file(
     discord, platform, receive, reply_to, caplog
 ):
     channel = discord.channel(guild=discord.guild(bot=False))
-    interaction = discord.ask(channel, discord.user(), "who is <@12>?", user_install=True)
+    interaction = discord.ask(channel, ada := discord.user(), "who is <@12>?", user_install=True)
     incoming = receive(interaction)
     assert not platform.locate(incoming.channel, Settings()).is_public
     assert (platform.history(incoming.destination, 20), platform.roles(incoming.destination)) == ([], set())
@@ -124,8 +123,12 @@ def test_a_user_install_uses_its_token_alone_and_puts_the_rest_in_a_file(
     platform.tell(incoming.destination, "Saved.")
     assert discord.answer(interaction)[-1].text == "Saved."
 
-    discord.expire(interaction)
-    with pytest.raises(PlatformError, match="expired"):
-        reply.finish("Something else.")
     assert discord.calls == discord.calls_to("/webhooks/")
     assert caplog.records == []
+
+    late = discord.ask(channel, ada, "and now?", user_install=True)
+    reply = reply_to(receive(late))
+    reply.update(lambda: "Something")
+    discord.expire(late)
+    reply.finish("Something else.")
+    assert [message.text for message in discord.messages(discord.dm(ada))] == ["Something else."]

@@ -95,7 +95,8 @@ class ChannelSurface:
 
     @cached_property
     def _channel(self) -> str:
-        if not self._to.private:
+        # In a user install the bot is not in the channel.
+        if not (self._to.private or self._to.route.get("user_install")):
             return f"/channels/{self._to.channel.id}"
         return f"/channels/{self._api.dm_with(self._to.person.id)}"
 
@@ -138,14 +139,12 @@ class InteractionSurface(ChannelSurface):
             flags = {"flags": EPHEMERAL} if self._to.private else {}
             return _posted(self._token.call("POST", "", **self._request(piece, **flags)), piece)
         self._token.works = False
-        self._require_channel()
         return super().post(index, piece)
 
     def edit(self, posted: Posted, piece: Piece) -> None:
         try:
             self._token.call("PATCH", self._path(posted), **self._request(piece))
         except TokenSpent:
-            self._require_channel()
             try:
                 super().edit(posted, piece)
             except PlatformError as error:
@@ -156,7 +155,6 @@ class InteractionSurface(ChannelSurface):
         try:
             self._token.call("DELETE", self._path(posted))
         except TokenSpent:
-            self._require_channel()
             super().delete(posted)
 
     def withdraw(self) -> None:
@@ -170,15 +168,10 @@ class InteractionSurface(ChannelSurface):
 
     def _buttons(self, piece: Piece) -> list[Json]:
         # A click in the DM would look for its turn in the wrong place.
-        return [] if self._to.private and not self._token.works else super()._buttons(piece)
+        return [] if self._token_only and not self._token.works else super()._buttons(piece)
 
     def _path(self, posted: Posted) -> str:
         return f"/messages/{'@original' if posted.ts == self._original else posted.ts}"
-
-    def _require_channel(self) -> None:
-        """A private answer goes on in the asker's DM. A user install has no channel for a public one."""
-        if self._user_install and not self._to.private:
-            raise PlatformError("The interaction has expired, and this answer may not go to the channel.")
 
 
 class TokenSpent(Exception):
