@@ -29,6 +29,12 @@ def test_text_is_the_same_however_it_was_saved(text, encoding):
     assert read_document(saved, "docs/prices.csv", ATTACHED) == Document(text, "prices", is_cut=False)
 
 
+@pytest.mark.parametrize("text", ["Grüße aus Köln", "商品和价格", "café"])
+def test_a_damaged_byte_in_utf_8_costs_one_character(text):
+    read = read_document(text.encode() + b"\xff!", "a.txt", ATTACHED)
+    assert read == Document(f"{text}\N{REPLACEMENT CHARACTER}!", "a", is_cut=False)
+
+
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [

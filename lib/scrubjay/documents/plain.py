@@ -2,7 +2,6 @@
 
 import logging
 import re
-from contextlib import suppress
 
 import chardet
 import filetype
@@ -46,8 +45,10 @@ def decode(data: bytes, *, is_html: bool = False) -> str:
 def _decoded(data: bytes, is_html: bool) -> str:
     # The detector's tables take 27 MiB, and most files do without. UTF-16 can be valid UTF-8, with NULs.
     if b"\0" not in data[:_SAMPLE_CHARACTERS]:
-        with suppress(UnicodeDecodeError):
-            return data.decode("utf-8-sig")
+        text = data.decode("utf-8-sig", "replace")
+        # Another encoding breaks far more characters than it gets right by chance.
+        if 2 * text.count("\N{REPLACEMENT CHARACTER}") <= len(text) - len(text.encode("ascii", "ignore")):
+            return text
     declared = EncodingDetector.find_declared_encoding(data, is_html=True) if is_html else None
     guess = declared or chardet.detect(data, include_encodings=_ENCODINGS)["encoding"]
     # A guess is from the file's start, so it may not fit the rest.
