@@ -1,5 +1,7 @@
 """/memory, /new and /stop."""
 
+import re
+
 import pytest
 
 from tests.letta_peer.agent import call, everything, remember, script
@@ -34,7 +36,7 @@ def test_a_person_sees_hides_and_erases_what_is_kept(chat, bot, letta):
         "dm",
         "note",
     ]
-    assert "fact-" not in said(chat.command(bot, channel, bob, "memory show"))
+    assert re.findall(r"fact-(\w+)", said(chat.command(bot, channel, bob, "memory show"))) == ["hidden"]
 
     def loads_on_mention():
         chat.ask(bot, chat.channel(), bob, f"<@{ada}>?")

@@ -158,14 +158,13 @@ def test_a_persons_own_note_from_a_private_channel_is_theirs_from_anywhere(here)
     assert here.notes() == []
 
 
-def test_private_hides_what_someone_has_had_noted_of_themselves_but_no_note_from_its_author(guild):
+def test_private_hides_what_someone_has_had_noted_of_themselves(guild):
     for text in "Ada is pregnant", "The quiz is on Friday":
         note_by(guild, guild.ada, text)
-    note_by(guild, guild.root, "Ada was warned", ("user", guild.ada))
     guild.command("memory private")
 
     def found_by(user):
         return {each["content"] for each in use(guild, user, call("find_memories"))[0]["memories"]}
 
     assert found_by(guild.bob) == {"The quiz is on Friday"}
-    assert found_by(guild.root) == {"The quiz is on Friday", "Ada was warned"}
+    assert found_by(guild.ada) == {"The quiz is on Friday", "Ada is pregnant"}

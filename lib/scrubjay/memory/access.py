@@ -50,8 +50,6 @@ class MemoryAccess:
     def _is_for_audience(self, memory: Memory) -> bool:
         if not self.audience.may_read(memory):
             return False
-        if memory.is_by(self.audience.sender.id):
-            return True
         # `/memory private` keeps a person's facts, and the notes about them, from other people's turns.
         subjects = people_among(memory.about)
         if memory.owner or is_about_speaker(memory.text, memory.author_name):
