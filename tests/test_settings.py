@@ -86,6 +86,14 @@ def test_a_harmless_unknown_key_is_only_a_warning():
     assert "Did you mean showTools?" in warning
 
 
+def test_a_servers_model_profile_wins_and_its_letter_case_is_forgiven():
+    settings, _ = parse_settings(b'{"modelProfile": "Small", "servers": {"1": {"modelProfile": " AUTO"}}}')
+    assert [settings.of(server).model_profile for server in ("1", "2", None)] == ["auto", "small", "small"]
+    assert Settings().of("1").model_profile == "auto"
+    with pytest.raises(ConfigError, match="modelProfile: Input should be 'auto', 'small' or 'capable'"):
+        parse_settings(b'{"modelProfile": "tiny"}')
+
+
 def test_the_manual_has_every_key_with_its_default():
     defaults = values_of(Settings())
     keys = {".".join(path): value_at(defaults, path) for path in key_paths()}

@@ -5,7 +5,7 @@ import json
 import logging
 import re
 from functools import lru_cache
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
@@ -74,6 +74,11 @@ def _no_switch(value: object) -> object:
     return value
 
 
+def _in_lower_case(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+ModelProfile = Annotated[Literal["auto", "small", "capable"], BeforeValidator(_in_lower_case)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 Ids = Annotated[tuple[str, ...], BeforeValidator(_as_ids)]
 Hosts = Annotated[tuple[str, ...], BeforeValidator(_as_hosts)]
@@ -109,6 +114,7 @@ class Server(Section):
 
     persona: str = ""
     model: str = ""
+    model_profile: ModelProfile | None = None
     admins: Ids = ()
     learning: bool | None = None
     daily_token_budget: Count | None = Field(default=None, ge=0)
@@ -121,6 +127,7 @@ class InEffect(NamedTuple):
     persona: str
     model: str
     """Empty for the agent's own."""
+    model_profile: ModelProfile
     admins: tuple[str, ...]
     learning: bool
     daily_token_budget: int
@@ -142,6 +149,7 @@ class Settings(Section):
     daily_tokens_per_user: Count | None = Field(default=None, ge=0)
 
     persona: str = ""
+    model_profile: ModelProfile = "auto"
     instructions: dict[Place, str] = {}
     ambient_channels: Ids = ()
     help_forums: Ids = ()
@@ -177,6 +185,7 @@ class Settings(Section):
         return InEffect(
             own.persona or self.persona,
             own.model,
+            own.model_profile or self.model_profile,
             self.admins + own.admins,
             self.learning if own.learning is None else own.learning,
             budget,
