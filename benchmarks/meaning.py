@@ -16,7 +16,7 @@ from unittest.mock import patch
 
 from benchmarks.search import Conversation, as_log, log_line, pooled
 from scrubjay.memory.search import HistorySearch, ranking
-from scrubjay.memory.search.meaning import Meaning
+from scrubjay.memory.search.embeddings import Embeddings
 from scrubjay.memory.search.models import embedder_for
 from scrubjay.memory.search.query import Query
 from scrubjay.memory.search.terms import terms
@@ -39,8 +39,8 @@ def paraphrases(locomo, root):
     print(
         f"{len(PARAPHRASES)} paraphrases among {len(said):,} lines, in the first ten (target {LEAST_FOUND})"
     )
-    for name, meaning in ("words alone", None), ("words and meaning", Meaning(store, MODEL)):
-        search, start = partial(HistorySearch(store, meaning=meaning).search, "C1"), time.process_time()
+    for name, embeddings in ("words alone", None), ("words and meaning", Embeddings(store, MODEL)):
+        search, start = partial(HistorySearch(store, embeddings=embeddings).search, "C1"), time.process_time()
         search("index them all")
         built, start = time.process_time() - start, time.process_time()
         found = sum(

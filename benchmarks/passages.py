@@ -13,7 +13,7 @@ from scrubjay.memory.knowledge.folder import Source, add
 from scrubjay.memory.knowledge.library import Library
 from scrubjay.memory.knowledge.own_files import OwnFiles
 from scrubjay.memory.search import HistorySearch
-from scrubjay.memory.search.meaning import Meaning
+from scrubjay.memory.search.embeddings import Embeddings
 from scrubjay.memory.search.models import embedder_for
 from scrubjay.storage.folder import FolderStore
 from scrubjay.turn import fitting, lookup, prompt
@@ -29,7 +29,7 @@ def holds_answer(passage, case):
 
 
 def measure(name, store, model):
-    library = Library(store, HistorySearch(store, meaning=model and Meaning(store, model)), "server")
+    library = Library(store, HistorySearch(store, embeddings=model and Embeddings(store, model)), "server")
     source = Source(HERE.parent / "docs", "", False)
     own = OwnFiles(read_config({}))
     add(library, source, source.files(own), own)
@@ -51,7 +51,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         store = FolderStore(folder)
         measure("words alone", store, None)
-        with patch.object(Meaning, "rerank", return_value=None):
+        with patch.object(Embeddings, "rerank", return_value=None):
             measure("words and meaning", store, model)
         measure("reranked", store, model)
 

@@ -21,12 +21,12 @@ from pathlib import Path
 from statistics import mean, median
 
 from scrubjay.memory.search import HistorySearch
-from scrubjay.memory.search.corpus import Corpus, Sight
-from scrubjay.memory.search.english import STOP_WORDS
-from scrubjay.memory.search.meaning import Meaning
+from scrubjay.memory.search.corpus import Corpus, SearchFilter
+from scrubjay.memory.search.embeddings import Embeddings
 from scrubjay.memory.search.models import Embedder
 from scrubjay.memory.search.query import parse
 from scrubjay.memory.search.ranking import Weights, rank
+from scrubjay.memory.search.terms import STOP_WORDS
 from scrubjay.storage.folder import FolderStore
 from scrubjay.storage.journal import timestamp
 from scrubjay.text.json_text import Json, encode
@@ -85,13 +85,13 @@ class Conversation:
         self.questions = [(q["question"], {numbers[i] for i in q["evidence"]}) for q in source["questions"]]
         store = FolderStore(root)
         store.write("C1/log.jsonl", as_log(self.lines))
-        self.history = HistorySearch(store, meaning=model and Meaning(store, model))
+        self.history = HistorySearch(store, embeddings=model and Embeddings(store, model))
 
     def recalls(self, search: Callable[[str], list[Json]]) -> list[float]:
         return self._recalls(lambda question: [int(line["ts"]) for line in search(question)])
 
     def recalls_with(self, weights: Weights) -> list[float]:
-        view = self.history._searcher(Corpus.of_channel("C1"))._index.use(Sight(), lambda view: view)
+        view = self.history._index(Corpus.of_channel("C1")).use(SearchFilter(), lambda view: view)
         return self._recalls(lambda question: list(rank(view, parse(question), 10, weights)))
 
     def _recalls(self, search: Callable[[str], list[int]]) -> list[float]:
@@ -110,7 +110,7 @@ def measure_recall(locomo: list[Json], root: Path) -> bool:
     for name, column in (("text", "text"), ("text and speaker", "log")):
         peer = pooled(talk.recalls(partial(Fts5(talk.lines).search, column=column)) for talk in talks)
         print(f"  FTS5 on {name}: {peer:.3f}")
-    for name in [name for name in asdict(Weights()) if name not in ("date", "meaning", "closest")]:
+    for name in [name for name in asdict(Weights()) if name not in ("date", "similarity", "closest")]:
         without = replace(Weights(), **{name: 1.0 if name == "label" else 0.0})
         print(f"  Scrubjay without `{name}`: {pooled(talk.recalls_with(without) for talk in talks):.3f}")
 

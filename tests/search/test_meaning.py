@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-from scrubjay.memory.search import meaning, vectors
+from scrubjay.memory.search import vectors
 from scrubjay.memory.search.models import embedder_for
 from scrubjay.memory.search.terms import short_hash
 from scrubjay.turn import lookup
@@ -132,7 +132,7 @@ def test_what_a_turn_has_no_time_for_is_left_to_a_job(guild, monkeypatch):
 
 
 def test_blocks_stay_few_and_within_the_limit_and_survive_damage(guild, monkeypatch, scrubjay):
-    monkeypatch.setattr(meaning, "MAX_SET_BYTES", 300 * 256)
+    monkeypatch.setattr("scrubjay.memory.search.embeddings.MAX_SET_BYTES", 300 * 256)
 
     def search():
         return scrubjay("search", guild.chat.folder(guild.dev), "setup", env=guild.bot.env).stdout

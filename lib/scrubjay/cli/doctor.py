@@ -88,8 +88,8 @@ def _check_links(report: Report, environ: Mapping[str, str], no_model: bool, wai
                 checks[name] = partial(_token, checks[name], variable, environ)
         run(checks | no_letta)
 
-        if meaning := runtime.services.meaning:
-            run({"embeddings": meaning.check})
+        if embeddings := runtime.services.embeddings:
+            run({"embeddings": embeddings.check})
         loaded = runtime.services.extensions.load(logs_problems=False)
         if added := added_checks(loaded, lambda: runtime.services.open_servers(load_settings(runtime.store))):
             run({name: partial(_added, check) for name, check in added.items()})

@@ -16,7 +16,7 @@ from scrubjay.errors import Malformed
 from scrubjay.memory.knowledge import folder
 from scrubjay.memory.knowledge.library import KNOWLEDGE, Library, StoredPassage
 from scrubjay.memory.knowledge.own_files import OwnFiles
-from scrubjay.memory.search.history import FOR_EVER
+from scrubjay.memory.search import FOR_EVER
 from scrubjay.migration import screen_knowledge, upgrade
 from scrubjay.turn.services import Services
 

@@ -13,7 +13,7 @@ from scrubjay.cli.environment import open_runtime
 from scrubjay.errors import ConfigError
 from scrubjay.history.revisions import Revisions
 from scrubjay.layout import Folder, folder_of, folders_with_log, log_path, server_folders
-from scrubjay.memory.search.history import FOR_EVER, MAX_LIMIT
+from scrubjay.memory.search import FOR_EVER, MAX_LIMIT
 from scrubjay.platforms.spec import platform_of
 from scrubjay.policy import LogRule
 from scrubjay.settings import load_settings

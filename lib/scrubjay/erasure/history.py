@@ -6,7 +6,7 @@ from contextlib import suppress
 from scrubjay.erasure.rewrite import LineTest, read_lines, remove_lines
 from scrubjay.errors import Malformed
 from scrubjay.history.attachments import possible_messages
-from scrubjay.history.log import ChannelLog, chart_path
+from scrubjay.history.log import ChannelLog, zone_map_path
 from scrubjay.history.revisions import REVISIONS
 from scrubjay.layout import Folder, attachments_path, context_path, log_path
 from scrubjay.text.json_text import Json
@@ -54,5 +54,5 @@ def erase_history(services: Services, folder: Folder, should_erase: LineTest) ->
         )
     for path, key in touched.items():
         remove_lines(store, path, key, should_erase, seconds)
-    if log_path(folder) in touched and store.stat(chart_path(folder)):
-        ChannelLog(store, folder).chart()
+    if log_path(folder) in touched and store.stat(zone_map_path(folder)):
+        ChannelLog(store, folder).update_zone_map()

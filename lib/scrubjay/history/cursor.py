@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from pydantic import BaseModel
 
 from scrubjay.chat import Message, now
-from scrubjay.history.log import BESIDE_LOGS, RECENT_BYTES, ChannelLog, chart_path
+from scrubjay.history.log import BESIDE_LOGS, RECENT_BYTES, ChannelLog, zone_map_path
 from scrubjay.layout import Folder
 from scrubjay.platforms.backlog import BEGINNING, Backlog, Position
 from scrubjay.storage.collection import Collection, Erasure, Personal
@@ -69,7 +69,7 @@ def _erase_staged_pages(store: Store, collection: Collection, erasure: Erasure) 
         if stored and (folder in erasure.whole_folders or f'"{erasure.id}"'.encode() in stored.data):
             store.delete(collection.path(key))
     for whole in erasure.whole_folders:
-        store.delete(chart_path(whole))
+        store.delete(zone_map_path(whole))
 
 
 BACKFILL = Records(BESIDE_LOGS, Personal(_erase_staged_pages), Cursor)

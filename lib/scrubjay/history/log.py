@@ -6,24 +6,24 @@ from contextlib import suppress
 from scrubjay.chat import Attachment, Message, Person
 from scrubjay.layout import STATE, Folder, log_path
 from scrubjay.policy import LogRule
-from scrubjay.storage.charted import ChartedJournal
 from scrubjay.storage.journal import timestamp
 from scrubjay.storage.store import Store
+from scrubjay.storage.zone_map import ZoneMappedJournal
 from scrubjay.text.json_text import SHAPE_ERRORS, Json
 
 RECENT_BYTES = 1024 * 1024
 """How much of the log a turn reads for its context."""
 BESIDE_LOGS = "backfill"
-"""The collection that has each log's chart, and its cursor."""
+"""The collection that has each log's zone map, and its cursor."""
 
 
-def chart_path(folder: Folder) -> str:
+def zone_map_path(folder: Folder) -> str:
     return f"{STATE}/{BESIDE_LOGS}/{folder}/chart.json"
 
 
-class ChannelLog(ChartedJournal):
+class ChannelLog(ZoneMappedJournal):
     def __init__(self, store: Store, folder: Folder) -> None:
-        super().__init__(store, log_path(folder), "ts", chart_path(folder))
+        super().__init__(store, log_path(folder), "ts", zone_map_path(folder))
         self.folder = folder
 
     def record(self, messages: Iterable[Message], rule: LogRule, *, skip_if_unsure: bool = False) -> None:

@@ -46,7 +46,7 @@ class LogWriter:
             self._drop_logged(None)
             while self._append_batch(rule):
                 pass
-            ChannelLog(self._store, self._folder).chart()
+            ChannelLog(self._store, self._folder).update_zone_map()
         return self._counts
 
     def _drop_logged(self, last_bytes: int | None) -> None:

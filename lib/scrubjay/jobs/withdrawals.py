@@ -46,12 +46,12 @@ def _logged(services: Services, channel: Channel, ts: str) -> Message | None:
     backlog = services.backlogs.get(channel.platform)
     if not (backlog and (position := backlog.position_of(ts))):
         return None
-    for stretch in ChannelLog(services.store, channel.folder).stretches():
-        if line := next((each for each in stretch.holding(encode(ts)) if each.get("ts") == ts), None):
+    for byte_range in ChannelLog(services.store, channel.folder).byte_ranges():
+        if line := next((each for each in byte_range.holding(encode(ts)) if each.get("ts") == ts), None):
             return message_of(line)
         # The search can end at lines that were logged before the message was even sent.
-        if stretch.back_to < services.clock.time():
-            logged_at = datetime.fromtimestamp(max(stretch.back_to, 0), UTC)
+        if byte_range.back_to < services.clock.time():
+            logged_at = datetime.fromtimestamp(max(byte_range.back_to, 0), UTC)
             if backlog.position_at(logged_at) < position:
                 break
     return None

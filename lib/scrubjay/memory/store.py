@@ -30,7 +30,7 @@ from scrubjay.storage.store import ABSENT, Store
 from scrubjay.text.json_text import encode
 
 if TYPE_CHECKING:
-    from scrubjay.memory.search.meaning import Meaning
+    from scrubjay.memory.search.embeddings import Embeddings
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ MAX_VERSIONS_PER_FILE = 5000
 """The oldest make way."""
 MAX_FILE_BYTES = 64 * 2**20
 CACHE_BYTES = 128 * 2**20
-LEAST_CLOSENESS = 0.25
+LEAST_SIMILARITY = 0.25
 """A memory that shares no word with a text matches it from here on."""
 EMBED_SECONDS = 2
 """What one lookup spends on memories that have no vector yet."""
@@ -124,10 +124,10 @@ class Memories:
     """Every memory, whatever its scope. A turn reaches them through `PlaceMemories`."""
 
     def __init__(
-        self, store: Store, cache_bytes: int = CACHE_BYTES, meaning: "Meaning | None" = None
+        self, store: Store, cache_bytes: int = CACHE_BYTES, embeddings: "Embeddings | None" = None
     ) -> None:
         self._store = store
-        self._meaning = meaning
+        self._embeddings = embeddings
         self._cache: LRUCache[str, Contents] = LRUCache(cache_bytes, getsizeof=_size)
         self._lock = threading.Lock()
         self._one_large_file = threading.RLock()
@@ -304,12 +304,12 @@ class Memories:
         found = []
         for file in files:
             lines = [line for line in reversed(self.read(file).lines) if line.id is not None]
-            found += [(file, *each) for each in zip(lines, self._closeness(file, lines, text), strict=True)]
+            found += [(file, *each) for each in zip(lines, self._similarity(file, lines, text), strict=True)]
         return found
 
-    def _closeness(self, file: MemoryFile, lines: list[_Line], text: str) -> list[float]:
-        if self._meaning:
-            from scrubjay.memory.search.meaning import Texts
+    def _similarity(self, file: MemoryFile, lines: list[_Line], text: str) -> list[float]:
+        if self._embeddings:
+            from scrubjay.memory.search.embeddings import Texts
 
             texts = Texts(
                 file.vectors,
@@ -317,7 +317,7 @@ class Memories:
                 read=lambda positions: [file.parse(lines[each].raw).text for each in positions],
                 current_keys=lambda: self._keys(file),
             )
-            if found := self._meaning.closeness(texts, text, EMBED_SECONDS):
+            if found := self._embeddings.similarity(texts, text, EMBED_SECONDS):
                 return list(found.values.tolist())
         return [0] * len(lines)
 
@@ -397,7 +397,7 @@ def _ranked(
         (each, tuple(wanted.intersection(each[1].terms)), not about.isdisjoint(each[1].entities))
         for each in found
     )
-    matches = [match for match in scored if match[1] or match[2] or match[0][2] >= LEAST_CLOSENESS]
+    matches = [match for match in scored if match[1] or match[2] or match[0][2] >= LEAST_SIMILARITY]
     frequency = Counter(term for _, shared, _ in matches for term in shared)
     weight = {term: math.log(1 + len(found) / count) for term, count in frequency.items()}
     same = 3 * math.log(1 + len(found))

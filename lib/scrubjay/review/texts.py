@@ -167,10 +167,10 @@ class Texts:
 
 def _lines_of(journal: Journal, names: set[str], since: float = 0) -> dict[str, Json]:
     found: dict[str, Json] = {}
-    for stretch in journal.stretches() if names else ():
+    for byte_range in journal.byte_ranges() if names else ():
         for ts in names - found.keys():
-            if line := next((each for each in stretch.holding(encode(ts)) if each.get("ts") == ts), None):
+            if line := next((each for each in byte_range.holding(encode(ts)) if each.get("ts") == ts), None):
                 found[ts] = line
-        if len(found) == len(names) or stretch.back_to < since:
+        if len(found) == len(names) or byte_range.back_to < since:
             break
     return found

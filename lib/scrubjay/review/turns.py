@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from scrubjay.history.context_file import ContextFile
 from scrubjay.layout import Folder, MessageRef, asker_of, context_path, folder_of, is_in_private, may_be_in
-from scrubjay.storage.journal import Stretch, seconds_of
+from scrubjay.storage.journal import ByteRange, seconds_of
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import SHAPE_ERRORS, Json, encode
 from scrubjay.turn.record import TurnRecord
@@ -57,13 +57,13 @@ def find_turn(store: Store, message: MessageRef, since: float = 0) -> PastTurn |
     """The turn that answered this message, or posted it. The search goes back to the Unix time `since`."""
     last: Json | None = None
     before: list[Json] = []
-    for stretch in ContextFile(store, message.folder).stretches():
-        ends = (line for line in stretch.holding(encode(message.ts)) if _ends_turn_of(line, message.ts))
+    for byte_range in ContextFile(store, message.folder).byte_ranges():
+        ends = (line for line in byte_range.holding(encode(message.ts)) if _ends_turn_of(line, message.ts))
         if last := last or next(ends, None):
-            before += _of_turn(stretch, last)
+            before += _of_turn(byte_range, last)
             since = seconds_in(last, "loggedAt") - TURN_SECONDS
         # The question comes before all that the agent did.
-        if stretch.back_to < since or any(line.get("ts") == line["turn"] for line in before):
+        if byte_range.back_to < since or any(line.get("ts") == line["turn"] for line in before):
             break
     return PastTurn(message.folder, [*reversed(before), last]) if last else None
 
@@ -73,8 +73,8 @@ def _ends_turn_of(line: Json, ts: str) -> bool:
     return "turn" in line and isinstance(replies, list) and ts in (line["turn"], *replies)
 
 
-def _of_turn(stretch: Stretch, last: Json) -> list[Json]:
-    lines = stretch.holding(encode(last["turn"]))
+def _of_turn(byte_range: ByteRange, last: Json) -> list[Json]:
+    lines = byte_range.holding(encode(last["turn"]))
     return [line for line in lines if line.get("turn") == last["turn"] and line != last]
 
 
@@ -130,29 +130,29 @@ def recent_turns(store: Store, wanted: Wanted) -> Iterator[PastTurn | None]:
     folders = sorted(filter(wanted.may_be_in, changed), key=lambda folder: -changed[folder])
     opened = _opened(store, folders)
     # A file stands in the heap at the latest time that what is left of it can hold.
-    heap: list[tuple[float, int, PastTurn | tuple[Folder, Iterator[Stretch] | None]]]
+    heap: list[tuple[float, int, PastTurn | tuple[Folder, Iterator[ByteRange] | None]]]
     heap = [(-changed[folder], next(order), (folder, None)) for folder in folders]
     while heap:
         if isinstance(first := heapq.heappop(heap)[2], PastTurn):
             yield first
             continue
-        folder, stretches = first[0], first[1] or next(opened)
-        if stretch := next(stretches, None):
-            for line in stretch.holding(*wanted.needles):
+        folder, byte_ranges = first[0], first[1] or next(opened)
+        if byte_range := next(byte_ranges, None):
+            for line in byte_range.holding(*wanted.needles):
                 turn = PastTurn(folder, [line])
                 if "turn" in line and turn.record and wanted.matches(turn.record):
-                    whole = PastTurn(folder, [*_of_turn(stretch, line)[::-1], line])
+                    whole = PastTurn(folder, [*_of_turn(byte_range, line)[::-1], line])
                     heapq.heappush(heap, (-seconds_in(line, "loggedAt"), next(order), whole))
-            heapq.heappush(heap, (-stretch.back_to, next(order), (folder, stretches)))
+            heapq.heappush(heap, (-byte_range.back_to, next(order), (folder, byte_ranges)))
         yield None
 
 
-def _opened(store: Store, folders: list[Folder]) -> Iterator[Iterator[Stretch]]:
-    """Each folder's stretches, in order. The first read takes three calls, so several are made together."""
+def _opened(store: Store, folders: list[Folder]) -> Iterator[Iterator[ByteRange]]:
+    """Each folder's byte ranges, in order. The first read takes three calls, so several are made together."""
 
-    def open_one(folder: Folder) -> Iterator[Stretch]:
-        stretches = ContextFile(store, folder).stretches()
-        return chain(list(islice(stretches, 1)), stretches)
+    def open_one(folder: Folder) -> Iterator[ByteRange]:
+        byte_ranges = ContextFile(store, folder).byte_ranges()
+        return chain(list(islice(byte_ranges, 1)), byte_ranges)
 
     for start in range(0, len(folders), OPENED_AT_ONCE):
         with ThreadPoolExecutor(OPENED_AT_ONCE) as pool:

@@ -36,7 +36,7 @@ ABANDONED_SECONDS = 10
 """The writer of a part this old has probably died, so the next reader flushes it."""
 
 
-class Stretch(NamedTuple):
+class ByteRange(NamedTuple):
     """Lines that follow each other, not yet parsed."""
 
     block: bytes
@@ -152,13 +152,13 @@ class Journal:
                 if str(line.get(self._key)) not in seen:
                     yield line
 
-    def stretches(self) -> Iterator[Stretch]:
+    def byte_ranges(self) -> Iterator[ByteRange]:
         """As `newest_first`, for a reader that wants few of many lines."""
         pending, stat = self._pending()
         if pending:
-            yield Stretch(_encode_lines(pending), float("inf"))
+            yield ByteRange(_encode_lines(pending), float("inf"))
         for start, block in self._blocks(stat, may_start_within_line=True) if stat else ():
-            yield Stretch(block, added_at(block) if start else 0)
+            yield ByteRange(block, added_at(block) if start else 0)
 
     def flush(self) -> None:
         """Move waiting parts into the file, in one write. Raises Conflict if the file is busy."""
@@ -255,9 +255,9 @@ class Journal:
                 break
         return list(new.values()), torn
 
-    def _places_of(self, stat: Stat, dates: Sequence[float], is_bulk: bool) -> Iterator[Stretch]:
+    def _places_of(self, stat: Stat, dates: Sequence[float], is_bulk: bool) -> Iterator[ByteRange]:
         """Where lines with these sorted dates could be. The file's last block comes first."""
-        return (Stretch(block, added_at(block) + CLOCK_SKEW_SECONDS) for _, block in self._blocks(stat))
+        return (ByteRange(block, added_at(block) + CLOCK_SKEW_SECONDS) for _, block in self._blocks(stat))
 
     def _held(self, block: bytes, keys: Collection[str]) -> set[str]:
         raws = block.split(b"\n")

@@ -15,7 +15,7 @@ from scrubjay.history.log import line_of, message_of
 from scrubjay.history.revisions import Overlay, Overlays, Revisions
 from scrubjay.layout import Folder, MessageRef, asker_of, channel_id_of, log_path
 from scrubjay.memory.search import HistorySearch
-from scrubjay.memory.search.corpus import Corpus, Hit, Sight, date_of
+from scrubjay.memory.search.corpus import Corpus, Hit, SearchFilter, date_of
 from scrubjay.platforms.platform import Platform, PlatformError
 from scrubjay.policy import LogRule
 from scrubjay.storage.store import Store
@@ -88,9 +88,9 @@ class Archive:
         shared, alone = _by_index(readable, wanted)
         rankings = [self._search_server(readable, shared, query, limit, wanted)] if shared else []
         for folder in alone:
-            corpus, sight = Corpus.of_channel(folder), self._sight_of(folder, wanted)
+            corpus, search_filter = Corpus.of_channel(folder), self._filter_of(folder, wanted)
             rankings.append(
-                self.index.find(corpus, query, limit, sight, wanted.embed_seconds, self.when_behind)
+                self.index.find(corpus, query, limit, search_filter, wanted.embed_seconds, self.when_behind)
             )
         hits = filter(None, chain.from_iterable(zip_longest(*rankings)))
         return self._found(readable, ((folder_with(hit.log), hit.line) for hit in hits))[:limit]
@@ -103,8 +103,8 @@ class Archive:
         """
         readable = self._readable()
         folder = readable.named(wanted.channel)
-        sight = self._sight_of(folder, wanted)
-        logged = self.index.in_order(Corpus.of_channel(folder), sight, count, latest=latest)
+        search_filter = self._filter_of(folder, wanted)
+        logged = self.index.in_order(Corpus.of_channel(folder), search_filter, count, latest=latest)
         is_cut, in_log = len(logged) >= count, {str(line.get("ts")) for line in logged}
         if is_cut and latest:
             wanted = replace(wanted, since=max(filter(None, [wanted.since, date_of(logged[0])])))
@@ -113,7 +113,9 @@ class Archive:
 
         before = self._before(readable, folder, wanted.until)
         fetched = fetch_back(self.platform, before, wanted.since) if before else Fetched([], is_whole=True)
-        withheld = {ts for ts, text in sight.overlays.get(log_path(folder), {}).items() if text is None}
+        withheld = {
+            ts for ts, text in search_filter.overlays.get(log_path(folder), {}).items() if text is None
+        }
         merged = _merged(logged, fetched.messages, before)
         lines = (line for line in merged if wanted.covers(date_of(line)) and line.get("ts") not in withheld)
         found = self._found(readable, ((folder, line) for line in lines))
@@ -147,7 +149,7 @@ class Archive:
             folder = readable.named(wanted.channel)
             if cursor_record(self.store, folder).read().has_whole_past:
                 return None
-            first = self.index.in_order(Corpus.of_channel(folder), self._sight_of(folder, Wanted()), 1)
+            first = self.index.in_order(Corpus.of_channel(folder), self._filter_of(folder, Wanted()), 1)
             begins = date_of(first[0]) if first else self.rule.now
             if before := self._before(readable, folder, min(begins - _TICK, wanted.until or begins)):
                 for message in self.platform.history(before, PROBED_MESSAGES):
@@ -158,7 +160,7 @@ class Archive:
 
     def last_by(self, person: str, folder: Folder) -> datetime | None:
         """When they last spoke there."""
-        line = self.index.last_by(Corpus.of_channel(folder), self._sight_of(folder, Wanted()), person)
+        line = self.index.last_by(Corpus.of_channel(folder), self._filter_of(folder, Wanted()), person)
         return date_of(line) if line else None
 
     def prepare(self, seconds: float) -> None:
@@ -167,10 +169,10 @@ class Archive:
         shared, alone = _by_index(readable, wanted)
         if shared:
             self.index.prepare(
-                readable.corpus, self._sight(shared, self.overlays.of(readable.pattern), wanted), seconds
+                readable.corpus, self._filter(shared, self.overlays.of(readable.pattern), wanted), seconds
             )
         for folder in alone:
-            self.index.prepare(Corpus.of_channel(folder), self._sight_of(folder, wanted), seconds)
+            self.index.prepare(Corpus.of_channel(folder), self._filter_of(folder, wanted), seconds)
 
     def _readable(self) -> Readable:
         return Readable(self.store, self.platform, self.rule.settings, self.standpoint)
@@ -189,23 +191,25 @@ class Archive:
     def _search_server(
         self, readable: Readable, folders: list[Folder], query: str, limit: int, wanted: Wanted
     ) -> list[Hit]:
-        sight, seconds = (
-            self._sight(folders, self.overlays.of(readable.pattern), wanted),
+        search_filter, seconds = (
+            self._filter(folders, self.overlays.of(readable.pattern), wanted),
             wanted.embed_seconds,
         )
         for rounds_left in reversed(range(MAX_ROUNDS + 1)):
-            hits = self.index.find(readable.corpus, query, limit, sight, seconds, self.when_behind)
+            hits = self.index.find(readable.corpus, query, limit, search_filter, seconds, self.when_behind)
             if readable.confirm({folder_with(hit.log) for hit in hits}):
                 break
             # The last round leaves out the threads that are not known, so that private ones cannot crowd it.
             left = (folder for folder in folders if readable.places.get(folder, rounds_left > 1))
-            sight, seconds = replace(sight, logs=frozenset(map(log_path, left))), 0
+            search_filter, seconds = replace(search_filter, logs=frozenset(map(log_path, left))), 0
         return [hit for hit in hits if readable.places.get(folder_with(hit.log))]
 
-    def _sight_of(self, folder: Folder, wanted: Wanted) -> Sight:
-        return self._sight([folder], {folder: Revisions(self.store, folder).overlay()}, wanted)
+    def _filter_of(self, folder: Folder, wanted: Wanted) -> SearchFilter:
+        return self._filter([folder], {folder: Revisions(self.store, folder).overlay()}, wanted)
 
-    def _sight(self, folders: list[Folder], revised: Mapping[Folder, Overlay], wanted: Wanted) -> Sight:
+    def _filter(
+        self, folders: list[Folder], revised: Mapping[Folder, Overlay], wanted: Wanted
+    ) -> SearchFilter:
         withheld = self.rule.tombstones.as_deletions(folders)
         # The question is in the log already, and would always be its own best match.
         if asked := self.standpoint.asked:
@@ -214,7 +218,7 @@ class Archive:
         changed = (folder for folder in folders if folder in revised or folder in withheld)
         overlays = {log_path(each): {**revised.get(each, {}), **withheld.get(each, {})} for each in changed}
         logs, denied = frozenset(map(log_path, folders)), self.rule.settings.deny.users
-        return Sight(logs, overlays, wanted.since, wanted.until, denied, wanted.without_bots)
+        return SearchFilter(logs, overlays, wanted.since, wanted.until, denied, wanted.without_bots)
 
     def _found(self, readable: Readable, lines: Iterable[tuple[Folder, Json]]) -> list[Found]:
         found = []

@@ -30,7 +30,7 @@ from scrubjay.turn.model_limits import Habits
 from scrubjay.turn.report import Report
 
 if TYPE_CHECKING:
-    from scrubjay.memory.search.meaning import Meaning
+    from scrubjay.memory.search.embeddings import Embeddings
 
 logger = logging.getLogger(__name__)
 
@@ -56,9 +56,9 @@ class Services:
 
     def __post_init__(self) -> None:
         # Made at once, so that no two threads each make a cache of their own.
-        self.meaning = _meaning(self.config, self.store)
-        self.memories = Memories(self.store, meaning=self.meaning)
-        self.search = HistorySearch(self.store, meaning=self.meaning)
+        self.embeddings = _embeddings(self.config, self.store)
+        self.memories = Memories(self.store, embeddings=self.embeddings)
+        self.search = HistorySearch(self.store, embeddings=self.embeddings)
         self.overlays = Overlays(self.store)
         self.extensions = Extensions(self.config, self.store, self.queue, self.clock)
         self._last_joined: dict[str, str] | None = None
@@ -108,11 +108,11 @@ class Services:
         return self._last_joined
 
 
-def _meaning(config: Config, store: Store) -> "Meaning | None":
+def _embeddings(config: Config, store: Store) -> "Embeddings | None":
     if not (config.embed_url or config.embed_model):
         return None
     # Imported here because these bring in numpy.
-    from scrubjay.memory.search.meaning import Meaning
+    from scrubjay.memory.search.embeddings import Embeddings
     from scrubjay.memory.search.models import embedder_for
 
-    return Meaning(store, embedder_for(config.embed_url, config.embed_model, config.embed_key))
+    return Embeddings(store, embedder_for(config.embed_url, config.embed_model, config.embed_key))

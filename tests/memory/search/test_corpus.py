@@ -5,7 +5,7 @@ import random
 import pytest
 
 from scrubjay.memory.search import HistorySearch, update
-from scrubjay.memory.search.corpus import Corpus, Sight
+from scrubjay.memory.search.corpus import Corpus, SearchFilter
 from scrubjay.memory.search.terms import short_hash
 from tests.memory.search.channel_log import CountingStore, chatter, encoded, line
 
@@ -19,10 +19,10 @@ def store(tmp_path, monkeypatch):
     return CountingStore(tmp_path / "workspace")
 
 
-def find(search, query, limit=10, **sight):
+def find(search, query, limit=10, **search_filter):
     return [
         (hit.log, hit.line["ts"], round(hit.score, 4))
-        for hit in search.find(SERVER, query, limit, Sight(**sight))
+        for hit in search.find(SERVER, query, limit, SearchFilter(**search_filter))
     ]
 
 

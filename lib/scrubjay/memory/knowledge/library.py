@@ -13,9 +13,8 @@ from scrubjay.errors import Malformed
 from scrubjay.memory.knowledge.passages import joined
 from scrubjay.memory.knowledge.wording import for_an_embedding
 from scrubjay.memory.search import HistorySearch
-from scrubjay.memory.search.corpus import Corpus, Hit, Sight
-from scrubjay.memory.search.english import EVERYDAY_WORDS
-from scrubjay.memory.search.terms import terms
+from scrubjay.memory.search.corpus import Corpus, Hit, SearchFilter
+from scrubjay.memory.search.terms import EVERYDAY_WORDS, terms
 from scrubjay.memory.statements import is_chatter
 from scrubjay.storage.collection import Collection, nothing_personal
 from scrubjay.storage.journal import Journal
@@ -26,7 +25,7 @@ from scrubjay.text.json_text import encode
 KNOWLEDGE = Collection("knowledge", nothing_personal, suffix=".jsonl")
 MAX_BYTES = 200 * 2**20
 MAX_QUERY_CHARACTERS = 2000
-LEAST_CLOSENESS = 0.3
+LEAST_SIMILARITY = 0.3
 """A passage with too few of a message's words is about it from here on."""
 LEAST_SHARE_OF_BEST, LEAST_SHARE_IN_A_SEARCH = 0.5, 0.1
 MAX_RERANKED_PASSAGES, LEAST_SHARE_ONCE_RERANKED = 6, 0.85
@@ -76,7 +75,7 @@ class Library:
     def search(
         self, query: str, limit: int, embed_seconds: float, when_behind: Callable[[], object]
     ) -> list[Passage]:
-        hits = self._index.find(self._corpus, query, limit, Sight(), embed_seconds, when_behind)
+        hits = self._index.find(self._corpus, query, limit, SearchFilter(), embed_seconds, when_behind)
         return self._with_neighbours(_near_the_best(hits, LEAST_SHARE_IN_A_SEARCH))[:limit]
 
     def about(
@@ -94,9 +93,9 @@ class Library:
             has_enough = len(shared) >= min(3, math.ceil(len(subject) / 3))
             # However wordy a question is, one telling word may be all that it shares with its answer.
             is_telling = _ASKS.search(text) and not shared.isdisjoint({*hit.rare_terms, *terms(title)})
-            return bool(has_enough or is_telling or hit.closeness >= LEAST_CLOSENESS)
+            return bool(has_enough or is_telling or hit.similarity >= LEAST_SIMILARITY)
 
-        hits = self._index.find(self._corpus, text, 2 * limit, Sight(), embed_seconds, when_behind)
+        hits = self._index.find(self._corpus, text, 2 * limit, SearchFilter(), embed_seconds, when_behind)
         hits = _near_the_best(list(filter(fits, hits)), LEAST_SHARE_OF_BEST)
         return self._with_neighbours(self._reranked(text, hits))[:limit]
 
@@ -105,17 +104,17 @@ class Library:
         return list(_parsed(stored.data if stored else b""))
 
     def each_passage(self) -> Iterator[StoredPassage]:
-        """Reads a stretch at a time, in no order, for a worker that has little memory."""
-        for stretch in Journal(self._store, self._path, "link").stretches():
-            yield from _parsed(stretch.block)
+        """Reads a byte range at a time, in no order, for a worker that has little memory."""
+        for byte_range in Journal(self._store, self._path, "link").byte_ranges():
+            yield from _parsed(byte_range.block)
 
     def remove(self, files: set[str]) -> None:
         self.change(lambda stored: [each for each in stored if each.file not in files])
 
     def at(self, links: set[str]) -> list[Passage]:
         """Parses only the lines that have one of the links."""
-        stretches = Journal(self._store, self._path, "link").stretches() if links else ()
-        lines = (line for each in stretches for link in links for line in each.holding(encode(link)))
+        byte_ranges = Journal(self._store, self._path, "link").byte_ranges() if links else ()
+        lines = (line for each in byte_ranges for link in links for line in each.holding(encode(link)))
         return [_passage(Hit(self._path, line)) for line in lines]
 
     def change(self, edit: Callable[[list[StoredPassage]], list[StoredPassage]]) -> None:
@@ -125,15 +124,15 @@ class Library:
 
     def prepare(self, seconds: float) -> bool:
         """Index now, so that no turn has to. False if there are passages left without a vector."""
-        return self._index.prepare(self._corpus, Sight(), seconds)
+        return self._index.prepare(self._corpus, SearchFilter(), seconds)
 
     def _reranked(self, query: str, hits: list[Hit]) -> list[Hit]:
         texts = [f"{each.title}. {for_an_embedding(each.text)}" for each in map(_passage, hits)]
-        if len(hits) < 2 or not (closeness := self._index.rerank(query, texts)):
+        if len(hits) < 2 or not (similarity := self._index.rerank(query, texts)):
             return hits
         scored = [
             hit._replace(score=close + FIRST_RANKING_WEIGHT * hit.score)
-            for hit, close in zip(hits, closeness, strict=True)
+            for hit, close in zip(hits, similarity, strict=True)
         ]
         best = _near_the_best(sorted(scored, key=lambda hit: -hit.score), LEAST_SHARE_ONCE_RERANKED)
         # The first ranking's best stays, since the model may not know the language that words matched in.

@@ -1,5 +1,98 @@
-"""Ranked search of logs and documents. Importing this package does not import numpy."""
+"""Ranked search of logs and documents. numpy is imported at the first search, and not before."""
 
-from scrubjay.memory.search.history import HistorySearch
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
+from typing import TYPE_CHECKING
 
-__all__ = ["HistorySearch"]
+from scrubjay.errors import Malformed
+from scrubjay.layout import Folder, log_path, server_folders_of
+from scrubjay.memory.search.cache import Cache
+from scrubjay.memory.search.corpus import Corpus, Hit, SearchFilter
+from scrubjay.storage.store import Store
+from scrubjay.text.json_text import Json
+
+if TYPE_CHECKING:
+    from scrubjay.memory.search.embeddings import Embeddings
+    from scrubjay.memory.search.index import Index
+
+CACHE_BYTES = 128 * 1024 * 1024
+MAX_QUERY_CHARS = 10_000
+MAX_LIMIT = 1000
+FOR_EVER = float("inf")
+
+
+class HistorySearch:
+    """Keep one for the life of the process. Any thread may use it."""
+
+    def __init__(
+        self, store: Store, *, cache_bytes: int = CACHE_BYTES, embeddings: "Embeddings | None" = None
+    ) -> None:
+        self._store = store
+        self._cache = Cache(cache_bytes)
+        self._embeddings = embeddings
+
+    def search(
+        self,
+        folder: str,
+        query: str,
+        limit: int = 10,
+        overlay: Mapping[str, str | None] = MappingProxyType({}),
+    ) -> list[Json]:
+        """Lines of `folder`'s log, best first. `overlay` maps a ts to its edited text, or None if deleted."""
+        corpus = Corpus.of_channel(folder)
+        return [
+            hit.line
+            for hit in self.find(corpus, query, limit, SearchFilter(overlays={corpus.pattern: dict(overlay)}))
+        ]
+
+    def find(
+        self,
+        corpus: Corpus,
+        query: str,
+        limit: int,
+        search_filter: SearchFilter,
+        seconds: float = FOR_EVER,
+        when_behind: Callable[[], object] = lambda: None,
+    ) -> list[Hit]:
+        """Best first. `when_behind` is called if `seconds` were too few to give every line its vector."""
+        if len(query) > MAX_QUERY_CHARS:
+            raise Malformed(f"The query is over {MAX_QUERY_CHARS} characters. Search for its key words.")
+        if not 1 <= limit <= MAX_LIMIT:
+            raise Malformed(f"The limit is {limit}. Choose one from 1 to {MAX_LIMIT}.")
+        return self._index(corpus).find(query, limit, search_filter, seconds, when_behind)
+
+    def rerank(self, query: str, texts: Sequence[str]) -> list[float] | None:
+        """How close each text is to the query, token by token. None without a model that can tell."""
+        return self._embeddings.rerank(query, texts) if self._embeddings else None
+
+    def beside(self, corpus: Corpus, hit: Hit) -> list[Hit]:
+        """The lines before and after one that was found."""
+        return self._index(corpus).beside(hit.number)
+
+    def in_order(
+        self, corpus: Corpus, search_filter: SearchFilter, count: int, *, latest: bool = False
+    ) -> list[Json]:
+        """The first `count` lines by date, or the latest, with the rest of their second. Oldest first."""
+        return self._index(corpus).in_order(search_filter, count, latest)
+
+    def last_by(self, corpus: Corpus, search_filter: SearchFilter, person: str) -> Json | None:
+        return self._index(corpus).last_by(search_filter, person)
+
+    def prepare(self, corpus: Corpus, search_filter: SearchFilter, seconds: float = FOR_EVER) -> bool:
+        """Index now what a search would have to. False if there are lines left without a vector."""
+        return self._index(corpus).prepare(search_filter, seconds)
+
+    def drop(self, folder: str) -> None:
+        """Remove what was derived from lines that a log no longer has. To erase, rewrite the log first."""
+        folders = server_folders_of(Folder(folder))
+        for corpus in Corpus.of_channel(folder), *([Corpus.of_server(folders)] if folders else []):
+            self.drop_from(corpus, log_path(Folder(folder)))
+
+    def drop_from(self, corpus: Corpus, log: str) -> None:
+        self._index(corpus).drop(log)
+
+    def _index(self, corpus: Corpus) -> "Index":
+        # Imported here because it brings in numpy, which most turns never need.
+        from scrubjay.memory.search.index import Index
+
+        return Index(self._store, corpus, self._cache, self._embeddings)

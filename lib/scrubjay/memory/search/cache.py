@@ -2,6 +2,7 @@
 
 import threading
 from typing import Any, Protocol
+from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
@@ -29,6 +30,12 @@ class Cache:
     def __init__(self, max_bytes: int) -> None:
         self._items: LRUCache[tuple[str, str], Sized] = LRUCache(max_bytes, _size)
         self._lock = threading.Lock()
+        self._updating: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
+
+    def lock(self, corpus: str) -> threading.Lock:
+        """The lock that a thread holds while it brings this corpus's items up to date."""
+        with self._lock:
+            return self._updating.setdefault(corpus, threading.Lock())
 
     def get(self, corpus: str, name: str) -> Any:
         with self._lock:

@@ -32,8 +32,8 @@ class Corpus(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sight:
-    """What is out of sight neither matches, nor lends a neighbour its words, nor counts towards rarity."""
+class SearchFilter:
+    """The lines that a search may see. The others match nothing, and change no score."""
 
     logs: Collection[str] | None = None
     """Their paths. None for all."""
@@ -50,7 +50,7 @@ class Hit(NamedTuple):
     log: str
     line: Json
     score: float = 0
-    closeness: float = 0
+    similarity: float = 0
     """In meaning, from 0 to 1."""
     rare_terms: frozenset[str] = frozenset()
     """In documents, those of the query that few passages have."""

@@ -1,17 +1,85 @@
-"""The logs of a corpus, and the files of its index."""
+"""The stored files of an index, which are a manifest and its segments, and the logs that they cover."""
 
 import logging
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
+from hashlib import sha256
+from typing import NamedTuple, TypeVar
+
+import Stemmer  # type: ignore[import-not-found]
+from pydantic import BaseModel
 
 from scrubjay.memory.search.cache import INDEX, Cache
 from scrubjay.memory.search.corpus import Corpus
-from scrubjay.memory.search.manifest import Manifest, digest
 from scrubjay.memory.search.segment import Segment
 from scrubjay.storage.store import ABSENT, Conflict, Stat, Store, StoreError
+
+FORMAT = 2
+
+
+class IndexedRange(NamedTuple):
+    """Part of one log. It starts where the log's byte range in an earlier segment ends."""
+
+    start: int = 0
+    end: int = 0
+    checksum: int = 0
+    """CRC-32 of the log from its first byte to `end`."""
+    lines: int = 0
+
+
+Ranges = dict[str, IndexedRange]
+"""What a segment covers of each log, by the log's path, in the order of the segment's lines."""
+
+
+class Entry(NamedTuple):
+    name: str
+    """The digest of the segment's file."""
+    ranges: Ranges
+
+
+class Seen(NamedTuple):
+    """One log, as it was last looked at."""
+
+    version: str = ""
+    size: int = 0
+    edge_checksum: int = 0
+    """CRC-32 of the last few indexed bytes. An edit that moves them changes it."""
+    edge_of: int = 0
+    """The checksum of the byte range that ended there."""
+    verified_version: str = ""
+    verified_at: float = 0
+
+
+class Manifest(BaseModel):
+    entries: list[Entry] = []
+    logs: dict[str, Seen] = {}
+    """Those that any segment covers."""
+    saved_at: float = 0
+
+    def reached(self) -> Ranges:
+        """The last byte range of each log."""
+        return {log: indexed for entry in self.entries for log, indexed in entry.ranges.items()}
+
+    def to_bytes(self) -> bytes:
+        body = self.model_dump_json().encode()
+        return _seal(body) + b"\n" + body
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Manifest":
+        """One that is damaged, or of another format, reads as empty."""
+        seal, _, body = data.partition(b"\n")
+        return cls.model_validate_json(body) if seal == _seal(body) else cls()
+
+
+def digest(data: bytes) -> str:
+    return sha256(data).hexdigest()[:32]
+
+
+def _seal(body: bytes) -> bytes:
+    return f"{FORMAT} {Stemmer.version()} {digest(body)}".encode()
+
 
 logger = logging.getLogger(__name__)
 

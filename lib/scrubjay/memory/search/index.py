@@ -1,17 +1,26 @@
-"""The index of one corpus, kept current and repaired on the way."""
+"""The index of one corpus. It answers by words, vectors and dates, and updates and repairs itself first."""
 
-import threading
 import time
 from collections.abc import Callable, Collection
 from typing import TypeVar
 
-from scrubjay.memory.search.corpus import Sight
-from scrubjay.memory.search.files import Files, Stale
-from scrubjay.memory.search.snapshot import Snapshot
-from scrubjay.memory.search.update import Update
-from scrubjay.memory.search.view import View
-from scrubjay.storage.store import StoreError
+import numpy as np
 
+from scrubjay.memory.search.cache import Cache, stored_vectors
+from scrubjay.memory.search.corpus import Corpus, Hit, SearchFilter, date_of
+from scrubjay.memory.search.embeddings import Embeddings, Similarity, Texts
+from scrubjay.memory.search.files import Files, Stale
+from scrubjay.memory.search.query import parse
+from scrubjay.memory.search.ranking import FOR_DOCUMENTS, Weights, rank
+from scrubjay.memory.search.segment import AUTHOR, Array, text_of
+from scrubjay.memory.search.snapshot import Snapshot, View
+from scrubjay.memory.search.update import Update
+from scrubjay.memory.search.vectors import keep_only
+from scrubjay.storage.store import Store, StoreError, checked
+from scrubjay.text.json_text import Json
+
+MAX_LINES_OF_A_SECOND = 1000
+FEW_PASSAGES, RARE_SHARE = 3, 0.03
 _ATTEMPTS = 4
 _CURRENT = "current"
 _TRUST_SECONDS = 3600
@@ -20,18 +29,80 @@ Result = TypeVar("Result")
 
 
 class Index:
-    def __init__(self, files: Files, updating: threading.Lock) -> None:
-        self._files = files
-        self._updating = updating
+    def __init__(self, store: Store, corpus: Corpus, cache: Cache, embeddings: Embeddings | None) -> None:
+        self._store, self._corpus, self._embeddings = store, corpus, embeddings
+        self._files = Files(store, cache, corpus)
+        self._updating = cache.lock(checked(corpus.name))
 
-    def use(self, sight: Sight, work: Callable[[View], Result]) -> Result:
-        """`work` runs again if the index turns out to disagree with a log."""
-        return self._until_sound(lambda doubted: work(self._view(sight, doubted)))
+    def find(
+        self,
+        text: str,
+        limit: int,
+        search_filter: SearchFilter,
+        seconds: float,
+        when_behind: Callable[[], object],
+    ) -> list[Hit]:
+        query, weights = parse(text), Weights() if self._corpus.is_chat else FOR_DOCUMENTS
 
-    def evict(self, log: str) -> None:
-        """Leave nothing of this log in the stored index, nor in this process's copy."""
+        def search(view: View) -> list[Hit]:
+            found: list[Similarity] = []
+
+            def similarity(topic: str) -> Array | None:
+                found.extend(filter(None, [self._similarity(view, topic, seconds)]))
+                return found[0].values if found else None
+
+            scores = rank(view, query, limit, weights, similarity) if view.count else {}
+            if found and found[0].is_behind:
+                when_behind()
+            holders = {} if self._corpus.is_chat else view.postings(query.terms)
+            few = max(FEW_PASSAGES, RARE_SHARE * view.count)
+            rare = frozenset(term for term, postings in holders.items() if len(postings.lines) <= few)
+            return [
+                Hit(log, line, scores[number], float(found[0].values[number]) if found else 0, rare, number)
+                for number, (log, line) in view.read(list(scores)).items()
+            ]
+
+        return self.use(search_filter, search)
+
+    def beside(self, number: int) -> list[Hit]:
+        def read(view: View) -> list[Hit]:
+            near = [n for n in (number - 1, number + 1) if 0 <= n < len(view.hidden) and not view.hidden[n]]
+            return [Hit(log, line, number=each) for each, (log, line) in view.read(near).items()]
+
+        return self.use(SearchFilter(), read)
+
+    def in_order(self, search_filter: SearchFilter, count: int, latest: bool) -> list[Json]:
+        return self.use(
+            search_filter, lambda view: _by_date(view, np.flatnonzero(~view.hidden), count, latest)
+        )
+
+    def last_by(self, search_filter: SearchFilter, person: str) -> Json | None:
+        def last(view: View) -> Json | None:
+            own = view.snapshot.postings([AUTHOR + person]).get(AUTHOR + person)
+            lines = _by_date(view, own.lines[~view.hidden[own.lines]], 1, latest=True) if own else []
+            return lines[-1] if lines else None
+
+        return self.use(search_filter, last)
+
+    def prepare(self, search_filter: SearchFilter, seconds: float) -> bool:
+        def embed(view: View) -> bool:
+            if not (self._embeddings and view.count):
+                return True
+            found = self._similarity(view, "anything", seconds)
+            return found is not None and not found.is_behind
+
+        return self.use(search_filter, embed)
+
+    def drop(self, log: str) -> None:
         with self._updating:
             self._until_sound(lambda _: Update(self._files).evict(log))
+        # The other lines keep their vectors, which cost time or money to make.
+        if blocks := stored_vectors(self._store, self._corpus.name):
+            keep_only(self._store, blocks, self._current_keys())
+
+    def use(self, search_filter: SearchFilter, work: Callable[[View], Result]) -> Result:
+        """`work` runs again if the index turns out to disagree with a log."""
+        return self._until_sound(lambda doubted: work(self._view(search_filter, doubted)))
 
     def _until_sound(self, attempt: Callable[[Collection[str] | None], Result]) -> Result:
         doubted = None
@@ -45,7 +116,7 @@ class Index:
             "Try again, and check that the workspace can be written."
         )
 
-    def _view(self, sight: Sight, doubted: Collection[str] | None) -> View:
+    def _view(self, search_filter: SearchFilter, doubted: Collection[str] | None) -> View:
         files = self._files
         with self._updating:
             cached: View | None = files.cache.get(files.name, _CURRENT)
@@ -53,7 +124,7 @@ class Index:
             # The time limit gives a due verification its turn, even in a quiet corpus.
             is_fresh = cached and time.time() < cached.snapshot.made_at + _TRUST_SECONDS
             if cached and is_fresh and before == logs and doubted is None:
-                if cached.sight == sight:
+                if cached.search_filter == search_filter:
                     return cached
                 snapshot = cached.snapshot
             else:
@@ -63,7 +134,7 @@ class Index:
                     if now != before.get(log, now) and now.size <= before[log].size
                 ]
                 snapshot = self._update([*(doubted or ()), *not_grown])
-            view = View(snapshot, sight)
+            view = View(snapshot, search_filter)
             files.cache.put(files.name, _CURRENT, view)
             return view
 
@@ -76,3 +147,35 @@ class Index:
             snapshot = again.run([log for log, stat in first.logs.items() if logs.get(log) != stat])
             again.sweep()
         return snapshot
+
+    def _similarity(self, view: View, topic: str, seconds: float) -> Similarity | None:
+        if not self._embeddings:
+            return None
+        keys = view.snapshot.column("text")
+        # Gaps, and lines with no word to go by, have no length.
+        numbers = np.flatnonzero(view.snapshot.traits["length"])
+        numbers = numbers[view.snapshot.traits["day"][numbers].argsort(kind="stable")[::-1]]
+
+        def read(positions: list[int]) -> list[str]:
+            lines = view.snapshot.read(chosen := numbers[positions].tolist())
+            return [text_of(lines[number][1]) if number in lines else "" for number in chosen]
+
+        texts = Texts(self._corpus.name, keys[numbers], read, self._current_keys, ~view.outdated[numbers])
+        if not (found := self._embeddings.similarity(texts, topic, seconds)):
+            return None
+        values = np.zeros(len(keys), np.float32)
+        values[numbers] = found.values
+        return found._replace(values=values)
+
+    def _current_keys(self) -> Array:
+        return self.use(SearchFilter(), lambda view: view.snapshot.column("text"))
+
+
+def _by_date(view: View, numbers: Array, count: int, latest: bool) -> list[Json]:
+    """The index knows a line's second, and only the line its millisecond."""
+    seconds = view.snapshot.column("second")[numbers].astype(np.int64)
+    numbers, rank_by = numbers[seconds > 0], seconds[seconds > 0] * (-1 if latest else 1)
+    order = rank_by.argsort(kind="stable")
+    end = rank_by[order].searchsorted(rank_by[order[:count]].max(initial=-(2**32)), "right")
+    chosen = np.sort(numbers[order[: min(end, count + MAX_LINES_OF_A_SECOND)]])
+    return sorted((line for _, line in view.read(chosen.tolist()).values()), key=date_of)

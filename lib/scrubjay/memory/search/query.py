@@ -5,8 +5,7 @@ from contextlib import suppress
 from datetime import date
 from typing import NamedTuple
 
-from scrubjay.memory.search.english import MONTHS
-from scrubjay.memory.search.terms import terms
+from scrubjay.memory.search.terms import MONTHS, terms
 
 MAX_PERIODS = 8
 

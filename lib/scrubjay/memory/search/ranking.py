@@ -1,16 +1,16 @@
-"""BM25 and closeness in meaning, for chat: a line also earns from its neighbours, speaker and date."""
+"""BM25 and similarity in meaning, for chat: a line also earns from its neighbours, speaker and date."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date, timedelta
 from math import log
 
 import numpy as np
 
-from scrubjay.memory.search.days import named_days
-from scrubjay.memory.search.query import Query
-from scrubjay.memory.search.segment import ASKS, SPEAKER, TELLS_TIME, Array, Postings
-from scrubjay.memory.search.snapshot import GAP_LINES
-from scrubjay.memory.search.view import View
+from scrubjay.memory.search.query import Period, Query
+from scrubjay.memory.search.segment import ASKS, DAY_COUNT, EPOCH, SPEAKER, TELLS_TIME, Array, Postings
+from scrubjay.memory.search.snapshot import GAP_LINES, View
 
 MAX_TERMS = 32
 SATURATION = 1.2
@@ -19,9 +19,9 @@ NEAR_LINES = 2
 TOPIC_LINES = GAP_LINES
 DAYS_TOLD_AFTER = 3
 """People tell of a day on the days that follow it."""
-LEAST_CLOSENESS = 0.2
+LEAST_SIMILARITY = 0.2
 """A line that shares no word with the query is a candidate from here on."""
-MAX_CLOSE_LINES = 200
+MAX_SIMILAR_LINES = 200
 
 _BATCH_LINES = 8192
 _OFFSETS = np.arange(-TOPIC_LINES, TOPIC_LINES + 1)[:, None]
@@ -45,7 +45,7 @@ class Weights:
     """The gain of a line from a date that the query names."""
     label: float = 0.1
     """The worth, as a word of the text, of a term that names a speaker or a date."""
-    meaning: float = 1.5
+    similarity: float = 1.5
     """The worth of the closest meaning, where the best match by words is worth 1."""
     closest: float = 0.9
     """The least score of the line that is closest by itself, where the best line has 1."""
@@ -53,15 +53,15 @@ class Weights:
     """What a line gains for having every term, where the best line has 1."""
 
 
-FOR_DOCUMENTS = Weights(neighbour=0, answer=0, topic=0, when=0, meaning=2, closest=0, whole=0)
+FOR_DOCUMENTS = Weights(neighbour=0, answer=0, topic=0, when=0, similarity=2, closest=0, whole=0)
 """A passage stands by itself, and a long one has every term of a short question by chance."""
 
-Closeness = Callable[[str], Array | None]
+SimilarityTo = Callable[[str], Array | None]
 """Given what a query is about, how close in meaning each line is. None if that is not known."""
 
 
 def rank(
-    index: View, query: Query, limit: int, weights: Weights, closeness: Closeness = lambda _: None
+    index: View, query: Query, limit: int, weights: Weights, similarity_to: SimilarityTo = lambda _: None
 ) -> dict[int, float]:
     """The scores of the best lines by their numbers, best first."""
     found = index.postings(query.terms + [SPEAKER + term for term in query.terms])
@@ -70,9 +70,9 @@ def rank(
     rarest = sorted((term for term in query.terms if term in found), key=lambda term: len(found[term].lines))
     matches = {term: found[term] for term in rarest[:MAX_TERMS]}
     # A model takes a name for the subject, and would find every line that greets that person.
-    close = closeness(query.without(labels)) if set(query.terms) - labels else None
+    similarity = similarity_to(query.without(labels)) if set(query.terms) - labels else None
 
-    lines = _candidates(index, query, list(matches.values()), speakers, close)
+    lines = _candidates(index, query, list(matches.values()), speakers, similarity)
     if not len(lines):
         return {}
     # Each line's position among the candidates. All other lines share one spare slot.
@@ -94,28 +94,28 @@ def rank(
         held[named] = len(query.terms[:MAX_TERMS])
     gains = _gains(index, query, lines, named[:-1], weights)
     scores *= gains
-    if close is not None and close[lines].any():
-        in_context = _scaled(_in_context(index, close, lines, weights) * gains)
-        blend = _scaled(_scaled(scores) * bool(matches) + weights.meaning * in_context)
+    if similarity is not None and similarity[lines].any():
+        in_context = _scaled(_in_context(index, similarity, lines, weights) * gains)
+        blend = _scaled(_scaled(scores) * bool(matches) + weights.similarity * in_context)
         # The few closest lines hold their place against the many that share one word with the query.
-        scores = np.maximum(blend, weights.closest * _scaled(close[lines] * gains) ** 3)
+        scores = np.maximum(blend, weights.closest * _scaled(similarity[lines] * gains) ** 3)
     # Whoever types a line's own words, or only its speaker's name, gets that line before its neighbours.
     scores[held[:-1] == len(query.terms[:MAX_TERMS])] += weights.whole * scores.max()
     return _best(index, lines, scores, limit)
 
 
 def _candidates(
-    index: View, query: Query, matches: list[Postings], speakers: dict[str, Array], close: Array | None
+    index: View, query: Query, matches: list[Postings], speakers: dict[str, Array], similarity: Array | None
 ) -> Array:
     chosen = np.zeros(len(index.traits), bool)
     for postings in matches:
         chosen.put(_OFFSETS[_NEAR_ROWS] + postings.lines, True, mode="clip")
-    if close is not None:
-        closest = close.argpartition(-min(len(close), MAX_CLOSE_LINES))[-MAX_CLOSE_LINES:]
-        chosen.put(_OFFSETS[_NEAR_ROWS] + closest[close[closest] >= LEAST_CLOSENESS], True, mode="clip")
+    if similarity is not None:
+        closest = similarity.argpartition(-min(len(similarity), MAX_SIMILAR_LINES))[-MAX_SIMILAR_LINES:]
+        chosen.put(_OFFSETS[_NEAR_ROWS] + closest[similarity[closest] >= LEAST_SIMILARITY], True, mode="clip")
     has_topic = bool(set(query.terms) - query.date_terms - speakers.keys())
     if periods := [period for period in query.periods if period.day or not has_topic]:
-        chosen |= named_days(periods)[index.traits["day"]]
+        chosen |= _named_days(periods)[index.traits["day"]]
     elif not has_topic:
         for spoken in speakers.values():
             chosen[spoken] = True
@@ -143,12 +143,12 @@ def _presence(index: View, postings: Postings, slots: Array, count: int, weights
     return presence[:-1]
 
 
-def _in_context(index: View, close: Array, lines: Array, weights: Weights) -> Array:
-    """Each candidate's closeness, with its share of that of the lines around it."""
-    scores = close[lines]
+def _in_context(index: View, similarity: Array, lines: Array, weights: Weights) -> Array:
+    """Each candidate's similarity, with its share of that of the lines around it."""
+    scores = similarity[lines]
     for offset, share in zip(_OFFSETS.ravel(), _TOPIC_SHARES.ravel(), strict=True):
-        scores += close.take(lines + offset, mode="wrap") * share * weights.topic / 5
-    answered = close[lines - 1] * (index.traits["flags"][lines - 1] & ASKS)
+        scores += similarity.take(lines + offset, mode="wrap") * share * weights.topic / 5
+    answered = similarity[lines - 1] * (index.traits["flags"][lines - 1] & ASKS)
     in_context: Array = scores + weights.answer * answered
     return in_context
 
@@ -164,7 +164,7 @@ def _gains(index: View, query: Query, lines: Array, by_named_speaker: Array, wei
     if query.asks_when:
         gains *= 1 + weights.when * (traits["flags"] & TELLS_TIME > 0)
     if query.periods:
-        gains *= 1 + weights.date * named_days(query.periods, DAYS_TOLD_AFTER)[traits["day"]]
+        gains *= 1 + weights.date * _named_days(query.periods, DAYS_TOLD_AFTER)[traits["day"]]
     return gains
 
 
@@ -175,3 +175,23 @@ def _best(index: View, lines: Array, scores: Array, limit: int) -> dict[int, flo
         lines, scores = lines[good], scores[good]
     order = np.lexsort((index.traits["day"][lines], scores))[::-1][:limit]
     return dict(zip(lines[order].tolist(), scores[order].tolist(), strict=True))
+
+
+def _named_days(periods: list[Period], days_after: int = 0) -> Array:
+    """For each day number, whether it lies in one of the periods or just after."""
+    named = np.zeros(DAY_COUNT, bool)
+    for period in periods:
+        for year in [period.year] if period.year else range(2000, 2100):
+            with suppress(ValueError):  # 29 February
+                first = date(year, period.month or 1, period.day or 1)
+                start = (first - EPOCH).days
+                named[start : start + (_day_after(period, first) - first).days + days_after] = True
+    return named
+
+
+def _day_after(period: Period, first: date) -> date:
+    if period.day:
+        return first + timedelta(1)
+    if period.month:
+        return (first + timedelta(31)).replace(day=1)
+    return first.replace(year=first.year + 1)

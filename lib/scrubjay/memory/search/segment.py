@@ -1,9 +1,11 @@
-"""An immutable inverted index of stretches of logs. It holds hashes of terms, and no text."""
+"""An immutable inverted index of byte ranges of logs. It holds hashes of terms, and no text."""
 
 import json
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import date
 from io import BytesIO
 from itertools import chain
 from typing import Any, NamedTuple
@@ -11,9 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scrubjay.memory.search.days import day_number, second_number
-from scrubjay.memory.search.english import TIME_TERMS
-from scrubjay.memory.search.terms import short_hash, terms
+from scrubjay.memory.search.corpus import date_of
+from scrubjay.memory.search.terms import TIME_TERMS, short_hash, terms
 from scrubjay.text.json_text import Json
 
 Array = NDArray[Any]
@@ -25,6 +26,9 @@ AUTHOR = "="
 """Put before a speaker's id."""
 TITLE_COUNT = 2
 """How often the words of a passage's title count."""
+UNKNOWN_DAY = 0
+DAY_COUNT = 2**16
+EPOCH = date(1970, 1, 1)
 
 PLACE = np.dtype(
     [
@@ -91,7 +95,7 @@ def index_bytes(data: bytes, start: int) -> Segment:
     for raw in data.split(b"\n"):
         if line := _parsed(raw):
             lines.append(line)
-            places.append((start, len(raw), zlib.crc32(raw), 0, 0, second_number(line)))
+            places.append((start, len(raw), zlib.crc32(raw), 0, 0, _second_number(line)))
         start += len(raw) + 1
     table = np.array(places, PLACE)
     table["ts"] = hashed([str(line.get("ts")) for line in lines])
@@ -113,7 +117,7 @@ def index_lines(lines: Sequence[Json]) -> Segment:
         asks = "?" in text or "\uff1f" in text or "\u061f" in text
         flags = ASKS * asks | TELLS_TIME * (not TIME_TERMS.isdisjoint(found))
         flags |= BY_BOT * bool(line.get("isBot"))
-        traits.append((min(len(found), 255), flags, day_number(line.get("date"))))
+        traits.append((min(len(found), 255), flags, _day_number(line.get("date"))))
     hashes = hashed(list(holders)).repeat([len(numbers) for numbers in holders.values()])
     numbers = np.fromiter(chain.from_iterable(holders.values()), np.uint32)
     firsts = np.flatnonzero(_changes(hashes) | _changes(numbers))
@@ -173,3 +177,19 @@ def text_of(line: Json) -> str:
 
 def _string(value: object) -> str:
     return value if isinstance(value, str) else ""
+
+
+def _day_number(timestamp: object) -> int:
+    try:
+        number = (date.fromisoformat(str(timestamp)[:10]) - EPOCH).days
+    except ValueError:
+        return UNKNOWN_DAY
+    return number if 0 < number < DAY_COUNT else UNKNOWN_DAY
+
+
+def _second_number(line: Json) -> int:
+    """Unix time, or 0 if that is unknown."""
+    with suppress(ValueError, OverflowError):
+        seconds = int(date_of(line).timestamp())
+        return seconds if 0 < seconds < 2**32 else 0
+    return 0

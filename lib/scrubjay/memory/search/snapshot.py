@@ -1,4 +1,4 @@
-"""The index of one version of a corpus.
+"""The index of one version of a corpus, and the filtered view of it that a search reads.
 
 Lines are numbered log by log. Unused numbers follow each log, so that no line has a neighbour in another.
 """
@@ -14,9 +14,20 @@ from typing import NamedTuple
 import numpy as np
 
 from scrubjay.errors import Malformed
-from scrubjay.memory.search.files import Files, Stale
-from scrubjay.memory.search.manifest import Stretches
-from scrubjay.memory.search.segment import PLACE, TRAITS, Array, Postings, Segment, hashed
+from scrubjay.memory.search.corpus import SearchFilter
+from scrubjay.memory.search.files import Files, Ranges, Stale
+from scrubjay.memory.search.segment import (
+    AUTHOR,
+    BY_BOT,
+    PLACE,
+    SPEAKER,
+    TRAITS,
+    Array,
+    Postings,
+    Segment,
+    hashed,
+    index_lines,
+)
 from scrubjay.storage.store import Stat
 from scrubjay.text.json_text import Json, decode_object
 
@@ -27,7 +38,7 @@ _NEARBY_BYTES = 16 * 1024
 class Part(NamedTuple):
     segment: str | Segment
     """A stored one is held by name only, so that the cache alone decides how many stay in memory."""
-    stretches: Stretches
+    ranges: Ranges
     traits: Array
 
 
@@ -150,7 +161,70 @@ def _by_log(parts: Sequence[Part]) -> dict[str, list[tuple[int, slice]]]:
     pieces: dict[str, list[tuple[int, slice]]] = {}
     for position, part in enumerate(parts):
         first = 0
-        for log, stretch in part.stretches.items():
-            pieces.setdefault(log, []).append((position, slice(first, first + stretch.lines)))
-            first += stretch.lines
+        for log, indexed in part.ranges.items():
+            pieces.setdefault(log, []).append((position, slice(first, first + indexed.lines)))
+            first += indexed.lines
     return dict(sorted(pieces.items()))
+
+
+class View:
+    def __init__(self, snapshot: Snapshot, search_filter: SearchFilter) -> None:
+        self.snapshot = snapshot
+        self.search_filter = search_filter
+        self.hidden = self._filtered_out()
+        revised = snapshot.numbers(
+            {log: list(overlay) for log, overlay in search_filter.overlays.items() if overlay}
+        )
+        texts = {number: search_filter.overlays[log][ts] for number, (log, ts) in revised.items()}
+        self.hidden[[number for number, text in texts.items() if text is None]] = True
+        self._texts = {n: text for n, text in texts.items() if text is not None and not self.hidden[n]}
+        self._edited = np.array(list(self._texts), np.int32)
+        self._edits = index_lines([{"text": text} for text in self._texts.values()])
+        self.outdated = self.hidden.copy()
+        """The lines whose indexed text is not to be found."""
+        self.outdated[self._edited] = True
+        self.traits = snapshot.traits.copy() if self._texts else snapshot.traits
+        for trait in ("length", "flags"):
+            self.traits[trait][self._edited] = self._edits.traits[trait]
+        self.count = len(self.hidden) - int(np.count_nonzero(self.hidden))
+        self.mean_length = max(1.0, float(self.traits["length"][~self.hidden].sum()) / max(1, self.count))
+        overlay_bytes = sum(
+            200 + 4 * len(text or "") for each in search_filter.overlays.values() for text in each.values()
+        )
+        self.nbytes = snapshot.nbytes + 2 * self.traits.nbytes + self._edits.nbytes + overlay_bytes
+
+    def postings(self, terms: Sequence[str]) -> dict[str, Postings]:
+        found = self.snapshot.postings(terms)
+        for term, (lines, counts) in found.items():
+            kept = ~(self.hidden if term.startswith(SPEAKER) else self.outdated)[lines]
+            found[term] = Postings(lines[kept], counts[kept])
+        for position, edits in self._edits.find(hashed(terms)) if self._texts else ():
+            lines, counts = found.get(terms[position], (self._edited[:0], edits.counts[:0]))
+            found[terms[position]] = Postings(
+                np.append(lines, self._edited[edits.lines]), np.append(counts, edits.counts)
+            )
+        return {term: found[term] for term in terms if term in found and len(found[term].lines)}
+
+    def read(self, numbers: Sequence[int]) -> dict[int, tuple[str, Json]]:
+        """Each line with its log, in the order that was asked for."""
+        lines = self.snapshot.read(numbers)
+        for number in lines.keys() & self._texts.keys():
+            lines[number][1]["text"] = self._texts[number]
+        return {number: lines[number] for number in numbers if number in lines}
+
+    def _filtered_out(self) -> Array:
+        snapshot, search_filter = self.snapshot, self.search_filter
+        hidden = np.ones(len(snapshot.traits), bool)
+        for log, span in snapshot.spans.items():
+            hidden[span] = search_filter.logs is not None and log not in search_filter.logs
+        if search_filter.since or search_filter.until:
+            seconds = snapshot.column("second")
+            hidden |= seconds < (int(search_filter.since.timestamp()) if search_filter.since else 1)
+            hidden |= seconds > (int(search_filter.until.timestamp()) if search_filter.until else 2**32)
+        if search_filter.without_bots:
+            hidden |= snapshot.traits["flags"] & BY_BOT > 0
+        for postings in snapshot.postings(
+            [AUTHOR + person for person in search_filter.without_people]
+        ).values():
+            hidden[postings.lines] = True
+        return hidden

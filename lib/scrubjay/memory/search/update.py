@@ -12,8 +12,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scrubjay.memory.search.files import Files, Stale, best_effort
-from scrubjay.memory.search.manifest import Entry, Manifest, Seen, Stretch, Stretches
+from scrubjay.memory.search.files import (
+    Entry,
+    Files,
+    IndexedRange,
+    Manifest,
+    Ranges,
+    Seen,
+    Stale,
+    best_effort,
+)
 from scrubjay.memory.search.segment import Array, Segment, index_bytes, rearranged
 from scrubjay.memory.search.snapshot import Part, Snapshot
 from scrubjay.storage.store import ABSENT
@@ -35,7 +43,7 @@ _READS_AT_ONCE = 8
 
 class _Unsaved(NamedTuple):
     segment: Segment
-    stretches: Stretches
+    ranges: Ranges
 
 
 class Update:
@@ -67,9 +75,9 @@ class Update:
         self.changed_segments = not manifest.entries == kept == self._found.entries
         self._finish()
         self._files.cache.forget(self._files.name, keep=frozenset(entry.name for entry in manifest.entries))
-        stored = [Part(name, stretches, self._traits[name]) for name, stretches in manifest.entries]
+        stored = [Part(name, ranges, self._traits[name]) for name, ranges in manifest.entries]
         return Snapshot(
-            self._files, self.logs, [*stored, Part(tail.segment, tail.stretches, tail.segment.traits)]
+            self._files, self.logs, [*stored, Part(tail.segment, tail.ranges, tail.segment.traits)]
         )
 
     def evict(self, log: str) -> None:
@@ -107,7 +115,7 @@ class Update:
     def _has_changed(self, log: str) -> bool:
         return log not in self.logs or self.logs[log].version != self._manifest.logs[log].verified_version
 
-    def _sound_bytes(self, log: str, last: Stretch, verify: bool) -> int:
+    def _sound_bytes(self, log: str, last: IndexedRange, verify: bool) -> int:
         """How much of what is indexed of a log is still as it was."""
         if log not in self.logs:
             return 0
@@ -116,13 +124,13 @@ class Update:
         seen = self._manifest.logs
         seen[log] = seen[log]._replace(verified_version=self.logs[log].version, verified_at=time.time())
         checksum = 0
-        for stretch in (entry.stretches[log] for entry in self._manifest.entries if log in entry.stretches):
-            checksum = self._files.checksum_log(log, stretch.start, stretch.end, checksum)
-            if checksum != stretch.checksum:
-                return stretch.start
+        for indexed in (entry.ranges[log] for entry in self._manifest.entries if log in entry.ranges):
+            checksum = self._files.checksum_log(log, indexed.start, indexed.end, checksum)
+            if checksum != indexed.checksum:
+                return indexed.start
         return last.end
 
-    def _may_be_rewritten(self, log: str, last: Stretch) -> bool:
+    def _may_be_rewritten(self, log: str, last: IndexedRange) -> bool:
         now, known = self.logs[log], self._manifest.logs[log]
         if time.time() > known.verified_at + VERIFY_SECONDS:
             return True
@@ -132,24 +140,24 @@ class Update:
             now.size <= max(known.size, ALWAYS_VERIFY_BYTES) or self._edge(log, last) != known.edge_checksum
         )
 
-    def _edge(self, log: str, last: Stretch) -> int:
+    def _edge(self, log: str, last: IndexedRange) -> int:
         return self._files.checksum_log(log, max(0, last.end - EDGE_BYTES), last.end)
 
     def _cut(self, sizes: Mapping[str, int]) -> None:
         """Take out of the segments what they have of each of these logs beyond that size."""
         before, entries = self._manifest.entries, list[Entry]()
-        for name, stretches in before:
-            gone = {log for log, size in sizes.items() if log in stretches and stretches[log].end > size}
+        for name, ranges in before:
+            gone = {log for log, size in sizes.items() if log in ranges and ranges[log].end > size}
             if not gone:
-                entries.append(Entry(name, stretches))
-            elif len(gone) < len(stretches):
-                entries.append(self._store(_joined([_Unsaved(self._files.segment(name), stretches)], gone)))
+                entries.append(Entry(name, ranges))
+            elif len(gone) < len(ranges):
+                entries.append(self._store(_joined([_Unsaved(self._files.segment(name), ranges)], gone)))
         self._manifest.entries = entries
 
     def _extend(self) -> _Unsaved:
         """Index the rest of the logs, and return what is held in memory only."""
         reached = self._manifest.reached()
-        behind = deque((log, reached.get(log, Stretch())) for log in self.logs)
+        behind = deque((log, reached.get(log, IndexedRange())) for log in self.logs)
         behind = deque((log, last) for log, last in behind if last.end < self.logs[log].size)
         new_bytes = sum(self.logs[log].size - last.end for log, last in behind)
         is_stored = new_bytes >= TAIL_BYTES or len(behind) > MAX_TAILS
@@ -160,7 +168,7 @@ class Update:
                 # A full block without a line break is part of a line that is too long, and is passed over.
                 if whole := is_stored * (data.rfind(b"\n") + 1 or len(data) * (not is_last)):
                     unsaved.append(_indexed(log, last, data[:whole]))
-                    last, size = unsaved[-1].stretches[log], size + whole
+                    last, size = unsaved[-1].ranges[log], size + whole
                 if not is_last:
                     behind.appendleft((log, last))
                 elif data[whole:]:
@@ -174,10 +182,12 @@ class Update:
                     self._save()
         return _joined(tail[1:] or tail)
 
-    def _next_blocks(self, behind: deque[tuple[str, Stretch]]) -> Iterable[tuple[str, Stretch, bytes]]:
-        """Takes logs off the queue, and reads on from the last stretch of each, several at once."""
+    def _next_blocks(
+        self, behind: deque[tuple[str, IndexedRange]]
+    ) -> Iterable[tuple[str, IndexedRange, bytes]]:
+        """Takes logs off the queue, and reads on from the last byte range of each, several at once."""
 
-        def read(taken: tuple[str, Stretch]) -> tuple[str, Stretch, bytes]:
+        def read(taken: tuple[str, IndexedRange]) -> tuple[str, IndexedRange, bytes]:
             log, last = taken
             return (
                 log,
@@ -194,20 +204,20 @@ class Update:
     def _add(self, new: _Unsaved) -> None:
         """Store a segment, merged with those before it that are not much larger, so that they stay few."""
         entries = self._manifest.entries
-        while entries and _size(entries[-1].stretches) < min(FULL_SEGMENT_BYTES, 2 * _size(new.stretches)):
-            name, stretches = entries.pop()
-            new = _joined([_Unsaved(self._files.segment(name), stretches), new])
+        while entries and _size(entries[-1].ranges) < min(FULL_SEGMENT_BYTES, 2 * _size(new.ranges)):
+            name, ranges = entries.pop()
+            new = _joined([_Unsaved(self._files.segment(name), ranges), new])
         entries.append(self._store(new))
 
     def _store(self, new: _Unsaved) -> Entry:
         name = self._files.write_segment(new.segment)
         self._traits[name] = new.segment.traits
-        return Entry(name, new.stretches)
+        return Entry(name, new.ranges)
 
     def _note_logs(self) -> None:
         known = self._manifest.logs
 
-        def seen(log: str, last: Stretch) -> Seen:
+        def seen(log: str, last: IndexedRange) -> Seen:
             now = self.logs[log]
             # A log that has only now been read from its start needs no verifying.
             old = known.get(log) or Seen(verified_version=now.version, verified_at=time.time())
@@ -236,27 +246,29 @@ class Update:
         return version is not None
 
 
-def _indexed(log: str, last: Stretch, data: bytes) -> _Unsaved:
+def _indexed(log: str, last: IndexedRange, data: bytes) -> _Unsaved:
     segment, checksum = index_bytes(data, last.end), zlib.crc32(data, last.checksum)
-    return _Unsaved(segment, {log: Stretch(last.end, last.end + len(data), checksum, len(segment.traits))})
+    return _Unsaved(
+        segment, {log: IndexedRange(last.end, last.end + len(data), checksum, len(segment.traits))}
+    )
 
 
 def _joined(parts: Sequence[_Unsaved], without: Collection[str] = ()) -> _Unsaved:
     """One segment, in which each log's lines are together. The parts are oldest first."""
     if len(parts) == 1 and not without:
         return parts[0]
-    stretches: Stretches = {}
+    ranges: Ranges = {}
     numbers: dict[str, list[Array]] = {}
     first = 0
-    for log, stretch in (each for part in parts for each in part.stretches.items()):
+    for log, indexed in (each for part in parts for each in part.ranges.items()):
         if log not in without:
-            earlier = stretches.get(log, Stretch(stretch.start))
-            stretches[log] = stretch._replace(start=earlier.start, lines=earlier.lines + stretch.lines)
-            numbers.setdefault(log, []).append(np.arange(first, first + stretch.lines))
-        first += stretch.lines
+            earlier = ranges.get(log, IndexedRange(indexed.start))
+            ranges[log] = indexed._replace(start=earlier.start, lines=earlier.lines + indexed.lines)
+            numbers.setdefault(log, []).append(np.arange(first, first + indexed.lines))
+        first += indexed.lines
     order = np.concatenate([run for runs in numbers.values() for run in runs])
-    return _Unsaved(rearranged([part.segment for part in parts], order), stretches)
+    return _Unsaved(rearranged([part.segment for part in parts], order), ranges)
 
 
-def _size(stretches: Stretches) -> int:
-    return sum(each.end - each.start for each in stretches.values())
+def _size(ranges: Ranges) -> int:
+    return sum(each.end - each.start for each in ranges.values())

@@ -12,8 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scrubjay.memory.search.cache import VECTORS
-from scrubjay.memory.search.files import best_effort
-from scrubjay.memory.search.manifest import digest
+from scrubjay.memory.search.files import best_effort, digest
 from scrubjay.memory.search.segment import Array
 from scrubjay.storage.store import Store
 

@@ -5,17 +5,17 @@ from itertools import islice
 
 import pytest
 
-from scrubjay.storage import zones
-from scrubjay.storage.charted import ChartedJournal
+from scrubjay.storage import zone_map
 from scrubjay.storage.folder import FolderStore
 from scrubjay.storage.journal import timestamp
+from scrubjay.storage.zone_map import ZoneMappedJournal
 from tests.storage.test_journal import LOG, in_file, jsonl, leave_part, line
 
-CHART = ".state/chart.json"
+ZONE_MAP = ".state/chart.json"
 
 
 def journal(store):
-    return ChartedJournal(store, LOG, "ts", CHART)
+    return ZoneMappedJournal(store, LOG, "ts", ZONE_MAP)
 
 
 def add(store, lines):
@@ -74,8 +74,8 @@ def test_going_back_page_by_page_reads_as_much_at_the_end_as_at_the_start(folder
 
 @pytest.mark.parametrize("seed", range(3))
 def test_any_order_of_batches_rewrites_and_damage_leaves_each_line_once(folder, monkeypatch, seed):
-    monkeypatch.setattr(zones, "MAX_ZONES", 24)
-    monkeypatch.setattr(zones, "FINE_ZONES", 4)
+    monkeypatch.setattr(zone_map, "MAX_ZONES", 24)
+    monkeypatch.setattr(zone_map, "FINE_ZONES", 4)
     chance, held, lines = random.Random(seed), set(), old(0, 6000)
     for _ in range(25):
         first = chance.randrange(6000)
@@ -87,16 +87,16 @@ def test_any_order_of_batches_rewrites_and_damage_leaves_each_line_once(folder, 
             held.remove(json.loads(raws.pop(chance.randrange(len(raws))))["ts"])
             folder.write(LOG, b"".join(raws))
         if chance.random() < 0.1:
-            folder.write(CHART, b'{"size": 12')
+            folder.write(ZONE_MAP, b'{"size": 12')
         assert latest(folder, 30) == sorted(held, key=int, reverse=True)[:30]
     assert sorted(in_file(folder)) == sorted(held)
-    assert len(json.loads(folder.read(CHART).data)["zones"]) <= 24
+    assert len(json.loads(folder.read(ZONE_MAP).data)["zones"]) <= 24
 
 
 def test_a_writer_that_appends_by_itself_can_spare_the_next_reader(folder):
     stamp = {"loggedAt": timestamp(datetime.now(UTC))}
     folder.write(LOG, jsonl(line("live") | stamp, *(each | stamp for each in old(0, 5000))) + b'{"torn')
-    journal(folder).chart()
+    journal(folder).update_zone_map()
     folder.sizes.clear()
     assert latest(folder, 2) == ["live", "4999"]
     assert sum(folder.sizes) < 150_000

@@ -1,18 +1,16 @@
-"""How close in meaning texts are to a query. Whatever fails here, search goes on by words."""
+"""How similar in meaning texts are to a query. If the model fails, search goes on by words alone."""
 
 import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
-from weakref import WeakValueDictionary
 
 import numpy as np
 from cachetools import LRUCache, cached
 
 from scrubjay.memory.search.cache import Cache
-from scrubjay.memory.search.models import Embedder, LocalEmbedder, ModelError
-from scrubjay.memory.search.rerank import closeness_by_token
+from scrubjay.memory.search.models import Embedder, LocalEmbedder, ModelError, Tokens
 from scrubjay.memory.search.segment import Array
 from scrubjay.memory.search.vectors import UNSAVED, Block, Held, VectorSet
 from scrubjay.storage.store import Store
@@ -56,14 +54,14 @@ class Texts(NamedTuple):
     """Which of them may be sent to the model. None for all."""
 
 
-class Closeness(NamedTuple):
+class Similarity(NamedTuple):
     values: Array
     """For each text: 0 if it is no closer than unrelated ones or has no vector, and 1 if it says the same."""
     is_behind: bool
     """Time ran out before every text had its vector."""
 
 
-class Meaning:
+class Embeddings:
     """Keep one for the life of the process. Any thread may use it."""
 
     def __init__(self, store: Store, model: Embedder) -> None:
@@ -71,8 +69,6 @@ class Meaning:
         self._model = model
         self._cache = Cache(MAX_SET_BYTES * 3 // 2)
         self._paused_until = 0.0
-        self._locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
-        self._locks_lock = threading.Lock()
         # One call serves a turn's memories, knowledge and history, which ask side by side.
         self._query = cached(LRUCache(64), condition=threading.Condition())(
             lambda text: self._embed([text])[0]
@@ -83,7 +79,7 @@ class Meaning:
         """Raises ModelError, which names the fix."""
         return f"{self._model.name} gives vectors of {self._unrelated().shape[1]} numbers."
 
-    def closeness(self, texts: Texts, query: str, seconds: float) -> Closeness | None:
+    def similarity(self, texts: Texts, query: str, seconds: float) -> Similarity | None:
         """Spends up to about `seconds` on texts that have no vector yet. None if the model fails."""
         if not (len(texts.keys) and query.strip()) or time.monotonic() < self._paused_until:
             return None
@@ -99,10 +95,10 @@ class Meaning:
         cosines = held.cosines(keys[wanted], vector)
         values = np.zeros(len(texts.keys), np.float32)
         values[wanted] = ((cosines - floor) / (1 - floor)).clip(0, 1)
-        return Closeness(values, is_behind=bool((cosines == -1).any()))
+        return Similarity(values, is_behind=bool((cosines == -1).any()))
 
     def rerank(self, query: str, texts: Sequence[str]) -> list[float] | None:
-        """Finer than `closeness`, and slower. None with a served model, which gives no vectors of tokens."""
+        """Finer than `similarity`, and slower. None with a served model, which gives no vectors of tokens."""
         if not isinstance(self._model, LocalEmbedder) or time.monotonic() < self._paused_until:
             return None
         try:
@@ -110,12 +106,11 @@ class Meaning:
         except ModelError as error:
             self._pause(error)
             return None
-        return closeness_by_token(asked, given)
+        return _similarity_by_token(asked, given)
 
     def _caught_up(self, texts: Texts, keys: Array, wanted: Array, dimensions: int, seconds: float) -> Held:
         name, deadline = texts.name, time.monotonic() + seconds
-        with self._locks_lock:
-            lock = self._locks.setdefault(name, threading.Lock())
+        lock = self._cache.lock(name)
         if not lock.acquire(timeout=min(seconds, threading.TIMEOUT_MAX)):
             return self._cache.get(name, "") or Held({})
         stored = VectorSet(self._store, name, f"{self._model.name}/{dimensions}")
@@ -168,3 +163,17 @@ class Meaning:
 def _cut(text: str) -> str:
     # Servers refuse an empty text.
     return text.encode(errors="replace")[:MAX_TEXT_BYTES].decode(errors="ignore").strip() or "."
+
+
+def _similarity_by_token(query: Tokens, texts: Sequence[Tokens]) -> list[float]:
+    """Match each token of the query with each text's most similar token, as ColBERT does.
+
+    One vector for a whole text blurs the single word that answers a question. A text that says the same
+    scores 1, and a token counts for more the fewer of the texts have it.
+    """
+    holders = np.sum([np.isin(query.ids, text.ids) for text in texts], axis=0)
+    worth = np.log((len(texts) + 2) / (holders + 1))
+    asked, *given = (
+        each.vectors / np.linalg.norm(each.vectors, axis=1, keepdims=True) for each in (query, *texts)
+    )
+    return [float(np.average((asked @ text.T).max(axis=1), weights=worth)) for text in given]
