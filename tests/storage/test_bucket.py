@@ -6,7 +6,7 @@ import time
 import pytest
 
 from scrubjay.errors import ConfigError
-from scrubjay.storage.bucket import REWRITE_BYTES, BucketStore
+from scrubjay.storage.bucket import MAX_CONNECTIONS, REWRITE_BYTES, BucketStore
 from scrubjay.storage.store import ABSENT, DRAFTS, Conflict, StoreError
 from tests.standins.cloud_storage import BUCKET, PREFIX
 from tests.storage.stores import at_once
@@ -160,9 +160,9 @@ def test_objects_have_a_content_type_that_survives_appends(storage, bucket):
     }
 
 
-def test_fifty_threads_keep_their_connections(storage, bucket, caplog):
+def test_as_many_threads_as_the_pool_holds_keep_their_connections(storage, bucket, caplog):
     storage.latency = 0.3
-    at_once(bucket.stat, ["file"] * 50)
+    at_once(bucket.stat, ["file"] * MAX_CONNECTIONS)
     assert "pool is full" not in caplog.text
 
 
