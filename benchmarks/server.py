@@ -37,7 +37,7 @@ def searcher(env, server, channel_id, user):
     asked = Destination(
         channel=channel, person=Person(id=user, name="ada"), ts="1", date=now(), follows="message"
     )
-    rule, place = LogRule(Settings(), Tombstones(), now()), discord.locate(channel, Settings())
+    rule, place = LogRule(Settings(), Tombstones(), now()), discord.place(channel, Settings())
     archive = archive_of(services, rule, Standpoint("discord", server, place, asked=asked))
     return lambda query: archive.search(query, 10, Wanted())
 

@@ -157,12 +157,31 @@ class Place(Value):
         return cls(channel=channel, name=name, books=(channel.id, *wider))
 
 
-class Destination(Value):
-    """Where an answer or a notice goes. It tells a platform nothing of reminders."""
+OPERATOR = Person(id="operator", name="operator")
+"""Stands for whoever runs the bot, and for its background work. They may read every public channel."""
+
+
+class Viewer(Value):
+    """A person in a channel."""
 
     channel: Channel
     person: Person
-    """Who is addressed."""
+    outside_team: str | None = None
+    """The person's company, when that is not the one that installed the bot."""
+    route: Json = {}
+    """The platform's own notes on the person and how to reach them. It may hold a token."""
+
+    @classmethod
+    def in_server(cls, platform: str, server: str, person: Person = OPERATOR) -> "Viewer":
+        """Return a viewer who is in none of the server's channels."""
+        return Viewer(
+            channel=Channel(platform=platform, id=server, server=server, is_dm=False), person=person
+        )
+
+
+class Destination(Viewer):
+    """Where an answer or a notice goes, and whom it addresses. It tells a platform nothing of reminders."""
+
     ts: Id
     """Names the answer. It is the id of whatever the answer follows."""
     date: Date
@@ -170,13 +189,10 @@ class Destination(Value):
     thread: Id | None = None
     private: bool = False
     """For the person's eyes only."""
-    outside_team: str | None = None
     shows_previews: bool = True
     """Off for an answer that is not public: a platform fetches a link to preview it, secrets and all."""
     pings: tuple[Id, ...] = ()
     """The people whom the answer's first message notifies. Code chooses them, and never the model."""
-    route: Json = {}
-    """The platform's own notes on how to reach the person. It may hold a token."""
 
     @property
     def by_dm(self) -> bool:

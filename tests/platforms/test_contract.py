@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import pytest
 
-from scrubjay.chat import Channel, Command, Destination, Incoming, Person, Reminder, now
+from scrubjay.chat import Channel, Command, Destination, Incoming, Person, Reminder, Viewer, now
 from scrubjay.commands import LISTED, Button
 from scrubjay.config import read_config
 from scrubjay.platforms.platform import Extra, Sending
@@ -139,6 +139,10 @@ def reply_to(on, clock):
     )
 
 
+def access(on, channel, person):
+    return on.platform.access(Viewer(channel=channel, person=person), Settings())
+
+
 def test_a_question_is_read_with_its_author_and_survives_being_stored(on):
     asked = on.ask(on.hall, "is it *tea* time? ☕")
     assert (asked.message.text, asked.sender.id, asked.channel.id) == (
@@ -161,7 +165,7 @@ def test_every_listed_command_is_understood_and_answered_privately(on, command):
 
 def test_each_place_writes_its_own_book_and_reads_only_wider_ones(on):
     hall, room, dm = (
-        on.platform.locate(on.ask(each, "hi").channel, Settings()) for each in (on.hall, on.room, on.dm)
+        on.platform.place(on.ask(each, "hi").channel, Settings()) for each in (on.hall, on.room, on.dm)
     )
     assert (hall.is_public, room.is_public, dm.is_public) == (True, False, False)
     assert (hall.books, room.books, dm.books) == ((hall.channel.server,), (on.room, *hall.books), (on.dm,))
@@ -169,24 +173,35 @@ def test_each_place_writes_its_own_book_and_reads_only_wider_ones(on):
 
 def test_an_unknown_channel_is_private_and_out_of_reach(on):
     asked = on.ask(on.hall, "hi")
-    gone = Channel(**dict(asked.channel) | {"id": "99"})
-    assert not on.platform.locate(gone, Settings()).is_public
-    assert (on.platform.is_in(asked.channel), on.platform.is_in(gone)) == (True, False)
-    assert not on.platform.can_see(asked.message.author, gone)
+    gone, ada = Channel(**dict(asked.channel) | {"id": "99"}), asked.message.author
+    assert not on.platform.place(gone, Settings()).is_public
+    assert (access(on, asked.channel, ada).has_bot(), access(on, gone, ada).has_bot()) == (True, False)
+    assert not access(on, gone, ada).can_see()
 
 
 def test_only_a_member_can_see_a_private_room(on):
     hall, room = (on.ask(each, "hi").channel for each in (on.hall, on.room))
     ada, bob = (Person(id=each, name=each.title()) for each in (on.ada, on.bob))
-    sees = [on.platform.can_see(person, channel) for channel in (hall, room) for person in (ada, bob)]
+    sees = [access(on, channel, person).can_see() for channel in (hall, room) for person in (ada, bob)]
     assert sees == [True, True, True, False]
-    assert not on.platform.is_guest(ada)
+    assert not access(on, hall, ada).is_guest()
+
+
+def test_an_outsider_is_a_guest(on):
+    asked = on.ask(on.hall, "hi").destination.model_copy(update={"outside_team": "T0THER"})
+    assert on.platform.access(asked, Settings()).is_guest()
+
+
+def test_only_a_public_channel_that_the_settings_leave_open_is_readable(on):
+    asked, ids = on.ask(on.hall, "hi").destination, [on.hall, on.room, "99", "../x"]
+    for settings, expected in (Settings(), [on.hall]), (Settings(deny={"channels": [on.hall]}), []):
+        assert list(filter(on.platform.access(asked, settings).readable(ids).get, ids)) == expected
 
 
 def test_a_question_is_not_its_own_history_and_its_author_has_no_role(on):
     asked = on.ask(on.hall, "hi")
     assert on.platform.history(asked.destination, 20) == []
-    assert on.platform.roles(asked.destination) == set()
+    assert on.platform.access(asked.destination, Settings()).roles() == set()
 
 
 @pytest.mark.parametrize("private", [False, True])

@@ -86,7 +86,7 @@ class PublicPart:
         platform = self._services.platforms.get(trigger.channel.platform)
         if trigger.private or not platform:
             return False
-        return platform.locate(trigger.channel, load_settings(self._store)).is_public
+        return platform.place(trigger.channel, load_settings(self._store)).is_public
 
 
 def _part_of(day: Day, servers: dict[str, str]) -> Day:

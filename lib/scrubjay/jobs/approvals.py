@@ -102,6 +102,6 @@ def _may_still_run(services: Services, click: Incoming, decision: Decision, call
     """The turn checks all this again, but could not say so on the card."""
     standing = load_standing(services, PendingTurn(job=Job("", "", {}), trigger=decision))
     has_tool = call.tool in TOOLS or not decision.is_approved or call.tool in added_tools(services, standing)
-    can_see = services.platforms[click.channel.platform].can_see
-    is_there = click.sender == decision.sender or can_see(decision.message.author, decision.channel)
+    access = services.platforms[click.channel.platform].access(decision.destination, standing.settings)
+    is_there = click.sender == decision.sender or access.can_see()
     return has_tool and is_there and not policy.admit(decision, standing.situation)

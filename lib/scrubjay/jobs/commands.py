@@ -104,7 +104,7 @@ def _stop(services: Services, settings: Settings, command: Command) -> str:
 
 def _start_afresh(services: Services, settings: Settings, command: Command) -> str:
     incoming = command.incoming
-    place = services.platforms[incoming.channel.platform].locate(incoming.channel, settings)
+    place = services.platforms[incoming.channel.platform].place(incoming.channel, settings)
     settings.require_valid()
     asker = load_asker(services, settings, incoming)
     if not (policy.is_open(settings, place) and policy.may_ask(settings, asker)):

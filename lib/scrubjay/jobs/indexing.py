@@ -26,7 +26,7 @@ def run_index(delivery: Delivery, payload: Indexed) -> Later | None:
     if not (platform := services.platforms.get(channel.platform)):
         raise Malformed("The job names no platform that is set up.")
     settings = valid_settings(services.store)
-    if not (settings and policy.is_open(settings, place := platform.locate(channel, settings))):
+    if not (settings and policy.is_open(settings, place := platform.place(channel, settings))):
         return None
     rule = policy.LogRule(settings, TOMBSTONES.at(services.store).read(), services.clock.now())
     archive = archive_of(services, rule, Standpoint(channel.platform, channel.server, place))

@@ -211,8 +211,8 @@ def _switch(services: Services, command: Command, name: str) -> Preferences:
 
 def _own(services: Services, settings: Settings, command: Command) -> OwnMemories:
     incoming, platform = command.incoming, services.platforms[command.incoming.channel.platform]
-    place = platform.locate(incoming.channel, settings)
-    audience = private_audience(platform, incoming, place)
+    place = platform.place(incoming.channel, settings)
+    audience = private_audience(platform.access(incoming.destination, settings), incoming, place)
     access = memory_access(services, settings, audience, place, incoming.destination)
     return own_memories(services, settings, incoming.sender, access)
 

@@ -4,10 +4,12 @@ from datetime import timedelta
 
 from pydantic import Field
 
+from scrubjay.chat import Channel, Person, Viewer
 from scrubjay.jobs.kind import Delivery, Payload
 from scrubjay.jobs.turns import queue_turn
 from scrubjay.layout import Folder
 from scrubjay.queues.queue import Later
+from scrubjay.settings import load_settings
 from scrubjay.storage.store import Files
 from scrubjay.turn.load import load_standing
 from scrubjay.turn.pending import PendingTurn
@@ -31,7 +33,14 @@ def run_reminder(delivery: Delivery, payload: Due) -> Later | None:
     if (early := payload.due - services.clock.time()) > 1:
         return Later(min(early, QUEUE_HORIZON.total_seconds()))
     platform = services.platforms.get(event.channel.platform)
-    trigger = event.trigger(platform.can_see if platform else lambda person, _: person.id == event.author.id)
+    settings = load_settings(services.store)
+
+    def can_see(person: Person, channel: Channel) -> bool:
+        if not platform:
+            return person.id == event.author.id
+        return platform.access(Viewer(channel=channel, person=person), settings).can_see()
+
+    trigger = event.trigger(can_see)
     # While its platform is away or the settings are broken, it stays due, and each scheduled run tries it.
     if platform:
         standing = load_standing(services, PendingTurn(job=delivery.job, trigger=trigger))

@@ -88,7 +88,7 @@ def _may_open(services: Services, settings: Settings, question: Incoming) -> boo
 
 
 def _is_allowed_there(services: Services, settings: Settings, question: Incoming) -> bool:
-    place = services.platforms[question.channel.platform].locate(question.channel, settings)
+    place = services.platforms[question.channel.platform].place(question.channel, settings)
     return is_allowed(services, settings, question, place)
 
 

@@ -31,10 +31,10 @@ HIDDEN = Item(note=NOT_FOR_YOU)
 def why(services: Services, settings: Settings, command: Command) -> str:
     asking = command.incoming.model_copy(update={"private": True})
     platform = services.platforms[asking.channel.platform]
-    place = platform.locate(asking.channel, settings)
+    place = platform.place(asking.channel, settings)
     if not is_allowed(services, settings, asking, place):
         return "Sorry, I am not available to you here."
-    audience = private_audience(platform, asking, place)
+    audience = private_audience(platform.access(asking.destination, settings), asking, place)
     since = services.clock.time() - SEARCHED_DAYS * DAY_SECONDS
     folders = (asking.channel.folder, audience.folder) if command.target else ()
     turns = (find_turn(services.store, MessageRef(each, str(command.target)), since) for each in folders)

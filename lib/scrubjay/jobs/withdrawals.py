@@ -34,7 +34,7 @@ def run_withdrawal(delivery: Delivery, payload: Withdrawn) -> None:
     if not message or message.is_bot:
         return
     settings = load_settings(services.store)
-    learned = _Learned(services, platform.locate(channel, settings), message)
+    learned = _Learned(services, platform.place(channel, settings), message)
     if (latest := texts[-1]) is None:
         learned.follow_deletion()
     else:
@@ -86,7 +86,7 @@ class _Learned:
         """Drop those that the edit may have made untrue, and have a pass read the message again."""
         if not (stored := self._found_in(self._files)):
             return
-        line = self._line(after)
+        line = self._line(after, settings)
         scopes = line.audience.fact_scope, line.audience.note_scope
         # A log does not say whom a message mentions, which a pass needs to tell gossip.
         can_learn_again = (
@@ -106,14 +106,14 @@ class _Learned:
                 services = self._services
                 leave_line(services.store, services.queue, line, settings, services.clock.time())
 
-    def _line(self, text: str) -> Line:
-        channel, author = self._place.channel, self._message.author
+    def _line(self, text: str, settings: Settings) -> Line:
+        channel = self._place.channel
         message = self._message.model_copy(
             update={"text": statements_in(text), "attachments": (), "spoken": ""}
         )
-        is_guest = self._services.platforms[channel.platform].is_guest(author)
         said = Incoming(channel=channel, message=message, mentions_bot=True, answer_thread=message.thread)
-        return Line(said=said, place=self._place, is_guest=is_guest)
+        access = self._services.platforms[channel.platform].access(said.destination, settings)
+        return Line(said=said, place=self._place, is_guest=access.is_guest())
 
     def _found_in(self, files: list[MemoryFile]) -> list[Memory]:
         every = (each for file in files for each in self._services.memories.of_person(file, self._person.id))

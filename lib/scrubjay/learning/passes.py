@@ -16,6 +16,7 @@ from scrubjay.layout import PersonRef
 from scrubjay.learning import lessons, questions
 from scrubjay.learning.model import Model, learning_conversation
 from scrubjay.learning.questions import Question, Unreadable
+from scrubjay.memory.audience import Audience
 from scrubjay.memory.record import TO_FORGET
 from scrubjay.memory.store import MemoryFile
 from scrubjay.memory.unlearned import UNLEARNED, Lesson, Line, Unlearned, forget_job
@@ -24,7 +25,7 @@ from scrubjay.settings import Settings
 from scrubjay.storage.journal import unflushed_parts
 from scrubjay.text.json_text import Json
 from scrubjay.tombstones import TOMBSTONES
-from scrubjay.turn.access import audience_of, memory_access, standings_in
+from scrubjay.turn.access import memory_access, standings_in
 from scrubjay.turn.drain import conversation_lease
 from scrubjay.turn.recall import as_they_stand
 from scrubjay.turn.services import Services
@@ -135,7 +136,8 @@ class Pass:
         if not (standing and policy.is_open(settings, line.place)):
             return []
         said, platform = standing[0].said, self._platform()
-        audience = audience_of(platform, said, place, line.is_guest)
+        sees_past = platform.access(said.destination, settings).sees_past(place)
+        audience = Audience.of(said, place, line.is_guest, sees_past)
         access = memory_access(services, settings, audience, place, said.destination)
         # Without a gateway connection, Discord tells of no deletion.
         is_deleted = not said.message.is_command and platform.is_deleted(said.channel, said.message.ts)
@@ -180,7 +182,7 @@ class Pass:
         """Of the channel as it was when they spoke, and as it is now."""
         if not line.place.is_public:
             return line.place
-        place = self._platform().locate(line.said.channel, self._settings)
+        place = self._platform().place(line.said.channel, self._settings)
         if place.is_guess and line.failures < TRIES:
             raise Unavailable("A channel's visibility is unknown.")
         return place

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from scrubjay.chat import Channel, Person
+from scrubjay.chat import Channel, Person, Viewer
 from scrubjay.layout import Folder, asker_of, channel_id_of, server_in
 from scrubjay.memory.record import Memory
 from scrubjay.platforms.platform import Platform, PlatformError
@@ -44,7 +44,8 @@ class Sources:
         if channel.is_dm:
             return "a DM"
         with suppress(PlatformError):
-            if channel.folder == self._here.folder or self._platform.can_see(self._asker, channel):
-                name = self._platform.locate(channel, self._settings).name
+            access = self._platform.access(Viewer(channel=channel, person=self._asker), self._settings)
+            if channel.folder == self._here.folder or access.can_see():
+                name = self._platform.place(channel, self._settings).name
                 return f"#{name}" if name else "a channel"
         return ""

@@ -1,7 +1,7 @@
 """What a turn needs from a chat platform."""
 
 import logging
-from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
 from pydantic import AwareDatetime, Field
@@ -19,10 +19,12 @@ from scrubjay.chat import (
     Place,
     Revision,
     Value,
+    Viewer,
 )
 from scrubjay.clock import Clock
 from scrubjay.commands import Button
 from scrubjay.errors import ScrubjayError
+from scrubjay.platforms.access import Access
 from scrubjay.settings import Settings
 from scrubjay.text.json_text import SHAPE_ERRORS, Json
 
@@ -119,15 +121,6 @@ class Sending(NamedTuple):
     save_upload: Callable[[str], object] = lambda upload: None
 
 
-class Survey(NamedTuple):
-    """Which channels of a server may be read from its other channels, at one moment."""
-
-    listed: Mapping[str, Place | None]
-    """By id. None for one that may not."""
-    look_up: Callable[[str], Place | None] | None = None
-    """For a channel that the list leaves out, at the cost of a call. Without it, none may be read."""
-
-
 class Surface(Protocol):
     """Where one answer appears. Each call is a single try: the caller waits and repeats."""
 
@@ -171,26 +164,11 @@ class Platform(Protocol):
     def download(self, attachment: Attachment) -> Generator[bytes, None, None]:
         """The file in chunks. Raises PlatformError rather than give something else in its place."""
 
-    def locate(self, channel: Channel, settings: Settings) -> Place:
-        """Never fails: what cannot be learned counts as private."""
+    def place(self, channel: Channel, settings: Settings) -> Place:
+        """Return the channel's name and visibility. Never fails: what cannot be learned counts as private."""
 
-    def survey(self, server: str, settings: Settings, asked: Destination | None) -> Survey:
-        """Never fails: what cannot be learned may not be read. `asked` is None for the operator."""
-
-    def is_in(self, channel: Channel) -> bool:
-        """False only if the platform says that the channel is gone, or that the bot is not in it."""
-
-    def can_see(self, person: Person, channel: Channel) -> bool:
-        """True only if the platform says so. Raises Unavailable if it cannot be asked just now."""
-
-    def may_read_past(self, asked: Destination) -> bool:
-        """Whether a channel that `may_hide_past` shows it to this person. Never fails: unknown is no."""
-
-    def is_guest(self, person: Person) -> bool:
-        """Whether a server's public channels may be hidden from them. Never fails: unknown counts as yes."""
-
-    def roles(self, asked: Destination) -> set[str]:
-        """The ids of the person's roles there. Raises PlatformError if they cannot be learned."""
+    def access(self, viewer: Viewer, settings: Settings) -> Access:
+        """Return what a person may see from a channel. This makes no call by itself."""
 
     def time_zone(self, person: Person) -> str:
         """An IANA name, or "" if it is unknown. Never fails."""

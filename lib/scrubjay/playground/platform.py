@@ -3,10 +3,11 @@
 import secrets
 from collections.abc import Collection, Generator, Sequence
 
-from scrubjay.chat import Attachment, Channel, Command, Destination, Incoming, Message, Person, Place
+from scrubjay.chat import Attachment, Channel, Command, Destination, Incoming, Message, Person, Place, Viewer
 from scrubjay.commands import Button
+from scrubjay.platforms.access import Access, ChannelList
 from scrubjay.platforms.kept_cards import CARDS, KEEP_SECONDS, KeptCard, KeptCards
-from scrubjay.platforms.platform import Extra, PlatformError, Posted, Sending, Surface, Survey
+from scrubjay.platforms.platform import Extra, PlatformError, Posted, Sending, Surface
 from scrubjay.playground.board import Board, Card
 from scrubjay.playground.surface import PageSurface, file_id
 from scrubjay.playground.typed import from_event
@@ -14,6 +15,22 @@ from scrubjay.playground.world import ADMINS, BOT, PLATFORM, ROOMS
 from scrubjay.runtime import Runtime
 from scrubjay.settings import Settings
 from scrubjay.text.json_text import Json
+
+
+class RoomAccess(Access):
+    def can_see(self) -> bool:
+        return any(
+            room.channel == self.viewer.channel and self.viewer.person in room.members for room in ROOMS
+        )
+
+    def has_bot(self) -> bool:
+        return any(room.channel == self.viewer.channel for room in ROOMS)
+
+    def roles(self) -> set[str]:
+        return set()
+
+    def _list_channels(self) -> ChannelList:
+        return {room.channel.id: room.place for room in ROOMS}, False
 
 
 class Playground:
@@ -40,29 +57,14 @@ class Playground:
     def download(self, attachment: Attachment) -> Generator[bytes, None, None]:
         raise PlatformError("The playground takes no files.")
 
-    def locate(self, channel: Channel, settings: Settings) -> Place:
+    def place(self, channel: Channel, settings: Settings) -> Place:
         return next((room.place for room in ROOMS if room.channel == channel), Place.private(channel))
 
-    def survey(self, server: str, settings: Settings, asked: Destination | None) -> Survey:
-        return Survey({room.channel.id: room.place for room in ROOMS if room.place.is_public})
-
-    def is_in(self, channel: Channel) -> bool:
-        return any(room.channel == channel for room in ROOMS)
-
-    def can_see(self, person: Person, channel: Channel) -> bool:
-        return any(room.channel == channel and person in room.members for room in ROOMS)
-
-    def may_read_past(self, asked: Destination) -> bool:
-        return True
-
-    def is_guest(self, person: Person) -> bool:
-        return False
+    def access(self, viewer: Viewer, settings: Settings) -> Access:
+        return RoomAccess(viewer, settings)
 
     def is_deleted(self, channel: Channel, ts: str) -> bool:
         return False
-
-    def roles(self, asked: Destination) -> set[str]:
-        return set()
 
     def time_zone(self, person: Person) -> str:
         return ""

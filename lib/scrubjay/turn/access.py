@@ -3,14 +3,14 @@
 import re
 from collections.abc import Callable
 
-from scrubjay.chat import ID_PATTERN, Channel, Destination, Incoming, Person, Place, Trigger, now
-from scrubjay.layout import Folder, PersonRef
+from scrubjay.chat import ID_PATTERN, Destination, Incoming, Person, Place, Trigger, Viewer
+from scrubjay.layout import Folder, PersonRef, channel_id_of
 from scrubjay.memory.access import MemoryAccess
 from scrubjay.memory.audience import Audience
 from scrubjay.memory.own import OwnMemories
 from scrubjay.memory.preferences import PREFERENCES
 from scrubjay.memory.standing import Standings
-from scrubjay.platforms.platform import Platform
+from scrubjay.platforms.access import Access
 from scrubjay.settings import Settings
 from scrubjay.turn.readable import Readable, Standpoint
 from scrubjay.turn.services import Services
@@ -20,21 +20,20 @@ def standings_in(services: Services, settings: Settings, server: str | None) -> 
     return Standings(lambda person_id: services.is_admin(person_id, settings, server))
 
 
-def audience_of(platform: Platform, trigger: Trigger, place: Place, is_guest: bool) -> Audience:
-    sees_past = not place.may_hide_past or platform.may_read_past(trigger.destination)
-    return Audience.of(trigger, place, is_guest, sees_past)
+def audience_of(access: Access, trigger: Trigger, place: Place) -> Audience:
+    return Audience.of(trigger, place, access.is_guest(), access.sees_past(place))
 
 
-def private_audience(platform: Platform, incoming: Incoming, place: Place) -> Audience:
+def private_audience(access: Access, incoming: Incoming, place: Place) -> Audience:
     """The audience of a command's answer, which is that of a private question from the same place."""
-    is_guest = platform.is_guest(incoming.message.author) or bool(incoming.outside_team)
-    return audience_of(platform, incoming.model_copy(update={"private": True}), place, is_guest)
+    return audience_of(access, incoming.model_copy(update={"private": True}), place)
 
 
 def standpoint_of(audience: Audience, place: Place, asked: Destination) -> Standpoint:
-    server = None if asked.outside_team else audience.open_server
     private_folder = audience.folder if audience.folder != place.channel.folder else None
-    return Standpoint(place.channel.platform, server, place, private_folder, asked, audience.sees_past)
+    return Standpoint(
+        place.channel.platform, audience.open_server, place, private_folder, asked, audience.sees_past
+    )
 
 
 def memory_access(
@@ -54,13 +53,15 @@ def own_memories(
     def can_read_in(server: str) -> Callable[[set[Folder]], bool]:
         if not ((platform := services.platforms.get(person.platform)) and re.match(ID_PATTERN, server)):
             return lambda folders: False
-        anywhere = Channel(platform=person.platform, id=server, server=server, is_dm=False)
-        asker = Person(id=person.id, name=person.id)
-        if platform.is_guest(asker):
+        viewer = Viewer.in_server(person.platform, server, Person(id=person.id, name=person.id))
+        access = platform.access(viewer, settings)
+        if access.is_guest():
             return lambda folders: False
-        asked = Destination(channel=anywhere, person=asker, ts="0", date=now(), follows="nothing")
-        return Readable(
-            services.store, platform, settings, Standpoint(person.platform, server, asked=asked)
-        ).confirm
+
+        def can_read(folders: set[Folder]) -> bool:
+            ids = set(map(channel_id_of, folders))
+            return all(map(access.readable(ids).get, ids))
+
+        return can_read
 
     return OwnMemories(services.memories, person, here, can_read_in)

@@ -159,7 +159,7 @@ class Acting:
             edit_workspace_memory=partial(edit_workspace_memory, services.store),
             is_admin_everywhere=services.is_admin(turn.trigger.sender.id, turn.settings, None),
             send=self._send,
-            bot_is_in_channel=partial(turn.platform.is_in, turn.trigger.channel),
+            bot_is_in_channel=turn.platform.access(turn.trigger.destination, turn.settings).has_bot,
             zone=None,
             added=self._added.result(),
             caller=_caller(turn.standing),
@@ -258,7 +258,7 @@ def added_tools(services: Services, standing: Standing) -> dict[str, AddedTool]:
     @cache
     def roles() -> set[str]:
         try:
-            return services.platforms[caller.platform].roles(trigger.destination)
+            return services.platforms[caller.platform].access(trigger.destination, standing.settings).roles()
         except PlatformError as error:
             _retry_if_approved(trigger, error)
             return set()
@@ -291,7 +291,7 @@ def _is_in_only_server(services: Services, standing: Standing) -> bool:
     # Strangers can reach a DM that belongs to no server. The platform refuses to give their roles in one.
     there = {"channel": channel.model_copy(update={"server": server}), "route": {}}
     try:
-        services.platforms[platform].roles(asked.model_copy(update=there))
+        services.platforms[platform].access(asked.model_copy(update=there), standing.settings).roles()
     except PlatformError as error:
         _retry_if_approved(standing.trigger, error)
         return False

@@ -20,12 +20,13 @@ from scrubjay.history.recap import Recap, read_recap
 from scrubjay.history.recent import RecentMessages
 from scrubjay.history.revisions import withdrawal_job
 from scrubjay.layout import ConversationRef, MessageRef
+from scrubjay.memory.audience import Audience
+from scrubjay.platforms.access import Access
 from scrubjay.platforms.directory import DIRECTORY
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.settings import Settings, load_settings
 from scrubjay.text.time_zones import zone_named
 from scrubjay.tombstones import TOMBSTONES
-from scrubjay.turn.access import audience_of
 from scrubjay.turn.ahead import ReadAhead
 from scrubjay.turn.at_once import join_running
 from scrubjay.turn.character import as_set
@@ -51,23 +52,21 @@ DOWNLOADS_AT_ONCE = 8
 def load_standing(services: Services, pending: PendingTurn) -> Standing:
     """Only reads, so it may start before the turn is known to be next."""
     store, trigger = services.store, pending.trigger
-    platform, person = services.platforms[trigger.channel.platform], trigger.message.author
+    platform = services.platforms[trigger.channel.platform]
     usage, last_hour = USAGE.at(store, now().date()), LIMITS.at(store, trigger.sender)
     with ThreadPoolExecutor(7) as pool:
         # First, because more calls wait for it.
         configured = pool.submit(load_settings, store)
         spent, tombstones = pool.submit(usage.read), pool.submit(TOMBSTONES.at(store).read)
-        completing, is_guest = (
-            pool.submit(_with_files, services, pending),
-            pool.submit(platform.is_guest, person),
-        )
-        counted, reaching = pool.submit(last_hour.read), pool.submit(_can_reach, services, trigger)
+        completing, counted = pool.submit(_with_files, services, pending), pool.submit(last_hour.read)
         settings = configured.result()
+        access = platform.access(trigger.destination, settings)
+        is_guest, reaching = pool.submit(access.is_guest), pool.submit(_can_reach, access, trigger)
         asker = pool.submit(load_asker, services, settings, trigger)
-        place = platform.locate(trigger.channel, settings)
+        place = platform.place(trigger.channel, settings)
     if place.is_guess and not trigger.said and reaching.result():
         raise Unavailable("A reminder waits, because its channel's visibility is unknown.")
-    audience = audience_of(platform, trigger, place, is_guest.result())
+    audience = Audience.of(trigger, place, is_guest.result(), access.sees_past(place))
     situation = policy.Situation(
         policy.LogRule(settings, tombstones.result(), now()),
         place,
@@ -88,7 +87,7 @@ def load_asker(services: Services, settings: Settings, trigger: Trigger) -> poli
     roles: Collection[str] | None = ()
     if settings.allow.roles or settings.deny.roles:
         try:
-            roles = services.platforms[asked.channel.platform].roles(asked)
+            roles = services.platforms[asked.channel.platform].access(asked, settings).roles()
         except Unavailable:
             raise
         except PlatformError:
@@ -166,7 +165,7 @@ def is_open_to_log(services: Services, settings: Settings, channel: Channel) -> 
     # Only the platform knows a thread's parent, and most installs have no list that it could be on.
     lists_channels = settings.allow.channels or settings.deny.channels
     platform = services.platforms[channel.platform]
-    place = platform.locate(channel, settings) if lists_channels else Place.private(channel)
+    place = platform.place(channel, settings) if lists_channels else Place.private(channel)
     return policy.is_open(settings, place)
 
 
@@ -193,11 +192,10 @@ def log_waiting(services: Services, pending: PendingTurn) -> None:
             log_message(services, load_settings(services.store), trigger, lambda: None)
 
 
-def _can_reach(services: Services, trigger: Trigger) -> bool:
+def _can_reach(access: Access, trigger: Trigger) -> bool:
     if trigger.said:
         return True
-    platform, channel = services.platforms[trigger.channel.platform], trigger.channel
-    return platform.can_see(trigger.message.author, channel) if trigger.private else platform.is_in(channel)
+    return access.can_see() if trigger.private else access.has_bot()
 
 
 def _with_files(services: Services, pending: PendingTurn) -> Trigger:

@@ -4,24 +4,18 @@ Each reading asks the platform afresh, so a channel that has turned private is o
 """
 
 import re
-import threading
 from collections.abc import Collection, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import NamedTuple
 
-from scrubjay.chat import ID_PATTERN, Destination, Place
+from scrubjay.chat import Destination, Place, Viewer
 from scrubjay.errors import ToolError
 from scrubjay.layout import Folder, channel_id_of, server_folders
 from scrubjay.memory.search.corpus import Corpus
-from scrubjay.platforms.platform import Platform, Survey
-from scrubjay.policy import is_open
+from scrubjay.platforms.platform import Platform
 from scrubjay.settings import Settings
 from scrubjay.storage.store import Store
 
-LOOKUPS_AT_ONCE = 8
-MAX_LOOKUPS = 400
-"""Of threads, in one reading. Each is a call to the platform, and the others count as private."""
 NO_SUCH_CHANNEL = (
     "No channel of that name can be read from here. Leave channel out, or give a public one. "
     "A thread goes by its id."
@@ -45,7 +39,7 @@ class Standpoint(NamedTuple):
 
 class Readable:
     def __init__(self, store: Store, platform: Platform, settings: Settings, standpoint: Standpoint) -> None:
-        self._store, self._platform, self._settings, self._from = store, platform, settings, standpoint
+        self._store, self._from = store, standpoint
         name, server, here, private_folder, _, sees_past = standpoint
         self.places: dict[Folder, Place | None] = {}
         """Those that the platform has been asked about. None for one that may not be read."""
@@ -53,9 +47,8 @@ class Readable:
             self.places[here.channel.folder] = here if sees_past else None
         self.own = [*filter(self.places.get, self.places), *filter(None, [private_folder])]
         self.pattern = server_folders(name, server) if server else ""
-        self._survey: Survey | None = None
-        self._lookups = 0
-        self._asking = threading.Lock()
+        viewer = (standpoint.asked or Viewer.in_server(name, server)) if server else None
+        self._access = platform.access(viewer, settings) if viewer else None
 
     @cached_property
     def corpus(self) -> Corpus:
@@ -66,19 +59,12 @@ class Readable:
     @property
     def candidates(self) -> list[Folder]:
         """Those of the server's logs that are not known to be out of reach."""
-        with self._asking:
-            can_look_up = bool(self._unlisted(self._logged) and self._survey and self._survey.look_up)
-        return [folder for folder in self._logged if self.places.get(folder, can_look_up)]
+        self._ask(self._logged, look_up=False)
+        return [folder for folder in self._logged if self.places.get(folder, True)]
 
     def confirm(self, folders: Collection[Folder]) -> bool:
         """Whether the asker may be given something from every one of these places, here."""
-        with self._asking:
-            unknown = self._unlisted(folders)[: MAX_LOOKUPS - self._lookups]
-            if unknown and self._survey and self._survey.look_up:
-                self._lookups += len(unknown)
-                with ThreadPoolExecutor(LOOKUPS_AT_ONCE) as pool:
-                    places = pool.map(self._survey.look_up, map(channel_id_of, unknown))
-                    self.places.update(zip(unknown, map(self._if_open, places), strict=True))
+        self._ask(folders, look_up=True)
         return all(map(self.places.get, folders))
 
     def named(self, given: str) -> Folder:
@@ -105,24 +91,11 @@ class Readable:
     def _logged(self) -> list[Folder]:
         return [folder_with(log) for log in self.corpus.listing or ()]
 
-    def _unlisted(self, folders: Iterable[Folder]) -> list[Folder]:
-        """Settle the folders that the server's list of channels has, and return the others."""
-        # A note that was written by hand may name any folder.
-        unknown = sorted(
-            f for f in folders if f not in self.places and re.match(ID_PATTERN, channel_id_of(f))
-        )
-        if not (self._from.server and unknown):
-            return []
-        self._survey = self._survey or self._platform.survey(
-            self._from.server, self._settings, self._from.asked
-        )
-        for folder in unknown:
-            if (channel_id := channel_id_of(folder)) in self._survey.listed:
-                self.places[folder] = self._if_open(self._survey.listed[channel_id])
-        return [folder for folder in unknown if folder not in self.places]
-
-    def _if_open(self, place: Place | None) -> Place | None:
-        return place if place and is_open(self._settings, place) else None
+    def _ask(self, folders: Iterable[Folder], look_up: bool) -> None:
+        ids = {f: channel_id_of(f) for f in folders if f not in self.places}
+        if self._access:
+            known = self._access.readable(set(ids.values()), look_up)
+            self.places.update({folder: known[each] for folder, each in ids.items() if each in known})
 
 
 def folder_with(log: str) -> Folder:

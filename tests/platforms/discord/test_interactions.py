@@ -91,7 +91,7 @@ def test_ask_reads_its_file_roles_and_names(discord, platform, receive):
     incoming = receive(discord.ask(channel, ada, f"<@{bob}> in <#{channel}> or <#1>", file=file))
     assert (incoming.message.text, incoming.message.is_command) == ("@bob in #general or <#1>", True)
     assert [b"".join(platform.download(each)) for each in platform.files_of(incoming)] == [b"\x89PNG"]
-    assert platform.roles(incoming.destination) == {role}
+    assert platform.access(incoming.destination, Settings()).roles() == {role}
 
 
 @pytest.mark.parametrize("in_dm", [False, True])
@@ -112,8 +112,11 @@ def test_a_user_install_uses_its_token_alone_and_puts_the_rest_in_a_file(
     channel = discord.channel(guild=discord.guild(bot=False))
     interaction = discord.ask(channel, ada := discord.user(), "who is <@12>?", user_install=True)
     incoming = receive(interaction)
-    assert not platform.locate(incoming.channel, Settings()).is_public
-    assert (platform.history(incoming.destination, 20), platform.roles(incoming.destination)) == ([], set())
+    assert not platform.place(incoming.channel, Settings()).is_public
+    assert (
+        platform.history(incoming.destination, 20),
+        platform.access(incoming.destination, Settings()).roles(),
+    ) == ([], set())
     reply = reply_to(incoming, resumed=True)
     reply.update(lambda: " ".join(LONG[:2000]))
     reply.finish(" ".join(LONG))

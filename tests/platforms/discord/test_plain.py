@@ -43,10 +43,10 @@ def test_a_polled_message_has_reactions_names_roles_and_a_place(discord, platfor
     discord.react(message, "jay", emoji_id="9")
     incoming = platform.receive({"message": message | {"guild_id": discord.guild_id}})
     assert (incoming.message.text, incoming.message.reactions) == ("ask @carol", {"👍": 2, ":jay:": 1})
-    assert platform.roles(incoming.destination) == {role}
-    assert platform.locate(incoming.channel, Settings()).parent == parent
+    assert platform.access(incoming.destination, Settings()).roles() == {role}
+    assert platform.place(incoming.channel, Settings()).parent == parent
     outer = incoming.channel.model_copy(update={"id": parent, "folder": parent})
-    assert platform.locate(outer, Settings()).parent is None
+    assert platform.place(outer, Settings()).parent is None
     platform.tell(incoming.destination, "Saved.")
     assert discord.calls_to("^POST") == []
 

@@ -8,6 +8,7 @@ from scrubjay.chat import Person, Reminder, now
 from scrubjay.commands import Button
 from scrubjay.platforms.platform import Unavailable
 from scrubjay.platforms.slack.markup import visible_markup
+from scrubjay.settings import Settings
 
 
 def test_edits_and_deletions_are_revisions(adapter, slack, channel, ada):
@@ -73,7 +74,9 @@ def test_roles_are_user_groups(adapter, slack, channel, ada, has_scope):
     staff, _ = slack.group(ada), slack.group(slack.user("bob"))
     if not has_scope:
         slack.scopes.remove("usergroups:read")
-    assert adapter.roles(adapter.mention(channel, ada).destination) == ({staff} if has_scope else set())
+    assert adapter.access(adapter.mention(channel, ada).destination, Settings()).roles() == (
+        {staff} if has_scope else set()
+    )
 
 
 def test_an_events_history_ends_at_its_date(adapter, slack, channel, ada):

@@ -10,11 +10,11 @@ from scrubjay.config import Config
 from scrubjay.errors import ConfigError
 from scrubjay.platforms.caution import Caution
 from scrubjay.platforms.directory import Directory
+from scrubjay.platforms.discord.access import Member
 from scrubjay.platforms.discord.api import DiscordApi
 from scrubjay.platforms.discord.commands import SUBCOMMAND, commands_for, require_same_app
 from scrubjay.platforms.discord.messages import person_of
 from scrubjay.platforms.discord.profile import apply_profile
-from scrubjay.platforms.discord.visibility import Member
 from scrubjay.platforms.platform import PlatformError
 from scrubjay.settings import Profile, Settings, load_settings
 from scrubjay.storage.store import Store

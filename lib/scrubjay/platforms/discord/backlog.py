@@ -10,10 +10,10 @@ from cachetools import LRUCache, cached
 from scrubjay.chat import Channel, Message, Person
 from scrubjay.platforms.backlog import BEGINNING, Entry, Listed, Page, Position, waiting_out_limits
 from scrubjay.platforms.discord import listing
+from scrubjay.platforms.discord.access import THREAD_TYPES
 from scrubjay.platforms.discord.account import CONTENT_INTENT, GUILD_PAGE
 from scrubjay.platforms.discord.messages import STILL_THINKING, channel_of, date_of
 from scrubjay.platforms.discord.platform import PAGE_SIZE, Discord
-from scrubjay.platforms.discord.visibility import THREAD_TYPES
 from scrubjay.platforms.discord.webhook import is_chatter
 from scrubjay.platforms.platform import PlatformError, read_each
 from scrubjay.platforms.webhook import message_job

@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 
 from scrubjay.chat import Place
 from scrubjay.platforms.backlog import BEGINNING, Listed, Position, waiting_out_limits
+from scrubjay.platforms.discord.access import PRIVATE_THREAD, VOICE_TYPES, Member, is_public
 from scrubjay.platforms.discord.api import DiscordApi
 from scrubjay.platforms.discord.messages import channel_of
-from scrubjay.platforms.discord.visibility import PRIVATE_THREAD, VOICE_TYPES, Member, is_public
 from scrubjay.platforms.platform import PlatformError
 from scrubjay.settings import Settings
 from scrubjay.text.json_text import Json

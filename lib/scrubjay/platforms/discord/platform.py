@@ -3,7 +3,6 @@
 import logging
 import threading
 from collections.abc import Collection, Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 
@@ -20,13 +19,16 @@ from scrubjay.chat import (
     Person,
     Place,
     Revision,
+    Viewer,
 )
 from scrubjay.clock import SYSTEM_CLOCK, Clock
 from scrubjay.commands import WHY, Button
 from scrubjay.config import Config
+from scrubjay.platforms.access import Access
 from scrubjay.platforms.discord import extras, files
+from scrubjay.platforms.discord.access import DiscordAccess, place_of
 from scrubjay.platforms.discord.account import Account
-from scrubjay.platforms.discord.api import MISSING_ACCESS, UNKNOWN_CHANNEL, UNKNOWN_MESSAGE
+from scrubjay.platforms.discord.api import UNKNOWN_MESSAGE
 from scrubjay.platforms.discord.buttons import stop_button
 from scrubjay.platforms.discord.interactions import interaction_of, is_user_install
 from scrubjay.platforms.discord.listing import FORUM_TYPES
@@ -34,14 +36,6 @@ from scrubjay.platforms.discord.messages import Names, message_of, person_of, po
 from scrubjay.platforms.discord.notices import tell, tell_in_dm
 from scrubjay.platforms.discord.plain import PlainMessages
 from scrubjay.platforms.discord.surfaces import ChannelSurface, InteractionSurface, has_token
-from scrubjay.platforms.discord.survey import Surveyor
-from scrubjay.platforms.discord.visibility import (
-    PRIVATE_THREAD,
-    THREAD_TYPES,
-    Member,
-    is_public,
-    may_hide_past,
-)
 from scrubjay.platforms.discord.webhook import channel_id_of
 from scrubjay.platforms.platform import (
     Extra,
@@ -49,8 +43,6 @@ from scrubjay.platforms.platform import (
     Posted,
     Sending,
     Surface,
-    Survey,
-    Unavailable,
     read_each,
 )
 from scrubjay.settings import Settings
@@ -75,8 +67,8 @@ class Discord(Account):
         self._hears_clicks = bool(config.discord_public_key) or config.connects
         self._user = cached(TTLCache(10_000, ttl=3600), lock=threading.Lock())(self._fetch_user)
         self._plain = PlainMessages(self.api)
-        self._surveyor = Surveyor(self.api, self.roles)
-        # `locate` is given only the channel, so `receive` leaves word of where the bot is not.
+        self._never_public: set[str] = set()
+        # `place` is given only the channel, so `receive` leaves word of where the bot is not.
         self._lacks_bot: TTLCache[str, bool] = TTLCache(10_000, ttl=3600)
         self._lock = threading.Lock()
 
@@ -109,80 +101,18 @@ class Discord(Account):
     def download(self, attachment: Attachment) -> Generator[bytes, None, None]:
         return files.download(attachment, self.api.base)
 
-    def roles(self, asked: Destination) -> set[str]:
-        if not asked.channel.server:
-            return set()
-        if (given := asked.route.get("roles")) is not None:
-            return set(given)
-        return set(self.api.get(f"/guilds/{asked.channel.server}/members/{asked.person.id}")["roles"])
-
-    def can_see(self, person: Person, channel: Channel) -> bool:
-        if not channel.server:
-            return True
-        try:
-            own, guild = self.api.get(f"/channels/{channel.id}"), self.api.get(f"/guilds/{channel.server}")
-            held = self.api.get(f"/guilds/{channel.server}/members/{person.id}")["roles"]
-            if own["type"] == PRIVATE_THREAD:
-                self.api.get(f"/channels/{channel.id}/thread-members/{person.id}")
-            parent = self.api.get(f"/channels/{own['parent_id']}") if own["type"] in THREAD_TYPES else own
-        except Unavailable:
-            raise
-        except PlatformError:
-            return False
-        member = Member(channel.server, guild["roles"], held, person.id)
-        return guild.get("owner_id") == person.id or member.can_see(parent)
-
-    def is_guest(self, person: Person) -> bool:
-        """Discord has none. A channel is public only if every ordinary member can see it."""
-        return False
-
     def time_zone(self, person: Person) -> str:
         """Discord tells bots a language at most, which does not say where someone is."""
         return ""
 
-    def locate(self, channel: Channel, settings: Settings) -> Place:
-        place = Place.private(channel)
+    def place(self, channel: Channel, settings: Settings) -> Place:
         with self._lock:
             if not channel.server or self._lacks_bot.get(channel.id):
-                return place
-        try:
-            with ThreadPoolExecutor(1) as pool:
-                listing = pool.submit(self.api.get, f"/guilds/{channel.server}/roles")
-                own = self.api.get(f"/channels/{channel.id}")
-                # The parent of any other channel is its category.
-                thread = (
-                    {"is_thread": True, "parent": own["parent_id"]} if own["type"] in THREAD_TYPES else {}
-                )
-                place = place.model_copy(update={"name": own.get("name") or "", **thread})
-                parent = self.api.get(f"/channels/{own['parent_id']}") if place.is_thread else own
-                roles = listing.result()
-        except PlatformError as error:
-            logger.warning(
-                "Channel %s counts as private, as its visibility is unknown. %s", channel.id, error
-            )
-            return place.model_copy(update={"is_guess": True})
-        books = [channel.id] if own["type"] == PRIVATE_THREAD else []
-        if not is_public(parent, Member.ordinary(channel.server, roles, settings.member_role)):
-            books.append(parent["id"])
-        known = {
-            "is_public": not books,
-            "books": (*books, channel.server),
-            "may_hide_past": may_hide_past(parent, channel.server, roles),
-        }
-        return place.model_copy(update=known)
+                return Place.private(channel)
+        return place_of(self.api, channel, settings.member_role)
 
-    def survey(self, server: str, settings: Settings, asked: Destination | None) -> Survey:
-        return self._surveyor.survey(server, settings.member_role, asked)
-
-    def may_read_past(self, asked: Destination) -> bool:
-        return self._surveyor.may_read_past(asked)
-
-    def is_in(self, channel: Channel) -> bool:
-        try:
-            self.api.get(f"/channels/{channel.id}")
-        except PlatformError as error:
-            return error.code not in (UNKNOWN_CHANNEL, MISSING_ACCESS)
-        return True
+    def access(self, viewer: Viewer, settings: Settings) -> Access:
+        return DiscordAccess(self.api, viewer, settings, self._never_public)
 
     def is_deleted(self, channel: Channel, ts: str) -> bool:
         home = channel.id

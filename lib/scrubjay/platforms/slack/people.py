@@ -42,7 +42,7 @@ class People:
         name = self._profile(user_id).get("tz")
         return zone.key if isinstance(name, str) and (zone := zone_named(name)) else ""
 
-    def is_guest(self, user_id: str) -> bool:
+    def is_restricted(self, user_id: str) -> bool:
         user = self._profile(user_id)
         return not user or any(
             map(user.get, ("is_restricted", "is_ultra_restricted", "is_stranger", "deleted"))

@@ -18,17 +18,20 @@ from scrubjay.chat import (
     Person,
     Place,
     Revision,
+    Viewer,
 )
 from scrubjay.clock import SYSTEM_CLOCK, Clock
 from scrubjay.commands import WHY, Button
 from scrubjay.config import Config
+from scrubjay.platforms.access import Access
 from scrubjay.platforms.directory import Directory
-from scrubjay.platforms.platform import Extra, PlatformError, Posted, Sending, Surface, Survey, Unavailable
+from scrubjay.platforms.platform import Extra, PlatformError, Posted, Sending, Surface
 from scrubjay.platforms.slack import extras, files, responses
+from scrubjay.platforms.slack.access import SlackAccess, place_of
 from scrubjay.platforms.slack.api import SlackApi
 from scrubjay.platforms.slack.budget import Allowance
 from scrubjay.platforms.slack.layout import with_names
-from scrubjay.platforms.slack.messages import attachments_of, channel_of, ts_of
+from scrubjay.platforms.slack.messages import attachments_of, ts_of
 from scrubjay.platforms.slack.people import People
 from scrubjay.platforms.slack.reader import Reader
 from scrubjay.platforms.slack.receiver import Receiver
@@ -44,8 +47,6 @@ logger = logging.getLogger(__name__)
 
 PAGE_SIZE = 200
 MAX_PAGES = 100
-MEMBER_PAGE_SIZE = 1000
-CHANNEL_PAGE_SIZE = 999
 
 
 class Slack(SlackUpkeep):
@@ -89,69 +90,14 @@ class Slack(SlackUpkeep):
     def download(self, attachment: Attachment) -> Generator[bytes, None, None]:
         return files.download(self.api, attachment)
 
-    def roles(self, asked: Destination) -> set[str]:
-        return self._people.groups_of(asked.person.id)
-
-    def can_see(self, person: Person, channel: Channel) -> bool:
-        if channel.is_dm:
-            return True
-        try:
-            info = self.api.get("conversations.info", channel=channel.id)["channel"]
-            if not (_is_private(info) or info.get("is_ext_shared") or self.is_guest(person)):
-                return True
-            pages = self.api.pages("conversations.members", channel=channel.id, limit=MEMBER_PAGE_SIZE)
-            return any(person.id in page["members"] for page in pages)
-        except Unavailable:
-            raise
-        except PlatformError:
-            return False
-
-    def may_read_past(self, asked: Destination) -> bool:
-        """Whoever is in a Slack channel can read all of it."""
-        return True
-
-    def is_guest(self, person: Person) -> bool:
-        return self._people.is_guest(person.id)
-
     def time_zone(self, person: Person) -> str:
         return self._people.time_zone(person.id)
 
-    def locate(self, channel: Channel, settings: Settings) -> Place:
-        if channel.is_dm or not channel.server:
-            return Place.private(channel)
-        try:
-            info = self.api.get("conversations.info", channel=channel.id)["channel"]
-        except PlatformError as error:
-            logger.warning(
-                "Channel %s counts as private, as its visibility is unknown. %s", channel.id, error
-            )
-            # It may be shared with another company, so the server's book stays out too.
-            return Place(channel=channel, books=(channel.id,), is_guess=isinstance(error, Unavailable))
-        return _place_of(channel, info)
+    def place(self, channel: Channel, settings: Settings) -> Place:
+        return place_of(self.api, channel)
 
-    def survey(self, server: str, settings: Settings, asked: Destination | None) -> Survey:
-        def public(place: Place) -> Place | None:
-            return place if place.is_public else None
-
-        def look_up(channel_id: str) -> Place | None:
-            return public(self.locate(channel_of(channel_id, server, is_dm=False), settings))
-
-        try:
-            # One try at one page, since lists allow 20 calls a minute.
-            query = {"types": "public_channel", "limit": CHANNEL_PAGE_SIZE}
-            page = self.api.send("conversations.list", "conversations.list", params=query)
-        except PlatformError:
-            return Survey({}, look_up)
-        places = (_place_of(channel_of(info["id"], server, is_dm=False), info) for info in page["channels"])
-        has_more = (page.get("response_metadata") or {}).get("next_cursor")
-        return Survey({place.channel.id: public(place) for place in places}, look_up if has_more else None)
-
-    def is_in(self, channel: Channel) -> bool:
-        try:
-            info = self.api.get("conversations.info", channel=channel.id)["channel"]
-        except PlatformError as error:
-            return error.code not in responses.NOT_A_MEMBER
-        return bool(info.get("is_member", True))  # A DM does not say.
+    def access(self, viewer: Viewer, settings: Settings) -> Access:
+        return SlackAccess(self.api, self._people, viewer, settings)
 
     def is_deleted(self, channel: Channel, ts: str) -> bool:
         """Slack sends an event for each deletion."""
@@ -203,17 +149,3 @@ class Slack(SlackUpkeep):
         if message and thread and thread != ts and re.fullmatch(TS, thread):
             message += f"?thread_ts={thread}&cid={channel.id}"
         return f"{self.identity().get('url') or 'https://slack.com/'}archives/{channel.id}{message}"
-
-
-def _place_of(channel: Channel, info: Json) -> Place:
-    name = info.get("name") or ""
-    if info.get("is_ext_shared"):
-        # People from another company are here, so the server's book stays out.
-        return Place(channel=channel, name=name, books=(channel.id,))
-    if _is_private(info) or not channel.server:
-        return Place.private(channel, name)
-    return Place(channel=channel, name=name, is_public=True, books=(channel.server,))
-
-
-def _is_private(info: Json) -> bool:
-    return bool(info.get("is_private", True) or info.get("is_mpim") or info.get("is_im"))
