@@ -6,7 +6,7 @@ import pytest
 
 from scrubjay.errors import ConfigError, ToolError
 from scrubjay.pages import fetch_page
-from scrubjay.pages.download import downloaded
+from scrubjay.pages.public import downloaded
 from scrubjay.settings import parse_settings
 
 PUBLIC, OTHER_PUBLIC = "93.184.216.34", "2606:2800:220:1::1"

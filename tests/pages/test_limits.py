@@ -10,7 +10,7 @@ from contextlib import suppress
 import pytest
 
 from scrubjay.errors import ToolError
-from scrubjay.pages import download, fetch_page
+from scrubjay.pages import download, fetch_page, public
 
 OK = b"HTTP/1.1 200 OK\r\n"
 GZIP = {"Content-Encoding": "gzip"}
@@ -47,14 +47,14 @@ def raw(network):
     ],
 )
 def test_a_drip_ends_at_the_deadline(raw, monkeypatch, scheme, start, drip):
-    monkeypatch.setattr(download, "SECONDS", 0.2)
+    monkeypatch.setattr(public, "SECONDS", 0.2)
     raw(start, drip)
     with pytest.raises(ToolError, match=r"took over 0\.2 seconds"):
         fetch_page(f"{scheme}://raw.test/", ["raw.test"])
 
 
 def test_a_silent_resolver_ends_at_the_deadline(monkeypatch):
-    monkeypatch.setattr(download, "SECONDS", 0.05)
+    monkeypatch.setattr(public, "SECONDS", 0.05)
     done = threading.Event()
     monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: done.wait() and [])
     with pytest.raises(ToolError, match="took over"):
@@ -89,12 +89,12 @@ def test_a_certificate_must_be_for_the_name(raw, tmp_path, monkeypatch):
 
     def get(host):
         raw(OK + b"Content-Length: 5\r\n\r\nhello", tls=tls)
-        with download.downloaded(f"https://{host}/", [host]) as served:
+        with public.downloaded(f"https://{host}/", [host]) as served:
             return served.data
 
     with pytest.raises(ToolError, match="certificate"):
         get("raw.test")
-    monkeypatch.setattr(download, "_tls_context", lambda: ssl.create_default_context(cafile=pem))
+    monkeypatch.setattr(download, "tls_context", lambda: ssl.create_default_context(cafile=pem))
     assert get("raw.test") == b"hello"
     with pytest.raises(ToolError, match="certificate"):
         get("other.test")
@@ -105,7 +105,7 @@ def test_size_counts_after_unpacking_and_a_refusal_gives_its_room_back(site):
     for body, headers in [(most + b"a", {}), (gzip.compress(most * 3, 1), GZIP)] * 2:
         with pytest.raises(ToolError, match="over 10 MiB"):
             fetch_page(site.page("/", body, headers), [site.host])
-    with download.downloaded(site.page("/", gzip.compress(most), GZIP), [site.host]) as served:
+    with public.downloaded(site.page("/", gzip.compress(most), GZIP), [site.host]) as served:
         assert served.data == most
 
 
@@ -113,7 +113,7 @@ def test_five_redirects_are_followed_and_no_more(site):
     site.page("/6", "hello")
     for step in range(6):
         site.redirect(f"/{step}", str(step + 1))
-    with download.downloaded(f"{site.url}/1", [site.host]) as served:
+    with public.downloaded(f"{site.url}/1", [site.host]) as served:
         assert served.url == f"{site.url}/6"
     with pytest.raises(ToolError, match="more than 5 times"):
         fetch_page(f"{site.url}/0", [site.host])

@@ -1,50 +1,91 @@
-"""One GET and its redirects, on httpcore, which knows nothing of cookies, proxy variables or .netrc."""
+"""The one downloader: a GET and its redirects, for web pages and for the platforms' files.
 
-import threading
+It is built on httpcore, which sends no cookie and reads no .netrc. No error here quotes an address, which
+may be signed, or anything that a site sent.
+"""
+
 import zlib
-from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from email.message import Message
 from functools import cache
+from typing import NamedTuple
+from urllib.request import getproxies, proxy_bypass
 
 import httpcore
 import httpx
 
-from scrubjay.documents import FETCHED, Served
-from scrubjay.documents.document import MIB
-from scrubjay.errors import ToolError
-from scrubjay.pages.network import Network
+from scrubjay.errors import ScrubjayError
 
-SECONDS = 20
-"""For all of it: names, connections, redirects and the body."""
 MAX_REDIRECTS = 5
-SMALL_BYTES = MIB
+_CHUNK_BYTES = 64 * 1024
 _REDIRECTS = (301, 302, 303, 307, 308)
-_HEADERS = {
-    "User-Agent": "Mozilla/5.0 (compatible; Scrubjay)",
-    "Accept": "text/html, application/xhtml+xml, */*;q=0.8",
-    "Accept-Encoding": "gzip",
-}
-_BROKEN = (httpcore.NetworkError, httpcore.ProtocolError, zlib.error, OSError)
-# All of a worker's jobs share its memory.
-_large_page = threading.Semaphore(2)
-_tls_context = cache(httpx.create_ssl_context)
+_TIMEOUT_SECONDS = {"connect": 5, "read": 20, "write": 20}
+_BROKEN = (httpcore.NetworkError, httpcore.ProtocolError, httpcore.ProxyError, zlib.error, OSError)
+# Loading the certificates takes longer than most downloads.
+tls_context = cache(httpx.create_ssl_context)
+
+
+class DownloadError(ScrubjayError):
+    """A download failed. Trying again will not help, unless it is `Interrupted`."""
+
+
+class Interrupted(DownloadError):
+    """The connection failed or broke off."""
+
+
+class TimedOut(Interrupted):
+    """The site was too slow."""
+
+
+class Response(NamedTuple):
+    url: httpx.URL
+    """Where the redirects ended."""
+    status: int
+    media_type: str
+    charset: str
+    chunks: Iterator[bytes]
+    """The body, decompressed. Only the last chunk may be under 64 KiB."""
 
 
 @contextmanager
-def downloaded(address: str, allowed_hosts: Collection[str]) -> Iterator[Served]:
-    """A large page keeps its place among those in memory until the block ends."""
-    with ExitStack() as room:
-        try:
-            served = _follow(_url(address.strip()), Network(allowed_hosts, SECONDS), room)
-        except (TimeoutError, httpcore.TimeoutException):
-            raise ToolError(f"The page took over {SECONDS:g} seconds to arrive.") from None
-        except _BROKEN:
-            raise ToolError("The site's answer broke off, or is damaged.") from None
-        yield served
+def get(
+    address: str,
+    headers_for: Callable[[httpx.URL], Mapping[str, str]],
+    network: httpcore.NetworkBackend | None = None,
+) -> Iterator[Response]:
+    """Follow the redirects from an address, and yield the last response.
+
+    `headers_for` is called before each request, and refuses an address by raising. A `network` makes every
+    connection itself. Without one, the environment's proxy is used.
+    """
+    url = _parsed(address.strip())
+    try:
+        for _ in range(MAX_REDIRECTS + 1):
+            sent = {"Host": url.netloc.decode(), **headers_for(url), "Accept-Encoding": "gzip"}
+            with _request(url, sent, network) as response:
+                headers = httpx.Headers(response.headers)
+                if response.status in _REDIRECTS and "Location" in headers:
+                    url = _parsed(headers["Location"], url)
+                    continue
+                kind = Message()
+                kind["Content-Type"] = headers.get("Content-Type", "application/octet-stream")
+                chunks = _in_chunks(_decompressed(response, headers.get("Content-Encoding", "").lower()))
+                yield Response(
+                    url, response.status, kind.get_content_type(), kind.get_content_charset(""), chunks
+                )
+                return
+    except (TimeoutError, httpcore.TimeoutException):
+        raise TimedOut("The site took too long to answer.") from None
+    except httpcore.ConnectError:
+        raise Interrupted("The site cannot be reached.") from None
+    except _BROKEN:
+        raise Interrupted("The site's answer broke off, or is damaged.") from None
+    raise DownloadError(f"The address redirects more than {MAX_REDIRECTS} times.")
 
 
-def _url(address: str, base: httpx.URL | None = None) -> httpx.URL:
+def _parsed(address: str, base: httpx.URL | None = None) -> httpx.URL:
+    """Return an http or https address without its credentials. `base` is the one that redirected to it."""
     try:
         url = base.join(address) if base else httpx.URL(address)
         if url.scheme in ("http", "https") and url.raw_host and 0 < (url.port or 80) < 2**16:
@@ -52,65 +93,56 @@ def _url(address: str, base: httpx.URL | None = None) -> httpx.URL:
     except (httpx.InvalidURL, ValueError):
         pass
     if base:
-        raise ToolError("The page redirects to something that is not an http or https address.")
-    raise ToolError("Give a whole address that starts with http:// or https://.")
+        raise DownloadError("The address redirects to something that is not an http or https address.")
+    raise DownloadError("Give a whole address that starts with http:// or https://.")
 
 
-def _follow(url: httpx.URL, network: Network, room: ExitStack) -> Served:
-    for _ in range(MAX_REDIRECTS + 1):
-        target = httpcore.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path)
-        tls = _tls_context() if url.scheme == "https" else None
-        sent = [("Host", url.netloc.decode()), *_HEADERS.items()]
-        with (
-            httpcore.ConnectionPool(tls, network_backend=network) as pool,
-            pool.stream("GET", target, headers=[(k.encode(), v.encode()) for k, v in sent]) as response,
-        ):
-            headers = httpx.Headers(response.headers)
-            if response.status in _REDIRECTS and "Location" in headers:
-                url = _url(headers["Location"], url)
-                continue
-            if not 200 <= response.status < 300:
-                raise ToolError(_refusal(response.status))
-            kind = Message()
-            kind["Content-Type"] = headers.get("Content-Type", "application/octet-stream")
-            data = _body(_unpacked(response, headers.get("Content-Encoding", "")), network, room)
-            return Served(str(url), kind.get_content_type(), kind.get_content_charset(""), data)
-    raise ToolError(f"The page redirects more than {MAX_REDIRECTS} times.")
+@contextmanager
+def _request(
+    url: httpx.URL, headers: Mapping[str, str], network: httpcore.NetworkBackend | None
+) -> Iterator[httpcore.Response]:
+    target = httpcore.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path)
+    tls = tls_context() if url.scheme == "https" else None
+    raw_headers = httpx.Headers(headers).raw
+    with (
+        httpcore.ConnectionPool(tls, None if network else _proxy_for(url), network_backend=network) as pool,
+        pool.stream("GET", target, headers=raw_headers, extensions={"timeout": _TIMEOUT_SECONDS}) as response,
+    ):
+        yield response
 
 
-def _refusal(status: int) -> str:
-    if status in (401, 403):
-        return f"The site wants a sign-in, or keeps bots out (HTTP {status})."
-    if status in (404, 410):
-        return f"The site has no such page (HTTP {status})."
-    return f"The site did not give the page (HTTP {status})."
+def _proxy_for(url: httpx.URL) -> httpcore.Proxy | None:
+    address = getproxies().get(url.scheme) or getproxies().get("all")
+    if not address or proxy_bypass(url.netloc.decode()):
+        return None
+    proxy = httpx.Proxy(address if "://" in address else f"http://{address}")
+    return httpcore.Proxy(str(proxy.url), proxy.raw_auth)
 
 
-def _unpacked(response: httpcore.Response, encoding: str) -> Iterator[bytes]:
-    """In small pieces, however well it was packed."""
-    if encoding.lower() in ("", "identity"):
+def _decompressed(response: httpcore.Response, encoding: str) -> Iterator[bytes]:
+    """Yield the body in small pieces, so that a compression bomb cannot fill the memory."""
+    if encoding in ("", "identity"):
         yield from response.iter_stream()
         return
-    if encoding.lower() not in ("gzip", "x-gzip", "deflate"):
-        raise ToolError("The page is packed in a way that I cannot unpack.")
-    unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)
+    if encoding not in ("gzip", "x-gzip", "deflate"):
+        raise DownloadError("The site's answer is packed in a way that I cannot unpack.")
+    decompressor = zlib.decompressobj(zlib.MAX_WBITS | 32)
     for chunk in response.iter_stream():
-        while not unpacker.eof and (piece := unpacker.decompress(chunk, SMALL_BYTES)):
+        while not decompressor.eof and (piece := decompressor.decompress(chunk, _CHUNK_BYTES)):
             yield piece
-            chunk = unpacker.unconsumed_tail
-        if unpacker.eof:
+            chunk = decompressor.unconsumed_tail
+        if decompressor.eof:
             return
     raise zlib.error
 
 
-def _body(pieces: Iterator[bytes], network: Network, room: ExitStack) -> bytes:
-    data, has_room = bytearray(), False
+def _in_chunks(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    """Join small pieces, so that a caller can tell from the first chunk what it was sent."""
+    chunk = bytearray()
     for piece in pieces:
-        data += piece
-        if len(data) > FETCHED.file_bytes:
-            raise ToolError(f"The page is over {FETCHED.file_bytes / MIB:g} MiB.")
-        if len(data) > SMALL_BYTES and not has_room:
-            if not (has_room := _large_page.acquire(timeout=network.seconds_left())):
-                raise TimeoutError
-            room.callback(_large_page.release)
-    return bytes(data)
+        chunk += piece
+        if len(chunk) >= _CHUNK_BYTES:
+            yield bytes(chunk)
+            chunk.clear()
+    if chunk:
+        yield bytes(chunk)

@@ -3,7 +3,7 @@ import pytest
 from scrubjay.platforms.discord.files import is_discords
 from scrubjay.platforms.discord.messages import attachment_of
 from scrubjay.platforms.platform import PlatformError
-from tests.standins.server import Reply
+from tests.standins.server import Reply, StandIn
 
 PAGE = b"<!DOCTYPE html><title>Sign in</title>"
 
@@ -40,7 +40,7 @@ def test_a_redirect_to_another_host_is_not_followed(discord, fetch):
         (Reply(200, PAGE, {"Content-Type": "image/png"}), "web page"),
         (Reply(404), "no longer"),
         (Reply(None), "failed"),
-        (redirect("?hm=signature"), "too often"),
+        (redirect("?hm=signature"), "more than 5 times"),
     ],
 )
 def test_nothing_else_is_given_in_a_files_place(fetch, reply, reason):
@@ -64,3 +64,17 @@ def test_which_addresses_are_discords():
         "https://[",
     ]
     assert [url for url in good + bad if is_discords(url, "https://discord.com/api/v10")] == good
+
+
+class Proxy(StandIn):
+    def handle(self, call):
+        return Reply(200, b"by proxy")
+
+
+def test_a_download_goes_through_the_environments_proxy(fetch, monkeypatch):
+    with Proxy() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "")
+        assert fetch("a.bin", b"direct") == [b"by proxy"]
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        assert fetch("a.bin", b"direct") == [b"direct"]

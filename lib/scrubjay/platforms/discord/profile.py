@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from functools import partial
 
 import filetype
-import requests
 
 from scrubjay.errors import ConfigError, ScrubjayError
+from scrubjay.pages.download import DownloadError, get
 from scrubjay.platforms.discord.api import USER_AGENT, DiscordApi
 from scrubjay.platforms.upkeep import PROFILE
 from scrubjay.settings import Profile
@@ -80,14 +80,15 @@ def _read(store: Store, path: str) -> bytes:
 def _fetch(url: str) -> bytes:
     image = bytearray()
     try:
-        with requests.get(url, headers={"User-Agent": USER_AGENT}, stream=True, timeout=(5, 20)) as reply:
-            reply.raise_for_status()
-            for chunk in reply.iter_content(64 * 1024):
+        with get(url, lambda _: {"User-Agent": USER_AGENT}) as reply:
+            if reply.status != 200:
+                raise ConfigError(f"Its URL cannot be read (HTTP {reply.status}). Check the address.")
+            for chunk in reply.chunks:
                 image += chunk
                 if len(image) > MAX_AVATAR_BYTES:
                     break
-    except (requests.RequestException, ValueError) as error:
-        raise ConfigError(f"Its URL cannot be read ({type(error).__name__}). Check the address.") from None
+    except DownloadError as error:
+        raise ConfigError(f"Its URL cannot be read. {error} Check the address.") from None
     return bytes(image)
 
 

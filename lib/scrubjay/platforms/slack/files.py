@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Generator
-from contextlib import closing, suppress
-from functools import cache
+from contextlib import suppress
 
 import httpx
 
 from scrubjay.chat import Attachment
+from scrubjay.pages.download import DownloadError, Interrupted, Response, get, tls_context
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.platforms.slack.api import SlackApi
 from scrubjay.platforms.slack.markup import visible_files
@@ -15,11 +15,7 @@ from scrubjay.platforms.slack.messages import BY_ID, attachment_of
 from scrubjay.text.json_text import Json
 
 _DOMAINS = (".slack.com", ".slack-gov.com")
-_MAX_HOPS = 5
-_CHUNK_BYTES = 64 * 1024
 _TIMEOUT_SECONDS = 20
-# Loading the certificates takes longer than most downloads.
-_tls_context = cache(httpx.create_ssl_context)
 # A canvas is a bare fragment, in which whatever people typed is escaped.
 _SIGN_IN = re.compile(rb"<form\b|<script\b|<title>[^<]*(sign.?in|log.?in)", re.IGNORECASE)
 _NO_ACCESS = (
@@ -44,21 +40,28 @@ def download(api: SlackApi, attachment: Attachment) -> Generator[bytes, None, No
         attachment = attachment_of(api.get("files.info", file=attachment.url.removeprefix(BY_ID))["file"])
     if not attachment.url or attachment.url.startswith(BY_ID):
         raise PlatformError("Slack no longer offers the file: it was deleted, or is past the plan's limit.")
+
+    def headers_for(url: httpx.URL) -> dict[str, str]:
+        token = {"Authorization": f"Bearer {api.token}"} if is_slacks(url, api.base) else {}
+        return {"User-Agent": "Scrubjay", **token}
+
     try:
-        with (
-            httpx.Client(timeout=_TIMEOUT_SECONDS, verify=_tls_context()) as client,
-            closing(_open(client, api, attachment)) as reply,
-        ):
-            chunks = reply.iter_bytes(_CHUNK_BYTES)
-            first = next(chunks, b"")
+        # Whoever shares an external file chooses its address, which could be one inside our own network.
+        if not is_slacks(httpx.URL(attachment.url), api.base):
+            raise PlatformError("The file is kept outside Slack. Upload a copy of it instead.")
+        with get(attachment.url, headers_for) as reply:
+            if reply.status != 200:
+                raise _refusal(reply.status)
+            first = next(reply.chunks, b"")
             if _is_sign_in_page(attachment, reply, first):
                 raise PlatformError(_NO_ACCESS, "missing_scope")
             yield first
-            yield from chunks
+            yield from reply.chunks
     except httpx.InvalidURL:
         raise PlatformError("The file's address is malformed.") from None
-    except httpx.HTTPError as error:
-        raise Unavailable(f"The file could not be fetched from Slack ({type(error).__name__}).") from None
+    except DownloadError as error:
+        kind = Unavailable if isinstance(error, Interrupted) else PlatformError
+        raise kind(f"The file could not be fetched from Slack. {error}") from None
 
 
 def upload(api: SlackApi, name: str, data: bytes) -> str:
@@ -67,7 +70,7 @@ def upload(api: SlackApi, name: str, data: bytes) -> str:
     try:
         if not is_slacks(url := httpx.URL(place["upload_url"]), api.base):
             raise PlatformError("The address for an upload is outside Slack.")
-        status = httpx.post(url, content=data, timeout=_TIMEOUT_SECONDS, verify=_tls_context()).status_code
+        status = httpx.post(url, content=data, timeout=_TIMEOUT_SECONDS, verify=tls_context()).status_code
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise Unavailable(f"The file could not be sent to Slack ({type(error).__name__}).") from None
     if status != 200:
@@ -83,34 +86,17 @@ def is_slacks(url: httpx.URL, api_base: str) -> bool:
     return url.scheme == "https" and url.port is None and f".{url.host}".endswith(_DOMAINS)
 
 
-def _open(client: httpx.Client, api: SlackApi, attachment: Attachment) -> httpx.Response:
-    url = httpx.URL(attachment.url)
-    # Whoever shares an external file chooses its address, which could be one inside our own network.
-    if not is_slacks(url, api.base):
-        raise PlatformError("The file is kept outside Slack. Upload a copy of it instead.")
-    for _ in range(_MAX_HOPS):
-        headers = {"Authorization": f"Bearer {api.token}"} if is_slacks(url, api.base) else {}
-        reply = client.send(client.build_request("GET", url, headers=headers), stream=True)
-        if reply.status_code == 200:
-            return reply
-        reply.close()
-        if not reply.next_request:
-            raise _refusal(reply.status_code)
-        url = reply.next_request.url
-    raise PlatformError("Slack redirected the download too many times.")
-
-
 def _refusal(status: int) -> PlatformError:
     if status == 429 or status >= 500:
         return Unavailable(f"Slack is failing to serve the file (HTTP {status}).")
     return PlatformError(_NO_ACCESS if status in (401, 403) else f"Slack has no such file (HTTP {status}).")
 
 
-def _is_sign_in_page(attachment: Attachment, reply: httpx.Response, start: bytes) -> bool:
+def _is_sign_in_page(attachment: Attachment, reply: Response, start: bytes) -> bool:
     if attachment.is_page and "html" not in attachment.media_type:
         is_other_page = b"quip-canvas-content" not in start and _SIGN_IN.search(start)
         return "redir" in reply.url.params or bool(is_other_page)
-    if reply.headers.get("Content-Type", "").lower().startswith("text/html"):
+    if reply.media_type == "text/html":
         is_html = "html" in attachment.media_type or attachment.name.lower().endswith((".html", ".htm"))
         return not is_html or "redir" in reply.url.params
     is_binary = attachment.media_type.startswith(("image/", "audio/", "video/", "application/pdf"))
