@@ -58,7 +58,7 @@ def test_in_an_empty_folder_it_answers_remembers_and_serves_its_page(install, tm
 
     with serving(tmp_path, command) as served:
         assert "Scrubjay playground" in requests.get(served.url).text
-        for file in (ROOT / "lib/scrubjay/playground/static").iterdir():
+        for file in (ROOT / "lib/scrubjay/web/browser/static").iterdir():
             assert served.get(f"static/{file.name}").content == file.read_bytes()
 
 

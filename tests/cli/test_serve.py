@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import requests
 
-from scrubjay.playground.markdown import render
+from scrubjay.web.browser import render_markdown
 from tests.bot import KEY
 from tests.letta_peer.agent import script
 from tests.playground.served import logged, only_error, processes_in, run, serving
@@ -62,13 +62,15 @@ def test_a_start_finishes_a_killed_turn_and_an_event_posts_unasked(letta, tmp_pa
         at = (datetime.now(UTC) + timedelta(seconds=5)).isoformat()
         event = {"text": "remind" + script({"say": "Tea time"}), "at": at}
         served.ask("bo", "dm-bo", "later" + script({"calls": [["schedule_event", event]]}, {"say": "Set"}))
-        wait_until(lambda: served.messages("bo", "dm-bo")[-1]["html"] == render("Tea time"), every=0.2)
+        wait_until(
+            lambda: served.messages("bo", "dm-bo")[-1]["html"] == render_markdown("Tea time"), every=0.2
+        )
 
 
 def test_a_cloud_queue_gets_the_scheduled_run_and_none_of_the_pages_messages(letta, spawn, tmp_path):
     with CloudTasks([spawn("worker").url]) as tasks:
         with serving(tmp_path, **letta.env, **tasks.env, SCRUBJAY_KEY=KEY) as served:
-            assert served.ask("ada", "general", "hello")["html"] == render("ok")
+            assert served.ask("ada", "general", "hello")["html"] == render_markdown("ok")
             wait_until(lambda: tasks.tasks)
         assert [task.job["kind"] for task in tasks.tasks.values()] == ["chores"]
 

@@ -5,9 +5,9 @@ import re
 from scrubjay.platforms.discord.layout import lay_out
 from scrubjay.platforms.slack.layout import MARKDOWN_LIMIT_BYTES, last_block_start, pieces_of
 from scrubjay.platforms.slack.mrkdwn import mrkdwn_messages, utf8_size
-from scrubjay.playground.markdown import render
 from scrubjay.text.split import split
 from scrubjay.text.unfinished import closed
+from scrubjay.web.browser import render_markdown
 from tests.fuzz.mutations import markup, rounds
 
 PING = re.compile("<@|<!here")
@@ -37,7 +37,7 @@ def check_mrkdwn(text, chance):
 
 
 def check_html(text, chance):
-    assert not re.search('<script|<img|href="javascript', render(text))
+    assert not re.search('<script|<img|href="javascript', render_markdown(text))
 
 
 def test_any_markdown_is_laid_out(findings):

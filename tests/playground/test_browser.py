@@ -13,7 +13,7 @@ from werkzeug.serving import make_server
 from scrubjay.commands import Button
 from scrubjay.config import read_config
 from scrubjay.platforms.platform import Extra, Sending
-from scrubjay.playground.routes import create_app
+from scrubjay.playground.page import create_app
 from scrubjay.playground.typed import read_typed
 from scrubjay.playground.world import Seat
 from scrubjay.runtime import Runtime

@@ -10,7 +10,7 @@ from scrubjay.config import read_config
 from scrubjay.jobs import commands
 from scrubjay.platforms.kept_cards import CARDS
 from scrubjay.platforms.platform import Extra, Sending
-from scrubjay.playground.routes import create_app
+from scrubjay.playground.page import create_app
 from scrubjay.playground.terminal import Terminal
 from scrubjay.playground.typed import read_typed
 from scrubjay.playground.world import PLATFORM, Seat

@@ -1,6 +1,6 @@
 import pytest
 
-from scrubjay.playground.markdown import render
+from scrubjay.web.browser import render_markdown
 
 
 @pytest.mark.parametrize(
@@ -16,15 +16,15 @@ from scrubjay.playground.markdown import render
     ],
 )
 def test_html_images_and_odd_links_stay_text(text):
-    assert "<" not in render(text).replace('<p dir="auto">', "").replace("</p>", "")
+    assert "<" not in render_markdown(text).replace('<p dir="auto">', "").replace("</p>", "")
 
 
 def test_a_remote_image_becomes_a_link_that_tells_the_site_nothing():
-    assert render("![a](https://a.example/a.png)") == (
+    assert render_markdown("![a](https://a.example/a.png)") == (
         '<p dir="auto">!<a href="https://a.example/a.png" '
         'target="_blank" rel="noopener noreferrer">a</a></p>\n'
     )
 
 
 def test_a_line_break_is_kept_as_in_a_chat():
-    assert render("a\n~~b~~") == '<p dir="auto">a<br>\n<s>b</s></p>\n'
+    assert render_markdown("a\n~~b~~") == '<p dir="auto">a<br>\n<s>b</s></p>\n'

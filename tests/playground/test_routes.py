@@ -3,14 +3,13 @@
 import pytest
 
 from scrubjay.config import read_config
-from scrubjay.playground.markdown import as_typed
-from scrubjay.playground.routes import create_app
+from scrubjay.playground.page import create_app
 from scrubjay.runtime import Runtime
 
 MESSAGE = {"person": "ada", "channel": "general", "text": "hello"}
 READS = [
     "/",
-    "/playground/static/app.js",
+    "/playground/static/playground.js",
     "/playground/world",
     "/playground/messages?person=ada&channel=dm-ada",
     "/playground/trace?person=ada&channel=dm-ada&turn=1",
@@ -96,9 +95,9 @@ def test_a_form_cannot_send_a_message(client):
 def test_a_question_shows_at_once_to_those_who_may_see_it(client):
     def seen_by(person):
         messages = client.get(f"/playground/messages?person={person}&channel=general").json["messages"]
-        return [message["html"] for message in messages]
+        return [(message["text"], message["html"]) for message in messages]
 
     client.post("/playground/messages", json=MESSAGE)
     client.post("/playground/messages", json=MESSAGE | {"text": "hush", "private": True})
-    assert seen_by("ada") == [as_typed("hello"), as_typed("hush")]
-    assert seen_by("bo") == [as_typed("hello")]
+    assert seen_by("ada") == [("hello", None), ("hush", None)]
+    assert seen_by("bo") == [("hello", None)]

@@ -31,7 +31,7 @@ def test_it_answers_only_this_machine_with_its_token_from_its_own_origin(console
     def statuses(url, **headers):
         reads = (
             requests.get(url + path, headers=headers)
-            for path in ("", "turns", "own/console.js", "static/dom.js")
+            for path in ("", "turns", "static/console.js", "static/base.js")
         )
         return {
             each.status_code

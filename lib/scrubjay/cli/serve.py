@@ -49,7 +49,7 @@ def command(host: str, port: int | None, connect: bool | None, no_playground: bo
     This serves the webhooks, the worker and /health, and a chat page for a browser on this machine.
     With no Letta settings it also starts a private Letta server.
     """
-    from scrubjay.playground.routes import create_app, create_app_without_page
+    from scrubjay.playground.page import create_app, create_app_without_page
     from scrubjay.turn.outages import forget_outages
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -110,7 +110,7 @@ def _check_agent(runtime: Runtime) -> str:
 
 @contextmanager
 def _queue(runtime: Runtime) -> Iterator[None]:
-    from scrubjay.playground.own_jobs import OwnJobs
+    from scrubjay.playground.typed import OwnJobs
 
     def run_here(job: Job, delay_seconds: float) -> None:
         timer = threading.Timer(delay_seconds, runtime.run_job, [job])

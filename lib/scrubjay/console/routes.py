@@ -1,11 +1,9 @@
-"""The web application of `scrubjay console`. Every address in it starts with the token."""
+"""The routes of `scrubjay console`. Every address starts with the token."""
 
-import hmac
 from collections.abc import Callable
-from importlib.resources import files
 from typing import NamedTuple
 
-from flask import Blueprint, Flask, Response, request, send_from_directory
+from flask import Flask, request
 from pydantic import BaseModel
 
 from scrubjay.console.memories import MemoryPages
@@ -13,9 +11,8 @@ from scrubjay.console.names import Names
 from scrubjay.console.overview import CHART_DAYS, Overview
 from scrubjay.console.privacy import PublicPart
 from scrubjay.console.turns import Turns
-from scrubjay.errors import Malformed, ScrubjayError
+from scrubjay.errors import Malformed
 from scrubjay.layout import Folder, MessageRef
-from scrubjay.playground.guard import HEADERS, body_of, is_local, refusal
 from scrubjay.queues import failed
 from scrubjay.queues.queue import Queue
 from scrubjay.review.spending import recorded_days
@@ -24,7 +21,7 @@ from scrubjay.storage.store import Files
 from scrubjay.text.json_text import Json
 from scrubjay.turn.services import Services
 from scrubjay.turn.usage import Day
-from scrubjay.web.handlers import json_response
+from scrubjay.web.browser import Handlers, Site, json_body, parameter, serve_site
 
 
 class Operator(NamedTuple):
@@ -55,42 +52,8 @@ class _Change(BaseModel):
 
 
 def create_app(services: Services, operator: Operator, token: str) -> Flask:
-    app = Flask(__name__, static_folder=None)
-    page = Blueprint(
-        "console", __name__, url_prefix=f"/{token}", static_folder="static", static_url_path="/own"
-    )
-
-    @app.before_request
-    def guard() -> Response | None:
-        given = request.path.split("/")[1].encode(errors="replace")
-        if is_local(request) and hmac.compare_digest(given, token.encode()):
-            return None
-        return json_response(
-            {"error": "Open the address that `scrubjay console` printed, on its machine."}, 403
-        )
-
-    @app.after_request
-    def confine(response: Response) -> Response:
-        response.headers.update(HEADERS)
-        return response
-
-    @page.get("/")
-    def index() -> Response:
-        return page.send_static_file("index.html")
-
-    @page.get("/static/<name>")
-    def shared(name: str) -> Response:
-        return send_from_directory(str(files("scrubjay.playground") / "static"), name)
-
-    _add_routes(page, services, operator)
-    app.register_error_handler(ScrubjayError, refusal)
-    app.register_blueprint(page)
-    return app
-
-
-def _add_routes(page: Blueprint, services: Services, operator: Operator) -> None:
     store, public = services.store, PublicPart(services)
-    # The names that private turns teach must not show once those turns are hidden again.
+    # Two sets of views, so that a name learned from a private turn is hidden again with that turn.
     views = {with_private: _Views.of(services) for with_private in (False, True)}
 
     def view() -> _Views:
@@ -119,20 +82,22 @@ def _add_routes(page: Blueprint, services: Services, operator: Operator) -> None
             raise Malformed("A damaged job cannot run. Discard it.")
         failed.retry(store, operator.queue(), job)
 
-    reads: dict[str, Callable[[], Json]] = {
+    gets: Handlers = {
         "workspace": lambda: {"name": services.config.workspace},
         "choices": lambda: view().turns.choices(days()),
-        "turns": lambda: view().turns.page(_wanted(), _asked("after")),
+        "turns": lambda: view().turns.page(_wanted(), parameter("after")),
         "trace": lambda: {
-            "trace": view().turns.record(MessageRef(Folder(_asked("folder")), _asked("ts")), _with_private())
+            "trace": view().turns.record(
+                MessageRef(Folder(parameter("folder")), parameter("ts")), _with_private()
+            )
         },
         "people": lambda: {"files": view().memories.people(_with_private())},
         "books": lambda: {"files": view().memories.books(_with_private())},
         "memories": lambda: view().memories.page(
-            _asked("file"), _asked("text"), max(0, request.args.get("start", 0, int)), _with_private()
+            parameter("file"), parameter("text"), max(0, request.args.get("start", 0, int)), _with_private()
         ),
         "sources": lambda: {
-            "sources": view().memories.sources(_asked("file"), _asked("id"), _with_private())
+            "sources": view().memories.sources(parameter("file"), parameter("id"), _with_private())
         },
         "documents": lambda: {"rows": view().overview.documents()},
         "reminders": lambda: view().overview.reminders(_with_private()),
@@ -149,25 +114,24 @@ def _add_routes(page: Blueprint, services: Services, operator: Operator) -> None
         "discard": lambda change: failed.discard(store, set_aside(change.id)),
     }
 
-    @page.get(f"/<any({','.join(reads)}):name>")
-    def read(name: str) -> Response:
-        return json_response(reads[name]())
-
-    @page.post(f"/<any({','.join(changes)}):name>")
-    def change(name: str) -> Response:
-        changes[name](body_of(request, _Change, "A change needs an id."))
-        return json_response({"ok": True})
+    posts = {name: _posted(change) for name, change in changes.items()}
+    refusal = "Open the address that `scrubjay console` printed, on its machine."
+    return serve_site(Site("console", f"/{token}/", token, refusal, gets, posts))
 
 
-def _asked(name: str) -> str:
-    return request.args.get(name, "")
+def _posted(change: Callable[[_Change], None]) -> Callable[[], None]:
+    return lambda: change(json_body(_Change, "A change needs an id."))
 
 
 def _with_private() -> bool:
-    return _asked("private") == "true"
+    return parameter("private") == "true"
 
 
 def _wanted() -> Wanted:
     return Wanted(
-        _asked("server"), _asked("channel"), _asked("person"), _asked("failed") == "true", _with_private()
+        parameter("server"),
+        parameter("channel"),
+        parameter("person"),
+        parameter("failed") == "true",
+        _with_private(),
     )

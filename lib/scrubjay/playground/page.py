@@ -1,10 +1,14 @@
-"""What the page reads and sends, apart from HTTP."""
+"""The playground's web page: its routes, and what they read and send."""
 
 import secrets
 import time
+from io import BytesIO
 from itertools import islice
 
-from scrubjay.chat import Command, Incoming, Message, Person, now
+from flask import Flask, Response, request, send_file
+from pydantic import BaseModel
+
+from scrubjay.chat import Command, Id, Incoming, Message, Person, now
 from scrubjay.erasure.forget import FORGETTING
 from scrubjay.erasure.purge import PURGES
 from scrubjay.history.log import ChannelLog
@@ -12,10 +16,9 @@ from scrubjay.layout import MessageRef, attachments_path, log_path
 from scrubjay.memory.audience import Audience
 from scrubjay.platforms.kept_cards import CARDS
 from scrubjay.playground.board import Card
-from scrubjay.playground.markdown import as_typed, render
 from scrubjay.playground.platform import Playground
 from scrubjay.playground.surface import only_for, question_of
-from scrubjay.playground.typed import job_of
+from scrubjay.playground.typed import job_of, read_typed
 from scrubjay.playground.world import ADMINS, BOT, GUEST, PEOPLE, PLATFORM, ROOMS, Seat, dm_of
 from scrubjay.review.explanation import Explanation, explain
 from scrubjay.review.texts import NOT_FOR_YOU, Item, Texts
@@ -28,10 +31,62 @@ from scrubjay.text.json_text import Json
 from scrubjay.tombstones import TOMBSTONES
 from scrubjay.turn.access import memory_access
 from scrubjay.turn.report import Report
+from scrubjay.web.browser import Site, json_body, parameter, render_markdown, serve_site
+from scrubjay.web.handlers import json_response
+from scrubjay.web.targets import route
 
 SHOWN_MESSAGES = 200
 WAIT_SECONDS = 1.0
 """What another process adds to a log wakes nobody, and shows after this long at most."""
+
+
+class _Typed(BaseModel):
+    person: str
+    channel: str
+    text: str
+    private: bool = False
+    target: Id | None = None
+
+
+def create_app(runtime: Runtime, model: str) -> Flask:
+    """Make the application of `scrubjay serve`: the page, and the `app` target's routes."""
+    page = Page(runtime, model)
+
+    def seat() -> Seat:
+        return Seat.of(parameter("person"), parameter("channel"))
+
+    def send() -> Response:
+        typed = json_body(_Typed, "A message needs a person, a channel and a text.")
+        page.send(read_typed(Seat.of(typed.person, typed.channel), typed.text, typed.private, typed.target))
+        return json_response({"ok": True}, 202)
+
+    def download() -> Response:
+        if not (found := page.file(seat(), parameter("ts"))):
+            return json_response({"error": "There is no such file here."}, 404)
+        # The model wrote the file, so a browser must save it and never show it, whatever its name says.
+        name, data = found
+        return send_file(BytesIO(data), "application/octet-stream", as_attachment=True, download_name=name)
+
+    site = Site(
+        "playground",
+        home="/",
+        prefix="playground",
+        refusal="The playground opens only on its own machine, at localhost.",
+        gets={
+            "world": page.world,
+            "messages": lambda: page.messages(seat(), parameter("version")),
+            "trace": lambda: {"trace": page.trace(seat(), parameter("turn"))},
+            "file": download,
+        },
+        posts={"messages": send},
+    )
+    return serve_site(site, other_paths=lambda: route(runtime, request))
+
+
+def create_app_without_page(runtime: Runtime) -> Flask:
+    app = Flask(__name__, static_folder=None)
+    app.before_request(lambda: route(runtime, request))
+    return app
 
 
 class Page:
@@ -187,7 +242,8 @@ def _shown(card: Card, asker: Person | None) -> Json:
         "date": timestamp(message.date),
         "person": message.author.id,
         "name": message.author.display_name or message.author.name,
-        "html": render(message.text) if message.is_bot else as_typed(message.text),
+        "text": message.text,
+        "html": render_markdown(message.text) if message.is_bot else None,
         "to": asker and (asker.display_name or asker.name),
         "file": next((file.name for file in message.attachments if file.local), None),
         "private": bool(card.only_for),

@@ -15,10 +15,9 @@ from scrubjay.errors import ScrubjayError
 from scrubjay.history.log import ChannelLog
 from scrubjay.platforms.platform import Extra, Piece, Posted, Sending, Surface
 from scrubjay.playground.board import Board
-from scrubjay.playground.own_jobs import OwnJobs
 from scrubjay.playground.platform import Playground
 from scrubjay.playground.surface import PageSurface, question_of
-from scrubjay.playground.typed import job_of, read_typed
+from scrubjay.playground.typed import OwnJobs, job_of, read_typed
 from scrubjay.playground.world import GUEST, Seat, dm_of
 from scrubjay.queues.queue import Job
 from scrubjay.review.turns import find_turn

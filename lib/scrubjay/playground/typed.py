@@ -3,20 +3,21 @@
 import difflib
 import re
 import secrets
+from collections.abc import Callable
 
 from scrubjay.chat import Command, Incoming, Message, now
 from scrubjay.commands import COMMANDS, GROUPS, LISTED, listed_in_words, read_command
 from scrubjay.errors import Malformed
 from scrubjay.platforms.webhook import message_job
 from scrubjay.playground.world import BOT, PEOPLE, PLATFORM, Seat
-from scrubjay.queues.queue import Job
+from scrubjay.queues.queue import Job, Queue
 from scrubjay.text.json_text import Json
 
 MAX_CHARACTERS = 40_000
 
 
 def read_typed(seat: Seat, text: str, private: bool = False, target: str | None = None) -> Incoming | Command:
-    """Everything typed is said to the bot, with or without its name."""
+    """Read typed text as a question or a command. All of it is for the bot, with or without its name."""
     if len(text) > MAX_CHARACTERS:
         raise Malformed(f"A message may have {MAX_CHARACTERS:,} characters. Send a shorter one.")
     text = re.sub(rf"(?i)^@{BOT.name}\b[,:]?\s+", "", text.encode(errors="replace").decode().strip())
@@ -50,7 +51,7 @@ def read_typed(seat: Seat, text: str, private: bool = False, target: str | None 
 
 
 def _is_mistyped_command(text: str) -> bool:
-    """ "/memry show" is one, and "/tmp is full" is not."""
+    """Tell a mistyped command, such as "/memry show", from a sentence, such as "/tmp is full"."""
     first, *rest = text.lower().split()
     # Only a group's name is followed by words.
     names = GROUPS if rest else [command.name.split()[0] for command in LISTED]
@@ -68,3 +69,28 @@ def job_of(said: Incoming | Command) -> Job:
 
 def from_event(event: Json) -> Incoming | Command:
     return Command.model_validate(event) if "incoming" in event else Incoming.model_validate(event)
+
+
+class OwnJobs:
+    """A queue that keeps the playground's jobs in this process, as no other could show their answers."""
+
+    def __init__(self, shared: Queue, keep: Callable[[Job, float], object]) -> None:
+        self._shared = shared
+        self._keep = keep
+
+    def put(self, job: Job, delay_seconds: float = 0) -> None:
+        if _is_own(job):
+            self._keep(job, delay_seconds)
+        else:
+            self._shared.put(job, delay_seconds)
+
+    def resume(self) -> None:
+        """Do nothing, since other processes run the shared queue's jobs."""
+
+
+def _is_own(job: Job) -> bool:
+    """Whether the job is a playground message, or a turn that a playground command started."""
+    match job.kind, job.payload:
+        case ("message", {"platform": name}) | ("turn", {"trigger": {"channel": {"platform": name}}}):
+            return bool(name == PLATFORM)
+    return False

@@ -1,4 +1,4 @@
-import { element, link, quiet } from "./dom.js";
+import { element, link, quiet } from "./base.js";
 
 const part = (title, child) => element("section", {}, element("h3", {}, title), child);
 const duration = (seconds) => (seconds < 1 ? `${Math.round(seconds * 1000)} ms` : `${seconds.toFixed(1)} s`);
