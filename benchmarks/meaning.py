@@ -18,7 +18,7 @@ from benchmarks.search import Conversation, as_log, log_line, pooled
 from scrubjay.memory.search import HistorySearch, ranking
 from scrubjay.memory.search.embeddings import Embeddings
 from scrubjay.memory.search.models import embedder_for
-from scrubjay.memory.search.query import Query
+from scrubjay.memory.search.ranking import Query
 from scrubjay.memory.search.terms import terms
 from scrubjay.storage.folder import FolderStore
 

@@ -24,8 +24,7 @@ from scrubjay.memory.search import HistorySearch
 from scrubjay.memory.search.corpus import Corpus, SearchFilter
 from scrubjay.memory.search.embeddings import Embeddings
 from scrubjay.memory.search.models import Embedder
-from scrubjay.memory.search.query import parse
-from scrubjay.memory.search.ranking import Weights, rank
+from scrubjay.memory.search.ranking import Weights, parse, rank
 from scrubjay.memory.search.terms import STOP_WORDS
 from scrubjay.storage.folder import FolderStore
 from scrubjay.storage.journal import timestamp
@@ -91,7 +90,7 @@ class Conversation:
         return self._recalls(lambda question: [int(line["ts"]) for line in search(question)])
 
     def recalls_with(self, weights: Weights) -> list[float]:
-        view = self.history._index(Corpus.of_channel("C1")).use(SearchFilter(), lambda view: view)
+        view = self.history.index(Corpus.of_channel("C1")).use(SearchFilter(), lambda view: view)
         return self._recalls(lambda question: list(rank(view, parse(question), 10, weights)))
 
     def _recalls(self, search: Callable[[str], list[int]]) -> list[float]:

@@ -7,8 +7,13 @@ from types import SimpleNamespace
 import pytest
 
 from scrubjay.memory.knowledge.library import Passage
-from scrubjay.memory.knowledge.passages import MAX_PASSAGE_CHARACTERS, joined, pieces_of
-from scrubjay.memory.knowledge.wording import for_a_prompt
+from scrubjay.memory.knowledge.passages import (
+    MAX_PASSAGE_CHARACTERS,
+    joined,
+    pieces_of,
+    without_relative_links,
+)
+from scrubjay.text.tables import with_named_cells
 from scrubjay.turn.citations import uncited, without_invented_anchors
 from scrubjay.turn.material import Recalled
 from tests.letta_peer.agent import call, everything, script
@@ -474,7 +479,7 @@ def test_which_anchors_stay(answer, expected):
     ],
 )
 def test_a_prompt_has_no_relative_links_and_names_each_cell(text, expected):
-    assert for_a_prompt(text) == (expected or text)
+    assert with_named_cells(without_relative_links(text)) == (expected or text)
 
 
 def test_a_model_that_writes_its_lookups_as_text_is_asked_about_documents_without_tools(guild, add, clock):

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-from scrubjay.memory.search import vectors
+from scrubjay.memory.search.embeddings import MAX_SMALL_BLOCKS
 from scrubjay.memory.search.models import embedder_for
 from scrubjay.memory.search.terms import short_hash
 from scrubjay.turn import lookup
@@ -146,7 +146,7 @@ def test_blocks_stay_few_and_within_the_limit_and_survive_damage(guild, monkeypa
         )
         assert f"{INSTALL} {day}!" in search()
     paths = guild.bot.store.list(".state/vectors")
-    assert len(paths) <= vectors.MAX_SMALL_BLOCKS + 1 and not has_vector(guild.bot, f"{INSTALL} 0!")
+    assert len(paths) <= MAX_SMALL_BLOCKS + 1 and not has_vector(guild.bot, f"{INSTALL} 0!")
     for path in paths:
         guild.bot.store.write(path, b"damaged")
     assert f"{INSTALL} 14!" in search()

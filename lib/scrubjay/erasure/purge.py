@@ -22,7 +22,7 @@ from scrubjay.layout import (
     folders_among,
     log_path,
 )
-from scrubjay.memory.search.cache import stored_vectors
+from scrubjay.memory.search.corpus import stored_vectors
 from scrubjay.storage.collection import Collection, copied
 from scrubjay.storage.lease import Lease
 from scrubjay.tombstones import TOMBSTONES, Tombstones

@@ -20,7 +20,7 @@ from scrubjay.memory.holds import HOLDS
 from scrubjay.memory.knowledge.library import KNOWLEDGE
 from scrubjay.memory.mirror import MIRRORED
 from scrubjay.memory.preferences import PREFERENCES
-from scrubjay.memory.search.cache import INDEX, VECTORS
+from scrubjay.memory.search.corpus import INDEX, VECTORS
 from scrubjay.memory.store import FACTS, VERSIONS
 from scrubjay.memory.unlearned import UNLEARNED
 from scrubjay.platforms.directory import DIRECTORY

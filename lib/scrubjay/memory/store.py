@@ -22,7 +22,7 @@ from scrubjay import layout
 from scrubjay.errors import ToolError
 from scrubjay.layout import PersonRef
 from scrubjay.memory.record import Entity, Memory, Scope
-from scrubjay.memory.search.cache import stored_vectors
+from scrubjay.memory.search.corpus import stored_vectors
 from scrubjay.memory.search.terms import short_hash, terms
 from scrubjay.storage import collection
 from scrubjay.storage.records import retry_conflicts
@@ -226,7 +226,7 @@ class Memories:
     def _erase_vectors(self, file: MemoryFile) -> None:
         """Those of texts that the file no longer has, whether or not a model is set up now."""
         if blocks := stored_vectors(self._store, file.vectors):
-            from scrubjay.memory.search.vectors import keep_only
+            from scrubjay.memory.search.embeddings import keep_only
 
             keep_only(self._store, blocks, self._keys(file))
 

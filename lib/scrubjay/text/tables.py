@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import NamedTuple
 
 import regex
@@ -13,6 +14,8 @@ MAX_WIDTH = 60
 """About what a code block holds in a narrow window before its lines wrap."""
 MAX_LABEL_CHARACTERS = 60
 """A list repeats each heading on every row, so a longer one is given once, above it."""
+MAX_GROWTH = 3
+"""How many times longer a table may get when its cells are named, so that it still fits a prompt."""
 
 _RULE_CELL = re.compile(r":?-+:?")
 _PARTIAL_RULE = re.compile(r"[ \t|:-]*")
@@ -48,6 +51,28 @@ def redraw_tables(text: str, running: bool = False) -> str:
         position = table.end
     end = _before_possible_table(lines, free) if running else len(lines)
     return "\n".join(drawn + lines[position:end])
+
+
+def with_named_cells(text: str) -> str:
+    """Reword each table as a line a row, such as `Name: Ada; Role: admin`.
+
+    A small model loses track of a table's columns. A table stays as it is if it is ragged, if it is indented
+    as code may be, or if it would grow too much.
+    """
+    lines = text.split("\n")
+    for table in reversed(list(_tables(lines, list(_start_in_prose(text, lines))))):
+        (headings, *rows), source = table.rows, "\n".join(lines[table.start : table.end])
+        if rows and source.startswith("|") and all(len(row) == len(headings) for row in rows):
+            named = "\n".join("; ".join(_labelled(row, headings)) for row in rows)
+            if len(named) <= MAX_GROWTH * len(source):
+                lines[table.start : table.end] = [named]
+    return "\n".join(lines)
+
+
+def _labelled(row: list[str], labels: list[str]) -> list[str]:
+    """Put its column's label, if there is one, before each cell that is not empty."""
+    pairs = zip_longest(labels, row, fillvalue="")
+    return [f"{label}: {cell}" if label else cell for label, cell in pairs if cell]
 
 
 def _start_in_prose(text: str, lines: list[str]) -> Iterator[bool]:
@@ -127,10 +152,10 @@ def _as_block(table: _Table) -> str | None:
 def _as_list(rows: list[list[str]]) -> str:
     headings, *body = ([_BREAK.sub(" ", cell) for cell in row] for row in rows)
     labelled = bool(body) and max(map(len, headings)) <= MAX_LABEL_CHARACTERS
-    labels = dict(enumerate(headings)) if labelled else {}
+    labels = headings if labelled else []
     lines = []
     for row in body if labelled else [headings, *body]:
-        items = [f"{labels[n]}: {cell}" if labels.get(n) else cell for n, cell in enumerate(row) if cell]
+        items = _labelled(row, labels)
         lines += [f"{'  ' * bool(n)}- {item}" for n, item in enumerate(items)]
     return "\n".join(lines)
 

@@ -17,13 +17,14 @@ from zoneinfo import ZoneInfo
 from scrubjay.chat import Decision, Message, MessageType, Person, Place, Trigger
 from scrubjay.history.attachments import FileText
 from scrubjay.memory.knowledge.library import Passage, by_section
-from scrubjay.memory.knowledge.wording import for_a_prompt
+from scrubjay.memory.knowledge.passages import without_relative_links
 from scrubjay.memory.record import Memory
 from scrubjay.settings import EVERY_PLACE
 from scrubjay.storage.journal import timestamp
 from scrubjay.text.control import SILENT
 from scrubjay.text.json_text import Json, encode
 from scrubjay.text.split import clipped
+from scrubjay.text.tables import with_named_cells
 from scrubjay.turn.archive import Found
 
 UNLIMITED = sys.maxsize
@@ -162,7 +163,7 @@ def passages(found: Sequence[Passage], asked: str) -> str:
 
 def passage(found: Passage) -> str:
     # A sentence, since a small model copies a `[tag]` and its JSON into its answer.
-    title, text = encode(found.title).decode(), for_a_prompt(found.text)
+    title, text = encode(found.title).decode(), with_named_cells(without_relative_links(found.text))
     return "\n".join([f"{title}, at {quote(found.link, safe=_IN_LINKS)}, says:", *_quoted(text)])
 
 

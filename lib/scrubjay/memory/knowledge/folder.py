@@ -17,7 +17,7 @@ from scrubjay.text.json_text import Json
 
 PLAIN_TEXT = (".txt", ".text", ".rst")
 PAGES = (".md", ".markdown", ".mdx", ".html", ".htm")
-"""A site may serve these without their extension."""
+"""The kinds of file that a site may serve without their extension."""
 SUFFIXES = (*PAGES, *PLAIN_TEXT, ".pdf", ".docx")
 _PASSED_OVER = (".", "__MACOSX", "node_modules")
 
@@ -25,7 +25,7 @@ _PASSED_OVER = (".", "__MACOSX", "node_modules")
 @dataclass(frozen=True)
 class Source:
     path: Path
-    """Absolute."""
+    """The absolute path of a file or a folder."""
     base_url: str = ""
     drops_extension: bool = False
 
@@ -51,8 +51,8 @@ class Source:
             found += [Path(parent, name) for name in names if is_new and not name.startswith((".", "~$"))]
         return sorted(file for file in found if not (self.is_document(file) and own.includes(file)))
 
-    def as_before(self, stored: Iterable[StoredPassage]) -> "Source":
-        """Given no address, it keeps the links that it had."""
+    def with_earlier_links(self, stored: Iterable[StoredPassage]) -> "Source":
+        """Without a base URL, take the one that this source was last added with."""
         for passage in () if self.base_url else stored:
             if passage.source == _text(str(self.path)):
                 return Source(self.path, passage.base_url, self.drops_extension or passage.drops_extension)
@@ -62,7 +62,7 @@ class Source:
         return file == self.path or file.suffix.lower() in SUFFIXES
 
     def link(self, file: Path) -> str:
-        """With no address, its path within the source."""
+        """Make a file's link. Without a base URL, that is its path within the source."""
         within = Path(file.name) if file == self.path else file.relative_to(self.path)
         if self.drops_extension and file.suffix.lower() in PAGES:
             within = within.parent if file.stem.lower() in ("index", "readme") else within.with_suffix("")
@@ -75,7 +75,7 @@ class Source:
 @dataclass
 class Outcome:
     counts: Counter[str] = field(default_factory=Counter)
-    """Of files, by what became of them."""
+    """How many files were added, updated, dropped and so on."""
     troubles: dict[Path, str] = field(default_factory=dict)
 
 
@@ -84,11 +84,11 @@ class _HoldsSecret(Exception):
 
 
 def add(library: Library, source: Source, files: Iterable[Path], own: OwnFiles) -> Outcome:
-    """What was added from under the source's path and is gone now is dropped."""
+    """Add or update a source's files, and drop those that were added from it and are gone now."""
     outcome, known = Outcome(), dict[str, list[StoredPassage]]()
     for passage in library.passages():
         known.setdefault(passage.file, []).append(passage)
-    source = source.as_before(each[0] for each in known.values())
+    source = source.with_earlier_links(each[0] for each in known.values())
     current: dict[str, list[StoredPassage]] = {}
     read = []
     for file in files:
@@ -103,17 +103,20 @@ def add(library: Library, source: Source, files: Iterable[Path], own: OwnFiles) 
             reason = (
                 str(error) if isinstance(error, Unreadable) else f"it could not be opened ({error.strerror})"
             )
-            outcome.troubles[file] = reason + ". Its earlier text stays" * bool(before)
+            outcome.troubles[file] = f"{reason}. Its earlier text stays" if before else reason
             outcome.counts["unreadable"] += 1
             current[name] = before
-    # The same pages may have been added from elsewhere. A source that is mostly those was a copy of this one.
+    # The same pages may have been added from another folder. If most of that folder's pages are among
+    # these, it was a copy of this one, and all of it is replaced.
     pages = {source.link(file) for file in read if source.base_url}
-    lean: Counter[str] = Counter()
+    shared_minus_other: Counter[str] = Counter()
     for first, *_ in known.values():
-        lean[first.source] += 1 if first.page in pages else -1
+        shared_minus_other[first.source] += 1 if first.page in pages else -1
 
     def is_replaced(passage: StoredPassage) -> bool:
-        return is_under(passage, source.path) or passage.page in pages or lean[passage.source] > 0
+        return (
+            is_under(passage, source.path) or passage.page in pages or shared_minus_other[passage.source] > 0
+        )
 
     gone = (each[0] for name, each in known.items() if not current.get(name) and each[0].page not in pages)
     outcome.counts["dropped"] = sum(map(is_replaced, gone))
@@ -162,7 +165,7 @@ def _passages(
             title=title,
             anchor=anchor,
             text=text,
-            link=link + f"#{quote(anchor, safe='=')}" * bool(anchor and has_anchors),
+            link=f"{link}#{quote(anchor, safe='=')}" if anchor and has_anchors else link,
             **where,
         )
         for title, anchor, text in pieces
@@ -170,12 +173,12 @@ def _passages(
 
 
 def _refuse(error: OSError) -> None:
-    """Otherwise its documents would count as gone."""
+    """Stop at a folder that cannot be read, since its documents would otherwise count as gone."""
     raise Malformed(
         f"Nothing was changed, as {_text(error.filename)} could not be opened ({error.strerror})."
     )
 
 
 def _text(name: str) -> str:
-    """A file's name need not be valid Unicode."""
+    """Make a file's name, which need not be valid Unicode, safe to store and print."""
     return os.fsencode(name).decode(errors="replace")

@@ -10,8 +10,7 @@ from typing import NamedTuple
 from pydantic import BaseModel, ValidationError
 
 from scrubjay.errors import Malformed
-from scrubjay.memory.knowledge.passages import joined
-from scrubjay.memory.knowledge.wording import for_an_embedding
+from scrubjay.memory.knowledge.passages import joined, plain_words
 from scrubjay.memory.search import HistorySearch
 from scrubjay.memory.search.corpus import Corpus, Hit, SearchFilter
 from scrubjay.memory.search.terms import EVERYDAY_WORDS, terms
@@ -26,10 +25,10 @@ KNOWLEDGE = Collection("knowledge", nothing_personal, suffix=".jsonl")
 MAX_BYTES = 200 * 2**20
 MAX_QUERY_CHARACTERS = 2000
 LEAST_SIMILARITY = 0.3
-"""A passage with too few of a message's words is about it from here on."""
+"""The similarity at which a passage fits a message although it has too few of its words."""
 LEAST_SHARE_OF_BEST, LEAST_SHARE_IN_A_SEARCH = 0.5, 0.1
 MAX_RERANKED_PASSAGES, LEAST_SHARE_ONCE_RERANKED = 6, 0.85
-"""A better order needs fewer passages, and each one more may lead a small model astray."""
+"""Reranking orders passages better, so fewer are kept. Each extra one may mislead a small model."""
 FIRST_RANKING_WEIGHT = 0.05
 _EVERYDAY_TERMS = frozenset(terms(EVERYDAY_WORDS))
 _MENTION = re.compile(r"(?<!\S)@[\w.-]+(?![\w./-])")
@@ -52,7 +51,7 @@ class StoredPassage(BaseModel, frozen=True):
     file: str
     """Its absolute path on the operator's machine."""
     digest: str
-    """Of the file, so that one which has not changed is not read again."""
+    """The file's hash, so that a file which has not changed is not read again."""
     source: str
     """The file or folder that was added."""
     base_url: str = ""
@@ -64,8 +63,8 @@ class StoredPassage(BaseModel, frozen=True):
 
 
 class Library:
-    def __init__(self, store: Store, index: HistorySearch, server: str) -> None:
-        self._store, self._index = store, index
+    def __init__(self, store: Store, search: HistorySearch, server: str) -> None:
+        self._store, self._search = store, search
         self._path = KNOWLEDGE.path(server)
         self._corpus = Corpus(f"{KNOWLEDGE.name}/{server}", self._path, is_chat=False)
 
@@ -75,13 +74,13 @@ class Library:
     def search(
         self, query: str, limit: int, embed_seconds: float, when_behind: Callable[[], object]
     ) -> list[Passage]:
-        hits = self._index.find(self._corpus, query, limit, SearchFilter(), embed_seconds, when_behind)
+        hits = self._search.find(self._corpus, query, limit, SearchFilter(), embed_seconds, when_behind)
         return self._with_neighbours(_near_the_best(hits, LEAST_SHARE_IN_A_SEARCH))[:limit]
 
     def about(
         self, message: str, limit: int, embed_seconds: float, when_behind: Callable[[], object]
     ) -> list[Passage]:
-        """As `search`, for a message that may be about something else altogether."""
+        """Find the passages that fit a chat message. There are none if it is about something else."""
         text = message[:MAX_QUERY_CHARACTERS]
         subject = set(terms(text)) - _EVERYDAY_TERMS
         if not subject or is_chatter(_MENTION.sub(" ", text)):
@@ -95,7 +94,7 @@ class Library:
             is_telling = _ASKS.search(text) and not shared.isdisjoint({*hit.rare_terms, *terms(title)})
             return bool(has_enough or is_telling or hit.similarity >= LEAST_SIMILARITY)
 
-        hits = self._index.find(self._corpus, text, 2 * limit, SearchFilter(), embed_seconds, when_behind)
+        hits = self._search.find(self._corpus, text, 2 * limit, SearchFilter(), embed_seconds, when_behind)
         hits = _near_the_best(list(filter(fits, hits)), LEAST_SHARE_OF_BEST)
         return self._with_neighbours(self._reranked(text, hits))[:limit]
 
@@ -104,7 +103,7 @@ class Library:
         return list(_parsed(stored.data if stored else b""))
 
     def each_passage(self) -> Iterator[StoredPassage]:
-        """Reads a byte range at a time, in no order, for a worker that has little memory."""
+        """Yield every passage, in no order, without holding the whole file in memory."""
         for byte_range in Journal(self._store, self._path, "link").byte_ranges():
             yield from _parsed(byte_range.block)
 
@@ -112,27 +111,27 @@ class Library:
         self.change(lambda stored: [each for each in stored if each.file not in files])
 
     def at(self, links: set[str]) -> list[Passage]:
-        """Parses only the lines that have one of the links."""
+        """Look up the passages that have these links, without parsing the others."""
         byte_ranges = Journal(self._store, self._path, "link").byte_ranges() if links else ()
         lines = (line for each in byte_ranges for link in links for line in each.holding(encode(link)))
         return [_passage(Hit(self._path, line)) for line in lines]
 
     def change(self, edit: Callable[[list[StoredPassage]], list[StoredPassage]]) -> None:
-        """`edit` may run more than once. The index and the vectors of what it drops go too."""
+        """Rewrite the passages, and unindex those that are dropped. `edit` may run more than once."""
         if self._write(edit):
-            self._index.drop_from(self._corpus, self._path)
+            self._search.index(self._corpus).drop(self._path)
 
     def prepare(self, seconds: float) -> bool:
         """Index now, so that no turn has to. False if there are passages left without a vector."""
-        return self._index.prepare(self._corpus, SearchFilter(), seconds)
+        return self._search.prepare(self._corpus, SearchFilter(), seconds)
 
     def _reranked(self, query: str, hits: list[Hit]) -> list[Hit]:
-        texts = [f"{each.title}. {for_an_embedding(each.text)}" for each in map(_passage, hits)]
-        if len(hits) < 2 or not (similarity := self._index.rerank(query, texts)):
+        texts = [f"{each.title}. {plain_words(each.text)}" for each in map(_passage, hits)]
+        if len(hits) < 2 or not (similarity := self._search.rerank(query, texts)):
             return hits
         scored = [
-            hit._replace(score=close + FIRST_RANKING_WEIGHT * hit.score)
-            for hit, close in zip(hits, similarity, strict=True)
+            hit._replace(score=value + FIRST_RANKING_WEIGHT * hit.score)
+            for hit, value in zip(hits, similarity, strict=True)
         ]
         best = _near_the_best(sorted(scored, key=lambda hit: -hit.score), LEAST_SHARE_ONCE_RERANKED)
         # The first ranking's best stays, since the model may not know the language that words matched in.
@@ -141,13 +140,13 @@ class Library:
         return best[:MAX_RERANKED_PASSAGES]
 
     def _with_neighbours(self, hits: list[Hit]) -> list[Passage]:
-        """The best may be one step of several, so it brings those beside it. A row needs no other row."""
+        """Add the passages beside the best one, which may be one step of several. Table rows bring none."""
         if not hits:
             return []
         best, *others = map(_passage, hits)
         beside = [
             each
-            for each in map(_passage, self._index.beside(self._corpus, hits[0]))
+            for each in map(_passage, self._search.index(self._corpus).beside(hits[0].number))
             if (each.title, each.link) == (best.title, best.link)
             and not (each.text.startswith("|") and best.text.startswith("|"))
         ]
@@ -155,7 +154,7 @@ class Library:
 
     @retry_conflicts
     def _write(self, edit: Callable[[list[StoredPassage]], list[StoredPassage]]) -> bool:
-        """True if the file is no longer what it was with something added."""
+        """Store the edited passages. Returns whether any were changed or dropped, and not only added."""
         before, version = self._store.read(self._path) or (b"", ABSENT)
         data = b"".join(each.model_dump_json().encode() + b"\n" for each in edit(list(_parsed(before))))
         if len(data) > max(MAX_BYTES, len(before)):

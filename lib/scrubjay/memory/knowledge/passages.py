@@ -1,4 +1,4 @@
-"""Cuts a document in Markdown into passages that follow its headings. No I/O."""
+"""Cuts a document in Markdown into passages that follow its headings, and tidies their text. No I/O."""
 
 import re
 from collections import Counter
@@ -31,7 +31,13 @@ _UNSEEN = re.compile(
 )
 """Comments and MDX's imports, which the published page does not show. Code is matched so that it stays."""
 _TABLE_HEAD = re.compile(r"(?m)^\|.*\n\|[-:| ]+$")
-_LEAD_IN, _LED_INTO = ("heading_open", "hr"), ("fence", "code_block", "ordered_list_open")
+_TABLE = re.compile(_TABLE_HEAD.pattern + r"(?P<rows>(?:\n\|.*)+)")
+_RELATIVE_LINK = re.compile(r"((`{1,3})[^`].*?\2)|(?<![\w\])])!?\[([^\[\]]*)\]\((?!//)[\w./%#=-]+\)")
+"""A link with no scheme or host. Code is matched so that it stays."""
+_MARKUP = re.compile(r"(?m)^\||\|$|[`*]")
+_BETWEEN_WORDS = re.compile(r"_|(?<=[a-z])(?=[A-Z][a-z])")
+_KEPT_WITH_NEXT = ("heading_open", "hr")
+_KEPT_WITH_PREVIOUS = ("fence", "code_block", "ordered_list_open")
 
 
 class Piece(NamedTuple):
@@ -42,7 +48,7 @@ class Piece(NamedTuple):
 
 
 def pieces_of(markdown: str, title: str, *, has_headings: bool = True) -> Iterator[Piece]:
-    """Without `has_headings`, as in plain text, a line that starts with # is only a line."""
+    """Cut a document into passages. Without `has_headings`, as in plain text, # starts no section."""
     markdown = "\n".join(line.rstrip() for line in markdown.replace("\N{NO-BREAK SPACE}", " ").split("\n"))
     if has_headings and (front := _FRONT_MATTER.match(markdown)):
         markdown, title = markdown[front.end() :], own[1] if (own := _TITLE.search(front[2])) else title
@@ -61,23 +67,32 @@ def pieces_of(markdown: str, title: str, *, has_headings: bool = True) -> Iterat
 
 
 def joined(texts: Mapping[int, str]) -> str:
-    """Passages of one section, by their numbers. A gap shows, or a row could pass for another table's."""
+    """Join one section's passages by number. A gap is marked, so that two tables do not read as one."""
     whole, head = "", ""
     for number, text in sorted(texts.items()):
-        if whole and number - 1 not in texts:
+        if not whole:
+            whole = text
+        elif number - 1 not in texts:
             whole += "\n\N{HORIZONTAL ELLIPSIS}\n" + text
         elif head and whole.endswith("|") and text.startswith(f"{head}\n"):
             whole += text.removeprefix(head)
         else:
-            whole += "\n\n" * bool(whole) + text
+            whole += "\n\n" + text
         head = _last_head(text) or head
     return whole
 
 
-def outside_code(markdown: str, change: Callable[[str], str]) -> str:
-    """With `change` made to each stretch between blocks of code."""
-    lines = markdown.split("\n")
-    return _changed(lines, range(len(lines)), _code_lines(_BLOCKS.parse(markdown)), change)
+def without_relative_links(markdown: str) -> str:
+    """Reduce each relative link to its words. It leads nowhere from a chat, and a model may cite it."""
+    lines, code = markdown.split("\n"), _code_lines(_BLOCKS.parse(markdown))
+    return _edit_prose(lines, range(len(lines)), code, lambda prose: _RELATIVE_LINK.sub(r"\1\3", prose))
+
+
+def plain_words(markdown: str) -> str:
+    """Strip a passage for an embedding, with `maxAnswerTokens` as three words."""
+    # A table's head goes too, since it would be the same in every row's passage.
+    text = _TABLE.sub(r"\g<rows>", _RELATIVE_LINK.sub(r"\1\3", markdown))
+    return _BETWEEN_WORDS.sub(" ", _MARKUP.sub("", text).replace(" |", ":"))
 
 
 def _code_lines(tokens: list[Token]) -> set[int]:
@@ -86,7 +101,7 @@ def _code_lines(tokens: list[Token]) -> set[int]:
     }
 
 
-def _changed(lines: list[str], numbers: range, code: set[int], change: Callable[[str], str]) -> str:
+def _edit_prose(lines: list[str], numbers: range, code: set[int], change: Callable[[str], str]) -> str:
     runs = groupby(numbers, code.__contains__)
     parts = (("\n".join(lines[number] for number in run), is_code) for is_code, run in runs)
     return "\n".join(part if is_code else change(part) for part, is_code in parts)
@@ -108,12 +123,12 @@ def _cut(text: str) -> Iterator[str]:
 
 
 def _blocks(text: str) -> Iterator[str]:
-    """Paragraphs, bullets and rows. Code and numbered steps stay whole, and with what leads in to them."""
+    """Split text into paragraphs, bullets and rows. Code and numbered steps stay with their lead-in."""
     lines, starts, outer = text.split("\n"), {0}, ""
     for token in _BLOCKS.parse(text):
         if token.map and not token.level:
             first, end = token.map
-            if outer not in _LEAD_IN and token.type not in _LED_INTO:
+            if outer not in _KEPT_WITH_NEXT and token.type not in _KEPT_WITH_PREVIOUS:
                 starts.add(first)
             outer, head = token.type, "\n".join(lines[first : first + 2])
             # The parser's own rule for tables takes memory for every cell. Other tables stay whole.
@@ -136,7 +151,7 @@ def _sections(markdown: str, title: str) -> Iterator[Piece]:
     start, anchor, page = 0, "", ""
 
     def section(end: int) -> Piece:
-        text = _changed(lines, range(start, end), code, lambda prose: _UNSEEN.sub(r"\1", prose))
+        text = _edit_prose(lines, range(start, end), code, lambda prose: _UNSEEN.sub(r"\1", prose))
         return Piece(" > ".join(dict.fromkeys(filter(None, headings.values()))), page or anchor, text)
 
     for position, token in enumerate(tokens):
@@ -151,7 +166,7 @@ def _sections(markdown: str, title: str) -> Iterator[Piece]:
         source, level = tokens[position + 1].content, int(token.tag[1])
         text, own = _plain(_OWN_ANCHOR.sub("", source)), _OWN_ANCHOR.search(source)
         headings = {each: name for each, name in headings.items() if each < level} | {level: text}
-        # As GitHub makes them, which most sites that render Markdown follow.
+        # Anchors are made as GitHub makes them, which most sites that render Markdown follow.
         slug = regex.sub(r"[^\w\- ]", "", text.lower()).replace(" ", "-")
         anchor = own[1] if own else f"{slug}-{slugs[slug]}" if slugs[slug] else slug
         slugs[slug] += 1

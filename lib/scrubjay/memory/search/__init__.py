@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 from scrubjay.errors import Malformed
 from scrubjay.layout import Folder, log_path, server_folders_of
-from scrubjay.memory.search.cache import Cache
-from scrubjay.memory.search.corpus import Corpus, Hit, SearchFilter
+from scrubjay.memory.search.corpus import Cache, Corpus, Hit, SearchFilter
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import Json
 
@@ -22,7 +21,7 @@ FOR_EVER = float("inf")
 
 
 class HistorySearch:
-    """Keep one for the life of the process. Any thread may use it."""
+    """Searches a workspace's logs and documents. Keep one for each process. Any thread may use it."""
 
     def __init__(
         self, store: Store, *, cache_bytes: int = CACHE_BYTES, embeddings: "Embeddings | None" = None
@@ -54,44 +53,37 @@ class HistorySearch:
         seconds: float = FOR_EVER,
         when_behind: Callable[[], object] = lambda: None,
     ) -> list[Hit]:
-        """Best first. `when_behind` is called if `seconds` were too few to give every line its vector."""
+        """Search a corpus, best hit first. `when_behind` is called if embedding took over `seconds`."""
         if len(query) > MAX_QUERY_CHARS:
             raise Malformed(f"The query is over {MAX_QUERY_CHARS} characters. Search for its key words.")
         if not 1 <= limit <= MAX_LIMIT:
             raise Malformed(f"The limit is {limit}. Choose one from 1 to {MAX_LIMIT}.")
-        return self._index(corpus).find(query, limit, search_filter, seconds, when_behind)
+        return self.index(corpus).find(query, limit, search_filter, seconds, when_behind)
 
     def rerank(self, query: str, texts: Sequence[str]) -> list[float] | None:
-        """How close each text is to the query, token by token. None without a model that can tell."""
+        """Compare texts with the query token by token. Returns None without a model that can."""
         return self._embeddings.rerank(query, texts) if self._embeddings else None
-
-    def beside(self, corpus: Corpus, hit: Hit) -> list[Hit]:
-        """The lines before and after one that was found."""
-        return self._index(corpus).beside(hit.number)
 
     def in_order(
         self, corpus: Corpus, search_filter: SearchFilter, count: int, *, latest: bool = False
     ) -> list[Json]:
         """The first `count` lines by date, or the latest, with the rest of their second. Oldest first."""
-        return self._index(corpus).in_order(search_filter, count, latest)
+        return self.index(corpus).in_order(search_filter, count, latest)
 
     def last_by(self, corpus: Corpus, search_filter: SearchFilter, person: str) -> Json | None:
-        return self._index(corpus).last_by(search_filter, person)
+        return self.index(corpus).last_by(search_filter, person)
 
     def prepare(self, corpus: Corpus, search_filter: SearchFilter, seconds: float = FOR_EVER) -> bool:
         """Index now what a search would have to. False if there are lines left without a vector."""
-        return self._index(corpus).prepare(search_filter, seconds)
+        return self.index(corpus).prepare(search_filter, seconds)
 
     def drop(self, folder: str) -> None:
         """Remove what was derived from lines that a log no longer has. To erase, rewrite the log first."""
         folders = server_folders_of(Folder(folder))
         for corpus in Corpus.of_channel(folder), *([Corpus.of_server(folders)] if folders else []):
-            self.drop_from(corpus, log_path(Folder(folder)))
+            self.index(corpus).drop(log_path(Folder(folder)))
 
-    def drop_from(self, corpus: Corpus, log: str) -> None:
-        self._index(corpus).drop(log)
-
-    def _index(self, corpus: Corpus) -> "Index":
+    def index(self, corpus: Corpus) -> "Index":
         # Imported here because it brings in numpy, which most turns never need.
         from scrubjay.memory.search.index import Index
 

@@ -1,20 +1,31 @@
-"""What one index covers, and which part of it a search may see. No I/O."""
+"""The part of search that needs no numpy: corpora, filters, hits, and the cache of loaded indexes."""
 
-from collections.abc import Collection, Mapping
+import threading
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
+from weakref import WeakValueDictionary
+
+from cachetools import LRUCache
 
 from scrubjay.layout import Folder, log_path
-from scrubjay.storage.store import Stat
+from scrubjay.storage.collection import Collection, copied
+from scrubjay.storage.store import Stat, Store
 from scrubjay.text.json_text import Json
+
+# Counted for each cached item, so that many tiny channels also fill the cache.
+_OVERHEAD_BYTES = 4096
+
+INDEX = Collection("index", copied)
+VECTORS = Collection("vectors", copied)
 
 
 class Corpus(NamedTuple):
     """Files of JSON lines that are searched together: a channel's log, a server's logs, or its knowledge."""
 
     name: str
-    """Names its index and its vectors."""
+    """The key under which its index and its vectors are stored."""
     pattern: str
     """The path of its one file, or a pattern for `Store.find`."""
     is_chat: bool = True
@@ -35,14 +46,14 @@ class Corpus(NamedTuple):
 class SearchFilter:
     """The lines that a search may see. The others match nothing, and change no score."""
 
-    logs: Collection[str] | None = None
-    """Their paths. None for all."""
+    logs: Container[str] | None = None
+    """The paths of the logs to search, or None for all."""
     overlays: Mapping[str, Mapping[str, str | None]] = field(default_factory=dict)
     """For each log, a message's edited text by its `ts`, or None if it is deleted."""
     since: datetime | None = None
     until: datetime | None = None
-    """Both are inclusive, and count whole seconds."""
-    without_people: Collection[str] = ()
+    """`since` and `until` are inclusive, and count whole seconds."""
+    without_people: Iterable[str] = ()
     without_bots: bool = False
 
 
@@ -51,14 +62,57 @@ class Hit(NamedTuple):
     line: Json
     score: float = 0
     similarity: float = 0
-    """In meaning, from 0 to 1."""
+    """The similarity of its embedding to the query's, from 0 to 1."""
     rare_terms: frozenset[str] = frozenset()
-    """In documents, those of the query that few passages have."""
+    """The query's terms that few passages have. It is empty for chat."""
     number: int = 0
-    """Lines that follow each other in a file have numbers that do."""
+    """Its position in the corpus. Consecutive lines of a file have consecutive numbers."""
 
 
 def date_of(line: Json) -> datetime:
-    """Raises ValueError if it has none."""
+    """Read a line's date, or raise ValueError."""
     date = datetime.fromisoformat(str(line.get("date")))
     return date if date.tzinfo else date.replace(tzinfo=UTC)
+
+
+def stored_vectors(store: Store, name: str) -> list[str]:
+    """List the files of vectors of one corpus or file of memories, whichever model made them."""
+    return list(store.find(VECTORS.path(f"{name}/*")))
+
+
+class Sized(Protocol):
+    @property
+    def nbytes(self) -> int: ...
+
+
+class Cache:
+    """What a process keeps of its indexes between searches, within a number of bytes."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self._items: LRUCache[tuple[str, str], Sized] = LRUCache(max_bytes, _size)
+        self._lock = threading.Lock()
+        self._updating: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
+
+    def lock(self, corpus: str) -> threading.Lock:
+        """The lock that a thread holds while it brings this corpus's items up to date."""
+        with self._lock:
+            return self._updating.setdefault(corpus, threading.Lock())
+
+    def get(self, corpus: str, name: str) -> Any:
+        with self._lock:
+            return self._items.get((corpus, name))
+
+    def put(self, corpus: str, name: str, item: Sized) -> None:
+        with self._lock:
+            self._items.pop((corpus, name), None)
+            if _size(item) <= self._items.maxsize:
+                self._items[corpus, name] = item
+
+    def forget(self, corpus: str, keep: frozenset[str] = frozenset()) -> None:
+        with self._lock:
+            for key in [key for key in self._items if key[0] == corpus and key[1] not in keep]:
+                del self._items[key]
+
+
+def _size(item: Sized) -> int:
+    return item.nbytes + _OVERHEAD_BYTES

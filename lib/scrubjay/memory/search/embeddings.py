@@ -1,18 +1,23 @@
-"""How similar in meaning texts are to a query. If the model fails, search goes on by words alone."""
+"""Similarity in meaning, by embeddings. If the model fails, search goes on by words alone.
+
+Vectors are stored under a hash of their text, in a few immutable blocks that are named by their content, so
+processes need no lock. They are derived data, and may be deleted at any time.
+"""
 
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from cachetools import LRUCache, cached
 
-from scrubjay.memory.search.cache import Cache
+from scrubjay.memory.search.corpus import VECTORS, Cache
 from scrubjay.memory.search.models import Embedder, LocalEmbedder, ModelError, Tokens
-from scrubjay.memory.search.segment import Array
-from scrubjay.memory.search.vectors import UNSAVED, Block, Held, VectorSet
+from scrubjay.memory.search.segment import Array, best_effort, digest, load_arrays, save_arrays
 from scrubjay.storage.store import Store
 
 logger = logging.getLogger(__name__)
@@ -20,13 +25,13 @@ logger = logging.getLogger(__name__)
 MAX_SET_BYTES = 64 * 1024 * 1024
 """The newest texts that fit are found by meaning, and older ones by words alone."""
 MAX_TEXT_BYTES = 1500
-"""Within the 512 tokens that small models take."""
+"""A text is cut here, which keeps it within the 512 tokens that small models take."""
 BATCH_TEXTS = 32
 LEAST_SAVED_TEXTS = BATCH_TEXTS
-"""Fewer cost a new process one call, and are not worth a write."""
+"""Fewer new vectors are not worth a write, since another process makes them again in one call."""
 SAVE_EVERY_TEXTS = 2048
 PAUSE_SECONDS = 60
-"""After a failure, so that a server that is down does not hold up every turn."""
+"""How long the model is left alone after a failure, so that it does not hold up every turn."""
 # Models differ widely in the cosine that they give to unrelated texts. These measure it.
 _UNRELATED = (
     "The glacier retreated during the last century.",
@@ -40,18 +45,24 @@ _UNRELATED = (
 )
 
 
+FULL_BLOCK_BYTES = 4 * 1024 * 1024
+MAX_SMALL_BLOCKS = 8
+UNSAVED = ""
+"""The name of the block that only this process has."""
+
+
 class Texts(NamedTuple):
-    """A corpus, or a file of memories."""
+    """The texts to compare with a query: those of a corpus, or of a file of memories."""
 
     name: str
     keys: Sequence[int] | Array
     """A `short_hash` of each text, newest first."""
     read: Callable[[list[int]], list[str]]
-    """The texts at these positions."""
+    """Reads the texts at these positions."""
     current_keys: Callable[[], Sequence[int] | Array]
-    """As `keys`, in any order, looked up afresh."""
+    """Looks up the keys afresh, in any order, so that an erased text's vector can be dropped."""
     wanted: Array | None = None
-    """Which of them may be sent to the model. None for all."""
+    """A mask of the texts that may be sent to the model, or None for all."""
 
 
 class Similarity(NamedTuple):
@@ -61,8 +72,55 @@ class Similarity(NamedTuple):
     """Time ran out before every text had its vector."""
 
 
+class Block(NamedTuple):
+    keys: Array
+    scales: Array
+    rows: Array
+    """The vectors, quantised to a byte for each dimension, which ranks as well as floats do."""
+
+    @classmethod
+    def of(cls, keys: Array, vectors: Array) -> "Block":
+        scales = np.maximum(abs(vectors).max(axis=1), 1e-9).astype(np.float32) / 127
+        return cls(keys, scales, np.rint(vectors / scales[:, None]).astype(np.int8))
+
+    @classmethod
+    def joined(cls, blocks: Sequence["Block"]) -> "Block":
+        return cls(*map(np.concatenate, zip(*blocks, strict=True)))
+
+    def only(self, keys: Array) -> "Block":
+        """Keep the vectors of these sorted keys."""
+        kept = _positions(keys, self.keys) >= 0
+        return self if kept.all() else Block(*(array[kept] for array in self))
+
+
+class Loaded:
+    """The blocks of one VectorSet that this process has in memory, by path."""
+
+    def __init__(self, blocks: Mapping[str, Block]) -> None:
+        self.blocks = blocks
+        self.count = sum(len(block.keys) for block in blocks.values())
+        self.nbytes = sum(block.rows.nbytes for block in blocks.values()) + 28 * self.count
+
+    def lacks(self, keys: Array) -> Array:
+        lacking: Array = _positions(self._sorted[0], keys) < 0
+        return lacking
+
+    def cosines(self, keys: Array, query: Array) -> Array:
+        """Compute each key's cosine with the query. A key that has no vector gets -1."""
+        known, order = self._sorted
+        each = [block.rows @ query * block.scales for block in self.blocks.values()]
+        cosines: Array = np.append(np.concatenate([query[:0], *each])[order], -1)[_positions(known, keys)]
+        return cosines
+
+    @cached_property
+    def _sorted(self) -> tuple[Array, Array]:
+        keys = np.concatenate([np.empty(0, np.uint64), *(block.keys for block in self.blocks.values())])
+        order = keys.argsort()
+        return keys[order], order
+
+
 class Embeddings:
-    """Keep one for the life of the process. Any thread may use it."""
+    """Embeds texts and compares them with queries. Keep one for each process. Any thread may use it."""
 
     def __init__(self, store: Store, model: Embedder) -> None:
         self._store = store
@@ -76,11 +134,14 @@ class Embeddings:
         self._unrelated = cached({}, condition=threading.Condition())(lambda: self._embed(_UNRELATED))
 
     def check(self) -> str:
-        """Raises ModelError, which names the fix."""
+        """Try the model and describe it, or raise a ModelError that names the fix."""
         return f"{self._model.name} gives vectors of {self._unrelated().shape[1]} numbers."
 
     def similarity(self, texts: Texts, query: str, seconds: float) -> Similarity | None:
-        """Spends up to about `seconds` on texts that have no vector yet. None if the model fails."""
+        """Compare each text with the query, or return None if the model fails.
+
+        Up to about `seconds` are spent on embedding the texts that have no vector yet.
+        """
         if not (len(texts.keys) and query.strip()) or time.monotonic() < self._paused_until:
             return None
         try:
@@ -91,14 +152,14 @@ class Embeddings:
             return None
         keys = np.asarray(texts.keys, np.uint64)[: MAX_SET_BYTES // len(vector)]
         wanted = np.arange(len(keys)) if texts.wanted is None else np.flatnonzero(texts.wanted[: len(keys)])
-        held = self._caught_up(texts._replace(keys=keys), keys, wanted, len(vector), seconds)
-        cosines = held.cosines(keys[wanted], vector)
+        loaded = self._embed_missing(texts, keys, wanted, len(vector), seconds)
+        cosines = loaded.cosines(keys[wanted], vector)
         values = np.zeros(len(texts.keys), np.float32)
         values[wanted] = ((cosines - floor) / (1 - floor)).clip(0, 1)
         return Similarity(values, is_behind=bool((cosines == -1).any()))
 
     def rerank(self, query: str, texts: Sequence[str]) -> list[float] | None:
-        """Finer than `similarity`, and slower. None with a served model, which gives no vectors of tokens."""
+        """Compare texts with the query token by token. A served model cannot, and then this returns None."""
         if not isinstance(self._model, LocalEmbedder) or time.monotonic() < self._paused_until:
             return None
         try:
@@ -108,35 +169,39 @@ class Embeddings:
             return None
         return _similarity_by_token(asked, given)
 
-    def _caught_up(self, texts: Texts, keys: Array, wanted: Array, dimensions: int, seconds: float) -> Held:
+    def _embed_missing(
+        self, texts: Texts, keys: Array, wanted: Array, dimensions: int, seconds: float
+    ) -> Loaded:
         name, deadline = texts.name, time.monotonic() + seconds
         lock = self._cache.lock(name)
         if not lock.acquire(timeout=min(seconds, threading.TIMEOUT_MAX)):
-            return self._cache.get(name, "") or Held({})
+            return self._cache.get(name, "") or Loaded({})
         stored = VectorSet(self._store, name, f"{self._model.name}/{dimensions}")
-        held: Held = self._cache.get(name, "") or Held({})
+        loaded: Loaded = self._cache.get(name, "") or Loaded({})
         try:
-            if not held.blocks or held.lacks(keys[wanted]).sum() >= LEAST_SAVED_TEXTS:
-                held = stored.load(held)
-            missing = wanted[held.lacks(keys[wanted])]
+            if not loaded.blocks or loaded.lacks(keys[wanted]).sum() >= LEAST_SAVED_TEXTS:
+                loaded = stored.load(loaded)
+            missing = wanted[loaded.lacks(keys[wanted])]
             missing = missing[np.sort(np.unique(keys[missing], return_index=True)[1])]
             for start in range(0, len(missing), SAVE_EVERY_TEXTS):
-                self._cache.put(name, "", held)
+                self._cache.put(name, "", loaded)
                 new = self._new_blocks(texts, keys, missing[start : start + SAVE_EVERY_TEXTS], deadline)
                 if not new:
                     break
-                unsaved = Block.joined([*filter(None, [held.blocks.get(UNSAVED)]), *new])
-                held = Held({**held.blocks, UNSAVED: unsaved})
+                unsaved = Block.joined([*filter(None, [loaded.blocks.get(UNSAVED)]), *new])
+                loaded = Loaded({**loaded.blocks, UNSAVED: unsaved})
                 if len(unsaved.keys) >= LEAST_SAVED_TEXTS:
-                    held = stored.save(held, np.sort(keys))
+                    loaded = stored.save(loaded, np.sort(keys))
                     # An erasure may have run meanwhile, and what was just stored must not outlive it.
-                    is_full = held.count > 1.1 * MAX_SET_BYTES / dimensions
+                    is_full = loaded.count > 1.1 * MAX_SET_BYTES / dimensions
                     current = np.asarray(texts.current_keys(), np.uint64)
-                    held = stored.prune(held, np.intersect1d(current, keys) if is_full else np.sort(current))
+                    loaded = stored.prune(
+                        loaded, np.intersect1d(current, keys) if is_full else np.sort(current)
+                    )
         finally:
-            self._cache.put(name, "", held)
+            self._cache.put(name, "", loaded)
             lock.release()
-        return held
+        return loaded
 
     def _new_blocks(self, texts: Texts, keys: Array, positions: Array, deadline: float) -> list[Block]:
         blocks = []
@@ -177,3 +242,81 @@ def _similarity_by_token(query: Tokens, texts: Sequence[Tokens]) -> list[float]:
         each.vectors / np.linalg.norm(each.vectors, axis=1, keepdims=True) for each in (query, *texts)
     )
     return [float(np.average((asked @ text.T).max(axis=1), weights=worth)) for text in given]
+
+
+class VectorSet:
+    """The vectors that one model has made of one corpus, or of one file of memories."""
+
+    def __init__(self, store: Store, name: str, model: str) -> None:
+        self._store = store
+        self._prefix = VECTORS.path(f"{name}/{digest(model.encode())[:12]}-")
+
+    def load(self, loaded: Loaded) -> Loaded:
+        blocks = {
+            path: loaded.blocks.get(path) or _read(self._store, path)
+            for path in self._store.find(f"{self._prefix}*")
+        }
+        blocks[UNSAVED] = loaded.blocks.get(UNSAVED)
+        return Loaded({path: block for path, block in blocks.items() if block})
+
+    def save(self, loaded: Loaded, keys: Array) -> Loaded:
+        """Store the unsaved block's vectors of these sorted keys. Many small blocks are merged into it."""
+        blocks = dict(loaded.blocks)
+        small = [path for path, block in blocks.items() if block.rows.nbytes < FULL_BLOCK_BYTES]
+        taken = {UNSAVED, *small} if len(small) > MAX_SMALL_BLOCKS else {UNSAVED}
+        with best_effort():
+            new = Block.joined([blocks.pop(path) for path in sorted(taken)]).only(keys)
+            blocks[written := _write(self._store, self._prefix, new)] = new
+            for path in taken - {UNSAVED, written}:
+                self._store.delete(path)
+            return Loaded(blocks)
+        return loaded
+
+    def prune(self, loaded: Loaded, keys: Array) -> Loaded:
+        """Erase from the stored blocks every vector but those of these sorted keys."""
+        kept = (
+            _pruned(self._store, path, block, keys)
+            for path, block in loaded.blocks.items()
+            if path != UNSAVED
+        )
+        return Loaded(dict(filter(None, kept)))
+
+
+def keep_only(store: Store, paths: Sequence[str], keys: Sequence[int] | Array) -> None:
+    """Erase from the blocks at these paths every vector but those of these keys."""
+    known = np.sort(np.asarray(keys, np.uint64))
+    for path in paths:
+        if block := _read(store, path):
+            _pruned(store, path, block, known)
+        else:
+            store.delete(path)
+
+
+def _pruned(store: Store, path: str, block: Block, keys: Array) -> tuple[str, Block] | None:
+    kept = block.only(keys)
+    if kept is block:
+        return path, block
+    new = (_write(store, path[: path.rfind("-") + 1], kept), kept) if len(kept.keys) else None
+    store.delete(path)
+    return new
+
+
+def _read(store: Store, path: str) -> Block | None:
+    stored = store.read(path)
+    with suppress(ValueError):
+        if stored and path.endswith(digest(stored.data)):
+            return Block(*load_arrays(stored.data, len(Block._fields)))
+    return None
+
+
+def _write(store: Store, prefix: str, block: Block) -> str:
+    data = save_arrays(block)
+    path = prefix + digest(data)
+    store.write(path, data)
+    return path
+
+
+def _positions(known: Array, keys: Array) -> Array:
+    """Find each key's position in the sorted `known`. A missing key gets -1."""
+    at = known.searchsorted(keys).clip(max=len(known) - 1)
+    return np.where(known[at] == keys, at, -1) if len(known) else np.full(len(keys), -1)

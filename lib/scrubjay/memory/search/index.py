@@ -6,16 +6,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from scrubjay.memory.search.cache import Cache, stored_vectors
-from scrubjay.memory.search.corpus import Corpus, Hit, SearchFilter, date_of
-from scrubjay.memory.search.embeddings import Embeddings, Similarity, Texts
-from scrubjay.memory.search.files import Files, Stale
-from scrubjay.memory.search.query import parse
-from scrubjay.memory.search.ranking import FOR_DOCUMENTS, Weights, rank
-from scrubjay.memory.search.segment import AUTHOR, Array, text_of
+from scrubjay.memory.search.corpus import Cache, Corpus, Hit, SearchFilter, date_of, stored_vectors
+from scrubjay.memory.search.embeddings import Embeddings, Similarity, Texts, keep_only
+from scrubjay.memory.search.ranking import FOR_DOCUMENTS, Weights, parse, rank
+from scrubjay.memory.search.segment import AUTHOR, Array, IndexFiles, StaleIndex, text_of
 from scrubjay.memory.search.snapshot import Snapshot, View
 from scrubjay.memory.search.update import Update
-from scrubjay.memory.search.vectors import keep_only
 from scrubjay.storage.store import Store, StoreError, checked
 from scrubjay.text.json_text import Json
 
@@ -31,7 +27,7 @@ Result = TypeVar("Result")
 class Index:
     def __init__(self, store: Store, corpus: Corpus, cache: Cache, embeddings: Embeddings | None) -> None:
         self._store, self._corpus, self._embeddings = store, corpus, embeddings
-        self._files = Files(store, cache, corpus)
+        self._files = IndexFiles(store, cache, corpus)
         self._updating = cache.lock(checked(corpus.name))
 
     def find(
@@ -65,6 +61,8 @@ class Index:
         return self.use(search_filter, search)
 
     def beside(self, number: int) -> list[Hit]:
+        """Read the lines before and after a hit."""
+
         def read(view: View) -> list[Hit]:
             near = [n for n in (number - 1, number + 1) if 0 <= n < len(view.hidden) and not view.hidden[n]]
             return [Hit(log, line, number=each) for each, (log, line) in view.read(near).items()]
@@ -94,36 +92,37 @@ class Index:
         return self.use(search_filter, embed)
 
     def drop(self, log: str) -> None:
+        """Remove one log from the index, and the vectors of lines that no log has any more."""
         with self._updating:
-            self._until_sound(lambda _: Update(self._files).evict(log))
+            self._retry_while_stale(lambda _: Update(self._files).evict(log))
         # The other lines keep their vectors, which cost time or money to make.
         if blocks := stored_vectors(self._store, self._corpus.name):
             keep_only(self._store, blocks, self._current_keys())
 
     def use(self, search_filter: SearchFilter, work: Callable[[View], Result]) -> Result:
-        """`work` runs again if the index turns out to disagree with a log."""
-        return self._until_sound(lambda doubted: work(self._view(search_filter, doubted)))
+        """Run `work` on an up-to-date view, and again if the index turns out to disagree with a log."""
+        return self._retry_while_stale(lambda suspect: work(self._view(search_filter, suspect)))
 
-    def _until_sound(self, attempt: Callable[[Collection[str] | None], Result]) -> Result:
-        doubted = None
+    def _retry_while_stale(self, attempt: Callable[[Collection[str] | None], Result]) -> Result:
+        suspect = None
         for _ in range(_ATTEMPTS):
             try:
-                return attempt(doubted)
-            except Stale as stale:
-                doubted = stale.args
+                return attempt(suspect)
+            except StaleIndex as stale:
+                suspect = stale.args
         raise StoreError(
             f"A log or the index of {self._files.name} kept changing. "
             "Try again, and check that the workspace can be written."
         )
 
-    def _view(self, search_filter: SearchFilter, doubted: Collection[str] | None) -> View:
+    def _view(self, search_filter: SearchFilter, suspect: Collection[str] | None) -> View:
         files = self._files
         with self._updating:
             cached: View | None = files.cache.get(files.name, _CURRENT)
             before, logs = (cached.snapshot.logs, files.listed_logs()) if cached else ({}, {})
-            # The time limit gives a due verification its turn, even in a quiet corpus.
+            # A cached view expires, so that the daily check of checksums also runs in a quiet corpus.
             is_fresh = cached and time.time() < cached.snapshot.made_at + _TRUST_SECONDS
-            if cached and is_fresh and before == logs and doubted is None:
+            if cached and is_fresh and before == logs and suspect is None:
                 if cached.search_filter == search_filter:
                     return cached
                 snapshot = cached.snapshot
@@ -133,14 +132,14 @@ class Index:
                     for log, now in logs.items()
                     if now != before.get(log, now) and now.size <= before[log].size
                 ]
-                snapshot = self._update([*(doubted or ()), *not_grown])
+                snapshot = self._update([*(suspect or ()), *not_grown])
             view = View(snapshot, search_filter)
             files.cache.put(files.name, _CURRENT, view)
             return view
 
-    def _update(self, doubted: Collection[str]) -> Snapshot:
+    def _update(self, suspect: Collection[str]) -> Snapshot:
         first = Update(self._files)
-        snapshot = first.run(doubted)
+        snapshot = first.run(suspect)
         # An erasure may have run meanwhile, and what was just stored must not outlive it.
         if first.changed_segments and (logs := self._files.stat_logs()) != first.logs:
             again = Update(self._files)
@@ -152,7 +151,7 @@ class Index:
         if not self._embeddings:
             return None
         keys = view.snapshot.column("text")
-        # Gaps, and lines with no word to go by, have no length.
+        # The unused numbers between logs have no length, and neither do lines without a word.
         numbers = np.flatnonzero(view.snapshot.traits["length"])
         numbers = numbers[view.snapshot.traits["day"][numbers].argsort(kind="stable")[::-1]]
 
@@ -172,7 +171,7 @@ class Index:
 
 
 def _by_date(view: View, numbers: Array, count: int, latest: bool) -> list[Json]:
-    """The index knows a line's second, and only the line its millisecond."""
+    """Read the first or latest lines. The index has no milliseconds, so the last second is read whole."""
     seconds = view.snapshot.column("second")[numbers].astype(np.int64)
     numbers, rank_by = numbers[seconds > 0], seconds[seconds > 0] * (-1 if latest else 1)
     order = rank_by.argsort(kind="stable")

@@ -18,14 +18,14 @@ LOCAL = "local"
 LOCAL_MODEL = "Xenova/all-MiniLM-L6-v2"
 MAX_TOKENS = 256
 QUERY_SECONDS, BATCH_SECONDS = 5, 30
-"""Someone waits for a query."""
+"""Timeouts. That of a query is short, because someone waits for it."""
 _FILES = ("tokenizer.json", "onnx/model_quantized.onnx")
 _MAY_BE_THE_TEXT = (400, 413, 422, 500)
-"""llama.cpp answers 500 to a text with too many tokens."""
+"""Statuses that one text may have caused. llama.cpp answers 500 to a text with too many tokens."""
 
 
 class ModelError(ScrubjayError):
-    """Its words name the fix, and hold nothing that was sent."""
+    """The embeddings model failed. The message names the fix, and holds nothing that was sent."""
 
 
 class Embedder(Protocol):
@@ -63,16 +63,16 @@ class ServedEmbedder:
         response = self._post(texts)
         if response.status_code not in _MAY_BE_THE_TEXT or texts == ["."]:
             return _vectors_in(response, len(texts))
-        # Raises if the server refuses everything.
-        nothing = self.embed(["."]) * 0
-        return np.concatenate([self._alone(text, nothing) for text in texts])
+        # A trivial text gives the vectors' size, and raises if the server refuses everything.
+        zero = self.embed(["."]) * 0
+        return np.concatenate([self._embed_one(text, zero) for text in texts])
 
-    def _alone(self, text: str, nothing: Array) -> Array:
-        """A text that is refused even when cut is close to nothing, and holds up no other."""
+    def _embed_one(self, text: str, zero: Array) -> Array:
+        """Embed one text, or else its start. If the server refuses both, the text gets the zero vector."""
         for part in text, text[: len(text) // 3 + 1]:
             if (response := self._post([part])).status_code not in _MAY_BE_THE_TEXT:
                 return _vectors_in(response, 1)
-        return nothing
+        return zero
 
     def _post(self, texts: Sequence[str]) -> httpx.Response:
         seconds = QUERY_SECONDS if len(texts) == 1 else BATCH_SECONDS

@@ -15,16 +15,18 @@ import numpy as np
 
 from scrubjay.errors import Malformed
 from scrubjay.memory.search.corpus import SearchFilter
-from scrubjay.memory.search.files import Files, Ranges, Stale
 from scrubjay.memory.search.segment import (
     AUTHOR,
     BY_BOT,
-    PLACE,
+    LOCATION,
     SPEAKER,
     TRAITS,
     Array,
+    IndexFiles,
     Postings,
+    Ranges,
     Segment,
+    StaleIndex,
     hashed,
     index_lines,
 )
@@ -37,7 +39,7 @@ _NEARBY_BYTES = 16 * 1024
 
 class Part(NamedTuple):
     segment: str | Segment
-    """A stored one is held by name only, so that the cache alone decides how many stay in memory."""
+    """A stored segment is held by name only, so that the cache alone decides how many stay in memory."""
     ranges: Ranges
     traits: Array
 
@@ -60,7 +62,7 @@ class _Located(NamedTuple):
 
 
 class Snapshot:
-    def __init__(self, files: Files, logs: Mapping[str, Stat], parts: Sequence[Part]) -> None:
+    def __init__(self, files: IndexFiles, logs: Mapping[str, Stat], parts: Sequence[Part]) -> None:
         self.logs = logs
         self.made_at = time.time()
         self.spans: dict[str, slice] = {}
@@ -86,7 +88,7 @@ class Snapshot:
         self.nbytes = 2 * self.traits.nbytes + in_memory + 400 * len(self._runs)
 
     def postings(self, terms: Sequence[str]) -> dict[str, Postings]:
-        """Of those of the terms that occur."""
+        """Look up the terms. Those that never occur are left out."""
         hashes = hashed(terms)
         parts: dict[str, list[Postings]] = {}
         for numbers, segment in self._each_segment():
@@ -99,10 +101,10 @@ class Snapshot:
         }
 
     def column(self, name: str) -> Array:
-        """One field of PLACE for every line."""
-        column = np.zeros(len(self.traits), PLACE[name])
+        """One field of LOCATION for every line."""
+        column = np.zeros(len(self.traits), LOCATION[name])
         for numbers, segment in self._each_segment():
-            column[numbers] = segment.places[name]
+            column[numbers] = segment.locations[name]
         return column
 
     def numbers(self, timestamps: Mapping[str, Sequence[str]]) -> dict[int, tuple[str, str]]:
@@ -113,13 +115,13 @@ class Snapshot:
         found = {}
         for first, log, part, within in self._runs:
             if by_hash := wanted.get(log):
-                column = self._segment(part).places["ts"][within]
+                column = self._segment(part).locations["ts"][within]
                 for number in np.flatnonzero(np.isin(column, np.fromiter(by_hash, np.uint64))).tolist():
                     found[first + number] = log, by_hash[int(column[number])]
         return found
 
     def read(self, numbers: Sequence[int]) -> dict[int, tuple[str, Json]]:
-        """Each line as it is now, with its log. Raises Stale if one is not the line that was indexed."""
+        """Read lines from their logs. Raises StaleIndex if one is no longer the line that was indexed."""
         reads: list[list[_Located]] = []
         for line in map(self._locate, sorted(numbers)):
             if not reads or line.log != reads[-1][0].log or line.start > reads[-1][-1].end + _NEARBY_BYTES:
@@ -133,7 +135,7 @@ class Snapshot:
 
     def _locate(self, number: int) -> _Located:
         first, log, part, within = self._runs[bisect_right(self._firsts, number) - 1]
-        start, size, checksum, *_ = self._segment(part).places.item(within.start + number - first)
+        start, size, checksum, *_ = self._segment(part).locations.item(within.start + number - first)
         return _Located(number, log, start, start + size, checksum)
 
     def _read(self, lines: list[_Located]) -> list[tuple[int, tuple[str, Json]]]:
@@ -143,7 +145,7 @@ class Snapshot:
         for number, log, start, end, checksum in lines:
             raw = data[start - base : end - base]
             if zlib.crc32(raw) != checksum:
-                raise Stale(log)
+                raise StaleIndex(log)
             with suppress(Malformed):
                 found.append((number, (log, decode_object(raw.decode("utf-8-sig", "replace")))))
         return found
@@ -168,6 +170,8 @@ def _by_log(parts: Sequence[Part]) -> dict[str, list[tuple[int, slice]]]:
 
 
 class View:
+    """A snapshot as one filter shows it, with lines hidden and with edited texts in place of the old."""
+
     def __init__(self, snapshot: Snapshot, search_filter: SearchFilter) -> None:
         self.snapshot = snapshot
         self.search_filter = search_filter
@@ -181,7 +185,7 @@ class View:
         self._edited = np.array(list(self._texts), np.int32)
         self._edits = index_lines([{"text": text} for text in self._texts.values()])
         self.outdated = self.hidden.copy()
-        """The lines whose indexed text is not to be found."""
+        """The lines whose indexed text must not match, because they are hidden or edited."""
         self.outdated[self._edited] = True
         self.traits = snapshot.traits.copy() if self._texts else snapshot.traits
         for trait in ("length", "flags"):
@@ -206,7 +210,7 @@ class View:
         return {term: found[term] for term in terms if term in found and len(found[term].lines)}
 
     def read(self, numbers: Sequence[int]) -> dict[int, tuple[str, Json]]:
-        """Each line with its log, in the order that was asked for."""
+        """Read lines with their edits, each with its log's path, in the order of `numbers`."""
         lines = self.snapshot.read(numbers)
         for number in lines.keys() & self._texts.keys():
             lines[number][1]["text"] = self._texts[number]

@@ -1,4 +1,4 @@
-"""Text to the terms that it is matched by. A change here needs a new `files.FORMAT`."""
+"""Turns text into the terms that search matches. A change here needs a new `segment.FORMAT`."""
 
 import re
 import unicodedata
@@ -39,14 +39,14 @@ anyone anything ask bad call day everyone feel find get give go good great guy h
 love make maybe mean morning need new nice night now one people please really say see someone something sure
 take talk tell thank thing think time today tomorrow tonight try use want way well work yesterday
 """
-"""Most documents have them, so they say nothing of whether a message is about one."""
+"""Words that most documents have, so that they do not show a message to be about any of them."""
 
 _MONTHS = "january february march april may june july august september october november december"
 
 STOP_WORDS = frozenset(_STOP_WORDS.split())
 BASE_FORMS = {form: forms.split(":")[0] for forms in _IRREGULAR.split() for form in forms.split(":")[1:]}
 TIME_TERMS = frozenset(_TIME_TERMS.split())
-"""Stemmed, as `terms` returns them."""
+"""Words that tell a time, stemmed as `terms` returns them."""
 MONTHS = _MONTHS.split()
 
 
@@ -78,7 +78,7 @@ _PLAIN_LETTERS = str.maketrans(
 
 
 def terms(text: str) -> list[str]:
-    """Stems without case, accents or English stop words. Scripts without spaces give pairs of letters."""
+    """Split text into stems, without case, accents or stop words. Unspaced scripts give letter pairs."""
     text = text.lower() if text.isascii() else _folded(text)
     if "n't" in text:
         text = _NEGATED_AUXILIARY.sub(" ", text)

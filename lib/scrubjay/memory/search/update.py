@@ -12,17 +12,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scrubjay.memory.search.files import (
+from scrubjay.memory.search.segment import (
+    Array,
     Entry,
-    Files,
     IndexedRange,
+    IndexFiles,
+    LogState,
     Manifest,
     Ranges,
-    Seen,
-    Stale,
+    Segment,
+    StaleIndex,
     best_effort,
+    index_bytes,
+    rearranged,
 )
-from scrubjay.memory.search.segment import Array, Segment, index_bytes, rearranged
 from scrubjay.memory.search.snapshot import Part, Snapshot
 from scrubjay.storage.store import ABSENT
 
@@ -30,13 +33,13 @@ from scrubjay.storage.store import ABSENT
 TAIL_BYTES = 64 * 1024
 """Up to this much of the logs' ends is indexed in memory only."""
 BLOCK_BYTES = 2 * 1024 * 1024
-"""Indexed at a time, and so the longest line that can be found."""
+"""This much is indexed at a time, so a longer line cannot be found."""
 FULL_SEGMENT_BYTES = 8 * 1024 * 1024
 EDGE_BYTES = 4096
 ALWAYS_VERIFY_BYTES = 256 * 1024
 
 MAX_TAILS = 8
-"""Each costs a new process a read."""
+"""At most this many logs have an end that is indexed in memory only. Each costs a new process a read."""
 VERIFY_SECONDS = 24 * 3600
 _READS_AT_ONCE = 8
 
@@ -47,29 +50,33 @@ class _Unsaved(NamedTuple):
 
 
 class Update:
-    def __init__(self, files: Files) -> None:
+    """One attempt at making the stored index agree with the logs as they are now."""
+
+    def __init__(self, files: IndexFiles) -> None:
         self._files = files
-        # In this order, so that the manifest never tells of later logs than ours.
+        # The manifest is read first, so that it cannot describe newer logs than those listed next.
         self._found, self._version = files.read_manifest()
         self.logs = files.stat_logs()
         self._manifest = Manifest.model_construct(
             entries=list(self._found.entries), logs=dict(self._found.logs), saved_at=self._found.saved_at
         )
         self._traits: dict[str, Array] = {}
-        """Of each segment, by its name."""
+        """The traits of each segment's lines, by the segment's name."""
         self.changed_segments = False
 
-    def run(self, doubted: Collection[str]) -> Snapshot:
-        """The `doubted` logs are compared with their checksums, however unchanged they look."""
+    def run(self, suspect: Collection[str]) -> Snapshot:
+        """Update the index. The `suspect` logs are checked against their checksums, even if unchanged."""
         manifest = self._manifest
         self._load()
         changed = [
-            each for each in manifest.reached().items() if each[0] in doubted or self._has_changed(each[0])
+            each
+            for each in manifest.last_ranges().items()
+            if each[0] in suspect or self._has_changed(each[0])
         ]
-        sound = self._files.each(
-            lambda each: self._sound_bytes(*each, each[0] in doubted), changed, _READS_AT_ONCE
+        intact = self._files.each(
+            lambda each: self._intact_bytes(*each, each[0] in suspect), changed, _READS_AT_ONCE
         )
-        self._cut({log: size for (log, last), size in zip(changed, sound, strict=True) if size < last.end})
+        self._cut({log: size for (log, last), size in zip(changed, intact, strict=True) if size < last.end})
         kept = list(manifest.entries)
         tail = self._extend()
         self.changed_segments = not manifest.entries == kept == self._found.entries
@@ -81,14 +88,14 @@ class Update:
         )
 
     def evict(self, log: str) -> None:
-        """Leave nothing of one log in the stored index. Raises Stale if another process got in between."""
+        """Remove one log from the stored index. Raises StaleIndex if another process got in between."""
         if log in self._found.logs:
             self._load()
             self._cut({log: 0})
             self._manifest.logs.pop(log)
             if not self._save():
-                raise Stale
-        # Also what a process that was killed has left.
+                raise StaleIndex
+        # This also deletes segments that a killed process left behind.
         self._delete_unlisted(keep_manifest=bool(self._manifest.entries))
         self._files.cache.forget(self._files.name, frozenset(entry.name for entry in self._manifest.entries))
 
@@ -100,7 +107,7 @@ class Update:
         self._files.delete_all_but({entry.name for entry in self._manifest.entries}, keep_manifest)
 
     def _load(self) -> None:
-        """Keeps the segments before the first that is lost or damaged."""
+        """Load the segments, and drop the first that is lost or damaged along with all later ones."""
         entries = self._manifest.entries
         for count, traits in enumerate(self._files.each(self._load_traits, entries, 4)):
             if traits is None:
@@ -115,8 +122,8 @@ class Update:
     def _has_changed(self, log: str) -> bool:
         return log not in self.logs or self.logs[log].version != self._manifest.logs[log].verified_version
 
-    def _sound_bytes(self, log: str, last: IndexedRange, verify: bool) -> int:
-        """How much of what is indexed of a log is still as it was."""
+    def _intact_bytes(self, log: str, last: IndexedRange, verify: bool) -> int:
+        """Count the bytes at the start of a log that are still as they were indexed."""
         if log not in self.logs:
             return 0
         if not (verify or self._may_be_rewritten(log, last)):
@@ -144,7 +151,7 @@ class Update:
         return self._files.checksum_log(log, max(0, last.end - EDGE_BYTES), last.end)
 
     def _cut(self, sizes: Mapping[str, int]) -> None:
-        """Take out of the segments what they have of each of these logs beyond that size."""
+        """Remove from the segments what lies beyond the given size of each of these logs."""
         before, entries = self._manifest.entries, list[Entry]()
         for name, ranges in before:
             gone = {log for log, size in sizes.items() if log in ranges and ranges[log].end > size}
@@ -156,7 +163,7 @@ class Update:
 
     def _extend(self) -> _Unsaved:
         """Index the rest of the logs, and return what is held in memory only."""
-        reached = self._manifest.reached()
+        reached = self._manifest.last_ranges()
         behind = deque((log, reached.get(log, IndexedRange())) for log in self.logs)
         behind = deque((log, last) for log, last in behind if last.end < self.logs[log].size)
         new_bytes = sum(self.logs[log].size - last.end for log, last in behind)
@@ -165,8 +172,8 @@ class Update:
         while behind:
             for log, last, data in self._next_blocks(behind):
                 is_last = len(data) < BLOCK_BYTES
-                # A full block without a line break is part of a line that is too long, and is passed over.
-                if whole := is_stored * (data.rfind(b"\n") + 1 or len(data) * (not is_last)):
+                whole = _whole_lines(data) if is_stored else 0
+                if whole:
                     unsaved.append(_indexed(log, last, data[:whole]))
                     last, size = unsaved[-1].ranges[log], size + whole
                 if not is_last:
@@ -178,14 +185,14 @@ class Update:
                 unsaved, size = [], 0
                 if behind:
                     # A long build that is cut short resumes here.
-                    self._note_logs()
+                    self._record_log_states()
                     self._save()
         return _joined(tail[1:] or tail)
 
     def _next_blocks(
         self, behind: deque[tuple[str, IndexedRange]]
     ) -> Iterable[tuple[str, IndexedRange, bytes]]:
-        """Takes logs off the queue, and reads on from the last byte range of each, several at once."""
+        """Take logs off the queue, and read the next unindexed block of each, several at once."""
 
         def read(taken: tuple[str, IndexedRange]) -> tuple[str, IndexedRange, bytes]:
             log, last = taken
@@ -214,22 +221,22 @@ class Update:
         self._traits[name] = new.segment.traits
         return Entry(name, new.ranges)
 
-    def _note_logs(self) -> None:
+    def _record_log_states(self) -> None:
         known = self._manifest.logs
 
-        def seen(log: str, last: IndexedRange) -> Seen:
+        def seen(log: str, last: IndexedRange) -> LogState:
             now = self.logs[log]
             # A log that has only now been read from its start needs no verifying.
-            old = known.get(log) or Seen(verified_version=now.version, verified_at=time.time())
+            old = known.get(log) or LogState(verified_version=now.version, verified_at=time.time())
             if last.end > ALWAYS_VERIFY_BYTES and old.edge_of != last.checksum:
                 old = old._replace(edge_checksum=self._edge(log, last), edge_of=last.checksum)
             return old if old.version == now.version else old._replace(version=now.version, size=now.size)
 
-        self._manifest.logs = {log: seen(log, last) for log, last in self._manifest.reached().items()}
+        self._manifest.logs = {log: seen(log, last) for log, last in self._manifest.last_ranges().items()}
 
     def _finish(self) -> None:
         manifest, found = self._manifest, self._found
-        self._note_logs()
+        self._record_log_states()
         was_damaged = self._version != ABSENT and found == Manifest()
         can_write_at_once = abs(time.time() - manifest.saved_at) >= 2 * self._files.store.write_interval
         if self.changed_segments or was_damaged or (self._version != ABSENT and not self.logs):
@@ -246,6 +253,13 @@ class Update:
         return version is not None
 
 
+def _whole_lines(block: bytes) -> int:
+    """Count the bytes up to the block's last line break."""
+    end = block.rfind(b"\n") + 1
+    # A full block without a line break is part of a line that is too long, and is passed over.
+    return len(block) if not end and len(block) >= BLOCK_BYTES else end
+
+
 def _indexed(log: str, last: IndexedRange, data: bytes) -> _Unsaved:
     segment, checksum = index_bytes(data, last.end), zlib.crc32(data, last.checksum)
     return _Unsaved(
@@ -254,7 +268,7 @@ def _indexed(log: str, last: IndexedRange, data: bytes) -> _Unsaved:
 
 
 def _joined(parts: Sequence[_Unsaved], without: Collection[str] = ()) -> _Unsaved:
-    """One segment, in which each log's lines are together. The parts are oldest first."""
+    """Merge parts, given oldest first, into one segment in which each log's lines are together."""
     if len(parts) == 1 and not without:
         return parts[0]
     ranges: Ranges = {}
