@@ -30,8 +30,9 @@ def test_text_is_the_same_however_it_was_saved(text, encoding):
 
 
 @pytest.mark.parametrize("text", ["Grüße aus Köln", "商品和价格", "café"])
-def test_a_damaged_byte_in_utf_8_costs_one_character(text):
-    read = read_document(text.encode() + b"\xff!", "a.txt", ATTACHED)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_a_damaged_byte_in_utf_8_costs_one_character(text, encoding):
+    read = read_document(text.encode(encoding) + b"\xff!", "a.txt", ATTACHED)
     assert read == Document(f"{text}\N{REPLACEMENT CHARACTER}!", "a", is_cut=False)
 
 

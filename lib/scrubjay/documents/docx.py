@@ -8,8 +8,7 @@ import mammoth
 from lxml import etree
 
 from scrubjay.documents.document import TOO_MUCH_MEMORY, UNKNOWN_KIND, Document, Limits, Unreadable
-from scrubjay.documents.html import convert
-from scrubjay.documents.trees import cut_after
+from scrubjay.documents.html import convert, cut_after
 
 _BODY = "word/document.xml"
 _STYLES = """

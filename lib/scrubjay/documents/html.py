@@ -1,15 +1,16 @@
-"""A web page as Markdown."""
+"""HTML as Markdown."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 
 from bs4 import BeautifulSoup, Tag
+from bs4.dammit import EncodingDetector
 from lxml import etree
 from markdownify import ATX, MarkdownConverter
 
 from scrubjay.documents.document import Document, Limits
 from scrubjay.documents.plain import decode
-from scrubjay.documents.trees import cut_after
 
 _NOT_CONTENT = ("script", "style", "template", "svg", "nav")
 _PERMALINKS = ["headerlink", "hash-link"]
@@ -18,7 +19,7 @@ _BAR = re.compile(r"(?<!\\)\|")
 
 
 def read(data: bytes, limits: Limits) -> Document:
-    html = decode(data, is_html=True)
+    html = text_of(data)
     if len(html) > limits.characters:
         root = etree.fromstring(
             html.encode(), etree.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True)
@@ -27,6 +28,26 @@ def read(data: bytes, limits: Limits) -> Document:
         if cut_after(root.iter(), limits.characters) is not None:
             return replace(convert(etree.tostring(root, encoding="unicode", method="html")), is_cut=True)
     return convert(html)
+
+
+def text_of(data: bytes, charset: str = "") -> str:
+    """Decode a page. `charset` is the one that its server declares, which wins over the page's own."""
+    return decode(data, charset or EncodingDetector.find_declared_encoding(data, is_html=True))
+
+
+def cut_after(elements: Iterable[etree._Element], characters: int) -> etree._Element | None:
+    """Remove all after so many characters of text. Returns the root, or None if the text is no longer.
+
+    Converting markup takes some fifty times its size, so a long document is cut first.
+    """
+    for element in elements:
+        characters -= len(" ".join(f"{element.text or ''} {element.tail or ''}".split()))
+        if characters < 0:
+            for kept in (element, *element.iterancestors()):
+                while kept.getparent() is not None and (following := kept.getnext()) is not None:
+                    kept.getparent().remove(following)
+            return element.getroottree().getroot()
+    return None
 
 
 def convert(html: str) -> Document:

@@ -11,7 +11,6 @@ from lxml import html as lxml_html
 
 from scrubjay.documents import html, plain
 from scrubjay.documents.document import Document, Limits, Unreadable
-from scrubjay.documents.trees import cut_after
 
 _MIN_MAIN_CHARACTERS = 500
 """With less, the extractor has found no article, as on a short page."""
@@ -22,28 +21,20 @@ _NO_TEXT = "it has no text, or shows it only by running scripts"
 
 
 def read(data: bytes, limits: Limits) -> Document:
-    """The data's first line has its address, its declared encoding, and whether it is HTML."""
+    """Read a response, whose first line holds its address, its declared encoding, and whether it is HTML."""
     heading, _, data = data.partition(b"\n")
     url, charset, is_html = json.loads(heading)
-    # Servers often declare a default that is wrong, and other encodings are rarely valid UTF-8.
-    if charset and not _is_utf8(data):
-        with suppress(LookupError, ValueError):
-            data = data.decode("cp1252" if charset == "iso-8859-1" else charset).encode()
-    return _main_text(data, url, limits) if is_html else plain.read(data, limits)
+    return (
+        _main_text(html.text_of(data, charset), url, limits) if is_html else plain.read(data, limits, charset)
+    )
 
 
-def _is_utf8(data: bytes) -> bool:
-    with suppress(UnicodeDecodeError):
-        return "\0" not in data.decode()
-    return False
-
-
-def _main_text(data: bytes, url: str, limits: Limits) -> Document:
+def _main_text(page: str, url: str, limits: Limits) -> Document:
     parser = lxml_html.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True)
-    if (root := etree.fromstring(plain.decode(data, is_html=True).encode() or b" ", parser)) is None:
+    if (root := etree.fromstring(page.encode() or b" ", parser)) is None:
         raise Unreadable(_NO_TEXT)
     etree.strip_elements(root, "script", "style", "template", "svg", with_tail=False)
-    is_cut = cut_after(root.iter(), _MAX_EXTRACTED_CHARACTERS) is not None
+    is_cut = html.cut_after(root.iter(), _MAX_EXTRACTED_CHARACTERS) is not None
     _make_links_absolute(root, url)
     title, whole = root.findtext(".//title") or "", etree.tostring(root, encoding="utf-8", method="html")
     main = "" if _is_listing(root) else _extracted(root)
@@ -56,13 +47,13 @@ def _main_text(data: bytes, url: str, limits: Limits) -> Document:
 def _extracted(root: etree._Element) -> str:
     import trafilatura.utils
 
-    # It takes any line or cell that says only "PDF", "Email" or the like for a share button, and drops it.
+    # Trafilatura drops any line or cell that says only "PDF", "Email" or the like, as a share button.
     trafilatura.utils.RE_FILTER = re.compile("(?!)")
     return trafilatura.extract(root, output_format="markdown", include_links=True, favor_recall=True) or ""
 
 
 def _is_listing(root: etree._Element) -> bool:
-    """An index is mostly headlines, which the extractor would drop as a menu. A menu's links are shorter."""
+    """Whether a page is mostly headlines, which the extractor would drop as if they were a menu."""
     links = root.xpath("//a[@href][not(ancestor::nav or ancestor::aside or ancestor::footer)]")
     headlines = [words for link in links if (words := len(link.text_content().split())) >= _HEADLINE_WORDS]
     return 3 * sum(headlines) > sum(len(text.split()) for text in root.itertext())
