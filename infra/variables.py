@@ -7,43 +7,25 @@ from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from scrubjay.cli.environment import uses_embedded_letta
-from scrubjay.config import Config, read_config
+from scrubjay.config import VARIABLES, Config, read_config
 from scrubjay.errors import ConfigError
 
 _PLATFORMS = {
     "Discord": ("DISCORD_APP_ID", "DISCORD_PUBLIC_KEY", "DISCORD_TOKEN"),
     "Slack": ("SLACK_BOT_TOKEN", "SLACK_SIGNING_SECRET"),
 }
-_SETTINGS = (
-    "DISCORD_APP_ID",
-    "DISCORD_PUBLIC_KEY",
-    "LETTA_AGENT_ID",
-    "LETTA_BASE_URL",
-    "LETTA_CONTEXT_MESSAGE_COUNT",
-    "SCRUBJAY_EMBED_MODEL",
-    "SCRUBJAY_EMBED_URL",
-    "SCRUBJAY_LEASE_SECONDS",
-    "SCRUBJAY_TRANSCRIBE_MODEL",
-    "SCRUBJAY_TRANSCRIBE_URL",
-)
-_SECRETS = (
-    "DISCORD_TOKEN",
-    "LETTA_API_KEY",
-    "SCRUBJAY_EMBED_KEY",
-    "SCRUBJAY_TRANSCRIBE_KEY",
-    "SLACK_BOT_TOKEN",
-    "SLACK_SIGNING_SECRET",
-)
+_DEPLOYED = [name for name, variable in VARIABLES.items() if variable.deployed_as == "variable"]
+_SETTINGS = [name for name in _DEPLOYED if not VARIABLES[name].is_secret]
+_SECRETS = [name for name in _DEPLOYED if VARIABLES[name].is_secret]
 _RESERVED = re.compile(
     r"(SCRUBJAY|K|FUNCTION|X_GOOGLE|GCE|LD)_.*|PYTHON.*|GOOGLE_APPLICATION_CREDENTIALS|STORAGE_EMULATOR_HOST"
     r"|(DISCORD|SLACK|CLOUD_TASKS)_API_BASE|PORT|THREADS|MALLOC_ARENA_MAX|PATH|HOME"
 )
 # Terraform holds their defaults, and checks them.
 _OPTIONS = {
-    "SCRUBJAY_ALERT_EMAIL": "alert_email",
-    "SCRUBJAY_MAX_WORKERS": "max_workers",
-    "SCRUBJAY_SCHEDULE": "schedule",
-    "SCRUBJAY_WARM_WEBHOOKS": "warm_webhooks",
+    name: name.removeprefix("SCRUBJAY_").lower()
+    for name, variable in VARIABLES.items()
+    if variable.deployed_as == "terraform option"
 }
 
 
@@ -61,7 +43,7 @@ def check_place(project: str, region: str) -> None:
 
 def check_settings(values: Mapping[str, str]) -> None:
     """Names every problem at once."""
-    config = read_config({name: values.get(name, "") for name in (*_SETTINGS, *_SECRETS, "SCRUBJAY_KEY")})
+    config = read_config({name: values.get(name, "") for name in (*_DEPLOYED, "SCRUBJAY_KEY")})
     problems = [
         *config.problems,
         *_letta_problems(config, values),
@@ -75,7 +57,7 @@ def check_settings(values: Mapping[str, str]) -> None:
 
 def is_reserved(name: str) -> bool:
     """Whether a function's variable of this name is ours or Google's to set."""
-    return name in (*_SETTINGS, *_SECRETS) or bool(_RESERVED.fullmatch(name))
+    return name in _DEPLOYED or bool(_RESERVED.fullmatch(name))
 
 
 def terraform_variables(

@@ -4,6 +4,7 @@ import re
 import pytest
 
 from scrubjay.cli.settings_edits import key_paths, value_at, values_of
+from scrubjay.config import VARIABLES
 from scrubjay.errors import ConfigError
 from scrubjay.settings import Settings, load_settings, parse_settings
 from scrubjay.storage.folder import FolderStore
@@ -110,4 +111,5 @@ def test_the_manual_has_every_variable_and_the_example_has_no_other():
     documented = set(re.findall(r"`([A-Z][A-Z_]+)`", MANUAL.read_text()))
     example = set(re.findall(r"^#? ?([A-Z_]+)=", (ROOT / ".env.example").read_text(), re.MULTILINE))
     assert "LETTA_AGENT_ID" in read & example
+    read -= {name for variable in VARIABLES.values() for name in variable.other_names}
     assert {name for name in read | example if not name.startswith("TF_")} - documented == set()

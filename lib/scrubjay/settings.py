@@ -1,7 +1,5 @@
 """The workspace's `settings.json`: what an operator tunes without a redeploy."""
 
-import difflib
-import json
 import logging
 import re
 from functools import lru_cache
@@ -15,6 +13,7 @@ from scrubjay.pages.hosts import as_entry
 from scrubjay.storage.store import Store
 from scrubjay.text import commented_json
 from scrubjay.text.json_text import Json
+from scrubjay.text.spelling import closest, plain_key
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +33,7 @@ _LISTED = {
     "roles": "role|group",
     "servers": "server|guild|workspace|team",
 }
-"""With `_LISTS`, the words in which other bots name their access lists."""
+"""Other bots name their access lists with one word of `_LISTS` and one of these, as in "ignoreChannels"."""
 
 
 def _as_list(value: object) -> object:
@@ -42,13 +41,13 @@ def _as_list(value: object) -> object:
 
 
 def _as_id(text: str) -> str:
-    """An id as people paste it: as a mention, or a Slack one in lower case."""
+    """Return the id in what people paste: a mention, or a Slack id in lower case."""
     text = re.sub(r"^<[@#][!&]?(\w+)(\|.*)?>$", r"\1", text.strip())
     return text.upper() if re.fullmatch(r"[cdegstuw](?=.*\d)[a-z\d]{8,11}", text, re.IGNORECASE) else text
 
 
 def _as_ids(value: object) -> object:
-    """An entry that matched nobody would leave a deny list open."""
+    """Split and clean a list of ids, since an entry that matched nobody would leave a deny list open."""
     if not isinstance(value := _as_list(value), list | tuple):
         return value
     ids: list[object] = []
@@ -210,7 +209,7 @@ class Settings(Section):
 
 
 def load_settings(store: Store) -> Settings:
-    """A broken file gives defaults that are marked as not valid, with which every place is closed."""
+    """Read the settings. A broken file gives defaults that are marked as invalid, which close every place."""
     stored = store.read(PATH)
     try:
         settings, warnings = parse_settings(stored.data if stored else b"")
@@ -229,7 +228,7 @@ def _warn_once(warnings: tuple[str, ...]) -> None:
 
 
 def parse_settings(data: bytes) -> tuple[Settings, list[str]]:
-    """The settings, and a warning for each key that means nothing."""
+    """Return the settings, and a warning for each unknown key."""
     warnings: list[str] = []
     try:
         return Settings.model_validate(_known_keys(read_document(data), Settings, warnings)), warnings
@@ -245,25 +244,14 @@ def _in_words(location: tuple[int | str, ...], message: str) -> str:
     return f"{key}: {message.removeprefix('Value error, ')}"
 
 
-def text_of(data: bytes) -> str:
-    try:
-        return data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:
-        raise ConfigError(f"{PATH} cannot be read. Save it as plain JSON in UTF-8.") from None
-
-
 def read_document(data: bytes) -> Json:
     try:
-        document = commented_json.read(text_of(data))
+        document = commented_json.read(commented_json.text_of(data))
     except Malformed as error:
         raise ConfigError(f"{PATH} {error}") from None
     if not isinstance(document, dict | None):
         raise ConfigError(f'{PATH} must hold one JSON object, such as {{"showTools": true}}.')
     return document or {}
-
-
-def plain_key(key: str) -> str:
-    return re.sub(r"[\s_-]", "", key).lower()
 
 
 def _known_keys(document: Json, model: type[Section], warnings: list[str], prefix: str = "") -> Json:
@@ -286,18 +274,21 @@ def _known_keys(document: Json, model: type[Section], warnings: list[str], prefi
 
 
 def _about_unknown(key: str, value: object, model: type[Section], prefix: str) -> str:
-    """Raises for a misspelt restriction, which must not leave the bot open."""
-    names = {plain_key(name): f"{prefix}{field.alias}" for name, field in model.model_fields.items()}
-    close = [names[each] for each in difflib.get_close_matches(plain_key(key), names, n=1)]
+    """Return the warning for an unknown key. Raises for a misspelt restriction, so that it opens nothing."""
+    names = [str(field.alias) for field in model.model_fields.values()]
+    close = closest(key, names)
     may_be_list = model in (Settings, Server) and not isinstance(value, bool)
     access_list = access_list_meant_by(key) if may_be_list else ""
-    advice = f"Did you mean {meant}?" if (meant := access_list or "".join(close)) else "Remove it."
     if model is Settings and plain_key(key) == "servers":
         advice = "It takes an object by id. For a list of open servers, use allow.servers."
-    elif model is Server and plain_key(key) in set(map(plain_key, Settings.model_fields)) - names.keys():
+    elif model is Server and plain_key(key) in map(plain_key, Settings.model_fields):
         advice = "A server cannot set that for itself. Move it to the top of the file."
+    elif access_list or close:
+        advice = f"Did you mean {access_list or prefix + close}?"
+    else:
+        advice = "Remove it."
     warning = f"{PATH} has an unknown key, {prefix + key[:60]!r}. {advice}"
-    if access_list or _RESTRICTION.search(plain_key(" ".join([prefix, key, *close]))):
+    if access_list or _RESTRICTION.search(plain_key(prefix + key + close)):
         raise ConfigError(warning)
     return warning
 
@@ -315,7 +306,7 @@ def _known_servers(document: Json, warnings: list[str]) -> Json:
 
 
 def access_list_meant_by(key: str) -> str:
-    """As "deny.channels" for "ignoreChannels". Empty for a key that is no such list."""
+    """Return "deny.channels" for "ignoreChannels", and "" for a key that names no access list."""
     rest, listed = plain_key(key), "channels"
     for name, words in _LISTED.items():
         rest, count = re.subn(rf"({words})s?(ids?)?", "", rest)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from scrubjay.cli.variable_names import KNOWN
+from scrubjay.config import VARIABLES
 from tests.bot import ROOT, Bot
 from tests.cli.setting_up import ENV
 
@@ -38,7 +38,7 @@ def test_the_example_and_the_variables_of_added_tools_get_no_warning(doctor, let
 
 def test_the_doctor_knows_the_variables_that_the_manual_lists():
     manual = (ROOT / "docs/settings.md").read_text().partition("## The environment")[2]
-    assert set(re.findall(r"`([A-Z][A-Z_]+)`", manual)) == KNOWN
+    assert set(re.findall(r"`([A-Z][A-Z_]+)`", manual)) == set(VARIABLES)
 
 
 def test_a_public_discord_bot_that_allows_everyone_is_warned_of(scrubjay, doctor, env, discord):

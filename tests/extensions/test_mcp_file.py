@@ -95,6 +95,8 @@ def test_a_doubtful_server_is_off_and_named(read, change, words):
         (f'"a": {{"url": "{URL}", "allow": {{"users": ["U1"]}}, "allow": {{}}}}', "twice"),
         (f"{{\n{SHOP}\n{SHOP}}}", "line 3"),
         (f'{{"url": "{URL}"}}', "must name its server"),
+        ("\n{'shop': {}}", "line 2, column 2: use straight double quotes"),
+        ('{"a": {"command": "\\udc00"}}', "not valid JSON"),
         ("[]", "one object"),
     ],
 )

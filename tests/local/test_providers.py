@@ -7,13 +7,14 @@ import pytest
 
 from scrubjay.agents.agent import AgentError, ContextOverflow
 from scrubjay.agents.app_server import AppServerAgent, create_agent
-from scrubjay.local.model_choice import PROVIDERS, choose_model
+from scrubjay.config import PROVIDERS
+from scrubjay.local.model_choice import choose_model
 from scrubjay.local.server import app_server
 from tests.agents.turns import request
 
 pytestmark = pytest.mark.server
 
-KEYS = {variable: f"key-of-{provider}" for provider, (variable, _) in PROVIDERS.items()}
+KEYS = {variable: f"key-of-{provider}" for provider, (variable, *_) in PROVIDERS.items()}
 OFFLINE = Path(__file__).with_name("offline_providers.mjs").as_uri()
 
 
@@ -26,7 +27,7 @@ def server(tmp_path_factory):
 
 @pytest.mark.parametrize("provider", PROVIDERS)
 def test_a_key_reaches_its_provider_and_a_refusal_does_not_quote_it(server, provider):
-    (url, requests), (variable, default) = server, PROVIDERS[provider]
+    (url, requests), (variable, default, *_) = server, PROVIDERS[provider]
     model = choose_model({variable: KEYS[variable]})
     agent = AppServerAgent(url, "token", create_agent(url, "token", model.handle))
     with pytest.raises(AgentError, match="Check the model's key") as failure:

@@ -1,22 +1,19 @@
 """The settings that `scrubjay setup` is given or asks for, and how they are saved in `.env`."""
 
 import os
-import re
 from collections.abc import Callable, Collection, Mapping
 from typing import TypeVar
 
 import click
 
-from scrubjay.cli import pasted
+from scrubjay.cli import mistakes
 from scrubjay.cli.display import one_line
 from scrubjay.cli.env_file import read_env_file, without_blanks, write_env_file
 from scrubjay.cli.environment import ENV_FILE
-from scrubjay.config import Config, read_config, unquoted
+from scrubjay.config import VARIABLES, Config, read_config, unquoted
 from scrubjay.errors import ConfigError
 from scrubjay.logs import redact
 from scrubjay.platforms.platform import PlatformError, Unavailable
-
-_SECRET = re.compile("TOKEN|SECRET|(API|MODEL)_KEY")
 
 Proof = TypeVar("Proof")
 
@@ -42,7 +39,7 @@ class Answers:
         self._found = read_env_file(ENV_FILE) | without_blanks(os.environ)
         for name in flags:
             self._correct(name)
-        if faults := pasted.faults_in(self.environ):
+        if faults := mistakes.faults_in(self.environ):
             raise ConfigError(" ".join(faults))
 
     @property
@@ -65,16 +62,16 @@ class Answers:
             self._given.pop(name, None)
 
     def without_secrets(self, error: Exception) -> str:
-        secrets = [value for name, value in self.environ.items() if _SECRET.search(name)]
+        secrets = [self[name] for name, variable in VARIABLES.items() if variable.is_secret]
         return one_line(redact(str(error), [*self.config.secrets, *secrets]))
 
     def prompt(self, name: str, question: str) -> str:
         """Asks until the answer is empty or could be right."""
-        hidden = bool(_SECRET.search(name))
-        # A paste that shows nothing is otherwise pasted twice.
-        question += " [not shown]" * hidden
+        if hidden := VARIABLES[name].is_secret:
+            # A paste that shows nothing is otherwise pasted twice.
+            question += " [not shown]"
         while value := unquoted(click.prompt(question, "", hidden, show_default=False)):
-            if not (fault := pasted.fault_of(name, value)):
+            if not (fault := mistakes.fault_of(name, value)):
                 break
             click.echo(fault)
         return value
@@ -97,7 +94,7 @@ class Answers:
             except Unavailable:
                 raise
             except PlatformError as error:
-                fault = pasted.look_alike(name, self[name]) or self.without_secrets(error)
+                fault = mistakes.look_alike(name, self[name]) or self.without_secrets(error)
                 self._replace(name, question, fault)
 
     def save(self, *names: str) -> None:
@@ -114,7 +111,7 @@ class Answers:
                 click.echo(f"Warning: your shell's {name} differs from {ENV_FILE}, and wins.", err=True)
 
     def _correct(self, name: str) -> None:
-        if fault := pasted.fault_of(name, self[name]):
+        if fault := mistakes.fault_of(name, self[name]):
             self._replace(name, name, fault)
 
     def _replace(self, name: str, question: str, fault: str) -> None:

@@ -8,8 +8,7 @@ import click
 
 from scrubjay.agents.agent import AgentError
 from scrubjay.agents.rest import RestAgent
-from scrubjay.cli import pasted
-from scrubjay.cli.doctor_env_file import check_env_file
+from scrubjay.cli import mistakes
 from scrubjay.cli.doctor_report import Report
 from scrubjay.cli.environment import ENV_FILE, has_workspace, open_runtime, read_environment
 from scrubjay.cli.google_login import operator_queue
@@ -52,8 +51,8 @@ def command(no_model: bool, wait: int, as_json: bool) -> None:
     report = Report(as_json)
     environ = read_environment()
     if ENV_FILE.is_file():
-        report.run({".env": partial(check_env_file, environ)})
-    if faults := pasted.faults_in(environ):
+        report.run({".env": partial(mistakes.check_env_file, environ)})
+    if faults := mistakes.faults_in(environ):
         # No other check runs, since it could send a misplaced secret to the wrong service.
         report.run({"environment": partial(_fail, ConfigError(" ".join(faults)))})
     else:
@@ -142,7 +141,7 @@ def _token(check: Check, variable: str, environ: Mapping[str, str]) -> str:
         return check()
     except PlatformError as error:
         if not isinstance(error, Unavailable) and (
-            words := pasted.look_alike(variable, environ.get(variable, ""))
+            words := mistakes.look_alike(variable, environ.get(variable, ""))
         ):
             raise PlatformError(words) from None
         raise

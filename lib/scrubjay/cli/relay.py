@@ -8,6 +8,7 @@ from importlib.util import find_spec
 import click
 
 from scrubjay.cli.environment import open_runtime, read_environment
+from scrubjay.config import read_variable
 from scrubjay.errors import ConfigError
 from scrubjay.installation import missing_extra
 from scrubjay.platforms.discord.forwarder import Forwarder
@@ -30,7 +31,7 @@ def command(url: str | None, message_content: bool) -> None:
         raise ConfigError(missing_extra("relay"))
     from scrubjay.platforms.discord.gateway import run_relay
 
-    url = (url or f"http://127.0.0.1:{read_environment().get('PORT', '').strip() or 8080}/discord").strip()
+    url = (url or f"http://127.0.0.1:{read_variable(read_environment(), 'PORT')}/discord").strip()
     if not re.fullmatch(r"https?://[^\s/]+\S*", url):
         raise ConfigError("The URL must start with https:// or http://.")
     with open_runtime(needs_workspace=False) as runtime, suppress(KeyboardInterrupt):

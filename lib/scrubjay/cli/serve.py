@@ -1,7 +1,6 @@
 """`scrubjay serve`"""
 
 import logging
-import re
 import signal
 import sys
 import threading
@@ -11,12 +10,12 @@ from contextlib import ExitStack, contextmanager, suppress
 import click
 
 from scrubjay.agents.agent import AgentUnavailable
-from scrubjay.cli import pasted
+from scrubjay.cli import mistakes
 from scrubjay.cli.connections import Connector, connectable
 from scrubjay.cli.display import one_line
 from scrubjay.cli.environment import read_environment, with_letta
 from scrubjay.cli.http_server import address, listening
-from scrubjay.config import read_config
+from scrubjay.config import VARIABLES, read_config, read_variable
 from scrubjay.errors import ConfigError, ScrubjayError
 from scrubjay.logs import configure_logging
 from scrubjay.queues.embedded import EmbeddedQueue
@@ -26,7 +25,6 @@ from scrubjay.web.entrance import Entrance
 
 logger = logging.getLogger(__name__)
 
-DEFAULT_PORT = 8080
 SCHEDULE_SECONDS = 15 * 60
 FINISH_SECONDS = 5
 """How long running turns get at exit. The next start resumes the others."""
@@ -56,7 +54,7 @@ def command(host: str, port: int | None, connect: bool | None, no_playground: bo
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     environ = read_environment()
     # Only a warning, so that a fault in one platform's settings does not stop the other.
-    for fault in pasted.faults_in(environ):
+    for fault in mistakes.faults_in(environ):
         click.echo(f"Warning: {one_line(fault)}", err=True)
     environ |= {} if connect is None else {"SCRUBJAY_CONNECT": str(connect)}
     to_connect = connectable(config) if (config := read_config(environ)).connects else []
@@ -93,10 +91,9 @@ def command(host: str, port: int | None, connect: bool | None, no_playground: bo
 
 
 def _port(environ: dict[str, str]) -> int:
-    text = environ.get("PORT", "").strip().strip("\"'") or str(DEFAULT_PORT)
-    if not re.fullmatch("[0-9]{1,5}", text) or int(text) > 65535:
-        raise ConfigError("PORT is malformed: use a number from 1 to 65535.")
-    return int(text)
+    if (port := int(read_variable(environ, "PORT"))) > 65535:
+        raise ConfigError(f"PORT is malformed: {VARIABLES['PORT'].format.fix}.")
+    return port
 
 
 def _check_agent(runtime: Runtime) -> str:

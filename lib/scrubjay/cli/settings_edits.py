@@ -1,6 +1,5 @@
 """Changes to `settings.json` by dotted key, which leave the rest of the file's content alone."""
 
-import difflib
 import json
 import re
 from collections import Counter
@@ -11,7 +10,7 @@ from typing import Any
 
 import click
 
-from scrubjay.cli import pasted
+from scrubjay.cli import mistakes
 from scrubjay.cli.display import one_line
 from scrubjay.errors import ConfigError
 from scrubjay.installation import manual_page
@@ -22,14 +21,13 @@ from scrubjay.settings import (
     Settings,
     access_list_meant_by,
     parse_settings,
-    plain_key,
     read_document,
-    text_of,
 )
 from scrubjay.storage.records import retry_conflicts
 from scrubjay.storage.store import ABSENT, Store
 from scrubjay.text import commented_json
 from scrubjay.text.json_text import Json
+from scrubjay.text.spelling import closest, plain_key
 
 KeyPath = tuple[str, ...]
 _INSTRUCTIONS, _SERVERS = "instructions", "servers"
@@ -54,7 +52,7 @@ def names_in_place_of_ids(settings: Settings) -> list[str]:
         is_list_of_ids = isinstance(entries, list) and path not in (("memberRole",), ("fetchHosts",))
         holds_ids = is_list_of_ids or path in ((_INSTRUCTIONS,), (_SERVERS,))
         if holds_ids and (names := [each for each in entries if not _ID.fullmatch(each)]):
-            entry = pasted.described(names[0]) or repr(names[0][:60])
+            entry = mistakes.described(names[0]) or repr(names[0][:60])
             warnings.append(
                 f"{'.'.join(path)} has {entry}, which matches nothing on Discord or Slack. "
                 f"Use an id, not a name: {manual_page('settings')} says where to find it."
@@ -85,8 +83,7 @@ def resolve(key: str) -> KeyPath:
     known = {plain_key(".".join(path)): path for path in paths}
     if path := known.get(plain_key(key)):
         return path
-    close = difflib.get_close_matches(plain_key(key), known, n=1)
-    meant = access_list_meant_by(key) or (close and ".".join(known[close[0]]))
+    meant = access_list_meant_by(key) or closest(key, map(".".join, paths))
     advice = f"Did you mean {meant}?" if meant else "`scrubjay settings` shows them all."
     raise ConfigError(f"There is no setting {key[:60]!r}. {advice}")
 
@@ -176,7 +173,7 @@ def edit_settings(store: Store, change: Callable[[Json], object]) -> bytes:
     data, version = store.read(PATH) or (b"", ABSENT)
     change(document := read_document(data))
     if json.dumps(document) != json.dumps(read_document(data)):
-        before = text_of(data)
+        before = commented_json.text_of(data)
         after = commented_json.rewritten(before, document)
         store.write(PATH, data := after.encode(errors="backslashreplace"), expect=version)
         for comment in Counter(commented_json.comments(before)) - Counter(commented_json.comments(after)):

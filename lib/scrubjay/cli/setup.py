@@ -7,7 +7,7 @@ import sys
 
 import click
 
-from scrubjay.cli import pasted
+from scrubjay.cli import mistakes
 from scrubjay.cli.answers import Answers, flag_of
 from scrubjay.cli.display import one_line
 from scrubjay.cli.env_file import read_env_file
@@ -63,7 +63,7 @@ def command(
     if click.get_current_context().args:
         # click's own message would quote the stray word, which is often a token.
         raise click.UsageError("Each value needs its flag in front, as in --discord-token TOKEN.")
-    if fault := pasted.misplaced("SCRUBJAY_MODEL", model):
+    if fault := mistakes.misplaced("SCRUBJAY_MODEL", model):
         raise ConfigError(fault.replace("SCRUBJAY_MODEL", "--model", 1))
     ids = admin_ids(admins)
     answers = Answers({key.upper(): value for key, value in flags.items()}, not no_input and _has_terminal())

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import click
 
-from scrubjay.cli import pasted
+from scrubjay.cli import mistakes
 from scrubjay.cli import settings_edits as edits
 from scrubjay.cli.answers import Answers
 from scrubjay.cli.display import one_line
@@ -30,7 +30,7 @@ def admin_ids(given: Sequence[str]) -> list[str]:
     for each in ids:
         if not _USER_ID.fullmatch(each) and each not in {person.id for person in PEOPLE}:
             name = f"the name {each}" if re.fullmatch(r"@[\w.]{1,20}", each) else "a name or another id"
-            raise ConfigError(f"An admin needs a user id, not {pasted.described(each) or name}. {_WHERE}")
+            raise ConfigError(f"An admin needs a user id, not {mistakes.described(each) or name}. {_WHERE}")
     return ids
 
 

@@ -6,15 +6,14 @@ from pathlib import Path
 
 import click
 
-from scrubjay.cli import pasted
+from scrubjay.cli import mistakes
 from scrubjay.cli.answers import Answers
 from scrubjay.cli.display import one_line
 from scrubjay.cli.probe import require_answer
-from scrubjay.config import read_config, unquoted
+from scrubjay.config import PROVIDER_KEYS, PROVIDERS, read_config, unquoted
 from scrubjay.errors import ConfigError, ScrubjayError
 from scrubjay.local.embedded import embedded_letta
 from scrubjay.local.model_choice import (
-    PROVIDERS,
     choose_model,
     key_variable,
     names_a_model,
@@ -74,7 +73,7 @@ def _ask_until_one_answers(answers: Answers, is_set: bool, is_saved: bool) -> No
             # Its server may only be closed just now.
             if is_saved and click.confirm("Keep that model all the same?", True):
                 return
-            answers.forget(_MODEL, _URL, _KEY, *(variable for variable, _ in PROVIDERS.values()))
+            answers.forget(_MODEL, _URL, _KEY, *PROVIDER_KEYS)
             is_set = is_saved = False
 
 
@@ -91,7 +90,7 @@ def _ask(answers: Answers) -> bool:
     for choice, words in rows.items():
         click.echo(f"  {one_line(choice):<{max(map(len, rows))}}  {words}")
     typed = unquoted(click.prompt("Model", next(iter(offers), "demo")))
-    if secret := pasted.described(typed):
+    if secret := mistakes.described(typed):
         raise ConfigError(f"That is {secret}. Choose from the list first, and a key is asked for next.")
     if typed in pulled or f"{typed}:latest" in pulled:
         typed = f"ollama/{typed}"
@@ -108,7 +107,7 @@ def _ask(answers: Answers) -> bool:
     if provider in ("server", "http:", "https:"):
         _ask_for_server(answers, "" if provider == "server" else typed)
     elif provider in PROVIDERS:
-        variable, default = PROVIDERS[provider]
+        variable, default = PROVIDERS[provider].variable, PROVIDERS[provider].default_model
         answers[_MODEL] = f"{provider}/{name or default}"
         question = f"{variable} (Enter to keep the one that is set)" if answers[variable] else variable
         if key := answers.prompt(variable, question):

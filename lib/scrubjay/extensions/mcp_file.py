@@ -1,6 +1,5 @@
 """Reads `mcp.json`, in the forms that other clients and servers' READMEs use."""
 
-import difflib
 import hashlib
 import json
 import re
@@ -18,7 +17,9 @@ from scrubjay.extensions.added import Allow
 from scrubjay.extensions.decorator import CALL_SECONDS, MOST_CALL_SECONDS
 from scrubjay.extensions.secrecy import secret_values, secrets_in_words
 from scrubjay.installation import manual_page
-from scrubjay.text.json_text import Json, decode, encode
+from scrubjay.text import commented_json
+from scrubjay.text.json_text import Json, encode
+from scrubjay.text.spelling import closest
 
 DEFAULT_PATH = "mcp.json"
 URL_KEYS = ("url", "serverUrl", "httpUrl")
@@ -78,11 +79,11 @@ class Server:
     entry: Entry
     """With its variables filled in."""
     variables: Mapping[str, str] = field(default_factory=dict)
-    """Those that were used."""
+    """The variables that were filled in."""
 
     @property
     def key(self) -> str:
-        """Changes with anything that may change its tools. Too short to give away a credential."""
+        """A digest of all that may change the server's tools. It is too short to give away a credential."""
         reach = self.entry.model_dump(include={"command", "args", "env", "cwd", "url", "headers", "type"})
         return hashlib.sha256(encode([self.name, reach])).hexdigest()[:8]
 
@@ -185,7 +186,7 @@ def parse_server(name: str, written: object, variables: Mapping[str, str]) -> Se
 
 
 def expand(text: str, variables: Mapping[str, str], used: dict[str, str]) -> str:
-    """Notes in `used` each variable that it fills in."""
+    """Fill in the variables that a text names, and note each in `used`."""
 
     def value(reference: re.Match[str]) -> str:
         # The names in .env are read in upper case.
@@ -212,38 +213,21 @@ def _header(name: str, value: str) -> str:
 def _read_document(name: str) -> Json:
     shown = name or DEFAULT_PATH
     try:
-        data = Path(shown).expanduser().read_bytes()
+        text = commented_json.text_of(Path(shown).expanduser().read_bytes())
+        # People copy a README's code block with its fence, or only the inside of its object.
+        text = re.sub(r"\A(\s*)```\w*|```\s*\Z", r"\1", text)
+        document = commented_json.read(f"{{{text}\n}}" if text.lstrip().startswith('"') else text)
+    except Malformed as error:
+        raise ConfigError(f"{shown} {error}") from None
     except (OSError, RuntimeError) as error:
         if not name and isinstance(error, FileNotFoundError):
             return {}
         raise ConfigError(
             f"{shown} cannot be read. Check SCRUBJAY_MCP, and the file's permissions."
         ) from None
-    import json5
-
-    try:
-        text = data.decode(json.detect_encoding(data)).strip()
-        # The fence of a README's code block is often copied too. Its lines stay, so that numbers are right.
-        text = re.sub(r"\A```\w*|```\Z", "", text)
-        # READMEs often show the inside of the object alone.
-        document = json5.loads(
-            f"{{{text}\n}}" if text.lstrip()[:1] in '"' else text, allow_duplicate_keys=False
-        )
-        # json5 leaves an escaped emoji in two halves.
-        document = decode(json.dumps(document))
-    except UnicodeDecodeError:
-        raise ConfigError(f"{shown} is not UTF-8. Save it again with that encoding.") from None
-    except (ValueError, RecursionError, Malformed) as error:
-        if twice := re.search(r'Duplicate key (".*?")', str(error)):
-            raise ConfigError(f"{shown} has the key {twice[1]} twice: merge them.") from None
-        line = re.match(r"<string>:(\d+)", str(error))
-        raise ConfigError(
-            f"{shown} is not valid JSON{f' at line {line[1]}' if line else ''}. "
-            "Use straight quotes, and check its commas and brackets."
-        ) from None
-    if not isinstance(document, dict):
+    if not isinstance(document, dict | None):
         raise ConfigError(f'{shown} must hold one object, such as {{"mcpServers": {{}}}}.')
-    return document
+    return document or {}
 
 
 def _is_entry(value: object) -> bool:
@@ -256,8 +240,8 @@ def _is_disabled(entry: object) -> bool:
 
 
 def _restricts(key: str, value: Any) -> bool:
-    """Passing over a key like this would open a server to more than its operator meant."""
+    """Whether an unknown key looks like a restriction. Ignoring one would open a server too widely."""
     if key == "enabled":
         return value is not True
-    is_close = difflib.get_close_matches(key.lower(), _RESTRICTIONS, cutoff=0.75)
+    is_close = closest(key, _RESTRICTIONS, likeness=0.75)
     return bool(value and value != ["*"] and (is_close or _LIKE_A_RESTRICTION.search(key)))

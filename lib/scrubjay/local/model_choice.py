@@ -6,21 +6,10 @@ from dataclasses import dataclass, field
 
 import requests
 
+from scrubjay.config import PROVIDER_KEYS, PROVIDERS, read_variable, unquoted
 from scrubjay.errors import ConfigError
 from scrubjay.local.model_server import Served, ask, served_by, served_by_ollama, told_to_letta
 from scrubjay.text.json_text import Json
-
-PROVIDERS = {
-    "anthropic": ("ANTHROPIC_API_KEY", "claude-haiku-4-5"),
-    "openai": ("OPENAI_API_KEY", "gpt-5.4-mini"),
-    "google": ("GEMINI_API_KEY", "gemini-3.5-flash-lite"),
-    "openrouter": ("OPENROUTER_API_KEY", "openai/gpt-5.4-mini"),
-    "groq": ("GROQ_API_KEY", "openai/gpt-oss-120b"),
-    "mistral": ("MISTRAL_API_KEY", "mistral-small-latest"),
-    "deepseek": ("DEEPSEEK_API_KEY", "deepseek-flash"),
-    "xai": ("XAI_API_KEY", "grok-4.3"),
-}
-"""Each provider's key and default model. The first one whose key is set is used."""
 
 _TRANSCRIBERS = {
     "openai": ("https://api.openai.com/v1", "gpt-4o-mini-transcribe"),
@@ -48,7 +37,9 @@ def choose_model(environ: Mapping[str, str]) -> Model | None:
     if not names_a_model(environ):
         return None
     if _setting(environ, "SCRUBJAY_MODEL_URL"):
-        return _compatible(_url(environ, "SCRUBJAY_MODEL_URL"), _key(environ, "SCRUBJAY_MODEL_KEY"), name)
+        return _compatible(
+            _url(environ, "SCRUBJAY_MODEL_URL"), read_variable(environ, "SCRUBJAY_MODEL_KEY"), name
+        )
     if not (provider := _provider(environ)):
         raise ConfigError(
             f"SCRUBJAY_MODEL does not say where the model is. Start it with one of ollama/, "
@@ -63,7 +54,7 @@ def choose_model(environ: Mapping[str, str]) -> Model | None:
 def names_a_model(environ: Mapping[str, str]) -> bool:
     """False if the demo answers. No server is asked."""
     name = _setting(environ, "SCRUBJAY_MODEL")
-    has_key = any(_setting(environ, variable) for variable, _ in PROVIDERS.values())
+    has_key = any(_setting(environ, variable) for variable in PROVIDER_KEYS)
     return bool(_setting(environ, "SCRUBJAY_MODEL_URL") or (name.lower() != "demo" and (name or has_key)))
 
 
@@ -72,7 +63,7 @@ def key_variable(environ: Mapping[str, str]) -> str:
     if _setting(environ, "SCRUBJAY_MODEL_URL"):
         return "SCRUBJAY_MODEL_KEY"
     provider = _provider(environ) if names_a_model(environ) else ""
-    return PROVIDERS[provider][0] if provider in PROVIDERS else ""
+    return PROVIDERS[provider].variable if provider in PROVIDERS else ""
 
 
 def ollama_models(environ: Mapping[str, str]) -> list[str]:
@@ -86,14 +77,14 @@ def ollama_models(environ: Mapping[str, str]) -> list[str]:
 
 def served_models(environ: Mapping[str, str]) -> list[str]:
     """The models at SCRUBJAY_MODEL_URL, of which there is at least one."""
-    return list(_offered(_url(environ, "SCRUBJAY_MODEL_URL"), _key(environ, "SCRUBJAY_MODEL_KEY")))
+    return list(_offered(_url(environ, "SCRUBJAY_MODEL_URL"), read_variable(environ, "SCRUBJAY_MODEL_KEY")))
 
 
 def transcriber_of(provider: str, environ: Mapping[str, str]) -> dict[str, str]:
     """The variables with which the model's own provider hears voice messages, if no other is named."""
     if provider not in _TRANSCRIBERS or _setting(environ, "SCRUBJAY_TRANSCRIBE_URL"):
         return {}
-    (url, model), key = _TRANSCRIBERS[provider], _key(environ, PROVIDERS[provider][0])
+    (url, model), key = _TRANSCRIBERS[provider], read_variable(environ, PROVIDERS[provider].variable)
     if not key:
         return {}
     return {
@@ -109,13 +100,13 @@ def _provider(environ: Mapping[str, str]) -> str:
     provider, _, rest = name.lower().partition("/")
     if rest and provider in ("ollama", *PROVIDERS):
         return provider
-    with_key = [provider for provider, (variable, _) in PROVIDERS.items() if _setting(environ, variable)]
+    with_key = [each for each in PROVIDERS if _setting(environ, PROVIDERS[each].variable)]
     return with_key[0] if with_key and not (name and with_key[1:]) else ""
 
 
 def _hosted(environ: Mapping[str, str], provider: str, name: str) -> Model:
-    variable, default = PROVIDERS[provider]
-    if not (key := _key(environ, variable)):
+    variable, default = PROVIDERS[provider].variable, PROVIDERS[provider].default_model
+    if not (key := read_variable(environ, variable)):
         raise ConfigError(f"SCRUBJAY_MODEL names a model of {provider}. Set {variable} too.")
     handle = f"{provider}/{name or default}"
     return Model(handle, f"{handle}, with {variable}", {variable: key})
@@ -163,21 +154,12 @@ def _listed(url: str, key: str, fix: str) -> dict[str, Json]:
 
 
 def _setting(environ: Mapping[str, str], name: str) -> str:
-    return environ.get(name, "").strip().strip("\"'").strip()
-
-
-def _key(environ: Mapping[str, str], name: str) -> str:
-    key = _setting(environ, name)
-    if not re.fullmatch(r"[!-~]*", key):
-        raise ConfigError(f"{name} is malformed: paste it again, with no space or line break in it.")
-    return key
+    """Return a variable unchecked, to learn whether it is set."""
+    return unquoted(environ.get(name, ""))
 
 
 def _url(environ: Mapping[str, str], name: str) -> str:
-    """The address as Letta will use it, which always ends in /v1."""
-    url = _setting(environ, name)
-    if not url:
+    """Return a model server's address as Letta will use it, which always ends in /v1."""
+    if not (url := read_variable(environ, name)):
         return ""
-    if not re.fullmatch(r"https?://[^\s/@?#]+[^\s@?#]*", url):
-        raise ConfigError(f"{name} is malformed: write it as http://HOST:PORT/v1, with no key in it.")
     return url.rstrip("/").removesuffix("/chat/completions").removesuffix("/v1") + "/v1"

@@ -1,6 +1,5 @@
 """Turns what a person types into a question or a command, and that into a job."""
 
-import difflib
 import re
 import secrets
 from collections.abc import Callable
@@ -12,6 +11,7 @@ from scrubjay.platforms.webhook import message_job
 from scrubjay.playground.world import BOT, PEOPLE, PLATFORM, Seat
 from scrubjay.queues.queue import Job, Queue
 from scrubjay.text.json_text import Json
+from scrubjay.text.spelling import closest
 
 MAX_CHARACTERS = 40_000
 
@@ -55,11 +55,7 @@ def _is_mistyped_command(text: str) -> bool:
     first, *rest = text.lower().split()
     # Only a group's name is followed by words.
     names = GROUPS if rest else [command.name.split()[0] for command in LISTED]
-    return (
-        first.startswith("/")
-        and len(rest) <= 2
-        and bool(difflib.get_close_matches(first[1:], names, cutoff=0.75))
-    )
+    return first.startswith("/") and len(rest) <= 2 and bool(closest(first[1:], names, likeness=0.75))
 
 
 def job_of(said: Incoming | Command) -> Job:

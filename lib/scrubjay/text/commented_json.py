@@ -22,7 +22,7 @@ _CAUSES = {
     "`": "remove the lines of ``` around it",
     "[\xa0\u200b]": "there is an invisible character, as in text from a web page. Type that space again",
 }
-"""By the character at which reading stopped."""
+"""Advice for a syntax error, by the character at which reading stopped."""
 
 
 class _Decoder(rapidjson.Decoder):
@@ -30,7 +30,7 @@ class _Decoder(rapidjson.Decoder):
         return []
 
     def end_object(self, pairs: Any) -> Json:
-        """JSON would keep the last of two deny lists, and drop the first in silence."""
+        """Refuse a key with two values. JSON would keep the last of two deny lists, and drop the first."""
         document: Json = {}
         for key, value in pairs:
             if key in document and document[key] != value:
@@ -39,13 +39,21 @@ class _Decoder(rapidjson.Decoder):
         return document
 
 
+def text_of(data: bytes) -> str:
+    """Decode a JSON file. Raises Malformed, whose words follow the name of the file."""
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError:
+        raise Malformed("is not UTF-8. Save it again with that encoding.") from None
+
+
 def read(text: str) -> Any:
-    """None if it has nothing but comments. Raises Malformed, whose words follow the name of the file."""
+    """Parse a text, which gives None if it has only comments. Raises Malformed, as `text_of` does."""
     if all(token["comment"] for token in _TOKEN.finditer(text)) and not _TOKEN.sub("", text).strip():
         return None
     try:
         return _Decoder(parse_mode=rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS)(text)
-    except (rapidjson.JSONDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise Malformed(_in_words(text, str(error))) from None
 
 
@@ -62,7 +70,7 @@ def comments(text: str) -> list[str]:
 
 
 def rewritten(text: str, document: Json) -> str:
-    """A text that reads as `document`. The only comments that it loses are those inside changed values."""
+    """Edit a text until it reads as `document`. It loses only the comments inside changed values."""
     if not comments(text):
         return f"{_dumped(document, '')}\n"
     if read(text) is None:
@@ -83,10 +91,10 @@ class _Member(NamedTuple):
 def _edits(
     text: str, tokens: list[re.Match[str]], wanted: Json, indent: str
 ) -> Iterator[tuple[int, int, str]]:
-    """For the object that these tokens are: which stretches of the text to replace, and by what."""
+    """Yield each (start, end, new text) that turns the object in these tokens into `wanted`."""
     members = [(read(member.key[0]), member) for member in _members(tokens)]
     added = [key for key in wanted if key not in dict(members)]
-    # At the start, where no comma has to be put after another value.
+    # New keys go first, where no comma has to be put after another value.
     lines = ",".join(f"\n{indent}{_dumped(key, '')}: {_dumped(wanted[key], indent)}" for key in added)
     if lines:
         yield tokens[0].end(), tokens[0].end(), lines + ("," if members else f"\n{indent[2:]}")
