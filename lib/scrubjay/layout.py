@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NewType, Self
 
 Folder = NewType("Folder", str)
-"""Holds the log, the context and the attachments of a channel, or of one person's private questions."""
+"""The folder with the log, context and attachments of a channel, or of one person's private questions."""
 
 STATE = ".state"
 UNFLUSHED_LINES = f"{STATE}/unfolded"
@@ -17,7 +17,7 @@ PRIVATE = "private"
 _LOG, _CONTEXT, _ATTACHMENTS = "log.jsonl", "context.jsonl", "attachments"
 _NO_THREAD = "main"
 _FIXED_FOLDERS = {"discord": "discord/{server}/{id}", "slack": "{id}"}
-"""Operators' scripts rely on these. Any other platform's folders are `platform/id`."""
+"""The shapes of folders that operators' scripts rely on. Any other platform's are `platform/id`."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class PersonRef:
 
 @dataclass(frozen=True)
 class MessageRef:
-    """A platform's id of a message is unique only within its channel."""
+    """A message, named with its folder, since a platform's id is unique only within a channel."""
 
     folder: Folder
     ts: str
@@ -81,7 +81,7 @@ def server_folders(platform: str, server: str) -> str:
 
 
 def server_folders_of(folder: Folder) -> str | None:
-    """The pattern that this folder fits, if any."""
+    """Find the `server_folders` pattern that this folder fits, if any."""
     match folder.split("/"):
         case [channel] if channel.startswith("C"):
             return server_folders("slack", "")
@@ -103,17 +103,17 @@ def server_in(folder: Folder) -> str | None:
 
 
 def platform_in(folder: Folder) -> str:
-    """Only Slack's folders do not name their platform."""
+    """Name a folder's platform. Slack's channels are the only folders that do not start with it."""
     return folder.removeprefix(f"{PRIVATE}/").partition("/")[0] if "/" in folder else "slack"
 
 
 def may_be_in(folder: Folder, server: str) -> bool:
-    """False only where a channel's folder shows that it is elsewhere."""
+    """Whether a channel may be in this server. It may, unless its folder's name rules that out."""
     return server_in(folder) == server if platform_in(folder) == "discord" else not server.isdecimal()
 
 
 def is_in_private(folder: Folder) -> bool:
-    """True only where the folder shows it: that of a DM, or of private questions."""
+    """Whether the name shows a DM or private questions. A private channel's name does not show it."""
     return folder.startswith((f"{PRIVATE}/", "discord/dm/", "D"))
 
 
@@ -165,7 +165,7 @@ def folders_with_log(paths: Iterable[str]) -> list[Folder]:
 
 
 def folders_among(paths: Iterable[str]) -> list[Folder]:
-    """Those that have any file, or lines that are yet to be flushed into one."""
+    """List the folders that have any file, or lines that are yet to be flushed into one."""
     pending = f"{UNFLUSHED_LINES}/"
     files = (p.removeprefix(pending).rpartition("/")[0] if p.startswith(pending) else p for p in paths)
     return sorted({folder for file in files if (folder := folder_of(file))})

@@ -35,7 +35,7 @@ class MemoryPages:
         ]
 
     def page(self, path: str, text: str, start: int, with_private: bool) -> Json:
-        """Newest first, each with its earlier versions."""
+        """List a page of a file's memories, newest first, each with its earlier versions."""
         if not (file := self._file(path, with_private)):
             raise Malformed("Nothing to show.")
         current = [
@@ -50,14 +50,15 @@ class MemoryPages:
                 earlier.setdefault(str(version.superseded_by), []).append(version)
         return {
             "memories": [
-                self._row(file, each) | {"earlier": [self._row(file, old) for old in _before(each, earlier)]}
+                self._row(file, each)
+                | {"earlier": [self._row(file, old) for old in _versions(each, earlier)]}
                 for each in shown[start:][:PAGE_SIZE]
             ],
             "next": start + PAGE_SIZE if len(shown) > start + PAGE_SIZE else None,
         }
 
     def sources(self, path: str, memory_id: str, with_private: bool) -> list[Json]:
-        """Apart from the list, since each may lie deep in a log."""
+        """Look up the messages that a memory came from. It is a call of its own, as it may be slow."""
         _, memory = self._found(path, memory_id, with_private)
         refs = [_where_logged(memory, ref) for ref in memory.source]
         said = Texts(self._services).messages(refs)
@@ -93,7 +94,7 @@ class MemoryPages:
         return "a private question" if asker_of(ref.folder) else self._names.channel(ref.folder)
 
     def _is_public(self, file: MemoryFile, memory: Memory) -> bool:
-        """A note in format 1, or one that was added by hand, has no scope but its book."""
+        """Whether a memory is public. An old or hand-written note has no scope, so its book decides."""
         return memory.scope.kind == "server" or (not file.owner and self._names.is_server(str(file.book)))
 
     def _is_shown(self, file: MemoryFile, with_private: bool) -> bool:
@@ -102,7 +103,7 @@ class MemoryPages:
         )
 
     def _file(self, path: str, with_private: bool) -> MemoryFile | None:
-        """A file that holds only what is hidden is like one that does not exist."""
+        """Find a file of memories. One whose memories are all hidden counts as missing."""
         files = (file for file in self._memories.files() if file.path == path)
         return next((file for file in files if self._is_shown(file, with_private)), None)
 
@@ -114,7 +115,7 @@ class MemoryPages:
         return file, memory
 
 
-def _before(memory: Memory, earlier: dict[str, list[Memory]]) -> list[Memory]:
+def _versions(memory: Memory, earlier: dict[str, list[Memory]]) -> list[Memory]:
     found = [memory]
     for each in found:
         found += earlier.pop(each.id, [])[::-1]
@@ -122,5 +123,5 @@ def _before(memory: Memory, earlier: dict[str, list[Memory]]) -> list[Memory]:
 
 
 def _where_logged(memory: Memory, ref: MessageRef) -> MessageRef:
-    """A private question is logged in its asker's folder, and not in its channel's."""
+    """Find a source's place in the logs. A private question is in its asker's folder, not its channel's."""
     return MessageRef(Folder(memory.channel), ref.ts) if asker_of(Folder(memory.channel)) else ref

@@ -8,7 +8,7 @@ from scrubjay.turn.usage import NO_SERVER
 
 
 class Names:
-    """Each method gives the id where no name is known."""
+    """Names people, channels and servers. Where no name is known, a method returns the id."""
 
     def __init__(self, store: Store) -> None:
         self._known = KnownNames(store)
@@ -16,7 +16,7 @@ class Names:
         self._channels: dict[str, str] = {room.channel.folder: room.channel.id for room in world.ROOMS}
 
     def learn(self, record: TurnRecord) -> None:
-        """Without its Server Members intent, Discord lists nobody."""
+        """Remember a turn's names, since Discord lists nobody without its Server Members intent."""
         self._people.setdefault(record.person.id, record.person.display_name or record.person.name)
         if record.channel_name:
             self._channels.setdefault(record.channel.folder, record.channel_name)

@@ -27,7 +27,7 @@ class Overview:
         self._services, self._store, self._names = services, services.store, names
 
     def documents(self) -> list[Json]:
-        """Leaves out the bot's own files, which are stored until the bot has started on this release."""
+        """List the documents. The bot's own files, which an older release may have stored, are left out."""
         rows, own = [], OwnFiles(self._services.config)
         for server in KNOWLEDGE.keys(self._store):
             passages = Library(self._store, self._services.search, server).passages()

@@ -70,7 +70,7 @@ class PublicPart:
 
     @cachedmethod(lambda self: self._records, lock=lambda self: self._lock)
     def _latest_record(self, folder: Folder, changed: float) -> TurnRecord | None:
-        """`changed` keeps the cache from outliving the file's next change."""
+        """Read a folder's latest turn record. `changed` is only there to be part of the cache's key."""
         lines = (line for line in ContextFile(self._store, folder).newest_first() if "record" in line)
         return next((PastTurn(folder, [line]).record for line in lines), None)
 

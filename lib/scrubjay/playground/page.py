@@ -37,7 +37,7 @@ from scrubjay.web.targets import route
 
 SHOWN_MESSAGES = 200
 WAIT_SECONDS = 1.0
-"""What another process adds to a log wakes nobody, and shows after this long at most."""
+"""The longest wait for news, and so the delay of a line that another process adds to a log."""
 
 
 class _Typed(BaseModel):
@@ -133,7 +133,7 @@ class Page:
             raise
 
     def messages(self, seat: Seat, known_version: str) -> Json:
-        """Waits a moment for news, and leaves the messages out if there is none."""
+        """List what a person sees in a room. If that is at `known_version`, wait a moment for a change."""
         board_version = self._board.version
         if self._version(seat) == known_version:
             self._board.wait(board_version, WAIT_SECONDS)
@@ -149,7 +149,7 @@ class Page:
         }
 
     def trace(self, seat: Seat, turn: str) -> Json | None:
-        """Only for an answer that this person can see here."""
+        """Explain an answer, if this person can see it here."""
         for card in self._cards(seat):
             if turn and question_of(card.message.ts) == turn:
                 past = find_turn(self._store, MessageRef(seat.folder(private=bool(card.only_for)), turn))
@@ -168,7 +168,7 @@ class Page:
         return None
 
     def _explained(self, seat: Seat, turn: PastTurn) -> Explanation:
-        """With the memories that this person would be given if they asked here in private."""
+        """Explain a turn, showing only the memories that this person would be given here in private."""
         services, place = self._runtime.services, seat.room.place
         message = Message(ts=turn.ref.ts, date=now(), author=seat.person, text="")
         asking = Incoming(channel=place.channel, message=message, private=True)
@@ -192,7 +192,7 @@ class Page:
         return "/".join([self._start, str(self._board.version), self._erasures(), *stored])
 
     def _erasures(self) -> str:
-        """Changes when a purge or a forgetting begins, and again when it ends."""
+        """Make a version that changes when a purge or a forgetting begins, and again when it ends."""
         stat = self._store.stat(TOMBSTONES.path())
         may_be_running = stat and stat.modified > time.time() - HOUR_SECONDS
         running = [each.keys(self._store) for each in (PURGES, FORGETTING)] if may_be_running else []
@@ -202,7 +202,7 @@ class Page:
         return stat.version if (stat := self._store.stat(path)) else ""
 
     def _unerased(self, seat: Seat) -> list[Card]:
-        """A purge runs in another process, which cannot reach the board. Any notice may quote its subject."""
+        """List the board's cards that no purge covers. A purge hides all earlier notices too."""
         tombstones, folder = TOMBSTONES.at(self._store).read(), seat.room.channel.folder
         purges = [*tombstones.people.values(), *tombstones.folders.values()]
         return [
@@ -213,7 +213,7 @@ class Page:
         ]
 
     def _cards(self, seat: Seat) -> list[Card]:
-        # The board first: a message that leaves it meanwhile is then in the log.
+        # The board is read first, so that a message which leaves it meanwhile is found in the log.
         cards = {card.message.ts: card for card in self._unerased(seat)}
         unsettled = set(cards)
         for ts, kept in self._kept.read().by_ts.items():

@@ -32,7 +32,7 @@ NOT_ANSWERED = "The message was not answered."
 
 
 def harmless(text: str) -> str:
-    """Control characters could move the cursor, retitle the window or write to the clipboard."""
+    """Replace control characters, which could move the cursor, retitle the window or set the clipboard."""
     lines = re.sub(r"\r\n?", "\n", text)
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", "\ufffd", lines)
 
@@ -43,7 +43,7 @@ def _in_words(button: Button) -> str:
 
 
 class _Printed(PageSurface):
-    """Only the new end of its message is printed."""
+    """A surface that prints what each edit adds to the answer."""
 
     def __init__(self, to: Destination, write: Callable[[str], None]) -> None:
         super().__init__(Board(), to)
@@ -61,7 +61,7 @@ class _Printed(PageSurface):
 
 
 class _LastComplaint(logging.Handler):
-    """A worker logs why a job failed, and raises nothing."""
+    """Keeps the last warning, since a worker logs why a job failed and raises nothing."""
 
     text = NOT_ANSWERED
 
@@ -85,7 +85,7 @@ class Terminal(Playground):
         runtime.services.after_turn.append(self._after_turn)
 
     def say(self, text: str) -> None:
-        """Returns once the answer is printed, or raises what went wrong."""
+        """Send a message and print its answer, or raise what went wrong."""
         said = read_typed(self._seat, text)
         self._asked = said.incoming if isinstance(said, Command) else said
         self._report, self._told, self.log_handler.text = None, "", NOT_ANSWERED
@@ -102,7 +102,7 @@ class Terminal(Playground):
             self._runtime.run_job(job_of(read_typed(self._seat, "/stop", target=asked.message.ts)))
 
     def abandon(self) -> None:
-        """Nobody is left to read the answer, so no later process should write it."""
+        """Drop the pending turn, so that no later process writes an answer that nobody reads."""
         if asked := self._asked:
             PendingTurns(self._runtime.store).remove(PendingTurn(job=job_of(asked), trigger=asked).path)
 

@@ -34,12 +34,28 @@ from scrubjay.storage.store import ABSENT, DRAFTS, Conflict, Stat, Stored, Store
 logger = logging.getLogger(__name__)
 
 MAX_CONNECTIONS = 32
-"""That are kept open. A busier moment opens more, and closes them again."""
+"""This many connections are kept open. A busier moment opens more, and closes them again."""
 CHUNK_BYTES = 2 * 1024 * 1024
 REWRITE_BYTES = 256 * 1024
 """A file up to this size is appended to by writing it again: one billed write, where composing is two."""
 _URL = r"(?i:gs)://([a-z0-9][a-z0-9._-]{1,220}[a-z0-9])(/.*)?"
 _CONTENT_TYPES = {".jsonl": "application/x-ndjson", ".md": "text/markdown; charset=utf-8"}
+
+
+TIMEOUT_SECONDS = (3, 10)
+"""The timeouts for connecting, and for the pause between two reads."""
+
+_CONNECTION_ERRORS = (
+    ConnectionError,
+    DataCorruption,
+    TransportError,
+    requests.ConnectionError,
+    requests.Timeout,
+    requests.exceptions.ChunkedEncodingError,
+)
+_TEMPORARY_STATUSES = (408, 429, 500, 502, 503, 504)
+
+Result = TypeVar("Result")
 
 
 class BucketStore:
@@ -199,7 +215,7 @@ class BucketStore:
         return listed(folder, found)
 
     def _blob(self, path: str) -> Blob:
-        """A fresh one for each call: a used one sends its old generation and checksum along."""
+        """Make a new Blob for each call, since a used one sends its old generation and checksum along."""
         blob = self._bucket.blob(self._prefix + checked(path))
         blob.content_type = _content_type(path)
         return blob
@@ -224,7 +240,7 @@ class BucketStore:
                 logger.warning("%s was left behind: %s", path, error)
 
     def _wait_seconds(self, path: str) -> float:
-        """Spares the call that this process knows would be refused."""
+        """Say how long this process's own last write still blocks the file, which saves a refused call."""
         with self._lock:
             return max(0.0, self._writable_at.get(path, 0.0) - time.monotonic())
 
@@ -263,36 +279,22 @@ def _content_type(path: str) -> str:
     )
 
 
-TIMEOUT_SECONDS = (3, 10)
-"""To connect, and between two reads."""
-
-_BROKEN_CALLS = (
-    ConnectionError,
-    DataCorruption,
-    TransportError,
-    requests.ConnectionError,
-    requests.Timeout,
-    requests.exceptions.ChunkedEncodingError,
-)
-_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
-
-Result = TypeVar("Result")
-
-
 class BucketCalls:
+    """Retries calls to Cloud Storage, and turns their failures into errors that name the fix."""
+
     def __init__(self, bucket: str, write_interval: float, retry_seconds: float) -> None:
         self._bucket = bucket
         self._write_interval = write_interval
         self._retry_seconds = retry_seconds
 
     def run(self, call: Callable[..., Result], *, wait_out: bool = True) -> Result:
-        """Pass `call` the client's `retry` and `timeout`. Without `wait_out`, a 429 is final.
+        """Run `call` with the client's `retry` and `timeout` options, and retry temporary failures.
 
-        The client's own retries are off, because they hide whether a reply was lost.
+        Without `wait_out`, a 429 is final. The client's own retries are off, as they hide a lost reply.
         """
 
         def worth_repeating(error: BaseException) -> bool:
-            return _may_pass(error) and (wait_out or not isinstance(error, TooManyRequests))
+            return _is_temporary(error) and (wait_out or not isinstance(error, TooManyRequests))
 
         retrying = Retrying(
             retry=retry_if_exception(worth_repeating),
@@ -308,7 +310,7 @@ class BucketCalls:
         try:
             yield
         except (GoogleAPICallError, GoogleAuthError, DataCorruption, OSError) as error:
-            # Only its words tell a missing bucket from a missing object.
+            # Only the error's message tells a missing bucket from a missing object.
             no_bucket = isinstance(error, NotFound) and "specified bucket does not exist" in str(error)
             if no_bucket or not isinstance(error, expected):
                 # Not chained: the client's message holds the URL, which for an upload is a credential.
@@ -329,7 +331,7 @@ class BucketCalls:
                 f"The bucket {self._bucket} refused access. Give this account roles/storage.objectUser "
                 "on it, and check that the project's billing is on."
             )
-        if _may_pass(error):
+        if _is_temporary(error):
             return f"Cloud Storage is busy or out of reach ({cause}). Check the network, and try again."
         if status == 401 or isinstance(error, GoogleAuthError):
             return (
@@ -342,7 +344,7 @@ class BucketCalls:
         )
 
 
-def _may_pass(error: BaseException) -> bool:
+def _is_temporary(error: BaseException) -> bool:
     if isinstance(error, GoogleAPICallError):
-        return error.code in _PASSING_STATUSES
-    return isinstance(error, _BROKEN_CALLS)
+        return error.code in _TEMPORARY_STATUSES
+    return isinstance(error, _CONNECTION_ERRORS)

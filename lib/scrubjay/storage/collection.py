@@ -25,7 +25,7 @@ class Erasure:
     person: str | None = None
     channel: str | None = None
     whole_folders: frozenset[Folder] = frozenset()
-    """Everything of these goes: the channel's folder, or the person's DMs and private questions."""
+    """The folders that are erased whole: the channel's, or the person's DMs and private questions."""
 
     @property
     def id(self) -> str:
@@ -83,7 +83,7 @@ class Collection:
 
 
 def keys_of(store: Store, collection: Collection, person: str | None) -> list[str]:
-    """For a collection whose keys end in a person's id."""
+    """List a person's keys, in a collection whose keys end in a person's id."""
     return [key for key in collection.keys(store) if key.rpartition("/")[2] == person]
 
 

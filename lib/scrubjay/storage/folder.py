@@ -162,7 +162,7 @@ def _raise_unless_gone(error: OSError) -> None:
 
 
 def _stamp(file: Path) -> None:
-    """File times are coarse and inodes are reused, so two writes could otherwise share a version."""
+    """Set an exact modification time, or two writes could share a version, as inodes are reused."""
     os.utime(file, ns=(time.time_ns(),) * 2)
 
 

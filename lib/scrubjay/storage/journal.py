@@ -27,24 +27,24 @@ FIRST_READ_BYTES = 32 * 1024
 MAX_SEARCH_BYTES = 8 * 1024 * 1024
 MAX_READ_BYTES = 1024 * 1024
 BULK_LINES = 50
-"""Nobody waits for a batch this long, so its duplicates are searched for to any depth."""
+"""A batch this long is an import, which nobody waits for, so all the file is searched for duplicates."""
 CLOCK_SKEW_SECONDS = 60
 FLUSH_TIMEOUT_SECONDS = 60
 MAX_PARTS_PER_FLUSH = 500
 PARTS_AT_ONCE = 16
 ABANDONED_SECONDS = 10
-"""The writer of a part this old has probably died, so the next reader flushes it."""
+"""The age at which a part's writer is taken for dead, and the next reader flushes the part."""
 
 
 class ByteRange(NamedTuple):
-    """Lines that follow each other, not yet parsed."""
+    """Consecutive lines of a journal, not yet parsed."""
 
     block: bytes
     back_to: float
-    """No line that is still to be read is later than this."""
+    """A time that no line in the ranges still to come is later than."""
 
     def holding(self, *needles: bytes) -> Iterator[Json]:
-        """Those with all of the needles, newest first. The rarest needle should come first."""
+        """Parse the lines that hold all the needles, newest first. Give the rarest needle first."""
         end = len(self.block)
         while (at := self.block.rfind(needles[0], 0, end)) >= 0:
             end = self.block.rfind(b"\n", 0, at) + 1
@@ -53,7 +53,7 @@ class ByteRange(NamedTuple):
 
 
 class _Flushing:
-    """Threads of one process take turns at flushing a file, and most then find their part already flushed."""
+    """The lock under which a process's threads flush one file. Most find their part flushed already."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
@@ -70,12 +70,15 @@ def timestamp(date: datetime) -> str:
 
 
 def unflushed_parts(store: Store) -> list[str]:
-    """Of every journal, in one call. They are few, since each one's writer waits until it is flushed."""
+    """List the waiting parts of every journal. They are few, since each writer waits for its flush."""
     return store.list(UNFLUSHED_LINES)
 
 
 class Journal:
-    """Use it in a `with` block, which ends once every added line is in the file itself."""
+    """One such file. Lines that it cannot take at once wait in small files, called parts, until a flush.
+
+    Write in a `with` block, which ends once every added line is in the file itself.
+    """
 
     def __init__(self, store: Store, path: str, key: str) -> None:
         self._store = store
@@ -106,14 +109,14 @@ class Journal:
         With `skip_if_unsure`, lines older than the part of the file that was searched are left out,
         unless they are last in the batch.
         """
-        # As a reader will see them, so that keys compare equal.
+        # The lines are encoded and decoded, so that their keys equal those read from the file.
         lines = [decode_object(encode(line)) for line in lines]
-        if not all(map(self._is_whole, lines)):
+        if not all(map(self._has_key_and_date, lines)):
             raise Malformed(f"A line of {self._path} needs a {self._key} and an ISO 8601 date.")
         if not lines:
             return
         if self._flushing.lock.locked() and not skip_if_unsure:
-            # In a burst, one search for duplicates by the flush does for every line.
+            # During a flush the lines go straight to a part. The next flush drops the duplicates.
             return self._leave_part(lines)
         stat, self._seen = self._seen or self._store.stat(self._path), None
         # Where writes are cheap, a lost race is simply run again.
@@ -122,7 +125,7 @@ class Journal:
             is_flushing = self._flushing.lock.locked() or not all(
                 flush.done() for flush in self._flushes[-1:]
             )
-            if is_flushing or self._rest_seconds(stat):
+            if is_flushing or self._seconds_until_writable(stat):
                 break
             with suppress(Conflict):
                 return self._append(lines, stat, skip_if_unsure)
@@ -131,7 +134,7 @@ class Journal:
             self._leave_part(new)
 
     def lacking(self, lines: Sequence[Json]) -> list[Json]:
-        """Those that the file does not hold, however far back the search has to go."""
+        """Return the lines that the file does not hold, however far back the search has to go."""
         return self._new(lines, self._store.stat(self._path), skip_if_unsure=False, to_any_depth=True)[0]
 
     def read_ahead(self, unflushed: Iterable[str]) -> Self:
@@ -153,7 +156,7 @@ class Journal:
                     yield line
 
     def byte_ranges(self) -> Iterator[ByteRange]:
-        """As `newest_first`, for a reader that wants few of many lines."""
+        """Yield unparsed lines from the end backwards, for a reader that wants few of many lines."""
         pending, stat = self._pending()
         if pending:
             yield ByteRange(_encode_lines(pending), float("inf"))
@@ -178,7 +181,7 @@ class Journal:
         return ahead or self._pending_in(self._store.list(self._parts))
 
     def _pending_in(self, parts: list[str]) -> tuple[list[Json], Stat | None]:
-        # Parts first: one that is flushed meanwhile then shows up in the file.
+        # Parts are read before the file, so that one which is flushed meanwhile shows up in the file.
         if any(map(_is_abandoned, parts)):
             with suppress(Conflict, StoreError):
                 self.flush()
@@ -197,25 +200,25 @@ class Journal:
             while self._flushing.done_until < written and self._store.stat(part):
                 if time.monotonic() > written + FLUSH_TIMEOUT_SECONDS:
                     raise StoreError(f"{self._path} stayed busy. Its new lines are safe in {self._parts}.")
-                pause = max(least_pause, self._rest_seconds(self._store.stat(self._path)))
+                pause = max(least_pause, self._seconds_until_writable(self._store.stat(self._path)))
                 time.sleep(pause + random.uniform(0, 0.05))
                 with suppress(Conflict):
                     self.flush()
                 least_pause = self._store.write_interval / 2
 
-    def _rest_seconds(self, stat: Stat | None) -> float:
-        """How long until the file takes a write. Only a hint, since it compares two clocks."""
+    def _seconds_until_writable(self, stat: Stat | None) -> float:
+        """Estimate how long until the file takes a write. It compares two clocks, so it may be off."""
         interval = self._store.write_interval
         return min(interval, max(0.0, stat.modified + interval - time.time())) if stat else 0.0
 
     def _read_parts(self, parts: list[str]) -> list[Json]:
-        """Their lines, oldest first."""
+        """Read the lines of these parts, oldest first."""
         with ThreadPoolExecutor(PARTS_AT_ONCE) as pool:
             stored = [part for part in pool.map(self._store.read, parts) if part]
         lines = (line for part in stored for line in decode_lines(iter(part.data.split(b"\n"))))
-        return sorted(filter(self._is_whole, lines), key=lambda line: seconds_of(line["date"]))
+        return sorted(filter(self._has_key_and_date, lines), key=lambda line: seconds_of(line["date"]))
 
-    def _is_whole(self, line: Json) -> bool:
+    def _has_key_and_date(self, line: Json) -> bool:
         with suppress(*SHAPE_ERRORS):
             seconds_of(line["date"])
             return isinstance(line[self._key], str | int)
@@ -231,7 +234,7 @@ class Journal:
                 self._after_append(len(data))
 
     def _after_append(self, size: int) -> None:
-        """For a subclass that keeps track of where lines are."""
+        """Called after `size` bytes were appended, so that a subclass can update its zone map."""
 
     def _new(
         self, lines: Sequence[Json], stat: Stat | None, skip_if_unsure: bool, *, to_any_depth: bool = False
@@ -241,10 +244,10 @@ class Journal:
         dates = {key: seconds_of(line["date"]) for key, line in new.items()}
         is_bulk = to_any_depth or (len(lines) >= BULK_LINES and not skip_if_unsure)
         torn, searched_back_to, searched_bytes = False, float("inf"), 0
-        for block, back_to in self._places_of(stat, sorted(dates.values()), is_bulk) if stat else ():
+        for block, back_to in self._ranges_for(stat, sorted(dates.values()), is_bulk) if stat else ():
             torn = torn or (not searched_bytes and not block.endswith(b"\n"))
             searched_bytes += len(block)
-            for key in self._held(block, new):
+            for key in self._keys_in(block, new):
                 del new[key]
             searched_back_to = min(searched_back_to, back_to)
             if all(dates[key] > searched_back_to for key in new):
@@ -255,11 +258,11 @@ class Journal:
                 break
         return list(new.values()), torn
 
-    def _places_of(self, stat: Stat, dates: Sequence[float], is_bulk: bool) -> Iterator[ByteRange]:
-        """Where lines with these sorted dates could be. The file's last block comes first."""
+    def _ranges_for(self, stat: Stat, dates: Sequence[float], is_bulk: bool) -> Iterator[ByteRange]:
+        """Yield the byte ranges that could hold lines of these sorted dates, the file's end first."""
         return (ByteRange(block, added_at(block) + CLOCK_SKEW_SECONDS) for _, block in self._blocks(stat))
 
-    def _held(self, block: bytes, keys: Collection[str]) -> set[str]:
+    def _keys_in(self, block: bytes, keys: Collection[str]) -> set[str]:
         raws = block.split(b"\n")
         if len(keys) < BULK_LINES:
             # Other programs spell what is not ASCII with escapes.
@@ -268,7 +271,7 @@ class Journal:
             raws = [raw for needle in needles for raw in raws if needle in raw]
         held = set()
         for raw in raws:
-            # Several times faster than `decode_lines`, and only a key is kept.
+            # Only the key is needed, and this is several times faster than `decode_lines`.
             with suppress(*SHAPE_ERRORS, RecursionError):
                 held.add(str(json.loads(raw.decode("utf-8-sig", "replace"))[self._key]))
         return {key for key in held if key in keys}
@@ -315,7 +318,7 @@ def seconds_of(date: str) -> float:
 
 
 def added_at(block: bytes) -> float:
-    """When the block's first readable line was added. A line copied in from elsewhere has only a date."""
+    """Find when the block's first readable line was added. A copied line has only its own date."""
     for line in decode_lines(iter(block.split(b"\n", 8)[:8])):
         with suppress(*SHAPE_ERRORS):
             return seconds_of(line.get("loggedAt") or line["date"])

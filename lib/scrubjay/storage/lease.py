@@ -1,4 +1,4 @@
-"""One holder at a time, across processes. A dead holder's lease runs out."""
+"""A lock across processes, kept in the workspace. It runs out when its holder dies."""
 
 import logging
 import os
@@ -37,7 +37,7 @@ class Lease:
         wait_seconds: float = 0,
         is_likely_free: bool = False,
     ) -> None:
-        """One that `is_likely_free` is written without a look, which saves a call, and else wastes one."""
+        """`is_likely_free` tries the write before any read, which saves a call when the lease is free."""
         self._is_likely_free = is_likely_free
         self._store = store
         self._path = LEASES.path(name)
@@ -70,7 +70,7 @@ class Lease:
             self._store.delete(self._path, expect=self._version)
 
     def check(self) -> None:
-        """Call before each write that only the holder may make."""
+        """Raise LeaseLost if the lease has run out. Call it before each write that needs the lease."""
         if time.time() >= self._held_until:
             raise LeaseLost(self._path)
 
@@ -93,7 +93,7 @@ class Lease:
 
     def _renew(self) -> None:
         in_doubt = False
-        # Counted from the expiry, so that a slow write does not put off the next one.
+        # The wait is counted from the expiry, so that a slow write does not put off the next renewal.
         while not self._released.wait(
             max(self._held_until - time.time() - self._seconds * 2 / 3, self._seconds / 10)
         ):
@@ -120,7 +120,7 @@ def is_held(store: Store, name: str) -> bool:
 
 
 def _holder(stored: Stored | None) -> tuple[str, float]:
-    """The owner and the expiry. A damaged lease has run out."""
+    """Read a lease's owner and expiry. A damaged lease counts as run out."""
     with suppress(Malformed, KeyError, TypeError, ValueError):
         fields = decode_object(stored.data) if stored else {}
         return str(fields["owner"]), float(fields["expires"])

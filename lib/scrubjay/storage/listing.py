@@ -1,4 +1,4 @@
-"""Which files there are, asked once. A bucket bills each listing as it does a write."""
+"""One listing that answers many questions about files. A bucket bills each listing as it does a write."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -6,7 +6,7 @@ from scrubjay.storage.store import Stat, Store, listed
 
 
 class Listing:
-    """The whole workspace as it is now. It is fetched in the background, and a failure meets each reader."""
+    """The whole workspace, listed in the background. If that fails, every method raises the error."""
 
     def __init__(self, store: Store) -> None:
         pool = ThreadPoolExecutor(1, "listing")

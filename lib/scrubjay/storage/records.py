@@ -51,7 +51,7 @@ _changes_lock = threading.Lock()
 
 
 class Record(Generic[Value]):
-    """An absent record reads as its model's defaults. So does a damaged one, which is set aside."""
+    """One such file. An absent one reads as its model's defaults. A damaged one too, and is set aside."""
 
     def __init__(self, store: Store, name: str, model: type[Value], *, guards_privacy: bool = False) -> None:
         self._store = store
@@ -60,7 +60,7 @@ class Record(Generic[Value]):
         self._model = model
         self._guards_privacy = guards_privacy
         self._last: Stored | None = None
-        """As this object last read or wrote it. An update starts from there, and so saves a read."""
+        """The file as this object last read or wrote it. An update starts from it, which saves a read."""
 
     def read(self) -> Value:
         return self._read()[0]
@@ -126,7 +126,7 @@ class Record(Generic[Value]):
         try:
             value = self._parse(stored)
         except ValidationError:
-            # Not chained or logged, because pydantic quotes the content.
+            # The error is neither chained nor logged, because pydantic quotes the file's content.
             if self._guards_privacy:
                 with suppress(StoreError):
                     self._store.write(BLOCKING.path(self._name), stored.version.encode())
@@ -151,7 +151,7 @@ class Record(Generic[Value]):
 
 
 def still_blocking(store: Store, files: Files) -> list[str]:
-    """The names of the damaged records that stop whatever needs them. Forgets those that have changed."""
+    """Name the damaged records that stop whatever needs them, and unmark those that were repaired."""
     names = []
     for name in BLOCKING.keys(files):
         mark, record = store.read(BLOCKING.path(name)), store.read(f"{STATE}/{name}.json")
@@ -179,7 +179,7 @@ class Records(Collection, Generic[Value]):
 def by_editing(
     edit: Callable[[Value, str, Erasure], object], pick: Callable[[Value, str, str], object]
 ) -> Personal:
-    """For Records. Both are given each record's value and key.
+    """Make the rules for erasing and exporting a `Records`, from two functions of a value and its key.
 
     `edit` erases in place. `pick` is also given a person's id, and returns their part as plain JSON.
     """

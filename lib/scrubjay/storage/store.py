@@ -8,10 +8,10 @@ from scrubjay.errors import Malformed, ScrubjayError
 ABSENT = "0"
 """The version of a file that does not exist."""
 DRAFTS = ".state/drafts"
-"""Writes in progress. A killed process may leave one behind."""
+"""The folder of writes in progress. A killed process may leave one behind."""
 MAX_NAME_BYTES = 255
 MAX_PATH_BYTES = 800
-"""Leaves room for a prefix within the 1,024 bytes of an object's name."""
+"""This leaves room for a prefix within the 1,024 bytes of an object's name."""
 
 
 class StoreError(ScrubjayError):

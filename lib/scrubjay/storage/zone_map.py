@@ -31,11 +31,15 @@ from scrubjay.storage.journal import (
 from scrubjay.storage.store import Stat, Store, StoreError
 from scrubjay.text.json_text import SHAPE_ERRORS, Json
 
+logger = logging.getLogger(__name__)
+
+UNMAPPED_BYTES = 128 * 1024
+"""About how many old lines a bulk writer leaves at the file's end before it maps them."""
 ZONE_BYTES = 32 * 1024
 MAX_ZONES = 512
 """Beyond this, zones are joined, so that a zone map costs the same to read however long its file is."""
 FINE_ZONES = 64
-"""Those with the latest lines are never joined, because turns read them."""
+"""This many zones with the latest lines are never joined, because turns read them."""
 READ_BYTES = 2 * 1024 * 1024
 _LANDMARK_BYTES = 1024
 _DATE = re.compile(rb'"date"\s*:\s*"([^"]{1,40})"')
@@ -44,7 +48,7 @@ ReadRange = Callable[[int, int], bytes]
 
 
 class Zone(NamedTuple):
-    """Whole lines. Their dates are in Unix time, rounded outwards."""
+    """A byte range of whole lines, with the oldest and newest of their dates in Unix time."""
 
     start: int
     end: int
@@ -59,25 +63,25 @@ class ZoneMap(BaseModel):
     size: int = 0
     landmark: str = ""
     zones: list[Zone] = []
-    """In the file's order."""
+    """The zones are in the file's order. `landmark` is a hash of the last bytes before `size`."""
 
     def fits(self, read: ReadRange) -> bool:
         return not self.size or self.landmark == _landmark(read, self.size)
 
     def extended(self, read: ReadRange, size: int) -> "ZoneMap":
-        """A zone map of the whole file, but for a torn last line."""
+        """Extend the map to the end of the file, leaving out an unfinished last line."""
         zones, end, last = list(self.zones), self.size, b""
         for data in _zone_blocks(read, self.size, size):
             if dates := list(_dates(data)):
                 zones.append(Zone(end, end + len(data), math.floor(min(dates)), math.ceil(max(dates))))
             end, last = end + len(data), (last + data)[-_LANDMARK_BYTES:]
-        zone_map = ZoneMap(size=end, landmark=_landmark(read, end), zones=_joined(zones))
+        zone_map = ZoneMap(size=end, landmark=_landmark(read, end), zones=_coarsened(zones))
         # A file that was rewritten meanwhile has other lines where the first or the last ones were.
         return zone_map if self.fits(read) and read(end - len(last), end) == last else ZoneMap()
 
 
-def _adjoined(zones: list[Zone]) -> list[Zone]:
-    """Neighbours as one, to be read in one call."""
+def _adjacent_merged(zones: list[Zone]) -> list[Zone]:
+    """Merge zones that touch, so that they are read in one call."""
     runs = zones[:1]
     for zone in zones[1:]:
         runs[-1:] = [runs[-1].through(zone)] if runs[-1].end == zone.start else [runs[-1], zone]
@@ -101,13 +105,13 @@ def _zone_blocks(read: ReadRange, start: int, end: int) -> Iterator[bytes]:
 
 
 def _dates(data: bytes) -> Iterator[float]:
-    """Far faster than parsing each line. A quote within a text is escaped, so no text can match."""
+    """Find the lines' dates without parsing the lines. A text cannot match, as its quotes are escaped."""
     for date in _DATE.findall(data):
         with suppress(*SHAPE_ERRORS):
             yield datetime.fromisoformat(date.decode()).timestamp()
 
 
-def _joined(zones: list[Zone]) -> list[Zone]:
+def _coarsened(zones: list[Zone]) -> list[Zone]:
     fine = set(heapq.nlargest(FINE_ZONES, zones, key=lambda zone: (zone.newest, zone.start)))
     most_bytes = ZONE_BYTES
     while len(zones) > MAX_ZONES:
@@ -123,23 +127,17 @@ def _joined(zones: list[Zone]) -> list[Zone]:
     return zones
 
 
-logger = logging.getLogger(__name__)
-
-UNMAPPED_BYTES = 128 * 1024
-"""About how many old lines a bulk writer leaves at the file's end before it maps them."""
-
-
 class ZoneMappedJournal(Journal):
-    """The zone map is read only when the file's end does not settle a question, so most files have none."""
+    """A journal that can be read by date. It makes a zone map only once its end is not in date order."""
 
     def __init__(self, store: Store, path: str, key: str, map_path: str) -> None:
         super().__init__(store, path, key)
         self._map_path = map_path
         self._zone_map: tuple[str, ZoneMap] | None = None
-        """With the version of the file that it is known to fit."""
+        """The zone map, with the version of the file that it is known to fit."""
 
     def latest_first(self, max_bytes: int) -> Iterator[Json]:
-        """Lines by date, for as long as reading `max_bytes` shows that no later one is left."""
+        """Yield lines by date, latest first, as far as reading `max_bytes` can be sure of their order."""
         pending, stat = self._pending()
         given: set[str] = set()
         if (yield from self._by_date(pending, stat, max_bytes, given)) and stat:
@@ -148,14 +146,14 @@ class ZoneMappedJournal(Journal):
             yield from self._by_date(pending, stat, max_bytes, given)
 
     def update_zone_map(self) -> None:
-        """Call after rewriting the file, or appending to it without `add`. Or else the next reader pays."""
-        if (stat := self._store.stat(self._path)) and stat.size - self._fitting(stat).size > UNMAPPED_BYTES:
+        """Bring the zone map up to date after a rewrite or a bulk append, so that no reader has to."""
+        if (stat := self._store.stat(self._path)) and stat.size - self._valid_map(stat).size > UNMAPPED_BYTES:
             self._build_map(stat)
 
     def _by_date(
         self, pending: list[Json], stat: Stat | None, max_bytes: int, given: set[str]
     ) -> Generator[Json, None, bool]:
-        """Returns True, early, if the latest lines are buried under old ones that are not mapped."""
+        """Yield lines by date. Stops and returns True if the latest are buried under unmapped old ones."""
         waiting: list[tuple[float, int, int, Json]] = []
         waiting_bytes = read_bytes = 0
 
@@ -185,13 +183,13 @@ class ZoneMappedJournal(Journal):
         return False
 
     def _latest_blocks(self, stat: Stat | None) -> Iterator[tuple[int, bytes, float, bool]]:
-        """Each with its offset, the latest date that those to come can hold, and whether it is mapped."""
+        """Yield each block with its offset, the latest date still to come, and whether it is mapped."""
         if stat:
             for start, block in self._unmapped(stat):
                 yield start, block, added_at(block) if start else -math.inf, not start
                 if not start:
                     return
-            zones = sorted(self._fitting(stat).zones, key=lambda zone: (zone.newest, zone.start))
+            zones = sorted(self._valid_map(stat).zones, key=lambda zone: (zone.newest, zone.start))
             yield 0, b"", zones[-1].newest if zones else -math.inf, True
             while zones:
                 start, end, *_ = zones.pop()
@@ -199,7 +197,7 @@ class ZoneMappedJournal(Journal):
                 yield start, block, zones[-1].newest if zones else -math.inf, True
         yield 0, b"", -math.inf, True
 
-    def _places_of(self, stat: Stat, dates: Sequence[float], is_bulk: bool) -> Iterator[ByteRange]:
+    def _ranges_for(self, stat: Stat, dates: Sequence[float], is_bulk: bool) -> Iterator[ByteRange]:
         start = stat.size
         for start, block in self._unmapped(stat):
             yield ByteRange(block, added_at(block) + CLOCK_SKEW_SECONDS)
@@ -208,12 +206,12 @@ class ZoneMappedJournal(Journal):
                 break
         zones = [
             zone
-            for zone in (self._fitting(stat).zones if start else ())
+            for zone in (self._valid_map(stat).zones if start else ())
             if zone.start < start
             and (index := bisect_left(dates, zone.oldest - CLOCK_SKEW_SECONDS)) < len(dates)
             and dates[index] <= zone.newest + CLOCK_SKEW_SECONDS
         ]
-        for zone in sorted(_adjoined(zones), key=lambda zone: -zone.newest):
+        for zone in sorted(_adjacent_merged(zones), key=lambda zone: -zone.newest):
             for _, block in self._blocks(stat, zone.start, zone.end, zone.end - zone.start):
                 yield ByteRange(block, zone.newest + CLOCK_SKEW_SECONDS)
 
@@ -222,14 +220,14 @@ class ZoneMappedJournal(Journal):
             self.update_zone_map()
 
     def _unmapped(self, stat: Stat) -> Iterator[tuple[int, bytes]]:
-        """The last block, and then those between it and the zone map's end."""
+        """Yield the file's last block, and then the blocks back to where the zone map ends."""
         for end, block in self._blocks(stat):
             yield end, block
             if end:
-                yield from self._blocks(stat, self._fitting(stat).size, end, FIRST_READ_BYTES * 4)
+                yield from self._blocks(stat, self._valid_map(stat).size, end, FIRST_READ_BYTES * 4)
             return
 
-    def _fitting(self, stat: Stat) -> ZoneMap:
+    def _valid_map(self, stat: Stat) -> ZoneMap:
         if self._zone_map and self._zone_map[0] == stat.version:
             return self._zone_map[1]
         zone_map = ZoneMap()
@@ -243,7 +241,7 @@ class ZoneMappedJournal(Journal):
         return self._zone_map[1]
 
     def _build_map(self, stat: Stat) -> None:
-        zone_map = self._fitting(stat).extended(partial(self._store.read_range, self._path), stat.size)
+        zone_map = self._valid_map(stat).extended(partial(self._store.read_range, self._path), stat.size)
         self._zone_map = stat.version, zone_map
         try:
             # Any zone map is checked before use, so it does not matter which of two writers wins.
