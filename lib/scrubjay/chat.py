@@ -193,6 +193,17 @@ class Destination(Viewer):
     """Off for an answer that is not public: a platform fetches a link to preview it, secrets and all."""
     pings: tuple[Id, ...] = ()
     """The people whom the answer's first message notifies. Code chooses them, and never the model."""
+    purpose: Literal["answer", "follow_up", "notice"] = "answer"
+    name: str = ""
+    """Of a follow-up: twenty letters and digits, the same in every try, so that it is posted once."""
+
+    def as_follow_up(self, name: str) -> Self:
+        """For a file or a card after the answer, which the same people see."""
+        return self.model_copy(update={"purpose": "follow_up", "name": name, "pings": ()})
+
+    def as_notice(self) -> Self:
+        """For what the person alone sees: the answer to a command, or a word after an answer."""
+        return self.model_copy(update={"purpose": "notice", "pings": ()})
 
     @property
     def by_dm(self) -> bool:

@@ -7,13 +7,14 @@ import pytest
 from scrubjay.chat import Channel, Command, Destination, Incoming, Person, Reminder, Viewer, now
 from scrubjay.commands import LISTED, Button
 from scrubjay.config import read_config
-from scrubjay.platforms.platform import Extra, Sending
+from scrubjay.platforms.platform import Piece
 from scrubjay.platforms.spec import PLATFORMS
 from scrubjay.playground import world
 from scrubjay.playground.page import Page
 from scrubjay.playground.typed import job_of, read_typed
 from scrubjay.runtime import Runtime
 from scrubjay.settings import Settings
+from scrubjay.turn import live_reply
 from scrubjay.turn.live_reply import LiveReply
 from tests.standins.discord_world import VIEW_CHANNEL
 
@@ -27,7 +28,7 @@ class OnService:
     """Ada is in the private room, and Bob is not."""
 
     def __init__(self, chat, folder):
-        self.chat, self.service = chat, chat.service
+        self.chat, self.service, self.clock = chat, chat.service, chat.service.clock
         self.config = read_config(self.service.env | {"SCRUBJAY_WORKSPACE": str(folder)})
         self.platform = Runtime(self.config, self.service.clock).platforms[chat.name]
         self.ada, self.bob = chat.user("ada"), chat.user("bob")
@@ -98,6 +99,7 @@ class OnPlayground:
 
     def __init__(self, folder):
         runtime = Runtime(read_config({"SCRUBJAY_WORKSPACE": str(folder)}))
+        self.clock = runtime.clock
         self.page = Page(runtime, "none")
         self.platform = runtime.platforms[world.PLATFORM]
 
@@ -139,6 +141,16 @@ def reply_to(on, clock):
     )
 
 
+def tell(on, to, text):
+    live_reply.tell(on.platform, to, text, on.clock)
+
+
+def send(on, to, name, text, buttons=(), resumed=False):
+    reply = LiveReply(on.platform.surface(to.as_follow_up(name)), resumed=resumed, clock=on.clock)
+    reply.finish(text, buttons=buttons)
+    return reply.posted
+
+
 def access(on, channel, person):
     return on.platform.access(Viewer(channel=channel, person=person), Settings())
 
@@ -159,7 +171,7 @@ def test_a_question_is_read_with_its_author_and_survives_being_stored(on):
 def test_every_listed_command_is_understood_and_answered_privately(on, command):
     given = on.command(command)
     assert (type(given), given.name) == (Command, command)
-    on.platform.tell(given.incoming.destination, "Done.")
+    tell(on, given.incoming.destination, "Done.")
     assert on.shown() == [Shown("Done.", is_private=True)]
 
 
@@ -229,7 +241,9 @@ def test_an_answer_that_ends_empty_leaves_nothing(on, reply_to):
 
 def test_a_long_answer_is_laid_out_whole_and_only_its_last_piece_runs(on):
     words = [f"w{number}" for number in range(4000)]
-    pieces = on.platform.surface(on.ask(on.hall, "hi").destination).lay_out(" ".join(words), running=True)
+    pieces = on.platform.surface(on.ask(on.hall, "hi").destination).lay_out(
+        Piece(text=" ".join(words), running=True)
+    )
     assert " ".join(piece.text for piece in pieces).split() == words
     assert [piece.running for piece in pieces] == [False] * (len(pieces) - 1) + [True]
     assert (len(pieces) == 1) == isinstance(on, OnPlayground)
@@ -251,14 +265,12 @@ def test_what_the_playground_is_told_in_one_millisecond_keeps_its_order(tmp_path
     asked = on.ask(on.hall, "hi")
     monkeypatch.setattr("scrubjay.playground.board.now", lambda: moment)
     for number in range(20):
-        on.platform.tell(asked.destination, str(number))
+        tell(on, asked.destination, str(number))
     assert on.told(on.ada) == list(map(str, range(20)))
 
 
 def follow(on, click, asked):
-    route = on.platform.after_click(click)
-    assert "roles" not in route
-    known = {"ts": click.ts, "date": click.date, "follows": "command", "route": route}
+    known = {"ts": click.ts, "date": click.date, "follows": "command", "route": click.route}
     return Destination.model_validate(dict(asked.destination) | known)
 
 
@@ -266,16 +278,16 @@ def follow(on, click, asked):
 def test_a_card_is_shown_unaltered_and_changed_only_by_settling(on, reply_to, clock, private):
     asked = on.ask(on.hall, "hi", private)
     reply_to(asked).finish("Let me ask.")
-    on.platform.send(asked.destination, Extra(text=CARD, buttons=BUTTONS), Sending("a1"))
+    send(on, asked.destination, "a1", text=CARD, buttons=BUTTONS)
     answer, card = ("Let me ask.", private, []), (CARD, private, LABELS)
     assert on.seen_by(on.bob, on.hall) == [answer, card] * (not private)
-    assert on.platform.surface(asked.destination).find_posted()[1:] == []
+    assert on.platform.surface(asked.destination).find_posted([])[1:] == []
 
     clock.advance(23 * 3600)
     command = on.click(on.hall, on.ada)
     click = command.incoming.destination
     assert (command.name, command.target) == ("approve", "12")
-    on.platform.tell(click, "Not yet.")
+    tell(on, click, "Not yet.")
     assert on.seen_by(on.ada, on.hall) == [answer, card, ("Not yet.", True, [])]
     for text in "Running", "Running", f"Approved\n{CARD}":
         on.platform.settle(click, text)
@@ -284,8 +296,8 @@ def test_a_card_is_shown_unaltered_and_changed_only_by_settling(on, reply_to, cl
     reply = LiveReply(on.platform.surface(to), [], save=list, guard=lambda: None, resumed=True, clock=clock)
     reply.finish("")
     reply.finish("Done.")
-    on.platform.send(to, Extra(text="And this?", buttons=BUTTONS), Sending("b2", may_be_posted=True))
-    on.platform.tell(to, "Saved.")
+    send(on, to, "b2", resumed=True, text="And this?", buttons=BUTTONS)
+    tell(on, to, "Saved.")
     seen = on.seen_by(on.ada, on.hall)
     assert seen == [
         answer,
@@ -298,22 +310,40 @@ def test_a_card_is_shown_unaltered_and_changed_only_by_settling(on, reply_to, cl
     assert on.seen_by(on.bob, on.hall) == [each for each in seen if not each[1]]
 
 
+@pytest.mark.parametrize("private", [False, True])
+def test_an_answer_can_carry_buttons_that_can_be_clicked(on, reply_to, private):
+    reply = reply_to(on.ask(on.hall, "hi", private))
+    reply.update(lambda: "It is")
+    reply.finish("It is time.", buttons=BUTTONS)
+    assert on.seen_by(on.ada, on.hall) == [("It is time.", private, LABELS)]
+    assert on.click(on.hall, on.ada).target == "12"
+
+
+@pytest.mark.parametrize("on", ["discord"], indirect=True)
+def test_the_roles_that_come_with_a_click_are_not_the_askers(on):
+    asked = on.ask(on.hall, "hi")
+    send(on, asked.destination, "a1", CARD, BUTTONS)
+    click = on.click(on.hall, on.bob).incoming.destination
+    click = click.model_copy(update={"route": click.route | {"roles": ["7"]}})
+    assert on.platform.access(click, Settings()).roles() == {"7"}
+    assert on.platform.access(follow(on, click, asked), Settings()).roles() == set()
+
+
 def test_after_another_persons_click_a_notice_still_goes_to_the_asker(on, reply_to):
     asked = on.ask(on.hall, "hi")
     reply_to(asked).finish("Let me ask.")
-    on.platform.send(asked.destination, Extra(text=CARD, buttons=BUTTONS), Sending("a1"))
+    send(on, asked.destination, "a1", text=CARD, buttons=BUTTONS)
     click = on.click(on.hall, on.bob).incoming.destination
-    on.platform.tell(click, "For Bob.")
-    on.platform.tell(follow(on, click, asked), "For Ada.")
+    tell(on, click, "For Bob.")
+    tell(on, follow(on, click, asked), "For Ada.")
     assert (on.told(on.ada), on.told(on.bob)) == (["For Ada."], ["For Bob."])
 
 
 def test_a_card_that_may_be_posted_is_not_posted_again_and_is_no_part_of_history(on, reply_to):
     asked = on.ask(on.hall, "hi")
     reply_to(asked).finish("Let me ask.")
-    card = Extra(text=CARD, buttons=BUTTONS)
-    first = on.platform.send(asked.destination, card, Sending("a1"))
-    assert on.platform.send(asked.destination, card, Sending("a1", may_be_posted=True)) == first
+    first = send(on, asked.destination, "a1", CARD, BUTTONS)
+    assert send(on, asked.destination, "a1", CARD, BUTTONS, resumed=True) == first
     assert len(on.seen_by(on.bob, on.hall)) == 2
     later = on.ask(on.hall, "and?").destination.model_copy(update={"thread": asked.answer_thread})
     assert not any("Run this?" in m.text for m in on.platform.history(later, None if later.thread else 20))
@@ -324,11 +354,11 @@ def test_what_follows_a_click_on_a_private_reminders_card_stays_in_the_dm(on, cl
     asked = on.ask(on.hall, "hi")
     message = asked.message.model_copy(update={"ts": "event-1", "date": now(), "is_command": False})
     due = Reminder(channel=asked.channel, message=message, private=True, book="any")
-    on.platform.send(due.destination, Extra(text=CARD, buttons=BUTTONS), Sending("a1"))
+    send(on, due.destination, "a1", text=CARD, buttons=BUTTONS)
     click = on.click(on.dm, on.ada).incoming.destination
     on.platform.settle(click, "Approved")
     to = follow(on, click, due)
     LiveReply(on.platform.surface(to), [], save=list, guard=lambda: None, clock=clock).finish("Done.")
-    on.platform.send(to, Extra(text="More"), Sending("b2"))
-    on.platform.tell(to, "Saved.")
+    send(on, to, "b2", text="More")
+    tell(on, to, "Saved.")
     assert [text for text, *_ in on.seen_by(on.ada, on.dm)] == ["Approved", "Done.", "More", "Saved."]

@@ -12,7 +12,7 @@ from werkzeug.serving import make_server
 
 from scrubjay.commands import Button
 from scrubjay.config import read_config
-from scrubjay.platforms.platform import Extra, Sending
+from scrubjay.platforms.platform import Piece
 from scrubjay.playground.page import create_app
 from scrubjay.playground.typed import read_typed
 from scrubjay.playground.world import Seat
@@ -207,8 +207,8 @@ def test_a_file_downloads_and_a_card_shows_all_of_its_text(browser, in_process):
         assert download.value.path().read_text() == HOSTILE
 
         playground, seat = runtime.platforms["playground"], Seat.of("ada", "general")
-        card = Extra(text=f"```\n{HOSTILE * 9}\n```", buttons=(Button("Approve", "approve", "1"),))
-        playground.send(read_typed(seat, "hi").destination, card, Sending("a1"))
+        card = Piece(text=f"```\n{HOSTILE * 9}\n```", buttons=(Button("Approve", "approve", "1"),))
+        playground.surface(read_typed(seat, "hi").destination.as_follow_up("a1")).post(0, card)
         expect(code := page.locator("article pre")).to_have_text(HOSTILE * 9)
         assert code.evaluate("pre => pre.scrollWidth <= pre.clientWidth")
         playground.settle(read_typed(seat, "/approve 1").incoming.destination, "Approved.")

@@ -9,7 +9,7 @@ from scrubjay.commands import Button
 from scrubjay.config import read_config
 from scrubjay.jobs import commands
 from scrubjay.platforms.kept_cards import CARDS
-from scrubjay.platforms.platform import Extra, Sending
+from scrubjay.platforms.platform import Piece
 from scrubjay.playground.page import create_app
 from scrubjay.playground.terminal import Terminal
 from scrubjay.playground.typed import read_typed
@@ -21,7 +21,7 @@ from tests.processes import wait_until
 
 HTML = "<script>alert(1)</script>"
 ASK = "a page" + script({"calls": [["send_file", {"name": "a.html", "content": HTML}]]}, {"say": "Here."})
-CARD = Extra(text="May I?\n```\n<b>*x*</b>\n```", buttons=(Button("Approve", "approve", "12"),))
+CARD = Piece(text="May I?\n```\n<b>*x*</b>\n```", buttons=(Button("Approve", "approve", "12"),))
 
 
 @pytest.fixture
@@ -53,7 +53,7 @@ def test_the_page_offers_a_file_as_a_download_to_those_who_may_see_it(runtime):
 def test_a_waiting_card_survives_a_restart_until_its_asker_is_purged(runtime, env):
     create_app(runtime, "none")
     asked = read_typed(Seat.of("ada", "general"), "hi")
-    runtime.platforms[PLATFORM].send(asked.destination, CARD, Sending("a1"))
+    runtime.platforms[PLATFORM].surface(asked.destination.as_follow_up("a1")).post(0, CARD)
     client = create_app(Runtime(read_config(env)), "none").test_client()
     (card,) = shown(client, "bo")
     assert card["buttons"][0]["target"] == "12"
@@ -69,7 +69,7 @@ def test_the_terminal_says_where_a_file_is_and_settles_a_card(runtime, monkeypat
     answer, pointer = output.getvalue().splitlines()
     assert (answer, Path(pointer.removeprefix("The file is at ")).read_text()) == ("Here.", HTML)
 
-    terminal.send(terminal._asked.destination, CARD, Sending("a1"))
+    terminal.surface(terminal._asked.destination.as_follow_up("a1")).post(0, CARD)
     assert output.getvalue().endswith(f"{CARD.text}\nFor 'Approve', say: /approve 12\n")
 
     def approve(services, settings, command):

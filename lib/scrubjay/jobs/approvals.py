@@ -3,13 +3,11 @@
 from scrubjay import policy
 from scrubjay.chat import Command, Decision, Incoming, Message
 from scrubjay.jobs.turns import queue_turn
-from scrubjay.queues.queue import Job
 from scrubjay.settings import Settings
-from scrubjay.text.json_text import Json, encode
+from scrubjay.text.json_text import encode
 from scrubjay.turn.acting import added_tools
 from scrubjay.turn.approvals import APPROVALS, WAITS_FOR, Approval, Call, settled
 from scrubjay.turn.load import load_asker, load_standing
-from scrubjay.turn.pending import PendingTurn
 from scrubjay.turn.services import Services
 from scrubjay.turn.tools.toolbox import TOOLS
 
@@ -36,9 +34,7 @@ def decide(services: Services, settings: Settings, command: Command) -> str:
         if services.clock.now() > call.asked_at + WAITS_FOR:
             platform.settle(click.destination, settled(call, "Expired"))
             return GONE
-        decision = _decision(
-            key, call, click, platform.after_click(click.destination), command.name == "approve"
-        )
+        decision = _decision(key, call, click, command.name == "approve")
         if not _may_still_run(services, click, decision, call):
             platform.settle(click.destination, settled(call, "Withdrawn"))
             return "That can no longer be done here for the person who asked, so I have not done it."
@@ -70,7 +66,7 @@ def _refusal(services: Services, settings: Settings, click: Incoming, call: Call
     return f"Only {'an admin' if needs_admin else 'the person who asked, or an admin,'} may decide that."
 
 
-def _decision(key: str, call: Call, click: Incoming, route: Json, is_approved: bool) -> Decision:
+def _decision(key: str, call: Call, click: Incoming, is_approved: bool) -> Decision:
     origin, arguments = call.origin, encode(call.arguments).decode()[:MAX_TOLD_CHARACTERS]
     verdict = "approved, and its result follows" if is_approved else "denied, and did not run"
     text = (
@@ -94,13 +90,13 @@ def _decision(key: str, call: Call, click: Incoming, route: Json, is_approved: b
         decided_by=click.message.author,
         origin=origin,
         books=call.books,
-        reply_route=route,
+        reply_route=click.reply_route,
     )
 
 
 def _may_still_run(services: Services, click: Incoming, decision: Decision, call: Call) -> bool:
     """The turn checks all this again, but could not say so on the card."""
-    standing = load_standing(services, PendingTurn(job=Job("", "", {}), trigger=decision))
+    standing = load_standing(services, decision)
     has_tool = call.tool in TOOLS or not decision.is_approved or call.tool in added_tools(services, standing)
     access = services.platforms[click.channel.platform].access(decision.destination, standing.settings)
     is_there = click.sender == decision.sender or access.can_see()

@@ -14,7 +14,6 @@ from scrubjay.errors import ConfigError, Denied
 from scrubjay.history.log import message_of
 from scrubjay.layout import PRIVATE, ConversationRef, private_folder
 from scrubjay.platforms.platform import Platform
-from scrubjay.queues.queue import Job
 from scrubjay.settings import Settings
 from scrubjay.text import periods
 from scrubjay.text.json_text import SHAPE_ERRORS
@@ -26,7 +25,6 @@ from scrubjay.turn.fitting import BYTES_PER_TOKEN
 from scrubjay.turn.load import load_standing
 from scrubjay.turn.lookup import Lookup
 from scrubjay.turn.one_off import OneOff
-from scrubjay.turn.pending import PendingTurn
 from scrubjay.turn.services import Services
 from scrubjay.turn.state import Standing
 from scrubjay.turn.usage import Account, Tally
@@ -56,7 +54,7 @@ class _Missed(NamedTuple):
 def catch_up(services: Services, settings: Settings, command: Command) -> str:
     incoming = command.incoming
     platform = services.platforms[incoming.channel.platform]
-    standing = load_standing(services, PendingTurn(job=Job("", "", {}), trigger=incoming))
+    standing = load_standing(services, incoming)
     standing.settings.require_valid()
     if denied := policy.admit(incoming, standing.situation):
         return str(denied) or "Sorry, I am not available to you here."

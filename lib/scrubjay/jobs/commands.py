@@ -10,7 +10,6 @@ from pydantic import BaseModel
 from scrubjay import policy
 from scrubjay.agents.agent import AgentError
 from scrubjay.chat import Command
-from scrubjay.commands import LISTED
 from scrubjay.errors import ConfigError
 from scrubjay.jobs import memory_commands
 from scrubjay.jobs.approvals import decide
@@ -26,6 +25,7 @@ from scrubjay.storage.records import Records
 from scrubjay.turn.conversation import ANSWERED_SECONDS, CONVERSATIONS, ConversationState
 from scrubjay.turn.drain import conversation_lease, stop
 from scrubjay.turn.endings import APOLOGY
+from scrubjay.turn.live_reply import tell
 from scrubjay.turn.load import load_asker
 from scrubjay.turn.pending import PendingTurns
 from scrubjay.turn.services import Services
@@ -64,7 +64,8 @@ def run_command(services: Services, command: Command) -> None:
         text, buttons = (answer, ()) if isinstance(answer, str) else answer
         try:
             if text:
-                services.platforms[incoming.channel.platform].tell(incoming.destination, text, buttons)
+                platform = services.platforms[incoming.channel.platform]
+                tell(platform, incoming.destination, text, services.clock, buttons)
         except Unavailable:
             raise
         except PlatformError as error:
@@ -127,9 +128,8 @@ def _start_afresh(services: Services, settings: Settings, command: Command) -> s
 def _help(services: Services, settings: Settings, command: Command) -> str:
     platform = services.platforms[command.incoming.channel.platform]
     name = settings.profile.name or platform.bot().name
-    lines = (f"- `{platform.command_prefix}{each.usage}`: {each.description}." for each in LISTED)
     about = f"I am {name}. I remember what you tell me, and what you say in private stays there."
-    return "\n".join([f"{about} {platform.how_to_ask}", "", *lines])
+    return f"{about} {platform.usage}"
 
 
 HANDLERS: dict[str, Handler] = {

@@ -12,7 +12,6 @@ from scrubjay.queues.queue import Later
 from scrubjay.settings import load_settings
 from scrubjay.storage.store import Files
 from scrubjay.turn.load import load_standing
-from scrubjay.turn.pending import PendingTurn
 from scrubjay.turn.reminders import QUEUE_HORIZON, REMINDERS, Calendar, next_time, queue_reminder
 from scrubjay.turn.services import Services
 
@@ -43,7 +42,7 @@ def run_reminder(delivery: Delivery, payload: Due) -> Later | None:
     trigger = event.trigger(can_see)
     # While its platform is away or the settings are broken, it stays due, and each scheduled run tries it.
     if platform:
-        standing = load_standing(services, PendingTurn(job=delivery.job, trigger=trigger))
+        standing = load_standing(services, trigger)
         standing.settings.require_valid()
         has_its_place = standing.situation.can_reach and event.book in standing.situation.books
         if not (has_its_place or trigger.repeats or trigger.is_chained):

@@ -27,6 +27,7 @@ from scrubjay.text.json_text import Json
 from scrubjay.tombstones import TOMBSTONES
 from scrubjay.turn.access import memory_access, standings_in
 from scrubjay.turn.drain import conversation_lease
+from scrubjay.turn.live_reply import tell
 from scrubjay.turn.recall import as_they_stand
 from scrubjay.turn.services import Services
 from scrubjay.turn.usage import USAGE
@@ -80,7 +81,7 @@ class Pass:
                 services.catch_up_mirror(person, ours=before)
         if self._to_tell and (platform := services.platforms.get(person.platform)):
             with suppress(PlatformError):
-                platform.tell(self._to_tell, NOTICE)
+                tell(platform, self._to_tell, NOTICE, services.clock)
         return self._outcome
 
     def _try(self, line: Line, guard: Callable[[], None]) -> None:

@@ -1,8 +1,8 @@
 """What a turn needs from a chat platform."""
 
 import logging
-from collections.abc import Callable, Collection, Generator, Iterable, Sequence
-from typing import NamedTuple, Protocol, TypeVar
+from collections.abc import Callable, Collection, Generator, Iterable
+from typing import Protocol, TypeVar
 
 from pydantic import AwareDatetime, Field
 from tenacity import RetryCallState, Retrying, retry, retry_if_exception_type
@@ -22,7 +22,7 @@ from scrubjay.chat import (
     Viewer,
 )
 from scrubjay.clock import Clock
-from scrubjay.commands import Button
+from scrubjay.commands import LISTED, Button
 from scrubjay.errors import ScrubjayError
 from scrubjay.platforms.access import Access
 from scrubjay.settings import Settings
@@ -59,12 +59,26 @@ class MessageGone(PlatformError):
     """The message was deleted, or can no longer be edited."""
 
 
+class LayoutRefused(Exception):
+    """The surface has switched to a plainer form of message, so the text must be laid out again."""
+
+
+class SentFile(Value):
+    name: str
+    content: str
+    local: str = ""
+    """Its path in the workspace, once it is kept there."""
+
+
 class Piece(Value):
-    """What one message of an answer should show."""
+    """What one message should show."""
 
     text: str
     running: bool = False
     """More is coming, and this is the last message so far."""
+    buttons: tuple[Button, ...] = ()
+    file: SentFile | None = None
+    """Only a follow-up has one, in place of a text."""
     overflow: str = ""
     """The rest of the answer, sent as a file where no more messages are allowed."""
 
@@ -78,13 +92,8 @@ class Posted(Value):
     date: AwareDatetime
     piece: Piece | None = None
     """What it shows, when that is known."""
-
-
-class SentFile(Value):
-    name: str
-    content: str
-    local: str = ""
-    """Its path in the workspace, once it is kept there."""
+    is_upload: bool = False
+    """`ts` is the id of a file that the platform holds, and that an edit has yet to show."""
 
 
 class Progress(Value):
@@ -97,7 +106,7 @@ class Progress(Value):
 
 
 class Extra(Value):
-    """A message that follows an answer, to the same people: a file, or text with buttons."""
+    """What follows an answer, to the same people: a file, or text with buttons."""
 
     text: str = ""
     """Markdown that fits one message."""
@@ -105,64 +114,52 @@ class Extra(Value):
     file: SentFile | None = None
     """Beside a text, it comes first, in a message of its own."""
     progress: dict[str, Progress] = Field(default_factory=dict)
-    """The outbox's own, for each of its messages."""
+    """Kept by the outbox, for each of its messages."""
 
 
-class Sending(NamedTuple):
-    """What lets a platform post one message once, however often it is tried."""
+class Surface:
+    """Where an answer, a follow-up or a notice appears. Each call is one try, and `LiveReply` repeats it.
 
-    name: str
-    """Twenty letters and digits, the same in every try."""
-    may_be_posted: bool = False
-    known: Collection[str] = ()
-    """The bot's messages that are not this one."""
-    upload: str = ""
-    """What an earlier try has passed to `save_upload`."""
-    save_upload: Callable[[str], object] = lambda upload: None
-
-
-class Surface(Protocol):
-    """Where one answer appears. Each call is a single try: the caller waits and repeats."""
+    The defaults suit one finished message that cannot be changed.
+    """
 
     def pace(self) -> float | None:
-        """The seconds to leave between updates, or None where only the finished answer can be sent."""
+        """The seconds to leave between updates, or None where only the finished text can be sent."""
+        return None
 
-    def lay_out(self, text: str, running: bool) -> list[Piece]:
-        """Markdown as messages that fit and ping nobody. No text yet may give a placeholder."""
+    def lay_out(self, whole: Piece) -> list[Piece]:
+        """Cut Markdown into messages that fit and ping nobody. No text yet may give a placeholder."""
+        return [whole]
+
+    def post(self, index: int, piece: Piece) -> Posted:
+        raise NotImplementedError
+
+    def edit(self, posted: Posted, piece: Piece) -> Posted:
+        """Raises MessageGone to have the piece, and those after it, posted afresh."""
+        return posted
+
+    def delete(self, posted: Posted) -> None:
+        """Remove a message that the text no longer needs."""
+
+    def find_posted(self, pieces: list[Piece]) -> list[Posted]:
+        """Read back the messages that an earlier try at these pieces may have posted, oldest first."""
+        return []
 
     def show_busy(self) -> None:
         """Show that an answer is coming. Called every few seconds until one does."""
 
-    def post(self, index: int, piece: Piece) -> Posted: ...
-
-    def edit(self, posted: Posted, piece: Piece) -> None:
-        """Raises MessageGone to have the piece, and those after it, posted afresh."""
-
-    def delete(self, posted: Posted) -> None: ...
-
     def withdraw(self) -> None:
         """Remove every sign that an answer is coming."""
 
-    def find_posted(self) -> list[Posted]:
-        """The bot's messages that could belong to this answer, oldest first, read back. Never an Extra."""
-
 
 class Platform(Protocol):
-    command_prefix: str
-    """What is typed before a command's name."""
-    how_to_ask: str
-    """For `help`, in Markdown."""
+    usage: str
+    """How to ask and how to give each command, in Markdown, for `help`."""
 
     def bot(self) -> Person: ...
 
     def receive(self, payload: Json) -> Incoming | Command | Revision | None:
         """Read what the webhook queued. None for anything that needs nothing done."""
-
-    def files_of(self, incoming: Incoming) -> tuple[Attachment, ...] | None:
-        """Look up the files of a message that `may_lack_files`. None if that cannot be learned."""
-
-    def download(self, attachment: Attachment) -> Generator[bytes, None, None]:
-        """The file in chunks. Raises PlatformError rather than give something else in its place."""
 
     def place(self, channel: Channel, settings: Settings) -> Place:
         """Return the channel's name and visibility. Never fails: what cannot be learned counts as private."""
@@ -171,40 +168,44 @@ class Platform(Protocol):
         """Return what a person may see from a channel. This makes no call by itself."""
 
     def time_zone(self, person: Person) -> str:
-        """An IANA name, or "" if it is unknown. Never fails."""
+        """Return an IANA name, or "" if it is unknown. Never fails."""
+        return ""
 
     def history(self, before: Destination, count: int | None, known: Collection[str] = ()) -> list[Message]:
-        """The `count` messages before an answer, or its whole thread when `count` is None. Oldest first.
+        """Return the `count` messages before an answer, or its whole thread for None. Oldest first.
 
-        Paging may stop at a `known` message.
+        The bot's follow-ups and notices are left out. Paging may stop at a `known` message.
         """
 
     def is_deleted(self, channel: Channel, ts: str) -> bool:
         """True only if the platform says so. One that reports each deletion as it happens need not look."""
+        return False
 
-    def surface(self, to: Destination) -> Surface: ...
+    def files_of(self, incoming: Incoming) -> tuple[Attachment, ...] | None:
+        """Look up the files of a message that `may_lack_files`. None if that cannot be learned."""
+        return incoming.message.attachments
 
-    def tell(self, to: Destination, text: str, buttons: Sequence[Button] = ()) -> None:
-        """Show Markdown to the person alone, where the platform has a way to.
-
-        This answers a Command, or adds a notice to a finished answer. It takes up to 25 buttons.
-        """
-
-    def send(self, to: Destination, extra: Extra, sending: Sending) -> Posted:
-        """One try at a file, or else a text, after an answer and to the same people. `history` omits it."""
-
-    def settle(self, click: Destination, text: str) -> None:
-        """Put this Markdown, with no buttons, in place of the Extra that was clicked. Safe to repeat."""
-
-    def after_click(self, click: Destination) -> Json:
-        """The route by which an answer follows such a click, as a new message in the same place."""
+    def download(self, attachment: Attachment) -> Generator[bytes, None, None]:
+        """Return the file in chunks. Raises PlatformError rather than give something else in its place."""
 
     def link(self, channel: Channel, ts: str, thread: str | None = None) -> str:
-        """The address of a message, or "" where messages have none."""
+        """Return the address of a message, or "" where messages have none."""
+        return ""
+
+    def surface(self, to: Destination) -> Surface:
+        """Return the one way to post there. A message takes up to 25 buttons."""
+
+    def settle(self, click: Destination, text: str) -> None:
+        """Put this Markdown, with no buttons, in place of the follow-up that was clicked. Safe to repeat."""
+
+
+def usage_of(how_to_ask: str, command_prefix: str) -> str:
+    commands = (f"- `{command_prefix}{each.usage}`: {each.description}." for each in LISTED)
+    return "\n".join([how_to_ask, "", *commands])
 
 
 def read_each(read: Callable[[Json], Read | None], raws: Iterable[Json]) -> list[Read]:
-    """A message of an unknown shape stays in history, and must not cost every answer after it."""
+    """Read each raw message. A malformed one is skipped, or it would fail every later turn."""
     results = []
     for raw in raws:
         try:

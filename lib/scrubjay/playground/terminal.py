@@ -6,6 +6,7 @@ import re
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import IO
 
 from scrubjay.agents.agent import Cancelled
@@ -13,7 +14,7 @@ from scrubjay.chat import Command, Destination, Incoming
 from scrubjay.commands import CONFIRM, Button
 from scrubjay.errors import ScrubjayError
 from scrubjay.history.log import ChannelLog
-from scrubjay.platforms.platform import Extra, Piece, Posted, Sending, Surface
+from scrubjay.platforms.platform import Piece, Posted, Surface
 from scrubjay.playground.board import Board
 from scrubjay.playground.platform import Playground
 from scrubjay.playground.surface import PageSurface, question_of
@@ -53,11 +54,24 @@ class _Printed(PageSurface):
     def pace(self) -> float:
         return 0
 
-    def edit(self, posted: Posted, piece: Piece) -> None:
+    def edit(self, posted: Posted, piece: Piece) -> Posted:
         text = piece.text
         new = text.removeprefix(self._shown) if text.startswith(self._shown) else f"\n{text}"
         self._write(new if piece.running else f"{new}\n")
         self._shown = text
+        return posted
+
+
+class _Echoed(Surface):
+    """A follow-up or a notice, which is printed once it is posted."""
+
+    def __init__(self, surface: Surface, show: Callable[[Piece], None]) -> None:
+        self._surface, self._show = surface, show
+
+    def post(self, index: int, piece: Piece) -> Posted:
+        posted = self._surface.post(index, piece)
+        self._show(piece)
+        return posted
 
 
 class _LastComplaint(logging.Handler):
@@ -107,23 +121,21 @@ class Terminal(Playground):
             PendingTurns(self._runtime.store).remove(PendingTurn(job=job_of(asked), trigger=asked).path)
 
     def surface(self, to: Destination) -> Surface:
-        return _Printed(to, self._write if self._is_asked(to) else lambda _: None)
-
-    def tell(self, to: Destination, text: str, buttons: Sequence[Button] = ()) -> None:
-        if self._is_asked(to):
-            self._told = text
-            self._show(text, buttons)
-
-    def send(self, to: Destination, extra: Extra, sending: Sending) -> Posted:
-        posted = super().send(to, extra, sending)
-        if self._is_asked(to):
-            self._show(self._where(extra.file.local) if extra.file else extra.text, extra.buttons)
-        return posted
+        if to.purpose == "answer":
+            return _Printed(to, self._write if self._is_asked(to) else lambda _: None)
+        return _Echoed(super().surface(to), partial(self._echo, to))
 
     def settle(self, click: Destination, text: str) -> None:
         super().settle(click, text)
         if text != self._told:
-            self.tell(click, text)
+            self._echo(click.as_notice(), Piece(text=text))
+
+    def _echo(self, to: Destination, piece: Piece) -> None:
+        if not self._is_asked(to):
+            return
+        if to.purpose == "notice":
+            self._told = piece.text
+        self._show(self._where(piece.file.local) if piece.file else piece.text, piece.buttons)
 
     def _show(self, text: str, buttons: Sequence[Button] = ()) -> None:
         self._write("\n".join([text, *map(_in_words, buttons), ""]))

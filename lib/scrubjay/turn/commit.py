@@ -12,6 +12,7 @@ from scrubjay.text.json_text import Json
 from scrubjay.turn.conversation import ConversationState
 from scrubjay.turn.endings import NO_ANSWER, final_text
 from scrubjay.turn.fitting import FULL_SHARE
+from scrubjay.turn.live_reply import tell
 from scrubjay.turn.outbox import send_outbox
 from scrubjay.turn.pending import PendingTurns
 from scrubjay.turn.recall import take_back_from_learning
@@ -164,11 +165,12 @@ def _send_notices(turn: Turn) -> None:
     for person_id in _saved_about(turn.report, asked.person.id):
         try:
             if person_id == asked.person.id:
-                turn.platform.tell(asked, SAVED)
+                tell(turn.platform, asked, SAVED, turn.services.clock)
             # A notice to someone else would give away that they were talked about in private.
             elif turn.audience.is_public:
                 person = present.get(person_id) or Person(id=person_id, name=person_id)
-                turn.platform.tell(asked.model_copy(update={"person": person, "route": {}}), SAVED)
+                to = asked.model_copy(update={"person": person, "route": {}})
+                tell(turn.platform, to, SAVED, turn.services.clock)
         except (PlatformError, ValueError) as error:
             logger.info("A notice was not delivered (%s).", type(error).__name__)
 

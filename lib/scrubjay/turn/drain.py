@@ -121,7 +121,6 @@ def give_up(
     reply = LiveReply(
         platform.surface(trigger.destination),
         pending.posted,
-        save=lambda _: None,
         guard=guard,
         # An earlier attempt may have died with its apology posted.
         resumed=bool(pending.attempts),
@@ -138,7 +137,7 @@ def give_up(
     try:
         bot = platform.bot()
         report.replies = [Message(ts=sent.ts, date=sent.date, author=bot, text="") for sent in reply.posted]
-        standing = load_standing(services, pending)
+        standing = load_standing(services, pending.trigger, pending)
         with ContextFile(services.store, standing.audience.folder) as context:
             context.add(context_lines(services, standing, report))
     # Whatever made the turn fail may well fail again.

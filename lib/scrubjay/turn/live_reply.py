@@ -1,17 +1,22 @@
-"""Keeps the messages in the chat equal to an answer that is still growing."""
+"""Posts to the chat: keeps a surface's messages equal to a text, which may still be growing."""
 
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
+from scrubjay.chat import Destination
 from scrubjay.clock import SYSTEM_CLOCK, Clock
+from scrubjay.commands import Button
 from scrubjay.deadlines import DELIVERY_SECONDS
 from scrubjay.platforms.platform import (
+    LayoutRefused,
     MessageGone,
     Piece,
+    Platform,
     PlatformError,
     Posted,
     RateLimited,
+    SentFile,
     Surface,
     Unavailable,
     retry_patiently,
@@ -21,16 +26,24 @@ logger = logging.getLogger(__name__)
 
 PLACEHOLDER_AFTER_SECONDS = 2
 BUSY_SIGNAL_SECONDS = 8
+NOTICE_SECONDS = 15
+
+
+def tell(
+    platform: Platform, to: Destination, text: str, clock: Clock, buttons: Sequence[Button] = ()
+) -> None:
+    """Show Markdown to the person alone, where the platform has a way to."""
+    LiveReply(platform.surface(to.as_notice()), clock=clock).finish(text, NOTICE_SECONDS, buttons=buttons)
 
 
 class LiveReply:
     def __init__(
         self,
         surface: Surface,
-        posted: list[Posted],
+        posted: Sequence[Posted] = (),
         *,
-        save: Callable[[list[Posted]], object],
-        guard: Callable[[], None],
+        save: Callable[[list[Posted]], object] = lambda posted: None,
+        guard: Callable[[], None] = lambda: None,
         resumed: bool = False,
         of_other_answers: Collection[str] = (),
         quiet: bool = False,
@@ -63,7 +76,7 @@ class LiveReply:
         if not text and (self.posted or now < self._started + PLACEHOLDER_AFTER_SECONDS):
             return
         try:
-            self._show(self._surface.lay_out(text, running=True))
+            self._show(Piece(text=text, running=True))
         except PlatformError as error:
             logger.info("A live update was skipped. %s", error)
             self._next_update = self._clock.monotonic() + (
@@ -74,23 +87,37 @@ class LiveReply:
             # A placeholder must not hold up the first words.
             self._next_update = self._clock.monotonic() + (pace if text and self.posted else 0)
 
-    def finish(self, text: str, patience_seconds: float = DELIVERY_SECONDS) -> None:
-        """Show exactly this, or nothing at all when it is empty."""
+    def finish(
+        self,
+        text: str,
+        patience_seconds: float = DELIVERY_SECONDS,
+        *,
+        buttons: Sequence[Button] = (),
+        file: SentFile | None = None,
+    ) -> None:
+        """Show exactly this, with the buttons on its last message. An empty answer shows nothing at all."""
         for attempt in retry_patiently(self._clock, patience_seconds):
             with attempt:
-                pieces = self._surface.lay_out(text, running=False)
-                self._show(pieces)
-                self._delete_from(len(pieces))
-                if not (pieces or self._quiet):
+                count = self._show(Piece(text=text, buttons=tuple(buttons), file=file))
+                self._delete_from(count)
+                if not (count or self._quiet):
                     self._surface.withdraw()
 
-    def _show(self, pieces: list[Piece]) -> None:
-        self._read_back()
-        for index, piece in enumerate(pieces):
-            if index < len(self.posted) and self.posted[index].piece != piece:
-                self._edit(index, piece)
-            if index == len(self.posted):
-                self._post(index, piece)
+    def _show(self, whole: Piece) -> int:
+        """Post and edit until the messages show `whole`. Returns how many it takes."""
+        pieces = self._surface.lay_out(whole)
+        if pieces:
+            pieces[-1] = pieces[-1].model_copy(update={"buttons": whole.buttons})
+        self._read_back(pieces)
+        try:
+            for index, piece in enumerate(pieces):
+                if index < len(self.posted) and self.posted[index].piece != piece:
+                    self._edit(index, piece)
+                if index == len(self.posted):
+                    self._post(index, piece)
+        except LayoutRefused:
+            return self._show(whole)
+        return len(pieces)
 
     def _post(self, index: int, piece: Piece) -> None:
         self._guard()
@@ -107,7 +134,7 @@ class LiveReply:
         self._guard()
         before = self.posted[index]
         try:
-            self._surface.edit(before, piece)
+            edited = self._surface.edit(before, piece)
         except MessageGone:
             # The rest goes too, so that sending it again keeps the order.
             self._delete_from(index)
@@ -116,7 +143,7 @@ class LiveReply:
                 self.posted[index] = before.model_copy(update={"piece": None})
             raise
         else:
-            self.posted[index] = before.model_copy(update={"piece": piece})
+            self.posted[index] = edited.model_copy(update={"piece": piece})
 
     def _delete_from(self, index: int) -> None:
         while len(self.posted) > index:
@@ -129,13 +156,13 @@ class LiveReply:
                 logger.info("A message was not deleted. %s", error)
             self._of_other_answers.add(self.posted.pop().ts)
 
-    def _read_back(self) -> None:
+    def _read_back(self, pieces: list[Piece]) -> None:
         """Adopt a message that was posted without our learning its id."""
         if not self._may_have_posted:
             return
         self._guard()
         try:
-            found = self._surface.find_posted()
+            found = self._surface.find_posted(pieces)
         except Unavailable:
             raise
         except PlatformError as error:

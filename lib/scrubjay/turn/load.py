@@ -49,16 +49,17 @@ FULLER_COPY_SECONDS = 1.5
 DOWNLOADS_AT_ONCE = 8
 
 
-def load_standing(services: Services, pending: PendingTurn) -> Standing:
+def load_standing(services: Services, trigger: Trigger, pending: PendingTurn | None = None) -> Standing:
     """Only reads, so it may start before the turn is known to be next."""
-    store, trigger = services.store, pending.trigger
+    store = services.store
     platform = services.platforms[trigger.channel.platform]
     usage, last_hour = USAGE.at(store, now().date()), LIMITS.at(store, trigger.sender)
     with ThreadPoolExecutor(7) as pool:
         # First, because more calls wait for it.
         configured = pool.submit(load_settings, store)
         spent, tombstones = pool.submit(usage.read), pool.submit(TOMBSTONES.at(store).read)
-        completing, counted = pool.submit(_with_files, services, pending), pool.submit(last_hour.read)
+        completing = pool.submit(lambda: _with_files(services, pending) if pending else trigger)
+        counted = pool.submit(last_hour.read)
         settings = configured.result()
         access = platform.access(trigger.destination, settings)
         is_guest, reaching = pool.submit(access.is_guest), pool.submit(_can_reach, access, trigger)
@@ -76,8 +77,10 @@ def load_standing(services: Services, pending: PendingTurn) -> Standing:
         tokens_today=spent.result().spent(settings, trigger.channel.server),
         askers_tokens_today=spent.result().spent_by(trigger.sender.id, settings, trigger.channel.server),
         recent_turns=counted.result().besides(trigger.ref),
-        is_resumed=bool(pending.posted or pending.tool_results)
-        or (pending.attempts > 1 and not trigger.said),
+        is_resumed=bool(
+            pending
+            and (pending.posted or pending.tool_results or (pending.attempts > 1 and not trigger.said))
+        ),
     )
     return Standing(completing.result(), audience, situation, usage, last_hour)
 

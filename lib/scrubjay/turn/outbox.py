@@ -2,23 +2,21 @@
 
 import hashlib
 import logging
-from collections.abc import Iterator
 
-from scrubjay.chat import Attachment, Message
+from scrubjay.chat import Attachment, Message, now
 from scrubjay.layout import attachments_path
 from scrubjay.platforms.fences import fenced
 from scrubjay.platforms.platform import (
     Extra,
+    Piece,
     PlatformError,
     Posted,
     Progress,
-    RateLimited,
-    Sending,
     SentFile,
     Unavailable,
-    retry_patiently,
 )
 from scrubjay.text.split import split
+from scrubjay.turn.live_reply import LiveReply
 from scrubjay.turn.pending import PendingTurn, PendingTurns
 from scrubjay.turn.state import Turn
 from scrubjay.turn.tools.files import KEY, MAX_FILES, safe_name
@@ -27,23 +25,23 @@ logger = logging.getLogger(__name__)
 
 PATIENCE_SECONDS = 20
 LAST_ATTEMPT = 3
-"""From then on what keeps failing is passed over, since giving the turn up would take its answer back."""
+"""From this attempt on, a message that keeps failing is skipped: giving up would remove the answer."""
 PART_CHARACTERS = 1900
 TOO_MANY = f"_(I send at most {MAX_FILES} files with one answer, so I left the others out.)_"
 
 
 def send_outbox(turn: Turn, outbox: dict[str, Extra], is_logged: bool) -> list[Message]:
-    """Returns the lines to log for the files. A card has none, since its text changes."""
+    """Post each entry, and return the lines to log for the files. A card has none, since its text changes."""
     spare = [key for key in outbox if key.startswith(f"{KEY}-")][MAX_FILES:]
     known, lines = set(turn.state.own_messages), []
     for key, extra in outbox.items():
         delivery = _Delivery(turn, key, extra, known)
         if key in spare[:1]:
-            delivery.post("note", Extra(text=TOO_MANY))
+            delivery.post("note", Piece(text=TOO_MANY))
         if extra.file and key not in spare:
             lines += delivery.post_file(extra.file, is_logged)
         if extra.text:
-            delivery.post("card", Extra(text=extra.text, buttons=extra.buttons))
+            delivery.post("card", Piece(text=extra.text, buttons=extra.buttons))
     return lines if is_logged else []
 
 
@@ -64,10 +62,10 @@ class _Delivery:
             turn.guard()
             turn.services.store.write(local, file.content.encode())
         file = SentFile(name=name, content=file.content, local=local if is_logged else "")
-        if posted := self.post("file", Extra(file=file)):
+        if posted := self.post("file", Piece(text="", file=file)):
             shown = [(posted, "")]
         else:
-            parts = ((self.post(f"text{n}", Extra(text=text)), text) for n, text in enumerate(_as_text(file)))
+            parts = ((self.post(f"text{n}", Piece(text=text)), text) for n, text in enumerate(_as_text(file)))
             shown = [(part, text) for part, text in parts if part]
         if is_logged and not shown:
             turn.services.store.delete(local)
@@ -85,16 +83,18 @@ class _Delivery:
             for index, (sent, text) in enumerate(shown)
         ]
 
-    def post(self, part: str, extra: Extra) -> Posted | None:
-        """None if the platform refuses it."""
+    def post(self, part: str, piece: Piece) -> Posted | None:
+        """Post one message, unless an earlier attempt has. Returns None if the platform refuses it."""
         progress = self._progress.get(part, Progress())
         if not (progress.posted or progress.is_refused):
+            reply = self._reply(part, progress.upload)
             try:
-                progress = Progress(posted=self._keep_trying(part, extra))
+                reply.finish(piece.text, PATIENCE_SECONDS, buttons=piece.buttons, file=piece.file)
+                progress = _progress_of(reply.posted[0])
             except PlatformError as error:
                 if isinstance(error, Unavailable) and self._turn.pending.attempts < LAST_ATTEMPT:
                     raise
-                if extra.file:
+                if piece.file:
                     logger.warning("A file is sent as text. %s", error)
                 else:
                     logger.error("A message that follows an answer could not be delivered. %s", error)
@@ -104,40 +104,39 @@ class _Delivery:
             self._known.add(progress.posted.ts)
         return progress.posted
 
-    def _keep_trying(self, part: str, extra: Extra) -> Posted:
+    def _reply(self, part: str, upload: str) -> LiveReply:
         turn = self._turn
-        may_be_posted = turn.pending.attempts > 1
-
-        def try_once() -> Posted:
-            nonlocal may_be_posted
-            turn.guard()
-            sending = Sending(
-                self._name(part),
-                may_be_posted,
-                self._known,
-                upload=self._progress.get(part, Progress()).upload,
-                save_upload=lambda upload: self._save(part, Progress(upload=upload)),
-            )
-            try:
-                return turn.platform.send(turn.trigger.destination, extra, sending)
-            except Unavailable as error:
-                may_be_posted |= not isinstance(error, RateLimited)
-                raise
-
-        return retry_patiently(turn.services.clock, PATIENCE_SECONDS)(try_once)
+        return LiveReply(
+            turn.platform.surface(turn.trigger.destination.as_follow_up(self._name(part))),
+            [Posted(ts=upload, date=now(), is_upload=True)] if upload else [],
+            save=lambda posted: self._save(part, _progress_of(posted[0])),
+            guard=turn.guard,
+            resumed=turn.pending.attempts > 1,
+            of_other_answers=self._known,
+            clock=turn.services.clock,
+        )
 
     def _save(self, part: str, progress: Progress) -> None:
         def note(saved: PendingTurn) -> None:
             saved.outbox[self._key].progress[part] = progress
 
-        self._turn.guard()
-        self._progress[part] = progress
-        PendingTurns(self._turn.services.store).update(self._turn.pending.path, note)
+        if self._progress.get(part) != progress:
+            self._turn.guard()
+            PendingTurns(self._turn.services.store).update(self._turn.pending.path, note)
+            self._progress[part] = progress
 
     def _name(self, part: str) -> str:
         return hashlib.sha256(f"{self._turn.trigger.ref}/{self._key}/{part}".encode()).hexdigest()[:20]
 
 
-def _as_text(file: SentFile) -> Iterator[str]:
+def _progress_of(posted: Posted) -> Progress:
+    return (
+        Progress(upload=posted.ts)
+        if posted.is_upload
+        else Progress(posted=posted.model_copy(update={"piece": None}))
+    )
+
+
+def _as_text(file: SentFile) -> list[str]:
     text = f"I cannot upload files here, so this is what `{file.name}` holds:\n{fenced(file.content)}"
-    yield from split(text, PART_CHARACTERS)
+    return split(text, PART_CHARACTERS)

@@ -43,7 +43,7 @@ class Loading(NamedTuple):
 
     @classmethod
     def begin(cls, services: Services, pending: PendingTurn, pool: Executor) -> Self:
-        standing = pool.submit(load_standing, services, pending)
+        standing = pool.submit(load_standing, services, pending.trigger, pending)
         return cls(standing, ReadAhead(services.store, pending.trigger, pool))
 
     def unless_erased_since(self, tombstones: Tombstones) -> Self | None:

@@ -5,7 +5,7 @@ from scrubjay.platforms.discord.platform import Discord
 from scrubjay.platforms.discord.webhook import read_relayed, read_request
 from scrubjay.storage.folder import FolderStore
 from scrubjay.text.json_text import encode
-from scrubjay.turn.live_reply import LiveReply
+from scrubjay.turn.live_reply import LiveReply, tell
 
 
 @pytest.fixture
@@ -13,10 +13,15 @@ def store(tmp_path):
     return FolderStore(str(tmp_path))
 
 
+class Adapter(Discord):
+    def tell(self, to, text, buttons=()):
+        tell(self, to, text, self.api.clock, buttons)
+
+
 @pytest.fixture
 def platform(discord, store):
     discord.limits.clear()
-    return Discord(read_config(discord.env), store, discord.clock)
+    return Adapter(read_config(discord.env), store, discord.clock)
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ from scrubjay.config import read_config
 from scrubjay.platforms.slack.platform import Slack
 from scrubjay.platforms.slack.webhook import read_request
 from scrubjay.storage.folder import FolderStore
+from scrubjay.turn.live_reply import tell
 
 
 class Adapter(Slack):
@@ -14,6 +15,9 @@ class Adapter(Slack):
     def ack(self, payload):
         body, headers = self.standin.sign(payload)
         return read_request(self.standin.signing_secret, headers, body)
+
+    def tell(self, to, text, buttons=()):
+        tell(self, to, text, self.api.clock, buttons)
 
     def hear(self, payload):
         job = self.ack(payload).job

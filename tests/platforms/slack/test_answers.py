@@ -4,7 +4,7 @@ import pytest
 
 from scrubjay.chat import Reminder
 from scrubjay.commands import Button
-from scrubjay.platforms.platform import RateLimited
+from scrubjay.platforms.platform import Piece, RateLimited
 from scrubjay.platforms.slack import streaming
 from scrubjay.turn.live_reply import LiveReply
 from tests.standins.slack_api import error
@@ -258,7 +258,9 @@ def test_answers_share_the_edit_budget_and_final_edits_go_first(adapter, slack):
     for answer in answers[1:]:
         answer.finish("One two three")
     with pytest.raises(RateLimited, match="kept for finished answers"):
-        answers[0].surface.edit(answers[0].posted[0], answers[0].surface.lay_out("One two", True)[0])
+        answers[0].surface.edit(
+            answers[0].posted[0], answers[0].surface.lay_out(Piece(text="One two", running=True))[0]
+        )
     answers[0].finish("One two three")
     assert [m.text for user in people for m in slack.bot_messages(slack.im(user))] == ["One two three"] * 8
 

@@ -133,8 +133,10 @@ class DiscordAccess(Access):
     def roles(self) -> set[str]:
         if not self._server:
             return set()
-        if (given := self.viewer.route.get("roles")) is not None:
-            return set(given)
+        route = self.viewer.route
+        # The roles that came with a click are the clicker's.
+        if route.get("roles") is not None and route.get("clicker", self._person) == self._person:
+            return set(route["roles"])
         return set(self._get(f"/guilds/{self._server}/members/{self._person}")["roles"])
 
     def has_bot(self) -> bool:

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Collection, Generator, Sequence
+from collections.abc import Collection, Generator
 from contextlib import suppress
 from functools import partial
 
@@ -22,28 +22,26 @@ from scrubjay.chat import (
     Viewer,
 )
 from scrubjay.clock import SYSTEM_CLOCK, Clock
-from scrubjay.commands import WHY, Button
+from scrubjay.commands import WHY
 from scrubjay.config import Config
 from scrubjay.platforms.access import Access
-from scrubjay.platforms.discord import extras, files
+from scrubjay.platforms.discord import files
 from scrubjay.platforms.discord.access import DiscordAccess, place_of
 from scrubjay.platforms.discord.account import Account
 from scrubjay.platforms.discord.api import UNKNOWN_MESSAGE
-from scrubjay.platforms.discord.buttons import stop_button
+from scrubjay.platforms.discord.follow_ups import FollowUpSurface, NoticeSurface, settle
 from scrubjay.platforms.discord.interactions import interaction_of, is_user_install
 from scrubjay.platforms.discord.listing import FORUM_TYPES
 from scrubjay.platforms.discord.messages import Names, message_of, person_of, position_of
-from scrubjay.platforms.discord.notices import tell, tell_in_dm
 from scrubjay.platforms.discord.plain import PlainMessages
 from scrubjay.platforms.discord.surfaces import ChannelSurface, InteractionSurface, has_token
 from scrubjay.platforms.discord.webhook import channel_id_of
 from scrubjay.platforms.platform import (
-    Extra,
+    Platform,
     PlatformError,
-    Posted,
-    Sending,
     Surface,
     read_each,
+    usage_of,
 )
 from scrubjay.settings import Settings
 from scrubjay.storage.store import Store
@@ -54,11 +52,11 @@ logger = logging.getLogger(__name__)
 PAGE_SIZE = 100
 
 
-class Discord(Account):
-    command_prefix = "/"
-    how_to_ask = (
+class Discord(Account, Platform):
+    usage = usage_of(
         "Ask with `/ask`, which can be private, or mention me or send me a DM. "
-        f"To see what an answer drew on, open its menu and choose **Apps > {WHY}**."
+        f"To see what an answer drew on, open its menu and choose **Apps > {WHY}**.",
+        command_prefix="/",
     )
 
     def __init__(self, config: Config, store: Store, clock: Clock = SYSTEM_CLOCK) -> None:
@@ -94,16 +92,8 @@ class Discord(Account):
         offline = Names(interaction["application_id"], self._known_person, channel_name)
         return interaction_of(interaction, self._app_id, offline if lacks_bot else self._names(server))
 
-    def files_of(self, incoming: Incoming) -> tuple[Attachment, ...]:
-        """Every copy of a Discord message has its files."""
-        return incoming.message.attachments
-
     def download(self, attachment: Attachment) -> Generator[bytes, None, None]:
         return files.download(attachment, self.api.base)
-
-    def time_zone(self, person: Person) -> str:
-        """Discord tells bots a language at most, which does not say where someone is."""
-        return ""
 
     def place(self, channel: Channel, settings: Settings) -> Place:
         with self._lock:
@@ -150,27 +140,15 @@ class Discord(Account):
         return messages
 
     def surface(self, to: Destination) -> Surface:
+        if to.purpose == "notice":
+            return NoticeSurface(self.api, to)
+        if to.purpose == "follow_up":
+            return FollowUpSurface(self.api, to, self.bot)
         kind = InteractionSurface if has_token(to, privately=to.private) else ChannelSurface
-        # A click in the DM would look for its turn in the wrong place.
-        can_stop = self._hears_clicks and not to.by_dm
-        return kind(self.api, to, self.bot, stop_button(to.ts) if can_stop else [])
-
-    def tell(self, to: Destination, text: str, buttons: Sequence[Button] = ()) -> None:
-        if has_token(to, privately=True):
-            tell(self.api, to, text, buttons)
-        elif to.channel.is_dm:
-            tell_in_dm(self.api, to.channel.id, text)
-        elif "clicker" in to.route:
-            tell_in_dm(self.api, self.api.dm_with(to.person.id), text)
-
-    def send(self, to: Destination, extra: Extra, sending: Sending) -> Posted:
-        return extras.send(self.api, to, extra, sending, self.bot().id)
+        return kind(self.api, to, self.bot, self._hears_clicks)
 
     def settle(self, click: Destination, text: str) -> None:
-        extras.settle(self.api, click, text)
-
-    def after_click(self, click: Destination) -> Json:
-        return {key: click.route[key] for key in ("app", "token", "user_install", "clicker")}
+        settle(self.api, click, text)
 
     def link(self, channel: Channel, ts: str, thread: str | None = None) -> str:
         """A slash command has no message, but its id marks its place among those of the channel."""

@@ -15,10 +15,11 @@ from scrubjay.platforms.discord.api import (
     UNKNOWN_WEBHOOK,
     DiscordApi,
 )
+from scrubjay.platforms.discord.buttons import rows_of, stop_button
 from scrubjay.platforms.discord.layout import lay_out, request_for
 from scrubjay.platforms.discord.messages import SILENT, STILL_THINKING, date_of, position_of
 from scrubjay.platforms.discord.webhook import EPHEMERAL, NO_PINGS
-from scrubjay.platforms.platform import MessageGone, Piece, PlatformError, Posted, RateLimited
+from scrubjay.platforms.platform import MessageGone, Piece, PlatformError, Posted, RateLimited, Surface
 from scrubjay.text.json_text import Json
 
 EDIT_SECONDS = 1.2
@@ -27,24 +28,25 @@ DEFER_WAITS = (1.0, 3.0, 6.0)
 _NO_DEFER_YET = "Discord has not yet registered the defer."
 
 
-class ChannelSurface:
+class ChannelSurface(Surface):
     """Messages sent with the bot's token."""
 
     def __init__(
-        self, api: DiscordApi, to: Destination, bot: Callable[[], Person], stop_button: list[Json]
+        self, api: DiscordApi, to: Destination, bot: Callable[[], Person], hears_clicks: bool
     ) -> None:
         self._api = api
         self._to = to
         self._bot = bot
-        self._stop_button = stop_button
+        # A click in the DM would look for its turn in the wrong place.
+        self._can_click = hears_clicks and not to.by_dm
         self._as_reply = to.follows == "message"
         self._deletions = 0
 
     def pace(self) -> float:
         return EDIT_SECONDS
 
-    def lay_out(self, text: str, running: bool) -> list[Piece]:
-        return lay_out(self._to.ping_line + text if text else "", running)
+    def lay_out(self, whole: Piece) -> list[Piece]:
+        return lay_out(self._to.ping_line + whole.text if whole.text else "", whole.running)
 
     def show_busy(self) -> None:
         self._api.call("POST", f"{self._channel}/typing")
@@ -70,22 +72,20 @@ class ChannelSurface:
         # A repeated nonce brings back the earlier message, and the caller must then edit it.
         same_text = message.get("content", "").strip() == piece.text.strip()
         same_buttons = bool(message.get("components")) == bool(self._buttons(piece))
-        return _posted(message, piece if same_text and same_buttons else None)
+        return posted_as(message, piece if same_text and same_buttons else None)
 
-    def edit(self, posted: Posted, piece: Piece) -> None:
+    def edit(self, posted: Posted, piece: Piece) -> Posted:
         self._api.call("PATCH", f"{self._channel}/messages/{posted.ts}", **self._request(piece))
+        return posted
 
     def delete(self, posted: Posted) -> None:
         self._deletions += 1
         self._api.call("DELETE", f"{self._channel}/messages/{posted.ts}")
 
-    def withdraw(self) -> None:
-        """The typing indicator ends by itself."""
-
-    def find_posted(self) -> list[Posted]:
+    def find_posted(self, pieces: list[Piece]) -> list[Posted]:
         question, position, bot_id = self._to.ts, position_of(self._to), self._bot().id
         return [
-            _posted(message, None)
+            posted_as(message, None)
             for message in reversed(self._api.get(f"{self._channel}/messages", limit=100))
             if message["author"]["id"] == bot_id
             and int(message["id"]) > int(position)
@@ -95,13 +95,12 @@ class ChannelSurface:
 
     @cached_property
     def _channel(self) -> str:
-        # In a user install the bot is not in the channel.
-        if not (self._to.private or self._to.route.get("user_install")):
-            return f"/channels/{self._to.channel.id}"
-        return f"/channels/{self._api.dm_with(self._to.person.id)}"
+        return channel_path(self._api, self._to)
 
     def _buttons(self, piece: Piece) -> list[Json]:
-        return self._stop_button if piece.running else []
+        if not self._can_click:
+            return []
+        return stop_button(self._to.ts) if piece.running else rows_of(piece.buttons)
 
     def _request(self, piece: Piece, **fields: Any) -> Json:
         return request_for(piece, self._buttons(piece), self._to.shows_previews, **fields)
@@ -111,18 +110,18 @@ class InteractionSurface(ChannelSurface):
     """The deferred response and its follow-ups. An answer outlives the token by using the bot's."""
 
     def __init__(
-        self, api: DiscordApi, to: Destination, bot: Callable[[], Person], stop_button: list[Json]
+        self, api: DiscordApi, to: Destination, bot: Callable[[], Person], hears_clicks: bool
     ) -> None:
-        super().__init__(api, to, bot, stop_button)
+        super().__init__(api, to, bot, hears_clicks)
         self._token = InteractionToken(api, to)
         self._user_install = bool(to.route.get("user_install"))
-        self._token_only = to.private or self._user_install
+        self._token_only = is_outside_channel(to)
         self._original: str | None = None
         self._has_response = "clicker" not in to.route
         """After a click the original is the card, which is left alone."""
 
-    def lay_out(self, text: str, running: bool) -> list[Piece]:
-        return lay_out(text, running, self._user_install, self._has_response)
+    def lay_out(self, whole: Piece) -> list[Piece]:
+        return lay_out(whole.text, whole.running, self._user_install, self._has_response)
 
     def show_busy(self) -> None:
         """A deferred response says so already."""
@@ -135,13 +134,13 @@ class InteractionSurface(ChannelSurface):
                 with suppress(MessageGone):
                     message = self._token.call("PATCH", "/messages/@original", **self._request(piece))
                     self._original = message["id"]
-                    return _posted(message, piece)
+                    return posted_as(message, piece)
             flags = {"flags": EPHEMERAL} if self._to.private else {}
-            return _posted(self._token.call("POST", "", **self._request(piece, **flags)), piece)
+            return posted_as(self._token.call("POST", "", **self._request(piece, **flags)), piece)
         self._token.works = False
         return super().post(index, piece)
 
-    def edit(self, posted: Posted, piece: Piece) -> None:
+    def edit(self, posted: Posted, piece: Piece) -> Posted:
         try:
             self._token.call("PATCH", self._path(posted), **self._request(piece))
         except TokenSpent:
@@ -150,6 +149,7 @@ class InteractionSurface(ChannelSurface):
             except PlatformError as error:
                 # The caller then sends the text again in a new message.
                 raise MessageGone(str(error)) if type(error) is PlatformError else error from None
+        return posted
 
     def delete(self, posted: Posted) -> None:
         try:
@@ -162,9 +162,9 @@ class InteractionSurface(ChannelSurface):
             with suppress(TokenSpent, MessageGone):
                 self._token.call("DELETE", "/messages/@original")
 
-    def find_posted(self) -> list[Posted]:
+    def find_posted(self, pieces: list[Piece]) -> list[Posted]:
         # Ephemeral messages are not in history, and a user install has none.
-        return [] if self._token_only else super().find_posted()
+        return [] if self._token_only else super().find_posted(pieces)
 
     def _buttons(self, piece: Piece) -> list[Json]:
         # A click in the DM would look for its turn in the wrong place.
@@ -207,8 +207,18 @@ class InteractionToken:
 
 
 def has_token(to: Destination, privately: bool) -> bool:
-    """An ephemeral follow-up goes to whoever clicked, who may not be the person who is addressed."""
+    """Whether an interaction reaches the person. After a click, its private messages go to the clicker."""
     return "token" in to.route and not (privately and to.route.get("clicker", to.person.id) != to.person.id)
+
+
+def is_outside_channel(to: Destination) -> bool:
+    """Whether the bot's own token must not post in the channel. In a user install, the bot is not there."""
+    return to.private or bool(to.route.get("user_install"))
+
+
+def channel_path(api: DiscordApi, to: Destination) -> str:
+    """Return where the bot's own token posts: in the channel, or else in the person's DM."""
+    return f"/channels/{api.dm_with(to.person.id) if is_outside_channel(to) else to.channel.id}"
 
 
 def _question_of(message: Json) -> str | None:
@@ -216,5 +226,5 @@ def _question_of(message: Json) -> str | None:
     return interaction_id or (message.get("message_reference") or {}).get("message_id")
 
 
-def _posted(message: Json, piece: Piece | None) -> Posted:
+def posted_as(message: Json, piece: Piece | None) -> Posted:
     return Posted(ts=message["id"], date=date_of(message["id"]), piece=piece)

@@ -33,6 +33,9 @@ class People:
             self._user_or_nothing
         )
 
+    def bot(self) -> Person:
+        return Person(id=self._identity()["user_id"], name=self._identity().get("user") or "scrubjay")
+
     def person(self, user_id: str) -> Person:
         with suppress(PlatformError):
             return self._directory.person(user_id) or person_of(self._user(user_id))

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import deque
-from collections.abc import Collection, Generator, Sequence
+from collections.abc import Collection, Generator
 from functools import cache
 from itertools import islice
 
@@ -21,20 +21,21 @@ from scrubjay.chat import (
     Viewer,
 )
 from scrubjay.clock import SYSTEM_CLOCK, Clock
-from scrubjay.commands import WHY, Button
+from scrubjay.commands import WHY
 from scrubjay.config import Config
 from scrubjay.platforms.access import Access
 from scrubjay.platforms.directory import Directory
-from scrubjay.platforms.platform import Extra, PlatformError, Posted, Sending, Surface
-from scrubjay.platforms.slack import extras, files, responses
+from scrubjay.platforms.platform import Platform, PlatformError, Surface, usage_of
+from scrubjay.platforms.slack import files
 from scrubjay.platforms.slack.access import SlackAccess, place_of
 from scrubjay.platforms.slack.api import SlackApi
 from scrubjay.platforms.slack.budget import Allowance
-from scrubjay.platforms.slack.layout import with_names
+from scrubjay.platforms.slack.follow_ups import FollowUpSurface, settle
 from scrubjay.platforms.slack.messages import attachments_of, ts_of
 from scrubjay.platforms.slack.people import People
 from scrubjay.platforms.slack.reader import Reader
 from scrubjay.platforms.slack.receiver import Receiver
+from scrubjay.platforms.slack.responses import goes_by_dm, where_notices_show
 from scrubjay.platforms.slack.streaming import ThreadSurface
 from scrubjay.platforms.slack.surfaces import ChannelSurface, CommandSurface
 from scrubjay.platforms.slack.upkeep import SlackUpkeep
@@ -49,11 +50,11 @@ PAGE_SIZE = 200
 MAX_PAGES = 100
 
 
-class Slack(SlackUpkeep):
-    command_prefix = "/scrubjay "
-    how_to_ask = (
+class Slack(SlackUpkeep, Platform):
+    usage = usage_of(
         "Mention me, send me a DM, or use `/scrubjay ask` or `/scrubjay ask private`. In a thread, type a "
-        f"command after mentioning me. To see what an answer drew on, open its menu and choose **{WHY}**"
+        f"command after mentioning me. To see what an answer drew on, open its menu and choose **{WHY}**",
+        command_prefix="/scrubjay ",
     )
 
     def __init__(self, config: Config, store: Store, clock: Clock = SYSTEM_CLOCK) -> None:
@@ -66,7 +67,7 @@ class Slack(SlackUpkeep):
         self._receiver = Receiver(self.api, self._reader, self._people, self.identity)
 
     def bot(self) -> Person:
-        return self._reader.bot()
+        return self._people.bot()
 
     def read(self, raws: list[Json]) -> list[Message]:
         return self._reader.messages(raws)
@@ -99,10 +100,6 @@ class Slack(SlackUpkeep):
     def access(self, viewer: Viewer, settings: Settings) -> Access:
         return SlackAccess(self.api, self._people, viewer, settings)
 
-    def is_deleted(self, channel: Channel, ts: str) -> bool:
-        """Slack sends an event for each deletion."""
-        return False
-
     def history(self, before: Destination, count: int | None, known: Collection[str] = ()) -> list[Message]:
         latest = before.ts if before.follows == "message" else ts_of(before.date)
         query = {"channel": before.channel.id, "latest": latest}
@@ -123,25 +120,19 @@ class Slack(SlackUpkeep):
         return found[-count:]
 
     def surface(self, to: Destination) -> Surface:
+        if to.purpose == "follow_up":
+            return FollowUpSurface(self.api, to, self._people)
         kind = ChannelSurface
-        if not responses.goes_by_dm(to) and (to.private or "url" in to.route):
+        if to.purpose == "notice":
+            kind, to = CommandSurface, where_notices_show(to)
+        elif not goes_by_dm(to) and (to.private or "url" in to.route):
             kind = CommandSurface
         elif to.thread and not to.private:
             kind = ThreadSurface
-        return kind(self.api, self._allowance, to, self.bot().id, self._people)
-
-    def tell(self, to: Destination, text: str, buttons: Sequence[Button] = ()) -> None:
-        responses.tell(self.api, to, with_names(text, self._people.person), buttons)
-
-    def send(self, to: Destination, extra: Extra, sending: Sending) -> Posted:
-        return extras.send(self.api, to, extra, sending, self.bot().id)
+        return kind(self.api, self._allowance, to, self._people)
 
     def settle(self, click: Destination, text: str) -> None:
-        extras.settle(self.api, click, text)
-
-    def after_click(self, click: Destination) -> Json:
-        route = {key: value for key, value in click.route.items() if key in ("url", responses.SPARES_URL)}
-        return route | {"clicker": click.person.id, "clicked_in": click.channel.id}
+        settle(self.api, click, text)
 
     def link(self, channel: Channel, ts: str, thread: str | None = None) -> str:
         """A slash command has no message, so its link is the channel's."""

@@ -15,13 +15,10 @@ from scrubjay.text.json_text import Json
 class Reader:
     def __init__(self, people: People, directory: Directory, identity: Callable[[], Json]) -> None:
         self._names = Names(people.person, directory.channel_name)
-        self._identity = identity
-
-    def bot(self) -> Person:
-        return Person(id=self._identity()["user_id"], name=self._identity().get("user") or "scrubjay")
+        self._people, self._identity = people, identity
 
     def text(self, markup: str) -> tuple[str, tuple[Person, ...]]:
-        return read_markup(markup, self.bot().id, self._names)
+        return read_markup(markup, self._people.bot().id, self._names)
 
     def messages(self, raws: list[Json]) -> list[Message]:
         """Oldest first, and each once: every page of a thread repeats its root."""
@@ -31,7 +28,7 @@ class Reader:
         names = self._names._replace(
             person=lambda user: authors[user].result() if user in authors else self._names.person(user)
         )
-        bot, bot_id = self.bot(), self._identity().get("bot_id", "")
+        bot, bot_id = self._people.bot(), self._identity().get("bot_id", "")
 
         def read(raw: Json) -> Message | None:
             message = message_of(raw, bot, bot_id, names)

@@ -43,7 +43,7 @@ class Receiver:
         if not messages or messages[0].is_own:
             return None
         message, is_dm = messages[0], event.get("channel_type") == "im"
-        bot_id = self._reader.bot().id
+        bot_id = self._people.bot().id
         team, is_shared = event.get("user_team") or event.get("team"), envelope.get("is_ext_shared_channel")
         is_judged = not message.is_bot and (team or is_shared)
         typed = self._reader.text(event.get("text") or "")[0]
@@ -105,6 +105,7 @@ class Receiver:
         incoming = self._interaction(click, click["action_id"], payload["received"])
         if COMMANDS[click["action_id"]].settles:
             route = incoming.reply_route | {SPARES_URL: True, "card": click.get("message_ts")}
+            route |= {"clicker": click["user_id"], "clicked_in": click["channel_id"]}
         else:
             # What answers a confirmation takes its place, so that its button cannot be pressed again.
             route = incoming.reply_route | {"replace": click["action_id"] not in ("stop", "why")}

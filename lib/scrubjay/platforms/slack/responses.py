@@ -1,14 +1,9 @@
 """Finished messages through a response URL, or for one person's eyes."""
 
-from collections.abc import Sequence
-
 from scrubjay.chat import Destination
-from scrubjay.commands import Button
-from scrubjay.platforms.platform import PlatformError, Unavailable, retry_briefly_on
+from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.platforms.slack.api import BAD_CONTENT, SlackApi
-from scrubjay.platforms.slack.buttons import actions
-from scrubjay.platforms.slack.cards import NO_UNFURLING, SECTION_LIMIT_BYTES, name_of, section
-from scrubjay.platforms.slack.mrkdwn import mrkdwn_messages
+from scrubjay.platforms.slack.cards import NO_UNFURLING, name_of
 from scrubjay.text.json_text import Json
 
 # Slack documents characters, and has been seen to count bytes. Bytes satisfy both.
@@ -21,7 +16,7 @@ SPARES_URL = "spares_url"
 
 
 def goes_by_dm(to: Destination) -> bool:
-    """So does what follows a click on a card that went by DM."""
+    """Whether it is a private message that follows nothing, or that follows a click on a card in the DM."""
     return to.by_dm or (to.private and to.route.get("clicked_in", to.channel.id) != to.channel.id)
 
 
@@ -61,16 +56,11 @@ def _through_url(api: SlackApi, to: Destination, index: int, body: Json, public:
     return True
 
 
-def tell(api: SlackApi, to: Destination, markdown: str, buttons: Sequence[Button]) -> None:
-    # Slack does not show an ephemeral message in a thread that has no replies, so this goes where they typed.
+def where_notices_show(to: Destination) -> Destination:
+    # Slack does not show an ephemeral message in a thread that has no replies, so it goes where they typed.
     if to.thread == to.ts:
         to = to.model_copy(update={"thread": None})
     if "clicked_in" in to.route and goes_by_dm(to):
         clicked_in = to.channel.model_copy(update={"id": to.route["clicked_in"]})
         to = to.model_copy(update={"channel": clicked_in, "thread": None})
-    texts = mrkdwn_messages(markdown, SECTION_LIMIT_BYTES if buttons else TEXT_LIMIT_BYTES)
-    for index, text in enumerate(texts):
-        body: Json = {"text": text}
-        if buttons and index == len(texts) - 1:
-            body["blocks"] = [section(text), actions(buttons, to.thread)]
-        retry_briefly_on(api.clock)(respond, api, to, index, body)
+    return to

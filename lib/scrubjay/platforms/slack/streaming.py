@@ -28,10 +28,8 @@ _NOT_EDITABLE = (_STILL_STREAMING, "stopped_by_user")
 
 
 class ThreadSurface(ChannelSurface):
-    def __init__(
-        self, api: SlackApi, allowance: Allowance, to: Destination, bot_id: str, people: People
-    ) -> None:
-        super().__init__(api, allowance, to, bot_id, people)
+    def __init__(self, api: SlackApi, allowance: Allowance, to: Destination, people: People) -> None:
+        super().__init__(api, allowance, to, people)
         self._deadlines: dict[str, float] = {}
         """For each stream that is open, by its ts."""
         self._earlier: list[str] = []
@@ -67,9 +65,9 @@ class ThreadSurface(ChannelSurface):
         with _unless_refused("clearing the status"):
             self._status.clear()
 
-    def find_posted(self) -> list[Posted]:
+    def find_posted(self, pieces: list[Piece]) -> list[Posted]:
         self._status.inherit()
-        return super().find_posted()
+        return super().find_posted(pieces)
 
     def post(self, index: int, piece: Piece) -> Posted:
         if not (posted := self._start(piece) if piece.running and piece.text != PLACEHOLDER else None):
@@ -78,7 +76,7 @@ class ThreadSurface(ChannelSurface):
         self._status.after_reply()
         return posted
 
-    def edit(self, posted: Posted, piece: Piece) -> None:
+    def edit(self, posted: Posted, piece: Piece) -> Posted:
         self._status.after_reply()
         if posted.ts in self._deadlines:
             # After a lost reply, nobody knows what the stream shows.
@@ -86,10 +84,12 @@ class ThreadSurface(ChannelSurface):
             more = piece.text[len(posted.piece.text) :] if posted.piece and extends else ""
             if extends and piece.running and not self._is_overdue(posted.ts):
                 with _unless_refused("chat.appendStream"):
-                    return self._append(posted.ts, more)
+                    self._append(posted.ts, more)
+                    return posted
             self._stop(posted.ts, more)
         self._is_editing = not self._deadlines
         self._rewrite(posted, piece)
+        return posted
 
     def delete(self, posted: Posted) -> None:
         if posted.ts in self._deadlines or not posted.piece:

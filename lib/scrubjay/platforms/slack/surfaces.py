@@ -9,11 +9,25 @@ from functools import cache, cached_property
 
 from scrubjay.chat import Destination, now
 from scrubjay.commands import Button
-from scrubjay.platforms.platform import MessageGone, Piece, PlatformError, Posted, RateLimited, Unavailable
+from scrubjay.platforms.platform import (
+    LayoutRefused,
+    MessageGone,
+    Piece,
+    PlatformError,
+    Posted,
+    Surface,
+    Unavailable,
+)
 from scrubjay.platforms.slack.api import BAD_CONTENT, SlackApi
 from scrubjay.platforms.slack.budget import Allowance
 from scrubjay.platforms.slack.buttons import actions
-from scrubjay.platforms.slack.cards import NO_UNFURLING, PREVIEW_CHARACTERS, is_extra
+from scrubjay.platforms.slack.cards import (
+    NO_UNFURLING,
+    PREVIEW_CHARACTERS,
+    SECTION_LIMIT_BYTES,
+    is_extra,
+    section,
+)
 from scrubjay.platforms.slack.layout import PLACEHOLDER, pieces_of, with_names
 from scrubjay.platforms.slack.messages import date_of, ts_of
 from scrubjay.platforms.slack.mrkdwn import escaped, mrkdwn_messages
@@ -24,20 +38,19 @@ from scrubjay.text.json_text import Json
 logger = logging.getLogger(__name__)
 
 
-class ChannelSurface:
+class ChannelSurface(Surface):
     """Messages that are posted and then edited."""
 
-    def __init__(
-        self, api: SlackApi, allowance: Allowance, to: Destination, bot_id: str, people: People
-    ) -> None:
+    def __init__(self, api: SlackApi, allowance: Allowance, to: Destination, people: People) -> None:
         self._api = api
         self._allowance = allowance
         self._to = to
-        self._bot_id = bot_id
+        self._people = people
         self._person = cache(people.person)
         self._in_dm = goes_by_dm(to)
         self._thread = None if self._in_dm else to.thread
         self._unfurling = {} if to.shows_previews else NO_UNFURLING
+        self._plain_limit = TEXT_LIMIT_BYTES
         self._is_plain = False
         """Slack has refused the answer as Markdown, so it goes as plain messages once it is finished."""
 
@@ -48,8 +61,10 @@ class ChannelSurface:
     def pace(self) -> float | None:
         return None if self._is_plain else self._allowance.edits.pace(self)
 
-    def lay_out(self, text: str, running: bool) -> list[Piece]:
-        pieces = self._pieces(with_names(text, self._person), running)
+    def lay_out(self, whole: Piece) -> list[Piece]:
+        # Beside buttons, plain text goes in a section block, which holds less than a message.
+        self._plain_limit = SECTION_LIMIT_BYTES if whole.buttons else TEXT_LIMIT_BYTES
+        pieces = self._pieces(with_names(whole.text, self._person), whole.running)
         if pieces:
             # The pings are added last, since every mention in the text itself is escaped.
             pieces[0] = pieces[0].model_copy(update={"text": self._to.ping_line + pieces[0].text})
@@ -61,20 +76,18 @@ class ChannelSurface:
         return pieces_of(text or (PLACEHOLDER if running else ""), running)
 
     def _plain_pieces(self, text: str) -> list[Piece]:
-        room = TEXT_LIMIT_BYTES - len(self._to.ping_line)
+        room = self._plain_limit - len(self._to.ping_line)
         return [Piece(text=part) for part in mrkdwn_messages(text, room)]
 
-    def show_busy(self) -> None:
-        """The placeholder does."""
-
     def post(self, index: int, piece: Piece) -> Posted:
-        body: Json = self._body(piece) if piece.running or self._is_plain else {"markdown_text": piece.text}
+        is_bare = not (piece.running or piece.buttons or self._is_plain)
+        body: Json = {"markdown_text": piece.text} if is_bare else self._body(piece)
         body |= self._unfurling
         with self._or_else_plain(piece):
             reply = self._api.call("chat.postMessage", channel=self._channel, thread_ts=self._thread, **body)
         return Posted(ts=reply["ts"], date=date_of(reply["ts"]), piece=piece)
 
-    def edit(self, posted: Posted, piece: Piece) -> None:
+    def edit(self, posted: Posted, piece: Piece) -> Posted:
         # Slack decides on previews when a message is posted. An edit repeats the choice, should that change.
         body = self._body(piece) | self._unfurling
         try:
@@ -84,34 +97,40 @@ class ChannelSurface:
             if piece.running or isinstance(error, Unavailable):
                 raise
             raise MessageGone(str(error), error.code) from None
+        return posted
 
     def delete(self, posted: Posted) -> None:
         self._api.call("chat.delete", channel=self._channel, ts=posted.ts)
 
-    def withdraw(self) -> None:
-        """The placeholder is a message like any other."""
-
-    def find_posted(self) -> list[Posted]:
-        own = own_since(self._api, self._channel, self._thread, self._to.date, self._bot_id)
+    def find_posted(self, pieces: list[Piece]) -> list[Posted]:
+        own = own_since(self._api, self._channel, self._thread, self._to.date, self._people.bot().id)
         return [Posted(ts=raw["ts"], date=date_of(raw["ts"])) for raw in own if not is_extra(raw)]
 
     def _stop_button(self) -> Json:
         return actions([Button("Stop", "stop", self._to.ts)], self._thread)
 
     def _body(self, piece: Piece) -> Json:
-        """Always with `blocks`: an edit that gives neither them nor `text` keeps the old ones."""
+        """Return a message's arguments. They always have `blocks`, or an edit would keep the old ones."""
         if self._is_plain:
-            return {"text": piece.text, "blocks": [], "parse": "none"}
-        buttons = [self._stop_button()] if piece.running and not self._in_dm else []
+            return {"blocks": [], "parse": "none"} | self._plain_body(piece)
+        buttons = []
+        # A click in the DM would look for its turn in the wrong place.
+        if (piece.running or piece.buttons) and not self._in_dm:
+            buttons = [self._stop_button() if piece.running else actions(piece.buttons, self._thread)]
         # Beside blocks, `text` is only what a notification shows.
         return {
             "text": escaped(piece.text.removeprefix(self._to.ping_line).strip()[:PREVIEW_CHARACTERS]),
             "blocks": [{"type": "markdown", "text": piece.text}, *buttons],
         }
 
+    def _plain_body(self, piece: Piece) -> Json:
+        if not piece.buttons:
+            return {"text": piece.text}
+        return {"text": piece.text, "blocks": [section(piece.text), actions(piece.buttons, self._to.thread)]}
+
     @contextmanager
     def _or_else_plain(self, piece: Piece) -> Iterator[None]:
-        """Slack turns Markdown into blocks, whose own limits cannot be checked from here."""
+        """Switch to plain text if Slack refuses the Markdown, by limits that cannot be checked from here."""
         try:
             yield
         except PlatformError as error:
@@ -119,17 +138,17 @@ class ChannelSurface:
                 raise
             logger.warning("An answer is sent as plain text. %s", error)
             self._is_plain = True
-            raise RateLimited("The answer must be laid out again.", 0) from None
+            raise LayoutRefused from None
 
 
 class CommandSurface(ChannelSurface):
-    """A few finished messages: for private questions, and for commands in channels without the bot."""
+    """A few finished messages: for notices, private questions, and commands in channels without the bot."""
 
-    def __init__(
-        self, api: SlackApi, allowance: Allowance, to: Destination, bot_id: str, people: People
-    ) -> None:
-        super().__init__(api, allowance, to, bot_id, people)
-        self._responding = to.private
+    def __init__(self, api: SlackApi, allowance: Allowance, to: Destination, people: People) -> None:
+        super().__init__(api, allowance, to, people)
+        self._is_private = to.private or to.purpose == "notice"
+        self._responding = self._is_private
+        """Messages go through `respond`, which cannot edit them."""
 
     def pace(self) -> float | None:
         return None if self._responding else super().pace()
@@ -144,30 +163,29 @@ class CommandSurface(ChannelSurface):
             try:
                 return super().post(index, piece)
             except PlatformError as error:
-                self._responding = error.code in NOT_A_MEMBER
-                raise (
-                    RateLimited("The answer must be laid out again.", 0) if self._responding else error
-                ) from None
-        respond(self._api, self._to, index, {"text": piece.text}, public=not self._to.private)
+                if error.code not in NOT_A_MEMBER:
+                    raise
+                self._responding = True
+                raise LayoutRefused from None
+        respond(self._api, self._to, index, self._plain_body(piece), public=not self._is_private)
         return Posted(ts=f"{self._to.ts}-{index}", date=now(), piece=piece)
 
-    def edit(self, posted: Posted, piece: Piece) -> None:
-        if not self._is_response(posted):
-            super().edit(posted, piece)
+    def edit(self, posted: Posted, piece: Piece) -> Posted:
+        return posted if self._is_response(posted) else super().edit(posted, piece)
 
     def delete(self, posted: Posted) -> None:
         if not self._is_response(posted):
             super().delete(posted)
 
-    def find_posted(self) -> list[Posted]:
-        return [] if self._responding else super().find_posted()
+    def find_posted(self, pieces: list[Piece]) -> list[Posted]:
+        return [] if self._responding else super().find_posted(pieces)
 
     def _is_response(self, posted: Posted) -> bool:
         return posted.ts.startswith(f"{self._to.ts}-")
 
 
 def own_since(api: SlackApi, channel: str, thread: str | None, date: datetime, bot_id: str) -> list[Json]:
-    """The bot's messages, oldest first."""
+    """Read the bot's messages since a date, oldest first."""
     method, since = "conversations.replies" if thread else "conversations.history", ts_of(date)
     own = {
         Decimal(raw["ts"]): raw
