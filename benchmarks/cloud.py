@@ -7,7 +7,8 @@ from functools import partial
 from statistics import median
 
 from benchmarks.rig import interleaved, report, report_limit, rig, shown_after
-from scrubjay.jobs.since import FULL_RUN_SECONDS, LAST_RUN
+from scrubjay.jobs.agenda import AGENDA
+from scrubjay.jobs.schedule import REPEAT_SECONDS
 from scrubjay.storage.bucket import REWRITE_BYTES
 from tests.bot import bot_process
 
@@ -17,7 +18,7 @@ CLASS_A, CLASS_B, TASK_OPERATION, REQUEST = 0.005 / 1000, 0.0004 / 1000, 0.40 / 
 INSTANCE_SECOND = 0.000024 + 0.0000025 / 2
 ASSUMED_ACK_SECONDS, ASSUMED_TURN_SECONDS, ASSUMED_SMALL_JOB_SECONDS = 0.3, 20, 1
 RUNS_A_MONTH = 30 * 24 * 4
-FULL_RUNS_A_MONTH = 30 * 24 * 3600 // FULL_RUN_SECONDS
+BUSY_RUNS_A_MONTH = 30 * 24 * 3600 // REPEAT_SECONDS
 
 
 @contextmanager
@@ -93,9 +94,12 @@ def idle_month(bench, bot, storage, tasks):
     for _ in range(2):
         bot.run_schedule()
     idle = cost_of_a_run("An idle run")
-    LAST_RUN.at(bot.store).update(lambda last: setattr(last, "full", 0))
-    month = FULL_RUNS_A_MONTH * cost_of_a_run("A full run") + (RUNS_A_MONTH - FULL_RUNS_A_MONTH) * idle
-    report_limit(f"{RUNS_A_MONTH:,} runs, {FULL_RUNS_A_MONTH} of them full", 100 * month, "cents", 20)
+    bot.store.delete(AGENDA.path())
+    month = (
+        BUSY_RUNS_A_MONTH * cost_of_a_run("A run with everything due")
+        + (RUNS_A_MONTH - BUSY_RUNS_A_MONTH) * idle
+    )
+    report_limit(f"{RUNS_A_MONTH:,} runs, {BUSY_RUNS_A_MONTH} with everything due", 100 * month, "cents", 20)
 
 
 def main():

@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import threading
+import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -11,12 +12,14 @@ from functools import partial
 from cachetools import TTLCache, cached
 from pydantic import BaseModel
 
+from scrubjay.deadlines import ABANDONED_SECONDS
 from scrubjay.errors import ConfigError, ScrubjayError
 from scrubjay.layout import STATE
 from scrubjay.logs import redact
 from scrubjay.migration import upgrade
 from scrubjay.platforms.platform import PlatformError
 from scrubjay.platforms.upkeep import Upkeep
+from scrubjay.queues import failed
 from scrubjay.settings import load_settings
 from scrubjay.storage.collection import DAY_SECONDS, HOUR_SECONDS, Collection, by_content, nothing_personal
 from scrubjay.storage.records import DAMAGED, Records, still_blocking
@@ -24,6 +27,7 @@ from scrubjay.storage.store import ABSENT, Files, Store, StoreError
 from scrubjay.text.json_text import Json
 from scrubjay.tombstones import TOMBSTONES
 from scrubjay.turn.outages import check_models
+from scrubjay.turn.pending import PENDING
 from scrubjay.turn.services import Services
 
 logger = logging.getLogger(__name__)
@@ -154,3 +158,33 @@ def log_faults(report: Json) -> None:
     for name, result in report["checks"].items():
         if not result["ok"]:
             logger.error("%s", result["detail"], extra={"check": name})
+
+
+def scheduled_checks(services: Services, files: Files | None = None) -> dict[str, Check]:
+    """The checks of /scheduled, whose answer only the operator sees."""
+    store = files or services.store
+
+    def stuck_jobs() -> str:
+        if count := len(list(PENDING.unchanged_since(store, time.time() - ABANDONED_SECONDS))):
+            raise ScrubjayError(
+                f"Questions in {PENDING.folder} have waited over {ABANDONED_SECONDS // 60} minutes: {count}. "
+                "Check that the queue reaches the worker, with `scrubjay doctor`."
+            )
+        return "No question is stuck."
+
+    def failed_jobs() -> str:
+        if count := len(store.list(failed.FOLDER)):
+            raise ScrubjayError(f"Jobs are set aside: {count}. Retry or discard them with `scrubjay jobs`.")
+        return "No job is set aside."
+
+    def damaged_files() -> str:
+        if words := damage_in_words(store):
+            raise ScrubjayError(words)
+        return "No file is damaged."
+
+    tokens = {name: p.check_token for name, p in services.platforms.items() if isinstance(p, Upkeep)}
+    return (
+        basic_checks(services, store)
+        | tokens
+        | {"stuckJobs": stuck_jobs, "failedJobs": failed_jobs, "damagedFiles": damaged_files}
+    )

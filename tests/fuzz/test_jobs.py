@@ -36,7 +36,7 @@ def a_job_of_each_kind(rig):
     jobs.append(Job("i", "index", {"channel": reach_of(rig).trigger.channel.model_dump()}))
     jobs.append(Job("w", "withdraw", {"channel": reach_of(rig).trigger.channel.model_dump(), "ts": "1.1"}))
     jobs.append(Job("t", "tools", {"key": "ab"}))
-    jobs.append(Job("v", "visit", {"platform": "slack", "channels": [slack.channel]}))
+    jobs.append(Job("s", "backfill", {"platform": "discord", "server": rig.services["discord"].guild_id}))
     jobs.append(Job("m", "missed", {"platform": "slack"}))
     jobs.append(Job("c", "chores", {"only": "expiry"}))
     start_run(services)

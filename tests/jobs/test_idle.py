@@ -6,8 +6,8 @@ from datetime import timedelta
 
 import pytest
 
-from scrubjay.jobs import visits
-from scrubjay.jobs.since import FULL_RUN_SECONDS
+from scrubjay.jobs import schedule
+from scrubjay.jobs.schedule import REPEAT_SECONDS
 from tests.jobs.test_backfill import HISTORY
 from tests.letta_peer.agent import call, script
 
@@ -50,7 +50,7 @@ def test_a_message_that_was_missed_ends_the_quiet(chat, bot):
     chat.say(channel, chat.user(), "missed")
     assert jobs_of_a_run(bot) == {"backfill"}
     assert bot.lines(chat.folder(channel))[-1]["text"] == "missed"
-    assert [jobs_of_a_run(bot), jobs_of_a_run(bot)] == [{"backfill", "directory"}, set()]
+    assert [jobs_of_a_run(bot), jobs_of_a_run(bot)] == [{"maintenance"}, set()]
 
 
 def test_a_missed_reply_in_a_slack_thread_is_found(on_slack, slack, bot):
@@ -60,10 +60,11 @@ def test_a_missed_reply_in_a_slack_thread_is_found(on_slack, slack, bot):
     assert bot.lines(channel)[-1]["text"] == "late reply"
 
 
-def test_channels_beyond_the_first_few_are_visited_by_a_later_job(chat, bot, monkeypatch):
+def test_more_channels_than_a_run_can_check_get_a_later_job(chat, bot, monkeypatch):
     channels = [settled(chat, bot) for _ in range(2)]
     monkeypatch.setattr(bot.runtime.backlogs[chat.name], "channels_at_once", (1, 0.05))
-    assert jobs_of_a_run(bot) == {"visit"}
+    monkeypatch.setattr(schedule, "RATE_WINDOW_SECONDS", 0.05)
+    assert jobs_of_a_run(bot) == {"backfill"}
     for channel in channels:
         chat.say(channel, chat.user(), "missed")
     bot.run_schedule()
@@ -74,7 +75,7 @@ def test_channels_beyond_the_first_few_are_visited_by_a_later_job(chat, bot, mon
 def test_a_channel_that_cannot_be_looked_at_gets_its_backfill(chat, bot, monkeypatch, trouble):
     settled(chat, bot)
     if trouble == "slow":
-        monkeypatch.setattr(visits, "LOOK_SECONDS", 0)
+        monkeypatch.setattr(schedule, "CHECK_SECONDS", 0)
         chat.service.delay(HISTORY[chat.name], 0.5, times=1)
     else:
         chat.service.fail(HISTORY[chat.name], 503, times=None)
@@ -89,12 +90,12 @@ def test_a_closed_channel_is_not_looked_at(chat, bot):
     assert (jobs_of_a_run(bot), chat.service.calls_to(HISTORY[chat.name])) == (set(), [])
 
 
-def test_a_run_is_full_after_some_hours_or_a_change_of_settings(on_slack, bot, clock):
+def test_repeating_chores_are_due_after_some_hours_or_a_change_of_settings(on_slack, bot, clock):
     settled(on_slack, bot)
-    clock.advance(FULL_RUN_SECONDS)
-    assert [jobs_of_a_run(bot), jobs_of_a_run(bot)] == [{"backfill", "chores", "directory"}, set()]
+    clock.advance(REPEAT_SECONDS)
+    assert [jobs_of_a_run(bot), jobs_of_a_run(bot)] == [{"reminders", "maintenance", "expiry"}, set()]
     bot.configure(profile={"name": "Jay"})
-    assert jobs_of_a_run(bot) == {"backfill", "chores", "directory", "profile"}
+    assert jobs_of_a_run(bot) == {"reminders", "maintenance"}
 
 
 def test_a_file_that_has_had_its_time_goes_in_the_next_run(on_slack, bot):
@@ -121,7 +122,7 @@ def test_a_file_with_a_date_to_come_hides_no_change(on_slack, bot):
     os.utime(bot.workspace / "memory.md", (0, time.time() + 365 * 24 * 3600))
     bot.run_schedule()
     on_slack.ask(bot, channel, on_slack.user(), "hello")
-    assert "directory" in jobs_of_a_run(bot)
+    assert "maintenance" in jobs_of_a_run(bot)
 
 
 def test_a_folder_made_in_googles_console_is_no_file(bucket, start):

@@ -144,3 +144,13 @@ def test_on_slack_a_later_answer_to_something_else_hides_no_question(on_slack, s
         reconnect(on_slack, bot)
         bot.run_schedule()
     assert [text for text in answers(on_slack, channel) if text != "ok"] == ["live", "missed"]
+
+
+def test_a_question_in_a_postponed_channel_is_found(on_slack, slack, bot, scrubjay):
+    channel = slack.channel()
+    slack.say(channel, slack.user(), "long ago", age=10 * 24 * 3600)
+    scrubjay("backfill", "--server", slack.team_id, env=bot.env)
+    bot.run_schedule()
+    mention(on_slack, channel)
+    reconnect(on_slack, bot)
+    assert answers(on_slack, channel) == ["ok"]

@@ -12,6 +12,7 @@ from scrubjay.queues.queue import Job
 from scrubjay.runtime import Runtime
 from scrubjay.turn.pending import PendingTurn
 from tests.bot import Bot
+from tests.jobs.test_backfill import HISTORY
 from tests.processes import free_port
 
 
@@ -25,7 +26,7 @@ def errors(caplog):
     return [record.getMessage() for record in caplog.records if record.levelno >= logging.ERROR]
 
 
-def test_a_full_run_only_queues_jobs(discord, slack, tmp_path, caplog):
+def test_a_first_run_only_queues_jobs(discord, slack, tmp_path, caplog):
     bot = Bot(None, {**discord.env, **slack.env, "SCRUBJAY_WORKSPACE": str(tmp_path)})
     logs = ["discord/1/2", "discord/dm/3", "C4", "private/slack/T5/U6"]
     for folder in (*logs, "C4/attachments", "C4/attachments/7"):
@@ -38,18 +39,18 @@ def test_a_full_run_only_queues_jobs(discord, slack, tmp_path, caplog):
 
     channels = [("discord", "discord/1/2"), ("discord", "discord/dm/3"), ("discord", "9"), ("slack", "C4")]
     expected = [
-        ("chores",),
-        *((kind, platform) for kind in ("directory", "profile") for platform in ("discord", "slack")),
+        ("chores", "reminders"),
+        ("maintenance",),
         *(("backfill", *channel) for channel in channels),
         *(("retention", folder) for folder in logs),
     ]
     assert sorted((job["kind"], *job["payload"].values()) for job in bot.jobs()) == sorted(expected)
-    assert discord.calls == slack.calls == []
+    assert discord.calls_to(HISTORY["discord"]) == slack.calls_to(HISTORY["slack"]) == []
     assert [error.split("'")[1] for error in errors(caplog)] == ["#general", "dev2"]
 
     bot.configure()
     start_run(services)
-    assert len({job["name"] for job in bot.jobs()}) == 2 * len(expected) - len(logs) - 3
+    assert len({job["name"] for job in bot.jobs()}) == 2 * len(expected) - len(logs) - 1
 
 
 def test_runs_at_once_answer_a_watched_mention_once_and_log_the_rest(bot, on_discord, discord, caplog):

@@ -6,9 +6,8 @@ from scrubjay.cli.display import one_line
 from scrubjay.cli.environment import open_runtime
 from scrubjay.cli.intake import checked_settings, counted, fetch, take_in
 from scrubjay.errors import ConfigError
-from scrubjay.history.rest import unjoined_among
-from scrubjay.jobs.backfill import Outcome, Target, find_targets
-from scrubjay.jobs.threads import new_posts_in
+from scrubjay.history.cursor import cursor_record
+from scrubjay.jobs.backfill import Outcome, Target, awaits_invitation, channels_within, find_targets
 from scrubjay.layout import folders_with_log
 from scrubjay.platforms.spec import platform_of
 from scrubjay.turn.services import Services
@@ -29,11 +28,17 @@ def command(to_the_end: bool, server: str | None) -> None:
             server = server.strip().upper()
             raise SystemExit(0 if take_in(services, _platform_of(services, server), server) else 1)
         settings = checked_settings(services)
-        paths = set(services.store.list(""))
-        folders = set(folders_with_log(paths))
+        store = services.store
+        folders = [
+            folder
+            for folder in folders_with_log(store.list(""))
+            if not (
+                cursor_record(store, folder).read().is_outsider and awaits_invitation(store, settings, folder)
+            )
+        ]
         targets = []
-        for target in find_targets(services, sorted(folders - unjoined_among(paths, folders)), settings):
-            posts = new_posts_in(services, *target)
+        for target in find_targets(services.backlogs, folders, settings):
+            posts = channels_within(services, target)
             targets += [target] if posts is None else [Target(target.platform, post) for post in posts]
         with click.progressbar(
             targets, label="Backfill", show_pos=True, item_show_func=lambda target: target and target.name

@@ -64,7 +64,7 @@ def _queue(runtime: Runtime) -> Queue:
 
 
 def _health(runtime: Runtime, files: Files) -> Json:
-    from scrubjay.jobs.schedule import scheduled_checks
+    from scrubjay.health import scheduled_checks
     from scrubjay.local.embedded import check_running
 
     checks = scheduled_checks(runtime.services, files)

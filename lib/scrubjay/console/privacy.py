@@ -25,7 +25,7 @@ from scrubjay.turn.record import TurnRecord
 from scrubjay.turn.services import Services
 from scrubjay.turn.usage import Day, Tallies, Tally
 
-_JOBS_OF_NO_PLACE = {"chores", "directory", "profile", "receipt", "tools"}
+_JOBS_OF_NO_PLACE = {"chores", "maintenance", "receipt", "tools"}
 
 
 class PublicPart:

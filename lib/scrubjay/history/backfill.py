@@ -3,16 +3,13 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from pydantic import ValidationError
 
 from scrubjay.chat import Channel
 from scrubjay.deadlines import BACKFILL_SECONDS
-from scrubjay.history.cursor import Cursor, cursor_record, staged_path
-from scrubjay.history.past import Past
-from scrubjay.layout import Folder
+from scrubjay.history.cursor import Cursor, save_cursor, staged_path
 from scrubjay.platforms.backlog import BEGINNING, Backlog, Entry, Page, Position, Threaded
 from scrubjay.storage.store import Store
 
@@ -32,36 +29,39 @@ class Backfill:
     """One run, under the channel's lease. The cursor moves only after the log, so a crash loses nothing."""
 
     def __init__(
-        self, store: Store, backlog: Backlog, channel: Channel, cursor: Cursor, take: Take, pages: int
+        self, store: Store, backlog: Backlog, channel: Channel, cursor: Cursor, take: Take, floor: Position
     ) -> None:
+        """The run changes `cursor` in place, for the caller to save. Nothing before `floor` is fetched."""
         self._store = store
         self._backlog = backlog
         self._channel = channel
         self._cursor = cursor
         self._take = take
-        self._pages_left = pages
+        self._floor = floor
+        self._start = cursor.start or BEGINNING
+        self._pages_left = 0
         self._reply_pages_left = MAX_REPLY_PAGES
         self._is_held = False
         self._deadline = time.monotonic() + BACKFILL_SECONDS
 
-    def run(self, floor: Position) -> bool:
-        """True if nothing is left to fetch. Changes the cursor in place, for the caller to save.
-
-        What is new comes first. The past, back to `floor`, gets the pages that are left.
-        """
-        backlog, cursor = self._backlog, self._cursor
-        past = Past(backlog, self._channel, cursor, floor, partial(self._log, is_past=True))
+    def run(self, pages: int) -> bool:
+        """Fetch what is new, and then the past with the pages that are left. True if nothing remains."""
+        backlog, cursor, self._pages_left = self._backlog, self._cursor, pages
         with suppress(_OutOfTime):
             caught_up = self._read_backwards() if backlog.pages_backwards else self._read_forwards()
             if isinstance(backlog, Threaded) and caught_up:
-                self._look_for_new_replies(backlog, MAX_PAGES - 1 if past.is_whole else 1)
-            if past.wants_pages and self._pages_left:
-                past.read_pages(self._pages_left, self._note_threads)
+                self._look_for_new_replies(backlog, MAX_PAGES - 1 if self._has_past() else 1)
+            # The old threads go before further pages, so that the list of those that wait stays short.
+            if self._pages_left and not (self._has_past() or cursor.old_threads):
+                self._read_past()
             if isinstance(backlog, Threaded):
                 self._read_threads(backlog)
-                past.read_threads(backlog, self._reply_pages_left)
-            return caught_up and past.is_whole and not cursor.threads_behind
+                self._read_old_threads(backlog)
+            return caught_up and self._has_past() and not cursor.threads_behind
         return False
+
+    def _has_past(self) -> bool:
+        return self._cursor.reaches_back_to <= self._floor and not self._cursor.old_threads
 
     def _read_forwards(self) -> bool:
         cursor = self._cursor
@@ -121,7 +121,7 @@ class Backfill:
             self._save()
 
     def _append_staged(self) -> bool:
-        """False if a page was lost, which is then fetched again."""
+        """Log the staged pages, oldest first. False if one was lost, which is then fetched again."""
         while self._cursor.staged:
             path, page = self._staged_path(self._cursor.staged[-1]), None
             with suppress(ValidationError):
@@ -142,7 +142,7 @@ class Backfill:
         save_cursor(self._store, self._channel.folder, self._cursor)
 
     def _look_for_new_replies(self, backlog: Threaded, most: int) -> None:
-        """Only its root tells of a reply. Spare pages go to the latest roots, and to older ones in turn."""
+        """Reread the latest page, and older pages in turn, since only a thread's root shows a new reply."""
         cursor = self._cursor
         before = None
         for _ in range(min(most, self._pages_left)):
@@ -169,7 +169,7 @@ class Backfill:
                     if not self._reply_pages_left:
                         return
         finally:
-            # Also after a rate limit, or a busy channel would never get anywhere.
+            # What was fetched before a rate limit is kept, or a busy channel would never get anywhere.
             self._append_replies(fetched)
 
     def _append_replies(self, fetched: list[tuple[str, Page]]) -> None:
@@ -185,22 +185,79 @@ class Backfill:
                 held.add(root)
             if page.is_last:
                 cursor.threads_behind.remove(root)
-                cursor.threads_behind += [root] if root in held else []
+                if root in held:
+                    cursor.threads_behind.append(root)
+
+    def _read_past(self) -> None:
+        # Bounds are exclusive, and the message at the start may have replies.
+        before = self._start + 1 if self._cursor.back_to is None else self._cursor.back_to
+        pages: list[Page] = []
+        try:
+            for page in islice(self._backlog.earlier(self._channel, self._floor, before), self._pages_left):
+                pages.append(page)
+                self._note_threads(page)
+        finally:
+            self._append_past(pages)
+
+    def _append_past(self, pages: list[Page]) -> None:
+        cursor, entries = self._cursor, self._past_entries(pages)
+        if not pages or self._log(entries, is_past=True):
+            return
+        if pages[-1].is_last:
+            cursor.back_to = self._floor
+        elif entries:
+            cursor.back_to = entries[0].position
+        if entries:
+            cursor.read = max(cursor.read, entries[-1].position)
+        roots = {root: self._backlog.position_of(root) for page in pages for root in page.threads}
+        cursor.old_threads |= {root: at for root, at in roots.items() if at and at < self._start}
+
+    def _read_old_threads(self, backlog: Threaded) -> None:
+        """Fetch the replies from before the start. Later ones are found as new replies."""
+        fetched: list[tuple[str, Page]] = []
+        try:
+            for root, after in self._cursor.old_threads.items():
+                for page in islice(backlog.replies(self._channel, root, after), self._reply_pages_left):
+                    fetched.append((root, page))
+                    self._reply_pages_left -= 1
+                    if self._ends_old_thread(page):
+                        break
+                if not self._reply_pages_left:
+                    return
+        finally:
+            self._append_old_replies(fetched)
+
+    def _append_old_replies(self, fetched: list[tuple[str, Page]]) -> None:
+        if self._log(self._past_entries([page for _, page in fetched]), is_past=True):
+            return
+        for root, page in fetched:
+            if self._ends_old_thread(page):
+                del self._cursor.old_threads[root]
+            elif page.entries:
+                self._cursor.old_threads[root] = page.entries[-1].position
+
+    def _ends_old_thread(self, page: Page) -> bool:
+        return page.is_last or any(entry.position > self._start for entry in page.entries)
+
+    def _past_entries(self, pages: list[Page]) -> list[Entry]:
+        entries = {entry.position: entry for page in pages for entry in page.entries}
+        return [entries[at] for at in sorted(entries) if self._floor <= at <= self._start]
 
 
-def is_whole(backlog: Backlog, channel: Channel, cursor: Cursor, floor: Position, is_resting: bool) -> bool:
-    """Whether a run would find nothing. A resting channel's older roots are left to the full runs."""
-    is_unfinished = cursor.fault or cursor.staged or cursor.threads_behind or cursor.old_threads
-    has_older_roots = cursor.outlined is not None and not is_resting
-    if cursor.start is None or is_unfinished or has_older_roots or cursor.reaches_back_to > floor:
-        return False
+def has_new_messages(backlog: Backlog, channel: Channel, cursor: Cursor, with_old_threads: bool) -> bool:
+    """Ask the platform whether anything was said since the cursor, in two calls at most.
+
+    Only the latest page shows its threads' replies. `with_old_threads` assumes that older pages have some.
+    """
+    if with_old_threads and cursor.outlined is not None:
+        return True
     page = next(backlog.pages(channel, cursor.whole))
     if page.entries or not page.is_last:
-        return False
-    if not isinstance(backlog, Threaded):
         return True
+    if not isinstance(backlog, Threaded):
+        return False
     page = backlog.outline(channel, None)
-    return (page.is_last or is_resting) and not _behind(cursor, page)
+    return bool(_behind(cursor, page)) or (with_old_threads and not page.is_last)
 
 
 def _behind(cursor: Cursor, page: Page) -> list[str]:
@@ -209,10 +266,6 @@ def _behind(cursor: Cursor, page: Page) -> list[str]:
 
 def _thread_whole(cursor: Cursor, root: str) -> Position:
     return cursor.threads.get(root) or cursor.start or BEGINNING
-
-
-def save_cursor(store: Store, folder: Folder, cursor: Cursor) -> None:
-    cursor_record(store, folder).update(lambda saved: vars(saved).update(cursor.model_dump()))
 
 
 def _whole_part(page: Page, left_out: set[Position]) -> list[Entry]:

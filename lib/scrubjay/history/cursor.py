@@ -46,6 +46,23 @@ class Cursor(BaseModel):
     run: str = ""
     """The last run that changed anything."""
     fault: str = ""
+    """Why the last run failed."""
+    fault_is_lasting: bool = False
+    """Whether the fault needs an operator, as a missing permission does and a rate limit does not."""
+    is_behind: bool = False
+    """Whether the last run left something to fetch."""
+    is_outsider: bool = False
+    """The log was imported from a private conversation in which the bot never spoke."""
+
+    @property
+    def latest(self) -> Position:
+        """The latest message seen, in the channel or in its threads."""
+        return max([self.read, *self.threads.values()])
+
+    def is_finished(self, floor: Position) -> bool:
+        """Whether the last run fetched all that there was, back to `floor`."""
+        is_held_up = self.fault or self.is_behind or self.staged or self.threads_behind or self.old_threads
+        return self.start is not None and not is_held_up and self.reaches_back_to <= floor
 
     @property
     def reaches_back_to(self) -> Position:
@@ -62,7 +79,7 @@ class Cursor(BaseModel):
 
 
 def _erase_staged_pages(store: Store, collection: Collection, erasure: Erasure) -> None:
-    """Backfill fetches a lost page again. A cursor holds no words, and stays."""
+    """Delete the staged pages that a purge covers, which backfill fetches again. A cursor holds no words."""
     for key in collection.keys(store):
         folder, is_staged, _ = key.partition("/staged/")
         stored = store.read(collection.path(key)) if is_staged else None
@@ -80,8 +97,16 @@ def cursor_record(store: Store, folder: Folder) -> Record[Cursor]:
     return BACKFILL.at(store, f"{folder}/cursor")
 
 
+def cursor_path(folder: Folder) -> str:
+    return BACKFILL.path(f"{folder}/cursor")
+
+
+def save_cursor(store: Store, folder: Folder, cursor: Cursor) -> None:
+    cursor_record(store, folder).update(lambda saved: vars(saved).update(cursor.model_dump()))
+
+
 def backfill_lease(store: Store, folder: Folder, seconds: float, wait_seconds: float = 0) -> Lease:
-    """For whoever adds old lines to a log. A purge waits for it."""
+    """The lease of whoever adds old lines to a log. A purge waits for it."""
     return Lease(store, f"{BACKFILL.name}/{folder}", seconds, wait_seconds=wait_seconds)
 
 
@@ -90,10 +115,11 @@ def staged_path(folder: Folder, position: Position) -> str:
 
 
 def starting_point(store: Store, folder: Folder, backlog: Backlog) -> Position:
-    """The last platform message that was copied in from elsewhere, or else the first of the recent lines.
+    """Choose where a log's first backfill starts.
 
-    The lines that turns have written have holes between them. An empty log starts at the beginning.
-    Backfill goes both ways from here, so any point gives a whole log. This one gives it in the best order.
+    That is the last platform message that was copied in from elsewhere, or else the first of the recent
+    lines, because the lines that turns have written have holes between them. An empty log starts at the
+    beginning. Backfill goes both ways, so the choice decides only the order of the lines.
     """
     installed = installed_at(store) - CLOCK_SKEW_SECONDS
     start, earliest = BEGINNING, backlog.position_at(now() - LONGEST_REREAD)
@@ -120,9 +146,9 @@ def log_start(store: Store, folder: Folder, backlog: Backlog) -> Position:
     return backlog.position_at(min(dates))
 
 
-def past_wanted(backlog: Backlog, cursor: Cursor, today: datetime, days: float | None) -> Position:
-    """How far back `historyDays` lets a log go. A gap after the log's start is not the past."""
-    return min(days_back(backlog, today, days), cursor.log_start or BEGINNING)
+def oldest_wanted(backlog: Backlog, cursor: Cursor, today: datetime, days: float | None) -> Position:
+    """How far back a log should go, given `historyDays`. That does not limit a gap after the log's start."""
+    return max(min(days_back(backlog, today, days), cursor.log_start or BEGINNING), cursor.expired)
 
 
 def days_back(backlog: Backlog, since: datetime, days: float | None) -> Position:

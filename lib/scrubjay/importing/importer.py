@@ -2,7 +2,7 @@
 
 from scrubjay.chat import Channel, Place, now
 from scrubjay.errors import ScrubjayError
-from scrubjay.history.rest import set_unjoined
+from scrubjay.history.cursor import cursor_record
 from scrubjay.importing.export import Part
 from scrubjay.importing.json_stream import items_of
 from scrubjay.importing.spool import Spool
@@ -50,7 +50,7 @@ class Importer:
             if self._is_between_people(part) and not self._with_dms:
                 self.summary.counts[Fate.BETWEEN_PEOPLE] += self._spool.clear(channel.folder)
                 return
-            self._note_if_unjoined(channel.folder)
+            self._note_if_outsider(channel.folder)
         writer = LogWriter(self._store, self._spool, channel, self._lease_seconds)
         try:
             self.summary.counts += writer.write(self._rule)
@@ -63,12 +63,16 @@ class Importer:
             return False
         return part.has_bot is False or not self._spool.is_one_person_and_bot(part.place.channel.folder)
 
-    def _note_if_unjoined(self, folder: Folder) -> None:
-        """Before the log exists, or a scheduled run in between would try to backfill it."""
-        if self._spool.has_own(folder):
-            set_unjoined(self._store, folder, False)
-        elif not self._store.stat(log_path(folder)):
-            set_unjoined(self._store, folder, True)
+    def _note_if_outsider(self, folder: Folder) -> None:
+        """Keep backfill away from a private conversation that the bot was never in.
+
+        This comes before the log exists, or a scheduled run in between would try to backfill it.
+        """
+        has_spoken = self._spool.has_own(folder)
+        if has_spoken or not self._store.stat(log_path(folder)):
+            cursor_record(self._store, folder).update(
+                lambda saved: setattr(saved, "is_outsider", not has_spoken)
+            )
 
     def _keep(self, part: Part, folder: Folder, raw: Json) -> Fate | None:
         """Why the message is left out, or None if it now waits in the spool."""

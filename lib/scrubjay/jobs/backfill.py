@@ -1,7 +1,7 @@
 """The backfill job: log what one channel has missed, and sweep it for questions that still wait."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
@@ -10,29 +10,32 @@ from scrubjay.chat import Channel, Message
 from scrubjay.erasure.retention import RETENTION
 from scrubjay.errors import Malformed
 from scrubjay.history.attachments import save_attachments
-from scrubjay.history.backfill import MAX_PAGES, Backfill, is_whole, save_cursor
+from scrubjay.history.backfill import MAX_PAGES, Backfill, has_new_messages
 from scrubjay.history.cursor import (
     Cursor,
     backfill_lease,
     cursor_record,
     days_back,
     log_start,
-    past_wanted,
+    oldest_wanted,
+    save_cursor,
     starting_point,
 )
 from scrubjay.history.log import ChannelLog, line_of
-from scrubjay.history.rest import QUIET_FOR, rests, set_resting
+from scrubjay.jobs.agenda import postponed
 from scrubjay.jobs.faults import log_fault, valid_settings
 from scrubjay.jobs.kind import Delivery, Payload
 from scrubjay.jobs.messages import may_await_answer
-from scrubjay.jobs.resting import queue_backfills, wake
 from scrubjay.jobs.threads import is_help_post, new_posts_in
-from scrubjay.layout import log_path
-from scrubjay.platforms.backlog import Entry, Listed, Polled, Position
+from scrubjay.layout import Folder, channel_folder, channel_id_of, context_path, log_path
+from scrubjay.platforms.backlog import Backlog, Entry, Listed, Polled, Position
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.policy import LogRule
+from scrubjay.queues.queue import Job
 from scrubjay.settings import Settings
 from scrubjay.storage.lease import Lease
+from scrubjay.storage.store import Files
+from scrubjay.text.json_text import Json
 from scrubjay.tombstones import TOMBSTONES
 from scrubjay.turn.load import is_open_to_log
 from scrubjay.turn.pending import PendingTurns, asked_at
@@ -41,19 +44,27 @@ from scrubjay.turn.services import Services
 logger = logging.getLogger(__name__)
 
 ANSWER_WITHIN = timedelta(hours=1)
+"""An older question that was missed is only logged."""
+QUIET_FOR = timedelta(days=2)
+"""A channel with no message for this long is quiet, and the scheduled run postpones it."""
 
 
 class Backfilled(Payload):
     platform: str
     channel: str = ""
     server: str = ""
-    """In place of a channel: those of this server that are resting, if they have a new message."""
+    """In place of a channel: each postponed channel of this server that has a new message."""
 
 
 class Target(NamedTuple):
     platform: str
     name: str
-    """The channel's folder, or its id while it has no log."""
+    """A channel's folder, or its id while it has no log, or a server's id."""
+    is_server: bool = False
+
+    @property
+    def payload(self) -> Json:
+        return {"platform": self.platform, "server" if self.is_server else "channel": self.name}
 
 
 @dataclass
@@ -66,11 +77,14 @@ class Outcome:
     fault_is_new: bool = True
 
 
-def find_targets(services: Services, log_folders: Sequence[str], settings: Settings) -> list[Target]:
+def find_targets(
+    backlogs: Mapping[str, Backlog], log_folders: Sequence[str], settings: Settings
+) -> list[Target]:
+    """The channels to backfill: those that have a log, and those that the settings watch."""
     targets: dict[tuple[str, str], Target] = {}
-    watched = {name.removeprefix("#"): name for name in (*settings.watch_channels, *settings.help_forums)}
+    watched = _watched(settings)
     for name in (*log_folders, *watched):
-        for platform, backlog in services.backlogs.items():
+        for platform, backlog in backlogs.items():
             if channel_id := backlog.channel_id(name):
                 targets.setdefault((platform, channel_id), Target(platform, name))
     known = {channel_id for _, channel_id in targets}
@@ -84,23 +98,59 @@ def find_targets(services: Services, log_folders: Sequence[str], settings: Setti
     return list(targets.values())
 
 
+def awaits_invitation(files: Files, settings: Settings, folder: Folder) -> bool:
+    """Whether nothing shows that the bot is in a channel: it has had no turn there, and does not watch it."""
+    return not files.stat(context_path(folder)) and channel_id_of(folder) not in _watched(settings)
+
+
+def _watched(settings: Settings) -> dict[str, str]:
+    """Each watched channel's id, with the way that the settings spell it."""
+    return {name.removeprefix("#"): name for name in (*settings.watch_channels, *settings.help_forums)}
+
+
 def run_backfill(delivery: Delivery, payload: Backfilled) -> None:
-    services, platform, name = delivery.services, payload.platform, payload.channel
-    if payload.server:
-        return wake(services, platform, payload.server, delivery.job.name)
-    if not ((backlog := services.backlogs.get(platform)) and backlog.channel_id(name)):
-        raise Malformed("The job names no channel of a platform that is set up.")
-    if (posts := new_posts_in(services, platform, name)) is not None:
-        return queue_backfills(services, platform, posts, delivery.job.name)
-    outcome = backfill(services, Target(platform, name), delivery.job.name)
+    services, platform = delivery.services, payload.platform
+    target = Target(platform, payload.server or payload.channel, is_server=bool(payload.server))
+    backlog = services.backlogs.get(platform)
+    if not (backlog and (target.name.isalnum() if target.is_server else backlog.channel_id(target.name))):
+        raise Malformed("The job names no channel or server of a platform that is set up.")
+    if (folders := channels_within(services, target)) is not None:
+        count, seconds = backlog.channels_at_once
+        for index, folder in enumerate(folders):
+            job = Job(f"{delivery.job.name}/{folder}", "backfill", Target(platform, folder).payload)
+            services.queue.put(job, index // count * seconds)
+        return
+    outcome = backfill(services, target, delivery.job.name)
     if outcome.fault:
-        log_fault(services.platforms[platform], f"Backfill of {name}", outcome.fault, outcome.fault_is_new)
+        log_fault(
+            services.platforms[platform], f"Backfill of {target.name}", outcome.fault, outcome.fault_is_new
+        )
+
+
+def channels_within(services: Services, target: Target) -> list[Folder] | None:
+    """The channels of a server, or the posts of a forum, that need a backfill. None for any other target."""
+    store, backlog = services.store, services.backlogs[target.platform]
+    if not target.is_server:
+        return new_posts_in(services, target.platform, target.name)
+    try:
+        latest = backlog.latest_messages(target.name) if isinstance(backlog, Polled) else {}
+    except PlatformError as fault:
+        # A lasting fault is an error once for each channel, when that is next due.
+        logger.warning("Backfill of server %s is held up. %s", target.name, fault)
+        return []
+    # Reading every channel's cursor in every run would cost too much, so older messages wait for their turn.
+    since, waiting = backlog.position_at(services.clock.now() - QUIET_FOR), postponed(store)
+    recent = {channel_folder(target.platform, target.name, id): at for id, at in latest.items() if at > since}
+    return [f for f, at in recent.items() if f in waiting and at > cursor_record(store, f).read().read]
 
 
 def backfill(
     services: Services, target: Target, run: str, *, answers: bool = True, pages: int = MAX_PAGES
 ) -> Outcome:
-    """Raises Busy while another run has the channel. Without `answers`, questions wait for the next run."""
+    """Fetch a few pages of one channel. Raises Busy while another run has it.
+
+    Without `answers`, the questions that it finds wait for the next run.
+    """
     settings = valid_settings(services.store)
     if settings is None:
         return Outcome(is_closed=True)
@@ -114,26 +164,27 @@ def backfill(
         return _ChannelRun(services, settings, channel, lease, answers).run(run, pages)
 
 
-def has_work(services: Services, settings: Settings, target: Target) -> bool:
-    """Whether its backfill job would do anything. It takes no lease, and writes nothing."""
-    store, backlog = services.store, services.backlogs[target.platform]
-    if (posts := new_posts_in(services, *target)) is not None:
-        return bool(posts)
+def has_work(services: Services, settings: Settings, target: Target, with_old_threads: bool) -> bool:
+    """Whether the target's backfill job would do anything. It takes no lease, and writes nothing."""
+    if (folders := channels_within(services, target)) is not None:
+        return bool(folders)
+    backlog = services.backlogs[target.platform]
     channel = backlog.channel(target.name)
     if not is_open_to_log(services, settings, channel):
         return False
-    cursor = cursor_record(store, channel.folder).read()
-    floor = max(past_wanted(backlog, cursor, services.clock.now(), settings.history_days), cursor.expired)
-    return not is_whole(backlog, channel, cursor, floor, rests(store, settings, channel.folder))
+    cursor = cursor_record(services.store, channel.folder).read()
+    floor = oldest_wanted(backlog, cursor, services.clock.now(), settings.history_days)
+    return not cursor.is_finished(floor) or has_new_messages(backlog, channel, cursor, with_old_threads)
 
 
 def is_up_to_date(services: Services, settings: Settings, listed: Listed) -> bool:
-    """True only if that is known with no call to the platform."""
-    store, folder = services.store, listed.place.channel.folder
-    if listed.latest is None or not rests(store, settings, folder):
-        return False
-    cursor = cursor_record(store, folder).read()
-    return listed.latest <= cursor.whole and not cursor.fault
+    """Whether a listed channel's log is known to be whole, with no call to the platform."""
+    channel = listed.place.channel
+    cursor = cursor_record(services.store, channel.folder).read()
+    floor = oldest_wanted(
+        services.backlogs[channel.platform], cursor, services.clock.now(), settings.history_days
+    )
+    return listed.latest is not None and listed.latest <= cursor.whole and cursor.is_finished(floor)
 
 
 class _ChannelRun:
@@ -160,22 +211,25 @@ class _ChannelRun:
         if cursor.start is None:
             self._begin(cursor, floor)
         try:
-            work = Backfill(store, self._backlog, self._channel, cursor, self._take, pages)
-            outcome.is_behind = not work.run(floor)
+            work = Backfill(store, self._backlog, self._channel, cursor, self._take, floor)
+            outcome.is_behind = not work.run(pages)
             if self._met_blanks and isinstance(self._backlog, Polled):
                 self._backlog.require_content()
         except PlatformError as fault:
             outcome.fault, outcome.fault_is_new = fault, str(fault) != before.fault
         cursor.fault = str(outcome.fault or "")
+        cursor.fault_is_lasting = bool(outcome.fault) and not isinstance(outcome.fault, Unavailable)
+        cursor.is_behind = outcome.is_behind
         if cursor != before:
-            always_moving = {"outlined": before.outlined, "expired": before.expired}
-            outcome.has_moved = cursor.model_copy(update=always_moving) != before
+            no_progress = {"outlined", "expired", "is_behind"}
+            outcome.has_moved = cursor.model_dump(exclude=no_progress) != before.model_dump(
+                exclude=no_progress
+            )
             cursor.run = run
             self._lease.check()
             save_cursor(store, folder, cursor)
         # Files can use up a run's time before the cursor has moved.
         outcome.has_moved |= outcome.logged > 0
-        set_resting(store, self._settings, folder, self._may_rest(cursor))
         return outcome
 
     def _floor(self, cursor: Cursor) -> Position:
@@ -183,9 +237,9 @@ class _ChannelRun:
         store, folder, now = self._services.store, self._channel.folder, self._clock.now()
         if cursor.log_start is None and self._settings.history_days is not None:
             cursor.log_start = log_start(store, folder, self._backlog)
-        wanted = past_wanted(self._backlog, cursor, now, self._settings.history_days)
-        if cursor.start is not None and cursor.reaches_back_to <= max(wanted, cursor.expired):
-            return max(wanted, cursor.expired)
+        wanted = oldest_wanted(self._backlog, cursor, now, self._settings.history_days)
+        if cursor.start is not None and cursor.reaches_back_to <= wanted:
+            return wanted
         limits = [cursor.expired, days_back(self._backlog, now, self._settings.retention_days)]
         if (applied := RETENTION.at(store, folder).read()).days:
             limits.append(
@@ -205,19 +259,11 @@ class _ChannelRun:
             start = max(starting_point(store, folder, self._backlog), min(floor, start))
         cursor.start = cursor.whole = start
 
-    def _may_rest(self, cursor: Cursor) -> bool:
-        """Also with a lasting fault, such as a deleted thread. Nothing tells of a new message in a DM."""
-        fault = self._outcome.fault
-        if self._channel.is_dm or self._outcome.is_behind or isinstance(fault, Unavailable):
-            return False
-        latest = max([cursor.read, *cursor.threads.values()])
-        return latest < self._backlog.position_at(self._clock.now() - QUIET_FOR)
-
     def _take(self, entries: Sequence[Entry], is_past: bool) -> set[Position]:
         return self._take_past(entries) if is_past else self._take_new(entries)
 
     def _take_past(self, entries: Sequence[Entry]) -> set[Position]:
-        """Nothing here is answered, and only the later messages' files are kept."""
+        """Log old messages. None is answered, and only the files of the later ones are kept."""
         left_out = self._still_streaming(entries) | {
             e.position for e in entries if e.is_unread and not e.message
         }
@@ -244,7 +290,10 @@ class _ChannelRun:
         return left_out
 
     def _still_streaming(self, entries: Sequence[Entry]) -> set[Position]:
-        """A turn logs its answer before it stops being pending, so looking after the fetch is enough."""
+        """The bot's messages that a turn may still be writing.
+
+        A turn logs its answer before it stops being pending, so it is enough to look after the fetch.
+        """
         own = {e.position: e.message for e in entries if e.message and e.message.is_own}
         waiting = PendingTurns(self._services.store).paths(self._channel.folder) if own else []
         asked = list(map(asked_at, waiting))

@@ -10,11 +10,11 @@ from scrubjay.extensions.tool_lists import TOOL_LISTS
 from scrubjay.health import CONNECTIONS, DAMAGED_FILES, RECEIPTS
 from scrubjay.history.cursor import BACKFILL
 from scrubjay.history.revisions import REVISIONS
+from scrubjay.jobs.agenda import AGENDA
 from scrubjay.jobs.ambient import BATCHES
 from scrubjay.jobs.commands import OBEYED
 from scrubjay.jobs.listen import LISTENING
 from scrubjay.jobs.memory_commands import OFFERS
-from scrubjay.jobs.since import LAST_RUN
 from scrubjay.memory import workspace_memory
 from scrubjay.memory.holds import HOLDS
 from scrubjay.memory.knowledge.library import KNOWLEDGE
@@ -64,7 +64,7 @@ COLLECTIONS: tuple[Collection, ...] = (
     *(OFFERS, FORGETTING, APPROVALS, CARDS),
     # Cursors and caches.
     *(BACKFILL, DIRECTORY, PROFILE, INDEX, VECTORS, RETENTION, MODEL, MIRRORED, FORMAT, UPGRADED),
-    *(TOOL_LISTS, LAST_RUN),
+    *(TOOL_LISTS, AGENDA),
     # What the health check reports.
     *(OUTAGES, CONNECTIONS),
     # Last, because erasing the others may leave one of these.

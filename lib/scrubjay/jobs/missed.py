@@ -1,10 +1,11 @@
-"""After a lost connection, a look for questions in the channels that no backfill has read."""
+"""After a lost connection, a look for questions in the channels that the scheduled run will not read now."""
 
 import logging
 
 from scrubjay.chat import Channel
 from scrubjay.errors import Malformed
 from scrubjay.history.cursor import cursor_record
+from scrubjay.jobs.agenda import postponed
 from scrubjay.jobs.backfill import ANSWER_WITHIN
 from scrubjay.jobs.faults import log_fault, valid_settings
 from scrubjay.jobs.kind import Delivery, Payload
@@ -40,11 +41,11 @@ def _queue_missed_questions(services: Services, backlog: Backlog) -> None:
         return
     since = backlog.position_at(services.clock.now() - ANSWER_WITHIN)
     tombstones = TOMBSTONES.at(services.store).read()
+    quiet = postponed(services.store)
     for channel in backlog.channels_since(since):
         swept_from = cursor_record(services.store, channel.folder).read().start
-        if (swept_from is not None and swept_from <= since) or not is_open_to_log(
-            services, settings, channel
-        ):
+        is_swept = swept_from is not None and swept_from <= since and channel.folder not in quiet
+        if is_swept or not is_open_to_log(services, settings, channel):
             continue
         for entry in waiting_out_limits(services.clock)(_said_since, backlog, channel, since):
             is_kept = entry.message and not tombstones.cover(channel.folder, entry.message)

@@ -65,7 +65,7 @@ def run_reminder(delivery: Delivery, payload: Due) -> Later | None:
 
 
 def is_any_due_soon(services: Services, files: Files) -> bool:
-    """A job that was lost is then queued again in time. A full run queues the later ones too."""
+    """Whether a reminder is near enough to be queued again, in case its job was lost."""
     soon = services.clock.now() + SOON
     calendars = (REMINDERS.at(services.store, folder).read() for folder in REMINDERS.keys(files))
     return any(event.due < soon for calendar in calendars for event in calendar.events.values())

@@ -19,10 +19,8 @@ from scrubjay.jobs import (
     missed,
     receipt,
     reminders,
-    schedule,
     tool_lists,
     turns,
-    visits,
     withdrawals,
 )
 from scrubjay.jobs.kind import Delivery, Kind, Payload
@@ -55,10 +53,8 @@ class Worker:
             "ambient": Kind(Incoming, ambient.run_batch),
             "listen": Kind(listen.Chain, listener.run),
             "backfill": Kind(backfill.Backfilled, backfill.run_backfill),
-            "visit": Kind(visits.Visits, visits.run_visits),
             "missed": Kind(missed.Reconnected, missed.run_missed),
-            "directory": Kind(schedule.OnPlatform, schedule.run_directory),
-            "profile": Kind(schedule.OnPlatform, schedule.run_profile),
+            "maintenance": Kind(Payload, chores.run_maintenance),
             "retention": Kind(chores.InFolder, chores.run_retention),
             "index": Kind(indexing.Indexed, indexing.run_index),
             "tools": Kind(tool_lists.StaleList, tool_lists.run_refresh),

@@ -15,13 +15,11 @@ CAN_WAIT = "canWait"
 _BACKGROUND_KINDS = {
     "backfill",
     "chores",
-    "directory",
     "index",
     "learn",
+    "maintenance",
     "missed",
-    "profile",
     "retention",
-    "visit",
 }
 
 

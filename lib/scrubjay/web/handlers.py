@@ -48,8 +48,8 @@ def worker(runtime: Runtime, request: Request) -> Response:
 
 def scheduled(runtime: Runtime, request: Request) -> Response:
     _require_key(runtime, request)
-    from scrubjay.health import log_faults, run_checks
-    from scrubjay.jobs.schedule import scheduled_checks, start_run
+    from scrubjay.health import log_faults, run_checks, scheduled_checks
+    from scrubjay.jobs.schedule import start_run
     from scrubjay.storage.listing import Listing
 
     files = Listing(runtime.store)
