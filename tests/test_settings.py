@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from scrubjay.cli.settings_edits import key_paths, value_at, values_of
+from scrubjay.cli.settings import key_paths, value_at, values_of
 from scrubjay.config import VARIABLES
 from scrubjay.errors import ConfigError
 from scrubjay.settings import Settings, load_settings, parse_settings

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scrubjay.cli import intake
+from scrubjay.cli import backfill as backfill_command
 from scrubjay.clock import Clock
 from scrubjay.layout import folders_with_log
 from tests.bot import Bot
@@ -85,10 +85,10 @@ def test_slacks_public_channels_are_taken_in_and_the_rest_ask_for_an_invitation(
 
 
 def test_it_waits_out_rate_limits_and_carries_on_after_an_interruption(site, chat, scrubjay, monkeypatch):
-    monkeypatch.setattr(intake, "PAGES_A_STEP", 3)
+    monkeypatch.setattr(backfill_command, "PAGES_A_STEP", 3)
     chat.service.page_size, channel, ada = 100, chat.channel(), chat.user()
     said = [chat.say(channel, ada, f"line {n}", age=90 * DAY - n * 100).text for n in range(450)]
-    backfill, steps = intake.backfill, []
+    backfill, steps = backfill_command.backfill, []
 
     def interrupted(*arguments, **options):
         if steps:
@@ -97,7 +97,7 @@ def test_it_waits_out_rate_limits_and_carries_on_after_an_interruption(site, cha
         return steps[0]
 
     with monkeypatch.context() as patch:
-        patch.setattr(intake, "backfill", interrupted)
+        patch.setattr(backfill_command, "backfill", interrupted)
         scrubjay("backfill", "--server", server_of(chat), env=site.env, exits=1)
     assert 0 < len(logs(site)[channel]) < 450
     for calls in ("/threads/|conversations.list", r"/messages$|conversations.history"):

@@ -7,9 +7,8 @@ from typing import TypeVar
 import click
 
 from scrubjay.cli import mistakes
-from scrubjay.cli.display import one_line
-from scrubjay.cli.env_file import read_env_file, without_blanks, write_env_file
-from scrubjay.cli.environment import ENV_FILE
+from scrubjay.cli.display import one_line, warn
+from scrubjay.cli.environment import ENV_FILE, read_env_file, without_blanks, write_env_file
 from scrubjay.config import VARIABLES, Config, read_config, unquoted
 from scrubjay.errors import ConfigError
 from scrubjay.logs import redact
@@ -23,7 +22,7 @@ def flag_of(name: str) -> str:
 
 
 def choose(question: str, choices: Collection[str], default: str) -> str:
-    """click's own `Choice` would quote a wrong answer, which may be a secret."""
+    """Ask for one of the choices. click's own `Choice` would quote a wrong answer, which may be a secret."""
     while (answer := click.prompt(question, default).strip().lower()) not in choices:
         click.echo(f"Type one of: {', '.join(choices)}.")
     return str(answer)
@@ -87,7 +86,7 @@ class Answers:
             raise ConfigError(f"{name} is missing. Run this again with {flag_of(name)}, or set it in .env.")
 
     def prove(self, name: str, question: str, check: Callable[[], Proof]) -> Proof:
-        """Asks again while a platform refuses the token. One that is down has not refused it."""
+        """Run a check of a token, and ask for another while the platform refuses it. An outage is raised."""
         while True:
             try:
                 return check()
@@ -98,7 +97,7 @@ class Answers:
                 self._replace(name, question, fault)
 
     def save(self, *names: str) -> None:
-        """A value from the environment fills a gap in the file, and never replaces what is there."""
+        """Write these to `.env`. A value from the shell fills a gap there, and never replaces one."""
         saved = read_env_file(ENV_FILE)
         new = {
             n: self[n] for n in names if self[n] != saved.get(n, "") and (n in self._given or n not in saved)
@@ -108,7 +107,7 @@ class Answers:
             click.echo(f"Saved {', '.join(new)} in {ENV_FILE}.")
         for name, value in (saved | new).items():
             if name in names and unquoted(os.environ.get(name, value)) != value:
-                click.echo(f"Warning: your shell's {name} differs from {ENV_FILE}, and wins.", err=True)
+                warn(f"your shell's {name} differs from {ENV_FILE}, and wins.")
 
     def _correct(self, name: str) -> None:
         if fault := mistakes.fault_of(name, self[name]):

@@ -1,26 +1,51 @@
-"""`scrubjay backfill`: the scheduled run's backfill, from a terminal."""
+"""`scrubjay backfill`: of the channels that have a log, or of all that is public in a server."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
 
 import click
 
-from scrubjay.cli.display import one_line
+from scrubjay.cli.display import counted, one_line
 from scrubjay.cli.environment import open_runtime
-from scrubjay.cli.intake import checked_settings, counted, fetch, take_in
 from scrubjay.errors import ConfigError
+from scrubjay.history.backfill import MAX_PAGES
 from scrubjay.history.cursor import cursor_record
-from scrubjay.jobs.backfill import Outcome, Target, awaits_invitation, channels_within, find_targets
+from scrubjay.jobs.backfill import (
+    Outcome,
+    Target,
+    awaits_invitation,
+    backfill,
+    channels_within,
+    find_targets,
+    is_up_to_date,
+)
 from scrubjay.layout import folders_with_log
+from scrubjay.platforms.backlog import Listed
+from scrubjay.platforms.platform import PlatformError, RateLimited
 from scrubjay.platforms.spec import platform_of
+from scrubjay.platforms.upkeep import Upkeep
+from scrubjay.policy import is_open
+from scrubjay.settings import Settings, load_settings
+from scrubjay.storage.format import require_known_format
+from scrubjay.storage.lease import Busy, LeaseLost
 from scrubjay.turn.services import Services
 
+PAGES_A_STEP = 20
+"""More pages than a job fetches, since each step also costs a lease, a fresh look and a write."""
+NAMES_SHOWN = 10
+_STILL_BEHIND = "A worker is reading or answering there. Run this again, or leave it to the scheduled run."
 
-@click.command()
+
+@click.command("backfill")
 @click.option("--all", "to_the_end", is_flag=True, help="Repeat until every log is whole.")
 @click.option(
     "--server",
     metavar="ID",
     help="Take in all the history of every public channel and thread of a Discord server or Slack workspace.",
 )
-def command(to_the_end: bool, server: str | None) -> None:
+def backfill_logs(to_the_end: bool, server: str | None) -> None:
     """Log what the bot has missed, then what came before: up to 3 pages in each channel that has a log."""
     with open_runtime(needs_workspace=server is None) as runtime:
         services = runtime.services
@@ -75,3 +100,96 @@ def _remark(outcome: Outcome) -> str:
     if outcome.is_closed:
         return "The settings close this channel."
     return "More is waiting: run this again, or with --all." if outcome.is_behind else ""
+
+
+def checked_settings(services: Services) -> Settings:
+    require_known_format(services.store)
+    settings = load_settings(services.store)
+    settings.require_valid()
+    return settings
+
+
+def fetch(
+    services: Services, target: Target, to_the_end: bool, on_step: Callable[[int], object] = lambda _: None
+) -> Outcome:
+    """Backfill one channel. `on_step` is told how many messages each step logged."""
+    logged = waited = 0
+    pages = PAGES_A_STEP if to_the_end else MAX_PAGES
+    while True:
+        try:
+            # A terminal may have no way to reach the queue.
+            outcome = backfill(services, target, os.urandom(8).hex(), answers=False, pages=pages)
+        except (Busy, LeaseLost):
+            # Wait until the lease of a command that was killed has run out.
+            if not to_the_end or (waited := waited + 1) > services.config.lease_seconds:
+                return Outcome(logged, is_behind=True)
+            services.clock.sleep(1)
+            continue
+        on_step(outcome.logged)
+        logged = outcome.logged = logged + outcome.logged
+        if to_the_end and isinstance(outcome.fault, RateLimited):
+            services.clock.sleep(outcome.fault.retry_after)
+        elif not (to_the_end and outcome.is_behind and outcome.has_moved):
+            return outcome
+
+
+def take_in(services: Services, platform: str, server: str) -> bool:
+    """Backfill every public channel and thread of a server. Returns False if any could not be read."""
+    settings = checked_settings(services)
+    click.echo("Listing the public channels and threads. Ctrl-C is safe: the same command carries on.")
+    # A channel is listed again if its threads cannot be, and is then still read itself.
+    listed = list(services.backlogs[platform].public_places(server, settings))
+    wanted = [each for each in listed if is_open(settings, each.place)]
+    readable = list({each.place.channel.id: each for each in wanted if not each.fault}.values())
+    unread = {each.place.channel.id: (each, str(each.fault)) for each in wanted if each.fault}
+    # Lines keep the names that were known when they were logged.
+    if isinstance(upkeep := services.platforms[platform], Upkeep):
+        with suppress(PlatformError):
+            upkeep.load_directory()
+
+    total = 0
+    with click.progressbar(
+        readable,
+        label="Backfill",
+        show_pos=True,
+        item_show_func=lambda each: each and f"{counted(total, 'message')}, {_name(each)[:24]}",
+    ) as bar:
+
+        def show(logged: int) -> None:
+            nonlocal total
+            total += logged
+            bar.render_progress()
+
+        for each in bar:
+            channel = each.place.channel
+            if is_up_to_date(services, settings, each):
+                continue
+            outcome = fetch(services, Target(platform, channel.folder), True, show)
+            if outcome.fault or outcome.is_behind:
+                unread[channel.id] = each, str(outcome.fault or _STILL_BEHIND)
+
+    read = [each for each in readable if each.place.channel.id not in unread]
+    threads = sum(each.place.is_thread for each in read)
+    where = counted(len(read) - threads, "channel")
+    if threads:
+        where += f" and {counted(threads, 'thread')}"
+    click.echo(f"{counted(total, 'message')} logged in {where}.")
+    if closed := {each.place.channel.id for each in listed} - {each.place.channel.id for each in wanted}:
+        click.echo(f"{len(closed):,} left out, because the settings close them.")
+    _report(list(unread.values()))
+    return not unread
+
+
+def _report(unread: list[tuple[Listed, str]]) -> None:
+    by_reason = defaultdict(list)
+    for each, reason in unread:
+        by_reason[reason].append(_name(each))
+    if unread:
+        click.echo(f"{len(unread):,} could not be read:")
+    for reason, names in by_reason.items():
+        more = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
+        click.echo(f"  {', '.join(names[:NAMES_SHOWN])}{more}\n    {one_line(reason)}")
+
+
+def _name(listed: Listed) -> str:
+    return one_line(f"#{listed.place.name or listed.place.channel.id}")

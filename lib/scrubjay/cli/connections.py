@@ -1,16 +1,22 @@
-"""`serve --connect`: keeps a connection open to each platform, so that the bot needs no public address."""
+"""Connections that the bot opens to a platform itself: `scrubjay serve --connect` and `scrubjay relay`."""
 
 import logging
 import queue
+import re
 import threading
 import time
+from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
 from typing import NoReturn
 
-from scrubjay.config import Config
+import click
+
+from scrubjay.cli.environment import open_runtime, read_environment
+from scrubjay.config import Config, read_variable
 from scrubjay.errors import ConfigError, ScrubjayError
 from scrubjay.installation import missing_extra
+from scrubjay.platforms.discord.forwarder import Forwarder
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.platforms.spec import PLATFORMS, PlatformSpec
 from scrubjay.platforms.upkeep import Upkeep
@@ -30,7 +36,7 @@ PATIENCE_SECONDS = 5
 
 
 def connectable(config: Config) -> list[PlatformSpec]:
-    """Raises ConfigError for what is missing, before anything has started."""
+    """Return the platforms to connect to. Raises ConfigError for what is missing."""
     if config.slack_bot_token and not (config.slack_app_token or config.slack_signing_secret):
         raise ConfigError("Slack's Socket Mode needs SLACK_APP_TOKEN. Run `scrubjay setup --connect`.")
     if config.discord_token and not find_spec("discord"):
@@ -56,7 +62,7 @@ class Connector:
             threading.Thread(target=self._keep_up, args=(spec,), name=spec.name, daemon=True).start()
 
     def wait_until_all_refuse(self) -> NoReturn:
-        """A platform that refuses the bot stops no other. With no platform, this waits for ever."""
+        """Block until every platform has refused the bot, and raise. With no platform, block for ever."""
         self._save_faults()
         refused: dict[str, str] = {}
         while not self._specs or len(refused) < len(self._specs):
@@ -91,7 +97,7 @@ class Connector:
             time.sleep(RETRY_SECONDS)
 
     def _check_token(self, name: str) -> None:
-        """A socket can outlive the token that the bot answers with."""
+        """Give up on a platform whose token is revoked, since its socket can outlive the token."""
         try:
             if isinstance(platform := self._runtime.platforms[name], Upkeep):
                 platform.check_token()
@@ -116,7 +122,7 @@ class Connector:
         threading.Thread(target=self._catch_up, args=(name,), name="catch up", daemon=True).start()
 
     def _catch_up(self, name: str) -> None:
-        """The scheduled run's backfill reads what was said meanwhile in the channels that it knows."""
+        """Start a scheduled run, whose backfill reads what was said while the connection was down."""
         from scrubjay.jobs.schedule import start_run
 
         self._started.wait()
@@ -129,7 +135,7 @@ class Connector:
             self._save_faults()
 
     def _save_faults(self) -> None:
-        """For /health and the console. It replaces those of an earlier run."""
+        """Store the faults for /health and the console, in place of those of an earlier run."""
         from scrubjay.health import CONNECTIONS, Connections
 
         def replace(saved: Connections) -> None:
@@ -139,3 +145,36 @@ class Connector:
             CONNECTIONS.at(self._runtime.store).update(replace)
         except StoreError as error:
             logger.warning("The connections' state was not saved for the health check. %s", error)
+
+
+@click.command()
+@click.argument("url", required=False)
+@click.option(
+    "--message-content/--no-message-content",
+    default=True,
+    help="Ask for the Message Content intent. Without it, only mentions and DMs have text.",
+)
+def relay(url: str | None, message_content: bool) -> None:
+    """Forward Discord's messages to the bot as they are sent, and show its status.
+
+    URL is the Discord webhook. The default is that of `scrubjay serve` on this machine.
+    """
+    if not find_spec("discord"):
+        raise ConfigError(missing_extra("relay"))
+    from scrubjay.platforms.discord.gateway import run_relay
+
+    url = (url or f"http://127.0.0.1:{read_variable(read_environment(), 'PORT')}/discord").strip()
+    if not re.fullmatch(r"https?://[^\s/]+\S*", url):
+        raise ConfigError("The URL must start with https:// or http://.")
+    with open_runtime(needs_workspace=False) as runtime, suppress(KeyboardInterrupt):
+        config = runtime.config
+        if not (config.key and config.discord_token):
+            raise ConfigError(
+                "The relay needs DISCORD_TOKEN, and the SCRUBJAY_KEY that the bot has. Set both."
+            )
+        logging.getLogger(run_relay.__module__).setLevel(logging.INFO)
+        forwarder = Forwarder(url, config.key)
+        with forwarder.running():
+            run_relay(
+                config, forwarder.add, lambda: load_settings(runtime.store).profile.status, message_content
+            )

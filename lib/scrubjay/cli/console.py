@@ -11,9 +11,8 @@ from pathlib import Path
 
 import click
 
-from scrubjay.cli.environment import open_runtime, read_environment, uses_embedded_letta
-from scrubjay.cli.google_login import operator_queue
-from scrubjay.cli.http_server import address, listening
+from scrubjay.cli.environment import open_runtime, operator_queue, read_environment, uses_embedded_letta
+from scrubjay.cli.serve import address, listening
 from scrubjay.errors import ConfigError
 from scrubjay.health import run_checks
 from scrubjay.queues.queue import Queue

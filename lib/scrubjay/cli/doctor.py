@@ -1,5 +1,6 @@
 """`scrubjay doctor`"""
 
+import json
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
@@ -9,16 +10,15 @@ import click
 from scrubjay.agents.agent import AgentError
 from scrubjay.agents.rest import RestAgent
 from scrubjay.cli import mistakes
-from scrubjay.cli.doctor_report import Report
-from scrubjay.cli.environment import ENV_FILE, has_workspace, open_runtime, read_environment
-from scrubjay.cli.google_login import operator_queue
+from scrubjay.cli.display import one_line
+from scrubjay.cli.environment import ENV_FILE, has_workspace, open_runtime, operator_queue, read_environment
 from scrubjay.cli.probe import Findings, probe, tool_trouble
-from scrubjay.cli.settings_edits import names_in_place_of_ids
+from scrubjay.cli.settings import names_in_place_of_ids
 from scrubjay.cli.setup_letta import list_models
 from scrubjay.config import read_config
 from scrubjay.errors import ConfigError, ScrubjayError
 from scrubjay.extensions.checks import Finding, added_checks
-from scrubjay.health import Check, prove_writable, scheduled_checks
+from scrubjay.health import Check, prove_writable, run_checks, scheduled_checks
 from scrubjay.jobs.receipt import reaches_worker
 from scrubjay.layout import ConversationRef, PersonRef, private_folder
 from scrubjay.local.demo_server import HANDLE as DEMO
@@ -31,13 +31,54 @@ from scrubjay.queues.cloud_tasks import CloudTasksQueue
 from scrubjay.queues.queue import QueueError
 from scrubjay.runtime import Runtime
 from scrubjay.settings import PATH, load_settings, parse_settings
+from scrubjay.text.json_text import Json
 from scrubjay.turn.drain import conversation_lease
 from scrubjay.turn.model_limits import forget_limits
 from scrubjay.turn.one_off import OneOff
 from scrubjay.turn.outages import note_call
 
+_COLOURS = {"ok": "green", "warn": "yellow", "FAIL": "red"}
 _ROOMY_WINDOW = 8000
 _TOKENS = {"discord": "DISCORD_TOKEN", "slack": "SLACK_BOT_TOKEN"}
+
+
+class Report:
+    """Runs checks, and prints their results as they come or as one JSON object."""
+
+    def __init__(self, as_json: bool) -> None:
+        self.secrets: list[str] = []
+        self._as_json = as_json
+        self._results: Json = {}
+
+    def run(self, checks: Mapping[str, Check]) -> bool:
+        report = run_checks(checks, self.secrets)
+        for name, result in report["checks"].items():
+            self._results[name] = {**result, "warning": isinstance(result["detail"], Caution)}
+            if not self._as_json:
+                _show(name, self._results[name])
+        return bool(report["ok"])
+
+    def passed(self, name: str) -> bool:
+        return bool(self._results[name]["ok"])
+
+    def finish(self) -> None:
+        faults = [name for name in self._results if not self.passed(name)]
+        warnings = [name for name, result in self._results.items() if result["warning"]]
+        if self._as_json:
+            click.echo(json.dumps({"ok": not faults, "checks": self._results}))
+        elif faults:
+            click.echo(f"\nFailed: {', '.join(faults)}. Fix them and run this again.")
+        else:
+            click.echo(
+                f"\nNo fault. Read the warnings: {', '.join(warnings)}." if warnings else "\nNo fault."
+            )
+        if faults:
+            raise SystemExit(1)
+
+
+def _show(name: str, result: Json) -> None:
+    mark = "FAIL" if not result["ok"] else "warn" if result["warning"] else "ok"
+    click.echo(f"{click.style(mark.ljust(4), fg=_COLOURS[mark])}  {name:<20}  {one_line(result['detail'])}")
 
 
 @click.command()
@@ -45,7 +86,7 @@ _TOKENS = {"discord": "DISCORD_TOKEN", "slack": "SLACK_BOT_TOKEN"}
 @click.option("--wait", type=click.IntRange(1, 600), default=60, show_default=True, metavar="SECONDS",
               help="How long the cloud's worker gets to run a test job.")  # fmt: skip
 @click.option("--json", "as_json", is_flag=True, help="Print a report in the form of /health.")
-def command(no_model: bool, wait: int, as_json: bool) -> None:
+def doctor(no_model: bool, wait: int, as_json: bool) -> None:
     """Check each link, from the tokens to the model, and name the fix. Exits 1 on a fault."""
     report = Report(as_json)
     environ = read_environment()

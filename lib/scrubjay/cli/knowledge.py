@@ -1,34 +1,30 @@
 """`scrubjay knowledge`"""
 
 import re
-import sys
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import click
 
-from scrubjay.cli.display import one_line, table
-from scrubjay.cli.environment import open_runtime
-from scrubjay.cli.ids import server_named
+from scrubjay.cli.display import one_line, server_named, table, with_progress
+from scrubjay.cli.environment import open_services
 from scrubjay.errors import Malformed
 from scrubjay.memory.knowledge import folder
 from scrubjay.memory.knowledge.library import KNOWLEDGE, Library, StoredPassage
 from scrubjay.memory.knowledge.own_files import OwnFiles
 from scrubjay.memory.search import FOR_EVER
-from scrubjay.migration import screen_knowledge, upgrade
+from scrubjay.migration import screen_knowledge
 from scrubjay.turn.services import Services
 
 _SERVER_HELP = "The Discord server or Slack workspace. The playground's is `sandbox`."
 
 
 @click.group()
-def command() -> None:
+def knowledge() -> None:
     """Give a server documents to answer from. The bot can keep running."""
 
 
-@command.command()
+@knowledge.command()
 @click.argument("path", type=click.Path(exists=True, path_type=Path, resolve_path=True))
 @click.option("--server", metavar="ID", required=True, help=_SERVER_HELP)
 @click.option("--base-url", metavar="URL", default="", help="Where PATH is published. Answers link there.")
@@ -39,15 +35,12 @@ def add(path: Path, server: str, base_url: str, drop_extension: bool) -> None:
     Run it again to update what has changed, and to drop what is gone. The workspace is never read.
     """
     server, source = server_named(server), folder.Source(path, _checked_url(base_url), drop_extension)
-    with _open_services(needs_workspace=False) as services:
+    with open_services(needs_workspace=False) as services:
         files = source.files(own := OwnFiles(services.config))
         documents = list(filter(source.is_document, files))
         library = Library(services.store, services.search, server)
-        with click.progressbar(
-            documents, label="Reading", file=sys.stderr, hidden=not sys.stderr.isatty()
-        ) as each:
-            outcome = folder.add(library, source, each, own)
-        # So that no worker has to read all of it at its start.
+        outcome = folder.add(library, source, with_progress(documents, "Reading"), own)
+        # Screened for secrets now, so that no worker has to read every document at its start.
         screen_knowledge(services)
         for file, trouble in outcome.troubles.items():
             click.echo(one_line(f"{file}: {trouble}."), err=True)
@@ -61,12 +54,12 @@ def add(path: Path, server: str, base_url: str, drop_extension: bool) -> None:
             click.echo("Some passages are found by words alone until the embeddings model answers.", err=True)
 
 
-@command.command("list")
+@knowledge.command("list")
 @click.option("--server", metavar="ID", help="Only this server's.")
 def list_documents(server: str | None) -> None:
     """List the documents of each server."""
     rows = []
-    with _open_services() as services:
+    with open_services() as services:
         for name, library in _libraries(services, server).items():
             passages = library.passages()
             counts = Counter(each.file for each in passages)
@@ -76,7 +69,7 @@ def list_documents(server: str | None) -> None:
     click.echo(table(["Server", "File", "Passages", "Link"], rows, right=[2]) if rows else empty)
 
 
-@command.command()
+@knowledge.command()
 @click.argument("path", required=False)
 @click.option("--server", metavar="ID", help="Needed when several servers have PATH.")
 @click.option("--all", "everything", is_flag=True, help="Remove all of the server's documents.")
@@ -89,7 +82,7 @@ def remove(path: str | None, server: str | None, everything: bool) -> None:
     def is_chosen(passage: StoredPassage) -> bool:
         return everything or folder.is_under(passage, full) or path == passage.page
 
-    with _open_services() as services:
+    with open_services() as services:
         libraries = _libraries(services, server)
         files = {name: {p.file for p in each.passages() if is_chosen(p)} for name, each in libraries.items()}
         match [name for name in files if files[name]]:
@@ -102,13 +95,6 @@ def remove(path: str | None, server: str | None, everything: bool) -> None:
                 click.echo(f"Files removed from {name}: {len(files[name]):,}.")
             case several:
                 raise Malformed(f"Several servers have that: {', '.join(several)}. Choose one with --server.")
-
-
-@contextmanager
-def _open_services(*, needs_workspace: bool = True) -> Iterator[Services]:
-    with open_runtime(needs_workspace=needs_workspace) as runtime:
-        upgrade(runtime.services)
-        yield runtime.services
 
 
 def _libraries(services: Services, server: str | None) -> dict[str, Library]:

@@ -1,8 +1,7 @@
 """Finds the subcommand, and turns expected failures into one line."""
 
-from importlib import import_module
 from importlib.metadata import version
-from keyword import iskeyword
+from pkgutil import resolve_name
 from typing import Any
 
 import click
@@ -10,20 +9,37 @@ import click
 from scrubjay.errors import ScrubjayError
 from scrubjay.installation import build_id, manual_folder
 
-COMMANDS = [
-    *("serve", "chat", "setup", "doctor", "register", "settings", "backfill", "import", "relay"),
-    *("why", "console"),
-    *("search", "knowledge", "memory", "learn", "usage", "jobs", "export", "purge", "migrate"),
-]
+COMMANDS = {
+    "serve": "serve:serve",
+    "chat": "chat:chat",
+    "setup": "setup:setup",
+    "doctor": "doctor:doctor",
+    "register": "setup:register",
+    "settings": "settings:settings_group",
+    "backfill": "backfill:backfill_logs",
+    "import": "archives:import_messages",
+    "relay": "connections:relay",
+    "why": "why:command",
+    "console": "console:command",
+    "search": "search:command",
+    "knowledge": "knowledge:knowledge",
+    "memory": "memory:memory_group",
+    "learn": "memory:learn",
+    "usage": "review:usage",
+    "jobs": "review:jobs_group",
+    "export": "archives:export_user",
+    "purge": "purge:command",
+    "migrate": "migrate:command",
+}
+"""Where each command is in this package. Only the one that is run is imported."""
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return COMMANDS
+        return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        module = f"{cmd_name}_" if iskeyword(cmd_name) else cmd_name
-        return import_module(f"scrubjay.cli.{module}").command if cmd_name in COMMANDS else None
+        return resolve_name(f"{__package__}.{COMMANDS[cmd_name]}") if cmd_name in COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

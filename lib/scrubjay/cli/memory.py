@@ -1,35 +1,38 @@
-"""`scrubjay memory`"""
+"""`scrubjay memory` and `scrubjay learn`"""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+import math
 
 import click
 
 from scrubjay.chat import now
-from scrubjay.cli.display import one_line, table
-from scrubjay.cli.environment import open_runtime
-from scrubjay.cli.ids import server_named
+from scrubjay.cli.display import one_line, server_named, table
+from scrubjay.cli.environment import open_runtime, open_services
+from scrubjay.deadlines import WORKER_SECONDS
 from scrubjay.erasure.corrections import as_memory_text, forget, reword
 from scrubjay.erasure.subject import person_named
-from scrubjay.errors import Malformed
+from scrubjay.errors import Malformed, ScrubjayError
 from scrubjay.layout import PersonRef
+from scrubjay.learning.passes import Pass
 from scrubjay.memory.record import Entity, Memory, Scope, fact, note_id
 from scrubjay.memory.store import MemoryFile
+from scrubjay.memory.unlearned import UNLEARNED
 from scrubjay.migration import upgrade
 from scrubjay.platforms.spec import platform_of
 from scrubjay.playground import world
+from scrubjay.playground.platform import Playground
+from scrubjay.settings import load_settings
 from scrubjay.turn.services import Services
 
 _user = click.option("--user", metavar="ID", help="The person's id on their platform.")
 
 
-@click.group()
-def command() -> None:
+@click.group("memory")
+def memory_group() -> None:
     """List, add, edit and delete memories. The bot can keep running, and its next turn sees the change."""
 
 
-@command.command("list")
+@memory_group.command("list")
 @_user
 @click.option("--server", metavar="ID", help="Only this server's. Without --user, its notes.")
 @click.option("--earlier", is_flag=True, help="Earlier versions too.")
@@ -39,7 +42,7 @@ def list_memories(user: str | None, server: str | None, earlier: bool, as_json: 
     if user is None and server is None:
         raise click.UsageError("Name a person with --user ID, or a server with --server ID.")
     person, book = user and person_named(user).id, server and server_named(server)
-    with _open_services() as services:
+    with open_services() as services:
         found = [
             memory
             for file in services.memories.files()
@@ -59,7 +62,7 @@ def list_memories(user: str | None, server: str | None, earlier: bool, as_json: 
         click.echo("No memory was found. If you expected some, check that this is the id, not a name.")
 
 
-@command.command()
+@memory_group.command()
 @_user
 @click.option("--server", metavar="ID", required=True, help="The Discord server or Slack workspace.")
 @click.argument("text")
@@ -75,38 +78,31 @@ def add(user: str | None, server: str, text: str) -> None:
         new = Memory(
             id=note_id(book, text), text=text, about=about, scope=scope, date=now(), origin="operator"
         )
-    with _open_services(needs_workspace=False) as services:
+    with open_services(needs_workspace=False) as services:
         services.memories.change(file, lambda _: {new.id: new})
         if file.owner:
             services.catch_up_mirror(file.owner)
     click.echo(new.id)
 
 
-@command.command()
+@memory_group.command()
 @click.argument("memory_id", metavar="ID")
 @click.argument("text")
 def edit(memory_id: str, text: str) -> None:
     """Reword a memory. It keeps its id and scope, and what it said becomes an earlier version."""
     text = _checked(text)
-    with _open_services() as services:
+    with open_services() as services:
         reword(services, *_find(services, memory_id), text)
     click.echo("Changed.")
 
 
-@command.command()
+@memory_group.command()
 @click.argument("memory_id", metavar="ID")
 def delete(memory_id: str) -> None:
     """Erase a memory and its earlier versions, as `/memory forget` would."""
-    with _open_services() as services:
+    with open_services() as services:
         forget(services, *_find(services, memory_id))
     click.echo("Erased. The messages that it came from stay in the log, and are withheld from the model.")
-
-
-@contextmanager
-def _open_services(*, needs_workspace: bool = True) -> Iterator[Services]:
-    with open_runtime(needs_workspace=needs_workspace) as runtime:
-        upgrade(runtime.services)
-        yield runtime.services
 
 
 def _find(services: Services, given: str) -> tuple[MemoryFile, Memory]:
@@ -133,5 +129,28 @@ def _checked(text: str) -> str:
 
 def _cells(memory: Memory) -> list[str]:
     scope = f"{memory.scope.kind} {memory.scope.book or 'any'}"
-    text = "(earlier) " * bool(memory.superseded_by) + "(note) " * (not memory.owner) + memory.text
+    text = memory.text if memory.owner else f"(note) {memory.text}"
+    if memory.superseded_by:
+        text = f"(earlier) {text}"
     return [memory.id, f"{memory.date:%Y-%m-%d}" if memory.date else "-", scope, memory.origin, text]
+
+
+@click.command()
+def learn() -> None:
+    """Run every waiting learning pass now, and return when they are done. The bot can keep running."""
+    with open_runtime(with_agent=True) as runtime:
+        services, store = runtime.services, runtime.store
+        upgrade(services)
+        (settings := load_settings(store)).require_valid()
+        if not any(settings.of(server).learning for server in (None, *settings.servers)):
+            return click.echo("Learning is off in settings.json, so no pass was run.")
+        Playground().join(runtime)
+        lines = memories = 0
+        faults: list[ScrubjayError] = []
+        for person in map(PersonRef.parse, UNLEARNED.keys(store)):
+            outcome = Pass(services, settings, person).run(math.inf, WORKER_SECONDS, seconds=math.inf)
+            lines, memories = lines + outcome.lines, memories + outcome.memories
+            faults += filter(None, [outcome.fault])
+    click.echo(f"Messages read: {lines}. Memories stored: {memories}.")
+    if faults:
+        raise ScrubjayError(f"{faults[0]} Passes that wait to be tried again: {len(faults)}.")

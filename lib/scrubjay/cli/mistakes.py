@@ -7,8 +7,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from scrubjay.cli.env_file import Setting, read_env_file, settings_in
-from scrubjay.cli.environment import ENV_FILE, uses_embedded_letta
+from scrubjay.cli.environment import ENV_FILE, Setting, read_env_file, settings_in, uses_embedded_letta
 from scrubjay.config import PROVIDER_KEYS, VARIABLES, Shape, read_config, unquoted
 from scrubjay.extensions.mcp_file import DEFAULT_PATH
 from scrubjay.installation import manual_page

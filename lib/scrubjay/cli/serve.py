@@ -1,4 +1,4 @@
-"""`scrubjay serve`"""
+"""`scrubjay serve`, and the HTTP server that `scrubjay console` uses too."""
 
 import logging
 import signal
@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 import click
+from cheroot.wsgi import Server
 
 from scrubjay.agents.agent import AgentUnavailable
 from scrubjay.cli import mistakes
 from scrubjay.cli.connections import Connector, connectable
-from scrubjay.cli.display import one_line
+from scrubjay.cli.display import warn
 from scrubjay.cli.environment import read_environment, with_letta
-from scrubjay.cli.http_server import address, listening
 from scrubjay.config import VARIABLES, read_config, read_variable
 from scrubjay.errors import ConfigError, ScrubjayError
 from scrubjay.logs import configure_logging
@@ -28,6 +28,7 @@ logger = logging.getLogger(__name__)
 SCHEDULE_SECONDS = 15 * 60
 FINISH_SECONDS = 5
 """How long running turns get at exit. The next start resumes the others."""
+THREADS = 64
 
 
 @click.command()
@@ -41,7 +42,7 @@ FINISH_SECONDS = 5
 @click.option(
     "--no-playground", is_flag=True, help="Leave out the chat page, as on a machine that others use."
 )
-def command(host: str, port: int | None, connect: bool | None, no_playground: bool) -> None:
+def serve(host: str, port: int | None, connect: bool | None, no_playground: bool) -> None:
     """Run the bot here, with the playground.
 
     This serves the webhooks, the worker and /health, and a chat page for a browser on this machine.
@@ -55,8 +56,9 @@ def command(host: str, port: int | None, connect: bool | None, no_playground: bo
     environ = read_environment()
     # Only a warning, so that a fault in one platform's settings does not stop the other.
     for fault in mistakes.faults_in(environ):
-        click.echo(f"Warning: {one_line(fault)}", err=True)
-    environ |= {} if connect is None else {"SCRUBJAY_CONNECT": str(connect)}
+        warn(fault)
+    if connect is not None:
+        environ["SCRUBJAY_CONNECT"] = str(connect)
     to_connect = connectable(config) if (config := read_config(environ)).connects else []
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         server = stack.enter_context(listening(host, _port(environ) if port is None else port))
@@ -67,7 +69,7 @@ def command(host: str, port: int | None, connect: bool | None, no_playground: bo
         stack.callback(entrance.stop_waiting)
         threading.Thread(target=server.serve, name="http", daemon=True).start()
         connector = Connector(runtime, to_connect, started)
-        # A server that another command started would end with that command.
+        # Join no Letta server that another command started, since it would end with that command.
         environ, model = stack.enter_context(with_letta(environ, join=False))
         # Only the store and the queue may have been built so far, and neither reads Letta's variables.
         runtime.config = read_config(environ)
@@ -78,7 +80,7 @@ def command(host: str, port: int | None, connect: bool | None, no_playground: bo
         app = create_app_without_page(runtime) if no_playground else create_app(runtime, model)
         extensions = runtime.services.extensions
         for problem in extensions.load(logs_problems=False).problems:
-            click.echo(f"Warning: {one_line(problem)}", err=True)
+            warn(problem)
         # So that the first question need not wait for an MCP server's list.
         threading.Thread(target=extensions.warm_up, name="tool lists", daemon=True).start()
         runtime.queue.resume()
@@ -97,7 +99,7 @@ def _port(environ: dict[str, str]) -> int:
 
 
 def _check_agent(runtime: Runtime) -> str:
-    """A wrong token or id ends the command. A server that is down may come back."""
+    """Describe the agent. A wrong token or id ends the command, but a server that is down may come back."""
     try:
         return f"your agent's own. {runtime.services.agent.check()}"
     except AgentUnavailable as error:
@@ -144,3 +146,31 @@ def _schedule(runtime: Runtime) -> Iterator[None]:
         yield
     finally:
         stopping.set()
+
+
+def address(host: str, port: int) -> str:
+    name = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{name}]:{port}/" if ":" in name else f"http://{name}:{port}/"
+
+
+class _Server(Server):
+    def error_log(self, msg: str = "", level: int = logging.INFO, traceback: bool = False) -> None:
+        logger.log(level, "%s", msg, exc_info=traceback)
+
+
+@contextmanager
+def listening(host: str, port: int) -> Iterator[Server]:
+    """Holds the port from now on. Requests wait until the server has its application."""
+    server = _Server((host, port), None, THREADS, request_queue_size=128, shutdown_timeout=2)
+    try:
+        server.prepare()
+    except (OSError, ValueError) as error:
+        if "in use" in str(error):
+            raise ConfigError(
+                f"Port {port} is in use. Stop what uses it, or choose another with --port or PORT."
+            ) from None
+        raise ConfigError(f"Cannot listen on {host!r}, port {port}. Choose another --host or PORT.") from None
+    try:
+        yield server
+    finally:
+        server.stop()

@@ -1,30 +1,34 @@
-"""`scrubjay setup`"""
+"""`scrubjay setup`, with its steps for the platforms, the admins and the history, and `scrubjay register`."""
 
 import json
 import re
 import secrets
 import sys
+from collections.abc import Sequence
 
 import click
 
 from scrubjay.cli import mistakes
 from scrubjay.cli.answers import Answers, flag_of
-from scrubjay.cli.display import one_line
-from scrubjay.cli.env_file import read_env_file
-from scrubjay.cli.environment import ENV_FILE, uses_embedded_letta
-from scrubjay.cli.setup_admins import add_admins, admin_ids
-from scrubjay.cli.setup_history import offer_history
+from scrubjay.cli.backfill import checked_settings, take_in
+from scrubjay.cli.display import one_line, warn
+from scrubjay.cli.environment import ENV_FILE, open_runtime, read_env_file, uses_embedded_letta
+from scrubjay.cli.settings import admin_ids, edit_settings, put
 from scrubjay.cli.setup_letta import NAMES as LETTA
 from scrubjay.cli.setup_letta import set_up_letta
 from scrubjay.errors import ConfigError, ScrubjayError
 from scrubjay.installation import manual_page
+from scrubjay.layout import folders_with_log
 from scrubjay.local.model_choice import names_a_model
 from scrubjay.platforms.discord.api import DiscordApi
 from scrubjay.platforms.discord.commands import invite_url, register_commands, require_same_app
+from scrubjay.platforms.platform import PlatformError
 from scrubjay.platforms.slack.manifest import manifest
 from scrubjay.platforms.slack.platform import Slack
 from scrubjay.runtime import Runtime
+from scrubjay.settings import load_settings, parse_settings
 from scrubjay.text.json_text import Json
+from scrubjay.turn.services import Services
 
 DISCORD = ("DISCORD_TOKEN", "DISCORD_APP_ID", "DISCORD_PUBLIC_KEY")
 SLACK = ("SLACK_BOT_TOKEN", "SLACK_SIGNING_SECRET", "SLACK_APP_TOKEN")
@@ -46,7 +50,7 @@ def _has_terminal() -> bool:
 @click.option("--admin", "admins", multiple=True, metavar="USER_ID", help="Add an admin. May be repeated.")
 @click.option("--connect/--no-connect", default=None, help="Connect with no public address, or use webhooks.")
 @click.option("--no-input", is_flag=True, help="Ask nothing, as when standard input is no terminal.")
-def command(
+def setup(
     model: str,
     slack_url: str,
     name: str,
@@ -92,13 +96,13 @@ def _say_what_is_next(answers: Answers) -> None:
         and not names_a_model(answers.environ)
         and (config.discord_token or config.slack_bot_token)
     ):
-        click.echo("\nWarning: no model is chosen, so people would be answered by the demo.", err=True)
+        warn("no model is chosen, so people would be answered by the demo.")
     deploy = "" if is_embedded or config.connects else ", or run `make deploy`"
     click.echo(f"\nNext: start or restart `scrubjay serve`{deploy}. Then run `scrubjay doctor`.")
 
 
 def _connects(answers: Answers, has_webhook: bool) -> bool:
-    """Asked once, at the first platform that has no webhook yet."""
+    """Whether the bot connects by itself. That is asked once, at the first platform with no webhook."""
     if answers.may_ask and not (answers[CONNECT] or has_webhook):
         question = (
             "Have the bot connect by itself, with no public address? For Google Cloud or a tunnel, say no"
@@ -186,3 +190,81 @@ def _slack_url(text: str) -> str:
         raise click.BadParameter("Slack's address must start with https://.")
     # A tunnel's bare address leads to the playground. The deployed function takes any path.
     return match[0] if (match[1] or "").strip("/") else f"{match[0].rstrip('/')}/slack"
+
+
+def add_admins(answers: Answers, ids: Sequence[str], owner: str) -> None:
+    config = answers.config
+    may_offer = answers.may_ask and bool(config.discord_token or config.slack_bot_token)
+    if not (ids or may_offer):
+        return
+    store = Runtime(config).store
+    if not ids and not load_settings(store).admins:
+        click.echo("\nAn admin may have the bot edit memory.md, and stop anyone's answer.")
+        if owner and click.confirm(f"Make the Discord app's owner, {one_line(owner)}, an admin?", True):
+            ids = [owner]
+        if not ids or config.slack_bot_token:
+            ids = [*ids, *_ask_for_admins("Your Slack member id" if ids else "Your user id")]
+    if not ids:
+        return
+
+    def add(document: Json) -> None:
+        present = parse_settings(json.dumps(document).encode())[0].admins
+        put(document, ("admins",), list(dict.fromkeys([*present, *ids])))
+
+    admins = one_line(" ".join(parse_settings(edit_settings(store, add))[0].admins))
+    click.echo(f"The admins of {config.workspace}: {admins}.")
+    if not (config.workspace.startswith("gs://") or uses_embedded_letta(answers.environ)):
+        click.echo(
+            "The cloud has a workspace of its own. After `make deploy`, run:\n"
+            f"  SCRUBJAY_WORKSPACE=gs://PROJECT-scrubjay/workspace scrubjay settings set admins {admins}"
+        )
+
+
+def _ask_for_admins(what: str) -> list[str]:
+    while True:
+        typed = click.prompt(f"{what}, to be an admin (Enter to skip)", "", show_default=False)
+        try:
+            return admin_ids(typed.split())
+        except ConfigError as error:
+            click.echo(one_line(error))
+
+
+def offer_history(answers: Answers) -> None:
+    """Offer to backfill each server that the bot can read, if the workspace has no log of its platform."""
+    config = answers.config
+    if not (config.discord_token or config.slack_bot_token):
+        return
+    click.echo(
+        "\nThe bot can search only what it has logged. Once it is invited, this stores the history of "
+        "every public channel:\n  scrubjay backfill --server ID"
+    )
+    if not answers.may_ask:
+        return
+    services = Runtime(config).services
+    folders = folders_with_log(services.store.list(""))
+    for platform, backlog in services.backlogs.items():
+        if not any(map(backlog.channel_id, folders)):
+            try:
+                _offer_history_of(services, platform)
+            except PlatformError as fault:
+                click.echo(f"The history was not fetched. {one_line(fault)}", err=True)
+
+
+def _offer_history_of(services: Services, platform: str) -> None:
+    backlog, settings = services.backlogs[platform], checked_settings(services)
+    for server, name in backlog.servers().items():
+        question = f"Store that of {one_line(name)} ({server}) in {services.config.workspace} now?"
+        if any(not each.fault for each in backlog.public_places(server, settings)) and click.confirm(
+            question
+        ):
+            take_in(services, platform, server)
+
+
+@click.command()
+def register() -> None:
+    """Register the bot's commands with Discord, in place of any that the app has."""
+    with open_runtime(needs_workspace=False) as runtime:
+        if not runtime.config.discord_token:
+            raise ConfigError("DISCORD_TOKEN is not set. Run `scrubjay setup`.")
+        register_commands(runtime.config)
+    click.echo("Discord's commands are registered.")
