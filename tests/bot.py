@@ -40,12 +40,13 @@ class Bot:
 
     def _queued(self):
         # A job that ends while we look may have queued another.
-        while None in (files := [self.store.read(path) for path in self.store.list(".state/queue")]):
-            pass
-        return [json.loads(file.data) for file in files]
+        while True:
+            files = {path: self.store.read(path) for path in self.store.list(".state/queue")}
+            if None not in files.values():
+                return {path: json.loads(file.data) for path, file in files.items()}
 
     def jobs(self):
-        return [json.loads(entry["job"]) for entry in self._queued()]
+        return [json.loads(entry["job"]) for entry in self._queued().values()]
 
     def pass_time(self, seconds):
         """Move the clock on from one job's time to the next. It moves only while no job is running."""
@@ -53,7 +54,7 @@ class Bot:
         end = clock.time() + seconds
 
         def next_due():
-            due = min((entry["due"] for entry in self._queued()), default=float("inf"))
+            due = min((entry["due"] for entry in self._queued().values()), default=float("inf"))
             return due > clock.time() and due
 
         while (due := wait_until(next_due)) <= end:
@@ -61,8 +62,18 @@ class Bot:
         clock.advance(max(0, end - clock.time()))
 
     def idle(self, seconds=90):
-        every = 0.02 + self.store.write_interval / 5
-        wait_until(lambda: all(job["kind"] in TIMERS for job in self.jobs()), seconds, every=every)
+        """Wait until only timers are queued. While one other job is known to be there, only it is watched."""
+        awaited = None
+
+        def is_idle():
+            nonlocal awaited
+            if awaited and self.store.stat(awaited):
+                return False
+            jobs = {path: json.loads(entry["job"]) for path, entry in self._queued().items()}
+            awaited = next((path for path, job in jobs.items() if job["kind"] not in TIMERS), None)
+            return awaited is None
+
+        wait_until(is_idle, seconds, every=0.01 + self.store.write_interval / 5)
 
     def lines(self, folder, name="log.jsonl"):
         file = self.store.read(f"{folder}/{name}")

@@ -1,4 +1,5 @@
 import gc
+import os
 import signal
 import time
 from contextlib import ExitStack
@@ -9,6 +10,7 @@ from scrubjay.erasure.leftovers import DRAFT_FILES
 from scrubjay.health import RECEIPTS
 from scrubjay.jobs.catalog import is_claimed
 from scrubjay.runtime import Runtime
+from scrubjay.storage.bucket import BucketStore
 from scrubjay.storage.collection import Collection
 from scrubjay.storage.folder import FolderStore
 from tests.bot import KEY, Bot, bot_in_process, bot_process
@@ -23,13 +25,30 @@ from tests.standins.cloud_storage import CloudStorage
 from tests.standins.discord import Discord
 from tests.standins.discord_gateway import Gateway
 from tests.standins.slack import Slack
-from tests.tiers import needs_server, on_server
+from tests.tiers import needs_server
+
+MEMORY_FOLDER = "/dev/shm"
+SHORT_WRITE_INTERVAL = 0.05
 
 
 def pytest_configure(config):
     # A shell's background job ignores Ctrl-C, and so would every command that the tests start.
     if not hasattr(config, "workerinput"):
         signal.signal(signal.SIGINT, signal.default_int_handler)
+    # No test outlives a power cut, and a disk costs a quarter of a typical test's CPU time.
+    os.fsync = lambda descriptor: None
+    if has_room_for_tests(MEMORY_FOLDER):
+        os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", MEMORY_FOLDER)
+    # Otherwise `requests` searches the whole environment for a proxy, twice in each call.
+    os.environ["no_proxy"] = ",".join(filter(None, ["127.0.0.1", os.environ.get("no_proxy")]))
+
+
+def has_room_for_tests(folder):
+    """A container's is often small, or may hold no programs."""
+    if not os.access(folder, os.W_OK):
+        return False
+    disk = os.statvfs(folder)
+    return disk.f_bavail * disk.f_frsize > 4 * 2**30 and not disk.f_flag & os.ST_NOEXEC
 
 
 def pytest_collection_finish():
@@ -95,6 +114,14 @@ def bucket(monkeypatch):
 
 
 @pytest.fixture
+def quick_bucket(bucket, monkeypatch):
+    """The stand-in and this process's stores allow a write to a file far more often than once a second."""
+    bucket.write_interval = SHORT_WRITE_INTERVAL
+    monkeypatch.setitem(BucketStore.__init__.__kwdefaults__, "write_interval", SHORT_WRITE_INTERVAL)
+    return bucket
+
+
+@pytest.fixture
 def discord(clock):
     with Discord() as service:
         service.clock = clock
@@ -126,9 +153,9 @@ def on_slack(slack):
     return SlackChat(slack)
 
 
-@pytest.fixture(params=["discord", "slack"])
+@pytest.fixture
 def chat(request):
-    """Runs a test on both platforms."""
+    """Runs a test on both platforms. Its cases are made in tiers.py."""
     return request.getfixturevalue(f"on_{request.param}")
 
 
@@ -170,13 +197,13 @@ def bot(start):
     return start()
 
 
-@pytest.fixture(params=["scripted-folder", on_server("rest-folder"), on_server("app-server-bucket")])
+@pytest.fixture
 def install(request, env, clock):
-    """A bot and its agent, once on each back end and at least once on each store."""
+    """A bot and its agent, on each back end and each store. Its cases are made in tiers.py."""
     letta = request.getfixturevalue("letta")
     if request.param == "app-server-bucket":
         letta = AppServerUnderTest(request.getfixturevalue("app_server"))
-        env = env | letta.env | request.getfixturevalue("bucket").env
+        env = env | letta.env | request.getfixturevalue("quick_bucket").env
     with bot_in_process(env, clock) as bot:
         bot.configure()
         yield bot, letta

@@ -1,7 +1,13 @@
 """Which tests `make check` leaves out, and which agent the `letta` fixture gives. See CONTRIBUTING.md."""
 
+import gc
+import re
+import zlib
+
 import pytest
 
+PLATFORMS = ("discord", "slack")
+INSTALLS = ("scripted-folder", "rest-folder", "app-server-bucket")
 SERVER_FIXTURES = {"peer", "app_server", "spawn", "browser"}
 """A process that `spawn` starts cannot reach the scripted agent, so it needs real Letta too."""
 
@@ -15,12 +21,46 @@ def needs_server(test):
     return test.get_closest_marker("server") is not None
 
 
+def pytest_load_initial_conftests():
+    # At the default of 700 objects, collecting garbage takes a third of the time that loading the tests does.
+    gc.set_threshold(20_000)
+
+
 def pytest_generate_tests(metafunc):
-    test, fixtures = metafunc.definition, set(metafunc.fixturenames)
-    # `install` has cases on real Letta already.
-    is_settled = needs_server(test) or fixtures & {*SERVER_FIXTURES, "install"}
-    if test.get_closest_marker("both_agents") and "letta" in fixtures and not is_settled:
-        metafunc.parametrize("letta", ["scripted", on_server("rest")], indirect=True)
+    """Make the cases of `chat`, `install` and `both_agents`.
+
+    The first agent runs on both platforms, and each further one on a single platform. The test's name
+    decides which, so that every pairing occurs across the suite.
+    """
+    test, fixtures = metafunc.definition, set(metafunc.fixturenames) - _parametrized(metafunc.definition)
+    is_on_server = needs_server(test) or fixtures & SERVER_FIXTURES
+    if "install" in fixtures:
+        agent_fixture, agents = "install", INSTALLS
+    elif "letta" in fixtures and test.get_closest_marker("both_agents") and not is_on_server:
+        agent_fixture, agents = "letta", ("scripted", "rest")
+    else:
+        agent_fixture, agents = None, ()
+
+    if "chat" not in fixtures:
+        if agents:
+            metafunc.parametrize(agent_fixture, [agents[0], *map(on_server, agents[1:])], indirect=True)
+        return
+    first, second = PLATFORMS if zlib.crc32(test.name.encode()) % 2 else reversed(PLATFORMS)
+    if not agents:
+        metafunc.parametrize("chat", [first, _slow(second)], indirect=True)
+        return
+    cases = [(first, agents[0]), _slow(second, agents[0]), *map(on_server, (second, first), agents[1:])]
+    metafunc.parametrize(("chat", agent_fixture), cases, indirect=True)
+
+
+def _slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
+def _parametrized(test):
+    """The names for which the test lists cases of its own."""
+    lists = (mark.args[0] for mark in test.iter_markers("parametrize"))
+    return {name for names in lists for name in (re.split(", *", names) if isinstance(names, str) else names)}
 
 
 def pytest_itemcollected(item):

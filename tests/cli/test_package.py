@@ -18,7 +18,7 @@ pytestmark = pytest.mark.server
 
 
 @pytest.fixture(scope="module")
-def install(tmp_path_factory):
+def installed(tmp_path_factory):
     """Each environment borrows this one's dependencies, so that nothing large is downloaded."""
 
     def uv(*words):
@@ -40,15 +40,15 @@ def install(tmp_path_factory):
 
 
 @pytest.mark.parametrize("source", [None, f"scrubjay @ git+{ROOT.as_uri()}"], ids=["wheel", "git"])
-def test_it_holds_a_conversation_and_learns_a_fact(install, tmp_path, source):
-    command = install(source=source)
+def test_it_holds_a_conversation_and_learns_a_fact(installed, tmp_path, source):
+    command = installed(source=source)
     assert run(tmp_path, "chat", "I live in Ghent.", command=command).returncode == 0
     assert "Memories stored: 1." in run(tmp_path, "learn", command=command).stdout
     assert "Ghent" in run(tmp_path, "chat", "what do you know about me?", command=command).stdout
 
 
-def test_in_an_empty_folder_it_answers_remembers_and_serves_its_page(install, tmp_path):
-    command = install()
+def test_in_an_empty_folder_it_answers_remembers_and_serves_its_page(installed, tmp_path):
+    command = installed()
     told = run(tmp_path, "chat", "remember that I keep bees", command=command)
     assert (told.returncode, told.stderr) == (0, "")
     assert "I keep bees" in run(tmp_path, "chat", "what do you know about me?", command=command).stdout
@@ -62,24 +62,24 @@ def test_in_an_empty_folder_it_answers_remembers_and_serves_its_page(install, tm
             assert served.get(f"static/{file.name}").content == file.read_bytes()
 
 
-def test_a_missing_extra_is_one_line(install, tmp_path):
-    command = install(without=["letta_code"])
+def test_a_missing_extra_is_one_line(installed, tmp_path):
+    command = installed(without=["letta_code"])
     for words in (["chat", "hello"], ["serve", "--port", "0"]):
         error = only_error(run(tmp_path, *words, command=command))
         assert "scrubjay[local]" in error and "clone" not in error
 
 
-def test_it_names_a_manual_that_it_has(install, tmp_path):
-    said = run(tmp_path, "settings", "--help", command=install()).stdout
+def test_it_names_a_manual_that_it_has(installed, tmp_path):
+    said = run(tmp_path, "settings", "--help", command=installed()).stdout
     page = Path(re.search(r"described in (\S+)\.", said)[1])
     assert not page.is_relative_to(ROOT) and page.read_text() == (ROOT / "docs/settings.md").read_text()
 
 
-def test_the_version_is_that_of_the_code_however_it_was_installed(install, tmp_path):
+def test_the_version_is_that_of_the_code_however_it_was_installed(installed, tmp_path):
     def build(command):
         return run(tmp_path, "--version", command=command).stdout.partition("+")[2]
 
-    command = install()
+    command = installed()
     assert build(command) == build_id() + "\n"
     [module] = command[0].parents[1].glob("lib/*/site-packages/scrubjay/errors.py")
     # Replaced and not edited, since uv links the file to its cache.
@@ -88,8 +88,8 @@ def test_the_version_is_that_of_the_code_however_it_was_installed(install, tmp_p
     assert build(command) not in ("", build_id() + "\n")
 
 
-def test_the_terminals_person_is_exported_and_purged_by_the_name_that_is_shown(install, tmp_path):
-    command = install()
+def test_the_terminals_person_is_exported_and_purged_by_the_name_that_is_shown(installed, tmp_path):
+    command = installed()
     run(tmp_path, "chat", "remember that I keep bees", command=command)
     assert (
         "Nothing was found" not in run(tmp_path, "export", "--user", "Guest", "a.zip", command=command).stdout

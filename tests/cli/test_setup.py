@@ -2,12 +2,11 @@ import json
 from pathlib import Path
 
 import pytest
-from letta_client import Letta
 
 from scrubjay.agents.persona import PERSONA
 from scrubjay.cli import setup
 from tests.cli.setting_up import ENV, saved
-from tests.letta_peer.agent import MODEL
+from tests.letta_peer.agent import MODEL, letta_client
 
 
 def admins():
@@ -26,7 +25,7 @@ def test_without_prompts_it_sets_up_everything_once(scrubjay, peer, discord, sla
     assert (discord.env | slack.env).items() - bases.items() <= values.items()
     assert len(values["SCRUBJAY_KEY"]) == 64
     assert [name for name, value in values.items() if value in printed and "TOKEN" in name] == []
-    agents = Letta(base_url=peer["url"], api_key=peer["key"]).agents
+    agents = letta_client(peer["url"], peer["key"]).agents
     agent = agents.retrieve(values["LETTA_AGENT_ID"], include=["agent.blocks", "agent.tools"])
     assert (agent.model, agent.tools, [block.value for block in agent.blocks]) == (MODEL, [], [PERSONA])
     assert discord.commands[None] and f"oauth2/authorize?client_id={discord.app_id}" in printed

@@ -1,5 +1,4 @@
 import logging
-import os
 import socket
 from urllib.parse import urlsplit
 
@@ -23,7 +22,6 @@ def findings():
 def rig(tmp_path, monkeypatch):
     """Its stand-ins may refuse calls, since a changed payload names things that they do not know."""
     monkeypatch.setattr(load, "FULLER_COPY_SECONDS", 0)
-    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
     with Discord() as discord, Slack() as slack:
         discord.limits.clear()
         slack.limits.clear()

@@ -2,7 +2,9 @@
 
 import json
 import uuid
+from functools import cache
 
+import httpx
 import requests
 from letta_client import Letta
 
@@ -89,9 +91,16 @@ def tool_results(request):
     return [text_of(message) for message in request["messages"] if message["role"] == "tool"]
 
 
+@cache
+def letta_client(url, key):
+    """Each call has a new connection. Letta closes one that is idle or has had an error, without notice."""
+    http = httpx.Client(limits=httpx.Limits(max_keepalive_connections=0), follow_redirects=True)
+    return Letta(base_url=url, api_key=key, timeout=60, http_client=http)
+
+
 class RestAgentUnderTest:
     def __init__(self, peer, **options):
-        self.client = Letta(base_url=peer["url"], api_key=peer["key"])
+        self.client = letta_client(peer["url"], peer["key"])
         self.model = ScriptedModel(peer["model_url"])
         self.id = self.client.agents.create(
             **{

@@ -10,6 +10,7 @@ import asyncio
 import fcntl
 import hashlib
 import json
+import math
 import os
 import shutil
 import signal
@@ -18,6 +19,7 @@ import sys
 import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import requests
 from uv import find_uv_bin
@@ -72,8 +74,23 @@ def scripted_model(log):
 def letta_peer():
     """Yields the addresses of Letta and of its model, and Letta's key."""
     if VARIABLE in os.environ:
-        yield json.loads(os.environ[VARIABLE])
+        peer = json.loads(os.environ[VARIABLE])
+        wait_for(peer)
+        yield peer
         return
+    with starting_peer() as (peer, process):
+        wait_for(peer, process)
+        yield peer
+
+
+def wait_for(peer, process=None):
+    wait_until(lambda: listening(urlsplit(peer["url"]).port), seconds=300, process=process, every=0.1)
+    requests.get(f"{peer['url']}/v1/health/", timeout=60).raise_for_status()
+
+
+@contextmanager
+def starting_peer():
+    """Yields the addresses and Letta's process, some seconds before Letta listens."""
     programs = install()
     with ExitStack() as stack:
         home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="scrubjay-letta-")))
@@ -91,6 +108,7 @@ def letta_peer():
             "LETTA_REDIS_HOST": "127.0.0.1",
             "LETTA_REDIS_PORT": str(redis_port),
             "LETTA_DISABLE_SQLALCHEMY_POOLING": "false",
+            "LETTA_POOL_PRE_PING": "false",
             "LETTA_DISABLE_TRACING": "true",
             "LETTA_TRACK_PROVIDER_TRACE": "false",
             "LETTA_TELEMETRY_ENABLE_DATADOG": "false",
@@ -105,9 +123,7 @@ def letta_peer():
         }
         command = [programs / "python", HERE / "serve.py", port]
         letta = stack.enter_context(running(command, home / "letta.log", cwd=home, env=env))
-        wait_until(lambda: listening(port), seconds=300, process=letta)
-        requests.get(f"{url}/v1/health/", timeout=60).raise_for_status()
-        yield {"url": url, "key": PASSWORD, "model_url": model_url}
+        yield {"url": url, "key": PASSWORD, "model_url": model_url}, letta
 
 
 @contextmanager
@@ -139,8 +155,21 @@ def postgres(programs, home):
         yield port
 
 
+def run_beside_peer(command):
+    """The command starts at once. Whatever in it needs Letta waits for it in `letta_peer`."""
+    if VARIABLE in os.environ:
+        return subprocess.run(command, check=False).returncode
+    with (
+        starting_peer() as (peer, letta),
+        subprocess.Popen(command, env={**os.environ, VARIABLE: json.dumps(peer)}) as process,
+    ):
+        try:
+            wait_until(lambda: process.poll() is not None, seconds=math.inf, process=letta, every=0.2)
+        finally:
+            process.terminate()
+        return process.returncode
+
+
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
-    with letta_peer() as peer:
-        status = subprocess.run(sys.argv[1:], env={**os.environ, VARIABLE: json.dumps(peer)}, check=False)
-    sys.exit(status.returncode)
+    sys.exit(run_beside_peer(sys.argv[1:]))
