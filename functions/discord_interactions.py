@@ -4,8 +4,7 @@ from flask import Request, Response
 
 from functions import runtime
 from scrubjay.web import handlers
-from scrubjay.web.targets import respond
 
 
 def discord_interactions(request: Request) -> Response:
-    return respond(handlers.discord_interactions, runtime, request)
+    return handlers.respond(handlers.discord_interactions, runtime, request)

@@ -4,8 +4,7 @@ from flask import Request, Response
 
 from functions import runtime
 from scrubjay.web import handlers
-from scrubjay.web.targets import respond
 
 
 def health(request: Request) -> Response:
-    return respond(handlers.health, runtime, request, drains_queue=False)
+    return handlers.respond(handlers.health, runtime, request, drains_queue=False)

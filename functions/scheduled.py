@@ -4,8 +4,7 @@ from flask import Request, Response
 
 from functions import runtime
 from scrubjay.web import handlers
-from scrubjay.web.targets import respond
 
 
 def scheduled(request: Request) -> Response:
-    return respond(handlers.scheduled, runtime, request)
+    return handlers.respond(handlers.scheduled, runtime, request)

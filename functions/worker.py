@@ -4,8 +4,7 @@ from flask import Request, Response
 
 from functions import runtime
 from scrubjay.web import handlers
-from scrubjay.web.targets import respond
 
 
 def worker(request: Request) -> Response:
-    return respond(handlers.worker, runtime, request)
+    return handlers.respond(handlers.worker, runtime, request)

@@ -15,8 +15,7 @@ from werkzeug.serving import make_server
 from scrubjay.clock import SYSTEM_CLOCK
 from scrubjay.config import read_config
 from scrubjay.runtime import Runtime
-from scrubjay.web.entrance import STARTING
-from scrubjay.web.targets import route
+from scrubjay.web.handlers import STARTING, route
 from tests.processes import free_port, listening, running, stop_serving, wait_until
 
 ROOT = Path(__file__).parent.parent

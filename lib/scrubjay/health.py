@@ -20,6 +20,7 @@ from scrubjay.migration import upgrade
 from scrubjay.platforms.platform import PlatformError
 from scrubjay.platforms.upkeep import Upkeep
 from scrubjay.queues import failed
+from scrubjay.queues.queue import Job, Queue
 from scrubjay.settings import load_settings
 from scrubjay.storage.collection import DAY_SECONDS, HOUR_SECONDS, Collection, by_content, nothing_personal
 from scrubjay.storage.records import DAMAGED, Records, still_blocking
@@ -86,7 +87,7 @@ def basic_checks(services: Services, files: Files | None = None) -> dict[str, Ch
 
 
 def _require_privacy_records(store: Store, files: Files) -> None:
-    """Every question needs the tombstones. One person's record is known to be damaged once it was needed."""
+    """Raise if the tombstones are damaged, or a person's privacy record was found to be."""
     TOMBSTONES.at(store).read()
     if names := still_blocking(store, files):
         kinds = ", ".join(sorted({f"{STATE}/{name.partition('/')[0]}" for name in names}))
@@ -128,7 +129,7 @@ _prove_writable_lately = cached(TTLCache(16, BUCKET_PROBE_SECONDS), lock=threadi
 
 
 def damage_in_words(store: Files) -> str:
-    """Names kinds of file only, since a path holds ids and /health has no guard."""
+    """Say which kinds of file are damaged. It gives no path, which holds ids, since /health has no guard."""
     kinds = sorted({re.split("[/.]", key)[0] for key in DAMAGED_FILES.keys(store)})
     advice = (
         f"Damaged files were moved to {DAMAGED}: {', '.join(kinds)}. Repair and put back each, or delete it."
@@ -152,12 +153,6 @@ def run_checks(checks: Mapping[str, Check], secrets: list[str]) -> Json:
     with ThreadPoolExecutor(len(checks)) as pool:
         results = dict(zip(checks, pool.map(run, checks.values()), strict=True))
     return {"ok": all(result["ok"] for result in results.values()), "checks": results}
-
-
-def log_faults(report: Json) -> None:
-    for name, result in report["checks"].items():
-        if not result["ok"]:
-            logger.error("%s", result["detail"], extra={"check": name})
 
 
 def scheduled_checks(services: Services, files: Files | None = None) -> dict[str, Check]:
@@ -188,3 +183,17 @@ def scheduled_checks(services: Services, files: Files | None = None) -> dict[str
         | tokens
         | {"stuckJobs": stuck_jobs, "failedJobs": failed_jobs, "damagedFiles": damaged_files}
     )
+
+
+def reaches_worker(store: Store, queue: Queue, patience_seconds: float) -> bool:
+    """Prove that a job reaches a worker that has this workspace, by leaving a file for it to delete."""
+    name = os.urandom(12).hex()
+    path, deadline = RECEIPTS.path(name), time.monotonic() + patience_seconds
+    store.write(path, b"")
+    try:
+        queue.put(Job(f"receipt/{name}", "receipt", {"name": name}))
+        while (is_waiting := store.stat(path)) and time.monotonic() < deadline:
+            time.sleep(0.3)
+        return not is_waiting
+    finally:
+        store.delete(path)

@@ -14,7 +14,7 @@ from scrubjay.cli import connections
 from scrubjay.errors import ConfigError
 from scrubjay.platforms.slack import connection as slack_connection
 from scrubjay.platforms.spec import PLATFORMS
-from scrubjay.web import entrance
+from scrubjay.web import handlers
 from tests.bot import Bot
 from tests.cli.setting_up import saved
 from tests.letta_peer.agent import script
@@ -218,8 +218,8 @@ def test_questions_are_acknowledged_while_the_model_loads_and_answered_afterward
 
 
 def test_until_it_has_started_health_says_so(bot, monkeypatch):
-    monkeypatch.setattr(entrance, "WAIT_SECONDS", 0)
-    response = Client(entrance.Entrance(bot.runtime)).get("/health")
+    monkeypatch.setattr(handlers, "WAIT_SECONDS", 0)
+    response = Client(handlers.Entrance(bot.runtime)).get("/health")
     assert response.status_code == 503 and "still starting" in response.json["checks"]["letta"]["detail"]
 
 

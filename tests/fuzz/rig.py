@@ -31,7 +31,7 @@ from scrubjay.turn.reminders import PlaceReminders
 from scrubjay.turn.tools.exposure import Exposure
 from scrubjay.turn.tools.tool import Reach
 from scrubjay.turn.tools.toolbox import Toolbox
-from scrubjay.web.targets import route
+from scrubjay.web.handlers import route
 from tests.bot import KEY
 
 HANG_SECONDS = 20

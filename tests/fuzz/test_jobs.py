@@ -5,10 +5,9 @@ import json
 import pytest
 
 from scrubjay.chat import now
-from scrubjay.jobs.ambient import queue_batch
 from scrubjay.jobs.messages import receive
 from scrubjay.jobs.schedule import start_run
-from scrubjay.jobs.turns import queue_turn
+from scrubjay.jobs.turns import queue_batch, queue_turn
 from scrubjay.queues.queue import Job
 from tests.fuzz.mutations import damaged, mutated, rounds
 from tests.fuzz.payloads import DiscordPayloads, SlackPayloads

@@ -8,7 +8,6 @@ from zipfile import ZIP_BZIP2, ZIP_STORED
 import pytest
 
 from scrubjay.importing import files as limits
-from scrubjay.importing import json_stream
 from tests.importing.exports import as_bytes, as_folder, as_zip, exported
 
 
@@ -140,7 +139,7 @@ def test_the_limits_on_size(site, files, tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "ANY_RATIO_BYTES", 2**20)
     assert "would unpack to 4 MiB" in site.refusal(as_zip(path, files | {"x.json": b" " * 2**22}))
 
-    monkeypatch.setattr(json_stream, "MAX_VALUE_BYTES", 100_000)
+    monkeypatch.setattr(limits, "MAX_VALUE_BYTES", 100_000)
     site.say("x" * 200_000)
     assert "the limit for one message" in site.refusal(None)
 

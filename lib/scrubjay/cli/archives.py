@@ -11,12 +11,9 @@ from scrubjay.cli.environment import open_runtime, open_services
 from scrubjay.erasure.export import export_person
 from scrubjay.erasure.subject import person_named
 from scrubjay.errors import ScrubjayError
-from scrubjay.importing.export import Export
-from scrubjay.importing.files import BadExport, open_export
-from scrubjay.importing.importer import Importer
-from scrubjay.importing.recognise import read_export
-from scrubjay.importing.spool import open_spool
-from scrubjay.importing.summary import Fate, Summary
+from scrubjay.importing.files import BadExport, Export, open_export
+from scrubjay.importing.importer import Importer, read_export
+from scrubjay.importing.writer import Fate, Summary, open_spool
 from scrubjay.jobs.catalog import COLLECTIONS
 from scrubjay.playground.world import as_id
 from scrubjay.storage.format import require_known_format

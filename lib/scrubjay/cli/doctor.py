@@ -18,8 +18,7 @@ from scrubjay.cli.setup_letta import list_models
 from scrubjay.config import read_config
 from scrubjay.errors import ConfigError, ScrubjayError
 from scrubjay.extensions.checks import Finding, added_checks
-from scrubjay.health import Check, prove_writable, run_checks, scheduled_checks
-from scrubjay.jobs.receipt import reaches_worker
+from scrubjay.health import Check, prove_writable, reaches_worker, run_checks, scheduled_checks
 from scrubjay.layout import ConversationRef, PersonRef, private_folder
 from scrubjay.local.demo_server import HANDLE as DEMO
 from scrubjay.migration import upgrade

@@ -21,7 +21,7 @@ from scrubjay.logs import configure_logging
 from scrubjay.queues.embedded import EmbeddedQueue
 from scrubjay.queues.queue import Job
 from scrubjay.runtime import Runtime
-from scrubjay.web.entrance import Entrance
+from scrubjay.web.handlers import Entrance
 
 logger = logging.getLogger(__name__)
 

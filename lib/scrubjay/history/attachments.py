@@ -44,10 +44,12 @@ class FileText(NamedTuple):
 
 
 def save_attachments(store: Store, platform: Platform, folder: Folder, message: Message) -> Message:
-    """Each file ends up with `local` set, or with a `problem`."""
+    """Download a message's files. Each ends up with `local` set, or with a `problem`."""
     saved = []
     for index, file in enumerate(message.attachments):
-        name = _safe_name(file.name) + _PAGE_SUFFIX * file.is_page
+        name = _safe_name(file.name)
+        if file.is_page:
+            name += _PAGE_SUFFIX
         path = f"{attachments_path(folder)}/{message.ts}_{index}_{name}"
         if file.local or store.stat(path):
             problem, path = "", file.local or path
@@ -72,13 +74,13 @@ def save_attachments(store: Store, platform: Platform, folder: Folder, message: 
 
 
 def possible_messages(folder: Folder, path: str) -> list[str]:
-    """A kept file's name starts with its message's `ts`, which may itself hold an underscore."""
+    """Each `ts` that a kept file may belong to. Its name starts with that, which may hold an underscore."""
     name = path.removeprefix(f"{attachments_path(folder)}/")
     return [name[: found.start()] for found in re.finditer("_", name)] if name != path else []
 
 
 def read_for_model(store: Store, file: Attachment) -> Image | FileText:
-    """Judged by content, since a name or a declared type can be wrong. Nothing derived from it is stored."""
+    """Read a kept file as an image or as text, judged by its content. Nothing derived from it is stored."""
     if file.problem or not file.local or not (stat := store.stat(file.local)):
         return FileText(problem=file.problem or _GONE)
     with _large_read if stat.size > SMALL_FILE_BYTES else nullcontext():
@@ -87,7 +89,7 @@ def read_for_model(store: Store, file: Attachment) -> Image | FileText:
 
 @contextmanager
 def held_in_memory(store: Store, file: Attachment) -> Iterator[bytes]:
-    """For a file that is sent on, which takes the room of a download. Raises Unreadable."""
+    """Read a kept file whole, to send it on. It counts as a download meanwhile. Raises Unreadable."""
     if file.problem or not file.local or not (stat := store.stat(file.local)):
         raise Unreadable(file.problem or _GONE)
     with _large_download if stat.size > SMALL_FILE_BYTES else nullcontext():
@@ -131,5 +133,5 @@ def _download(store: Store, platform: Platform, file: Attachment, path: str) -> 
 
 
 def _safe_name(name: str) -> str:
-    # Its end, to keep the extension. 40 characters take at most 160 of a file name's 255 bytes.
+    # The end is kept, for its extension. 40 characters take at most 160 of a file name's 255 bytes.
     return re.sub(r"\.{2,}", ".", re.sub(r"[^\w.-]+", "_", name))[-40:].strip(".") or "file"

@@ -20,7 +20,7 @@ _SUSPECTS = {400: "MODEL", 401: "KEY", 403: "KEY", 404: "URL and SCRUBJAY_TRANSC
 
 
 def transcribe(config: Config, data: bytes, name: str) -> str:
-    """The words, on one line. Raises Unreadable for the asker, and logs the cause for the operator."""
+    """Turn speech into one line of text. Raises Unreadable for the asker, and logs the cause."""
     # Servers go by the extension, and a Slack clip's can be wrong. The name itself is none of their business.
     kind = filetype.guess(data)
     extension = kind.extension if kind else re.sub(r"\W", "", PurePosixPath(name).suffix.lower()) or "mp3"
@@ -43,7 +43,7 @@ def transcribe(config: Config, data: bytes, name: str) -> str:
 
 
 def _endpoint(url: str) -> str:
-    """As for a chat model, people give the server's address with or without its /v1."""
+    """The address to post to. People give their server's with or without its /v1."""
     base = url.removesuffix("/audio/transcriptions")
     return f"{base}{'' if httpx.URL(url).path.strip('/') else '/v1'}/audio/transcriptions"
 

@@ -11,9 +11,7 @@ from datetime import datetime
 from functools import partial
 
 from scrubjay.chat import Message, Person, Place
-from scrubjay.importing.export import Export, Part
-from scrubjay.importing.files import BadExport, File
-from scrubjay.importing.json_stream import start_of, value_at
+from scrubjay.importing.files import BadExport, Export, File, Part, start_of, value_at
 from scrubjay.platforms.directory import Directory
 from scrubjay.platforms.discord.messages import REPLY, Names, channel_of, message_of
 from scrubjay.text.json_text import SHAPE_ERRORS, Json

@@ -1,20 +1,28 @@
 """An import reads the whole export before it logs anything, so a file that is wrong changes nothing."""
 
+from collections.abc import Sequence
+
+import filetype
+
 from scrubjay.chat import Channel, Place, now
 from scrubjay.errors import ScrubjayError
 from scrubjay.history.cursor import cursor_record
-from scrubjay.importing.export import Part
-from scrubjay.importing.json_stream import items_of
-from scrubjay.importing.spool import Spool
-from scrubjay.importing.summary import Fate, Summary
-from scrubjay.importing.writer import LogWriter
+from scrubjay.importing.discord import OTHER_FORMATS, read_discord
+from scrubjay.importing.files import BadExport, Export, File, Part, items_of, start_of
+from scrubjay.importing.slack import CHANNEL_LISTS, DAY, PEOPLE_LISTS, read_slack
+from scrubjay.importing.writer import Fate, LogWriter, Spool, Summary
 from scrubjay.layout import Folder, log_path
+from scrubjay.platforms.directory import Directory
 from scrubjay.policy import LogRule, is_open
 from scrubjay.settings import Settings, load_settings
 from scrubjay.storage.lease import Busy, LeaseLost
 from scrubjay.storage.store import Conflict, Store
 from scrubjay.text.json_text import SHAPE_ERRORS, Json
 from scrubjay.tombstones import TOMBSTONES
+
+_WANTED = "Give a Slack export (the zip or its folder) or DiscordChatExporter's JSON."
+_DATA_PACKAGE = ("messages/index.json", "account/user.json")
+_STARTS = {"<": "HTML", "AuthorID": "CSV", '"AuthorID': "CSV", "=====": "plain text"}
 
 
 class Importer:
@@ -58,7 +66,7 @@ class Importer:
             raise ScrubjayError(f"{channel.folder} stayed busy. Run this again to import the rest.") from None
 
     def _is_between_people(self, part: Part) -> bool:
-        """An answer does not show that the bot is a member, since a slash command works in anyone's DM."""
+        """Whether this is a DM without the bot. An answer proves nothing: slash commands work in any DM."""
         if not part.is_direct or part.has_bot:
             return False
         return part.has_bot is False or not self._spool.is_one_person_and_bot(part.place.channel.folder)
@@ -98,3 +106,64 @@ def _is_closed(settings: Settings, place: Place) -> bool:
     # A Slack export with no list of people does not tell its workspace, which may be a denied one.
     is_nowhere = place.channel.platform == "slack" and not place.channel.server
     return not is_open(settings, place) or (is_nowhere and bool(settings.deny.servers))
+
+
+def read_export(name: str, files: Sequence[File], store: Store, bot_id: str | None, app_id: str) -> Export:
+    """Tell which kind of export the files are, or raise BadExport to say what they are instead."""
+    # Discord's data package is ruled out first, because it has a channels.json as Slack's export does.
+    if any("/".join(file.path.parts[-2:]).lower() in _DATA_PACKAGE for file in files):
+        raise BadExport(
+            f"{name} is Discord's data package, which holds only one person's side of each conversation. "
+            "Export the channels with DiscordChatExporter, as JSON."
+        )
+    if any(file.path.name in CHANNEL_LISTS and start_of(file)[:1] != "{" for file in files):
+        export = read_slack(files, bot_id)
+    else:
+        # A bot has its application's id, unless it is very old.
+        export = read_discord(files, bot_id or app_id, Directory(store, "discord"))
+    if not export.parts:
+        raise BadExport(f"{name} {_what_instead(files)}")
+    return export
+
+
+def _what_instead(files: Sequence[File]) -> str:
+    if not any(file.size for file in files):
+        return f"is empty. {_WANTED}"
+    start = start_of(files[0]) if len(files) == 1 else ""
+    has_list = any(file.path.name in CHANNEL_LISTS for file in files)
+    day = next((file for file in files if DAY.fullmatch(file.path.name)), None)
+    if has_list and day:
+        return (
+            f"has messages in {day.path.parent}, but no channel in Slack's lists has that name. "
+            "Give the zip as Slack made it."
+        )
+    if has_list and len(files) > 1:
+        return (
+            "has Slack's list of channels, but no folder of messages for any of them. "
+            "Give the whole export, and check the dates that it was made for."
+        )
+    if start.startswith("[") and '"Contents"' in start:
+        return "is from Discord's data package. Export the channel with DiscordChatExporter, as JSON."
+    has_people = any(file.path.name in PEOPLE_LISTS for file in files)
+    if has_list or has_people or day or (start.startswith("[") and '"ts"' in start):
+        return (
+            "is only a part of a Slack export. "
+            "Give the whole zip, or the folder that has channels.json beside the channels' folders."
+        )
+    formats = [kind for sign, kind in _STARTS.items() if start.startswith(sign)]
+    formats += filter(None, (OTHER_FORMATS.get(file.path.suffix.lower()) for file in files))
+    if formats and not start.startswith(("{", "[")):
+        return (
+            f"holds {formats[0]}, and only JSON has the ids that an import needs. Export it again as JSON: "
+            "in DiscordChatExporter, with `--format Json`."
+        )
+    if inner := next((file for file in files if file.path.suffix.lower() == ".zip" and not start), None):
+        return f"holds the zip {inner.path}. Give that zip itself."
+    if start:
+        with files[0].open() as stream:
+            kind = filetype.guess_extension(stream.read(8192))
+        if kind in ("zip", "gz", "tar", "7z", "rar", "bz2", "xz", "zst"):
+            return f"holds a {kind} archive. Unpack it, and give what is in it."
+        if files[0].is_json and not start.startswith(("{", "[")):
+            return f"is not JSON: it starts with {start[:12]!r}. Use the file as it was exported."
+    return f"is no export that Scrubjay knows. {_WANTED}"

@@ -7,9 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
 from scrubjay.chat import Channel, Message, Person, Place
-from scrubjay.importing.export import Export, Part
-from scrubjay.importing.files import BadExport, File, composed
-from scrubjay.importing.json_stream import items_of
+from scrubjay.importing.files import BadExport, Export, File, Part, composed, items_of
 from scrubjay.platforms.slack.messages import CHANNEL_ID, Names, message_of, person_of
 from scrubjay.platforms.slack.webhook import TS
 from scrubjay.text.json_text import SHAPE_ERRORS, Json

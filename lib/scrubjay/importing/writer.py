@@ -1,20 +1,19 @@
-"""Moves one channel's messages from the spool to its log.
+"""Sorts an export's messages on disk, and appends the new ones to their channels' logs."""
 
-`Journal.add` searches the end of the log for each line that it is given. That suits a turn, but here it would
-take quadratic time and miss what is further back. So the log is read once, and then only what others add.
-"""
-
+import sqlite3
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from enum import StrEnum
 
 from scrubjay.chat import Channel, Message, MessageType, now
 from scrubjay.erasure.rewrite import WAIT_SECONDS, rewrite_lease
+from scrubjay.errors import ScrubjayError
 from scrubjay.history.cursor import backfill_lease
 from scrubjay.history.log import ChannelLog, line_of
-from scrubjay.importing.spool import Spool
-from scrubjay.importing.summary import Fate
-from scrubjay.layout import log_path
+from scrubjay.layout import Folder, log_path
 from scrubjay.policy import LogRule, is_ignored
 from scrubjay.storage.journal import timestamp
 from scrubjay.storage.records import retry_conflicts
@@ -22,9 +21,100 @@ from scrubjay.storage.store import ABSENT, Store
 from scrubjay.text.json_text import Json, encode
 
 BATCH_BYTES = 2 * 1024 * 1024
+_SCHEMA = """
+    PRAGMA journal_mode = OFF;
+    CREATE TABLE messages (folder, ts, milliseconds, author, is_own, message, UNIQUE (folder, ts));
+    CREATE INDEX in_order ON messages (folder, milliseconds, length(ts), ts);
+"""
+
+
+class Fate(StrEnum):
+    """What became of one of an export's messages."""
+
+    NEW = "new"
+    PRESENT = "already there"
+    NOTICE = "notices, such as joins and pins"
+    OTHER_BOT = "from other bots"
+    BLANK = "with no text or file"
+    REPEATED = "repeated in the export"
+    MALFORMED = "malformed, or of an unknown type"
+    CLOSED = "in channels that the settings close"
+    BETWEEN_PEOPLE = "in DMs between people, which --dms imports"
+    DENIED = "from people in deny.users"
+    ERASED = "purged or forgotten"
+    EXPIRED = "older than retentionDays"
+
+
+@dataclass
+class Summary:
+    counts: Counter[Fate] = field(default_factory=Counter)
+    first_malformed: str = ""
+    """Where it is in the export."""
+    knows_own: bool = False
+    """Some messages were recognised as the bot's own."""
+
+
+class Spool:
+    """Holds an export's messages on disk, each once and in order, until they are logged."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+
+    def add(self, folder: Folder, message: Message) -> bool:
+        """Add a message. Returns False if it was there already."""
+        data = message.model_dump_json(exclude_defaults=True)
+        row = folder, message.ts, message.order[0], message.author.id, message.is_own, data
+        return self._database.execute("INSERT OR IGNORE INTO messages VALUES (?,?,?,?,?,?)", row).rowcount > 0
+
+    def oldest(self, folder: Folder, max_bytes: int) -> list[Message]:
+        query = "SELECT message FROM messages WHERE folder = ? ORDER BY milliseconds, length(ts), ts"
+        messages = []
+        with closing(self._database.execute(query, [folder])) as rows:
+            for (data,) in rows:
+                messages.append(Message.model_validate_json(data))
+                if (max_bytes := max_bytes - len(data)) <= 0:
+                    break
+        return messages
+
+    def drop(self, folder: Folder, ids: Iterable[str]) -> int:
+        """Drop these messages, and return how many of them the spool held."""
+        rows = ((folder, ts) for ts in ids)
+        return self._database.executemany("DELETE FROM messages WHERE folder = ? AND ts = ?", rows).rowcount
+
+    def clear(self, folder: Folder) -> int:
+        """Drops all of a folder's messages, and returns how many there were."""
+        return self._database.execute("DELETE FROM messages WHERE folder = ?", [folder]).rowcount
+
+    def has_own(self, folder: Folder) -> bool:
+        query = "SELECT 1 FROM messages WHERE folder = ? AND is_own LIMIT 1"
+        return bool(self._database.execute(query, [folder]).fetchall())
+
+    def is_one_person_and_bot(self, folder: Folder) -> bool:
+        query = "SELECT DISTINCT is_own, author FROM messages WHERE folder = ? LIMIT 3"
+        return sorted(is_own for is_own, _ in self._database.execute(query, [folder])) == [False, True]
+
+
+@contextmanager
+def open_spool() -> Iterator[Spool]:
+    try:
+        # With no name it is a temporary file, which leaves nothing behind even if the process is killed.
+        with closing(sqlite3.connect("")) as database:
+            database.executescript(_SCHEMA)
+            yield Spool(database)
+    except sqlite3.OperationalError as error:
+        raise ScrubjayError(
+            f"The import's temporary file cannot be written ({error}). "
+            "Point TMPDIR at a folder with free space, and run this again."
+        ) from None
 
 
 class LogWriter:
+    """Moves one channel's messages from the spool to its log.
+
+    `Journal.add` searches the end of the log for each line. Here that would take quadratic time and miss
+    what is further back. So the log is read once, and after that only what others add.
+    """
+
     def __init__(self, store: Store, spool: Spool, channel: Channel, lease_seconds: float) -> None:
         self._store = store
         self._spool = spool
@@ -40,7 +130,7 @@ class LogWriter:
 
     def write(self, read_rule: Callable[[], LogRule]) -> Counter[Fate]:
         with self._leases[0], self._leases[1]:
-            # Only now, or a purge that ended just before the leases were taken would be undone.
+            # The rule is read under the leases, or a purge that had just ended would be undone.
             rule = read_rule()
             self._known_bytes = stat.size if (stat := self._store.stat(self._path)) else 0
             self._drop_logged(None)
@@ -56,7 +146,7 @@ class LogWriter:
 
     @retry_conflicts
     def _append_batch(self, rule: LogRule) -> bool:
-        """False once nothing is left. The precondition fails if the bot has logged anything meanwhile."""
+        """Log the oldest batch, and return whether more is left. It is repeated if the bot logs meanwhile."""
         stat = self._store.stat(self._path)
         size = stat.size if stat else 0
         if size != self._known_bytes:

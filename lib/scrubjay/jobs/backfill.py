@@ -23,8 +23,7 @@ from scrubjay.history.cursor import (
 )
 from scrubjay.history.log import ChannelLog, line_of
 from scrubjay.jobs.agenda import postponed
-from scrubjay.jobs.faults import log_fault, valid_settings
-from scrubjay.jobs.kind import Delivery, Payload
+from scrubjay.jobs.kind import Delivery, Payload, log_fault, valid_settings
 from scrubjay.jobs.messages import may_await_answer
 from scrubjay.jobs.threads import is_help_post, new_posts_in
 from scrubjay.layout import Folder, channel_folder, channel_id_of, context_path, log_path

@@ -11,10 +11,10 @@ from scrubjay.health import CONNECTIONS, DAMAGED_FILES, RECEIPTS
 from scrubjay.history.cursor import BACKFILL
 from scrubjay.history.revisions import REVISIONS
 from scrubjay.jobs.agenda import AGENDA
-from scrubjay.jobs.ambient import BATCHES
 from scrubjay.jobs.commands import OBEYED
 from scrubjay.jobs.listen import LISTENING
 from scrubjay.jobs.memory_commands import OFFERS
+from scrubjay.jobs.turns import BATCHES
 from scrubjay.memory import workspace_memory
 from scrubjay.memory.holds import HOLDS
 from scrubjay.memory.knowledge.library import KNOWLEDGE

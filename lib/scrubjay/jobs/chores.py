@@ -1,29 +1,42 @@
-"""The scheduled run's tidying: due reminders, what a dead worker left, and data that has had its time."""
+"""The small background jobs: tidying, retention, names and profile, the search index and lists of tools."""
 
 import logging
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+from pydantic import Field
+
+from scrubjay import policy
 from scrubjay.agents.agent import AgentError
+from scrubjay.chat import Channel
+from scrubjay.deadlines import INDEX_SECONDS
 from scrubjay.erasure.retention import apply_retention
 from scrubjay.errors import ConfigError, Malformed
+from scrubjay.health import RECEIPTS
 from scrubjay.jobs.catalog import COLLECTIONS
-from scrubjay.jobs.faults import log_fault, valid_settings
-from scrubjay.jobs.kind import Delivery, Payload
+from scrubjay.jobs.kind import Delivery, Payload, log_fault, valid_settings
 from scrubjay.jobs.learning import overdue_passes, queue_overdue_passes
 from scrubjay.jobs.reminders import is_any_due_soon, queue_reminders
 from scrubjay.jobs.turns import abandoned, revive
 from scrubjay.layout import Folder
 from scrubjay.memory.holds import HOLDS
+from scrubjay.memory.knowledge.library import Library
 from scrubjay.migration import awaits_letta, import_from_letta
 from scrubjay.platforms.platform import PlatformError
 from scrubjay.platforms.upkeep import Upkeep
+from scrubjay.queues.queue import Later
 from scrubjay.settings import Profile
 from scrubjay.storage.store import Files
+from scrubjay.tombstones import TOMBSTONES
+from scrubjay.turn.lookup import archive_of
+from scrubjay.turn.readable import Standpoint
 from scrubjay.turn.services import Services
 
 logger = logging.getLogger(__name__)
+
+MAX_INDEX_ROUNDS = 20
 
 
 class Chores(Payload):
@@ -97,3 +110,43 @@ def run_maintenance(delivery: Delivery, payload: Payload) -> None:
                     logger.warning("%s", line)
             except PlatformError as fault:
                 log_fault(platform, f"The profile on {name}", fault)
+
+
+class Indexed(Payload):
+    channel: Channel
+
+
+def run_index(delivery: Delivery, payload: Indexed) -> Later | None:
+    """Build the search index, and make the vectors that a turn had no time for."""
+    services, channel, started = delivery.services, payload.channel, time.monotonic()
+    if not (platform := services.platforms.get(channel.platform)):
+        raise Malformed("The job names no platform that is set up.")
+    settings = valid_settings(services.store)
+    if not (settings and policy.is_open(settings, place := platform.place(channel, settings))):
+        return None
+    rule = policy.LogRule(settings, TOMBSTONES.at(services.store).read(), services.clock.now())
+    archive = archive_of(services, rule, Standpoint(channel.platform, channel.server, place))
+    if channel.server:
+        Library(services.store, services.search, channel.server).prepare(INDEX_SECONDS / 2)
+    archive.prepare(INDEX_SECONDS / 2)
+    # A job that ended early is done or has lost its embeddings model. The next search queues another.
+    ran_out_of_time = time.monotonic() - started >= INDEX_SECONDS / 2
+    return Later(0) if ran_out_of_time and delivery.job.round < MAX_INDEX_ROUNDS else None
+
+
+class StaleList(Payload):
+    key: str
+
+
+def run_refresh(delivery: Delivery, payload: StaleList) -> None:
+    """Ask an MCP server for its tools again, away from any turn."""
+    delivery.services.extensions.refresh(payload.key)
+
+
+class Receipt(Payload):
+    name: str = Field(pattern="^[0-9a-f]+$")
+
+
+def run_receipt(delivery: Delivery, receipt: Receipt) -> None:
+    """Delete the file that `reaches_worker` has left."""
+    delivery.services.store.delete(RECEIPTS.path(receipt.name))

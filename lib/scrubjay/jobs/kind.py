@@ -1,5 +1,6 @@
-"""What every kind of job is given, and what it gives back."""
+"""What every kind of job shares: what it is given, and how background work reports a fault."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
@@ -7,8 +8,14 @@ from typing import Generic, NamedTuple, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from scrubjay.errors import Malformed
+from scrubjay.platforms.platform import Platform, PlatformError, Unavailable
+from scrubjay.platforms.upkeep import Upkeep
 from scrubjay.queues.queue import Job, Later
+from scrubjay.settings import Settings, load_settings
+from scrubjay.storage.store import Store
 from scrubjay.turn.services import Services
+
+logger = logging.getLogger(__name__)
 
 Given = TypeVar("Given", bound=BaseModel)
 
@@ -41,3 +48,25 @@ class Kind(Generic[Given]):
                 f"The {delivery.job.kind} job lacks or garbles: {', '.join(sorted(fields))}."
             ) from None
         return self.handle(delivery, payload)
+
+
+def valid_settings(store: Store) -> Settings | None:
+    """Load the settings, or None if the file is broken, since the defaults might open a closed channel."""
+    settings = load_settings(store)
+    return settings if settings.is_valid else None
+
+
+def log_fault(platform: Platform, work: str, fault: PlatformError, is_new: bool = True) -> None:
+    """Log a fault as an error if the operator has to act, which raises an alert, or else as a warning."""
+    needs_operator = is_new and not isinstance(fault, Unavailable) and _token_works(platform)
+    logger.log(logging.ERROR if needs_operator else logging.WARNING, "%s is held up. %s", work, fault)
+
+
+def _token_works(platform: Platform) -> bool:
+    """Whether the platform accepts the token. The health check reports a bad one, so that no job has to."""
+    try:
+        if isinstance(platform, Upkeep):
+            platform.check_token()
+    except PlatformError as fault:
+        return isinstance(fault, Unavailable)
+    return True

@@ -9,8 +9,7 @@ from scrubjay.chat import ID_PATTERN, now
 from scrubjay.deadlines import ABANDONED_SECONDS
 from scrubjay.erasure.forget import Choice, Forget
 from scrubjay.errors import Denied
-from scrubjay.jobs.faults import valid_settings
-from scrubjay.jobs.kind import Delivery, Payload
+from scrubjay.jobs.kind import Delivery, Payload, valid_settings
 from scrubjay.layout import PersonRef
 from scrubjay.learning.passes import Pass
 from scrubjay.memory.record import TO_FORGET

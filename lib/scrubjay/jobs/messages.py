@@ -9,10 +9,10 @@ from scrubjay import policy
 from scrubjay.chat import Command, Incoming, Message, Revision
 from scrubjay.errors import Malformed
 from scrubjay.history.revisions import Revisions, withdrawal_job
-from scrubjay.jobs.ambient import queue_batch
 from scrubjay.jobs.commands import run_command
 from scrubjay.jobs.kind import Delivery, Payload
 from scrubjay.jobs.threads import forum_of, in_own_thread, note_moved, opens_help_post, with_its_thread
+from scrubjay.jobs.turns import queue_batch
 from scrubjay.layout import ConversationRef, log_path
 from scrubjay.platforms.backlog import Entry
 from scrubjay.platforms.platform import PlatformError, Unavailable
@@ -60,11 +60,11 @@ class Messages:
         """Logs the message. Returns it as a question if it turns out to be one."""
         services, message = self._services, incoming.message
         as_question = incoming.model_copy(update={"replies_to_bot": True})
-        # Its turn logs it, once it has words.
+        # A spoken question is logged by its turn, once it has been transcribed.
         if message.has_audio and not message.is_bot and self._bot_is_in_thread(incoming):
             return as_question
         settings = load_settings(services.store)
-        # A reply in a thread may yet need its place among the pending turns, before the next message.
+        # A reply in a thread may turn out to be a question, so the channel's next message waits for it.
         log_message(
             services, settings, incoming, (lambda: None) if message.thread else delivery.let_next_start
         )
@@ -87,7 +87,7 @@ class Messages:
                 if pending.trigger.channel.folder == folder:
                     stop(self._services, pending, withdraw=True)
         settings = load_settings(store)
-        # A channel with no log may be closed to the bot. Or its first message still waits to be logged.
+        # Without a log, only a deletion in an open channel is kept: its message may still be in the queue.
         is_kept = store.stat(log_path(folder)) or (
             is_original
             and revision.text is None
@@ -104,7 +104,7 @@ class Messages:
         if incoming.message.thread is None:
             return False
         services, conversation = self._services, incoming.conversation
-        # The pending turns first: a turn that ends meanwhile then shows in the record.
+        # Pending turns are read first, so that a turn that ends meanwhile shows in the record.
         if PendingTurns(services.store).paths(conversation):
             return True
         if CONVERSATIONS.at(services.store, conversation).read().own_messages:
@@ -154,7 +154,7 @@ def _not_from(services: Services, conversation: ConversationRef, own: Sequence[M
     """Those of the bot's messages that no turn of this conversation has posted, or may be posting now."""
     if not own:
         return []
-    # The pending turns first: a turn that ends meanwhile then shows in the record.
+    # Pending turns are read first, so that a turn that ends meanwhile shows in the record.
     asked = list(map(asked_at, PendingTurns(services.store).paths(conversation)))
     known = CONVERSATIONS.at(services.store, conversation).read().own_messages
     return [each for each in own if each.ts not in known and not (asked and each.order[0] >= min(asked))]

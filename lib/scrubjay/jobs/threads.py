@@ -33,7 +33,10 @@ def is_help_post(services: Services, settings: Settings, channel: Channel) -> bo
 
 
 def opens_help_post(services: Services, incoming: Incoming) -> bool:
-    """A post's first message has the post's own id. Its author did not call the bot, so is never refused."""
+    """Whether this opens a post in a help forum, and its author may ask.
+
+    A post's first message has the post's own id. Its author did not call the bot, and so hears no refusal.
+    """
     if incoming.message.ts != incoming.channel.id or incoming.message.is_blank:
         return False
     settings = load_settings(services.store)
@@ -43,7 +46,7 @@ def opens_help_post(services: Services, incoming: Incoming) -> bool:
 
 
 def with_its_thread(services: Services, revision: Revision) -> list[Revision]:
-    """A thread has a copy of the message that opened it, and the platform tells only of the original."""
+    """Repeat an edit or deletion for the thread that the message may have opened, which has a copy of it."""
     channel = revision.channel
     has_threads = isinstance(services.backlogs.get(channel.platform), ThreadChannels)
     if channel.is_dm or revision.ts == channel.id or not has_threads:
@@ -52,13 +55,13 @@ def with_its_thread(services: Services, revision: Revision) -> list[Revision]:
 
 
 def note_moved(services: Services, question: Incoming) -> None:
-    """Once its thread has answered it, so that the sweep does not answer it in the channel too."""
+    """Record that a question was answered in its thread, so the sweep does not answer it in the channel."""
     record = CONVERSATIONS.at(services.store, question.conversation)
     record.update(lambda state: state.note_answered(question.message.ts, []))
 
 
 def in_own_thread(services: Services, question: Incoming) -> Incoming:
-    """In `threadChannels`, the question as the opening of a new thread, where it waits for no other."""
+    """In `threadChannels`, open a thread on the question and move it there. Elsewhere, leave it as it is."""
     backlog, channel = services.backlogs.get(question.channel.platform), question.channel
     if channel.is_dm or question.message.is_command or not isinstance(backlog, ThreadChannels):
         return question
@@ -77,7 +80,7 @@ def in_own_thread(services: Services, question: Incoming) -> Incoming:
 
 
 def _may_open(services: Services, settings: Settings, question: Incoming) -> bool:
-    """Not for someone who will be refused, nor for a copy of a question that the channel has taken."""
+    """Whether to open a thread: the asker is allowed, and the channel has not taken the question already."""
     store, ts = services.store, question.message.ts
     is_waiting = any(
         each.trigger.ref == question.ref for each in PendingTurns(store).each(question.conversation)

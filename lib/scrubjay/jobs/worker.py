@@ -1,25 +1,22 @@
 """Runs one job, and decides what becomes of it when it cannot finish."""
 
+import ctypes
+import gc
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import count
 from typing import Any
 
 from scrubjay.chat import Incoming
 from scrubjay.errors import Malformed, ScrubjayError
 from scrubjay.jobs import (
-    ambient,
     backfill,
     chores,
-    heap,
-    indexing,
     learning,
     listen,
     messages,
-    missed,
-    receipt,
     reminders,
-    tool_lists,
     turns,
     withdrawals,
 )
@@ -35,11 +32,13 @@ logger = logging.getLogger(__name__)
 
 MAX_FAILURES = 8
 MAX_BACKOFF_SECONDS = 30
+JOBS_BETWEEN_TRIMS = 100
 
 
 class Worker:
     def __init__(self, services: Services) -> None:
         self._services = services
+        self._jobs_run = count(1)
         listener = listen.Listener(services)
         services.after_turn.append(listener.after_turn)
         self._kinds: dict[str, Kind[Any]] = {
@@ -50,23 +49,23 @@ class Worker:
             "learn": Kind(learning.Learn, learning.run_pass),
             "forget": Kind(learning.AboutPerson, learning.run_forget),
             "withdraw": Kind(withdrawals.Withdrawn, withdrawals.run_withdrawal),
-            "ambient": Kind(Incoming, ambient.run_batch),
+            "ambient": Kind(Incoming, turns.run_batch),
             "listen": Kind(listen.Chain, listener.run),
             "backfill": Kind(backfill.Backfilled, backfill.run_backfill),
-            "missed": Kind(missed.Reconnected, missed.run_missed),
+            "missed": Kind(listen.Reconnected, listen.run_missed),
             "maintenance": Kind(Payload, chores.run_maintenance),
             "retention": Kind(chores.InFolder, chores.run_retention),
-            "index": Kind(indexing.Indexed, indexing.run_index),
-            "tools": Kind(tool_lists.StaleList, tool_lists.run_refresh),
+            "index": Kind(chores.Indexed, chores.run_index),
+            "tools": Kind(chores.StaleList, chores.run_refresh),
             "chores": Kind(chores.Chores, chores.run_chores),
-            "receipt": Kind(receipt.Receipt, receipt.run_receipt),
+            "receipt": Kind(chores.Receipt, chores.run_receipt),
             "ping": Kind(Payload, lambda *_: None),
         }
 
     def run(self, job: Job, free_lane: Callable[[], None] = lambda: None) -> None:
-        """Raises only when the job could be neither finished nor put back.
+        """Run a job, and put it back on the queue if it fails. Raises only if that fails too.
 
-        The queue's own retries would slow every other job in it.
+        The worker does the retrying, because the queue's own retries would slow every other job in it.
         """
         try:
             if job.kind not in self._kinds:
@@ -88,16 +87,27 @@ class Worker:
                 self._put_back(job._replace(failures=job.failures + 1), backoff)
             else:
                 self._give_up(job, str(error) if expected else f"It met a fault: {type(error).__name__}.")
-        heap.after_job()
+        if next(self._jobs_run) % JOBS_BETWEEN_TRIMS == 0:
+            _trim_heap()
 
     def _put_back(self, job: Job, delay_seconds: float) -> None:
         self._services.queue.put(job._replace(round=job.round + 1), delay_seconds)
 
     def _give_up(self, job: Job, reason: str) -> None:
-        """A question may have failed before its turn was ever pending, and its asker is still waiting."""
+        """Set a job aside. If it holds a question, tell the asker, even if its turn was never pending."""
         question = None
         with suppress(ScrubjayError):
             question = messages.question_in(self._services, job)
         if question:
             return give_up(self._services, PendingTurn(job=job, trigger=question), reason)
         set_aside(self._services.store, job, reason)
+
+
+def _trim_heap() -> None:
+    """Give freed memory back to the system, so that a worker that runs for weeks does not keep growing.
+
+    Python seldom collects old garbage, and glibc keeps what lies free between live blocks.
+    """
+    gc.collect()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

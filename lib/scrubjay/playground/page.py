@@ -32,8 +32,7 @@ from scrubjay.tombstones import TOMBSTONES
 from scrubjay.turn.access import memory_access
 from scrubjay.turn.report import Report
 from scrubjay.web.browser import Site, json_body, parameter, render_markdown, serve_site
-from scrubjay.web.handlers import json_response
-from scrubjay.web.targets import route
+from scrubjay.web.handlers import json_response, route
 
 SHOWN_MESSAGES = 200
 WAIT_SECONDS = 1.0

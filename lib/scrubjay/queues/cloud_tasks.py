@@ -9,11 +9,11 @@ from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from typing import Protocol
 from urllib.parse import urlsplit
 
 from scrubjay.config import Config
 from scrubjay.errors import Malformed
-from scrubjay.queues.access_token import AccessToken, TokenSource
 from scrubjay.queues.queue import CAN_WAIT, MAX_JOB_BYTES, Job, QueueError
 from scrubjay.text.json_text import Json, decode_object, encode
 
@@ -31,6 +31,47 @@ _ADVICE = {
     ),
     404: "Create the queue, or correct SCRUBJAY_QUEUE, SCRUBJAY_BACKGROUND_QUEUE and SCRUBJAY_INVOKER.",
 }
+
+
+_TOKEN_PATH = "/computeMetadata/v1/instance/service-accounts/default/token"
+EXPIRY_MARGIN_SECONDS = 60
+
+
+class TokenSource(Protocol):
+    def get(self, timeout_seconds: float) -> str: ...
+
+    def forget(self) -> None:
+        """Drop the token, because the service has refused it."""
+
+
+class AccessToken:
+    """The service account's access token, from the metadata server."""
+
+    def __init__(self, metadata_host: str) -> None:
+        self._host = metadata_host
+        self._token = ""
+        self._good_until = 0.0
+
+    def get(self, timeout_seconds: float) -> str:
+        """Raises OSError or HTTPException if the server gives none."""
+        # The wall clock, because the monotonic one may stand still while an instance is suspended.
+        if time.time() >= self._good_until:
+            # No lock: a call that hangs must not hold up the one that replaces it.
+            self._token, seconds = self._fetch(timeout_seconds)
+            self._good_until = time.time() + seconds - EXPIRY_MARGIN_SECONDS
+        return self._token
+
+    def forget(self) -> None:
+        self._good_until = 0.0
+
+    def _fetch(self, timeout_seconds: float) -> tuple[str, float]:
+        with closing(HTTPConnection(self._host, timeout=timeout_seconds)) as connection:
+            connection.request("GET", _TOKEN_PATH, headers={"Metadata-Flavor": "Google"})
+            response = connection.getresponse()
+            with suppress(Malformed, ValueError, KeyError, TypeError):
+                fields = decode_object(response.read())
+                return str(fields["access_token"]), float(fields["expires_in"])
+            raise ConnectionError(f"HTTP {response.status} without a token")
 
 
 class _Passing(QueueError):
@@ -136,7 +177,7 @@ class CloudTasksQueue:
         )
 
     def _connect(self) -> HTTPConnection:
-        """A new connection each time: one kept by an idle instance may be dead, and cost the retry."""
+        """Open a new connection. One that an idle instance had kept might be dead, and cost the retry."""
         if self._api.scheme == "http":
             return _opened(HTTPConnection(self._api.netloc, timeout=BUDGET_SECONDS))
         # OpenSSL reads a folder of certificates on demand, but parses the whole bundle at once, which

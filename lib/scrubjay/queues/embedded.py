@@ -6,12 +6,13 @@ import threading
 import time
 from collections import Counter, defaultdict
 from contextlib import suppress
+from heapq import heappop, heappush
+from typing import NamedTuple
 
 from scrubjay.clock import SYSTEM_CLOCK, Clock
 from scrubjay.errors import Malformed, ScrubjayError
 from scrubjay.queues.failed import FAILED
 from scrubjay.queues.queue import Handler, Job, QueueError
-from scrubjay.queues.timetable import Timetable, Waiting
 from scrubjay.storage.collection import Collection, in_own_step, nothing_personal
 from scrubjay.storage.lease import Busy, Lease
 from scrubjay.storage.store import ABSENT, Conflict, Store, StoreError
@@ -36,6 +37,66 @@ SCAN_CPU_SHARE = 0.02
 RETRY_SECONDS = 2.0
 
 
+class Waiting(NamedTuple):
+    due: float
+    id: str
+    lane: str
+    background: str = ""
+    """The kind of a job that has to leave room for questions."""
+
+
+class Timetable:
+    """Which waiting job starts next: the one due soonest whose lane is free.
+
+    No step looks at every job. It is not thread-safe.
+    """
+
+    def __init__(self) -> None:
+        self._jobs: dict[str, Waiting] = {}
+        # These heaps may also hold entries that `_jobs` has since replaced.
+        self._by_due: list[Waiting] = []
+        self._behind_holder: dict[str, list[Waiting]] = {}
+        self._holders: dict[str, str] = {}
+
+    def __contains__(self, job_id: str) -> bool:
+        return job_id in self._jobs
+
+    def add(self, job: Waiting) -> None:
+        self._jobs[job.id] = job
+        heappush(self._by_due, job)
+
+    def next_due(self) -> float:
+        return self._by_due[0].due if self._by_due else float("inf")
+
+    def take(self, now: float) -> Waiting | None:
+        """Remove and return the next job that can start. It holds its lane until `free`."""
+        while self.next_due() <= now:
+            job = heappop(self._by_due)
+            if self._holders.get(job.lane, job.id) != job.id:
+                heappush(self._behind_holder.setdefault(job.lane, []), job)
+            elif self._jobs.get(job.id) != job:
+                self._advance(job.lane)
+            else:
+                if job.lane:
+                    self._holders[job.lane] = job.id
+                return self._jobs.pop(job.id)
+        return None
+
+    def free(self, job: Waiting) -> bool:
+        """Release the job's lane. Returns False if the job was not holding it."""
+        if self._holders.get(job.lane) != job.id:
+            return False
+        del self._holders[job.lane]
+        self._advance(job.lane)
+        return True
+
+    def _advance(self, lane: str) -> None:
+        if behind := self._behind_holder.get(lane):
+            heappush(self._by_due, heappop(behind))
+            if not behind:
+                del self._behind_holder[lane]
+
+
 class EmbeddedQueue:
     def __init__(
         self, store: Store, handler: Handler, lease_seconds: float, clock: Clock = SYSTEM_CLOCK
@@ -44,13 +105,13 @@ class EmbeddedQueue:
         self._store = store
         self._handler = handler
         self._lease_seconds = lease_seconds
-        # A bucket bills each listing.
+        # A bucket bills each listing, so it is scanned less often.
         self._scan_seconds = max(SCAN_SECONDS, lease_seconds / 3 if store.write_interval else 0)
         self._lock = threading.Lock()
         self._wake = threading.Event()
         self._closed = False
         self._dispatcher: threading.Thread | None = None
-        # By `Waiting.background`.
+        # Each kind of background job has its own timetable. All other jobs share the one named "".
         self._timetables: dict[str, Timetable] = defaultdict(Timetable)
         self._running: dict[str, threading.Thread] = {}
         self._running_counts: Counter[str] = Counter()
@@ -126,9 +187,9 @@ class EmbeddedQueue:
         return job_id in self._running or any(job_id in each for each in list(self._timetables.values()))
 
     def _start_due_jobs(self) -> float:
-        """Returns when the next job falls due."""
+        """Start the jobs that are due, and return when the next one is."""
         with self._lock:
-            # Questions have the empty name, and so go first.
+            # The questions' timetable sorts first, so they start first.
             return min(map(self._start_due_jobs_of, sorted(self._timetables)), default=float("inf"))
 
     def _start_due_jobs_of(self, background: str) -> float:
@@ -199,7 +260,10 @@ class EmbeddedQueue:
 
 
 def _background(job: Job | None) -> str:
-    """A job in a lane is never held back, because the next in that lane may be a question."""
+    """The kind of a job that can wait, and otherwise the empty string.
+
+    A job in a lane is never held back, because the next in that lane may be a question.
+    """
     return job.kind if job and job.can_wait and not job.lane else ""
 
 

@@ -43,7 +43,7 @@ def failed_jobs(store: Store) -> Iterator[Failed]:
 
 
 def summaries(store: Store, secrets: list[str]) -> list[Json]:
-    """Oldest first. Without the payloads, which hold people's words and the tokens for answering them."""
+    """List the failed jobs, oldest first, without their payloads, which hold people's words and tokens."""
     rows = [
         {
             "id": each.id,

@@ -1,12 +1,20 @@
-"""One function for each target. Each turns a request into a response, and leaves slow work to a job."""
+"""HTTP in: a handler for each target, and the routing around them. Slow work is left to a job."""
 
 import hmac
 import logging
-from functools import partial
+import os
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cache, partial
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from flask import Request, Response
+from werkzeug.exceptions import HTTPException
 
-from scrubjay.errors import Malformed
+from scrubjay.config import read_config
+from scrubjay.errors import Malformed, ScrubjayError
+from scrubjay.logs import configure_logging
 from scrubjay.platforms.spec import PLATFORMS, PlatformSpec
 from scrubjay.platforms.webhook import Ack, Unauthorized
 from scrubjay.queues.queue import MAX_JOB_BYTES, Job, QueueError
@@ -17,6 +25,9 @@ logger = logging.getLogger(__name__)
 
 MAX_BODY_BYTES = 1024 * 1024
 KEY_HEADER = "X-Scrubjay-Key"
+WAIT_SECONDS = 20
+"""How long a request waits for `serve` to start, which is less than the image's health check allows."""
+STARTING = "Scrubjay is still starting, as its Letta server or its model is not ready. Questions are queued."
 
 
 class TooLarge(Malformed):
@@ -27,7 +38,9 @@ def webhook(platform: PlatformSpec, runtime: Runtime, request: Request) -> Respo
     if platform.has_relay and KEY_HEADER in request.headers:
         _require_key(runtime, request)
         return _acknowledge(runtime, platform.part("webhook", "read_relayed")(_body(request)))
-    return _acknowledge(runtime, platform.read_request(runtime.config, _headers(request), _body(request)))
+    return _acknowledge(
+        runtime, platform.read_request(runtime.config, dict(request.headers.items()), _body(request))
+    )
 
 
 WEBHOOKS = {name: partial(webhook, spec) for name, spec in PLATFORMS.items()}
@@ -48,7 +61,7 @@ def worker(runtime: Runtime, request: Request) -> Response:
 
 def scheduled(runtime: Runtime, request: Request) -> Response:
     _require_key(runtime, request)
-    from scrubjay.health import log_faults, run_checks, scheduled_checks
+    from scrubjay.health import scheduled_checks
     from scrubjay.jobs.schedule import start_run
     from scrubjay.storage.listing import Listing
 
@@ -58,18 +71,23 @@ def scheduled(runtime: Runtime, request: Request) -> Response:
         start_run(runtime.services, files)
         return "The run's jobs are queued."
 
-    # As one check among the others, it neither waits for them nor hides what they find.
-    checks = {"queue": queue, **scheduled_checks(runtime.services, files)}
-    report = run_checks(checks, runtime.config.secrets)
-    log_faults(report)
-    return json_response(report, 200 if report["ok"] else 503)
+    # The run is one check among the others, so it neither waits for them nor hides what they find.
+    return _report(runtime, {"queue": queue, **scheduled_checks(runtime.services, files)})
 
 
 def health(runtime: Runtime, request: Request) -> Response:
-    from scrubjay.health import basic_checks, log_faults, run_checks
+    from scrubjay.health import basic_checks
 
-    report = run_checks(basic_checks(runtime.services), runtime.config.secrets)
-    log_faults(report)
+    return _report(runtime, basic_checks(runtime.services))
+
+
+def _report(runtime: Runtime, checks: dict[str, Callable[[], str]]) -> Response:
+    from scrubjay.health import run_checks
+
+    report = run_checks(checks, runtime.config.secrets)
+    for name, result in report["checks"].items():
+        if not result["ok"]:
+            logger.error("%s", result["detail"], extra={"check": name})
     return json_response(report, 200 if report["ok"] else 503)
 
 
@@ -92,7 +110,7 @@ def _acknowledge(runtime: Runtime, ack: Ack) -> Response:
 
 
 def require_deliverable(job: Job) -> None:
-    """A job is larger and deeper than the body that it wraps."""
+    """Refuse a job that no worker could read. It is larger and deeper than the body that it wraps."""
     data = job.encode()
     if len(data) > MAX_JOB_BYTES:
         raise TooLarge(f"The event is over {MAX_JOB_BYTES:,} bytes.")
@@ -105,13 +123,109 @@ def _require_key(runtime: Runtime, request: Request) -> None:
         raise Unauthorized
 
 
-def _headers(request: Request) -> dict[str, str]:
-    return dict(request.headers.items())
-
-
 def _body(request: Request) -> bytes:
     # One byte more tells a body that is too large from one that just fits, also when it comes in chunks.
     request.max_content_length = MAX_BODY_BYTES + 1
     if (request.content_length or 0) > MAX_BODY_BYTES or len(request.get_data()) > MAX_BODY_BYTES:
         raise TooLarge(f"The body is over {MAX_BODY_BYTES:,} bytes.")
     return request.get_data()
+
+
+Handler = Callable[[Runtime, Request], Response]
+
+ROUTES: dict[str, Handler] = {
+    **{f"/{name}": handler for name, handler in WEBHOOKS.items()},
+    "/worker": worker,
+    "/scheduled": scheduled,
+    "/health": health,
+}
+
+
+@cache
+def process_runtime() -> Runtime:
+    """The runtime of a function's process. It starts no thread, since the server forks after importing."""
+    config = read_config(os.environ)
+    configure_logging(config.secrets)
+    for problem in config.problems:
+        logger.error("%s", problem)
+    if config.on_cloud_run and not (config.queue and config.workspace.startswith("gs://")):
+        logger.critical(
+            "Cloud Run takes away the CPU after each response, and keeps no files. Set SCRUBJAY_QUEUE to a "
+            "Cloud Tasks queue and SCRUBJAY_WORKSPACE to gs://bucket/prefix, as `make deploy` does."
+        )
+        raise SystemExit(1)
+    return Runtime(config)
+
+
+def route(runtime: Runtime, request: Request) -> Response:
+    handler = ROUTES.get(request.path.rstrip("/"))
+    if handler is None:
+        return _then_resume_queue(
+            runtime, json_response({"error": f"The routes are {', '.join(ROUTES)}."}, 404)
+        )
+    return respond(handler, runtime, request)
+
+
+def respond(handler: Handler, runtime: Runtime, request: Request, *, drains_queue: bool = True) -> Response:
+    response = _guarded(handler, runtime, request)
+    return _then_resume_queue(runtime, response) if drains_queue else response
+
+
+def _then_resume_queue(runtime: Runtime, response: Response) -> Response:
+    def resume() -> None:
+        with suppress(ScrubjayError):
+            runtime.queue.resume()
+
+    # Only once the response is out may the worker's imports compete for the CPU.
+    response.call_on_close(resume)
+    return response
+
+
+def _guarded(handler: Handler, runtime: Runtime, request: Request) -> Response:
+    methods = ("GET", "HEAD") if handler is health else ("POST",)
+    try:
+        if request.method not in methods:
+            response = json_response({"error": f"Use {methods[0]}."}, 405)
+            response.allow.update(methods)
+            return response
+        return handler(runtime, request)
+    except Unauthorized:
+        return json_response({"error": "The signature or key is missing, wrong or too old."}, 401)
+    except TooLarge as error:
+        # functions-framework reads the whole request before it sends any response but a streamed one.
+        return Response(iter([json_response({"error": str(error)}).data]), 413, mimetype="application/json")
+    except Malformed as error:
+        return json_response({"error": str(error)}, 400)
+    except HTTPException as error:
+        return Response(iter([b""]), error.code)
+    except Exception as error:
+        logger.error("A request failed. %s", error, exc_info=not isinstance(error, ScrubjayError))
+        return json_response({"error": "That could not be done just now. Try again."}, 503)
+
+
+class Entrance:
+    """What `scrubjay serve` answers with from the moment that its port is open.
+
+    While the model loads it acknowledges webhooks, which needs only the queue. Other requests wait.
+    """
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._app: WSGIApplication | None = None
+        self._start_is_over = threading.Event()
+
+    def open(self, app: WSGIApplication) -> None:
+        self._app = app
+        self._start_is_over.set()
+
+    def stop_waiting(self) -> None:
+        self._start_is_over.set()
+
+    def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        if self._app is None:
+            request = Request(environ)
+            if webhook := WEBHOOKS.get(request.path.strip("/")):
+                return respond(webhook, self._runtime, request, drains_queue=False)(environ, start_response)
+            self._start_is_over.wait(WAIT_SECONDS)
+        report = {"ok": False, "checks": {"letta": {"ok": False, "detail": STARTING}}}
+        return (self._app or json_response(report, 503))(environ, start_response)
