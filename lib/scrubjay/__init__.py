@@ -5,19 +5,14 @@ from typing import TYPE_CHECKING
 __all__ = ["Caller", "split_message", "tool"]
 
 if TYPE_CHECKING:
-    from scrubjay.extensions.added import Caller
-    from scrubjay.extensions.decorator import tool
+    from scrubjay.extensions.added import Caller, tool
 else:
     # Imported on use, because every webhook imports this package before its ack.
     def __getattr__(name):
-        if name == "tool":
-            from scrubjay.extensions.decorator import tool
+        if name in ("Caller", "tool"):
+            from scrubjay.extensions import added
 
-            return tool
-        if name == "Caller":
-            from scrubjay.extensions.added import Caller
-
-            return Caller
+            return getattr(added, name)
         raise AttributeError(f"module 'scrubjay' has no attribute {name!r}")
 
 

@@ -6,7 +6,7 @@ import pytest
 from mcp.types import CallToolResult
 
 from scrubjay.errors import ToolError
-from scrubjay.extensions.mcp_results import for_model
+from scrubjay.extensions.mcp_client import for_model
 from scrubjay.extensions.tool_lists import _parameters
 from scrubjay.text.schemas import require_known, without_idle_nulls
 

@@ -6,8 +6,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from scrubjay.agents.app_server import create_agent
-from scrubjay.local.embedded import connect_model
-from scrubjay.local.server import app_server
+from scrubjay.local.embedded import app_server, connect_model
 from tests.letta_peer.agent import ScriptedModel
 from tests.letta_peer.peer import scripted_model
 from tests.processes import free_port

@@ -8,8 +8,8 @@ import pytest
 from scrubjay.agents.agent import AgentError, ContextOverflow
 from scrubjay.agents.app_server import AppServerAgent, create_agent
 from scrubjay.config import PROVIDERS
+from scrubjay.local.embedded import app_server
 from scrubjay.local.model_choice import choose_model
-from scrubjay.local.server import app_server
 from tests.agents.turns import request
 
 pytestmark = pytest.mark.server

@@ -12,7 +12,7 @@ import click
 from scrubjay.cli.display import one_line, warn
 from scrubjay.cli.environment import open_runtime
 from scrubjay.errors import ScrubjayError
-from scrubjay.extensions.threads import started
+from scrubjay.extensions.added import started
 from scrubjay.logs import redact
 from scrubjay.playground.terminal import Terminal
 

@@ -17,7 +17,7 @@ from scrubjay.cli.settings import names_in_place_of_ids
 from scrubjay.cli.setup_letta import list_models
 from scrubjay.config import read_config
 from scrubjay.errors import ConfigError, ScrubjayError
-from scrubjay.extensions.checks import Finding, added_checks
+from scrubjay.extensions.checks import added_checks
 from scrubjay.health import Check, prove_writable, reaches_worker, run_checks, scheduled_checks
 from scrubjay.layout import ConversationRef, PersonRef, private_folder
 from scrubjay.local.demo_server import HANDLE as DEMO
@@ -130,7 +130,7 @@ def _check_links(report: Report, environ: Mapping[str, str], no_model: bool, wai
             run({"embeddings": embeddings.check})
         loaded = runtime.services.extensions.load(logs_problems=False)
         if added := added_checks(loaded, lambda: runtime.services.open_servers(load_settings(runtime.store))):
-            run({name: partial(_added, check) for name, check in added.items()})
+            run(added)
 
         # Each of these would only repeat the fault of the link before it.
         for name, platform in runtime.platforms.items():
@@ -215,11 +215,6 @@ def _worker(runtime: Runtime, seconds: int) -> str:
             "worker's log. `make deploy` brings the cloud up to date."
         )
     return "A worker with this workspace ran a test job."
-
-
-def _added(check: Callable[[], Finding]) -> str:
-    detail, warnings = check()
-    return Caution(" ".join([*warnings, detail])) if warnings else detail
 
 
 def _model_choice(runtime: Runtime) -> str:

@@ -16,7 +16,7 @@ from scrubjay.cli.display import one_line, warn
 from scrubjay.cli.probe import require_answer
 from scrubjay.config import PROVIDER_KEYS, PROVIDERS, Config, read_config, unquoted
 from scrubjay.errors import ConfigError, ScrubjayError
-from scrubjay.local.embedded import embedded_letta
+from scrubjay.local.embedded import embedded_letta, require_installed
 from scrubjay.local.model_choice import (
     choose_model,
     key_variable,
@@ -24,7 +24,6 @@ from scrubjay.local.model_choice import (
     ollama_models,
     served_models,
 )
-from scrubjay.local.server import require_installed
 from scrubjay.runtime import Runtime
 from scrubjay.settings import Settings
 

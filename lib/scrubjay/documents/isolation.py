@@ -1,8 +1,13 @@
-"""Runs a reader in a process of its own, so that a hostile file can end only that process."""
+"""Runs a reader in a child process, so that a hostile file can end only that process.
+
+The child is sent a line with a file's kind and size, and then its bytes. It replies with a line of JSON:
+a document's fields, or the reason why it cannot be read.
+"""
 
 import atexit
 import json
 import logging
+import math
 import os
 import subprocess
 import sys
@@ -10,7 +15,8 @@ import tempfile
 import threading
 import time
 from contextlib import ExitStack, suppress
-from dataclasses import asdict
+from dataclasses import asdict, astuple, replace
+from importlib import import_module
 from typing import Literal
 
 from scrubjay.documents.document import DAMAGED, MIB, TOO_MUCH_MEMORY, Document, Limits, Unreadable
@@ -18,14 +24,15 @@ from scrubjay.documents.document import DAMAGED, MIB, TOO_MUCH_MEMORY, Document,
 logger = logging.getLogger(__name__)
 
 Kind = Literal["pdf", "docx", "html", "plain", "web"]
-OUT_OF_MEMORY = 70
-OUT_OF_TIME = 71
+_OUT_OF_MEMORY = 70
+_OUT_OF_TIME = 71
 # What Python needs in order to start. A reader has no use for the bot's secrets.
 _INHERITED = {"PATH", "SYSTEMROOT", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE"}
 _MAX_SHARED_BYTES = MIB
 """Starting a child costs far more than reading such a file. A larger one may leave its memory in use."""
 # Children count towards the worker's memory, which has room for one.
 _one_at_a_time = threading.Lock()
+_WATCH_SECONDS = 0.005
 
 
 class _Child:
@@ -33,7 +40,13 @@ class _Child:
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
-        command = [sys.executable, "-P", "-m", "scrubjay.documents.child", json.dumps(asdict(limits))]
+        command = [
+            sys.executable,
+            "-P",
+            "-c",
+            f"from {__name__} import main; main()",
+            json.dumps(asdict(limits)),
+        ]
         environment = {name: value for name, value in os.environ.items() if name in _INHERITED}
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
         with ExitStack() as stack:
@@ -60,7 +73,9 @@ class _Child:
                 process.stdin.flush()
             if not (reply := process.stdout.readline()).endswith(b"\n"):
                 code = process.wait()
-                raise Unreadable(self._why_ended(kind, OUT_OF_TIME if time.monotonic() >= deadline else code))
+                raise Unreadable(
+                    self._why_ended(kind, _OUT_OF_TIME if time.monotonic() >= deadline else code)
+                )
         finally:
             timer.cancel()
         match json.loads(reply):
@@ -74,17 +89,17 @@ class _Child:
             self._process.kill()
 
     def _why_ended(self, kind: Kind, code: int) -> str:
-        if code == OUT_OF_TIME:
+        if code == _OUT_OF_TIME:
             return f"it takes over {self.limits.seconds:g} seconds to read"
-        if code != OUT_OF_MEMORY:
+        if code != _OUT_OF_MEMORY:
             self._errors.seek(max(0, self._errors.seek(0, os.SEEK_END) - 300))
             logger.warning("The %s reader ended with %d. %r", kind, code, self._errors.read())
         # PDFium aborts when it is refused memory, and the kernel kills.
-        return TOO_MUCH_MEMORY if code == OUT_OF_MEMORY or code < 0 else DAMAGED
+        return TOO_MUCH_MEMORY if code == _OUT_OF_MEMORY or code < 0 else DAMAGED
 
 
 _idle: list[_Child] = []
-"""At most one."""
+"""The child that waits for another file. There is at most one."""
 
 
 def read_in_child(kind: Kind, data: bytes, limits: Limits) -> Document:
@@ -106,3 +121,60 @@ def read_in_child(kind: Kind, data: bytes, limits: Limits) -> Document:
 def end_idle_child() -> None:
     while _idle:
         _idle.pop().end()
+
+
+class _Watch(threading.Thread):
+    """Ends the child when it is out of memory or time. The parent keeps the time too, but may die first."""
+
+    def __init__(self, memory_bytes: int) -> None:
+        import psutil  # Only the child needs it.
+
+        super().__init__(daemon=True)
+        self._process = psutil.Process()
+        self._memory_bytes = memory_bytes
+        self.deadline = math.inf
+
+    def run(self) -> None:
+        try:
+            while self._process.memory_info().rss < self._memory_bytes:
+                if time.monotonic() > self.deadline:
+                    os._exit(_OUT_OF_TIME)
+                time.sleep(_WATCH_SECONDS)
+        finally:
+            os._exit(_OUT_OF_MEMORY)
+
+
+def main() -> None:
+    """Be the child: read each file that comes on standard input."""
+    limits = Limits(**json.loads(sys.argv[1]))
+    watch = _Watch(limits.memory_bytes)
+    watch.start()
+    if sys.platform == "linux":
+        import resource
+
+        # For a single allocation that outruns the watch. Other systems do not enforce this limit.
+        with suppress(ValueError):  # A lower one is in force.
+            resource.setrlimit(resource.RLIMIT_DATA, (limits.memory_bytes * 5 // 4,) * 2)
+    while heading := sys.stdin.buffer.readline():
+        watch.deadline = time.monotonic() + limits.seconds
+        kind, size = heading.decode().split()
+        print(_reply(kind, int(size), limits), flush=True)
+        watch.deadline = math.inf
+
+
+def _reply(kind: str, size: int, limits: Limits) -> str:
+    # Outside the `try`, so that a missing library reaches the log.
+    reader = import_module(f"scrubjay.documents.{kind}")
+    try:
+        document: Document = reader.read(sys.stdin.buffer.read(size), limits)
+        # One character more shows the parent that there is something to cut.
+        return json.dumps(astuple(replace(document, markdown=document.markdown[: limits.characters + 1])))
+    except Unreadable as error:
+        return json.dumps(str(error))
+    except MemoryError:
+        os._exit(_OUT_OF_MEMORY)
+    except RecursionError:
+        return json.dumps("it is nested too deeply")
+    except Exception:
+        # A parser raises anything at bad input, and its message may quote the file.
+        return json.dumps(DAMAGED)

@@ -15,11 +15,11 @@ _OPENING_HEADING = re.compile(r"\s*(?:--- *\n.*?\n--- *\n\s*)?# +([^\n]+)", re.D
 _OPENS_AS_HTML = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+html|html|head|body)", re.IGNORECASE)
 _MAX_TITLE_CHARACTERS = 200
 _MAX_BYTES_IN_PROCESS = MIB
-"""Of plain text, which may take five times its size to decode."""
+"""Larger plain text is read in the child, since it may take five times its size to decode."""
 
 
 def read_document(data: bytes, name: str, limits: Limits) -> Document:
-    """Raises `Unreadable`, whatever is wrong with the file."""
+    """Read a file as Markdown. Raises `Unreadable`, whatever is wrong with the file."""
     if len(data) > limits.file_bytes:
         raise Unreadable(f"it is over {limits.file_bytes / MIB:g} MiB")
     path = PurePosixPath(name)

@@ -2,52 +2,51 @@
 
 from collections.abc import Callable, Collection
 from functools import partial
-from typing import NamedTuple
 
 from scrubjay.errors import ConfigError
 from scrubjay.extensions.added import EVERYWHERE, Allow
-from scrubjay.extensions.mcp_tools import is_auto_approved, plain_name
 from scrubjay.extensions.registry import Loaded
-from scrubjay.extensions.tool_lists import MOST_TOOLS, KeptList
+from scrubjay.extensions.tool_lists import MOST_TOOLS, KeptList, is_auto_approved, plain_name
+from scrubjay.platforms.caution import Caution
 from scrubjay.platforms.platform import PlatformError
 
 ListServers = Callable[[], Collection[str]]
 """Gives the ids of the servers that the bot answers in."""
 
 
-class Finding(NamedTuple):
-    detail: str
-    warnings: list[str]
-
-
-def added_checks(loaded: Loaded, servers: ListServers) -> dict[str, Callable[[], Finding]]:
-    checks: dict[str, Callable[[], Finding]] = {}
-    if loaded.own or loaded.own_problems:
+def added_checks(loaded: Loaded, servers: ListServers) -> dict[str, Callable[[], str]]:
+    checks: dict[str, Callable[[], str]] = {}
+    if loaded.own_problems:
+        checks["own tools"] = partial(_fail, loaded.own_problems)
+    elif loaded.own:
         checks["own tools"] = partial(_own, loaded, servers)
     if loaded.mcp_problems:
-        checks["mcp.json"] = partial(_require_none, loaded.mcp_problems)
+        checks["mcp.json"] = partial(_fail, loaded.mcp_problems)
     return checks | {f"mcp {kept.server.name}": partial(_server, kept, servers) for kept in loaded.lists}
 
 
-def _require_none(problems: list[str]) -> Finding:
-    if problems:
-        raise ConfigError(" ".join(problems))
-    return Finding("", [])
+def _fail(problems: list[str]) -> str:
+    raise ConfigError(" ".join(problems))
 
 
-def _own(loaded: Loaded, servers: ListServers) -> Finding:
-    _require_none(loaded.own_problems)
+def _report(detail: str, warnings: list[str]) -> str:
+    return Caution(" ".join([*dict.fromkeys(warnings), detail])) if warnings else detail
+
+
+def _own(loaded: Loaded, servers: ListServers) -> str:
     asked = [tool.spec.name for tool in loaded.own if not tool.runs_unasked and not tool.needs_admin]
     warning = f'Anyone who can ask may approve: {", ".join(asked)}. To prevent that, add approvers="admins".'
     details, warnings = [], [warning] if asked else []
     for allow in dict.fromkeys(tool.allow for tool in loaded.own):
-        offer = _offer([tool.spec.name for tool in loaded.own if tool.allow == allow], allow, servers)
-        details.append(offer.detail)
-        warnings += offer.warnings
-    return Finding(" ".join(details), list(dict.fromkeys(warnings)))
+        detail, cautions = _offer(
+            [tool.spec.name for tool in loaded.own if tool.allow == allow], allow, servers
+        )
+        details.append(detail)
+        warnings += cautions
+    return _report(" ".join(details), warnings)
 
 
-def _server(kept: KeptList, servers: ListServers) -> Finding:
+def _server(kept: KeptList, servers: ListServers) -> str:
     listed, server, entry = kept.refresh(), kept.server, kept.server.entry
     if listed.fault:
         raise ConfigError(listed.fault)
@@ -70,16 +69,16 @@ def _server(kept: KeptList, servers: ListServers) -> Finding:
         warnings.append(f"These keys are ignored: {', '.join(ignored)}.")
     if listed.is_cut:
         warnings.append(f"Only its first {MOST_TOOLS} tools are used.")
-    offer = _offer([tool.name for tool in listed.tools], server.allow, servers)
-    return Finding(offer.detail, warnings + offer.warnings)
+    detail, cautions = _offer([tool.name for tool in listed.tools], server.allow, servers)
+    return _report(detail, warnings + cautions)
 
 
-def _offer(names: list[str], allow: Allow, servers: ListServers) -> Finding:
-    """Say where, and to whom, the tools with this `allow` are offered."""
+def _offer(names: list[str], allow: Allow, servers: ListServers) -> tuple[str, list[str]]:
+    """Say where and to whom the tools with this `allow` are offered, with any warnings."""
     where, warnings = (_named_places(allow), []) if allow.names_places else _default_places(servers)
     who = " and ".join(filter(None, [_listed("users", allow.users), _listed("roles", allow.roles)]))
     to = f", to {who}" if who else ""
-    return Finding(f"Tools: {', '.join(names) or 'none'}. Offered in {where}{to}.", warnings)
+    return (f"Tools: {', '.join(names) or 'none'}. Offered in {where}{to}.", warnings)
 
 
 def _named_places(allow: Allow) -> str:
@@ -87,19 +86,17 @@ def _named_places(allow: Allow) -> str:
     return " of ".join(filter(None, [_listed("channels", allow.channels), servers]))
 
 
-def _default_places(servers: ListServers) -> Finding:
+def _default_places(servers: ListServers) -> tuple[str, list[str]]:
     try:
         ids = sorted(servers())
     except PlatformError as error:
         cause = str(error)
     else:
         if len(ids) < 2:
-            return Finding(
-                "".join(f"server {each}, its members' DMs and " for each in ids) + "the playground", []
-            )
+            return ("".join(f"server {each}, its members' DMs and " for each in ids) + "the playground", [])
         cause = f"The bot answers in several servers: {', '.join(ids)}."
     fix = 'To offer a tool in a server, list that server\'s id under "servers" in the tool\'s "allow".'
-    return Finding("the playground only", [f"{cause} {fix}"])
+    return ("the playground only", [f"{cause} {fix}"])
 
 
 def _listed(kind: str, ids: Collection[str]) -> str:

@@ -1,13 +1,16 @@
 """Talks to an MCP server, on a new connection each time. Importing this takes about a second."""
 
 import asyncio
+import json
 import logging
 import os
 import shutil
 import sys
 import tempfile
+from base64 import b64decode
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
+from decimal import Decimal
 from pathlib import Path
 from typing import IO, Any, TextIO, TypeVar, cast
 
@@ -18,10 +21,9 @@ from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
-from scrubjay.errors import ToolError
+from scrubjay.errors import Malformed, ToolError
 from scrubjay.extensions.mcp_file import Server
-from scrubjay.extensions.mcp_results import for_model
-from scrubjay.text.json_text import Json
+from scrubjay.text.json_text import Json, decode, encode
 
 Value = TypeVar("Value")
 
@@ -37,7 +39,7 @@ for _name in ("mcp", "client"):
 
 
 def list_tools(server: Server, seconds: float, most: int) -> list[types.Tool]:
-    """Stops once it has more than `most`."""
+    """Ask a server for its tools, page by page, until there are more than `most`."""
 
     async def pages(client: Client) -> list[types.Tool]:
         tools: list[types.Tool] = []
@@ -70,11 +72,11 @@ class _Connection:
     def __init__(self, server: Server) -> None:
         self._entry = server.entry
         self._clue = ""
-        """The SDK's own errors leave out the cause."""
+        """The cause of a failure as HTTP showed it, which the SDK's own errors leave out."""
         self.is_open = False
 
     def use(self, work: Callable[[Client], Awaitable[Value]], seconds: float) -> Value:
-        """Raises ToolError, whose text is not yet scrubbed."""
+        """Connect, do the work and disconnect. Raises ToolError, whose text is not yet scrubbed."""
         results: list[Value] = []
 
         async def session(stderr: IO[bytes]) -> None:
@@ -173,7 +175,73 @@ class _Bounded(httpx2.AsyncByteStream):
 
 
 def _last_line(stderr: IO[bytes]) -> str:
-    """Whole or not at all, since the scrubber would not know a part of a secret."""
+    """Quote a server's last line of errors, but never a part of one: that could hold half a secret."""
     start = stderr.seek(max(0, stderr.seek(0, os.SEEK_END) - 4000))
-    lines = stderr.read().decode(errors="replace").strip().splitlines()[bool(start) :]
+    lines = stderr.read().decode(errors="replace").strip().splitlines()
+    if start:
+        lines = lines[1:]
     return f"Its last words: {lines[-1]}" if lines else ""
+
+
+def for_model(result: types.CallToolResult) -> object:
+    """The text and the structured data, each once. Raises ToolError for a result that is an error."""
+    parts = [_in_words(part) for part in result.content]
+    text, data = "\n".join(parts), result.structured_content
+    said = _as_json(text)
+    whole: object
+    if data is not None and not text:
+        whole = data
+    elif data is None or _repeats(data, parts):
+        whole = said
+    else:
+        whole = {"text": said, "data": data}
+    if result.is_error:
+        reason = whole if isinstance(whole, str) else encode(whole).decode()
+        raise ToolError(reason or "The tool failed, and gave no reason.")
+    return whole
+
+
+def _repeats(data: object, parts: list[str]) -> bool:
+    """Whether the text holds the data already, as it does on most servers."""
+    # The SDKs wrap a value that is no object, and give each item of a list as a part of its own.
+    if isinstance(data, dict) and list(data) in (["result"], ["content"]):
+        [inner] = data.values()
+        if _spells("\n".join(parts), inner):
+            return True
+        if isinstance(inner, list) and len(inner) == len(parts) and all(map(_spells, parts, inner)):
+            return True
+    return _spells("\n".join(parts), data)
+
+
+def _spells(text: str, value: object) -> bool:
+    return value in (text, _as_json(text)) or text == encode(value).decode()
+
+
+def _as_json(text: str) -> object:
+    """The value that a text spells, since JSON inside a string reaches the model with every quote escaped."""
+    with suppress(Malformed, ArithmeticError):
+        # Parsing must lose nothing, such as the digits of a long number or a key that comes twice.
+        if _exactly(encode(value := decode(text)).decode()) == _exactly(text):
+            return value if isinstance(value, dict | list) else text
+    return text
+
+
+def _exactly(text: str) -> object:
+    return json.loads(text, parse_float=lambda number: str(Decimal(number)), object_pairs_hook=list)
+
+
+def _in_words(part: types.ContentBlock) -> str:
+    if isinstance(part, types.TextContent):
+        return part.text
+    if isinstance(part, types.ResourceLink):
+        link = f"{part.title or part.name}: {part.uri}"
+        return f"{link} ({part.description})" if part.description else link
+    if not isinstance(part, types.EmbeddedResource):
+        return f"[The {part.type} here cannot be shown.]"
+    file = part.resource
+    if isinstance(file, types.TextResourceContents):
+        return f"{file.uri}:\n{file.text}"
+    with suppress(ValueError):
+        if "\0" not in (text := b64decode(file.blob).decode()):
+            return f"{file.uri}:\n{text}"
+    return f"[The file {file.uri} here cannot be shown.]"

@@ -13,8 +13,7 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
 
 from scrubjay.config import unquoted
 from scrubjay.errors import ConfigError, Malformed
-from scrubjay.extensions.added import Allow
-from scrubjay.extensions.decorator import CALL_SECONDS, MOST_CALL_SECONDS
+from scrubjay.extensions.added import CALL_SECONDS, MOST_CALL_SECONDS, Allow
 from scrubjay.extensions.secrecy import secret_values, secrets_in_words
 from scrubjay.installation import manual_page
 from scrubjay.text import commented_json

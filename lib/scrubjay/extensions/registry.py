@@ -9,9 +9,8 @@ from scrubjay.clock import Clock
 from scrubjay.config import Config
 from scrubjay.extensions.added import AddedTool
 from scrubjay.extensions.mcp_file import load_servers
-from scrubjay.extensions.mcp_tools import mcp_tools
 from scrubjay.extensions.secrecy import Scrubber, secret_values
-from scrubjay.extensions.tool_lists import FIRST_WAIT_SECONDS, KeptList, ToolList
+from scrubjay.extensions.tool_lists import FIRST_WAIT_SECONDS, KeptList, ToolList, mcp_tools
 from scrubjay.queues.queue import Queue
 from scrubjay.storage.store import Store
 
@@ -41,10 +40,10 @@ class Extensions:
         self._made: tuple[list[ToolList], list[AddedTool]] | None = None
 
     def tools(self) -> list[AddedTool]:
-        """Every turn calls this. It never fails, and no two have one name."""
+        """Return every added tool, each with a name of its own. Every turn calls this, and it never fails."""
         loaded = self.load()
         for kept in loaded.lists:
-            kept.start_look()
+            kept.start_update()
         for kept in loaded.lists:
             kept.wait_for_first()
         with self._lock:
@@ -64,7 +63,7 @@ class Extensions:
             return self._loaded
 
     def warm_up(self) -> None:
-        """For the start of a command, which may end before any job is run."""
+        """Bring the servers' lists up to date at a command's start, since it may end before any job runs."""
         wait([retry for kept in self.load().lists if (retry := kept.renew())], FIRST_WAIT_SECONDS)
         self.tools()
 

@@ -22,7 +22,7 @@ _RANDOM_WORD = re.compile(r"(?=[\w-]*\d)(?=[\w-]*[a-zA-Z])[\w-]{24,}")
 
 
 def secret_values(values: Mapping[str, str]) -> set[str]:
-    """Those with a telling name, also without a scheme such as Bearer, and the passwords in any address."""
+    """Return the values whose names suggest a secret, with and without "Bearer", and addresses' passwords."""
     named = [value for name, value in values.items() if _SECRET_NAME.search(name)]
     passwords = [match[2] for value in values.values() for match in _URL_PASSWORD.finditer(value)]
     bare = [re.sub(r"^\w+ ", "", value) for value in named]
@@ -30,7 +30,7 @@ def secret_values(values: Mapping[str, str]) -> set[str]:
 
 
 def secrets_in_words(words: list[str]) -> set[str]:
-    """In an address or a command's arguments: `?key=X`, `--token X`, or what looks like a random string."""
+    """Find secrets in an address or a command's arguments: `?key=X`, `--token X`, or a random string."""
     pairs = [(flag, value) for flag, value in pairwise(words) if re.match("--?[^=]+$", flag)]
     pairs += [pair for word in words for part in word.split("?") for pair in _NAMED_VALUE.findall(part)]
     pairs += [("", word) for word in words]
@@ -69,7 +69,7 @@ class Scrubber:
         return clean(value)
 
     def result(self, value: object) -> object:
-        """Cut after it is scrubbed, so that no half of a secret is left."""
+        """Scrub a result and then cut it, in that order so that no half of a secret is left."""
         return start_of(self.value(value), RESULT_BYTES)
 
 

@@ -1,28 +1,33 @@
-"""What each MCP server offers, kept so that a turn need not ask it."""
+"""The tools of each MCP server: its list, kept so that a turn need not ask, and the tools made from that."""
 
+import hashlib
 import logging
+import re
 import threading
 import time
+from collections import Counter
+from collections.abc import Collection, Sequence
 from concurrent.futures import Future, wait
 
 from pydantic import BaseModel
 
+from scrubjay.agents.agent import ToolSpec
 from scrubjay.clock import Clock
 from scrubjay.errors import ToolError
+from scrubjay.extensions.added import AddedTool, Caller, finished, started
 from scrubjay.extensions.mcp_file import Server
 from scrubjay.extensions.secrecy import Scrubber
-from scrubjay.extensions.threads import started
 from scrubjay.queues.queue import Job, Queue
 from scrubjay.storage.collection import DAY_SECONDS, HOUR_SECONDS, nothing_personal
 from scrubjay.storage.records import Records
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import Json, decode, decode_object, encode
-from scrubjay.text.schemas import fields_of, plain_schema
+from scrubjay.text.schemas import fields_of, plain_schema, without_idle_nulls
 
 logger = logging.getLogger(__name__)
 
 FIRST_WAIT_SECONDS = 12
-"""For all the servers that have never been listed, together."""
+"""How long a turn waits, in all, for servers that have never been listed."""
 LIST_SECONDS = 60
 """`npx` and `uvx` download a server when they first run it."""
 FRESH_SECONDS = HOUR_SECONDS
@@ -32,6 +37,9 @@ REFRESH_DELAY_SECONDS = 20
 MOST_TOOLS = 500
 DESCRIPTION_CHARACTERS = 1000
 SCHEMA_BYTES = 16_000
+NAME_CHARACTERS = 64
+SPARE_SECONDS = 15
+"""Added to a call's time, to import the SDK and to end a server that will not stop."""
 
 
 class Listed(BaseModel):
@@ -49,7 +57,7 @@ class ToolList(BaseModel):
     tools: list[Listed] = []
     is_cut: bool = False
     fault: str = ""
-    """Of the last attempt. The tools are then those of an earlier one."""
+    """Why the last attempt failed. The tools are then those of an earlier one."""
     fails_fast: bool = False
     time: float = 0
 
@@ -69,30 +77,30 @@ class KeptList:
         self.current = ToolList()
         self._store, self._queue, self._clock = store, queue, clock
         self._lock = threading.Lock()
-        self._next_look = 0.0
-        self._look: Future[None] | None = None
+        self._next_update = 0.0
+        self._update: Future[None] | None = None
         self._deadline = 0.0
 
-    def start_look(self) -> None:
+    def start_update(self) -> None:
         """Brings `current` up to date on a thread, if it is due."""
         with self._lock:
             now = self._clock.time()
             if (
-                now >= self._next_look
+                now >= self._next_update
                 and self.current.is_stale(now)
-                and (not self._look or self._look.done())
+                and (not self._update or self._update.done())
             ):
-                self._next_look = now + RETRY_SECONDS
+                self._next_update = now + RETRY_SECONDS
                 self._deadline = self._deadline or time.monotonic() + FIRST_WAIT_SECONDS
-                self._look = started(self._look_up)
+                self._update = started(self._load_or_list)
 
     def wait_for_first(self) -> None:
-        """The deadline is the process's, so a silent server is waited for once."""
-        if self._look and not self.current.time:
-            wait([self._look], max(0, self._deadline - time.monotonic()))
+        """Wait for a server's first list. A process waits for a silent server only once."""
+        if self._update and not self.current.time:
+            wait([self._update], max(0, self._deadline - time.monotonic()))
 
     def refresh(self) -> ToolList:
-        """Asks the server."""
+        """Ask the server for its list, and store the list or the fault."""
         start = time.monotonic()
         try:
             self.current = fresh = self._ask()
@@ -121,7 +129,7 @@ class KeptList:
             started(self._refresh_and_log)
         return None
 
-    def _look_up(self) -> None:
+    def _load_or_list(self) -> None:
         try:
             stored = self._stored()
             if not stored.time:
@@ -190,7 +198,7 @@ def _written(schema: Json) -> Json:
 
 
 def _parameters(schema: Json) -> Json:
-    """A provider refuses the whole turn if one tool's schema is not a plain object."""
+    """Return a tool's schema as a plain object, since a provider refuses the whole turn otherwise."""
     plain = plain_schema(decode(encode(schema)), tells_defaults=True)
     fields = {name: field if isinstance(field, dict) else {} for name, field in fields_of(plain).items()}
     if len(encode(fields)) > SCHEMA_BYTES:
@@ -202,3 +210,53 @@ def _parameters(schema: Json) -> Json:
     if plain.get("additionalProperties", False) is not False:
         parameters["additionalProperties"] = True
     return parameters
+
+
+def mcp_tools(lists: Sequence[KeptList], taken: Collection[str]) -> list[AddedTool]:
+    found = [(kept, tool, plain_name(kept.server, tool)) for kept in lists for tool in kept.current.tools]
+    uses = Counter([*taken, *(name for *_, name in found)])
+    tools = {}
+    for kept, tool, name in found:
+        # Tools that share a name each get a suffix, so that an approved call never reaches another tool.
+        if uses[name] > 1 or len(name) > NAME_CHARACTERS:
+            mark = hashlib.sha256(encode([kept.server.name, tool.name])).hexdigest()[:8]
+            name = f"{name[: NAME_CHARACTERS - 9]}_{mark}"
+        tools[name] = _added(kept, tool, name)
+    return [tool for name, tool in tools.items() if name not in taken]
+
+
+def plain_name(server: Server, tool: Listed) -> str:
+    name = re.sub(r"[^\w-]", "_", f"{server.name}__{tool.name}", flags=re.ASCII)
+    return name if re.match("[a-zA-Z_]", name) else f"_{name}"
+
+
+def is_auto_approved(server: Server, tool: Listed) -> bool:
+    return not {tool.name, plain_name(server, tool)}.isdisjoint(server.entry.auto_approve)
+
+
+def _added(kept: KeptList, tool: Listed, name: str) -> AddedTool:
+    server, scrubber = kept.server, kept.scrubber
+    schema = tool.written or tool.parameters
+
+    def call(arguments: Json) -> object:
+        from scrubjay.extensions.mcp_client import call_tool
+
+        return scrubber.result(call_tool(server, tool.name, without_idle_nulls(schema, arguments)))
+
+    def run(arguments: Json, caller: Caller) -> object:
+        outcome = finished(lambda: call(arguments), server.seconds, SPARE_SECONDS)
+        if (error := outcome.exception()) is not None:
+            unusable = f"The server's reply is unusable ({type(error).__name__}). It may still have acted."
+            raise ToolError(scrubber.error(str(error)) if isinstance(error, ToolError) else unusable)
+        return outcome.result()
+
+    return AddedTool(
+        ToolSpec(name, tool.description or name, tool.parameters),
+        schema,
+        run,
+        runs_unasked=is_auto_approved(server, tool),
+        is_trusted=server.entry.trusted,
+        needs_admin=server.entry.approvers == "admins",
+        gives_outside_text=True,
+        allow=server.allow,
+    )

@@ -10,8 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from scrubjay.errors import Malformed
 from scrubjay.local.demo_replies import Remember, reply_to
-from scrubjay.local.model_choice import Model
-from scrubjay.local.model_server import Served
+from scrubjay.local.model_choice import Model, Served
 from scrubjay.text.json_text import Json, decode_object, encode
 
 _NAME = "demo"

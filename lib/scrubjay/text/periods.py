@@ -17,16 +17,17 @@ _FILLER = re.compile(r"\b(?:since|for|from|over|in|the|last|past|this|ago|an?)\b
 
 
 def start_of(text: str, now: datetime) -> datetime | None:
-    """None if it is not understood. Days begin at midnight in the zone of `now`."""
+    """Return when a typed period starts, or None. Days begin at midnight in the zone of `now`."""
     words = " ".join(_FILLER.sub(" ", text[:100].lower()).split())
     midnight = now.replace(hour=0, minute=0, second=0, microsecond=0)
     if (span := re.fullmatch(r"([0-9]{1,4}(?:\.[0-9]+)?)? ?([a-z]+?)s?", words)) and span[2] in _HOURS:
         return now - timedelta(hours=float(span[1] or 1) * _HOURS[span[2]])
     if words in ("today", "morning", "yesterday"):
-        return midnight - timedelta(days=words == "yesterday")
+        return midnight - timedelta(days=1 if words == "yesterday" else 0)
     for number, name in enumerate(_WEEKDAYS):
         if words in (name, name[:3]):
-            return midnight - timedelta(days=(now.weekday() - number) % 7 or 7 * ("last" in text.lower()))
+            days = (now.weekday() - number) % 7
+            return midnight - timedelta(days=7 if days == 0 and "last" in text.lower() else days)
     with suppress(ValueError):
         date = datetime.fromisoformat(words.upper())
         date = date if date.tzinfo else date.replace(tzinfo=now.tzinfo)

@@ -102,4 +102,4 @@ def _after_gap(seams: Seams, position: int) -> int:
 
 def clipped(text: str, most: int) -> str:
     """The first `most` characters, with an ellipsis if there were more."""
-    return text[:most] + "…" * (len(text) > most)
+    return f"{text[:most]}…" if len(text) > most else text

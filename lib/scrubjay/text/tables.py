@@ -156,7 +156,7 @@ def _as_list(rows: list[list[str]]) -> str:
     lines = []
     for row in body if labelled else [headings, *body]:
         items = _labelled(row, labels)
-        lines += [f"{'  ' * bool(n)}- {item}" for n, item in enumerate(items)]
+        lines += [f"  - {item}" if n else f"- {item}" for n, item in enumerate(items)]
     return "\n".join(lines)
 
 

@@ -83,7 +83,10 @@ def _open_markers(text: str) -> dict[str, int]:
         if run == "\n":
             opened = {marker: start for marker, start in opened.items() if len(marker) == 2}
             continue
-        for marker in [run[:2]] * (len(run) > 1) + [run[0]] * (len(run) % 2):
+        markers = [run[:2]] if len(run) > 1 else []
+        if len(run) % 2:
+            markers.append(run[0])
+        for marker in markers:
             if marker in opened and before.strip():
                 del opened[marker]
             elif after.strip() and (marker in ("**", "~~") or not before.isalnum()):
