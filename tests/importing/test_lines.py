@@ -4,6 +4,7 @@ import pytest
 
 from scrubjay.history.log import ChannelLog
 from scrubjay.importing import writer
+from scrubjay.platforms.directory import Directory
 from scrubjay.storage import journal
 from scrubjay.storage.bucket import BucketStore
 from scrubjay.storage.folder import FolderStore
@@ -168,6 +169,7 @@ def test_discord_mentions_become_user_names_and_a_thread_is_a_channel(discord_si
     files = as_folder(tmp_path / "files", exported(site.chat, markdown=markdown))
     site.run(files / f"Server - [{thread}].json")
     assert (site.texts(), site.texts(thread)) == ([], ["@cy and @bo, not @Bob"])
+    assert Directory(FolderStore(str(site.workspace)), "discord").threads_of(site.channel) == [thread]
 
 
 def test_slack_names_someone_from_another_company_and_reads_an_organisation(slack_site, tmp_path):

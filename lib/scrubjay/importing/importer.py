@@ -36,12 +36,15 @@ class Importer:
         self._settings = self._rule().settings
         self.channels: dict[Folder, Channel] = {}
         self._private: dict[Folder, Part] = {}
+        self._parents: dict[str, str] = {}
         self.summary = Summary()
 
     def read(self, part: Part) -> None:
         is_closed, folder = _is_closed(self._settings, part.place), part.place.channel.folder
         if part.is_private:
             self._private[folder] = part
+        if part.place.parent:
+            self._parents[part.place.channel.id] = part.place.parent
         for number, raw in enumerate(items_of(part.file, part.key), 1):
             try:
                 fate = Fate.CLOSED if is_closed else self._keep(part, folder, raw)
@@ -59,6 +62,8 @@ class Importer:
                 self.summary.counts[Fate.BETWEEN_PEOPLE] += self._spool.clear(channel.folder)
                 return
             self._note_if_outsider(channel.folder)
+        if parent := self._parents.get(channel.id):
+            Directory(self._store, channel.platform).add_parents({channel.id: parent})
         writer = LogWriter(self._store, self._spool, channel, self._lease_seconds)
         try:
             self.summary.counts += writer.write(self._rule)

@@ -1,6 +1,7 @@
-"""Names of people and channels, cached in the workspace so that a cold worker need not ask for each."""
+"""Names of people and channels, and each thread's parent, kept so that nobody need ask the platform."""
 
 import threading
+from collections.abc import Mapping
 
 from cachetools import TTLCache, cached
 from pydantic import BaseModel
@@ -20,6 +21,13 @@ class Names(BaseModel):
     servers: dict[str, str] = {}
     """Each channel's server, where a platform has several."""
     server_names: dict[str, str] = {}
+    parents: dict[str, str] = {}
+    """The channel that each thread is in, where threads are channels. "" marks a channel that is no thread.
+
+    A purge leaves these ids, so that it still finds a channel's threads when it is resumed.
+    """
+    servers_with_all_parents: list[str] = []
+    """The servers in which the logs from before `parents` existed have been looked up."""
 
 
 def _drop_name(names: Names, platform: str, erasure: Erasure) -> None:
@@ -46,9 +54,32 @@ class Directory:
         return self._names().server_names.get(server)
 
     def channel_name_in(self, server: str | None, channel_id: str) -> str | None:
-        """What is public in one server is not public in another."""
+        """Return the name of a channel of this server only: what is public there is not public in another."""
         is_its_own = server and self._names().servers.get(channel_id) == server
         return self.channel_name(channel_id) if is_its_own else None
+
+    def threads_of(self, channel_id: str) -> list[str]:
+        """Return the ids of the channel's threads that have folders of their own."""
+        return [thread for thread, parent in self._record.read().parents.items() if parent == channel_id]
+
+    def knows_parent_of(self, channel_id: str) -> bool:
+        names = self._names()
+        return channel_id in names.parents or channel_id in names.channels
+
+    def add_parents(self, parents: Mapping[str, str]) -> None:
+        if not parents.items() <= self._names().parents.items():
+            self._record.update(lambda names: names.parents.update(parents))
+            self._names.cache_clear()
+
+    def has_all_parents(self, server: str) -> bool:
+        return server in self._names().servers_with_all_parents
+
+    def note_all_parents(self, server: str) -> None:
+        def add(names: Names) -> None:
+            names.servers_with_all_parents = sorted({*names.servers_with_all_parents, server})
+
+        self._record.update(add)
+        self._names.cache_clear()
 
     def add(
         self,

@@ -1,6 +1,6 @@
 """The Upkeep of the bot's Discord account."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache
 from itertools import islice
 
@@ -8,19 +8,21 @@ from scrubjay.chat import Person
 from scrubjay.clock import SYSTEM_CLOCK, Clock
 from scrubjay.config import Config
 from scrubjay.errors import ConfigError
+from scrubjay.layout import channel_folder, log_path
 from scrubjay.platforms.caution import Caution
 from scrubjay.platforms.directory import Directory
-from scrubjay.platforms.discord.access import Member
-from scrubjay.platforms.discord.api import DiscordApi
+from scrubjay.platforms.discord.access import THREAD_TYPES, Member
+from scrubjay.platforms.discord.api import UNKNOWN_CHANNEL, DiscordApi
 from scrubjay.platforms.discord.commands import SUBCOMMAND, commands_for, require_same_app
 from scrubjay.platforms.discord.messages import person_of
 from scrubjay.platforms.discord.profile import apply_profile
-from scrubjay.platforms.platform import PlatformError
+from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.settings import Profile, Settings, load_settings
 from scrubjay.storage.store import Store
 from scrubjay.text.json_text import Json
 
 GUILD_PAGE, MEMBER_PAGE = 200, 1000
+MAX_PARENT_LOOKUPS = 200
 MAX_MEMBERS = 10_000
 """For each server. Anyone else's name is looked up when it is needed."""
 # Each intent has one flag for reviewed apps, and one for small ones.
@@ -67,8 +69,34 @@ class Account:
             except PlatformError as fault:
                 faults.append(fault)
         self.directory.add(people, channels, servers, guilds)
+        for guild in guilds:
+            self._look_up_logged_threads(guild)
         if faults:
             raise faults[0]
+
+    def look_up_parents(self, channel_ids: Iterable[str]) -> bool:
+        """Store each thread's parent, asking about a channel only once. False if some are left to ask."""
+        unknown = [each for each in channel_ids if not self.directory.knows_parent_of(each)]
+        parents, is_whole = {}, len(unknown) <= MAX_PARENT_LOOKUPS
+        for channel_id in unknown[:MAX_PARENT_LOOKUPS]:
+            try:
+                raw = self.api.call("GET", f"/channels/{channel_id}")
+                parents[channel_id] = raw["parent_id"] if raw["type"] in THREAD_TYPES else ""
+            except Unavailable:
+                is_whole = False
+                break
+            except PlatformError as error:
+                if error.code == UNKNOWN_CHANNEL:
+                    parents[channel_id] = ""
+        self.directory.add_parents(parents)
+        return is_whole
+
+    def _look_up_logged_threads(self, guild: str) -> None:
+        """Catch up on the threads that an older release logged. Done once, as a bucket bills each listing."""
+        if not self.directory.has_all_parents(guild):
+            logs = self._store.find(log_path(channel_folder("discord", guild, "*")))
+            if self.look_up_parents(log.split("/")[2] for log in logs):
+                self.directory.note_all_parents(guild)
 
     def apply_profile(self, profile: Profile) -> list[str]:
         return apply_profile(self.api, self._store, profile, lambda: list(self._guilds()))

@@ -43,6 +43,8 @@ class DiscordBacklog:
     def channel(self, name: str) -> Channel:
         *folders, channel_id = name.split("/")
         server = folders[1] if folders else self._api.get(f"/channels/{channel_id}").get("guild_id", "dm")
+        if server != "dm":
+            self._discord.look_up_parents([channel_id])
         return channel_of(channel_id, None if server == "dm" else server, is_dm=server == "dm")
 
     def position_of(self, ts: str) -> Position | None:

@@ -26,7 +26,7 @@ from scrubjay.commands import WHY
 from scrubjay.config import Config
 from scrubjay.platforms.access import Access
 from scrubjay.platforms.discord import files
-from scrubjay.platforms.discord.access import DiscordAccess, place_of
+from scrubjay.platforms.discord.access import THREAD_TYPES, DiscordAccess, place_of
 from scrubjay.platforms.discord.account import Account
 from scrubjay.platforms.discord.api import UNKNOWN_MESSAGE
 from scrubjay.platforms.discord.follow_ups import FollowUpSurface, NoticeSurface, settle
@@ -44,7 +44,7 @@ from scrubjay.platforms.platform import (
     usage_of,
 )
 from scrubjay.settings import Settings
-from scrubjay.storage.store import Store
+from scrubjay.storage.store import Store, StoreError
 from scrubjay.text.json_text import Json
 
 logger = logging.getLogger(__name__)
@@ -82,12 +82,20 @@ class Discord(Account, Platform):
         if "edited" in payload:
             return self._plain.edit(payload["edited"], self._names(payload["edited"].get("guild_id")))
         if "message" in payload:
-            self._note_install(payload["message"]["channel_id"], lacks_bot=False)
-            return self._plain.incoming(payload["message"], self._names(payload["message"].get("guild_id")))
+            raw = payload["message"]
+            self._note_install(raw["channel_id"], lacks_bot=False)
+            incoming = self._plain.incoming(raw, self._names(raw.get("guild_id")))
+            # A question's turn calls `place`, while other messages are logged without it.
+            if incoming and not incoming.expects_answer:
+                self.look_up_parents([incoming.channel.id])
+            return incoming
         interaction = payload["interaction"]
         lacks_bot = is_user_install(interaction)
         self._note_install(channel_id_of(interaction), lacks_bot)
         server = interaction.get("guild_id")
+        match interaction.get("channel"):
+            case {"id": str(thread), "type": int(kind), "parent_id": str(parent)} if kind in THREAD_TYPES:
+                self.directory.add_parents({thread: parent})
         channel_name = partial(self.directory.channel_name_in, server)
         offline = Names(interaction["application_id"], self._known_person, channel_name)
         return interaction_of(interaction, self._app_id, offline if lacks_bot else self._names(server))
@@ -99,7 +107,12 @@ class Discord(Account, Platform):
         with self._lock:
             if not channel.server or self._lacks_bot.get(channel.id):
                 return Place.private(channel)
-        return place_of(self.api, channel, settings.member_role)
+        place = place_of(self.api, channel, settings.member_role)
+        if place.parent:
+            # The console may have no right to write, and the next turn there stores it.
+            with suppress(StoreError):
+                self.directory.add_parents({channel.id: place.parent})
+        return place
 
     def access(self, viewer: Viewer, settings: Settings) -> Access:
         return DiscordAccess(self.api, viewer, settings, self._never_public)
