@@ -104,7 +104,8 @@ class Backfill:
         if whole and not self._is_held:
             cursor.whole = max(cursor.whole, whole[-1].position)
         self._is_held |= len(whole) < len(page.entries)
-        cursor.read = max([cursor.read, *(entry.position for entry in page.entries[-1:])])
+        if page.entries:
+            cursor.read = max(cursor.read, page.entries[-1].position)
 
     def _log(self, entries: Sequence[Entry], is_past: bool = False) -> set[Position]:
         left_out: set[Position] = set()

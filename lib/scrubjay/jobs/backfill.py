@@ -187,6 +187,8 @@ def is_up_to_date(services: Services, settings: Settings, listed: Listed) -> boo
 
 
 class _ChannelRun:
+    """One backfill of one channel. `Backfill` fetches the pages, and this decides what to log and answer."""
+
     def __init__(
         self, services: Services, settings: Settings, channel: Channel, lease: Lease, answers: bool
     ) -> None:
@@ -220,10 +222,9 @@ class _ChannelRun:
         cursor.fault_is_lasting = bool(outcome.fault) and not isinstance(outcome.fault, Unavailable)
         cursor.is_behind = outcome.is_behind
         if cursor != before:
-            no_progress = {"outlined", "expired", "is_behind"}
-            outcome.has_moved = cursor.model_dump(exclude=no_progress) != before.model_dump(
-                exclude=no_progress
-            )
+            # These fields can change in a run that fetched nothing.
+            ignored = {"outlined", "expired", "is_behind"}
+            outcome.has_moved = cursor.model_dump(exclude=ignored) != before.model_dump(exclude=ignored)
             cursor.run = run
             self._lease.check()
             save_cursor(store, folder, cursor)

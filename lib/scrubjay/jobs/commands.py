@@ -111,7 +111,10 @@ def _start_afresh(services: Services, settings: Settings, command: Command) -> s
     if not (policy.is_open(settings, place) and policy.may_ask(settings, asker)):
         return "Sorry, I am not available to you here."
     may_reset = asker.is_admin or incoming.channel.is_dm or not settings.new_for_admins_only
-    for conversation in (*[incoming.conversation] * may_reset, incoming.private_conversation):
+    conversations = [incoming.private_conversation]
+    if may_reset:
+        conversations.insert(0, incoming.conversation)
+    for conversation in conversations:
         record, date = CONVERSATIONS.at(services.store, conversation), incoming.message.date
         try:
             with conversation_lease(services, conversation):
