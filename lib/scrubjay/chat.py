@@ -99,12 +99,12 @@ class Message(Value):
         return any(file.is_audio for file in self.attachments)
 
     def saying(self, spoken: str) -> Self:
-        """For a message as the platform has it, which is without its transcript."""
+        """Put a recording's transcript before the text, as the platform's copy lacks it."""
         return self.model_copy(update={**_with_spoken(self, spoken), "spoken": spoken}) if spoken else self
 
     @property
     def is_blank(self) -> bool:
-        """How Discord gives other people's messages to a bot without the Message Content intent."""
+        """Whether it has no text or file, as on Discord without the Message Content intent."""
         return not (self.text or self.attachments)
 
     @property
@@ -152,7 +152,7 @@ class Place(Value):
 
     @classmethod
     def private(cls, channel: Channel, name: str = "") -> "Place":
-        """Also stands for a channel whose visibility is unknown."""
+        """Return the place of a private channel or a DM, or of one whose visibility is unknown."""
         wider = () if channel.is_dm or not channel.server else (channel.server,)
         return cls(channel=channel, name=name, books=(channel.id, *wider))
 
@@ -207,7 +207,7 @@ class Destination(Viewer):
 
     @property
     def by_dm(self) -> bool:
-        """With nothing to answer in place, a DM is the only private way."""
+        """Whether it must go by DM, as it is private and has no message or command to answer."""
         return self.private and self.follows == "nothing"
 
     @property
@@ -247,7 +247,7 @@ class Trigger(Value):
 
     @property
     def source(self) -> MessageRef | None:
-        """The message that what the turn saves is from."""
+        """The message to cite as the source of whatever the turn saves."""
         return self.ref if self.said else None
 
     @property
@@ -257,7 +257,7 @@ class Trigger(Value):
 
     @property
     def other_people(self) -> tuple[Id, ...]:
-        """Those besides the sender whose purge must cover a stored copy of this."""
+        """The people, besides the sender, whose purge must erase a stored copy of this trigger."""
         return (*self.named, self.quoted.author.id) if self.quoted else self.named
 
     @property
@@ -352,12 +352,12 @@ class Reminder(Trigger):
     """Something that the agent scheduled, now due. Nobody typed it, and no platform knows its `ts`."""
 
     book: str
-    """Where it was set. Its turn is refused if the audience has grown since."""
+    """The book of the place where it was set. Its turn is refused if the audience has grown since."""
     repeats: bool = False
     is_chained: bool = False
     """Set by another reminder, and so able to go on for ever like one that repeats."""
     pings: tuple[Id, ...] = ()
-    """Those of its owner and the people whom they named who can see its channel."""
+    """Its owner and the people whom they named, if they can see its channel."""
 
     @property
     def named(self) -> tuple[Id, ...]:
@@ -386,7 +386,7 @@ class Decision(Trigger):
     origin: Reminder | Incoming = Field(union_mode="left_to_right")
     """What led to the call."""
     books: tuple[str, ...]
-    """Of the audience that the call was for. Its turn is refused if that has changed since."""
+    """The books of the audience that the call was for. Its turn is refused if that has changed since."""
     reply_route: Json = {}
 
     @property
@@ -444,7 +444,7 @@ class Revision(Value):
     text: str | None
     date: Date
     author: Id | None = None
-    """Of an edit."""
+    """Who made an edit."""
     typed_lines: int | None = None
     """As in a Message."""
     has_audio: bool = False
@@ -454,7 +454,7 @@ class Revision(Value):
 
     @classmethod
     def to(cls, message: Message, channel: Channel, date: datetime) -> Self:
-        """The edit that left the message as it is."""
+        """Return the edit that gave the message its present text."""
         return cls(
             channel=channel,
             ts=message.ts,
@@ -472,7 +472,7 @@ def _with_spoken(said: Message | Revision, spoken: str) -> Json:
 
 
 def count_typed(typed: str, text: str) -> int | None:
-    """A Message's `typed_lines`, for a text that begins with what was typed."""
+    """Return a Message's `typed_lines`, for a text that begins with what was typed."""
     return None if typed == text else typed.count("\n") + bool(typed)
 
 

@@ -17,8 +17,7 @@ from scrubjay.errors import ConfigError, ScrubjayError
 from scrubjay.layout import STATE
 from scrubjay.logs import redact
 from scrubjay.migration import upgrade
-from scrubjay.platforms.platform import PlatformError
-from scrubjay.platforms.upkeep import Upkeep
+from scrubjay.platforms.platform import PlatformError, Upkeep
 from scrubjay.queues import failed
 from scrubjay.queues.queue import Job, Queue
 from scrubjay.settings import load_settings

@@ -52,14 +52,14 @@ class Situation:
     log_rule: LogRule
     place: Place
     books: Sequence[str]
-    """Those that the turn's audience may read."""
+    """The books that the turn's audience may read."""
     asker: Asker
     can_reach: bool = True
     """For a reminder: the bot is in its channel. For a private one: its owner can still see that."""
     tokens_today: int = 0
-    """Of the budget that the place draws on."""
+    """What has been spent of the budget that the place draws on."""
     askers_tokens_today: int = 0
-    """Those that count against their own limit in this place."""
+    """What counts against the asker's own limit in this place."""
     recent_turns: Sequence[datetime] = ()
     """When the asker's other turns began."""
     is_resumed: bool = False
@@ -80,15 +80,16 @@ def admit(trigger: Trigger, situation: Situation) -> Denied | None:
     if not is_open(settings, situation.place):
         return denied("Sorry, I am not available here.")
     if not may_ask(settings, situation.asker):
-        # In a thread where the bot has spoken, they may well be talking to someone else.
-        is_addressed = trigger.type is not MessageType.REPLY
-        return denied("Sorry, I am not available to you. An admin can change that." * is_addressed)
+        # A reply in a thread may be meant for someone else, so it is refused in silence.
+        if trigger.type is MessageType.REPLY:
+            return denied("")
+        return denied("Sorry, I am not available to you. An admin can change that.")
     if trigger.said and log_rule.tombstones.cover(trigger.channel.folder, trigger.said):
         return denied("That message was erased before I could answer it.")
     if isinstance(trigger, Decision) and trigger.books != tuple(situation.books):
         return denied("")
     if isinstance(trigger, Reminder) and not (situation.can_reach and trigger.book in situation.books):
-        # Its owner alone gets a private one, and has seen its text before.
+        # A private reminder still shows its own text, since only its owner gets it and they wrote it.
         return Denied(trigger.fallback if trigger.private else "")
     if situation.is_resumed:
         return None
@@ -101,7 +102,7 @@ def admit(trigger: Trigger, situation: Situation) -> Denied | None:
                 f"Sorry, you have used up your share of today's budget. Please come back in {wait}."
             )
         if isinstance(trigger, Reminder):
-            # Its own text keeps the promise, and a heap of reminders then costs the others nothing.
+            # The reminder's own text is posted instead, so that reminders cannot spend the others' budget.
             return Denied(trigger.fallback)
     return (
         over_hourly_limit(settings, situation.recent_turns, log_rule.now) if trigger.expects_answer else None
@@ -135,7 +136,7 @@ def over_hourly_limit(settings: Settings, turns: Collection[datetime], now: date
 
 
 def is_open(settings: Settings, place: Place) -> bool:
-    """Nothing is answered or logged in a place that is closed."""
+    """Whether the settings let the bot answer and log in this place."""
     channel, allow, deny = place.channel, settings.allow, settings.deny
     servers = {channel.server} - {None}
     channels = {channel.id, place.parent} - {None}
@@ -152,7 +153,7 @@ def is_open(settings: Settings, place: Place) -> bool:
 
 
 def is_ignored(settings: Settings, person_id: object) -> bool:
-    """Nothing that this person says is logged, or shown to the model."""
+    """Whether this person's words must stay out of the log and away from the model."""
     return person_id in settings.deny.users
 
 
@@ -168,7 +169,7 @@ def may_ask(settings: Settings, asker: Asker) -> bool:
 
 
 def _spends_budget(trigger: Trigger) -> bool:
-    """A single reminder and the report on an approval were promised, and outlast a spent budget."""
+    """Whether a spent budget stops this turn. A single reminder and a decided approval still run."""
     if isinstance(trigger, Reminder):
         return trigger.repeats or trigger.is_chained
     return not isinstance(trigger, Decision)
@@ -180,4 +181,6 @@ def _any(ids: Collection[str | None], listed: Collection[str]) -> bool:
 
 def _in_words(wait: timedelta) -> str:
     minutes = max(1, math.ceil(wait.total_seconds() / 60))
-    return f"{math.ceil(minutes / 60)} hours" if minutes > 90 else f"{minutes} minute{'s' * (minutes > 1)}"
+    if minutes > 90:
+        return f"{math.ceil(minutes / 60)} hours"
+    return "1 minute" if minutes == 1 else f"{minutes} minutes"

@@ -4,8 +4,8 @@ import json
 from functools import partial
 
 from scrubjay.commands import Button
-from scrubjay.platforms.discord.buttons import stop_button
-from scrubjay.platforms.slack.buttons import actions
+from scrubjay.platforms.discord.surfaces import stop_button
+from scrubjay.platforms.slack.layout import actions
 
 RICH_DISCORD = {
     "embeds": [{"title": "t", "author": {"name": "a"}, "fields": [{"name": "n", "value": "v"}]}],

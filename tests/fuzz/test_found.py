@@ -8,7 +8,7 @@ from scrubjay.agents.agent import Reasoning, Text, ToolCall, ToolResult
 from scrubjay.history.cursor import starting_point
 from scrubjay.history.revisions import Revisions
 from scrubjay.memory.search.terms import terms
-from scrubjay.platforms.slack.mrkdwn import mrkdwn_messages
+from scrubjay.platforms.slack.layout import mrkdwn_messages
 from scrubjay.queues.queue import Job
 from scrubjay.text.json_text import decode
 from tests.fuzz.payloads import DiscordPayloads, SlackPayloads

@@ -2,9 +2,14 @@
 
 import re
 
-from scrubjay.platforms.discord.layout import lay_out
-from scrubjay.platforms.slack.layout import MARKDOWN_LIMIT_BYTES, last_block_start, pieces_of
-from scrubjay.platforms.slack.mrkdwn import mrkdwn_messages, utf8_size
+from scrubjay.platforms.discord.surfaces import lay_out
+from scrubjay.platforms.slack.layout import (
+    MARKDOWN_LIMIT_BYTES,
+    last_block_start,
+    mrkdwn_messages,
+    pieces_of,
+    utf8_size,
+)
 from scrubjay.text.split import split
 from scrubjay.text.unfinished import closed
 from scrubjay.web.browser import render_markdown

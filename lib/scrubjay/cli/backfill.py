@@ -23,9 +23,8 @@ from scrubjay.jobs.backfill import (
 )
 from scrubjay.layout import folders_with_log
 from scrubjay.platforms.backlog import Listed
-from scrubjay.platforms.platform import PlatformError, RateLimited
+from scrubjay.platforms.platform import PlatformError, RateLimited, Upkeep
 from scrubjay.platforms.spec import platform_of
-from scrubjay.platforms.upkeep import Upkeep
 from scrubjay.policy import is_open
 from scrubjay.settings import Settings, load_settings
 from scrubjay.storage.format import require_known_format

@@ -17,10 +17,9 @@ from scrubjay.config import Config, read_variable
 from scrubjay.errors import ConfigError, ScrubjayError
 from scrubjay.installation import missing_extra
 from scrubjay.platforms.discord.forwarder import Forwarder
-from scrubjay.platforms.platform import PlatformError, Unavailable
-from scrubjay.platforms.spec import PLATFORMS, PlatformSpec
-from scrubjay.platforms.upkeep import Upkeep
-from scrubjay.platforms.webhook import Receiver, reconnected_job
+from scrubjay.platforms.platform import PlatformError, Unavailable, Upkeep
+from scrubjay.platforms.spec import PLATFORMS
+from scrubjay.platforms.webhook import PlatformSpec, Receiver, reconnected_job
 from scrubjay.queues.queue import Job
 from scrubjay.runtime import Runtime
 from scrubjay.settings import load_settings
@@ -161,7 +160,7 @@ def relay(url: str | None, message_content: bool) -> None:
     """
     if not find_spec("discord"):
         raise ConfigError(missing_extra("relay"))
-    from scrubjay.platforms.discord.gateway import run_relay
+    from scrubjay.platforms.discord.connection import run_relay
 
     url = (url or f"http://127.0.0.1:{read_variable(read_environment(), 'PORT')}/discord").strip()
     if not re.fullmatch(r"https?://[^\s/]+\S*", url):

@@ -22,9 +22,7 @@ from scrubjay.health import Check, prove_writable, reaches_worker, run_checks, s
 from scrubjay.layout import ConversationRef, PersonRef, private_folder
 from scrubjay.local.demo_server import HANDLE as DEMO
 from scrubjay.migration import upgrade
-from scrubjay.platforms.caution import Caution
-from scrubjay.platforms.platform import PlatformError, Unavailable
-from scrubjay.platforms.upkeep import Upkeep
+from scrubjay.platforms.platform import Caution, PlatformError, Unavailable, Upkeep
 from scrubjay.queues import embedded
 from scrubjay.queues.cloud_tasks import CloudTasksQueue
 from scrubjay.queues.queue import QueueError

@@ -12,7 +12,7 @@ from scrubjay.config import PROVIDER_KEYS, VARIABLES, Shape, read_config, unquot
 from scrubjay.extensions.mcp_file import DEFAULT_PATH
 from scrubjay.installation import manual_page
 from scrubjay.local.model_choice import key_variable
-from scrubjay.platforms.caution import Caution
+from scrubjay.platforms.platform import Caution
 from scrubjay.text.spelling import closest
 
 _HOMES = {variable.shape: name for name, variable in VARIABLES.items() if variable.shape}

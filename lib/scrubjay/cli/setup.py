@@ -20,11 +20,9 @@ from scrubjay.errors import ConfigError, ScrubjayError
 from scrubjay.installation import manual_page
 from scrubjay.layout import folders_with_log
 from scrubjay.local.model_choice import names_a_model
-from scrubjay.platforms.discord.api import DiscordApi
-from scrubjay.platforms.discord.commands import invite_url, register_commands, require_same_app
+from scrubjay.platforms.discord.account import invite_url, own_app, register_commands
 from scrubjay.platforms.platform import PlatformError
-from scrubjay.platforms.slack.manifest import manifest
-from scrubjay.platforms.slack.platform import Slack
+from scrubjay.platforms.slack.account import Account, manifest
 from scrubjay.runtime import Runtime
 from scrubjay.settings import load_settings, parse_settings
 from scrubjay.text.json_text import Json
@@ -120,26 +118,17 @@ def _set_up_discord(answers: Answers) -> str:
     elif not answers.ask("DISCORD_TOKEN", f"{question} (Enter to skip Discord)"):
         return ""
 
-    def own_app() -> Json:
-        api = DiscordApi(answers.config.discord_api_base, answers.config.discord_token)
-        return dict(api.get("/applications/@me"))
-
-    app = answers.prove("DISCORD_TOKEN", "Discord bot token", own_app)
-    config = answers.config
-    require_same_app(app, config.discord_app_id or app["id"])
-    if config.discord_public_key.lower() not in ("", app["verify_key"].lower()):
-        raise ConfigError("DISCORD_PUBLIC_KEY is not this app's. Remove it, and run this again.")
-    answers["DISCORD_APP_ID"], answers["DISCORD_PUBLIC_KEY"] = app["id"], app["verify_key"]
+    app = answers.prove("DISCORD_TOKEN", "Discord bot token", lambda: own_app(answers.config))
+    answers["DISCORD_APP_ID"], answers["DISCORD_PUBLIC_KEY"] = app.id, app.public_key
     answers.save(*DISCORD)
     register_commands(answers.config)
-    click.echo(f"Discord's commands are registered. Invite the bot with:\n  {invite_url(app['id'])}")
-    has_webhook = bool(app.get("interactions_endpoint_url"))
-    if not (_connects(answers, has_webhook or bool(answers["SLACK_SIGNING_SECRET"])) or has_webhook):
+    click.echo(f"Discord's commands are registered. Invite the bot with:\n  {invite_url(app.id)}")
+    if not (_connects(answers, app.has_webhook or bool(answers["SLACK_SIGNING_SECRET"])) or app.has_webhook):
         click.echo(
             "Once the bot runs at a public address, set the Interactions Endpoint URL under General "
             f"Information to that of its /discord. {manual_page('discord')} has the steps."
         )
-    return str((app.get("team") or {}).get("owner_user_id") or (app.get("owner") or {}).get("id", ""))
+    return app.owner
 
 
 def _set_up_slack(answers: Answers, url: str, name: str) -> None:
@@ -162,8 +151,8 @@ def _set_up_slack(answers: Answers, url: str, name: str) -> None:
         click.echo("Run this again with the app's tokens.")
         return
 
-    def slack() -> Slack:
-        return Slack(answers.config, Runtime(answers.config).store)
+    def slack() -> Account:
+        return Account(answers.config, Runtime(answers.config).store)
 
     click.echo(
         one_line(answers.prove("SLACK_BOT_TOKEN", "Bot User OAuth Token", lambda: slack().check_token()))

@@ -7,8 +7,7 @@ from scrubjay.errors import ConfigError
 from scrubjay.extensions.added import EVERYWHERE, Allow
 from scrubjay.extensions.registry import Loaded
 from scrubjay.extensions.tool_lists import MOST_TOOLS, KeptList, is_auto_approved, plain_name
-from scrubjay.platforms.caution import Caution
-from scrubjay.platforms.platform import PlatformError
+from scrubjay.platforms.platform import Caution, PlatformError
 
 ListServers = Callable[[], Collection[str]]
 """Gives the ids of the servers that the bot answers in."""

@@ -25,7 +25,7 @@ from scrubjay.memory.store import FACTS, VERSIONS
 from scrubjay.memory.unlearned import UNLEARNED
 from scrubjay.platforms.directory import DIRECTORY
 from scrubjay.platforms.kept_cards import CARDS
-from scrubjay.platforms.upkeep import PROFILE
+from scrubjay.platforms.platform import PROFILE
 from scrubjay.queues.embedded import FREED_LANES, QUEUE
 from scrubjay.queues.failed import FAILED
 from scrubjay.settings import PATH as SETTINGS_PATH

@@ -24,8 +24,7 @@ from scrubjay.layout import Folder
 from scrubjay.memory.holds import HOLDS
 from scrubjay.memory.knowledge.library import Library
 from scrubjay.migration import awaits_letta, import_from_letta
-from scrubjay.platforms.platform import PlatformError
-from scrubjay.platforms.upkeep import Upkeep
+from scrubjay.platforms.platform import PlatformError, Upkeep
 from scrubjay.queues.queue import Later
 from scrubjay.settings import Profile
 from scrubjay.storage.store import Files

@@ -8,8 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from scrubjay.errors import Malformed
-from scrubjay.platforms.platform import Platform, PlatformError, Unavailable
-from scrubjay.platforms.upkeep import Upkeep
+from scrubjay.platforms.platform import Platform, PlatformError, Unavailable, Upkeep
 from scrubjay.queues.queue import Job, Later
 from scrubjay.settings import Settings, load_settings
 from scrubjay.storage.store import Store

@@ -16,7 +16,7 @@ from scrubjay.jobs.chores import CHORES
 from scrubjay.layout import STATE, Folder, folders_with_log, is_in_private, log_path, server_in
 from scrubjay.platforms.backlog import Backlog
 from scrubjay.platforms.directory import DIRECTORY
-from scrubjay.platforms.upkeep import Upkeep
+from scrubjay.platforms.platform import Upkeep
 from scrubjay.queues.queue import Job
 from scrubjay.settings import PATH as SETTINGS_PATH
 from scrubjay.settings import load_settings

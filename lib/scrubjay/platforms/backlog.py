@@ -27,7 +27,7 @@ class Entry(Value):
     is_unread: bool = False
     """The platform may show more of it later."""
     job: Job | None = None
-    """What would log or answer it, where the platform may never send the message by itself."""
+    """The job that would log or answer it, where the platform may never send the message by itself."""
     followed_by: tuple[Message, ...] = ()
     """The bot's later messages in the same DM or thread, of which one may be its answer."""
     has_reply_of_bot: bool = False
@@ -51,7 +51,7 @@ class Listed(NamedTuple):
 
 
 def waiting_out_limits(clock: Clock) -> Retrying:
-    """For a list that an operator has asked for, which a rate limit must not cut short."""
+    """Return a retrier for a list that a rate limit must not cut short."""
     return retry_patiently(clock, LISTING_PATIENCE_SECONDS, RateLimited)
 
 
@@ -70,21 +70,21 @@ class Backlog(Protocol):
     def channel(self, name: str) -> Channel: ...
 
     def position_of(self, ts: str) -> Position | None:
-        """None for an id that the platform did not give to a message."""
+        """Return a message's position, or None for an id that the platform did not give to one."""
 
     def position_at(self, date: datetime) -> Position: ...
 
     def pages(self, channel: Channel, after: Position, before: Position | None = None) -> Iterator[Page]:
-        """Only a backlog that `pages_backwards` is given `before`."""
+        """Read the messages after a point. Only a backlog that `pages_backwards` is given `before`."""
 
     def earlier(self, channel: Channel, after: Position, before: Position) -> Iterator[Page]:
-        """Newest page first. The last one may reach past `after`."""
+        """Read back into the past, newest page first. The last page may reach past `after`."""
 
     def servers(self) -> dict[str, str]:
-        """The name of each that the bot is in, by its id."""
+        """Return the name of each server that the bot is in, by its id."""
 
     def channels_since(self, after: Position) -> Iterator[Channel]:
-        """Those that may have a later message, as far as the platform lists them. Waits out rate limits."""
+        """List the channels that may have a later message, as far as possible. Waits out rate limits."""
 
     def public_places(self, server: str, settings: Settings) -> Iterator[Listed]:
         """Its public channels, and their public threads where those are channels. Waits out rate limits."""
@@ -95,12 +95,12 @@ class Polled(Backlog, Protocol):
     """The backlog of a platform whose ordinary messages reach the bot only if it asks for them."""
 
     def poll(self, channel: Channel, after: Position) -> Page:
-        """One try, with no waiting."""
+        """Read the next page with one try, and no waiting."""
 
     def dm_with(self, person: Person) -> Channel: ...
 
     def latest_messages(self, server: str) -> dict[str, Position]:
-        """By id, for each of its channels that may have a new one. Far cheaper than a poll of each."""
+        """Return each active channel's last message, by channel id. Far cheaper than a poll of each."""
 
     def require_content(self) -> None:
         """Raise if the bot may not see what other people write."""
@@ -111,7 +111,7 @@ class Threaded(Backlog, Protocol):
     """A backlog whose pages leave out the replies in threads."""
 
     def replies(self, channel: Channel, root: str, after: Position) -> Iterator[Page]:
-        """Oldest page first. A thread that is gone has one empty page."""
+        """Read a thread, oldest page first. A thread that is gone has one empty page."""
 
     def outline(self, channel: Channel, before: Position | None) -> Page:
         """The newest page before that point, with its positions and threads but no messages."""
@@ -128,4 +128,4 @@ class ThreadChannels(Backlog, Protocol):
         """The open posts of the forum with this folder or id. None if it is no forum."""
 
     def open_thread(self, channel: Channel, message: Message) -> Channel:
-        """One that is open on the message already is no error."""
+        """Open a thread on the message, or return the one that is there already."""

@@ -1,10 +1,10 @@
-"""What a turn needs from a chat platform."""
+"""What the bot needs from a chat platform, and how a call to one fails and is tried again."""
 
 import logging
 from collections.abc import Callable, Collection, Generator, Iterable
-from typing import Protocol, TypeVar
+from typing import Protocol, TypeVar, runtime_checkable
 
-from pydantic import AwareDatetime, Field
+from pydantic import AwareDatetime, BaseModel, Field
 from tenacity import RetryCallState, Retrying, retry, retry_if_exception_type
 
 from scrubjay.chat import (
@@ -25,10 +25,13 @@ from scrubjay.clock import Clock
 from scrubjay.commands import LISTED, Button
 from scrubjay.errors import ScrubjayError
 from scrubjay.platforms.access import Access
-from scrubjay.settings import Settings
+from scrubjay.settings import Profile, Settings
+from scrubjay.storage.collection import nothing_personal
+from scrubjay.storage.records import Records
 from scrubjay.text.json_text import SHAPE_ERRORS, Json
 
 logger = logging.getLogger(__name__)
+
 
 Read = TypeVar("Read")
 
@@ -197,6 +200,35 @@ class Platform(Protocol):
 
     def settle(self, click: Destination, text: str) -> None:
         """Put this Markdown, with no buttons, in place of the follow-up that was clicked. Safe to repeat."""
+
+
+class AppliedProfile(BaseModel):
+    digests: dict[str, str] = {}
+    """A hash of each part's value when the platform last accepted it."""
+
+
+PROFILE = Records("profile", nothing_personal, AppliedProfile)
+
+
+@runtime_checkable
+class Upkeep(Protocol):
+    """The maintenance of a Platform's account. Each method raises a PlatformError that names the fix."""
+
+    def check_token(self) -> str:
+        """Prove that the platform accepts the bot's token, and say so."""
+
+    def diagnose(self) -> dict[str, Callable[[], str]]:
+        """Return the further checks of `scrubjay doctor`, by name."""
+
+    def load_directory(self) -> None:
+        """Page through the lists of channels and people, and cache their names in the workspace."""
+
+    def apply_profile(self, profile: Profile) -> list[str]:
+        """Apply what has changed since last time. Returns a line for each part that cannot be done."""
+
+
+class Caution(str):
+    """What a check says of something that works, but deserves a look."""
 
 
 def usage_of(how_to_ask: str, command_prefix: str) -> str:

@@ -3,9 +3,11 @@
 import os
 import re
 import time
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from typing import Any, NamedTuple
 
+from scrubjay.config import Config
 from scrubjay.errors import Malformed
 from scrubjay.queues.queue import CAN_WAIT, Job
 from scrubjay.text.json_text import Json
@@ -28,12 +30,45 @@ class Ack(NamedTuple):
 
 
 class Receiver(NamedTuple):
-    """What a platform's own connection has in place of a webhook."""
+    """Where a platform's socket hands over what it hears, in place of a webhook."""
 
     queue: Callable[[Job | None], None]
     connected: Callable[[], None]
-    """For a connection that may have missed something."""
+    """Called for each new connection, since messages may have been missed before it."""
     status: Callable[[], str]
+
+
+class PlatformSpec(NamedTuple):
+    """What is known of a platform before its code is imported."""
+
+    name: str
+    """Also its route, its package under `platforms/` and its part of every path and label."""
+    secret: Callable[[Config], str]
+    """Returns the secret that verifies its webhook."""
+    token: Callable[[Config], str]
+    platform: str
+    """The class in its `platform.py`, built from the config, the store and the clock."""
+    backlog: str
+    """The class in its `backlog.py`, built from the platform."""
+    socket_token: Callable[[Config], str] = lambda config: ""
+    """Returns the token that opens the socket of its `connection.py`."""
+    has_relay: bool = False
+    """Its route also takes events from `scrubjay relay`, guarded by the key."""
+    person_id: str = "(?!)"
+    channel_id: str = "(?!)"
+    """Patterns for ids that show their kind. They are in upper case, however an operator types them."""
+    any_id: str = "(?!)"
+    """The pattern of its people's and servers' ids."""
+    link: str = "(?!)"
+    """The pattern of a message's address, with the groups `channel` and `ts`, and any `server` or `micro`."""
+
+    def read_request(self, config: Config, headers: Mapping[str, str], body: bytes) -> Ack:
+        ack: Ack = self.part("webhook", "read_request")(self.secret(config), headers, body)
+        return ack
+
+    def part(self, module: str, name: str) -> Any:
+        """Import a name from one of its modules."""
+        return getattr(import_module(f"scrubjay.platforms.{self.name}.{module}"), name)
 
 
 def require_recent(timestamp: str) -> None:
@@ -51,7 +86,7 @@ def require(pattern: str, **fields: object) -> None:
 
 
 def reconnected_job(platform: str) -> Job:
-    """Finds the questions that were asked while a connection was down, where no scheduled run would."""
+    """Make the job that looks for the questions that were asked while a connection was down."""
     return Job(f"reconnected/{os.urandom(8).hex()}", "missed", {"platform": platform})
 
 

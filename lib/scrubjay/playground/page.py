@@ -15,9 +15,8 @@ from scrubjay.history.log import ChannelLog
 from scrubjay.layout import MessageRef, attachments_path, log_path
 from scrubjay.memory.audience import Audience
 from scrubjay.platforms.kept_cards import CARDS
-from scrubjay.playground.board import Card
+from scrubjay.playground.board import Card, only_for, question_of
 from scrubjay.playground.platform import Playground
-from scrubjay.playground.surface import only_for, question_of
 from scrubjay.playground.typed import job_of, read_typed
 from scrubjay.playground.world import ADMINS, BOT, GUEST, PEOPLE, PLATFORM, ROOMS, Seat, dm_of
 from scrubjay.review.explanation import Explanation, explain

@@ -6,8 +6,7 @@ from scrubjay.chat import Attachment, Channel, Command, Destination, Incoming, M
 from scrubjay.platforms.access import Access, ChannelList
 from scrubjay.platforms.kept_cards import CARDS, KeptCards
 from scrubjay.platforms.platform import Platform, PlatformError, Surface, usage_of
-from scrubjay.playground.board import Board
-from scrubjay.playground.surface import FollowUpSurface, NoticeSurface, PageSurface
+from scrubjay.playground.board import Board, FollowUpSurface, NoticeSurface, PageSurface
 from scrubjay.playground.typed import from_event
 from scrubjay.playground.world import ADMINS, BOT, PLATFORM, ROOMS
 from scrubjay.runtime import Runtime

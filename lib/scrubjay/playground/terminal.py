@@ -15,9 +15,8 @@ from scrubjay.commands import CONFIRM, Button
 from scrubjay.errors import ScrubjayError
 from scrubjay.history.log import ChannelLog
 from scrubjay.platforms.platform import Piece, Posted, Surface
-from scrubjay.playground.board import Board
+from scrubjay.playground.board import Board, PageSurface, question_of
 from scrubjay.playground.platform import Playground
-from scrubjay.playground.surface import PageSurface, question_of
 from scrubjay.playground.typed import OwnJobs, job_of, read_typed
 from scrubjay.playground.world import GUEST, Seat, dm_of
 from scrubjay.queues.queue import Job

@@ -1,9 +1,13 @@
-"""Split Markdown into chat messages that each render properly alone."""
+"""Split Markdown into chat messages that each render properly alone, or at its fenced blocks."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from scrubjay.text.seams import Bond, Gap, Seams, skip_whitespace
+
+_BLOCK = re.compile(r"(?ms)^(`{3,})[^`\n]*\n(.*?)\n\1`*[ \t]*$")
 
 
 def split(text: str, limit: int = 2000, size: Callable[[str], int] = len) -> list[str]:
@@ -103,3 +107,24 @@ def _after_gap(seams: Seams, position: int) -> int:
 def clipped(text: str, most: int) -> str:
     """The first `most` characters, with an ellipsis if there were more."""
     return f"{text[:most]}…" if len(text) > most else text
+
+
+class Stretch(NamedTuple):
+    text: str
+    is_code: bool
+
+
+def fenced(text: str) -> str:
+    """Wrap text in a code block that shows it exactly as it is."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return "\n".join([fence, text.removesuffix("\n"), fence])
+
+
+def stretches(markdown: str) -> Iterator[Stretch]:
+    """Yield what each fenced block holds, and the Markdown between them."""
+    parts = _BLOCK.split(markdown)
+    for index, part in enumerate(parts):
+        if index % 3 == 2 and part:
+            yield Stretch(part, is_code=True)
+        elif index % 3 == 0 and part.strip():
+            yield Stretch(part.strip("\n"), is_code=False)

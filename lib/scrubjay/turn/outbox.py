@@ -5,7 +5,6 @@ import logging
 
 from scrubjay.chat import Attachment, Message, now
 from scrubjay.layout import attachments_path
-from scrubjay.platforms.fences import fenced
 from scrubjay.platforms.platform import (
     Extra,
     Piece,
@@ -15,7 +14,7 @@ from scrubjay.platforms.platform import (
     SentFile,
     Unavailable,
 )
-from scrubjay.text.split import split
+from scrubjay.text.split import fenced, split
 from scrubjay.turn.live_reply import LiveReply
 from scrubjay.turn.pending import PendingTurn, PendingTurns
 from scrubjay.turn.state import Turn

@@ -15,8 +15,8 @@ from werkzeug.exceptions import HTTPException
 from scrubjay.config import read_config
 from scrubjay.errors import Malformed, ScrubjayError
 from scrubjay.logs import configure_logging
-from scrubjay.platforms.spec import PLATFORMS, PlatformSpec
-from scrubjay.platforms.webhook import Ack, Unauthorized
+from scrubjay.platforms.spec import PLATFORMS
+from scrubjay.platforms.webhook import Ack, PlatformSpec, Unauthorized
 from scrubjay.queues.queue import MAX_JOB_BYTES, Job, QueueError
 from scrubjay.runtime import Runtime
 from scrubjay.text.json_text import Json, encode

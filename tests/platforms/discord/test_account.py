@@ -7,10 +7,9 @@ import pytest
 
 from scrubjay.config import read_config
 from scrubjay.errors import ConfigError
-from scrubjay.platforms.discord.commands import invite_url, register_commands
+from scrubjay.platforms.discord.account import invite_url, register_commands
 from scrubjay.platforms.discord.platform import Discord
-from scrubjay.platforms.platform import PlatformError
-from scrubjay.platforms.upkeep import Upkeep
+from scrubjay.platforms.platform import PlatformError, Upkeep
 from scrubjay.settings import Profile
 from tests.standins.discord_world import BOT_PERMISSIONS, CONNECT, MEMBER_PERMISSIONS
 

@@ -1,6 +1,6 @@
 import pytest
 
-from scrubjay.platforms.discord.files import is_discords
+from scrubjay.platforms.discord.api import is_discords
 from scrubjay.platforms.discord.messages import attachment_of
 from scrubjay.platforms.platform import PlatformError
 from tests.standins.server import Reply, StandIn

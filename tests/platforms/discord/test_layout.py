@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scrubjay.platforms.discord.layout import lay_out
+from scrubjay.platforms.discord.surfaces import lay_out
 from scrubjay.text.split import split
 from scrubjay.text.tables import redraw_tables
 

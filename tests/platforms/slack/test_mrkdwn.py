@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scrubjay.platforms.slack.mrkdwn import mrkdwn_messages
+from scrubjay.platforms.slack.layout import mrkdwn_messages
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scrubjay.chat import Person, Reminder, now
 from scrubjay.commands import Button
 from scrubjay.platforms.platform import Unavailable
-from scrubjay.platforms.slack.markup import visible_markup
+from scrubjay.platforms.slack.blocks import visible_markup
 from scrubjay.settings import Settings
 
 

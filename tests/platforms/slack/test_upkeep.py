@@ -2,9 +2,8 @@
 
 import pytest
 
-from scrubjay.platforms.platform import PlatformError
-from scrubjay.platforms.slack.manifest import manifest
-from scrubjay.platforms.upkeep import Upkeep
+from scrubjay.platforms.platform import PlatformError, Upkeep
+from scrubjay.platforms.slack.account import manifest
 from scrubjay.settings import Profile
 from tests.platforms.slack.adapter import Adapter
 

@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 
 THREAD_TYPES = {10, 11, 12}
 PRIVATE_THREAD = 12
+FORUM_TYPES = {15, 16}
 VOICE_TYPES = {2, 13}
 _ADMINISTRATOR, _VIEW_CHANNEL, _READ_HISTORY, _CONNECT = 1 << 3, 1 << 10, 1 << 16, 1 << 20
 
@@ -182,7 +183,7 @@ class DiscordAccess(Access):
         return Member(self._server, guild["roles"], held, self._person, guild.get("owner_id") == self._person)
 
     def _roles_or_none(self) -> set[str]:
-        """Someone whom the server does not know has only @everyone."""
+        """Return the person's roles, or none for someone whom the server does not know."""
         try:
             return self.roles()
         except Unavailable:
@@ -211,7 +212,9 @@ class DiscordAccess(Access):
                 rules = f"{raw['type']} {raw.get('nsfw')} {raw.get('permission_overwrites')}"
                 if rules not in verdicts:
                     verdicts[rules] = is_readable(raw)
-                listed[raw["id"]] = _public(server, raw["id"], raw.get("name")) if verdicts[rules] else None
+                listed[raw["id"]] = (
+                    public_place(server, raw["id"], raw.get("name")) if verdicts[rules] else None
+                )
         except PlatformError as error:
             logger.warning("Other channels are not read, as their visibility is unknown. %s", error)
             return {}, False
@@ -228,13 +231,13 @@ class DiscordAccess(Access):
         if raw["type"] == PRIVATE_THREAD:
             self._never_public.add(channel_id)
         elif raw["type"] in THREAD_TYPES and listed.get(raw["parent_id"]):
-            return _public(self._server, channel_id, raw.get("name"), raw["parent_id"])
+            return public_place(self._server, channel_id, raw.get("name"), raw["parent_id"])
         return None
 
 
 @lru_cache(2000)
-def _public(server: str, channel_id: str, name: str | None, parent: str | None = None) -> Place:
-    """Cached, since making hundreds would take longer than the search that they are for."""
+def public_place(server: str, channel_id: str, name: str | None, parent: str | None = None) -> Place:
+    """This is cached, since making hundreds would take longer than the search that they are for."""
     channel = channel_of(channel_id, server, is_dm=False)
     return Place(
         channel=channel,

@@ -1,4 +1,4 @@
-"""Discord's channel history as a Backlog."""
+"""Discord's channels, threads and history as a Backlog."""
 
 import re
 import threading
@@ -9,9 +9,18 @@ from cachetools import LRUCache, cached
 
 from scrubjay.chat import Channel, Message, Person
 from scrubjay.platforms.backlog import BEGINNING, Entry, Listed, Page, Position, waiting_out_limits
-from scrubjay.platforms.discord import listing
-from scrubjay.platforms.discord.access import THREAD_TYPES
-from scrubjay.platforms.discord.account import CONTENT_INTENT, GUILD_PAGE
+from scrubjay.platforms.discord import SNOWFLAKE
+from scrubjay.platforms.discord.access import (
+    FORUM_TYPES,
+    PRIVATE_THREAD,
+    THREAD_TYPES,
+    VOICE_TYPES,
+    Member,
+    is_public,
+    public_place,
+)
+from scrubjay.platforms.discord.account import CONTENT_INTENT
+from scrubjay.platforms.discord.api import DiscordApi
 from scrubjay.platforms.discord.messages import STILL_THINKING, channel_of, date_of
 from scrubjay.platforms.discord.platform import PAGE_SIZE, Discord
 from scrubjay.platforms.discord.webhook import is_chatter
@@ -23,8 +32,12 @@ from scrubjay.text.json_text import Json
 HAS_THREAD = 160004
 MAX_THREAD_NAME = 50
 """Discord takes 100 characters, and an emoji may count as two."""
-_NAME = re.compile(r"(?:discord/(dm|[0-9]{1,20})/)?([0-9]{1,20})")
+_NAME = re.compile(rf"(?:discord/(dm|{SNOWFLAKE})/)?({SNOWFLAKE})")
 _PLACEHOLDER_LIFE = timedelta(minutes=15)
+UNKNOWN_GUILD = 10004
+_TEXT, _NEWS = 0, 5
+_HOLD_MESSAGES = {_TEXT, _NEWS, *VOICE_TYPES}
+_HOLD_THREADS = {_TEXT, _NEWS, *FORUM_TYPES}
 
 
 class DiscordBacklog:
@@ -48,9 +61,7 @@ class DiscordBacklog:
         return channel_of(channel_id, None if server == "dm" else server, is_dm=server == "dm")
 
     def position_of(self, ts: str) -> Position | None:
-        is_id = re.fullmatch(r"[0-9]{1,20}", ts) and date_of(ts) < self._api.clock.now() + timedelta(
-            minutes=1
-        )
+        is_id = re.fullmatch(SNOWFLAKE, ts) and date_of(ts) < self._api.clock.now() + timedelta(minutes=1)
         return Position(ts) if is_id else None
 
     def position_at(self, date: datetime) -> Position:
@@ -77,7 +88,7 @@ class DiscordBacklog:
         yield page.model_copy(update={"is_last": True})
 
     def servers(self) -> dict[str, str]:
-        return {guild["id"]: guild["name"] for guild in self._api.get("/users/@me/guilds", limit=GUILD_PAGE)}
+        return self._discord.servers()
 
     def channels_since(self, after: Position) -> Iterator[Channel]:
         """Discord has no list of a bot's DMs."""
@@ -87,18 +98,39 @@ class DiscordBacklog:
             yield from (channel_of(name, server, is_dm=False) for name, at in latest.items() if at > after)
 
     def public_places(self, server: str, settings: Settings) -> Iterator[Listed]:
-        return listing.public_places(self._api, server, settings)
+        get = waiting_out_limits(self._api.clock).wraps(self._api.get)
+        try:
+            roles, channels = get(f"/guilds/{server}/roles"), get(f"/guilds/{server}/channels")
+        except PlatformError as fault:
+            if fault.code == UNKNOWN_GUILD:
+                raise PlatformError(
+                    f"The bot is in no Discord server {server}. Check the id, or invite it."
+                ) from None
+            raise
+        ordinary = Member.ordinary(server, roles, settings.member_role)
+        public = {raw["id"]: raw for raw in channels if is_public(raw, ordinary)}
+        yield from (_listed(server, raw) for raw in public.values() if raw["type"] in _HOLD_MESSAGES)
+        for thread in get(f"/guilds/{server}/threads/active")["threads"]:
+            if thread["type"] != PRIVATE_THREAD and thread.get("parent_id") in public:
+                yield _listed(server, thread)
+        for parent in (raw for raw in public.values() if raw["type"] in _HOLD_THREADS):
+            try:
+                yield from (_listed(server, thread) for thread in _archived(self._api, parent["id"]))
+            except PlatformError as fault:
+                yield _listed(server, parent)._replace(fault=fault)
 
     def latest_messages(self, server: str) -> dict[str, Position]:
-        return listing.latest_messages(self._api, server)
+        """Archived threads are left out, since a new message makes one active again."""
+        threads = self._api.get(f"/guilds/{server}/threads/active")["threads"]
+        return {raw["id"]: _latest(raw) for raw in (*self._api.get(f"/guilds/{server}/channels"), *threads)}
 
     def forum_of(self, channel: Channel) -> str | None:
         kind, parent, _ = self._described(channel.id)
-        return parent if kind in THREAD_TYPES and self._described(parent)[0] in listing.FORUM_TYPES else None
+        return parent if kind in THREAD_TYPES and self._described(parent)[0] in FORUM_TYPES else None
 
     def posts_in(self, name: str) -> list[Channel] | None:
         kind, _, server = self._described(forum := str(self.channel_id(name)))
-        if kind not in listing.FORUM_TYPES:
+        if kind not in FORUM_TYPES:
             return None
         threads = self._api.get(f"/guilds/{server}/threads/active")["threads"]
         return [
@@ -116,7 +148,7 @@ class DiscordBacklog:
         return channel_of(message.ts, channel.server, is_dm=False)
 
     def _describe(self, channel_id: str) -> tuple[int, str, str]:
-        """Its type, its parent and its server."""
+        """Fetch the channel's type, parent and server."""
         raw = self._api.get(f"/channels/{channel_id}")
         return raw["type"], raw.get("parent_id") or "", raw.get("guild_id") or ""
 
@@ -135,7 +167,7 @@ class DiscordBacklog:
             )
 
     def _require_history(self, channel: Channel, after: Position) -> None:
-        """Without the permission, Discord gives an empty list and no error."""
+        """Raise if the bot lacks Read Message History, for which Discord gives an empty list and no error."""
         latest = self._api.get(f"/channels/{channel.id}").get("last_message_id")
         # That message may just have been deleted, and then older ones still show.
         if int(latest or 0) > after and not self._api.get(f"/channels/{channel.id}/messages", limit=1):
@@ -152,7 +184,7 @@ class DiscordBacklog:
             read_each(lambda raw: raw.get("content") and bot_id not in _people_in(raw), raws)
         )
 
-        # A workspace that was restored from a backup does not know of these.
+        # A workspace that was restored from a backup has no record of these answers.
         answered = set(read_each(lambda raw: _answered_by(bot_id, raw), raws))
 
         def entry(raw: Json) -> Entry:
@@ -180,3 +212,30 @@ def _answered_by(bot_id: str, raw: Json) -> str:
 
 def _people_in(raw: Json) -> set[str]:
     return {user["id"] for user in (raw["author"], *(raw.get("mentions") or []))}
+
+
+def _archived(api: DiscordApi, parent: str) -> Iterator[Json]:
+    get = waiting_out_limits(api.clock).wraps(api.get)
+    seen: set[str] = set()
+    before = None
+    while True:
+        page = get(f"/channels/{parent}/threads/archived/public", before=before, limit=PAGE_SIZE)
+        new = [thread for thread in page["threads"] if thread["id"] not in seen]
+        yield from new
+        seen |= {thread["id"] for thread in new}
+        if not (page.get("has_more") and page["threads"]):
+            return
+        # The bound is exclusive, and the next page may hold threads that were archived at the same moment.
+        last = datetime.fromisoformat(page["threads"][-1]["thread_metadata"]["archive_timestamp"])
+        before, previous = (last + timedelta(milliseconds=1 if new else 0)).isoformat(), before
+        if before == previous and not new:
+            return
+
+
+def _listed(server: str, raw: Json) -> Listed:
+    parent = raw["parent_id"] if "thread_metadata" in raw else None
+    return Listed(public_place(server, raw["id"], raw.get("name"), parent), latest=_latest(raw))
+
+
+def _latest(raw: Json) -> Position:
+    return Position(raw.get("last_message_id") or BEGINNING)

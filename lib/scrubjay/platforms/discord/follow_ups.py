@@ -11,19 +11,20 @@ from typing import Any
 
 from scrubjay.chat import Destination, Person, now
 from scrubjay.platforms.discord.api import FOLLOW_UPS_SPENT, MISSING_ACCESS, MISSING_PERMISSIONS, DiscordApi
-from scrubjay.platforms.discord.buttons import rows_of
-from scrubjay.platforms.discord.layout import LIMIT_CHARACTERS, lay_out, request_for
 from scrubjay.platforms.discord.messages import SILENT, STILL_THINKING, position_of
 from scrubjay.platforms.discord.surfaces import (
+    LIMIT_CHARACTERS,
     InteractionToken,
     TokenSpent,
     channel_path,
     has_token,
     is_outside_channel,
+    lay_out,
     posted_as,
+    request_for,
+    rows_of,
 )
 from scrubjay.platforms.discord.webhook import EPHEMERAL
-from scrubjay.platforms.fences import stretches
 from scrubjay.platforms.platform import (
     MessageGone,
     Piece,
@@ -36,6 +37,7 @@ from scrubjay.platforms.platform import (
     retry_patiently,
 )
 from scrubjay.text.json_text import Json
+from scrubjay.text.split import stretches
 
 SETTLE_SECONDS = 15
 TOO_LONG = "This does not fit in a message, so all of it is in the file."

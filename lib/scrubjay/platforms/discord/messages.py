@@ -1,12 +1,12 @@
-"""Discord's message objects as Messages. No I/O."""
+"""Discord's message objects as Messages, with all the text and files that a reader sees. No I/O."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from scrubjay.chat import MAX_MENTIONS, Attachment, Channel, Destination, Message, Person, count_typed
-from scrubjay.platforms.discord.parts import emoji_of, forwards, visible_files, visible_text
 from scrubjay.text.json_text import Json
 
 _EPOCH = datetime(2015, 1, 1, tzinfo=UTC)
@@ -19,6 +19,8 @@ NO_PREVIEWS = 1 << 2
 STILL_THINKING = 1 << 7
 SILENT = 1 << 12
 """Sent with no notification. Among the bot's own messages, this marks a notice."""
+_BUTTON = 2
+_MENUS = {3, 5, 6, 7, 8}
 
 
 class Names(NamedTuple):
@@ -34,7 +36,7 @@ def date_of(snowflake: str) -> datetime:
 
 
 def position_of(to: Destination) -> str:
-    """The id that places an answer in history. One that follows nothing has only its date."""
+    """Return the id after which an answer comes. With no message to follow, it is made from the date."""
     return str((to.date - _EPOCH) // timedelta(milliseconds=1) << 22) if to.follows == "nothing" else to.ts
 
 
@@ -48,7 +50,7 @@ def person_of(user: Json, member: Json | None = None) -> Person:
 
 
 def role_ids(member: Json | None) -> list[str] | None:
-    """None where the payload does not say."""
+    """Return the member's roles, or None where the payload does not say."""
     roles = (member or {}).get("roles")
     return list(map(str, roles)) if isinstance(roles, list) else None
 
@@ -68,7 +70,7 @@ def mentioned_ids(text: str) -> list[str]:
 
 
 def read_mentions(text: str, names: Names, users: Iterable[Json]) -> tuple[str, tuple[Person, ...]]:
-    """The text without the bot's mention and with others as `@name`, and who those others are.
+    """Return the text without the bot's mention and with others as `@name`, and who those others are.
 
     `users` came with the text, and need no looking up.
     """
@@ -83,7 +85,7 @@ def read_mentions(text: str, names: Names, users: Iterable[Json]) -> tuple[str, 
 
 
 def message_of(raw: Json, names: Names) -> Message | None:
-    """None for placeholders, and for notices: Discord's and the bot's own."""
+    """Read a message. Returns None for a placeholder, and for Discord's notices and the bot's own."""
     if raw.get("type") == THREAD_STARTER and raw.get("referenced_message"):
         raw = raw["referenced_message"]
     if raw.get("type", 0) not in _CONVERSATION_TYPES or (raw.get("flags") or 0) & STILL_THINKING:
@@ -93,8 +95,8 @@ def message_of(raw: Json, names: Names) -> Message | None:
         return None
     if author["id"] == bot_id:  # Its buttons and its links' previews are no part of what it said.
         raw = raw | {"components": [], "embeds": []}
-    users = [user for part in (raw, *forwards(raw)) for user in part.get("mentions") or []]
-    shown = visible_text(raw)
+    users = [user for part in (raw, *_forwards(raw)) for user in part.get("mentions") or []]
+    shown = _visible_text(raw)
     text, mentions = read_mentions(shown, names, users)
     content = raw.get("content") or ""
     typed = text if content == shown else read_mentions(content, names, users)[0]
@@ -108,6 +110,112 @@ def message_of(raw: Json, names: Names) -> Message | None:
         is_bot=bool(author.get("bot") or raw.get("webhook_id")) or author["id"] == bot_id,
         is_own=author["id"] == bot_id,
         mentions=mentions,
-        attachments=tuple(attachment_of(file, file not in uploads) for file in visible_files(raw)),
-        reactions={emoji_of(each["emoji"]): each["count"] for each in raw.get("reactions") or []},
+        attachments=tuple(attachment_of(file, file not in uploads) for file in _visible_files(raw)),
+        reactions={_emoji_of(each["emoji"]): each["count"] for each in raw.get("reactions") or []},
     )
+
+
+def _visible_text(raw: Json) -> str:
+    return "\n".join(filter(None, _text(raw)))
+
+
+def _forwards(raw: Json) -> list[Json]:
+    return [snapshot["message"] for snapshot in raw.get("message_snapshots") or []]
+
+
+def _visible_files(raw: Json) -> list[Json]:
+    """Return the uploads, and the files that embeds and components show, as attachment objects."""
+    files = [
+        *(raw.get("attachments") or []),
+        *(file for each in _forwards(raw) for file in _visible_files(each)),
+    ]
+    shown = [media for embed in raw.get("embeds") or [] for media in _pictures(embed)]
+    for component in _flat(raw.get("components")):
+        named = {key: component[key] for key in ("name", "size") if component.get(key)}
+        shown += [component[key] | named for key in ("file", "media") if component.get(key)]
+    known = {_address(file) for file in files}
+    for media in shown:
+        if (address := _address(media)) and address not in known and not address.startswith("attachment:"):
+            known.add(address)
+            name = media.get("name") or unquote(address.rpartition("/")[2]) or "image"
+            # What was not uploaded is fetched from Discord's own copy, never from where it points.
+            url = media["url"] if media.get("attachment_id") else media.get("proxy_url") or media["url"]
+            files.append(media | {"filename": name, "url": url})
+    return files
+
+
+def _emoji_of(emoji: Json) -> str:
+    # A custom emoji that was deleted has no name.
+    return f":{emoji.get('name') or 'emoji'}:" if emoji.get("id") else emoji["name"]
+
+
+def _text(raw: Json) -> Iterator[str | None]:
+    yield raw.get("content")
+    yield from (f"(forwarded) {_visible_text(each)}" for each in _forwards(raw))
+    for file in raw.get("attachments") or []:
+        yield file.get("description") and f"(description of {file['filename']}) {file['description']}"
+    for embed in raw.get("embeds") or []:
+        yield from _embed_text(embed, raw.get("content") or "")
+    yield from map(_component_text, _flat(raw.get("components")))
+    if poll := raw.get("poll"):
+        yield f"(poll) {_labelled(poll['question'])}"
+        votes = {each["id"]: each["count"] for each in (poll.get("results") or {}).get("answer_counts") or []}
+        for answer in poll.get("answers") or []:
+            count = votes.get(answer.get("answer_id"))
+            yield _words("-", _labelled(answer["poll_media"]), f"(votes: {count})" if count else "")
+    yield from (f"(sticker) {each['name']}" for each in raw.get("sticker_items") or raw.get("stickers") or [])
+    if raw.get("activity"):
+        yield _words("(invitation to an activity)", (raw.get("application") or {}).get("name"))
+    if raw.get("shared_client_theme"):
+        yield "(shared theme)"
+
+
+def _embed_text(embed: Json, content: str) -> Iterator[str | None]:
+    yield from ((embed.get(key) or {}).get("name") for key in ("provider", "author"))
+    yield embed.get("title")
+    yield None if (embed.get("url") or "") in content else embed["url"]
+    yield embed.get("description")
+    yield from (f"{field['name']}: {field['value']}" for field in embed.get("fields") or [])
+    for kind in "image", "thumbnail", "video":
+        if media := embed.get(kind):
+            yield _words(f"({kind})", media.get("description"))
+    yield from map(_component_text, _flat(embed.get("components")))
+    yield _words((embed.get("footer") or {}).get("text"), embed.get("timestamp"))
+
+
+def _pictures(embed: Json) -> list[Json]:
+    """Return an embed's picture. A thumbnail counts only where the link is to the picture itself."""
+    picture = embed.get("image") or (embed.get("type") == "image" and embed.get("thumbnail"))
+    return [picture] if picture else []
+
+
+def _flat(components: Iterable[Json] | None) -> Iterator[Json]:
+    """Yield every component in reading order, with a gallery's items and a menu's options."""
+    for component in components or []:
+        yield component
+        for key in "components", "items", "options":
+            yield from _flat(component.get(key))
+        yield from _flat(filter(None, [component.get("accessory"), component.get("component")]))
+
+
+def _component_text(component: Json) -> str:
+    kind = component.get("type")
+    mark = "(button)" if kind == _BUTTON else "(menu)" if kind in _MENUS else ""
+    if component.get("media"):
+        mark = "(image)"
+    elif component.get("default"):
+        mark = "(chosen)"
+    shown = (component.get(key) for key in ("content", "placeholder", "description", "url"))
+    return _words(mark, _labelled(component), *shown)
+
+
+def _labelled(part: Json) -> str:
+    return _words(part.get("emoji") and _emoji_of(part["emoji"]), part.get("label"), part.get("text"))
+
+
+def _address(file: Json) -> str:
+    return str(file.get("url") or "").partition("?")[0]
+
+
+def _words(*words: str | None) -> str:
+    return " ".join(filter(None, words))

@@ -25,15 +25,12 @@ from scrubjay.clock import SYSTEM_CLOCK, Clock
 from scrubjay.commands import WHY
 from scrubjay.config import Config
 from scrubjay.platforms.access import Access
-from scrubjay.platforms.discord import files
-from scrubjay.platforms.discord.access import THREAD_TYPES, DiscordAccess, place_of
+from scrubjay.platforms.discord.access import FORUM_TYPES, THREAD_TYPES, DiscordAccess, place_of
 from scrubjay.platforms.discord.account import Account
-from scrubjay.platforms.discord.api import UNKNOWN_MESSAGE
+from scrubjay.platforms.discord.api import UNKNOWN_MESSAGE, download
 from scrubjay.platforms.discord.follow_ups import FollowUpSurface, NoticeSurface, settle
-from scrubjay.platforms.discord.interactions import interaction_of, is_user_install
-from scrubjay.platforms.discord.listing import FORUM_TYPES
 from scrubjay.platforms.discord.messages import Names, message_of, person_of, position_of
-from scrubjay.platforms.discord.plain import PlainMessages
+from scrubjay.platforms.discord.receiver import PlainMessages, interaction_of, is_user_install
 from scrubjay.platforms.discord.surfaces import ChannelSurface, InteractionSurface, has_token
 from scrubjay.platforms.discord.webhook import channel_id_of
 from scrubjay.platforms.platform import (
@@ -101,7 +98,7 @@ class Discord(Account, Platform):
         return interaction_of(interaction, self._app_id, offline if lacks_bot else self._names(server))
 
     def download(self, attachment: Attachment) -> Generator[bytes, None, None]:
-        return files.download(attachment, self.api.base)
+        return download(attachment, self.api.base)
 
     def place(self, channel: Channel, settings: Settings) -> Place:
         with self._lock:
@@ -164,7 +161,7 @@ class Discord(Account, Platform):
         settle(self.api, click, text)
 
     def link(self, channel: Channel, ts: str, thread: str | None = None) -> str:
-        """A slash command has no message, but its id marks its place among those of the channel."""
+        """This also works for a slash command, whose id marks its place among the channel's messages."""
         return f"https://discord.com/channels/{channel.server or '@me'}/{channel.id}/{ts}"
 
     def person(self, user_id: str) -> Person:
@@ -190,7 +187,7 @@ class Discord(Account, Platform):
         return person_of(self.api.get(f"/users/{user_id}"))
 
     def _opening_message(self, thread: Channel) -> list[Message]:
-        """It has its thread's id, and is in the parent channel, or in the thread itself in a forum."""
+        """Fetch the message with the thread's id, from the parent channel or, in a forum, from the thread."""
         with suppress(PlatformError):
             for home in (self.api.get(f"/channels/{thread.id}")["parent_id"], thread.id):
                 with suppress(PlatformError):

@@ -1,12 +1,13 @@
 """Where an answer appears on Discord: in a channel, or behind an interaction's token."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 from scrubjay.chat import Destination, Person
+from scrubjay.commands import Button
 from scrubjay.platforms.discord.api import (
     CANNOT_REPLY,
     EXPIRED_TOKEN,
@@ -15,17 +16,25 @@ from scrubjay.platforms.discord.api import (
     UNKNOWN_WEBHOOK,
     DiscordApi,
 )
-from scrubjay.platforms.discord.buttons import rows_of, stop_button
-from scrubjay.platforms.discord.layout import lay_out, request_for
-from scrubjay.platforms.discord.messages import SILENT, STILL_THINKING, date_of, position_of
-from scrubjay.platforms.discord.webhook import EPHEMERAL, NO_PINGS
+from scrubjay.platforms.discord.messages import NO_PREVIEWS, SILENT, STILL_THINKING, date_of, position_of
+from scrubjay.platforms.discord.webhook import EPHEMERAL, NO_PINGS, TARGET
 from scrubjay.platforms.platform import MessageGone, Piece, PlatformError, Posted, RateLimited, Surface
-from scrubjay.text.json_text import Json
+from scrubjay.text.json_text import Json, encode
+from scrubjay.text.split import split
+from scrubjay.text.tables import redraw_tables
+from scrubjay.text.unfinished import settled
 
 EDIT_SECONDS = 1.2
 DEFER_WAITS = (1.0, 3.0, 6.0)
 """Discord can take seconds to learn of a defer, and restricts a client that keeps trying a dead webhook."""
 _NO_DEFER_YET = "Discord has not yet registered the defer."
+LIMIT_CHARACTERS = 2000
+USER_INSTALL_MESSAGES = 5
+"""The response and four of its five follow-ups. The last is kept for a notice or a repeat."""
+OVERFLOW_NAME = "rest-of-the-answer.md"
+_ROW, _BUTTON = 1, 2
+_GREY, _RED = 2, 4
+_PER_ROW = 5
 
 
 class ChannelSurface(Surface):
@@ -228,3 +237,53 @@ def _question_of(message: Json) -> str | None:
 
 def posted_as(message: Json, piece: Piece | None) -> Posted:
     return Posted(ts=message["id"], date=date_of(message["id"]), piece=piece)
+
+
+def lay_out(text: str, running: bool, user_install: bool = False, has_response: bool = True) -> list[Piece]:
+    text = redraw_tables(text, running)
+    texts = split(settled(text) if running else text, LIMIT_CHARACTERS)
+    most = USER_INSTALL_MESSAGES if has_response else USER_INSTALL_MESSAGES - 1
+    count = min(len(texts), most) if user_install else len(texts)
+    pieces = [Piece(text=text) for text in texts[:count]]
+    if pieces:
+        # The file waits for the end, so that it is uploaded once.
+        overflow = "" if running else "\n\n".join(texts[count:])
+        pieces[-1] = Piece(text=pieces[-1].text, running=running, overflow=overflow)
+    return pieces
+
+
+def request_for(piece: Piece, buttons: list[Json], shows_previews: bool = False, **fields: Any) -> Json:
+    """Return the keywords of `DiscordApi.call`. By default nobody is pinged, and no link is previewed."""
+    if not shows_previews:
+        fields["flags"] = fields.get("flags", 0) | NO_PREVIEWS
+    # An edit forgets the earlier allowed_mentions, and keeps the buttons unless told otherwise.
+    body = {"content": piece.text, "allowed_mentions": NO_PINGS, "components": buttons, **fields}
+    if piece.file:
+        return _with_file(body, piece.file.name, piece.file.content, "text/plain")
+    if piece.overflow:
+        return _with_file(body, OVERFLOW_NAME, piece.overflow, "text/markdown")
+    return {"body": body}
+
+
+def _with_file(body: Json, name: str, text: str, media_type: str) -> Json:
+    body = body | {"attachments": [{"id": "0", "filename": name}]}
+    file = name, text.encode(errors="replace"), f"{media_type}; charset=utf-8"
+    return {"files": {"payload_json": (None, encode(body), "application/json"), "files[0]": file}}
+
+
+def stop_button(question_ts: str) -> list[Json]:
+    """Return the row with Stop, or none if the id is too long, for which Discord would refuse the message."""
+    return rows_of([Button("Stop", "stop", question_ts)]) if TARGET.fullmatch(question_ts) else []
+
+
+def rows_of(buttons: Sequence[Button]) -> list[Json]:
+    each = [
+        {
+            "type": _BUTTON,
+            "label": button.label,
+            "style": _RED if button.is_dangerous else _GREY,
+            "custom_id": f"{button.command}:{button.target}".removesuffix(":"),
+        }
+        for button in buttons
+    ]
+    return [{"type": _ROW, "components": each[at : at + _PER_ROW]} for at in range(0, len(each), _PER_ROW)]

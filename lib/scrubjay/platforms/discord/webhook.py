@@ -1,6 +1,7 @@
 """Verify an interaction and decide its acknowledgement. No I/O."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 
 from nacl.bindings import crypto_sign_BYTES, crypto_sign_open
@@ -8,7 +9,7 @@ from nacl.exceptions import BadSignatureError
 
 from scrubjay.commands import COMMANDS, GROUPS, WHY, Given
 from scrubjay.errors import Malformed
-from scrubjay.platforms.discord.buttons import read_click
+from scrubjay.platforms.discord import SNOWFLAKE
 from scrubjay.platforms.webhook import (
     NOT_QUEUED,
     Ack,
@@ -23,10 +24,11 @@ from scrubjay.text.json_text import Json, decode_object, encode
 EPHEMERAL = 64
 NO_PINGS: Json = {"parse": []}
 ASK_ABOUT = "Ask Scrubjay"
+TARGET = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,94}")
+"""What fits after the command in a button's id."""
 _PING, _COMMAND, _CLICK = 1, 2, 3
 _OTHER_PEOPLES_DM, _GROUP_DM = 2, 3
 _PONG, _MESSAGE, _DEFERRED, _DEFERRED_UPDATE = 1, 4, 5, 6
-_SNOWFLAKE = r"\d{1,20}"
 
 
 def read_request(public_key: str, headers: Mapping[str, str], body: bytes) -> Ack:
@@ -61,12 +63,12 @@ def read_interaction(interaction: Json) -> Ack:
 
 
 def command_of(interaction: Json) -> Given | None:
-    """A command that is for the bot itself."""
+    """Return the command or click that the bot obeys itself, or None for anything else."""
     match interaction["data"]:
         case {"custom_id": str(custom_id)} if interaction["type"] == _CLICK:
-            return read_click(custom_id)
+            return _read_click(custom_id)
         case {"name": name, "target_id": target} if name == WHY and interaction["type"] == _COMMAND:
-            require(_SNOWFLAKE, target_id=target)
+            require(SNOWFLAKE, target_id=target)
             return Given("why", target=target)
         case {"name": str(group), "options": [{"name": str(action)} as data]} if group in GROUPS:
             name = f"{group} {action}"
@@ -78,6 +80,13 @@ def command_of(interaction: Json) -> Given | None:
         return None
     option = COMMANDS[name].option
     return Given(name, str(options_of({"data": data}).get(option.name, "")) if option else "")
+
+
+def _read_click(custom_id: str) -> Given | None:
+    name, has_target, target = custom_id.partition(":")
+    if name in COMMANDS and (TARGET.fullmatch(target) if has_target else not COMMANDS[name].description):
+        return Given(name, target=target or None)
+    return None
 
 
 def is_private(interaction: Json) -> bool:
@@ -125,8 +134,8 @@ def channel_id_of(interaction: Json) -> str:
 
 def _defer(interaction: Json, private: bool) -> Ack:
     channel_id = channel_id_of(interaction)
-    require(_SNOWFLAKE, id=interaction.get("id"), channel=channel_id, user=caller_of(interaction).get("id"))
-    require(_SNOWFLAKE, guild_id=interaction.get("guild_id") or "0")
+    require(SNOWFLAKE, id=interaction.get("id"), channel=channel_id, user=caller_of(interaction).get("id"))
+    require(SNOWFLAKE, guild_id=interaction.get("guild_id") or "0")
     require(r"[\w.=:-]+", token=interaction.get("token"))
     job = message_job("discord", interaction["id"], channel_id, {"interaction": interaction})
     deferral = {"type": _DEFERRED, "data": {"flags": EPHEMERAL}} if private else {"type": _DEFERRED}
@@ -151,7 +160,7 @@ def _verify(public_key: str, headers: Mapping[str, str], body: bytes) -> None:
 
 
 def read_relayed(body: bytes) -> Ack:
-    """A gateway event, whose sender the caller has checked."""
+    """Read a gateway event from the relay, whose key the caller has checked."""
     return read_event(decode_object(body))
 
 
@@ -173,14 +182,14 @@ def read_event(event: Json) -> Ack:
 
 
 def _queue(message: Json, kind: str, suffix: str = "") -> Ack:
-    require(_SNOWFLAKE, id=message.get("id"), channel_id=message.get("channel_id"))
-    require(_SNOWFLAKE, guild_id=message.get("guild_id") or "0")
+    require(SNOWFLAKE, id=message.get("id"), channel_id=message.get("channel_id"))
+    require(SNOWFLAKE, guild_id=message.get("guild_id") or "0")
     # An edit waits with the message that it changes. A deletion may have an answer to stop.
     name, can_wait = message["id"] + suffix, kind != "deleted" and is_chatter(message)
     return Ack(job=message_job("discord", name, message["channel_id"], {kind: message}, can_wait))
 
 
 def is_chatter(message: Json) -> bool:
-    """In a server, naming nobody, and neither a reply nor a forum post's opening."""
+    """Whether it is in a server, names nobody, and is neither a reply nor a forum post's opening."""
     is_addressed = any(map(message.get, ("mentions", "mention_roles", "message_reference")))
     return bool(message.get("guild_id")) and not is_addressed and message["id"] != message.get("channel_id")

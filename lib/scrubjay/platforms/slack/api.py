@@ -3,6 +3,8 @@
 import threading
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from http.client import HTTPException
 from typing import Any
 
@@ -11,6 +13,7 @@ from slack_sdk import WebClient
 from slack_sdk.errors import SlackApiError
 from slack_sdk.web import SlackResponse
 from slack_sdk.webhook import WebhookClient
+from tenacity import Retrying
 
 from scrubjay.clock import SYSTEM_CLOCK, Clock
 from scrubjay.platforms.platform import MessageGone, PlatformError, RateLimited, Unavailable, retry_briefly_on
@@ -21,7 +24,8 @@ BAD_CONTENT = {
     *("invalid_blocks", "invalid_blocks_format", "block_mismatch", "msg_blocks_too_long", "msg_too_long"),
     *("invalid_arguments", "invalid_arg_name", "markdown_text_conflict", "no_text"),
 }
-"""Refusals that the same words may not meet as plain text."""
+"""Refusals of a message that Slack may still accept as plain text."""
+NOT_A_MEMBER = ("not_in_channel", "channel_not_found")
 _TOO_FAST = ("ratelimited", "rate_limited")
 _PASSING = {
     *("internal_error", "fatal_error", "service_unavailable", "request_timeout", "update_failed"),
@@ -33,6 +37,10 @@ _ADVICE = {
     "not_in_channel": "Invite the bot to the channel.",
     "channel_not_found": "The channel was deleted, or the bot is not in it.",
 }
+HEAD_START_SECONDS = 5
+"""How long finished answers have a reopened limit to themselves."""
+SLOW_SECONDS = 120
+MAX_SLOWDOWN = 8
 
 
 class SlackApi:
@@ -40,25 +48,25 @@ class SlackApi:
         self.base = base
         self.clock = clock
         self.token = token
-        # It is called only where its successor is refused.
+        # The deprecated method is called only where its successor is refused.
         warnings.filterwarnings("ignore", "assistant.threads.setStatus is deprecated")
         # The SDK's own retry could post a message twice.
         self._client = WebClient(token, base_url=base, timeout=_TIMEOUT_SECONDS, retry_handlers=[])
         self._closed_until: TTLCache[str, float] = TTLCache(10_000, ttl=3600)
         self._lock = threading.Lock()
+        self.identity = cache(lambda: self.get("auth.test"))
 
     def get(self, method: str, **arguments: object) -> Json:
         given = {name: value for name, value in arguments.items() if value is not None}
         reply = retry_briefly_on(self.clock)(self.send, method, method, params=given)
         return decode_object(encode(reply.data))
 
-    def pages(self, method: str, **arguments: object) -> Iterator[Json]:
-        """A short page is not the end. Only a missing cursor is."""
-        cursor = None
+    def pages(self, method: str, retrying: Retrying | None = None, /, **arguments: object) -> Iterator[Json]:
+        """Yield each page of a list. `retrying` gives each one more patience than `get` has."""
+        get, cursor = retrying.wraps(self.get) if retrying else self.get, None
         while True:
-            page = self.get(method, cursor=cursor, **arguments)
-            yield page
-            if not (cursor := (page.get("response_metadata") or {}).get("next_cursor")):
+            yield (page := get(method, cursor=cursor, **arguments))
+            if not (cursor := next_cursor(page)):
                 return
 
     def call(self, method: str, **arguments: object) -> SlackResponse:
@@ -67,7 +75,7 @@ class SlackApi:
         return self.send(method, bucket, json={k: v for k, v in arguments.items() if v is not None})
 
     def dm_with(self, user_id: str) -> str:
-        """The channel's id. Slack opens it the first time."""
+        """Return the id of the bot's DM with a person. Slack opens it the first time."""
         return str(self.get("conversations.open", users=user_id)["channel"]["id"])
 
     def respond(self, response_url: str, body: Json) -> None:
@@ -103,6 +111,12 @@ class SlackApi:
         raise RateLimited(f"Slack's rate limit for {method} is reached.", wait)
 
 
+def next_cursor(page: Json | SlackResponse) -> str | None:
+    """Return None on a list's last page. A short page may not be the last."""
+    cursor: str | None = (page.get("response_metadata") or {}).get("next_cursor")
+    return cursor or None
+
+
 def _retry_after(headers: dict[str, Any]) -> float:
     return float(headers.get("Retry-After") or headers.get("retry-after") or 1)
 
@@ -124,3 +138,65 @@ def _explain(method: str, reply: SlackResponse) -> PlatformError:
     elif code in _BAD_TOKEN:
         advice = "Set SLACK_BOT_TOKEN to a valid one."
     return PlatformError(f"Slack refused {method}: {code}. {advice}".strip(), code)
+
+
+class Budget:
+    """One method's rate limit. Running answers share `per_minute`, and the rest is for finished ones."""
+
+    def __init__(self, per_minute: int, shortest_pace: float, clock: Clock = SYSTEM_CLOCK) -> None:
+        self._clock = clock
+        self._interval = 60 / per_minute
+        self._shortest_pace = shortest_pace
+        self._answers: TTLCache[int, None] = TTLCache(10_000, ttl=5)
+        self._held_until = 0.0
+        self._slowdown = 1
+        self._lock = threading.Lock()
+
+    def pace(self, answer: object) -> float:
+        """Return the seconds to leave between updates, and count the answer as running."""
+        with self._lock:
+            self._answers[id(answer)] = None
+            if self._clock.monotonic() > self._held_until + SLOW_SECONDS:
+                self._slowdown = 1
+            return max(self._shortest_pace, len(self._answers) * self._interval) * self._slowdown
+
+    @contextmanager
+    def spending(self, running: bool) -> Iterator[None]:
+        """Wrap a call, and slow down after a 429, the only sign that other instances are spending too."""
+        if running and (wait := self._held_until - self._clock.monotonic()) > 0:
+            raise RateLimited("Slack's rate limit is being kept for finished answers.", wait)
+        try:
+            yield
+        except RateLimited as error:
+            with self._lock:
+                if self._clock.monotonic() > self._held_until:
+                    self._slowdown = min(self._slowdown * 2, MAX_SLOWDOWN)
+                self._held_until = self._clock.monotonic() + error.retry_after + HEAD_START_SECONDS
+            raise
+
+
+class Allowance:
+    """What this process knows about how it may write to the workspace."""
+
+    def __init__(self, clock: Clock = SYSTEM_CLOCK) -> None:
+        # Slack allows 50 edits and 100 appends a minute.
+        self.edits = Budget(per_minute=30, shortest_pace=3.0, clock=clock)
+        self.appends = Budget(per_minute=80, shortest_pace=0.75, clock=clock)
+        self._unstreamable: TTLCache[str, None] = TTLCache(10_000, ttl=600)
+        self._clock = clock
+        self._no_agent_until = float("-inf")
+        self._lock = threading.Lock()
+
+    def may_be_agent(self) -> bool:
+        return self._clock.monotonic() >= self._no_agent_until
+
+    def note_no_agent(self) -> None:
+        self._no_agent_until = self._clock.monotonic() + 3600
+
+    def may_stream(self, channel: str) -> bool:
+        with self._lock:
+            return channel not in self._unstreamable
+
+    def note_failed_stream(self, channel: str) -> None:
+        with self._lock:
+            self._unstreamable[channel] = None

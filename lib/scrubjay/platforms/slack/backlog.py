@@ -1,15 +1,19 @@
 """Slack's channel history and threads as a Backlog."""
 
+import math
 import re
+import threading
+from collections import deque
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from scrubjay.chat import Channel, Message, Place
+from scrubjay.clock import Clock
 from scrubjay.platforms.backlog import BEGINNING, Entry, Listed, Page, Position, waiting_out_limits
-from scrubjay.platforms.platform import PlatformError, Unavailable, read_each
+from scrubjay.platforms.platform import PlatformError, RateLimited, Unavailable, read_each
+from scrubjay.platforms.slack.api import next_cursor
 from scrubjay.platforms.slack.messages import CHANNEL_ID, channel_of, ts_of
 from scrubjay.platforms.slack.platform import Slack
-from scrubjay.platforms.slack.share import Share
 from scrubjay.platforms.webhook import message_job
 from scrubjay.settings import Settings
 from scrubjay.text.json_text import Json
@@ -18,6 +22,9 @@ PAGE_SIZE = 999
 """The most that conversations.history allows."""
 LIST_PAGE_SIZE = 200
 _CLOCK_SKEW = timedelta(minutes=1)
+CALLS_A_MINUTE = 35
+"""Of the 50 that Slack promises for each method that reads history."""
+WARY_SECONDS = 3600
 
 
 class SlackBacklog:
@@ -40,7 +47,7 @@ class SlackBacklog:
             raise
         except PlatformError:
             pass  # If it matters, reading the history fails too, and names the cause.
-        return channel_of(name, self._slack.identity()["team_id"], is_dm)
+        return channel_of(name, self._api.identity()["team_id"], is_dm)
 
     def position_of(self, ts: str) -> Position | None:
         is_ts = re.fullmatch(r"[0-9]{1,12}\.[0-9]{1,6}", ts) and Position(ts) < self._end()
@@ -57,7 +64,7 @@ class SlackBacklog:
         return map(self._history_page, self._past_pages.paced(self._history(channel, after, before)))
 
     def servers(self) -> dict[str, str]:
-        identity = self._slack.identity()
+        identity = self._api.identity()
         return {identity["team_id"]: identity.get("team") or "Slack"}
 
     def public_places(self, server: str, settings: Settings) -> Iterator[Listed]:
@@ -71,7 +78,7 @@ class SlackBacklog:
         """Slack's list does not say when each last had a message."""
         for info in self._conversations("public_channel,private_channel,im,mpim"):
             if info.get("is_member", True) and not info.get("is_archived"):
-                yield channel_of(info["id"], self._slack.identity()["team_id"], bool(info.get("is_im")))
+                yield channel_of(info["id"], self._api.identity()["team_id"], bool(info.get("is_im")))
 
     def outline(self, channel: Channel, before: Position | None) -> Page:
         latest = str(before or self._end())
@@ -91,15 +98,12 @@ class SlackBacklog:
             yield Page(entries=[], is_last=True)
 
     def _conversations(self, types: str) -> Iterator[Json]:
-        get, cursor = waiting_out_limits(self._api.clock).wraps(self._api.get), None
-        while True:
-            page = get("conversations.list", types=types, limit=LIST_PAGE_SIZE, cursor=cursor)
+        patiently = waiting_out_limits(self._api.clock)
+        for page in self._api.pages("conversations.list", patiently, types=types, limit=LIST_PAGE_SIZE):
             yield from page["channels"]
-            if not (cursor := (page.get("response_metadata") or {}).get("next_cursor")):
-                return
 
     def _with_jobs(self, channel: Channel, raws: list[Json], page: Page) -> Page:
-        """In Socket Mode, Slack gives up on an event within minutes, so the sweep has to find questions."""
+        """Add the job that answers each entry, since in Socket Mode Slack drops an event within minutes."""
         if not self._slack.uses_socket:
             return page
         bot_id, by_ts = self._slack.bot().id, {raw.get("ts"): raw for raw in raws}
@@ -153,6 +157,40 @@ def _page(reply: Json, raws: list[Json], messages: list[Message]) -> Page:
     roots = (raw for raw in raws if raw.get("latest_reply"))
     return Page(
         entries=sorted(entries, key=lambda entry: entry.position),
-        is_last=not (reply.get("response_metadata") or {}).get("next_cursor"),
+        is_last=not next_cursor(reply),
         threads=dict(read_each(lambda raw: (str(raw["ts"]), Position(raw["latest_reply"])), roots)),
     )
+
+
+class Share:
+    """Backfill's share of a rate limit that answers need too. It applies only after Slack has sent a 429."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._calls: deque[float] = deque(maxlen=CALLS_A_MINUTE)
+        self._wary_until = -math.inf
+        self._lock = threading.Lock()
+
+    def paced(self, pages: Iterator[Json]) -> Iterator[Json]:
+        """Raises RateLimited in place of a call that is over the share."""
+        while True:
+            self._spend()
+            try:
+                page = next(pages)
+            except RateLimited:
+                self._wary_until = self._clock.monotonic() + WARY_SECONDS
+                raise
+            yield page
+            if not next_cursor(page):
+                return
+
+    def _spend(self) -> None:
+        with self._lock:
+            now = self._clock.monotonic()
+            is_spent = len(self._calls) == CALLS_A_MINUTE and self._calls[0] > now - 60
+            if is_spent and now < self._wary_until:
+                self._wary_until = now + WARY_SECONDS
+                # Long enough for a step to get somewhere, since each one begins with other calls.
+                wait = self._calls[CALLS_A_MINUTE // 2] + 60 - now
+                raise RateLimited("The rest of Slack's rate limit is kept for answers.", wait)
+            self._calls.append(now)

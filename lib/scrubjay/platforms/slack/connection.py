@@ -12,7 +12,7 @@ from slack_sdk.socket_mode.response import SocketModeResponse
 from scrubjay.config import Config
 from scrubjay.errors import Malformed
 from scrubjay.platforms.platform import PlatformError, Unavailable
-from scrubjay.platforms.slack.upkeep import socket_address
+from scrubjay.platforms.slack.account import socket_address
 from scrubjay.platforms.slack.webhook import read_envelope
 from scrubjay.platforms.webhook import Receiver
 from scrubjay.queues.queue import QueueError
@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 
 class _Client(SocketModeClient):
-    """It reconnects by itself. The SDK's own would go on trying for ever with a token that was revoked."""
+    """Reports a refused token, with which the SDK's own client would try to reconnect for ever."""
 
     def __init__(self, config: Config) -> None:
         # One listener at a time keeps the chat's order.
@@ -43,7 +43,7 @@ class _Client(SocketModeClient):
 
 
 def run(config: Config, receiver: Receiver) -> None:
-    """Returns only by raising: Unavailable before it has connected, or a refusal."""
+    """Queue what the socket sends. Ends only by raising: Unavailable before it connects, or a refusal."""
     client = _Client(config)
 
     def hear(socket: BaseSocketModeClient, envelope: Json, raw: str | None) -> None:
@@ -63,7 +63,7 @@ def run(config: Config, receiver: Receiver) -> None:
 
 
 def _take(receiver: Receiver, envelope: Json) -> Json | None:
-    """An event that cannot be queued raises, and Slack sends it again for lack of its acknowledgement."""
+    """Queue an envelope and return its acknowledgement. If this raises, Slack sends the event again."""
     try:
         ack = read_envelope(envelope)
         receiver.queue(ack.job)

@@ -10,7 +10,7 @@ from scrubjay.chat import Attachment
 from scrubjay.pages.download import DownloadError, Interrupted, Response, get, tls_context
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.platforms.slack.api import SlackApi
-from scrubjay.platforms.slack.markup import visible_files
+from scrubjay.platforms.slack.blocks import visible_files
 from scrubjay.platforms.slack.messages import BY_ID, attachment_of
 from scrubjay.text.json_text import Json
 
@@ -24,7 +24,7 @@ _NO_ACCESS = (
 
 
 def described(api: SlackApi, raw: Json) -> Json:
-    """The message with all its files under `files`, with the details that Slack Connect leaves out."""
+    """Return the message with all its files under `files`, with the details that Slack Connect leaves out."""
 
     def whole(file: Json) -> Json:
         if file.get("file_access") == "check_file_info":

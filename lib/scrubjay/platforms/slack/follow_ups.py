@@ -13,19 +13,17 @@ from scrubjay.platforms.platform import (
     retry_briefly_on,
 )
 from scrubjay.platforms.slack import files
-from scrubjay.platforms.slack.api import SlackApi
-from scrubjay.platforms.slack.cards import body_of, name_of
+from scrubjay.platforms.slack.access import People
+from scrubjay.platforms.slack.api import NOT_A_MEMBER, SlackApi
+from scrubjay.platforms.slack.layout import body_of, escaped, name_of
 from scrubjay.platforms.slack.messages import date_of
-from scrubjay.platforms.slack.mrkdwn import escaped
-from scrubjay.platforms.slack.people import People
-from scrubjay.platforms.slack.responses import (
-    NOT_A_MEMBER,
+from scrubjay.platforms.slack.surfaces import (
     SPARES_URL,
     goes_by_dm,
+    own_since,
     respond,
     where_notices_show,
 )
-from scrubjay.platforms.slack.surfaces import own_since
 from scrubjay.text.json_text import Json
 
 SHARE_PAUSES_SECONDS = (0.3, 0.7, 1, 2)

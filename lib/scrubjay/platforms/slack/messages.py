@@ -7,8 +7,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from scrubjay.chat import MAX_MENTIONS, Attachment, Channel, Message, Person, count_typed
-from scrubjay.platforms.slack.blocks import objects, string
-from scrubjay.platforms.slack.markup import visible_files, visible_markup
+from scrubjay.platforms.slack.blocks import objects, string, visible_files, visible_markup
 from scrubjay.platforms.slack.webhook import SPOKEN_SUBTYPES
 from scrubjay.text.json_text import Json
 
@@ -53,7 +52,7 @@ def mentioned_ids(text: str) -> list[str]:
 
 
 def read_markup(text: str, bot_id: str, names: Names) -> tuple[str, tuple[Person, ...]]:
-    """Slack's markup as plain text without the bot's mention, and the other people that it mentions."""
+    """Return Slack's markup as plain text without the bot's mention, and the others whom it mentions."""
     ids = [user_id for user_id in mentioned_ids(text) if user_id != bot_id][:MAX_MENTIONS]
     people = {user_id: names.person(user_id) for user_id in ids}
     text = re.sub(rf"<@{re.escape(bot_id)}(\|[^<>]*)?> ?", "", text)
@@ -64,7 +63,7 @@ def read_markup(text: str, bot_id: str, names: Names) -> tuple[str, tuple[Person
 
 
 def message_of(raw: Json, bot: Person, bot_id: str, names: Names) -> Message | None:
-    """None for notices, and for Slack's echo of a slash command, which is logged by its own job."""
+    """Read a message. Returns None for a notice, and for the echo of a slash command, whose job logs it."""
     is_own = raw.get("user") == bot.id or raw.get("bot_id", object()) == bot_id
     if is_own:  # Its buttons are no part of what it said.
         raw = raw | {
@@ -117,13 +116,13 @@ def attachment_of(file: Json, is_forwarded: bool = False) -> Attachment:
         url = file.get("list_csv_download_url") or by_id
     return Attachment(
         name=(title if is_page or is_list else name) or name or title or "file",
-        url=url or by_id * (file.get("file_access") == "check_file_info"),
+        url=url or (by_id if file.get("file_access") == "check_file_info" else ""),
         # A voice clip may be labelled as a video.
         media_type="audio/mp4" if file.get("subtype") == "slack_audio" else file.get("mimetype") or "",
         size=file.get("size") or 0,
         is_page=is_page,
         is_forwarded=is_forwarded,
-        problem="it is kept outside Slack" * bool(file.get("is_external")),
+        problem="it is kept outside Slack" if file.get("is_external") else "",
     )
 
 

@@ -4,7 +4,6 @@ import logging
 import re
 from collections import deque
 from collections.abc import Collection, Generator
-from functools import cache
 from itertools import islice
 
 from scrubjay.chat import (
@@ -24,21 +23,16 @@ from scrubjay.clock import SYSTEM_CLOCK, Clock
 from scrubjay.commands import WHY
 from scrubjay.config import Config
 from scrubjay.platforms.access import Access
-from scrubjay.platforms.directory import Directory
 from scrubjay.platforms.platform import Platform, PlatformError, Surface, usage_of
 from scrubjay.platforms.slack import files
-from scrubjay.platforms.slack.access import SlackAccess, place_of
-from scrubjay.platforms.slack.api import SlackApi
-from scrubjay.platforms.slack.budget import Allowance
+from scrubjay.platforms.slack.access import People, SlackAccess, place_of
+from scrubjay.platforms.slack.account import Account
+from scrubjay.platforms.slack.api import Allowance
 from scrubjay.platforms.slack.follow_ups import FollowUpSurface, settle
 from scrubjay.platforms.slack.messages import attachments_of, ts_of
-from scrubjay.platforms.slack.people import People
-from scrubjay.platforms.slack.reader import Reader
 from scrubjay.platforms.slack.receiver import Receiver
-from scrubjay.platforms.slack.responses import goes_by_dm, where_notices_show
 from scrubjay.platforms.slack.streaming import ThreadSurface
-from scrubjay.platforms.slack.surfaces import ChannelSurface, CommandSurface
-from scrubjay.platforms.slack.upkeep import SlackUpkeep
+from scrubjay.platforms.slack.surfaces import ChannelSurface, CommandSurface, goes_by_dm, where_notices_show
 from scrubjay.platforms.slack.webhook import TS
 from scrubjay.settings import Settings
 from scrubjay.storage.store import Store
@@ -50,7 +44,7 @@ PAGE_SIZE = 200
 MAX_PAGES = 100
 
 
-class Slack(SlackUpkeep, Platform):
+class Slack(Account, Platform):
     usage = usage_of(
         "Mention me, send me a DM, or use `/scrubjay ask` or `/scrubjay ask private`. In a thread, type a "
         f"command after mentioning me. To see what an answer drew on, open its menu and choose **{WHY}**",
@@ -58,19 +52,16 @@ class Slack(SlackUpkeep, Platform):
     )
 
     def __init__(self, config: Config, store: Store, clock: Clock = SYSTEM_CLOCK) -> None:
-        api = SlackApi(config.slack_api_base, config.slack_bot_token, clock)
-        super().__init__(api, Directory(store, "slack"), config)
+        super().__init__(config, store, clock)
         self._allowance = Allowance(clock)
-        self.identity = cache(lambda: self.api.get("auth.test"))
-        self._people = People(self.api, self.directory, self.identity)
-        self._reader = Reader(self._people, self.directory, self.identity)
-        self._receiver = Receiver(self.api, self._reader, self._people, self.identity)
+        self._people = People(self.api, self.directory)
+        self._receiver = Receiver(self.api, self._people, self.directory)
 
     def bot(self) -> Person:
         return self._people.bot()
 
     def read(self, raws: list[Json]) -> list[Message]:
-        return self._reader.messages(raws)
+        return self._receiver.read(raws)
 
     def receive(self, payload: Json) -> Incoming | Command | Revision | None:
         return self._receiver.receive(payload)
@@ -139,4 +130,4 @@ class Slack(SlackUpkeep, Platform):
         message = f"/p{ts.replace('.', '')}" if re.fullmatch(TS, ts) else ""
         if message and thread and thread != ts and re.fullmatch(TS, thread):
             message += f"?thread_ts={thread}&cid={channel.id}"
-        return f"{self.identity().get('url') or 'https://slack.com/'}archives/{channel.id}{message}"
+        return f"{self.api.identity().get('url') or 'https://slack.com/'}archives/{channel.id}{message}"

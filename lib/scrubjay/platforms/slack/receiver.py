@@ -1,32 +1,36 @@
 """What the webhook queued, as an Incoming, a Command or a Revision."""
 
-from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from functools import cache
 
 from scrubjay.chat import Command, Incoming, Message, Person, Revision
 from scrubjay.commands import COMMANDS, Given
-from scrubjay.platforms.platform import PlatformError, Unavailable
+from scrubjay.platforms.directory import Directory
+from scrubjay.platforms.platform import PlatformError, Unavailable, read_each
+from scrubjay.platforms.slack.access import People
 from scrubjay.platforms.slack.api import SlackApi
-from scrubjay.platforms.slack.buttons import thread_and_target
+from scrubjay.platforms.slack.blocks import visible_markup
 from scrubjay.platforms.slack.files import described
-from scrubjay.platforms.slack.markup import visible_markup
-from scrubjay.platforms.slack.messages import channel_of, date_of, mentioned_ids
-from scrubjay.platforms.slack.people import People
-from scrubjay.platforms.slack.reader import Reader
-from scrubjay.platforms.slack.responses import SPARES_URL
-from scrubjay.platforms.slack.webhook import URL
-from scrubjay.platforms.slack.words import command_in, question_in
+from scrubjay.platforms.slack.layout import is_follow_up, thread_and_target
+from scrubjay.platforms.slack.messages import (
+    Names,
+    channel_of,
+    date_of,
+    mentioned_ids,
+    message_of,
+    read_markup,
+)
+from scrubjay.platforms.slack.surfaces import SPARES_URL
+from scrubjay.platforms.slack.webhook import URL, command_in, question_in
 from scrubjay.platforms.webhook import require
 from scrubjay.text.json_text import Json
 
 
 class Receiver:
-    def __init__(self, api: SlackApi, reader: Reader, people: People, identity: Callable[[], Json]) -> None:
-        self._api = api
-        self._reader = reader
-        self._people = people
-        self._identity = identity
+    def __init__(self, api: SlackApi, people: People, directory: Directory) -> None:
+        self._api, self._people = api, people
+        self._names = Names(people.person, directory.channel_name)
 
     def receive(self, payload: Json) -> Incoming | Command | Revision | None:
         if "command" in payload:
@@ -37,16 +41,37 @@ class Receiver:
             return self._revision(payload)
         return self._message(payload)
 
+    def _text(self, markup: str) -> tuple[str, tuple[Person, ...]]:
+        return read_markup(markup, self._people.bot().id, self._names)
+
+    def read(self, raws: list[Json]) -> list[Message]:
+        """Read messages, oldest first and each once, since every page of a thread repeats its root."""
+        ids = {user for raw in raws if isinstance(user := raw.get("user"), str)}
+        with ThreadPoolExecutor(8) as pool:
+            authors = {user: pool.submit(self._names.person, user) for user in ids}
+        names = self._names._replace(
+            person=lambda user: authors[user].result() if user in authors else self._names.person(user)
+        )
+        bot, bot_id = self._people.bot(), self._api.identity().get("bot_id", "")
+
+        def read(raw: Json) -> Message | None:
+            message = message_of(raw, bot, bot_id, names)
+            # A file is logged by its turn, where a purge can trace it, and a card is not logged.
+            return None if message and message.is_own and is_follow_up(raw) else message
+
+        messages = read_each(read, raws)
+        return sorted({m.ts: m for m in messages}.values(), key=lambda message: message.order)
+
     def _message(self, envelope: Json) -> Incoming | Command | None:
         event = envelope["event"]
-        messages = self._reader.messages([described(self._api, event)])
+        messages = self.read([described(self._api, event)])
         if not messages or messages[0].is_own:
             return None
         message, is_dm = messages[0], event.get("channel_type") == "im"
         bot_id = self._people.bot().id
         team, is_shared = event.get("user_team") or event.get("team"), envelope.get("is_ext_shared_channel")
         is_judged = not message.is_bot and (team or is_shared)
-        typed = self._reader.text(event.get("text") or "")[0]
+        typed = self._text(event.get("text") or "")[0]
         incoming = Incoming(
             typed=None if typed == message.text else typed,
             channel=channel_of(event["channel"], self._installed_in(envelope), is_dm),
@@ -86,7 +111,7 @@ class Receiver:
         # Deleting a message that has replies leaves a tombstone in its place.
         if event["message"].get("subtype") == "tombstone":
             return Revision(channel=channel, ts=event["message"]["ts"], text=None, date=date)
-        messages = self._reader.messages([event["message"]])
+        messages = self.read([event["message"]])
         if not messages or messages[0].is_own:
             return None
         return Revision.to(messages[0], channel, date)
@@ -96,7 +121,7 @@ class Receiver:
         given = command_in(form.get("text", ""))
         incoming = self._interaction(form, given.name if given else payload["prompt"], payload["received"])
         if given:
-            return _command(given._replace(argument=self._reader.text(given.argument)[0]), incoming)
+            return _command(given._replace(argument=self._text(given.argument)[0]), incoming)
         return incoming.model_copy(update={"private": payload["private"]})
 
     def _click(self, payload: Json) -> Command:
@@ -115,11 +140,11 @@ class Receiver:
 
     def _interaction(self, form: Json, markup: str, received: float) -> Incoming:
         require(f"({URL})?", response_url=form.get("response_url") or "")
-        text, mentions = self._reader.text(markup)
+        text, mentions = self._text(markup)
         author = self._people.person(form["user_id"])
         if author.name == author.id:
             author = Person(id=author.id, name=form.get("user_name") or author.id)
-        channel, identity = form["channel_id"], self._identity()
+        channel, identity = form["channel_id"], self._api.identity()
         info = cache(lambda: self._channel_info(channel))
         may_be_dm = form.get("channel_name") == "directmessage" or channel.startswith("D")
         team = (identity.get("is_enterprise_install") and form.get("team_id")) or identity["team_id"]
@@ -143,7 +168,7 @@ class Receiver:
         )
 
     def _channel_info(self, channel: str) -> Json:
-        """Empty where the bot cannot look, as in a DM between two people, where commands also work."""
+        """Look up a channel. Empty where the bot cannot, as for a command in a DM between two people."""
         try:
             return dict(self._api.get("conversations.info", channel=channel)["channel"])
         except Unavailable:
@@ -155,7 +180,9 @@ class Receiver:
         # In a shared channel, the envelope's own team may be another company's.
         installation = (envelope.get("authorizations") or [{}])[0]
         return str(
-            installation.get("team_id") or installation.get("enterprise_id") or self._identity()["team_id"]
+            installation.get("team_id")
+            or installation.get("enterprise_id")
+            or self._api.identity()["team_id"]
         )
 
 

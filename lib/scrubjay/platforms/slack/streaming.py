@@ -9,22 +9,33 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from scrubjay.chat import Destination
-from scrubjay.platforms.platform import MessageGone, Piece, PlatformError, Posted, RateLimited, Unavailable
-from scrubjay.platforms.slack.api import SlackApi
-from scrubjay.platforms.slack.budget import Allowance
+from scrubjay.platforms.platform import (
+    MessageGone,
+    Piece,
+    PlatformError,
+    Posted,
+    RateLimited,
+    Unavailable,
+    retry_briefly_on,
+)
+from scrubjay.platforms.slack.access import People
+from scrubjay.platforms.slack.api import Allowance, SlackApi
 from scrubjay.platforms.slack.layout import PLACEHOLDER, last_block_start, pieces_of
 from scrubjay.platforms.slack.messages import date_of
-from scrubjay.platforms.slack.people import People
-from scrubjay.platforms.slack.status import ThreadStatus
 from scrubjay.platforms.slack.surfaces import ChannelSurface
 from scrubjay.text.json_text import Json
 
 logger = logging.getLogger(__name__)
 
+
 STREAM_SECONDS = 240.0
 """Slack closes a stream after about five minutes, even a busy one."""
 _STILL_STREAMING = "streaming_state_conflict"
 _NOT_EDITABLE = (_STILL_STREAMING, "stopped_by_user")
+_SESSION = "agents.sessions.setStatus"
+"""Only for an app that is declared as an agent. Its status outlasts a reply."""
+_DEPRECATED = "assistant.threads.setStatus"
+"""For any app, until Slack ends it. A reply clears its status."""
 
 
 class ThreadSurface(ChannelSurface):
@@ -128,7 +139,7 @@ class ThreadSurface(ChannelSurface):
                 self._api.call("chat.appendStream", channel=self._channel, ts=ts, chunks=_chunks(text))
 
     def _stop(self, ts: str, text: str = "") -> None:
-        """The last text goes with it, so that it shows even while the edit has to wait."""
+        """End a stream with its last text, which then shows even while the final edit has to wait."""
         with _unless_refused("chat.stopStream"):
             self._api.call("chat.stopStream", channel=self._channel, ts=ts, chunks=_chunks(text) or None)
         self._deadlines.pop(ts, None)
@@ -162,3 +173,51 @@ def _unless_refused(method: str) -> Iterator[None]:
         raise
     except PlatformError as error:
         logger.info("The answer goes on without %s. %s", method, error)
+
+
+class ThreadStatus:
+    """The sign in a thread that the bot is working, by whichever of Slack's two methods the app may use."""
+
+    def __init__(self, api: SlackApi, allowance: Allowance, channel: str, thread: str | None) -> None:
+        self._api = api
+        self._allowance = allowance
+        self._where = {"channel_id": channel, "thread_ts": thread}
+        self._may_be_processing = False
+
+    def show(self) -> None:
+        """Raises PlatformError if the app has neither method."""
+        if self._allowance.may_be_agent():
+            self._may_be_processing = True
+            if self._set_session("processing"):
+                return
+            self._may_be_processing = False
+        self._api.call(_DEPRECATED, **self._where, status="is thinking…")
+
+    def inherit(self) -> None:
+        """Assume that it is showing, as a worker that died may have left it."""
+        self._may_be_processing = self._allowance.may_be_agent()
+
+    def after_reply(self) -> None:
+        """End the status. Never raises, as the reply is not yet saved, and the next write tries again."""
+        try:
+            if self._may_be_processing:
+                retry_briefly_on(self._api.clock)(self._set_session, "active")
+        except Unavailable as error:
+            logger.info("The thread's status is still showing. %s", error)
+        else:
+            self._may_be_processing = False
+
+    def clear(self) -> None:
+        """End the status of a turn that has no reply."""
+        if not ((self._may_be_processing or self._allowance.may_be_agent()) and self._set_session("active")):
+            self._api.call(_DEPRECATED, **self._where, status="")
+
+    def _set_session(self, status: str) -> bool:
+        try:
+            self._api.call(_SESSION, **self._where, status=status)
+        except Unavailable:
+            raise
+        except PlatformError:
+            self._allowance.note_no_agent()
+            return False
+        return True

@@ -2,13 +2,13 @@
 
 import hashlib
 import hmac
+import re
 import time
 from collections.abc import Mapping
 from urllib.parse import parse_qsl
 
-from scrubjay.commands import COMMANDS
+from scrubjay.commands import COMMANDS, Given, listed_in_words, read_command
 from scrubjay.errors import Malformed
-from scrubjay.platforms.slack.words import USAGE, command_in, question_in
 from scrubjay.platforms.webhook import NOT_QUEUED, Ack, Unauthorized, message_job, require, require_recent
 from scrubjay.text.json_text import Json, decode_object
 
@@ -16,6 +16,13 @@ SPOKEN_SUBTYPES = (None, "me_message", "file_share", "thread_broadcast", "bot_me
 _ID = r"[A-Za-z0-9][\w.-]{0,127}"
 TS = r"\d{1,11}\.\d{1,9}"
 URL = r"https?://[\w-]{1,63}(\.[\w-]{1,63})*(:\d{1,5})?/[!-~]*"
+USAGE = (
+    "Ask with `/scrubjay ask your question`, or `/scrubjay ask private your question` for your eyes only. "
+    f"I also know {listed_in_words('`{}`')}. In a thread, type them after mentioning me."
+)
+_PRIVATE_FLAG = re.compile(
+    r"\A((--|—)?private(:\s*true|=true|:)?)(\s|\Z)|\s((--|—)private|private(:\s?|=)true)\Z", re.IGNORECASE
+)
 
 
 def read_request(signing_secret: str, headers: Mapping[str, str], body: bytes) -> Ack:
@@ -30,7 +37,7 @@ def read_request(signing_secret: str, headers: Mapping[str, str], body: bytes) -
 
 
 def read_envelope(envelope: Json) -> Ack:
-    """From Socket Mode, whose connection vouches for it."""
+    """Read an envelope from Socket Mode, which needs no signature."""
     match envelope:
         case {"type": "events_api", "payload": dict(event)}:
             return _read_event(event)
@@ -64,7 +71,7 @@ def _read_event(envelope: Json) -> Ack:
 
 
 def _is_chatter(event: Json) -> bool:
-    """A reply in a thread may be to the bot, and a mention's second copy has its files."""
+    """Whether it can wait. A reply in a thread may be a question, and a mention's second copy has files."""
     may_ask = event["type"] == "app_mention" or event.get("channel_type") == "im" or event.get("thread_ts")
     return not (may_ask or ("<@" in (event.get("text") or "") and event.get("files")))
 
@@ -121,7 +128,7 @@ def _read_form(form: dict[str, str]) -> Ack:
 
 
 def _as_click(payload: Json) -> Json:
-    """A message's shortcut, as a click on a button of that message. Anything else stays as it is."""
+    """Turn a message's shortcut into a click on a button of it. Anything else stays as it is."""
     match payload:
         case {"type": "message_action", "callback_id": "why", "message": {"ts": ts} as message}:
             thread = message.get("thread_ts") or ""
@@ -177,3 +184,18 @@ def _verify(signing_secret: str, headers: Mapping[str, str], body: bytes) -> Non
     given = headers.get("X-Slack-Signature", "").encode(errors="replace")
     if not signing_secret or not hmac.compare_digest(f"v0={digest}".encode(), given):
         raise Unauthorized
+
+
+def command_in(text: str) -> Given | None:
+    """Return the command that is the whole text. Only a click approves, as the word is too common."""
+    given = read_command(re.sub(r"(?i)^\s*/scrubjay\s", "", text))
+    return None if given and COMMANDS[given.name].settles else given
+
+
+def question_in(text: str) -> tuple[str, bool]:
+    """Return the question after "ask", empty when there is none, and whether it is private."""
+    verb, rest = [*text.strip().split(maxsplit=1), "", ""][:2]
+    if verb.lower().removeprefix("/") != "ask":
+        return "", False
+    question, private = _PRIVATE_FLAG.subn("", rest, count=1)
+    return question.strip(), bool(private)

@@ -1,17 +1,19 @@
-"""Checks of the Slack app, and the lists of names that are loaded on a schedule."""
+"""The bot's Slack app: its manifest, its checks and its lists of names."""
 
 from collections.abc import Callable, Iterator
 
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, stop_before_delay
 
 from scrubjay.chat import Person
+from scrubjay.clock import SYSTEM_CLOCK, Clock
+from scrubjay.commands import LISTED, WHY
 from scrubjay.config import Config
 from scrubjay.platforms.directory import Directory
 from scrubjay.platforms.platform import PlatformError, Unavailable, advised_wait, retry_briefly_on
 from scrubjay.platforms.slack.api import SlackApi
-from scrubjay.platforms.slack.manifest import SCOPES
 from scrubjay.platforms.slack.messages import person_of
 from scrubjay.settings import Profile
+from scrubjay.storage.store import Store
 from scrubjay.text.json_text import Json
 
 PAGE_SIZE = 200
@@ -23,10 +25,30 @@ _PROFILE_LIMITS = {
     "description": "Slack does not let a bot change its description. Edit it on the Basic Information page.",
     "status": "Slack has no status for bots.",
 }
+SCOPES = {
+    "app_mentions:read": "hear mentions",
+    "channels:history": "read public channels",
+    "channels:read": "know that a channel is public",
+    "chat:write": "answer",
+    "commands": "offer /scrubjay",
+    "files:read": "read shared files",
+    "files:write": "send files",
+    "groups:history": "read private channels",
+    "groups:read": "look up private channels",
+    "im:history": "read DMs",
+    "im:read": "recognise a command typed in a DM",
+    "im:write": "send private reminders",
+    "mpim:history": "read group DMs",
+    "mpim:read": "look up group DMs",
+    "usergroups:read": "use user groups as roles",
+    "users:read": "know people's names and companies",
+}
+"""What the bot cannot do without each."""
+EVENTS = ("app_mention", "message.channels", "message.groups", "message.im", "message.mpim")
 
 
 def socket_address(api_base: str, app_token: str) -> str:
-    """For one connection in Socket Mode."""
+    """Ask for the address of one connection in Socket Mode."""
     try:
         return str(SlackApi(api_base, app_token).call("apps.connections.open")["url"])
     except Unavailable:
@@ -38,10 +60,12 @@ def socket_address(api_base: str, app_token: str) -> str:
         ) from None
 
 
-class SlackUpkeep:
-    def __init__(self, api: SlackApi, directory: Directory, config: Config) -> None:
-        self.api = api
-        self.directory = directory
+class Account:
+    """The Upkeep of the bot's app."""
+
+    def __init__(self, config: Config, store: Store, clock: Clock = SYSTEM_CLOCK) -> None:
+        self.api = SlackApi(config.slack_api_base, config.slack_bot_token, clock)
+        self.directory = Directory(store, "slack")
         self._config = config
         self.uses_socket = bool(config.connects and config.slack_app_token)
 
@@ -101,9 +125,38 @@ class SlackUpkeep:
             sleep=self.api.clock.sleep,
             reraise=True,
         )
-        cursor = None
-        while True:
-            page = patiently(self.api.get, method, cursor=cursor, limit=PAGE_SIZE, **arguments)
+        for page in self.api.pages(method, patiently, limit=PAGE_SIZE, **arguments):
             yield from page[key]
-            if not (cursor := (page.get("response_metadata") or {}).get("next_cursor")):
-                return
+
+
+def manifest(request_url: str, name: str = "Scrubjay") -> Json:
+    """Describe the app in the form that Slack creates one from.
+
+    `request_url` is the webhook's whole address. With none, the app uses Socket Mode.
+    """
+    webhook = {"request_url": request_url} if request_url else {}
+    command = {
+        "command": "/scrubjay",
+        **({"url": request_url} if request_url else {}),
+        "description": "Ask a question, stop an answer, or see what is remembered",
+        "usage_hint": " | ".join(["ask [private] question", *(each.usage for each in LISTED)]),
+        "should_escape": True,
+    }
+    why = {"name": WHY, "type": "message", "callback_id": "why", "description": "See what an answer drew on"}
+    return {
+        "display_information": {"name": name, "description": "A chat bot with a long memory"},
+        "features": {
+            "app_home": {"messages_tab_enabled": True, "messages_tab_read_only_enabled": False},
+            "bot_user": {"display_name": name, "always_online": True},
+            "slash_commands": [command],
+            "shortcuts": [why],
+        },
+        "oauth_config": {"scopes": {"bot": list(SCOPES)}},
+        "settings": {
+            "event_subscriptions": {**webhook, "bot_events": list(EVENTS)},
+            "interactivity": {"is_enabled": True, **webhook},
+            "org_deploy_enabled": False,
+            "socket_mode_enabled": not request_url,
+            "token_rotation_enabled": False,
+        },
+    }
