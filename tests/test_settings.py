@@ -112,4 +112,5 @@ def test_the_manual_has_every_variable_and_the_example_has_no_other():
     example = set(re.findall(r"^#? ?([A-Z_]+)=", (ROOT / ".env.example").read_text(), re.MULTILINE))
     assert "LETTA_AGENT_ID" in read & example
     read -= {name for variable in VARIABLES.values() for name in variable.other_names}
+    read.remove("LETTA_OLLAMA_CONTEXT_LENGTH")  # Set for the embedded server, and never read.
     assert {name for name in read | example if not name.startswith("TF_")} - documented == set()
