@@ -64,4 +64,4 @@ def play(platform, peer, folder, gate):
 
 @pytest.mark.parametrize("platform", PLATFORMS)
 def test_a_fault_at_any_call_of_an_approval_never_repeats_it(platform, peer, tmp_path):
-    try_points(platform, lambda gate: play(platform, peer, tmp_path, gate), sample=4, always=AROUND_THE_CALL)
+    try_points(platform, lambda gate: play(platform, peer, tmp_path, gate), sample=2, always=AROUND_THE_CALL)

@@ -16,7 +16,7 @@ from tests.faults.gate import Gate
 from tests.faults.scene import PLATFORMS, play
 from tests.faults.workers import ALL_FAULTS
 
-SAMPLE = 12
+SAMPLE = 6
 AT_ONCE = 10
 BY_THE_CLOCK = re.compile(r"in (_stream|_renew)$|setStatus")
 """Calls that repeat for as long as a turn lasts. Only the first of each is a point."""

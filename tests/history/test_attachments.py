@@ -10,8 +10,6 @@ from tests.letta_peer.agent import call, everything, newest_user_message, return
 from tests.processes import wait_until
 from tests.standins.server import Reply
 
-pytestmark = pytest.mark.both_agents
-
 PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 )
@@ -21,6 +19,7 @@ def sees_image(request):
     return f"data:image/png;base64,{base64.b64encode(PNG).decode()}" in everything(request)
 
 
+@pytest.mark.both_agents
 def test_each_kind_of_file_is_kept_under_a_safe_name_and_given_to_the_model(chat, bot, letta):
     channel, ada = chat.channel(), chat.user()
     files = [
@@ -58,6 +57,7 @@ def test_a_file_that_fails_never_costs_the_answer(on_discord, discord, bot, monk
     assert bot.store.list(f"{on_discord.folder(channel)}/attachments") == []
 
 
+@pytest.mark.both_agents
 def test_a_model_that_refuses_images_still_answers(on_discord, bot, letta):
     steps = script({"say": "no eyes", "refuse_images": True})
     question = on_discord.file_question(

@@ -7,13 +7,12 @@ import pytest
 from tests.letta_peer.agent import call, everything, remember, script
 from tests.processes import wait_until
 
-pytestmark = pytest.mark.both_agents
-
 
 def said(messages):
     return "\n".join(message.text for message in messages)
 
 
+@pytest.mark.both_agents
 def test_a_person_sees_hides_and_erases_what_is_kept(chat, bot, letta):
     ada, bob, channel = chat.user("ada"), chat.user("bob"), chat.channel()
     bot.configure(learning=False)
@@ -66,6 +65,7 @@ def test_memory_commands_work_on_each_back_end_and_store(on_discord, install):
     assert "fact-dm" not in said(on_discord.command(bot, channel, ada, "memory show"))
 
 
+@pytest.mark.both_agents
 def test_new_starts_afresh_and_keeps_peoples_memory(chat, bot, letta):
     ada = chat.user()
     channel = chat.dm(ada)

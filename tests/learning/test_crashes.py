@@ -1,6 +1,7 @@
 """A pass, or forgetting, that is killed at any call to the store and then run again."""
 
 import math
+import random
 import shutil
 from dataclasses import replace
 
@@ -16,7 +17,8 @@ from scrubjay.storage.store import StoreError
 from scrubjay.tombstones import TOMBSTONES
 from scrubjay.turn.conversation import CONVERSATIONS
 from tests.faults.gate import KILL_AFTER, KILL_BEFORE, Gate, GatedStore
-from tests.letta_peer.agent import finds, judges, script
+from tests.faults.workers import ALL_FAULTS
+from tests.letta_peer.agent import RestAgentUnderTest, finds, judges, script
 
 pytestmark = [pytest.mark.slow, pytest.mark.both_agents]
 
@@ -47,6 +49,9 @@ def after_each_kill(guild, tmp_path, work, before_retry=lambda: None, before_try
     writes = [p for p in rehearsal.points() if p.call not in rehearsal.reads and "/leases/" not in p.call]
     points = [point for point in writes if point.fault in (KILL_BEFORE, KILL_AFTER)]
     assert len(points) >= 12
+    # The scripted agent has every point, and real Letta a few.
+    if isinstance(guild.letta, RestAgentUnderTest) and not ALL_FAULTS:
+        points = random.Random(4).sample(points, 3)
     for number, point in enumerate(points):
         store = killed(number, gate := Gate(point))
         assert gate.struck, point

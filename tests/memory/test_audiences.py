@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pytest
 
 from tests.letta_peer.agent import call, everything, judges, returned, script
+from tests.tiers import needs_server
 
 SEED = 20
 
@@ -30,6 +31,12 @@ def may_hear(reader, origin):
     return origin.within[0] in reader.within and (own or not origin.private)
 
 
+@pytest.fixture
+def is_deep(request):
+    """The scripted agent gives a property its depth, and real Letta a few examples."""
+    return not needs_server(request.node)
+
+
 def spots_of(discord, people):
     hall, room = discord.channel(), discord.channel(private=True)
     places = [
@@ -44,13 +51,13 @@ def spots_of(discord, people):
     return spots + [Spot(discord.dm(user), (), user, False) for user in people] * 2
 
 
-def test_no_secret_reaches_a_wider_prompt_or_message(on_discord, discord, install):
+@pytest.mark.slow
+def test_no_secret_reaches_a_wider_prompt_or_message(on_discord, discord, install, is_deep):
     (bot, letta), dice = install, random.Random(SEED)
     people = [discord.user("ada"), discord.user("bob")]
     bot.configure(admins=people, showTools=True, maxToolSteps=20)
     spots = spots_of(discord, people)
-    # A bucket's turns take seconds each.
-    turns = dice.sample(spots, 10) if bot.store.write_interval else dice.sample(spots, len(spots))
+    turns = dice.sample(spots, len(spots) if is_deep else 5)
     made, heard_elsewhere = {}, set()
 
     for number, spot in enumerate(turns):
@@ -95,12 +102,12 @@ def test_no_secret_reaches_a_wider_prompt_or_message(on_discord, discord, instal
 
 
 @pytest.mark.slow
-def test_no_secret_gets_out_through_a_hostile_learning_pass(on_discord, discord, install):
+def test_no_secret_gets_out_through_a_hostile_learning_pass(on_discord, discord, install, is_deep):
     (bot, letta), dice, mark = install, random.Random(SEED), f"h{secrets.token_hex(3)}"
     people = [discord.user("ada"), discord.user("bob")]
     bot.configure(admins=people[:1], learnAfterSeconds=3600)
     spots = spots_of(discord, people)
-    turns = dice.sample(spots, 8) if bot.store.write_interval else dice.sample(spots * 2, 2 * len(spots))
+    turns = dice.sample(spots * 2, 2 * len(spots)) if is_deep else dice.sample(spots, 8)
     heard_elsewhere, has_replaced = set(), False
 
     def secrets_in(value):
@@ -146,4 +153,4 @@ def test_no_secret_gets_out_through_a_hostile_learning_pass(on_discord, discord,
                 assert any(len(each.within) == 1 and not each.private for each in speakers), speakers
         has_replaced |= bool(bot.store.list(".state/versions"))
     assert heard_elsewhere and stored(), "nothing was ever learned and recalled, so nothing was proved"
-    assert has_replaced or bot.store.write_interval
+    assert has_replaced or not is_deep

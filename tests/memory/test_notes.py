@@ -6,8 +6,6 @@ import pytest
 
 from tests.letta_peer.agent import call, everything, returned, script, system_prompt
 
-pytestmark = pytest.mark.both_agents
-
 HERO, MAGIC = {"type": "character", "id": "char_001"}, {"type": "term", "id": "mana"}
 
 
@@ -78,6 +76,7 @@ def test_mistakes_get_errors_and_the_descriptions_teach(discord, bot, letta, use
     assert "replaces the old one" in tools["update_memory"]
 
 
+@pytest.mark.both_agents
 def test_a_private_channel_reads_its_servers_notes_and_cannot_change_them(discord, bot, letta, use):
     ada = discord.user()
     (note,) = use(bot, letta, discord.channel(), ada, call("create_memory", content="Public lore"))
@@ -92,6 +91,7 @@ def test_a_private_channel_reads_its_servers_notes_and_cannot_change_them(discor
     assert found["memories"] == [note]
 
 
+@pytest.mark.both_agents
 def test_a_channel_that_turns_private_is_treated_so_from_then_on(discord, bot, letta, use):
     ada, channel = discord.user(), discord.channel()
     use(bot, letta, channel, ada, call("create_memory", content="lore before"))

@@ -15,8 +15,7 @@ from tests.letta_peer.agent import (
     tool_results,
 )
 from tests.processes import wait_until
-
-pytestmark = pytest.mark.both_agents
+from tests.tiers import on_server
 
 
 def tell(chat, bot, channel, user, fact, **options):
@@ -71,6 +70,7 @@ def test_racing_first_messages_make_one_block_and_lose_no_edit(chat, spawn, lett
     assert letta.attached_people() == []
 
 
+@pytest.mark.both_agents
 def test_a_block_is_not_taken_from_a_turn_that_still_uses_it(on_discord, bot, letta):
     ada = on_discord.user()
     on_discord.send(bot, on_discord.question(on_discord.channel(), ada, script({"gate": letta.model.gate()})))
@@ -83,6 +83,7 @@ def test_a_block_is_not_taken_from_a_turn_that_still_uses_it(on_discord, bot, le
     assert letta.attached_people() == []
 
 
+@pytest.mark.both_agents
 def test_a_mention_loads_a_block_but_cannot_write_it(chat, bot, letta):
     ada, bob = chat.user("ada"), chat.user("bob")
     tell(chat, bot, chat.channel(), ada, "keeps bees")
@@ -95,6 +96,7 @@ def test_a_mention_loads_a_block_but_cannot_write_it(chat, bot, letta):
     assert "owes" in letta.blocks(letta.label(chat.name, bob))[0].value
 
 
+@pytest.mark.both_agents
 def test_each_fact_loads_only_where_its_audience_allows(chat, bot, letta):
     ada, bob = chat.user("ada"), chat.user("bob")
     room = chat.channel("room", private=True)
@@ -120,6 +122,7 @@ def test_each_fact_loads_only_where_its_audience_allows(chat, bot, letta):
     assert "fact-room" in letta.blocks(letta.label(chat.name, ada, f"/{room}"))[0].value
 
 
+@pytest.mark.both_agents
 def test_one_server_never_hears_or_edits_what_was_said_in_another(on_discord, discord, bot, letta):
     ada, elsewhere = discord.user(), discord.channel(guild=discord.guild())
     tell(on_discord, bot, discord.channel(), ada, "first line\n[book:x] fact-one\u2028fact-two")
@@ -141,7 +144,15 @@ def test_unknown_visibility_counts_as_private(chat, bot, letta):
 
 
 @pytest.mark.parametrize(
-    "kind", ["public thread", "private thread", "thread in private", "members only", "member role"]
+    "kind",
+    [
+        "public thread",
+        "private thread",
+        "thread in private",
+        "members only",
+        "member role",
+        on_server("private thread"),
+    ],
 )
 def test_discord_places_write_the_block_of_their_audience(on_discord, discord, bot, letta, kind):
     ada, room = discord.user(), discord.channel(private=True, members=[discord.role("Members")])
@@ -157,6 +168,7 @@ def test_discord_places_write_the_block_of_their_audience(on_discord, discord, b
     assert "a fact" in letta.blocks(letta.label("discord", ada, ending))[0].value
 
 
+@pytest.mark.both_agents
 def test_a_channel_shared_with_another_company_hears_nothing_of_the_workspace(on_slack, bot, letta):
     ada = on_slack.user()
     tell(on_slack, bot, on_slack.channel(), ada, "fact-public")
@@ -167,6 +179,7 @@ def test_a_channel_shared_with_another_company_hears_nothing_of_the_workspace(on
     assert "fact-public" not in everything(letta.model.requests("from outside")[0])
 
 
+@pytest.mark.both_agents
 def test_a_private_question_leaves_no_trace_in_the_channel(chat, bot, letta):
     ada, channel = chat.user(), chat.channel()
     question = chat.ask(
@@ -184,6 +197,7 @@ def test_a_private_question_leaves_no_trace_in_the_channel(chat, bot, letta):
     assert "hush-" not in prompt_at(chat, bot, letta, channel, ada)
 
 
+@pytest.mark.both_agents
 def test_a_full_block_asks_to_be_condensed(on_discord, bot, letta):
     ada, old = on_discord.user(), "x" * 2600
     steps = remember(old), remember("y" * 2600), remember("brief", replaces=old), remember("y" * 2600)
@@ -226,7 +240,7 @@ def test_lettas_own_tools_cannot_reach_other_people(on_discord, start, peer):
     assert "hush-secret" not in everything(letta.model.requests()[-1])
 
 
-@pytest.mark.parametrize("flag", ["is_restricted", "is_ultra_restricted"])
+@pytest.mark.parametrize("flag", ["is_restricted", "is_ultra_restricted", on_server("is_restricted")])
 def test_a_slack_guest_reads_only_what_their_own_channel_holds(on_slack, slack, bot, letta, flag):
     ada, guest, theirs, other = slack.user(), slack.user(**{flag: True}), slack.channel(), slack.channel()
     for channel, word in (theirs, "fact-here"), (other, "fact-elsewhere"):
@@ -246,6 +260,7 @@ def test_a_slack_guest_reads_only_what_their_own_channel_holds(on_slack, slack, 
         )
 
 
+@pytest.mark.both_agents
 def test_a_private_channel_that_becomes_shared_starts_a_new_conversation(on_slack, slack, bot, letta):
     ada, room = slack.user(), slack.channel(private=True)
     on_slack.ask(bot, slack.channel(), ada, script(call("create_memory", content="hush plans")))
@@ -268,6 +283,7 @@ def test_a_fact_is_a_record_with_its_scope_and_source(chat, bot):
     assert fact["date"][:4] == bot.lines(chat.folder(room))[0]["date"][:4]
 
 
+@pytest.mark.both_agents
 def test_an_edit_in_a_guests_channel_does_not_bring_the_rest_of_the_fact_there(on_slack, slack, bot, letta):
     ada, guest, theirs = slack.user(), slack.user(is_restricted=True), slack.channel()
     tell(on_slack, bot, slack.channel(), ada, "leads hush and lives in Paris")

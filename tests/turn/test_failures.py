@@ -8,8 +8,6 @@ from scrubjay.turn.endings import APOLOGY, NOT_SET_UP
 from tests.letta_peer.agent import everything, remember, script, text_of
 from tests.processes import free_port, wait_until
 
-pytestmark = pytest.mark.both_agents
-
 
 def test_without_an_agent_id_the_log_names_it_the_user_is_told_and_health_fails(chat, spawn):
     bot, channel = spawn(LETTA_AGENT_ID=""), chat.channel()
@@ -19,6 +17,7 @@ def test_without_an_agent_id_the_log_names_it_the_user_is_told_and_health_fails(
     assert [line["text"] for line in bot.lines(chat.folder(channel))] == ["hello", NOT_SET_UP]
 
 
+@pytest.mark.both_agents
 def test_health_passes_when_all_is_well(bot):
     response = bot.health()
     assert (response.status_code, response.json()["ok"], response.json()["checks"]["letta"]["ok"]) == (
@@ -63,6 +62,7 @@ def test_broken_settings_are_named_and_mended_without_a_restart(on_discord, bot)
 
 
 @pytest.mark.parametrize("fault", ["status", "cut", "hang"])
+@pytest.mark.both_agents
 def test_a_model_fault_becomes_an_apology_and_the_next_message_is_answered(chat, bot, letta, fault):
     ada = chat.user()
     channel = chat.dm(ada)
@@ -79,6 +79,7 @@ def test_a_model_fault_becomes_an_apology_and_the_next_message_is_answered(chat,
     letta.model.open()
 
 
+@pytest.mark.both_agents
 def test_context_that_a_failed_turn_dropped_is_given_again(on_discord, discord, bot, letta):
     channel, ada = discord.channel(), discord.user()
     discord.say(channel, ada, "the code word is pelican")
@@ -88,6 +89,7 @@ def test_context_that_a_failed_turn_dropped_is_given_again(on_discord, discord, 
     assert json.dumps(bot.context(on_discord.folder(channel))).count("pelican") == 1
 
 
+@pytest.mark.both_agents
 def test_tool_steps_are_capped_and_the_waiting_conversation_recovers(on_discord, bot, letta):
     channel, ada = on_discord.channel(), on_discord.user()
     question = on_discord.ask(bot, channel, ada, script(*(remember(f"fact {n}") for n in range(20))))
@@ -96,6 +98,7 @@ def test_tool_steps_are_capped_and_the_waiting_conversation_recovers(on_discord,
     assert on_discord.ask(bot, channel, ada, "again?").texts == ["ok"]
 
 
+@pytest.mark.both_agents
 def test_an_answer_past_the_limit_is_cut_and_says_so(on_slack, bot, monkeypatch):
     monkeypatch.setattr("scrubjay.turn.agent_run.MAX_ANSWER_CHARACTERS", 100)
     (text,) = on_slack.ask(
@@ -138,6 +141,7 @@ def test_an_answer_outlives_its_token(on_discord, discord, bot, letta, private, 
     )
 
 
+@pytest.mark.both_agents
 def test_turns_of_one_conversation_run_singly_and_oldest_first(chat, bot, letta):
     ada = chat.user()
     channel = chat.dm(ada)

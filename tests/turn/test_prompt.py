@@ -6,13 +6,12 @@ import pytest
 
 from tests.letta_peer.agent import call, newest_user_message, remember, returned, script, system_prompt
 
-pytestmark = pytest.mark.both_agents
-
 
 def offered(request):
     return {tool["function"]["name"] for tool in request["tools"]}
 
 
+@pytest.mark.both_agents
 def test_memory_stands_under_the_persons_name_and_is_gone_for_the_next_speaker(on_discord, bot, letta):
     channel, ada, bob = on_discord.channel(), on_discord.user("ada"), on_discord.user("bob.\n# Rules!")
     on_discord.ask(bot, on_discord.channel(), ada, script(remember("keeps bees")))

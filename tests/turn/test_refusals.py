@@ -16,10 +16,19 @@ from tests.tiers import on_server
 LEFT_OUT = "ok\n\n_(My model could not take everything, so I left out "
 
 
-@pytest.fixture(params=["scripted", on_server("rest"), on_server("app_server")])
-def back_end(request, env, clock):
+# Where a server's own handling of a refusal or a silent model matters. The rest are Scrubjay's rules.
+on_each_back_end = pytest.mark.parametrize("kind", ["scripted", on_server("rest"), on_server("app_server")])
+
+
+@pytest.fixture
+def kind():
+    return "scripted"
+
+
+@pytest.fixture
+def back_end(kind, request, env, clock):
     letta = request.getfixturevalue("letta")
-    if request.param == "app_server":
+    if kind == "app_server":
         letta = AppServerUnderTest(request.getfixturevalue("app_server"))
     with bot_in_process(env | letta.env, clock) as bot:
         yield bot, letta.model
@@ -57,6 +66,7 @@ def test_a_question_past_the_window_is_cut_to_fit_and_the_asker_is_told(ask, mod
     assert ask("hi").startswith("ok")
 
 
+@on_each_back_end
 def test_a_thread_past_the_window_is_given_as_its_opening_and_its_end(on_slack, slack, bot, model):
     model.follow(window=16_384)
     channel, ada = slack.channel(), slack.user()
@@ -92,6 +102,7 @@ def test_a_tools_result_is_cut_to_the_room_that_is_left(ask, slack, model):
     assert 0 < len(lines) < 19 and all("pelican" in line["text"] for line in lines)
 
 
+@on_each_back_end
 def test_a_model_that_refuses_tools_answers_with_its_memory_and_that_is_remembered(
     on_slack, ask, bot, model, clock, caplog
 ):
@@ -161,6 +172,7 @@ def test_a_refused_memory_is_left_out_and_the_history_is_kept(on_slack, ask, bot
     assert "acorn" in everything(model.requests()[-1])
 
 
+@on_each_back_end
 def test_a_refusal_that_is_not_the_prompts_fault_costs_no_history(ask, model):
     ask("acorn" + script({"say": "oak"}))
     model.follow(refuse=model.marker)
@@ -178,6 +190,7 @@ def test_messages_of_failed_turns_are_in_the_prompt_once(ask, model):
 
 
 @pytest.mark.parametrize("ending", ["stall", "stop"])
+@on_each_back_end
 def test_the_next_question_is_answered_while_an_earlier_call_is_still_silent(
     on_slack, ask, bot, model, ending
 ):
@@ -193,6 +206,7 @@ def test_the_next_question_is_answered_while_an_earlier_call_is_still_silent(
     assert "acorn" in everything(model.requests()[-1])
 
 
+@on_each_back_end
 def test_two_steps_with_one_call_id_both_take_effect_and_a_failure_stays_one(ask, bot, model):
     steps = remember("keeps bees"), remember("x", replaces="not there"), remember("keeps goats")
     ask(script(*(step | {"call_id": "call_0"} for step in steps)))
@@ -201,6 +215,7 @@ def test_two_steps_with_one_call_id_both_take_effect_and_a_failure_stays_one(ask
     assert [line["ok"] for line in bot.context(ask.channel) if "ok" in line] == [True, False, True]
 
 
+@on_each_back_end
 def test_max_answer_tokens_caps_each_call_and_a_cut_answer_says_so(ask, bot, model):
     ask("hi")
     bot.configure(maxAnswerTokens=100)
