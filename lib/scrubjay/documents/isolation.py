@@ -133,10 +133,11 @@ class _Watch(threading.Thread):
         self._process = psutil.Process()
         self._memory_bytes = memory_bytes
         self.deadline = math.inf
+        self.reading = threading.Event()
 
     def run(self) -> None:
         try:
-            while self._process.memory_info().rss < self._memory_bytes:
+            while self.reading.wait() and self._process.memory_info().rss < self._memory_bytes:
                 if time.monotonic() > self.deadline:
                     os._exit(_OUT_OF_TIME)
                 time.sleep(_WATCH_SECONDS)
@@ -157,8 +158,10 @@ def main() -> None:
             resource.setrlimit(resource.RLIMIT_DATA, (limits.memory_bytes * 5 // 4,) * 2)
     while heading := sys.stdin.buffer.readline():
         watch.deadline = time.monotonic() + limits.seconds
+        watch.reading.set()
         kind, size = heading.decode().split()
         print(_reply(kind, int(size), limits), flush=True)
+        watch.reading.clear()
         watch.deadline = math.inf
 
 
