@@ -28,15 +28,20 @@ def stop_serving(server):
 
 
 def wait_until(condition, seconds=60, process=None, every=0.02):
-    """Return the condition's first true value. The time limit only ends a test that would hang."""
+    """Return the condition's first true value. The time limit only ends a test that would hang.
+
+    A costly condition is asked less often, so that waiting leaves the CPU to what is waited for.
+    """
     deadline = time.monotonic() + seconds
-    while not (value := condition()):
+    while True:
+        asked = time.monotonic()
+        if value := condition():
+            return value
         if process and process.poll() is not None:
             raise AssertionError(f"{process.args} ended early:\n{process.log.read_text()[-4000:]}")
         if time.monotonic() > deadline:
             raise AssertionError(f"Still not true after {seconds} s")
-        time.sleep(every)
-    return value
+        time.sleep(max(every, min(5 * (time.monotonic() - asked), 0.25)))
 
 
 @contextmanager

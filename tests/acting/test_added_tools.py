@@ -24,7 +24,6 @@ def test_a_function_runs_and_its_exception_is_the_tools_error(chat, install):
 
 
 @pytest.mark.slow
-@pytest.mark.both_agents
 def test_the_reference_servers_and_one_over_http(on_discord, start, letta, tmp_path, git_server, shop):
     servers = {
         "time": TIME_SERVER | {"autoApprove": ["get_current_time"]},

@@ -79,6 +79,7 @@ def test_a_null_that_means_something_arrives_and_so_does_a_results_data(desk, sh
     assert found == {"text": "Found 1 ticket.", "data": {"tickets": [{"id": 7}]}}
 
 
+@pytest.mark.slow
 def test_a_result_that_the_prompt_has_no_room_for_says_that_it_is_cut(desk, site):
     desk.configure(fetchHosts=[site.host], maxToolSteps=20)
     url = site.page("/long", "".join(f"<p>Bee number {number} makes honey.</p>" for number in range(200)))

@@ -23,6 +23,7 @@ def fetch(url):
     return call("fetch_url", url=url)
 
 
+@pytest.mark.slow
 def test_an_address_that_someone_wrote_is_read_in_public_and_so_are_its_links(here, site):
     url = site.page("/bees", '<p>Bees make honey, as <a href="/more">this page</a> explains at length.</p>')
     site.page("/more", "<p>Wax too.</p>")
@@ -32,6 +33,7 @@ def test_an_address_that_someone_wrote_is_read_in_public_and_so_are_its_links(he
     assert "error" in here.ask(fetch(url), text=url)[0] and len(site.calls) == 2
 
 
+@pytest.mark.slow
 def test_a_composed_address_is_free_only_in_public_before_any_outside_text(here, site):
     url, dm = site.page("/bees", "<p>Bees make honey.</p>"), here.chat.dm(here.ada)
     assert here.ask(fetch(url), where=dm) == [HELD] and site.calls == []
@@ -49,6 +51,7 @@ def test_a_composed_address_is_free_only_in_public_before_any_outside_text(here,
     assert "honey" in here.ask(fetch(url))[0]["text"]
 
 
+@pytest.mark.slow
 def test_after_outside_text_a_change_to_memory_waits_for_a_click(here, site, caplog):
     url = site.page("/bees", "<p>Bees make honey.</p>")
     changes = [

@@ -55,6 +55,7 @@ def test_discords_public_channels_threads_and_posts_are_taken_in_and_nothing_els
     assert site.jobs() == []
 
 
+@pytest.mark.slow
 def test_every_page_of_archived_threads_is_listed_and_whole_ones_are_not_read_again(site, discord, scrubjay):
     ada, general = discord.user(), discord.channel()
     threads = [discord.archive(discord.thread(general), age=DAY + number) for number in range(103)]

@@ -107,6 +107,7 @@ def test_a_long_pdf_is_cut_for_a_question_and_whole_as_knowledge():
     assert [(each.markdown.count("words"), each.is_cut) for each in read] == [(100, True), (2000, False)]
 
 
+@pytest.mark.slow
 def test_a_word_file_has_its_headings_lists_and_tables():
     rows = table(["Kim", "", "40"], ["Kim", "40", ""])
     document = read_document(

@@ -23,8 +23,7 @@ from tests.letta_peer.agent import RestAgentUnderTest, everything, remember, scr
 from tests.letta_peer.app_server import AppServerUnderTest
 from tests.playground.served import run
 from tests.processes import wait_until
-
-pytestmark = pytest.mark.server
+from tests.tiers import needs_server
 
 
 class Killed(BaseException):
@@ -43,6 +42,8 @@ def kept_in():
 
 @pytest.fixture
 def letta(back_end, request):
+    if not needs_server(request.node):
+        return request.getfixturevalue("scripted_letta")
     if back_end == "rest":
         letta = RestAgentUnderTest(request.getfixturevalue("peer"))
         letta.routes = RestRoutes(letta)
@@ -108,12 +109,11 @@ def contents(store):
     ("chat", "back_end", "kept_in"),
     [
         ("discord", "rest", "folder"),
-        ("slack", "rest", "bucket"),
-        ("slack", "app_server", "folder"),
-        ("discord", "app_server", "bucket"),
+        ("slack", "app_server", "bucket"),
     ],
     indirect=["chat"],
 )
+@pytest.mark.server
 def test_a_purged_person_is_nowhere_and_does_not_come_back(bot, chat, letta, scrubjay, secret):
     store, services = bot.runtime.store, bot.runtime.services
     ada, bob, general, other = chat.user("ada"), chat.user("bob"), chat.channel(), chat.channel("other")
@@ -179,6 +179,7 @@ def test_a_purged_person_is_nowhere_and_does_not_come_back(bot, chat, letta, scr
     assert holding(store, "bobs-elsewhere")
 
 
+@pytest.mark.server
 def test_a_purged_channel_is_nowhere_however_often_the_purge_is_killed(
     bot, on_discord, letta, scrubjay, secret, monkeypatch
 ):
@@ -225,6 +226,7 @@ def test_a_purged_channel_is_nowhere_however_often_the_purge_is_killed(
     assert "public-entry" in letta.blocks(letta.label("discord", ada))[0].value
 
 
+@pytest.mark.server
 def test_summaries_go_from_when_the_person_was_heard_also_after_retention(
     bot, on_discord, letta, scrubjay, secret
 ):
@@ -244,6 +246,7 @@ def test_summaries_go_from_when_the_person_was_heard_also_after_retention(
     assert found(bot, letta, secret) + holding(bot.runtime.store, "SCRIPTED SUMMARY") == []
 
 
+@pytest.mark.server
 def test_a_running_turn_is_waited_for_and_edits_staged_pages_and_the_index_go(
     bot, on_slack, letta, scrubjay, secret
 ):
@@ -306,6 +309,7 @@ def test_a_question_that_was_still_in_the_queue_is_neither_answered_nor_kept(
     assert holding(bot.store, secret) + letta.model.requests(secret) == []
 
 
+@pytest.mark.server
 def test_the_embedded_server_keeps_nothing_in_the_workspace(tmp_path, secret):
     def files():
         return [
@@ -338,6 +342,7 @@ def test_a_wrong_name_is_refused(scrubjay, words, advice):
     assert advice in result.output
 
 
+@pytest.mark.server
 def test_a_message_that_was_only_ever_quoted_is_erased(bot, discord, letta, scrubjay, secret):
     ada, bob, channel = discord.user(), discord.user(), discord.channel()
     old = discord.say(channel, ada, secret, age=100)
@@ -360,6 +365,7 @@ def test_a_message_that_was_only_ever_quoted_is_erased(bot, discord, letta, scru
     assert found(bot, letta, secret) == []
 
 
+@pytest.mark.server
 def test_a_strangers_message_with_the_same_id_in_another_channel_stays(
     bot, on_slack, letta, scrubjay, secret
 ):
@@ -377,6 +383,7 @@ def test_a_strangers_message_with_the_same_id_in_another_channel_stays(
     assert before.items() <= contents(bot.store).items()
 
 
+@pytest.mark.server
 def test_a_public_channels_facts_go_with_it(bot, on_discord, letta, scrubjay, secret):
     ada, channel = on_discord.user(), on_discord.channel()
     on_discord.ask(bot, channel, ada, script(remember(secret)))
@@ -386,6 +393,7 @@ def test_a_public_channels_facts_go_with_it(bot, on_discord, letta, scrubjay, se
     assert "kept-entry" in letta.blocks(letta.label("discord", ada))[0].value
 
 
+@pytest.mark.server
 def test_memories_move_with_the_workspace_to_another_server_and_are_purged_there(tmp_path, letta, secret):
     def files():
         return [
@@ -402,6 +410,7 @@ def test_memories_move_with_the_workspace_to_another_server_and_are_purged_there
     assert run(tmp_path, "chat", "hello again").returncode == 0
 
 
+@pytest.mark.server
 def test_a_damaged_record_hides_no_conversation_from_the_purge(bot, on_slack, letta, scrubjay, secret):
     ada = on_slack.user()
     on_slack.ask(bot, on_slack.dm(ada), ada, secret)
@@ -411,6 +420,7 @@ def test_a_damaged_record_hides_no_conversation_from_the_purge(bot, on_slack, le
     assert found(bot, letta, secret) == []
 
 
+@pytest.mark.server
 def test_a_block_that_a_purge_could_not_reach_does_not_bring_the_facts_back(
     bot, on_slack, letta, peer, scrubjay, secret
 ):

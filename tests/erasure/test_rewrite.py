@@ -1,6 +1,8 @@
 import json
 import tracemalloc
 
+import pytest
+
 from scrubjay.erasure.rewrite import remove_lines
 from scrubjay.storage.folder import FolderStore
 from scrubjay.storage.records import retry_conflicts
@@ -64,6 +66,7 @@ def test_a_file_that_is_replaced_meanwhile_is_read_from_its_start(store, open_st
     assert store.read(LOG).data == line(7, "bob") + line(9, "bob")
 
 
+@pytest.mark.slow
 def test_a_large_file_is_never_held_in_memory(tmp_path):
     store, kept = FolderStore(tmp_path), line("x" * 10_000, "bob")
     store.write(LOG, (kept + line(1, "ada")) * 4000)

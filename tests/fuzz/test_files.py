@@ -3,6 +3,8 @@
 import json
 from contextlib import suppress
 
+import pytest
+
 from scrubjay.agents.agent import Compaction, Text
 from scrubjay.chat import Person, now
 from scrubjay.errors import ConfigError
@@ -22,6 +24,7 @@ def odd_lines(lines, chance):
     return b"\n".join(damaged(line, chance) if chance.random() < 0.1 else line for line in changed)
 
 
+@pytest.mark.slow
 def test_odd_lines_cost_neither_an_answer_nor_a_search(rig, findings):
     slack, store = rig.services["slack"], rig.store
     rig.agent.events = [Compaction("so far"), Text("1", "ok")]

@@ -61,6 +61,7 @@ def test_a_changed_job_is_done_or_dropped(rig, findings):
 
 
 @pytest.mark.parametrize("platform", ["discord", "slack"])
+@pytest.mark.slow
 def test_an_odd_message_in_history_costs_neither_the_answer_nor_the_backfill(rig, findings, platform):
     service = rig.services[platform]
     for number, chance in enumerate(rounds(8)):

@@ -93,6 +93,7 @@ def test_an_answer_past_the_limit_is_cut_and_says_so(rig, ask):
     assert ask("hi")[1].endswith("word\n\n_(Sorry, I stopped here: the answer grew too long.)_")
 
 
+@pytest.mark.slow
 def test_a_huge_thread_is_given_as_its_opening_and_its_end_once(rig, slack, ask):
     root = slack.say(ask.channel, ask.user, "said-0 " + "long " * 4000)["ts"]
     for number in range(1, MAX_THREAD_MESSAGES + 2):

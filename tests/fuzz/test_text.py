@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from scrubjay.platforms.discord.surfaces import lay_out
 from scrubjay.platforms.slack.layout import (
     MARKDOWN_LIMIT_BYTES,
@@ -45,6 +47,7 @@ def check_html(text, chance):
     assert not re.search('<script|<img|href="javascript', render_markdown(text))
 
 
+@pytest.mark.slow
 def test_any_markdown_is_laid_out(findings):
     for chance in rounds(100):
         text = markup(chance)

@@ -81,6 +81,7 @@ def errors(caplog):
     return [record.getMessage() for record in caplog.records if record.levelno >= logging.ERROR]
 
 
+@pytest.mark.slow
 def test_a_long_gap_ends_whole_and_in_order_three_pages_at_a_time(site):
     chat = site.chat
     if chat.name == "discord":

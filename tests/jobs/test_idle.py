@@ -30,6 +30,7 @@ def jobs_of_a_run(bot):
     return {job.payload.get("only") or job.kind for job in jobs}
 
 
+@pytest.mark.slow
 def test_an_idle_run_lists_the_bucket_once_and_changes_nothing(on_discord, on_slack, bucket, start):
     bot = start(**bucket.env)
     bot.configure(learning=False)

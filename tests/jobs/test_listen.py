@@ -136,6 +136,7 @@ def test_a_rate_limit_puts_the_next_poll_off_and_a_refusal_ends_the_chain(timeli
     assert len(discord.calls_to(POLL)) == 2
 
 
+@pytest.mark.slow
 def test_many_channels_share_a_budget_of_requests(timeline, discord):
     for _ in range(120):
         timeline.answer(timeline.ask(discord.channel()))

@@ -207,6 +207,7 @@ def test_replies_to_old_roots_are_fetched_on_both_sides_of_the_start(site, slack
 
 
 @on_slack_only
+@pytest.mark.slow
 def test_once_slacks_limit_is_met_backfill_leaves_a_share_of_it_to_answers(site, slack, bot, clock):
     for number in range(120):
         site.say("reply", 100 * DAY, thread_ts=site.say(f"root {number}", 200 * DAY)["ts"])
@@ -250,6 +251,7 @@ def old_lines(chat, user, count):
 
 
 @pytest.mark.parametrize("writer", ["journal", "another program"])
+@pytest.mark.slow
 def test_a_turn_gets_the_latest_lines_from_under_megabytes_of_old_ones(
     chat, bot, letta, monkeypatch, caplog, writer
 ):

@@ -117,6 +117,7 @@ def test_an_event_that_an_event_made_pings_the_same_people(team):
     assert team.service.pinged == [team.ada, team.bob]
 
 
+@pytest.mark.slow
 def test_so_does_one_that_waited_for_approval(team):
     with Site() as site:
         url = site.page("/tea", "<p>Tea is at four.</p>")

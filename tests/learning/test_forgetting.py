@@ -22,6 +22,7 @@ def look_up(query):
     return "ok" + script(call("search_history", query=query, limit=50), call("find_memories"))
 
 
+@pytest.mark.slow
 def test_no_route_is_left(chat, install, word):
     here, old, pet, waits = Community(chat, *install), word(), word(), word()
     dm = chat.dm(here.ada)
@@ -131,6 +132,7 @@ def test_other_peoples_messages_and_the_answers_to_them_stay(guild):
     )
 
 
+@pytest.mark.slow
 def test_forgetting_about_something_asks_and_erases_only_that(here):
     here.learn("I live in Porto")
     here.learn("I live in Ghent", verdict="replaces")

@@ -99,6 +99,7 @@ def test_learn_reports_a_failure_and_keeps_the_line(guild, scrubjay):
     assert "I keep bees" in guild.prompt()
 
 
+@pytest.mark.slow
 def test_an_export_has_all_of_a_persons_own_and_nothing_private_of_anyone_elses(here, scrubjay, tmp_path):
     chat, about = here.chat, [{"type": "user", "id": here.ada}]
     here.learn("I live in own-old")

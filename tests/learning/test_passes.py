@@ -72,6 +72,7 @@ def test_one_pass_and_one_notice_cover_several_messages(here):
     assert (here.texts(), len(notices(here, question))) == (["I keep bees", "I ski"], 1)
 
 
+@pytest.mark.slow
 def test_someone_who_never_pauses_gets_a_pass_too(guild, discord):
     for number in range(8):
         guild.tell(f"I own boat{number}", age=-40 * number)
@@ -269,6 +270,7 @@ def test_a_source_that_was_typed_by_hand_costs_no_answer(guild, discord):
     assert "Bees hum" in guild.prompt("How do you know about bees?")
 
 
+@pytest.mark.slow
 def test_two_thousand_memories_cost_no_more_prompt_than_fifty(guild, discord):
     def prompt_with(count, user):
         owner, scope = PersonRef("discord", user), Scope(kind="server", book=discord.guild_id)

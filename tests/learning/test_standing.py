@@ -62,6 +62,7 @@ def test_a_members_other_claim_is_kept_beside_the_first_and_each_has_its_author(
     assert {each["by"]: each["content"] for each in found["memories"]} == dict(notes_in(prompt))
 
 
+@pytest.mark.slow
 def test_no_member_crowds_out_the_operator_an_admin_or_another_member(guild, discord, scrubjay):
     here = "channel", guild.other
     scrubjay("memory", "add", "--server", discord.guild_id, "Mornings are for triage", env=guild.bot.env)

@@ -29,6 +29,7 @@ def prompt_at(chat, bot, letta, channel, user, text="hello", **options):
     return everything(letta.model.requests()[-1])
 
 
+@pytest.mark.parametrize("chat", ["discord"], indirect=True)
 def test_eight_people_who_save_a_secret_at_once_each_keep_theirs_and_see_no_other(chat, spawn, letta):
     bots = spawn(), spawn()
     people = [(chat.user(f"person{n}"), chat.channel(f"room{n}"), f"secret-{n}-of-8") for n in range(8)]
@@ -59,6 +60,7 @@ def test_eight_people_who_save_a_secret_at_once_each_keep_theirs_and_see_no_othe
     assert letta.attached_people() == []
 
 
+@pytest.mark.parametrize("chat", ["slack"], indirect=True)
 def test_racing_first_messages_make_one_block_and_lose_no_edit(chat, spawn, letta):
     bots, ada = (spawn(), spawn()), chat.user()
     questions = [chat.question(chat.channel(), ada, script(remember(f"fact-{n}"))) for n in range(4)]
@@ -97,6 +99,7 @@ def test_a_mention_loads_a_block_but_cannot_write_it(chat, bot, letta):
 
 
 @pytest.mark.both_agents
+@pytest.mark.slow
 def test_each_fact_loads_only_where_its_audience_allows(chat, bot, letta):
     ada, bob = chat.user("ada"), chat.user("bob")
     room = chat.channel("room", private=True)

@@ -27,6 +27,7 @@ def console(bot, tmp_path):
         yield console
 
 
+@pytest.mark.slow
 def test_it_answers_only_this_machine_with_its_token_from_its_own_origin(console):
     def statuses(url, **headers):
         reads = (
@@ -56,6 +57,7 @@ def test_it_answers_only_this_machine_with_its_token_from_its_own_origin(console
         assert requests.get(console.url + path).status_code == 400
 
 
+@pytest.mark.slow
 def test_turns_are_listed_newest_first_and_filtered_on_each_store(install, on_discord, on_slack, tmp_path):
     guild, team = (Community(chat, *install) for chat in (on_discord, on_slack))
     guild.bot.configure(learning=False)
@@ -85,6 +87,7 @@ def test_turns_are_listed_newest_first_and_filtered_on_each_store(install, on_di
         }
 
 
+@pytest.mark.slow
 def test_a_page_reads_the_ends_of_the_files_that_it_shows_and_paging_misses_no_turn(guild, console):
     guild.request("hello", guild.general)
     turn, start = guild.bot.context(guild.chat.folder(guild.general)), datetime.now(UTC) - timedelta(days=1)
@@ -118,6 +121,7 @@ def test_a_page_reads_the_ends_of_the_files_that_it_shows_and_paging_misses_no_t
     assert seen == ["hello", *map(str, range(1499, -1, -1))]
 
 
+@pytest.mark.slow
 def test_what_is_private_is_left_out_of_every_list_until_it_is_asked_for(on_slack, start, letta, tmp_path):
     here = Community(on_slack, start(**write_tools(tmp_path)), letta)
     here.bot.configure(learning=False)
@@ -172,6 +176,7 @@ def all_that_can_be_asked(console):
     return asked
 
 
+@pytest.mark.slow
 def test_no_response_depends_on_private_activity(chat, start, letta, tmp_path):
     here = Community(chat, start(**write_tools(tmp_path)), letta)
     bot, eve = here.bot, chat.user("eve")
@@ -220,6 +225,7 @@ def test_no_response_depends_on_private_activity(chat, start, letta, tmp_path):
         assert [each["id"] for each in console.get("choices")["person"]] == [here.ada]
 
 
+@pytest.mark.slow
 def test_health_names_an_embedded_server_that_is_not_running(tmp_path):
     (tmp_path / "workspace").mkdir()
     with console_on(tmp_path, {}) as console:

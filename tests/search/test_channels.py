@@ -44,6 +44,7 @@ def test_a_private_channel_reads_the_public_ones_and_is_read_by_none(here):
 
 
 @pytest.mark.parametrize("change", ["private", "denied", "not allowed", "deleted"])
+@pytest.mark.slow
 def test_a_channel_that_closes_is_out_at_once_whatever_the_model_passes(here, change):
     here.log(here.dev, "walnut")
     assert here.texts("walnut") == here.texts("walnut", channel="#Dev") == ["walnut"]
@@ -173,6 +174,7 @@ def test_a_slack_reply_links_into_its_thread(team):
     assert link.endswith(f"/{team.dev}/p2000002?thread_ts=1.000001&cid={team.dev}")
 
 
+@pytest.mark.slow
 def test_slack_guests_and_shared_channels_reach_only_what_they_may_see(on_slack, slack, install):
     team, dice = Server(on_slack, *install), random.Random(15)
     team.configure(allowOutsiders=True)

@@ -210,6 +210,7 @@ def test_links_for_a_site_that_drops_extensions(guild, add, docs):
     assert links >= {f"{BASE}/guide", f"{BASE}/guide/my%20network#ports", f"{BASE}/refunds.txt"}
 
 
+@pytest.mark.slow
 def test_it_belongs_to_its_server(guild, on_slack, letta, add, discord, slack):
     team = Server(on_slack, guild.bot, letta)
 

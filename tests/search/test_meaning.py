@@ -57,6 +57,7 @@ def test_each_model_puts_a_paraphrase_closest(embeddings, kind):
     assert (found[1:] @ found[0]).argmax() == 1
 
 
+@pytest.mark.slow
 def test_history_memories_and_knowledge_are_found_in_other_words(here, tmp_path, scrubjay):
     here.log(here.dev, *FILLER, f"said: {INSTALL}", *FILLER[:30])
     write_memories(here, f"notes/{here.chat.name}/{here.id}.jsonl", [f"note: {INSTALL}", *FILLER[:5]])
@@ -131,6 +132,7 @@ def test_what_a_turn_has_no_time_for_is_left_to_a_job(guild, monkeypatch):
     assert has_vector(guild.bot, INSTALL) and INSTALL in guild.prompt("Who said how to do the setup?")
 
 
+@pytest.mark.slow
 def test_blocks_stay_few_and_within_the_limit_and_survive_damage(guild, monkeypatch, scrubjay):
     monkeypatch.setattr("scrubjay.memory.search.embeddings.MAX_SET_BYTES", 300 * 256)
 

@@ -73,6 +73,7 @@ def test_no_file_with_the_bots_secrets_is_read(here, add, tmp_path):
     assert stored_files(here) == {"guide.md"}
 
 
+@pytest.mark.slow
 def test_what_an_earlier_release_stored_is_gone_before_the_first_turn(here, attachment, add, start, tmp_path):
     add("guide.md")
     (tmp_path / "soft.txt").symlink_to(attachment)

@@ -58,6 +58,7 @@ def test_an_ordinary_file_gets_no_chart_and_only_its_end_is_read(folder):
     assert (folder.list(""), max(folder.sizes)) == ([LOG], 32 * 1024)
 
 
+@pytest.mark.slow
 def test_going_back_page_by_page_reads_as_much_at_the_end_as_at_the_start(folder):
     add(folder, [line("live")])
     costs = []

@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -16,6 +17,7 @@ DOCUMENTS = st.dictionaries(TEXTS, VALUES, max_size=4)
 
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(DOCUMENTS, DOCUMENTS)
+@pytest.mark.slow
 def test_a_rewritten_text_reads_as_the_new_document_and_keeps_the_comments_around_it(before, after):
     commented = json.dumps(before, indent=1).replace("\n", " // within\n")
     text = rewritten(f"/* above */ {commented} // below", after)

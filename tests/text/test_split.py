@@ -185,6 +185,7 @@ documents = joined(plain | st.sampled_from(TOKENS) | blocks | spoilers)
 
 @seeded
 @given(documents, limits, sizes)
+@pytest.mark.slow
 def test_any_document_splits_into_few_whole_pieces(text, limit, size):
     pieces = checked(text, limit, size)
     assert len(pieces) <= 2 * size(text) / (limit - 20) + 1

@@ -80,6 +80,7 @@ def test_a_thread_past_the_window_is_given_as_its_opening_and_its_end(on_slack, 
     assert on_slack.ask(bot, channel, ada, "hi", thread=root).texts == ["ok"]
 
 
+@pytest.mark.slow
 def test_a_conversation_that_fills_the_window_carries_on_and_is_refused_only_once(ask, bot, model):
     model.follow(window=12_000)
     for number in range(9):

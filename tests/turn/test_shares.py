@@ -89,6 +89,7 @@ def held_back(bot):
     return [pending for pending in PendingTurns(bot.store).each() if pending.is_held_back]
 
 
+@pytest.mark.slow
 def test_many_questions_at_once_cannot_spend_the_budget_of_the_others(on_slack, bot, letta):
     bot.configure(learning=False)
     step = {"say": "ok", "prompt_tokens": 2_500_000, "gate": letta.model.gate()}

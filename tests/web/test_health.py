@@ -39,6 +39,7 @@ def test_another_process_names_a_failing_model_until_it_answers(on_discord, star
     assert faults(checker) == {}
 
 
+@pytest.mark.slow
 def test_the_console_names_a_refused_key(on_discord, bot, env, tmp_path):
     ask(on_discord, bot, {"status": 401})
     with console_on(tmp_path, {"SCRUBJAY_WORKSPACE": env["SCRUBJAY_WORKSPACE"]}) as console:

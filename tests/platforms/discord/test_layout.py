@@ -80,6 +80,7 @@ blocks = lines.map(lambda line: line[0] + " ".join(line[1])) | st.sampled_from(
 
 @seeded
 @given(st.lists(blocks, min_size=1, max_size=4))
+@pytest.mark.slow
 def test_a_growing_answer_only_gains_whole_spans(parts):
     text = "\n\n".join([*parts, "End."])
     final, before = shown(text, running=False), ""
@@ -114,6 +115,7 @@ def test_any_text_without_a_table_ends_exactly_as_written(text):
         max_size=4,
     )
 )
+@pytest.mark.slow
 def test_a_table_loses_no_cell(rows):
     heading, *body = (f"| {' | '.join(row)} |" for row in rows)
     words = redraw_tables("\n".join([heading, "|-|-|-|", *body])).replace(":", " ").split()
