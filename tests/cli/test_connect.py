@@ -157,7 +157,7 @@ def test_a_token_that_is_revoked_later_is_named_and_the_last_one_ends_the_comman
     with connected(tmp_path, env | {"SLACK_APP_TOKEN": slack.app_token}) as bot:
         wait_until(lambda: gateway.socket and sockets.socket, process=bot.process)
         slack.app_token = "xapp-another"
-        cut(sockets.socket)
+        sockets.socket.close()
         wait_until(lambda: "SLACK_APP_TOKEN" in bot.health().json()["checks"]["connections"]["detail"])
         assert bot.process.poll() is None
         discord.token = "another"
