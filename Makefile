@@ -13,8 +13,9 @@ run: .venv/.local
 check: .venv/.dev
 	$(BIN)/pytest -q -n 4 --dist worksteal -m "not server and not slow" $(ARGS)
 
+# More processes than cores, since many of these tests wait for a lease to run out.
 test: .venv/.dev
-	$(BIN)/python -m tests.letta_peer.peer $(BIN)/pytest -q -n 4 --dist worksteal $(ARGS)
+	$(BIN)/python -m tests.letta_peer.peer $(BIN)/pytest -q -n 6 --dist worksteal $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check

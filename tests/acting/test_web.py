@@ -71,6 +71,7 @@ def test_after_outside_text_a_change_to_memory_waits_for_a_click(here, site, cap
     assert fact["source"][0]["ts"] == asked
 
 
+@pytest.mark.slow
 def test_a_denied_change_cannot_be_made_in_the_turn_that_reports_it(here, site, monkeypatch):
     url = site.page("/bees", "<p>Bees make honey.</p>")
     here.ask(fetch(url), remember("planted"), text=url)
@@ -109,6 +110,7 @@ def test_an_address_that_a_tool_echoes_is_still_the_models(echo):
 
 
 @pytest.mark.both_agents
+@pytest.mark.slow
 def test_a_model_with_no_tools_is_given_the_questions_links(here, site):
     url = site.page("/bees", "<title>Bees</title><p>Bees make honey.</p>")
     here.ask(text=f"sum up {url}")

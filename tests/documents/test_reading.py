@@ -143,6 +143,7 @@ def test_a_file_with_nothing_to_read_has_its_reason(name, data, why):
 
 
 @pytest.mark.parametrize("bomb", [samples.pdf_bomb, samples.docx_bomb])
+@pytest.mark.slow
 def test_a_bomb_costs_only_a_reason(bomb):
     assert reason(bomb(120), "bomb", TIGHT) == "it takes too much memory to read"
 
@@ -155,6 +156,7 @@ def test_size_and_time_are_limited():
 @pytest.mark.parametrize(
     ("limits", "expected"), [(KNOWLEDGE, 2), (ATTACHED, 5)], ids=["knowledge", "attached"]
 )
+@pytest.mark.slow
 def test_only_an_operators_files_share_a_child_and_a_bad_one_ends_it(limits, expected, monkeypatch):
     end_idle_child()
     monkeypatch.setattr("subprocess.Popen", started := Mock(wraps=subprocess.Popen))

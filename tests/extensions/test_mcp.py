@@ -44,6 +44,7 @@ def test_a_server_over_http(using, transport):
     assert order.needs_admin and order.gives_outside_text and order.allow.users == {"U1"}
 
 
+@pytest.mark.slow
 def test_a_failing_slow_huge_or_down_server_costs_an_error(using, shop):
     bot = using(shop=shop.entry)
     with pytest.raises(ToolError, match=r"Refused \[secret\]"):
@@ -82,6 +83,7 @@ def test_a_list_is_asked_for_once_until_a_credential_changes(using, shop):
     assert changed.tools() == [] and "401" in changed.load().lists[0].current.fault
 
 
+@pytest.mark.slow
 def test_a_cached_list_needs_no_sdk(using, shop, tmp_path):
     using(shop=shop.entry).tools()
     code = """if True:

@@ -42,6 +42,7 @@ def a_job_of_each_kind(rig):
     return jobs + rig.queue
 
 
+@pytest.mark.slow
 def test_a_changed_job_is_done_or_dropped(rig, findings):
     for number, chance in enumerate(rounds(150)):
         if number % 75 == 0:

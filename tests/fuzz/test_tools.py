@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from scrubjay.turn.tools.toolbox import TOOLS, has_run
 from tests.fuzz.mutations import damaged, markup, mutated, rounds
 from tests.fuzz.rig import call_tool, reach_of
@@ -62,6 +64,7 @@ def valid_calls(reach, chance):
     ]
 
 
+@pytest.mark.slow
 def test_any_arguments_give_a_result_or_a_refusal(rig, findings):
     line = {"ts": "1", "date": "2024-05-01T00:00:00Z", "user": "U1", "text": "a jay"}
     rig.store.write("C1/log.jsonl", json.dumps(line).encode() + b"\n")

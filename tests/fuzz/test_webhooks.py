@@ -27,6 +27,7 @@ KINDS = {
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_a_changed_payload_is_refused_or_dealt_with(rig, findings, kind):
     platform, encode, signing = KINDS[kind]
     statuses = set()

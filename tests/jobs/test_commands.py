@@ -13,6 +13,7 @@ def said(messages):
 
 
 @pytest.mark.both_agents
+@pytest.mark.slow
 def test_a_person_sees_hides_and_erases_what_is_kept(chat, bot, letta):
     ada, bob, channel = chat.user("ada"), chat.user("bob"), chat.channel()
     bot.configure(learning=False)

@@ -135,6 +135,7 @@ def test_an_event_in_a_deleted_thread_calls_no_model_and_fails_no_job(
     assert (calendars(bot), len(letta.model.requests())) == ({}, asked)
 
 
+@pytest.mark.slow
 def test_events_are_listed_cancelled_and_limited(on_discord, bot, letta):
     channel, ada = on_discord.channel(), on_discord.user()
     bot.configure(maxToolSteps=50)

@@ -146,6 +146,7 @@ def test_many_channels_share_a_budget_of_requests(timeline, discord):
     assert len(later) / 8 == listen.MAX_POLLS_PER_SECOND
 
 
+@pytest.mark.slow
 def test_after_one_ask_people_just_talk(bot, on_discord, discord):
     bot.configure(listenMinutes=5)
     ada = discord.user("ada")

@@ -179,6 +179,7 @@ def test_slack_shows_a_mention_in_any_answer_as_a_name(on_slack, slack, bot, pri
 
 
 @pytest.mark.parametrize("case", ["chosen", "chosen and approved", "not chosen"])
+@pytest.mark.slow
 def test_people_whom_the_owner_named_just_before_can_be_pinged_and_the_result_says_who_is(team, letta, case):
     chat, bot, place = team.chat, team.bot, {}
     with Site() as site:

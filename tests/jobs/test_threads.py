@@ -73,6 +73,7 @@ def test_an_ambient_forums_posts_are_heard(bot, discord, forum, letta):
     assert "acorns" in newest_user_message(request) and "GENERIC" in newest_user_message(request)
 
 
+@pytest.mark.slow
 def test_five_who_ask_at_once_in_a_thread_channel_all_start_at_once(bot, discord, letta):
     support = discord.channel("support")
     bot.configure(threadChannels=[support])

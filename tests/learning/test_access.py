@@ -83,6 +83,7 @@ def test_a_channel_that_closes_takes_its_memories_along_but_for_their_own_speake
     assert here.prompt(ASKING, private=True).count("surprise") == 3
 
 
+@pytest.mark.slow
 def test_memories_from_threads_follow_their_channel_and_cost_no_call_each(guild, discord):
     planning = discord.channel("planning")
     threads = [discord.thread(planning) for _ in range(3)]

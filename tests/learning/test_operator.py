@@ -37,6 +37,7 @@ def test_memories_are_listed_added_edited_and_deleted_while_the_bot_runs(
     assert ("Likes" in seen, told in seen, listed(run, "--user", here.ada, "--earlier")) == (False, False, [])
 
 
+@pytest.mark.slow
 def test_a_changed_note_keeps_its_earlier_versions_until_it_is_erased(guild, discord, scrubjay):
     run = partial(scrubjay, env=guild.bot.env)
     guild.bot.configure(learning=False, admins=[guild.ada])

@@ -162,6 +162,7 @@ def test_forwarded_text_and_other_peoples_chatter_are_not_learned(here):
     assert here.model.learning_requests(text) == []
 
 
+@pytest.mark.slow
 def test_what_is_said_of_the_group_is_a_note_that_only_an_admin_overrules(guild):
     guild.bot.configure(admins=[guild.ada])
     guild.learn("Standup is at nine", user=guild.bob, kind="team")
@@ -349,6 +350,7 @@ def test_with_learning_off_nothing_is_queued_shown_or_run_until_it_is_on_again(g
     wait_until(lambda: guild.texts() == ["I keep bees"])
 
 
+@pytest.mark.slow
 def test_a_person_pauses_and_resumes_learning(here):
     here.learn("I keep bees")
     here.tell("I own a yacht")

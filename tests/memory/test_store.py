@@ -3,6 +3,8 @@
 import json
 import tracemalloc
 
+import pytest
+
 from scrubjay.memory.store import Memories, MemoryFile
 from scrubjay.storage.folder import FolderStore
 
@@ -13,6 +15,7 @@ def line(number, text, **fields):
     return json.dumps({"id": f"m{number}", "content": text, "attached_to": [], **fields}).encode()
 
 
+@pytest.mark.slow
 def test_the_cache_stays_within_its_bytes_however_many_books_are_read(tmp_path):
     store, books = FolderStore(tmp_path), [MemoryFile.of_notes("slack", f"T{number}") for number in range(8)]
     text = " ".join(f"w{number}" for number in range(400))[:2000]

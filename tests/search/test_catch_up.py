@@ -52,6 +52,7 @@ def test_a_period_can_be_given(here, mark):
     assert "The latest 3 messages" in catch_up(here, user=here.chat.user("new"))
 
 
+@pytest.mark.slow
 def test_a_long_period_is_summed_up_in_steps_that_count_as_one_turn(here, mark, scrubjay):
     here.log(here.dev, "bye", age=9 * DAY, user=here.ada)
     said = [f"remark number {n} of a great many, {mark}" for n in range(2400)]

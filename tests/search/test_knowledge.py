@@ -146,6 +146,7 @@ def test_the_passages_of_a_prompt_stay_within_a_budget(guild, add, docs):
     assert 1000 < len(guild.prompt("proxy?")) - bare < 5300
 
 
+@pytest.mark.slow
 def test_adding_again_updates_what_changed_and_drops_what_is_gone(guild, add, docs, tmp_path, scrubjay):
     (other := tmp_path / "docs-2.md").write_text("Quinces ripen late.")
     add(guild, other, "--base-url", f"{BASE}/docs-2.md")

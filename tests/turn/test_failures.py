@@ -142,6 +142,7 @@ def test_an_answer_outlives_its_token(on_discord, discord, bot, letta, private, 
 
 
 @pytest.mark.both_agents
+@pytest.mark.slow
 def test_turns_of_one_conversation_run_singly_and_oldest_first(chat, bot, letta):
     ada = chat.user()
     channel = chat.dm(ada)

@@ -67,6 +67,7 @@ def test_a_question_past_the_window_is_cut_to_fit_and_the_asker_is_told(ask, mod
 
 
 @on_each_back_end
+@pytest.mark.slow
 def test_a_thread_past_the_window_is_given_as_its_opening_and_its_end(on_slack, slack, bot, model):
     model.follow(window=16_384)
     channel, ada = slack.channel(), slack.user()

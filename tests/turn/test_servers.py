@@ -109,6 +109,7 @@ def edit(place, text, **arguments):
     return result, [each.text for each in place.chat.own_in(place.general)][-1]
 
 
+@pytest.mark.slow
 def test_a_servers_memory_stays_there_and_the_admin_is_told_which_was_written(both, scrubjay):  # noqa: F811
     own, other = both
     own.bot.configure(admins=[own.ada])

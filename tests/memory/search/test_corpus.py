@@ -54,6 +54,7 @@ def test_dropping_one_log_leaves_the_others_indexed(store):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_an_index_kept_in_steps_ranks_as_a_fresh_one(store, tmp_path, seed):
     chance, logs, search = random.Random(seed), {}, HistorySearch(store)
     for step in range(20):

@@ -162,6 +162,7 @@ def test_only_what_the_sender_typed_is_learned_or_obeyed(ask, on_slack, slack, b
     assert on_slack.ask(bot, slack.im(ada), ada, "", attachments=[{"text": "memory forget"}]).texts == ["ok"]
 
 
+@pytest.mark.slow
 def test_a_canvas_gives_its_text_now_and_from_the_log(ask, on_slack, slack, bot, letta):
     html = '<h1>Plan</h1><ul><li class="checked">Sign in to <lnk href="https://a.example">it</lnk></li></ul>'
     text = "# Plan\n\n- [x] Sign in to [it](https://a.example)"

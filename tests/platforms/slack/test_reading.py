@@ -95,6 +95,7 @@ SHAPES = st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=3) | st.dic
 
 @settings(derandomize=True, max_examples=100, deadline=None)
 @given(SHAPES)
+@pytest.mark.slow
 def test_odd_blocks_never_cost_a_message_its_text(odd):
     blocks = [odd, {"elements": [{"type": "rich_text_section", "elements": [odd, {"type": "user"}]}]}]
     assert visible_markup({"text": "hello", "blocks": blocks, "attachments": [odd]}).startswith("hello")
