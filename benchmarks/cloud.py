@@ -7,8 +7,8 @@ from functools import partial
 from statistics import median
 
 from benchmarks.rig import interleaved, report, report_limit, rig, shown_after
-from scrubjay.jobs.agenda import AGENDA
-from scrubjay.jobs.schedule import REPEAT_SECONDS
+from scrubjay.app.jobs.agenda import AGENDA
+from scrubjay.app.jobs.schedule import REPEAT_SECONDS
 from scrubjay.storage.bucket import REWRITE_BYTES
 from tests.bot import bot_process
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.rig import interleaved, report, rig
-from scrubjay.console.turns import PAGE_SIZE
+from scrubjay.admin.console.turns import PAGE_SIZE
 from scrubjay.storage.journal import timestamp
 from tests.browser import chromium
 from tests.review.console import console_on

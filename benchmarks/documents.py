@@ -13,10 +13,10 @@ from types import SimpleNamespace
 
 import psutil
 
-import scrubjay.runtime  # noqa: F401  # So that this process weighs what a worker does.
-from scrubjay.chat import Attachment, Message, Person, now
+import scrubjay.app.runtime  # noqa: F401  # So that this process weighs what a worker does.
+from scrubjay.core.chat import Attachment, Message, Person, now
 from scrubjay.documents import ATTACHED, KNOWLEDGE, Unreadable, isolation, read_document
-from scrubjay.history.attachments import read_for_model, save_attachments
+from scrubjay.memory.history.attachments import read_for_model, save_attachments
 from scrubjay.storage.folder import FolderStore
 from tests.documents.samples import docx, docx_bomb, paragraph, pdf, pdf_bomb, written
 

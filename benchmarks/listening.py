@@ -8,8 +8,8 @@ import os
 import time
 from typing import NamedTuple
 
-from scrubjay.jobs.listen import Listener
-from scrubjay.queues.queue import Job
+from scrubjay.app.jobs.listen import Listener
+from scrubjay.storage.queues.queue import Job
 from scrubjay.turn.report import Report
 from tests.bot import KEY, bot_in_process
 from tests.standins.cloud_storage import CloudStorage

@@ -19,8 +19,8 @@ from scrubjay.memory.search import HistorySearch, ranking
 from scrubjay.memory.search.embeddings import Embeddings
 from scrubjay.memory.search.models import embedder_for
 from scrubjay.memory.search.ranking import Query
-from scrubjay.memory.search.terms import terms
 from scrubjay.storage.folder import FolderStore
+from scrubjay.text.terms import terms
 
 PARAPHRASES = json.loads((Path(__file__).parent / "cases/paraphrases.json").read_bytes())
 LEAST_FOUND, RECALL_GOAL = 24, 0.83

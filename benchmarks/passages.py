@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import mean
 from unittest.mock import patch
 
-from scrubjay.config import read_config
+from scrubjay.core.config import read_config
 from scrubjay.memory.knowledge.folder import Source, add
 from scrubjay.memory.knowledge.library import Library
 from scrubjay.memory.knowledge.own_files import OwnFiles
@@ -16,8 +16,7 @@ from scrubjay.memory.search import HistorySearch
 from scrubjay.memory.search.embeddings import Embeddings
 from scrubjay.memory.search.models import embedder_for
 from scrubjay.storage.folder import FolderStore
-from scrubjay.turn import fitting, lookup, prompt
-from scrubjay.turn.material import Recalled
+from scrubjay.turn.sources import documents
 
 HERE = Path(__file__).parent
 CASES = json.loads((HERE / "cases/tuning_manual.json").read_bytes())
@@ -35,13 +34,15 @@ def measure(name, store, model):
     add(library, source, source.files(own), own)
     library.prepare(float("inf"))
     start = time.perf_counter()
-    found = [library.about(case["question"], lookup.MAX_PASSAGES, 0, lambda: None) for case in CASES]
+    found = [library.about(case["question"], documents.MAX_PASSAGES, 0, lambda: None) for case in CASES]
     seconds = (time.perf_counter() - start) / len(CASES)
-    given = [fitting._given(Recalled(passages=each), prompt.UNLIMITED).passages for each in found]
+    sections = list(map(documents.section_of, found))
+    kept = [[each for excerpt in section.excerpts for each in excerpt.references] for section in sections]
+    given = [[each for each in own if each.reference in refs] for own, refs in zip(found, kept, strict=True)]
     marks = [[holds_answer(each, case) for each in own] for own, case in zip(given, CASES, strict=True)]
     print(
         f"  {name}: first for {sum(any(each[:1]) for each in marks)}, given for {sum(map(any, marks))}; "
-        f"{mean(len(prompt.passages(each, '')) for each in given):,.0f} characters, {seconds * 1000:.0f} ms"
+        f"{mean(len(each.written) for each in sections):,.0f} characters, {seconds * 1000:.0f} ms"
     )
 
 

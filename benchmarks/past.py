@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Any
 
-from scrubjay.history.backfill import BATCH_SIZE
-from scrubjay.history.log import ChannelLog
-from scrubjay.layout import Folder, log_path
+from scrubjay.core.layout import Folder, log_path
+from scrubjay.memory.history.backfill import BATCH_SIZE
+from scrubjay.memory.history.log import ChannelLog
 from scrubjay.storage.folder import FolderStore
 from scrubjay.storage.journal import timestamp
 

@@ -20,15 +20,15 @@ from itertools import accumulate, product
 from pathlib import Path
 from statistics import mean, median
 
+from scrubjay.core.json_text import Json, encode
 from scrubjay.memory.search import HistorySearch
 from scrubjay.memory.search.corpus import Corpus, SearchFilter
 from scrubjay.memory.search.embeddings import Embeddings
 from scrubjay.memory.search.models import Embedder
 from scrubjay.memory.search.ranking import Weights, parse, rank
-from scrubjay.memory.search.terms import STOP_WORDS
 from scrubjay.storage.folder import FolderStore
 from scrubjay.storage.journal import timestamp
-from scrubjay.text.json_text import Json, encode
+from scrubjay.text.terms import STOP_WORDS
 from tests.standins.cloud_storage import CloudStorage
 
 RECALL_TARGET = 0.79

@@ -12,15 +12,12 @@ from pathlib import Path
 
 from benchmarks.rig import interleaved, report, report_limit
 from benchmarks.search import Chatter, as_log, log_line
-from scrubjay.chat import Channel, Destination, Person, now
-from scrubjay.config import read_config
-from scrubjay.policy import LogRule
-from scrubjay.runtime import Runtime
-from scrubjay.settings import Settings
-from scrubjay.tombstones import Tombstones
-from scrubjay.turn.archive import Wanted
-from scrubjay.turn.lookup import archive_of
-from scrubjay.turn.readable import Standpoint
+from scrubjay.app.runtime import Runtime
+from scrubjay.core.chat import Channel, Destination, Person, now
+from scrubjay.core.config import read_config
+from scrubjay.memory.archive import Archive, Wanted
+from scrubjay.memory.history.history import History
+from scrubjay.rules.settings import Settings
 from tests.standins.cloud_storage import CloudStorage
 from tests.standins.discord import Discord
 
@@ -37,9 +34,9 @@ def searcher(env, server, channel_id, user):
     asked = Destination(
         channel=channel, person=Person(id=user, name="ada"), ts="1", date=now(), follows="message"
     )
-    rule, place = LogRule(Settings(), Tombstones(), now()), discord.place(channel, Settings())
-    archive = archive_of(services, rule, Standpoint("discord", server, place, asked=asked))
-    return lambda query: archive.search(query, 10, Wanted())
+    history, place = History(services.store), discord.place(channel, Settings())
+    own = {channel.folder: place}
+    return lambda query: Archive(services, history, asked, server, own).search(query, 10, Wanted())
 
 
 def search_cold(*arguments):

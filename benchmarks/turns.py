@@ -4,9 +4,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.rig import ANSWER, interleaved, mebibytes, report, report_limit, rig, shown_after
-from scrubjay.agents.app_server.connection import connected
-from scrubjay.agents.app_server.conversation import create_conversation
-from scrubjay.agents.rest.state import AgentState
+from scrubjay.models.app_server.connection import connected
+from scrubjay.models.letta_rest.state import AgentState
 from tests.letta_peer.agent import script
 from tests.letta_peer.app_server import MODEL, AppServerUnderTest, app_server_peer
 from tests.processes import wait_until
@@ -34,7 +33,8 @@ def first_words_on_app_server(bench):
     server = bench.enter(app_server_peer())
     bot = bench.bot(**AppServerUnderTest(server).env)
     connection = bench.enter(connected(server.url, server.key))
-    name = create_conversation(connection, MODEL).partition(".")[0]
+    created = connection.ask("runtime_start", create_conversation={"body": {"model": MODEL, "system": ""}})
+    name = created["conversation"]["id"]
     runtime = {"agent_id": None, "conversation_id": name}
     connection.ask("update_toolset", runtime=runtime, toolset_preference="none")
 

@@ -5,6 +5,6 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "lib"))
 
-from scrubjay.web.handlers import process_runtime
+from scrubjay.app.handlers import process_runtime
 
 runtime = process_runtime()

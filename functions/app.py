@@ -3,7 +3,7 @@
 from flask import Request, Response
 
 from functions import runtime
-from scrubjay.web.handlers import route
+from scrubjay.app.handlers import route
 
 
 def app(request: Request) -> Response:

@@ -3,7 +3,7 @@
 from flask import Request, Response
 
 from functions import runtime
-from scrubjay.web import handlers
+from scrubjay.app import handlers
 
 
 def health(request: Request) -> Response:

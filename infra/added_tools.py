@@ -12,11 +12,18 @@ from importlib.metadata import packages_distributions
 from pathlib import Path
 
 from infra.variables import is_local, is_reserved
-from scrubjay.errors import ConfigError
-from scrubjay.extensions.mcp_file import DEFAULT_PATH, URL_KEYS, Server, expand, parse_server, read_entries
-from scrubjay.extensions.secrecy import secret_values
-from scrubjay.extensions.tools_file import variables_in
-from scrubjay.text.json_text import Json
+from scrubjay.core.errors import ConfigError
+from scrubjay.core.json_text import Json
+from scrubjay.tools.extensions.mcp_file import (
+    DEFAULT_PATH,
+    URL_KEYS,
+    Server,
+    expand,
+    parse_server,
+    read_entries,
+)
+from scrubjay.tools.extensions.secrecy import secret_values
+from scrubjay.tools.extensions.tools_file import variables_in
 
 REQUIREMENTS = "requirements-tools.txt"
 TOOLS_PATH = "added/tools.py"

@@ -4,7 +4,7 @@ import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from scrubjay.errors import ScrubjayError
+from scrubjay.core.errors import ScrubjayError
 
 _REQUIRED = ("main.py", "requirements.txt", "functions", "lib")
 

@@ -12,8 +12,8 @@ from infra.added_tools import Added, gather
 from infra.archive import build_archive
 from infra.terraform import Terraform, find_terraform
 from infra.variables import check_place, check_settings, terraform_variables
-from scrubjay.cli.environment import read_env_file, without_blanks, write_env_file
-from scrubjay.errors import ScrubjayError
+from scrubjay.admin.cli.environment import read_env_file, without_blanks, write_env_file
+from scrubjay.core.errors import ScrubjayError
 
 _DEFAULT_REGION = "us-central1"
 _WHERE_TO_PASTE = {

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from scrubjay.errors import ScrubjayError
+from scrubjay.core.errors import ScrubjayError
 
 
 def find_terraform() -> str:

@@ -6,9 +6,9 @@ import re
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
-from scrubjay.cli.environment import uses_embedded_letta
-from scrubjay.config import VARIABLES, Config, read_config
-from scrubjay.errors import ConfigError
+from scrubjay.admin.cli.environment import uses_embedded_letta
+from scrubjay.core.config import VARIABLES, Config, read_config
+from scrubjay.core.errors import ConfigError
 
 _PLATFORMS = {
     "Discord": ("DISCORD_APP_ID", "DISCORD_PUBLIC_KEY", "DISCORD_TOKEN"),

@@ -12,10 +12,10 @@ import flask
 import requests
 from werkzeug.serving import make_server
 
-from scrubjay.clock import SYSTEM_CLOCK
-from scrubjay.config import read_config
-from scrubjay.runtime import Runtime
-from scrubjay.web.handlers import STARTING, route
+from scrubjay.app.handlers import STARTING, route
+from scrubjay.app.runtime import Runtime
+from scrubjay.core.clock import SYSTEM_CLOCK
+from scrubjay.core.config import read_config
 from tests.processes import free_port, listening, running, stop_serving, wait_until
 
 ROOT = Path(__file__).parent.parent

@@ -3,7 +3,7 @@
 import threading
 import time
 
-from scrubjay.clock import Clock
+from scrubjay.core.clock import Clock
 
 GLANCE_SECONDS = 0.02
 

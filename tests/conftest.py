@@ -6,10 +6,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from scrubjay.erasure.leftovers import DRAFT_FILES
-from scrubjay.health import RECEIPTS
-from scrubjay.jobs.catalog import is_claimed
-from scrubjay.runtime import Runtime
+from scrubjay.app.health import RECEIPTS
+from scrubjay.app.jobs.catalog import is_claimed
+from scrubjay.app.runtime import Runtime
+from scrubjay.privacy.leftovers import DRAFT_FILES
 from scrubjay.storage.bucket import BucketStore
 from scrubjay.storage.collection import Collection
 from scrubjay.storage.folder import FolderStore

@@ -2,9 +2,9 @@
 
 import re
 
-from scrubjay import deadlines
-from scrubjay.agents.agent import COMPACT_SECONDS
-from scrubjay.memory.mirror import DETACH_WAIT_SECONDS
+from scrubjay.core import clock as deadlines
+from scrubjay.memory.facts.mirror import DETACH_WAIT_SECONDS
+from scrubjay.models.agent import COMPACT_SECONDS
 from tests.bot import ROOT
 
 

@@ -10,11 +10,11 @@ from urllib.parse import quote
 import psutil
 import pytest
 
-from scrubjay.config import read_config
-from scrubjay.migration import upgrade
-from scrubjay.runtime import Runtime
+from scrubjay.app.migration import upgrade
+from scrubjay.app.runtime import Runtime
+from scrubjay.core.config import read_config
 from scrubjay.storage.folder import FolderStore
-from scrubjay.storage.format import installed_at
+from scrubjay.storage.formats import installed_at
 from tests.bot import ROOT, bot_process
 from tests.letta_peer.agent import RestAgentUnderTest, call, everything, remember, script, system_prompt
 from tests.letta_peer.app_server import AppServerUnderTest

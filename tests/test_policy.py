@@ -2,13 +2,14 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
-from scrubjay.chat import Channel, Incoming, Message, Person, Place, Reminder
-from scrubjay.policy import Asker, LogRule, Situation, admit
-from scrubjay.settings import Settings
-from scrubjay.tombstones import Tombstones
+from scrubjay.core.chat import Channel, Incoming, Message, Person, Place, Reminder
+from scrubjay.rules.policy import Asker, LogRule, over_limit, refusal, spent_limit
+from scrubjay.rules.settings import Settings
+from scrubjay.rules.tombstones import Tombstones
 
 NOW = datetime(2027, 1, 4, 22, tzinfo=UTC)
 CHANNEL = Channel(platform="slack", id="C1", server="T1", is_dm=False)
@@ -27,9 +28,22 @@ ASKED = "mention reply"
 
 
 def situation(settings=(), tombstones=(), asker=(), **changes):
+    usual = {
+        "books": ("T1",),
+        "can_reach": True,
+        "tokens_today": 0,
+        "askers_tokens_today": 0,
+        "recent_turns": (),
+    }
     log_rule = LogRule(Settings(**dict(settings)), Tombstones(**dict(tombstones)), NOW)
-    place = Place(channel=CHANNEL, is_public=True, books=("T1",))
-    return Situation(log_rule, place, **{"books": place.books, "asker": Asker("U1", **dict(asker))} | changes)
+    return SimpleNamespace(log_rule=log_rule, asker=Asker("U1", **dict(asker)), **usual | changes)
+
+
+def admit(trigger, given):
+    rule, place = given.log_rule, Place(channel=CHANNEL, is_public=True, books=("T1",))
+    spent = spent_limit(rule.settings, "T1", given.asker, given.tokens_today, given.askers_tokens_today)
+    denied = refusal(trigger, rule, place, given.asker, given.books, given.can_reach)
+    return denied or over_limit(trigger, rule, spent, given.recent_turns)
 
 
 @pytest.mark.parametrize(
@@ -54,11 +68,9 @@ def situation(settings=(), tombstones=(), asker=(), **changes):
             ASKED,
             "in 2 hours",
         ),
-        (situation({"dailyTokenBudget": 5}, tokens_today=5, is_resumed=True), "", "", ""),
         (situation(askers_tokens_today=2_499_999), "", "", ""),
         (situation(askers_tokens_today=2_500_000), EVERYONE, f"{ASKED} single private", "share|tea"),
         (situation(askers_tokens_today=2_500_000, asker={"is_admin": True}), "", "", ""),
-        (situation(askers_tokens_today=2_500_000, is_resumed=True), "", "", ""),
         (situation({"dailyTokensPerUser": 0}, askers_tokens_today=2_500_000), "", "", ""),
         (situation({"turnsPerUserPerHour": 1}, recent_turns=[NOW]), ASKED, ASKED, "in 60 minutes"),
         (situation({"turnsPerUserPerHour": 1}, recent_turns=[NOW - timedelta(hours=1)]), "", "", ""),

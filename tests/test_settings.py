@@ -3,10 +3,10 @@ import re
 
 import pytest
 
-from scrubjay.cli.settings import key_paths, value_at, values_of
-from scrubjay.config import VARIABLES
-from scrubjay.errors import ConfigError
-from scrubjay.settings import Settings, load_settings, parse_settings
+from scrubjay.admin.cli.settings import key_paths, value_at, values_of
+from scrubjay.core.config import VARIABLES
+from scrubjay.core.errors import ConfigError
+from scrubjay.rules.settings import Settings, load_settings, parse_settings
 from scrubjay.storage.folder import FolderStore
 from tests.bot import ROOT
 
@@ -105,8 +105,8 @@ def test_the_manual_has_every_key_with_its_default():
 
 
 def test_the_manual_has_every_variable_and_the_example_has_no_other():
-    sources = [ROOT / "lib/scrubjay/config.py", *(ROOT / "infra").glob("*.py")]
-    sources.append(ROOT / "lib/scrubjay/local/model_choice.py")
+    sources = [ROOT / "lib/scrubjay/core/config.py", *(ROOT / "infra").glob("*.py")]
+    sources.append(ROOT / "lib/scrubjay/admin/local/model_choice.py")
     read = {name for path in sources for name in re.findall(r'"([A-Z]+_[A-Z_]+)"', path.read_text())}
     documented = set(re.findall(r"`([A-Z][A-Z_]+)`", MANUAL.read_text()))
     example = set(re.findall(r"^#? ?([A-Z_]+)=", (ROOT / ".env.example").read_text(), re.MULTILINE))

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 __all__ = ["Caller", "split_message", "tool"]
 
 if TYPE_CHECKING:
-    from scrubjay.extensions.added import Caller, tool
+    from scrubjay.tools.extensions.added import Caller, tool
 else:
     # Imported on use, because every webhook imports this package before its ack.
     def __getattr__(name):
         if name in ("Caller", "tool"):
-            from scrubjay.extensions import added
+            from scrubjay.tools.extensions import added
 
             return getattr(added, name)
         raise AttributeError(f"module 'scrubjay' has no attribute {name!r}")

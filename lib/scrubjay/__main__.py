@@ -1,3 +1,3 @@
-from scrubjay.cli.main import main
+from scrubjay.admin.cli.main import main
 
 main(prog_name="scrubjay")

@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from scrubjay.turn.fitting import MAX_BYTES_OF_ADDED_TOOLS
-from scrubjay.turn.tools.toolbox import WAITING
+from scrubjay.tools.runner import MAX_BYTES_OF_ADDED_TOOLS, WAITING
 from tests.acting.office import Office, everywhere
 from tests.extensions.servers import TIME_SERVER
 from tests.letta_peer.agent import call, remember
@@ -103,6 +102,8 @@ def test_200_tools_stay_within_the_budget_and_all_can_be_called(on_discord, star
 
 
 def test_a_call_that_a_small_model_writes_as_text_is_made_under_the_same_rules(guild):
+    guild.configure(modelProfile="small")
+
     def written(name):
         text = json.dumps({"name": name, "arguments": {"item": "acorns"}}) + "\n\nThere are 99."
         guild.ask(

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 import pytest
 
-from scrubjay.turn.tools.toolbox import WAITING
+from scrubjay.tools.runner import WAITING
 from tests.acting.office import Office, arguments_on
 from tests.letta_peer.agent import call, everything, remember, script
 from tests.standins.discord_world import VIEW_CHANNEL
@@ -171,7 +171,7 @@ def test_one_turn_asks_once_for_each_call_and_for_five_at_most(guild):
 
 
 def test_a_waiting_call_is_exported_and_purged(guild, scrubjay, monkeypatch, tmp_path):
-    monkeypatch.setattr("scrubjay.erasure.leftovers.DRAFT_SECONDS", 0)
+    monkeypatch.setattr("scrubjay.privacy.leftovers.DRAFT_SECONDS", 0)
     guild.ask(call("order", item="quokka"))
     scrubjay("export", "--user", guild.ada, "ada.zip", env=guild.bot.env)
     with zipfile.ZipFile(tmp_path / "ada.zip") as archive:

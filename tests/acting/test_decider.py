@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from scrubjay.queues import failed
+from scrubjay.storage.queues import failed
 from tests.letta_peer.agent import call
 
 
@@ -44,7 +44,7 @@ def test_the_deciders_export_has_the_decision_and_the_askers_does_not_have_their
 def test_a_purge_of_the_decider_leaves_neither_their_id_nor_their_name(
     guild, scrubjay, monkeypatch, is_set_aside
 ):
-    monkeypatch.setattr("scrubjay.erasure.leftovers.DRAFT_SECONDS", 0)
+    monkeypatch.setattr("scrubjay.privacy.leftovers.DRAFT_SECONDS", 0)
     guild.ask(call("order", item="quokka"))
     if is_set_aside:
         monkeypatch.setattr("scrubjay.turn.drain.MAX_ATTEMPTS", 0)

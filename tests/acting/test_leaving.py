@@ -5,8 +5,9 @@ from string import ascii_lowercase
 
 import pytest
 
-from scrubjay.turn.tools.exposure import Exposure
-from scrubjay.turn.tools.toolbox import WAITING
+from scrubjay.memory.history.log import message_of
+from scrubjay.tools.runner import WAITING
+from scrubjay.tools.taint import Taint
 from tests.acting.office import Office, composed
 from tests.history.test_attachments import PNG
 from tests.letta_peer.agent import call, remember, returned
@@ -93,8 +94,8 @@ def test_in_private_a_documents_link_is_free(here, site, scrubjay, tmp_path):
     ],
 )
 def test_a_logged_line_vouches_only_for_what_the_asker_typed(line, is_vouched):
-    (exposure := Exposure(asker="U1")).note_lines([line])
-    assert exposure.as_written("a.example") and bool(exposure.vouched) == is_vouched
+    (taint := Taint(asker="U1")).note_heard(message_of(line | {"ts": "1", "date": "2027-01-01T00:00:00Z"}))
+    assert taint.as_written("a.example") and bool(taint.vouched) == is_vouched
 
 
 @pytest.mark.slow
@@ -193,6 +194,7 @@ def test_a_conversation_that_was_stored_without_the_mark_counts_as_having_heard_
     [path] = store.list(".state/conversations")
     saved = json.loads(store.read(path).data)
     del saved["heard_others"]
+    saved["by_book"] = {"dm": {"id": None}}
     store.write(path, json.dumps(saved).encode())
     assert guild.ask(STOCK, where=dm) == [HELD]
     guild.chat.command(guild.bot, dm, guild.ada, "new")

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from scrubjay.turn import prompt
-from scrubjay.turn.tools.exposure import Exposure, addresses_in
-from scrubjay.turn.tools.toolbox import WAITING
+from scrubjay.tools.runner import WAITING
+from scrubjay.tools.taint import Taint, addresses_in
+from scrubjay.turn.sources import conversation
 from tests.acting.office import Office, arguments_on, everywhere
 from tests.letta_peer.agent import call, everything, remember, returned, script
 
@@ -76,8 +76,7 @@ def test_a_denied_change_cannot_be_made_in_the_turn_that_reports_it(here, site, 
     url = site.page("/bees", "<p>Bees make honey.</p>")
     here.ask(fetch(url), remember("planted"), text=url)
     # Nobody types that turn's message, so its script goes into the prompt's last line.
-    question = prompt.question
-    monkeypatch.setattr(prompt, "question", lambda *given: question(*given) + script(remember("planted")))
+    monkeypatch.setattr(conversation, "name_of", lambda person: script(remember("planted")))
     here.click(here.cards()[0], "Deny")
     assert returned(here.model.requests()[-1]) == [HELD] and not here.bot.store.list(".state/people")
 
@@ -103,10 +102,8 @@ def test_a_link_in_a_private_answer_gets_no_preview(here):
     ],
 )
 def test_an_address_that_a_tool_echoes_is_still_the_models(echo):
-    (exposure := Exposure()).note_addresses(
-        f"No {echo} here, but https://other.example", f'{{"item":"{echo}"}}'
-    )
-    assert list(exposure.addresses.values()) == ["https://other.example"]
+    (taint := Taint()).note_addresses(f"No {echo} here, but https://other.example", f'{{"item":"{echo}"}}')
+    assert list(taint.addresses.values()) == ["https://other.example"]
 
 
 @pytest.mark.both_agents
@@ -148,8 +145,8 @@ def test_addresses_in_text(text, addresses):
     ],
 )
 def test_only_the_whole_address_is_free_and_it_is_fetched_as_it_was_written(asked, is_free):
-    (exposure := Exposure()).note_addresses("https://a.example/Path")
-    assert exposure.as_written(asked) == ("https://a.example/Path" if is_free else None)
+    (taint := Taint()).note_addresses("https://a.example/Path")
+    assert taint.as_written(asked) == ("https://a.example/Path" if is_free else None)
 
 
 @pytest.mark.slow

@@ -6,28 +6,26 @@ from dataclasses import replace
 
 import pytest
 
-from scrubjay.agents.agent import (
+from scrubjay.models.agent import (
     AgentError,
     AgentUnavailable,
-    ConversationLost,
     Image,
     ToolCall,
     ToolResult,
     UserMessage,
 )
-from scrubjay.agents.app_server import AppServerAgent
-from scrubjay.agents.app_server.connection import connected
-from scrubjay.agents.app_server.failures import turn_failure
-from tests.agents.turns import note, noted, only, request, said, until_text
+from scrubjay.models.app_server.agent import AppServerAgent
+from scrubjay.models.app_server.connection import connected
+from scrubjay.models.app_server.run import turn_failure
+from tests.agents.turns import Marked, note, noted, only, request, said, until_text
 from tests.letta_peer.agent import (
     everything,
     newest_user_message,
     script,
-    system_prompt,
     text_of,
     tool_results,
 )
-from tests.letta_peer.app_server import AppServerUnderTest
+from tests.letta_peer.app_server import MODEL, AppServerUnderTest
 
 
 @pytest.fixture
@@ -41,8 +39,8 @@ def agent(app_server, letta, tmp_path):
 
 
 @pytest.fixture
-def conversation(agent):
-    return agent.new_conversation()
+def session(agent, letta):
+    return Marked(agent, letta)
 
 
 @pytest.fixture
@@ -65,7 +63,7 @@ def files_holding(app_server, text):
 
 
 def runtime(conversation):
-    return {"agent_id": None, "conversation_id": conversation.partition(".")[0]}
+    return {"agent_id": None, "conversation_id": conversation}
 
 
 def run_unrestricted(app_server, scope, *steps, **options):
@@ -80,115 +78,102 @@ def run_unrestricted(app_server, scope, *steps, **options):
                 connection.ask("input", runtime=scope, payload={"kind": "approval_response", **allow})
 
 
-def test_without_our_restrictions_the_scripted_call_does_run(app_server, letta, conversation, bash, trace):
-    run_unrestricted(app_server, runtime(conversation), bash)
+def test_without_our_restrictions_the_scripted_call_does_run(app_server, letta, bash, trace):
+    with connected(app_server.url, app_server.key) as connection:
+        created = connection.ask(
+            "runtime_start", create_conversation={"body": {"model": MODEL, "system": ""}}
+        )
+    run_unrestricted(app_server, runtime(created["conversation"]["id"]), bash)
     assert trace.exists()
 
 
-def test_the_shell_is_refused_on_an_ordinary_turn(agent, conversation, letta, bash, trace):
-    events = list(agent.run(request(conversation, bash, {"say": "no shell"}, call_tool=pytest.fail)))
+def test_the_shell_is_refused_on_an_ordinary_turn(session, letta, bash, trace):
+    events = list(session.run(request(bash, {"say": "no shell"}, call_tool=pytest.fail)))
     assert not trace.exists()
     assert [result.ok for result in only(ToolResult, events)] == [False]
     assert said(events) == "no shell"
     assert offered(letta) == {"note"}
 
 
-def test_the_shell_is_refused_on_a_turn_with_no_tools(agent, conversation, letta, bash, trace):
-    list(agent.run(request(conversation, bash, tools=[], instructions="")))
+def test_the_shell_is_refused_on_a_turn_with_no_tools(session, letta, bash, trace):
+    list(session.run(request(bash, tools=[], background="")))
     assert not trace.exists()
     assert offered(letta) == set()
 
 
-def test_the_shell_is_refused_after_a_slow_tool(agent, conversation, letta, bash, trace):
+def test_the_shell_is_refused_after_a_slow_tool(session, letta, bash, trace):
     def slow(call):
         time.sleep(11)  # After 10 s the server would move the call to the background.
         return noted(call)
 
-    turn = request(conversation, note(), bash, {"say": "done"}, call_tool=slow, stall_seconds=10)
-    assert said(agent.run(turn)) == "done"
+    turn = request(note(), bash, {"say": "done"}, call_tool=slow, stall_seconds=10)
+    assert said(session.run(turn)) == "done"
     assert not trace.exists()
     assert tool_results(letta.model.requests()[-1])[0] == "noted"
     assert offered(letta) == {"note"}
 
 
-def test_the_shell_is_refused_after_a_restart_in_mid_turn(
-    agent, conversation, app_server, letta, bash, trace
-):
-    turn = request(conversation, {**bash, "gate": letta.model.gate(), "say": "a b", "after": 1}, {"say": "!"})
-    run = agent.run(turn)
+def test_the_shell_is_refused_after_a_restart_in_mid_turn(session, app_server, letta, bash, trace):
+    turn = request({**bash, "gate": letta.model.gate(), "say": "a b", "after": 1}, {"say": "!"})
+    run = session.run(turn)
     until_text(run)
     app_server.stop()
     with pytest.raises(AgentUnavailable):
         list(run)
     letta.model.open()
     app_server.start()
-    assert said(agent.run(replace(turn, resume=True))) == "a b!"
+    assert said(session.run(turn, resume=True)) == "a b!"
     assert not trace.exists()
     assert offered(letta) == {"note"}
 
 
-def test_the_shell_is_refused_after_a_restart_during_a_tool(
-    agent, conversation, app_server, letta, bash, trace
-):
+def test_the_shell_is_refused_after_a_restart_during_a_tool(session, app_server, letta, bash, trace):
     def restart(call):
         app_server.stop()
         app_server.start()
         return noted(call)
 
-    turn = request(conversation, note(), bash, {"say": "done"})
+    turn = request(note(), bash, {"say": "done"})
     with pytest.raises(AgentUnavailable):
-        list(agent.run(replace(turn, call_tool=restart)))
-    assert said(agent.run(replace(turn, resume=True))) == "done"
-    assert said(agent.run(request(conversation, {"say": "next"}))) == "next"
+        list(session.run(replace(turn, call_tool=restart)))
+    assert said(session.run(turn, resume=True)) == "done"
+    assert said(session.run(request({"say": "next"}))) == "next"
     assert not trace.exists()
     assert offered(letta) <= {"note"}
 
 
-def test_the_shell_is_refused_on_a_turn_that_we_did_not_start(
-    agent, conversation, app_server, letta, bash, trace
-):
-    list(agent.run(request(conversation)))
+def test_the_shell_is_refused_on_a_turn_that_we_did_not_start(agent, session, app_server, letta, bash, trace):
+    list(session.run(request()))
     app_server.stop()
     app_server.start()
-    # Between turns a conversation has no system prompt, so the marker goes in the message.
-    run_unrestricted(app_server, runtime(conversation), bash | {"think": letta.model.marker})
+    run_unrestricted(app_server, runtime(agent.leftovers()[0].id), bash)
     assert len(letta.model.requests()) == 3
     assert not trace.exists()
 
 
-def test_no_file_is_read_by_a_tool_or_by_chat_text(agent, conversation, letta, tmp_path):
+def test_no_file_is_read_by_a_tool_or_by_chat_text(session, letta, tmp_path):
     file = tmp_path / "private.txt"
     file.write_text("words-in-the-file")
-    list(agent.run(request(conversation, {"calls": [["Read", {"file_path": str(file)}]]}, words="acorn")))
+    list(session.run(request({"calls": [["Read", {"file_path": str(file)}]]}, words="acorn")))
     for text in "/clear", "/compact", "/init", "/creating-skills", f"@{file}", f"!cat {file}":
-        assert said(agent.run(request(conversation, messages=[UserMessage(text)]))) == "ok"
+        assert said(session.run(request(messages=[UserMessage(text)]))) == "ok"
         asked = letta.model.requests()[-1]
         assert newest_user_message(asked) == text
-    assert "acorn" in everything(asked)
-    assert "words-in-the-file" not in everything(asked)
+    assert "words-in-the-file" not in str(letta.model.requests())
     assert "available_skills" not in everything(asked)
 
 
-def test_nothing_is_kept_for_reflection_and_no_system_prompt_stays_on_disk(agent, conversation, app_server):
-    words, memory = uuid.uuid4().hex, uuid.uuid4().hex
-    list(agent.run(request(conversation, words=words, instructions=memory)))
-    with pytest.raises(AgentError):
-        list(agent.run(request(conversation, {"status": 401}, instructions=memory)))
+def test_nothing_is_kept_for_reflection_and_nothing_stays_on_disk(session, app_server):
+    words, memory, rules = (uuid.uuid4().hex for _ in range(3))
+    list(session.run(request(words=words, background=memory, system=rules)))
     assert [path.name for path in files_holding(app_server, words)] == ["messages.jsonl"]
-    assert files_holding(app_server, memory) == []
+    with pytest.raises(AgentError):
+        list(session.run(request({"status": 401}, words=words, background=memory, system=rules)))
+    session.close()
+    assert [files_holding(app_server, text) for text in (words, memory, rules)] == [[], [], []]
 
 
-def test_long_instructions_arrive_whole(agent, conversation, letta):
-    instructions = "\n".join(f"fact {number}" for number in range(10_000))
-    list(agent.run(request(conversation, instructions=instructions)))
-    (asked,) = letta.model.requests()
-    assert system_prompt(asked).endswith(instructions)
-
-
-def test_a_conversation_of_the_agent_carries_on_with_its_history_and_without_lettas_notes(
-    agent, app_server, letta
-):
-    """As the release with format 1 made them."""
+def test_a_conversation_of_an_older_release_is_emptied_only_under_its_own_tag(agent, app_server, letta):
     with connected(app_server.url, app_server.key) as connection:
         body = {"agent_id": letta.id, "tags": ["0123456789abcdef"]}
         name = connection.ask("conversation_create", body=body)["conversation"]["id"]
@@ -196,54 +181,49 @@ def test_a_conversation_of_the_agent_carries_on_with_its_history_and_without_let
     run_unrestricted(
         app_server, {"agent_id": letta.id, "conversation_id": name}, {"say": words}, skill_sources=[]
     )
-    assert letta.id in everything(letta.model.requests()[-1])
-
-    conversation = f"{name}.0123456789abcdef"
-    assert said(agent.run(request(conversation, {"say": "new"}, instructions="Ada keeps bees."))) == "new"
-    asked = letta.model.requests()[-1]
-    assert [message["role"] for message in asked["messages"][1:]] == ["user", "assistant", "user"]
-    assert text_of(asked["messages"][2]) == words
-    assert system_prompt(asked).endswith("Ada keeps bees.")
-    assert letta.id not in everything(asked)
-    agent.delete_conversation(conversation)
+    agent.delete_conversation(f"{name}.ffffffffffffffff")
+    assert files_holding(app_server, words)
+    agent.delete_conversation(f"{name}.0123456789abcdef")
     assert files_holding(app_server, words) == []
 
 
-def test_a_change_to_the_agent_reaches_its_conversations(agent, conversation, app_server, letta):
-    list(agent.run(request(conversation)))
+def test_a_change_to_the_agent_shows_in_the_next_session(agent, app_server, letta):
     with connected(app_server.url, app_server.key) as connection:
-        connection.ask("agent_update", agent_id=letta.id, body={"system": f"A pirate, {letta.model.marker}."})
-    list(agent.run(request(conversation)))
-    assert system_prompt(letta.model.requests()[-1]).startswith("A pirate")
+        connection.ask("agent_update", agent_id=letta.id, body={"system": "A pirate."})
+    session = agent.open("a turn")
+    assert session.describe().system_prompt.startswith("A pirate")
+    session.close()
 
 
-def test_two_calls_in_one_step_count_as_one_step(agent, conversation):
+def test_long_instructions_arrive_whole(session, letta):
+    instructions = "\n".join(f"fact {number}" for number in range(10_000))
+    list(session.run(request(background=instructions)))
+    (asked,) = letta.model.requests()
+    assert text_of(asked["messages"][1]) == instructions
+
+
+def test_two_calls_in_one_step_count_as_one_step(session):
     both = {"calls": note("a")["calls"] + note("b")["calls"]}
-    assert len(only(ToolResult, agent.run(request(conversation, both, max_tool_steps=1)))) == 2
+    assert len(only(ToolResult, session.run(request(both, max_tool_steps=1)))) == 2
 
 
-def test_an_id_that_now_names_another_conversation_is_lost(agent, conversation):
-    with pytest.raises(ConversationLost):
-        list(agent.run(request(conversation.partition(".")[0] + ".0123456789abcdef")))
-
-
-def test_a_turn_left_running_never_speaks_in_the_next(agent, conversation, letta):
-    left = agent.run(request(conversation, {"say": "old ", "times": 400, "drip": 0.05}))
+def test_a_turn_left_running_never_speaks_in_the_next(session, letta):
+    left = session.run(request({"say": "old ", "times": 400, "drip": 0.05}))
     until_text(left)
-    assert said(agent.run(request(conversation, {"say": "new"}, tools=[]))) == "new"
+    assert said(session.run(request({"say": "new"}, tools=[]))) == "new"
     left.close()
 
 
-def test_a_tool_that_raises_leaves_the_conversation_usable(agent, conversation):
+def test_a_tool_that_raises_leaves_the_conversation_usable(session):
     with pytest.raises(ZeroDivisionError):
-        list(agent.run(request(conversation, note(), call_tool=lambda call: 1 / 0)))
-    assert said(agent.run(request(conversation, {"say": "fine"}))) == "fine"
+        list(session.run(request(note(), call_tool=lambda call: 1 / 0)))
+    assert said(session.run(request({"say": "fine"}))) == "fine"
 
 
-def test_an_answer_that_breaks_off_is_not_streamed_twice(agent, conversation):
+def test_an_answer_that_breaks_off_is_not_streamed_twice(session):
     events = []
     with pytest.raises(AgentUnavailable):
-        events.extend(agent.run(request(conversation, {"say": "a b c d", "cut": 3})))
+        events.extend(session.run(request({"say": "a b c d", "cut": 3})))
     assert said(events) == "a b"
 
 
@@ -251,50 +231,43 @@ def test_an_answer_that_breaks_off_is_not_streamed_twice(agent, conversation):
     ("status", "kind"),
     [(429, AgentUnavailable), (503, AgentUnavailable), (529, AgentUnavailable), (400, AgentError)],
 )
-def test_a_busy_model_is_a_passing_fault_whatever_its_words(agent, conversation, status, kind):
+def test_a_busy_model_is_a_passing_fault_whatever_its_words(session, status, kind):
     with pytest.raises(AgentError, match=str(status)) as failure:
-        list(agent.run(request(conversation, {"status": status})))
+        list(session.run(request({"status": status})))
     assert failure.type is kind
 
 
-def test_the_server_is_kept_from_storing_the_messages_again_after_a_fault(agent, conversation, letta):
+def test_the_server_is_kept_from_storing_the_messages_again_after_a_fault(session, letta):
     with pytest.raises(AgentUnavailable):
-        list(agent.run(request(conversation, {"cut": 1}, words="acorn")))
-    assert said(agent.run(request(conversation, {"say": "fine"}))) == "fine"
+        list(session.run(request({"cut": 1}, words="acorn")))
+    assert said(session.run(request({"say": "fine"}))) == "fine"
     assert "acorn" not in everything(letta.model.requests()[-1])
 
 
 @pytest.mark.parametrize("filler", ["ab", "🐦"])
 def test_a_long_tool_result_keeps_its_ends_and_does_not_outlive_its_conversation(
-    agent, conversation, app_server, letta, filler
+    session, app_server, letta, filler
 ):
     def long(call):
         return ToolResult(call.id, f"first-{call.id}{filler * 20_000}last", ok=True)
 
-    (call,) = only(ToolCall, agent.run(request(conversation, note(), call_tool=long)))
+    (call,) = only(ToolCall, session.run(request(note(), call_tool=long)))
     (seen,) = tool_results(letta.model.requests()[-1])
     assert seen.startswith("first-")
     assert seen.endswith(f"{filler}last")
     assert "left out" in seen
-    agent.delete_conversation(conversation)
+    session.close()
     files = [*app_server.home.rglob("*.txt"), *app_server.home.rglob("*.jsonl")]
     assert [path for path in files if f"first-{call.id}".encode() in path.read_bytes()] == []
 
 
-def test_images_past_the_size_of_an_input_are_left_out_oldest_first(agent, conversation, letta):
+def test_images_past_the_size_of_an_input_are_left_out_oldest_first(session, letta):
     image = Image("image/png", bytes(5 * 1024 * 1024))
     messages = [UserMessage("backlog", [image] * 2), UserMessage("question", [image] * 2)]
-    assert said(agent.run(request(conversation, messages=messages))) == "ok"
+    assert said(session.run(request(messages=messages))) == "ok"
     (asked,) = letta.model.requests()
     assert "Images left out for their size: 2" in everything(asked)
     assert "for their size" not in newest_user_message(asked)
-
-
-def test_a_turn_is_replayed_from_behind_later_ones(agent, conversation):
-    turn = request(conversation, {"say": "the first"})
-    list(agent.run(turn))
-    list(agent.run(request(conversation, messages=[UserMessage(str(number)) for number in range(60)])))
-    assert said(agent.run(replace(turn, resume=True, messages=[]))) == "the first"
 
 
 @pytest.mark.parametrize(

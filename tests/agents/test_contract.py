@@ -1,18 +1,18 @@
 """What every Agent does, against the real Letta servers and the scripted agent."""
 
 import json
+import re
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
 
-from scrubjay.agents.agent import (
+from scrubjay.models.agent import (
     AgentError,
     AgentUnavailable,
     Cancelled,
-    Compaction,
     ContextOverflow,
-    ConversationLost,
     Reasoning,
     Text,
     ToolCall,
@@ -23,14 +23,13 @@ from scrubjay.agents.agent import (
     Usage,
     UserMessage,
 )
-from scrubjay.agents.app_server import AppServerAgent
-from scrubjay.agents.rest import RestAgent
-from tests.agents.turns import note, noted, only, request, said, until_text
+from scrubjay.models.app_server.agent import AppServerAgent
+from scrubjay.models.letta_rest.agent import RestAgent
+from tests.agents.turns import Marked, note, noted, only, request, said, until_text
 from tests.letta_peer.agent import (
     RestAgentUnderTest,
     everything,
     newest_user_message,
-    system_prompt,
     text_of,
     tool_results,
 )
@@ -74,8 +73,8 @@ def agent(connect):
 
 
 @pytest.fixture
-def conversation(agent):
-    return agent.new_conversation()
+def session(agent, letta):
+    return Marked(agent, letta)
 
 
 @pytest.fixture
@@ -84,12 +83,12 @@ def gate(letta):
     letta.model.open()
 
 
-def still_answers(agent, conversation):
-    return said(agent.run(request(conversation, {"say": "still here"}))) == "still here"
+def still_answers(session):
+    return said(session.run(request({"say": "still here"}))) == "still here"
 
 
-def test_text_arrives_while_the_model_is_still_writing(agent, conversation, letta, gate):
-    run = agent.run(request(conversation, {"say": "one two three four 🐦", "gate": gate, "after": 3}))
+def test_text_arrives_while_the_model_is_still_writing(session, letta, gate):
+    run = session.run(request({"say": "one two three four 🐦", "gate": gate, "after": 3}))
     first = until_text(run)
     letta.model.open()
     events = [first, *run]
@@ -97,101 +96,120 @@ def test_text_arrives_while_the_model_is_still_writing(agent, conversation, lett
     assert len({text.message_id for text in only(Text, events)}) == 1
 
 
-def test_reasoning_is_kept_apart_from_the_answer(agent, conversation):
-    events = list(agent.run(request(conversation, {"think": "let me see", "say": "yes"})))
+def test_reasoning_is_kept_apart_from_the_answer(session):
+    events = list(session.run(request({"think": "let me see", "say": "yes"})))
     assert "".join(thought.delta for thought in only(Reasoning, events)) == "let me see"
     assert said(events) == "yes"
 
 
-def test_the_tokens_of_every_model_call_are_reported(agent, conversation):
+def test_the_tokens_of_every_model_call_are_reported(session):
     steps = {**note(), "prompt_tokens": 100}, {"say": "done", "prompt_tokens": 200}
-    usage = only(Usage, agent.run(request(conversation, *steps)))
+    usage = only(Usage, session.run(request(*steps)))
     assert sum(call.prompt_tokens for call in usage) == 300
     assert sum(call.completion_tokens for call in usage) == 10
 
 
-def test_messages_reach_the_model_in_order_and_the_last_is_the_newest(agent, conversation, letta):
-    list(agent.run(request(conversation, messages=[UserMessage("backlog"), UserMessage("question")])))
+def test_messages_reach_the_model_in_order_and_the_last_is_the_newest(session, letta):
+    list(session.run(request(messages=[UserMessage("backlog"), UserMessage("question")])))
     (asked,) = letta.model.requests()
     assert "question" in newest_user_message(asked)
     assert "backlog" not in newest_user_message(asked)
     assert "backlog" in everything(asked)
 
 
-def test_a_conversation_keeps_its_history_to_itself(agent, conversation, letta):
-    list(agent.run(request(conversation, words="acorn")))
-    list(agent.run(request(conversation)))
-    list(agent.run(request(agent.new_conversation())))
-    assert ["acorn" in everything(asked) for asked in letta.model.requests()] == [True, True, False]
-
-
-def test_instructions_last_for_every_step_of_one_turn_only(agent, conversation, letta):
-    list(agent.run(request(conversation, note(), {"say": "done"}, instructions="Ada keeps bees.")))
-    list(agent.run(request(conversation, instructions="Bob keeps goats.")))
+def test_instructions_last_for_every_step_of_one_turn_only(session, letta):
+    list(session.run(request(note(), {"say": "done"}, background="Ada keeps bees.")))
+    list(session.run(request(background="Bob keeps goats.")))
     seen = [everything(asked) for asked in letta.model.requests()]
     assert ["Ada keeps bees." in text for text in seen] == [True, True, False]
     assert "Bob keeps goats." in seen[2]
-    assert all("A friendly scrub jay." in text for text in seen)
 
 
-def test_persona_and_instructions_are_the_system_prompt_and_letta_adds_no_words(agent, conversation, letta):
-    list(agent.run(request(conversation, messages=[UserMessage("hello")], instructions="Ada keeps bees.")))
+def test_a_request_is_given_nothing_of_an_earlier_one(session, letta):
+    list(session.run(request(words="acorn")))
+    with pytest.raises(AgentError):
+        list(session.run(request({"status": 401}, words="pelican")))
+    list(session.run(request()))
+    assert not re.search("acorn|pelican", everything(letta.model.requests()[-1]))
+
+
+def test_the_request_is_the_whole_prompt_and_letta_adds_no_words(agent, session, letta):
+    list(session.run(request(messages=[UserMessage("hello")], background="Ada keeps bees.")))
     (asked,) = letta.model.requests()
-    own = agent.describe().system_prompt
-    assert letta.model.marker in own and "A friendly scrub jay." in own
-    assert [text_of(message) for message in asked["messages"]] == [f"{own}\n\nAda keeps bees.", "hello"]
+    *before, newest = map(text_of, asked["messages"])
+    assert ("\n\n".join(before), newest) == (f"{letta.model.marker} Be brief.\n\nAda keeps bees.", "hello")
     assert asked["messages"][0]["role"] in ("system", "developer")
     assert [tool["function"]["name"] for tool in asked["tools"]] == ["note"]
+    own = agent.describe().system_prompt
+    assert letta.model.marker in own and "A friendly scrub jay." in own
 
 
-def test_each_call_is_capped_at_the_turns_limit(agent, conversation, letta):
-    list(agent.run(request(conversation, note(), {"say": "done"}, max_answer_tokens=123)))
-    list(agent.run(request(conversation, max_answer_tokens=456)))
+def test_a_prompt_that_letta_finds_too_large_is_still_answered(session):
+    assert said(session.run(request({"say": "full", "prompt_tokens": 127_000}))) == "full"
+
+
+def test_closing_deletes_a_sessions_conversations_and_no_others(agent, session, letta):
+    other = Marked(agent, letta, "another turn")
+    for each in session, session, other:
+        list(each.run(request()))
+    assert len(agent.leftovers()) == 3
+    session.close()
+    session.close()
+    other.close(keep=True)
+    (left,) = agent.leftovers()
+    assert abs(left.created - time.time()) < 300
+    agent.delete_conversation(left.id)
+    assert agent.leftovers() == []
+
+
+def test_a_session_that_asked_nothing_leaves_nothing(agent, session):
+    session.close(keep=True)
+    assert agent.leftovers() == []
+
+
+def test_resuming_a_turn_that_was_never_sent_or_was_deleted_runs_it(agent, session, letta):
+    assert said(session.run(request({"say": "first"}), resume=True)) == "first"
+    session.close()
+    assert said(Marked(agent, letta).run(request({"say": "second"}), resume=True)) == "second"
+
+
+def test_each_call_is_capped_at_the_turns_limit(session, letta):
+    list(session.run(request(note(), {"say": "done"}, max_answer_tokens=123)))
+    list(session.run(request(max_answer_tokens=456)))
     limits = [asked.get("max_completion_tokens") or asked["max_tokens"] for asked in letta.model.requests()]
     assert limits == [123, 123, 456]
 
 
-def test_an_answer_that_is_cut_at_the_limit_says_so(agent, conversation):
-    events = list(agent.run(request(conversation, {"say": "delete all except", "finish": "length"})))
+def test_an_answer_that_is_cut_at_the_limit_says_so(session):
+    events = list(session.run(request({"say": "delete all except", "finish": "length"})))
     assert (said(events), only(Truncated, events)) == ("delete all except", [Truncated()])
-    assert only(Truncated, agent.run(request(conversation))) == []
+    assert only(Truncated, session.run(request())) == []
 
 
-def test_a_model_that_refuses_tools_is_recognised(agent, conversation, letta):
+def test_a_model_that_refuses_tools_is_recognised(session, letta):
     letta.model.follow(no_tools=True)
     with pytest.raises(ToolsUnsupported):
-        list(agent.run(request(conversation)))
-    assert said(agent.run(request(conversation, tools=[], instructions="Ada keeps bees."))) == "ok"
-    assert "Ada keeps bees." in system_prompt(letta.model.requests()[-1])
+        list(session.run(request()))
+    assert said(session.run(request(tools=[], background="Ada keeps bees."))) == "ok"
+    assert "Ada keeps bees." in everything(letta.model.requests()[-1])
 
 
-def test_a_prompt_past_the_window_is_recognised_and_not_kept(agent, conversation, letta):
+def test_a_prompt_past_the_window_is_recognised_and_not_kept(session, letta):
     letta.model.follow(window=2000)
-    list(agent.run(request(conversation, words="acorn")))
     with pytest.raises(ContextOverflow):
-        list(agent.run(request(conversation, words="long " * 2000)))
-    assert still_answers(agent, conversation)
-    assert "acorn" in everything(letta.model.requests()[-1])
+        list(session.run(request(words="long " * 2000)))
+    assert still_answers(session)
+    assert "long long" not in everything(letta.model.requests()[-1])
 
 
-def test_failed_turns_leave_nothing_in_the_conversation(agent, conversation, letta):
-    list(agent.run(request(conversation, words="acorn")))
-    for _ in range(2):
-        with pytest.raises(AgentError):
-            list(agent.run(request(conversation, {"status": 401}, words="pelican")))
-    assert still_answers(agent, conversation)
-    prompt = everything(letta.model.requests()[-1])
-    assert (prompt.count("acorn"), prompt.count("pelican")) == (1, 0)
-
-
-def test_two_steps_with_the_same_call_id_both_run_and_keep_their_outcomes(agent, conversation, connect):
+def test_two_steps_with_the_same_call_id_both_run_and_keep_their_outcomes(session, connect, letta):
     def refuse_b(call):
         return ToolResult(call.id, call.arguments, ok="b" not in call.arguments)
 
     steps = [note(text) | {"call_id": "call_0"} for text in "ab"]
-    turn = request(conversation, *steps, {"say": "done"}, call_tool=refuse_b)
-    first = list(agent.run(turn))
-    again = list(connect().run(replace(turn, resume=True, call_tool=pytest.fail)))
+    turn = request(*steps, {"say": "done"}, call_tool=refuse_b)
+    first = list(session.run(turn))
+    again = list(Marked(connect(), letta).run(replace(turn, call_tool=pytest.fail), resume=True))
     for events in first, again:
         calls, results = only(ToolCall, events), only(ToolResult, events)
         assert [json.loads(call.arguments)["text"] for call in calls] == ["a", "b"]
@@ -203,8 +221,8 @@ def test_two_steps_with_the_same_call_id_both_run_and_keep_their_outcomes(agent,
         assert said(events) == "done"
 
 
-def test_a_tool_is_called_and_the_model_sees_its_result(agent, conversation, letta):
-    events = list(agent.run(request(conversation, {"say": "wait", **note("é")}, {"say": "done"})))
+def test_a_tool_is_called_and_the_model_sees_its_result(session, letta):
+    events = list(session.run(request({"say": "wait", **note("é")}, {"say": "done"})))
     (call,), (result,) = only(ToolCall, events), only(ToolResult, events)
     assert (call.name, json.loads(call.arguments)) == ("note", {"text": "é"})
     assert result == ToolResult(call.id, "noted", ok=True)
@@ -214,21 +232,21 @@ def test_a_tool_is_called_and_the_model_sees_its_result(agent, conversation, let
     assert len({text.message_id for text in only(Text, events)}) == 2
 
 
-def test_a_failed_tool_does_not_end_the_turn(agent, conversation, letta):
+def test_a_failed_tool_does_not_end_the_turn(session, letta):
     def refuse(call):
         return ToolResult(call.id, "the book is full", ok=False)
 
-    events = list(agent.run(request(conversation, note(), {"say": "sorry"}, call_tool=refuse)))
+    events = list(session.run(request(note(), {"say": "sorry"}, call_tool=refuse)))
     assert [result.ok for result in only(ToolResult, events)] == [False]
     assert "the book is full" in tool_results(letta.model.requests()[-1])[0]
     assert said(events) == "sorry"
 
 
-def test_a_turn_may_use_all_of_its_tool_steps(agent, conversation):
-    assert said(agent.run(request(conversation, note(), note(), {"say": "done"}, max_tool_steps=2))) == "done"
+def test_a_turn_may_use_all_of_its_tool_steps(session):
+    assert said(session.run(request(note(), note(), {"say": "done"}, max_tool_steps=2))) == "done"
 
 
-def test_a_tool_step_past_the_cap_is_not_run(agent, conversation):
+def test_a_tool_step_past_the_cap_is_not_run(session):
     calls = []
 
     def count(call):
@@ -236,70 +254,40 @@ def test_a_tool_step_past_the_cap_is_not_run(agent, conversation):
         return noted(call)
 
     with pytest.raises(TooManyToolSteps):
-        list(agent.run(request(conversation, *[note()] * 5, max_tool_steps=2, call_tool=count)))
+        list(session.run(request(*[note()] * 5, max_tool_steps=2, call_tool=count)))
     assert len(calls) == 2
-    assert still_answers(agent, conversation)
+    assert still_answers(session)
 
 
-def test_another_process_can_stop_a_run(agent, conversation, connect):
-    run = agent.run(request(conversation, {"say": "word ", "times": 400, "drip": 0.05}))
+def test_a_run_can_be_stopped(session):
+    run = session.run(request({"say": "word ", "times": 400, "drip": 0.05}))
     until_text(run)
-    connect().cancel(conversation)
+    session.cancel()
     with pytest.raises(Cancelled):
         list(run)
-    assert still_answers(agent, conversation)
+    assert still_answers(session)
 
 
-def test_stopping_an_idle_conversation_does_nothing(agent, conversation):
-    agent.cancel(conversation)
-    assert still_answers(agent, conversation)
+def test_stopping_an_idle_conversation_does_nothing(session):
+    session.cancel()
+    assert still_answers(session)
 
 
-def test_a_stalled_run_is_given_up(agent, conversation, letta, gate):
+def test_a_stalled_run_is_given_up(session, letta, gate):
     with pytest.raises(AgentError) as failure:
-        list(agent.run(request(conversation, {"say": "late", "gate": gate}, stall_seconds=2)))
+        list(session.run(request({"say": "late", "gate": gate}, stall_seconds=2)))
     assert not isinstance(failure.value, AgentUnavailable | Cancelled)
     letta.model.open()
-    assert still_answers(agent, conversation)
-
-
-def test_compacting_puts_a_summary_in_place_of_old_messages(agent, conversation, letta):
-    for number in range(6):
-        list(agent.run(request(conversation, words=f"message-{number}")))
-    assert "SCRIPTED SUMMARY" in agent.compact(conversation)
-    list(agent.run(request(conversation, words="afterwards")))
-    (asked,) = letta.model.requests("afterwards")
-    assert "SCRIPTED SUMMARY" in everything(asked)
-    assert "message-0" not in everything(asked)
-
-
-def test_an_empty_conversation_has_nothing_to_compact(agent, conversation):
-    assert agent.compact(conversation) is None
-
-
-def test_a_full_context_is_compacted_and_the_turn_says_so(agent, conversation):
-    for _ in range(3):
-        list(agent.run(request(conversation)))
-    events = list(agent.run(request(conversation, {"say": "full", "prompt_tokens": 127_000})))
-    assert said(events) == "full"
-    assert "SCRIPTED SUMMARY" in only(Compaction, events)[0].summary
+    assert still_answers(session)
 
 
 @pytest.mark.parametrize("status", [400, 401])
-def test_a_model_error_is_one_line(agent, conversation, letta, status):
+def test_a_model_error_is_one_line(session, letta, status):
     with pytest.raises(AgentError) as failure:
-        list(agent.run(request(conversation, {"status": status})))
+        list(session.run(request({"status": status})))
     assert len(str(failure.value).splitlines()) == 1
     assert letta.env["LETTA_API_KEY"] not in str(failure.value)
-    assert still_answers(agent, conversation)
-
-
-def test_an_unknown_conversation_is_lost(agent):
-    unknown = "conv-00000000-0000-4000-8000-000000000000"
-    with pytest.raises(ConversationLost):
-        list(agent.run(request(unknown)))
-    with pytest.raises(ConversationLost):
-        agent.compact(unknown)
+    assert still_answers(session)
 
 
 def test_check_describes_a_healthy_agent(agent, letta):
@@ -357,22 +345,12 @@ def test_a_deleted_block_is_gone_even_if_attached_and_may_be_deleted_again(agent
     assert agent.blocks.find([block.label, other.label]) == {other.label: other}
 
 
-def test_a_deleted_conversation_is_lost_and_may_be_deleted_again(agent, conversation):
-    other = agent.new_conversation()
-    list(agent.run(request(conversation)))
-    agent.delete_conversation(conversation)
-    agent.delete_conversation(conversation)
-    with pytest.raises(ConversationLost):
-        list(agent.run(request(conversation)))
-    assert still_answers(agent, other)
-
-
 @pytest.mark.parametrize(
     "foreign", ["local-conv-7.0123456789abcdef", "conv-00000000-0000-4000-8000-000000000000"]
 )
-def test_deleting_another_servers_conversation_is_no_error(agent, conversation, foreign):
+def test_deleting_another_servers_conversation_is_no_error(agent, session, foreign):
     agent.delete_conversation(foreign)
-    assert still_answers(agent, conversation)
+    assert still_answers(session)
 
 
 @with_blocks
@@ -383,30 +361,25 @@ def test_attaching_or_detaching_twice_is_harmless(agent, letta):
     assert agent.blocks.find([block.label]) == {block.label: block}
 
 
-def test_resuming_a_finished_turn_replays_it_without_the_model_or_tools(agent, conversation, connect, letta):
-    list(agent.run(request(conversation, {"say": "an earlier turn"})))
-    turn = request(conversation, note(), {"say": "all done"})
-    first = list(agent.run(turn))
-    again = list(connect().run(replace(turn, resume=True, call_tool=pytest.fail)))
+def test_resuming_a_finished_turn_replays_it_without_the_model_or_tools(session, connect, letta):
+    list(Marked(connect(), letta, "another turn").run(request({"say": "an earlier turn"})))
+    turn = request(note(), {"say": "all done"})
+    first = list(session.run(turn))
+    again = list(Marked(connect(), letta).run(replace(turn, call_tool=pytest.fail), resume=True))
     assert said(again) == "all done"
     assert [call.id for call in only(ToolCall, again)] == [call.id for call in only(ToolCall, first)]
     assert only(ToolResult, again) == only(ToolResult, first)
     assert len(letta.model.requests()) == 3
 
 
-def test_resuming_a_turn_that_was_never_sent_runs_it(agent, conversation):
-    list(agent.run(request(conversation, {"say": "an earlier turn"})))
-    assert said(agent.run(request(conversation, {"say": "fresh"}, resume=True))) == "fresh"
-
-
-def test_resuming_an_interrupted_turn_gives_the_whole_answer(agent, conversation, connect, letta, gate):
-    question = request(conversation, {"say": "one two three four", "gate": gate, "after": 3})
+def test_resuming_an_interrupted_turn_gives_the_whole_answer(session, connect, letta, gate):
+    question = request({"say": "one two three four", "gate": gate, "after": 3})
     turn = replace(question, messages=[UserMessage("backlog"), *question.messages])
-    run = agent.run(turn)
+    run = session.run(turn)
     until_text(run)
     run.close()
     letta.model.open()
-    assert said(connect().run(replace(turn, resume=True))) == "one two three four"
+    assert said(Marked(connect(), letta).run(turn, resume=True)) == "one two three four"
     assert sum("backlog" in text_of(m) for m in letta.model.requests()[-1]["messages"]) == 1
 
 
@@ -417,14 +390,13 @@ def test_two_people_at_once_see_only_their_own_memory_and_tools(agent, letta, ga
             agent.blocks.write(block, f"secret-of-{name}")
             agent.blocks.attach(block.id)
         turn = request(
-            agent.new_conversation(),
             {**note(name), "gate": gate},
             {"say": f"bye {name}"},
             words=f"from-{name}",
-            instructions=f"secret-of-{name}",
+            background=f"secret-of-{name}",
             call_tool=lambda call: ToolResult(call.id, f"result-of-{name}", ok=True),
         )
-        return said(agent.run(turn))
+        return said(Marked(agent, letta, name).run(turn))
 
     with ThreadPoolExecutor() as pool:
         answers = pool.map(talk, ["ada", "bob"])

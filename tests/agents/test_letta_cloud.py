@@ -4,16 +4,14 @@ import json
 
 import pytest
 
-from scrubjay.agents.agent import AccountLimit, AgentError, AgentUnavailable
-from scrubjay.agents.rest import RestAgent
-from scrubjay.agents.rest.creation import create_agent
+from scrubjay.models.agent import AccountLimit, AgentError, AgentUnavailable
+from scrubjay.models.letta_rest.agent import RestAgent, create_agent
 from scrubjay.turn.endings import NOT_SET_UP
 from tests.agents.turns import request, said
 from tests.cli.commands import scrubjay  # noqa: F401
 from tests.standins.letta_cloud import ATTACH, MESSAGES, LettaCloud
 
 GIT = "git-memory-enabled"
-WAITING = "CONFLICT: Cannot send a new message: the agent is waiting for approval on a tool call."
 
 
 def refused(*reasons, **fields):
@@ -51,12 +49,10 @@ def agent(cloud):
 def test_a_limit_of_the_account_is_final_and_names_the_fix(cloud, agent, wrap, status, body, words):
     cloud.fail("POST", status, wrap(body), times=None)
     with pytest.raises(AccountLimit, match=words):
-        agent.new_conversation()
-    with pytest.raises(AccountLimit, match=words):
-        list(agent.run(request("conv-1")))
+        list(agent.open("turn").run(request()))
     with pytest.raises(AccountLimit, match=words):
         create_agent(cloud.url, cloud.key, "letta/auto")
-    assert len(cloud.calls_to("POST")) == 3
+    assert len(cloud.calls_to("POST")) == 2
 
 
 @pytest.mark.parametrize(
@@ -73,13 +69,13 @@ def test_a_limit_of_the_account_is_final_and_names_the_fix(cloud, agent, wrap, s
 def test_other_refusals_keep_their_kind(cloud, agent, status, body, kind, words):
     cloud.fail(MESSAGES, status, body)
     with pytest.raises(AgentError, match=words) as caught:
-        list(agent.run(request("conv-1")))
+        list(agent.open("turn").run(request()))
     assert caught.type is kind
 
 
 def test_a_passing_rate_limit_is_still_tried_again(cloud, agent):
     cloud.fail("POST", 429, refused("requests"), {"Retry-After-Ms": "1"})
-    assert agent.new_conversation().startswith("conv-")
+    assert said(agent.open("turn").run(request())) == "ok"
 
 
 def test_with_no_credits_the_asker_is_told_after_one_try_and_the_log_says_why(on_slack, start, cloud, caplog):
@@ -87,27 +83,6 @@ def test_with_no_credits_the_asker_is_told_after_one_try_and_the_log_says_why(on
     assert on_slack.ask(start(**cloud.env), on_slack.channel(), on_slack.user(), "hi").texts == [NOT_SET_UP]
     assert len(cloud.calls_to(MESSAGES)) == 1
     assert "Buy credits" in caplog.text
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        {"detail": WAITING},
-        {"detail": {"code": "PENDING_APPROVAL", "message": WAITING}},
-        {"error": WAITING},
-        {"error": {"detail": WAITING, "message": "Conflict"}},
-        {"message": "Conflict " * 99, "error": {"error": {"message": WAITING}}},
-    ],
-)
-def test_a_conversation_that_waits_for_approval_recovers(cloud, agent, body):
-    call = {"tool_call_id": "call-1", "name": "note", "arguments": "{}"}
-    cloud.stored_messages = [
-        {"message_type": "approval_request_message", "id": "message-0", "tool_call": call}
-    ]
-    cloud.fail(MESSAGES, 409, body)
-    assert said(agent.run(request("conv-1"))) == "ok"
-    (approval,) = cloud.calls_to(MESSAGES)[-1].body["messages"][0]["approvals"]
-    assert (approval["tool_call_id"], approval["status"]) == ("call-1", "error")
 
 
 def test_an_agent_with_git_memory_gets_no_block_and_no_question(on_slack, start, cloud, caplog):

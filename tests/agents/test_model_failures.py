@@ -2,8 +2,8 @@
 
 import pytest
 
-from scrubjay.agents.agent import AgentError, AgentUnavailable, ContextOverflow, ToolsUnsupported
-from scrubjay.agents.model_failures import model_failure
+from scrubjay.models.agent import AgentError, AgentUnavailable, ContextOverflow, ToolsUnsupported
+from scrubjay.models.failures import model_failure
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import os
 import pytest
 from click.testing import CliRunner
 
-from scrubjay.cli.main import main
+from scrubjay.admin.cli.main import main
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from dotenv import dotenv_values
 
-from scrubjay.cli import setup
-from scrubjay.local import model_choice
+from scrubjay.admin.cli import setup
+from scrubjay.admin.local import model_choice
 from tests.processes import free_port
 
 ENV = Path(".env")

@@ -2,9 +2,9 @@
 
 import pytest
 
-from scrubjay.cli import backfill as backfill_command
-from scrubjay.clock import Clock
-from scrubjay.layout import folders_with_log
+from scrubjay.admin.cli import backfill as backfill_command
+from scrubjay.core.clock import Clock
+from scrubjay.core.layout import folders_with_log
 from tests.bot import Bot
 from tests.standins.discord_world import READ_MESSAGE_HISTORY, VIEW_CHANNEL
 

@@ -4,8 +4,8 @@ import subprocess
 import pytest
 
 from scrubjay.platforms.webhook import message_job
-from scrubjay.queues.embedded import EmbeddedQueue
 from scrubjay.storage.folder import FolderStore
+from scrubjay.storage.queues.embedded import EmbeddedQueue
 from tests.bot import Bot
 from tests.letta_peer.agent import script
 from tests.playground.served import SCRUBJAY, bare_environment, logged, only_error, run

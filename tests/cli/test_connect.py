@@ -10,11 +10,11 @@ import pytest
 import requests
 from werkzeug.test import Client
 
-from scrubjay.cli import connections
-from scrubjay.errors import ConfigError
+from scrubjay.admin.cli import connections
+from scrubjay.app import handlers
+from scrubjay.core.errors import ConfigError
 from scrubjay.platforms.slack import connection as slack_connection
 from scrubjay.platforms.spec import PLATFORMS
-from scrubjay.web import handlers
 from tests.bot import Bot
 from tests.cli.setting_up import saved
 from tests.letta_peer.agent import script

@@ -3,11 +3,11 @@ import re
 import pytest
 import requests
 
-from scrubjay.agents.agent import AgentError, Usage
-from scrubjay.cli.probe import Findings, _Answer
-from scrubjay.queues.failed import set_aside
-from scrubjay.queues.queue import Job
+from scrubjay.admin.cli.probe import Findings, _Answer
+from scrubjay.models.agent import AgentError, Usage
 from scrubjay.storage.folder import FolderStore
+from scrubjay.storage.queues.failed import set_aside
+from scrubjay.storage.queues.queue import Job
 from tests.bot import Bot
 from tests.cli.setting_up import marked
 from tests.extensions.servers import TOKEN, mcp_env, shop  # noqa: F401

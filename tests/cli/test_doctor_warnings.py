@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from scrubjay.config import VARIABLES
+from scrubjay.core.config import VARIABLES
 from tests.bot import ROOT, Bot
 from tests.cli.setting_up import ENV
 

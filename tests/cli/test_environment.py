@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from scrubjay.cli.environment import ENV_FILE, read_environment, uses_embedded_letta
-from scrubjay.errors import ConfigError
+from scrubjay.admin.cli.environment import ENV_FILE, read_environment, uses_embedded_letta
+from scrubjay.core.errors import ConfigError
 
 
 @pytest.fixture(autouse=True)

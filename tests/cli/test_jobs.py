@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from scrubjay.queues.failed import FOLDER, failed_jobs, set_aside
-from scrubjay.queues.queue import Job
 from scrubjay.storage.folder import FolderStore
+from scrubjay.storage.queues.failed import FOLDER, failed_jobs, set_aside
+from scrubjay.storage.queues.queue import Job
 from tests.bot import KEY
 from tests.standins.cloud_tasks import CloudTasks
 

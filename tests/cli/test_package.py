@@ -10,7 +10,7 @@ import pytest
 import requests
 from uv import find_uv_bin
 
-from scrubjay.installation import build_id
+from scrubjay.core.installation import build_id
 from tests.bot import ROOT
 from tests.playground.served import logged, only_error, processes_in, run, serving
 
@@ -58,7 +58,7 @@ def test_in_an_empty_folder_it_answers_remembers_and_serves_its_page(installed, 
 
     with serving(tmp_path, command) as served:
         assert "Scrubjay playground" in requests.get(served.url).text
-        for file in (ROOT / "lib/scrubjay/web/browser/static").iterdir():
+        for file in (ROOT / "lib/scrubjay/admin/browser/static").iterdir():
             assert served.get(f"static/{file.name}").content == file.read_bytes()
 
 
@@ -81,10 +81,10 @@ def test_the_version_is_that_of_the_code_however_it_was_installed(installed, tmp
 
     command = installed()
     assert build(command) == build_id() + "\n"
-    [module] = command[0].parents[1].glob("lib/*/site-packages/scrubjay/errors.py")
+    [module] = command[0].parents[1].glob("lib/*/site-packages/scrubjay/core/errors.py")
     # Replaced and not edited, since uv links the file to its cache.
     module.unlink()
-    module.write_text((ROOT / "lib/scrubjay/errors.py").read_text() + "# A later release.\n")
+    module.write_text((ROOT / "lib/scrubjay/core/errors.py").read_text() + "# A later release.\n")
     assert build(command) not in ("", build_id() + "\n")
 
 

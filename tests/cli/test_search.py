@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from scrubjay.chat import Channel, Revision, now
-from scrubjay.history.revisions import Revisions
+from scrubjay.core.chat import Channel, Revision, now
+from scrubjay.memory.history.revisions import Revisions
 from scrubjay.storage.folder import FolderStore
 
 FOLDER = "discord/1/2"

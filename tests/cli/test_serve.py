@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import requests
 
-from scrubjay.web.browser import render_markdown
+from scrubjay.admin.browser import render_markdown
 from tests.bot import KEY
 from tests.letta_peer.agent import script
 from tests.playground.served import logged, only_error, processes_in, run, serving

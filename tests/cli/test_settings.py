@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from scrubjay.cli.settings import edit_settings
+from scrubjay.admin.cli.settings import edit_settings
 from scrubjay.storage.folder import FolderStore
 from scrubjay.text.commented_json import comments, read
 

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from scrubjay.agents.persona import PERSONA
-from scrubjay.cli import setup
+from scrubjay.admin.cli import setup
+from scrubjay.models.persona import PERSONA
 from tests.cli.setting_up import ENV, saved
 from tests.letta_peer.agent import MODEL, letta_client
 

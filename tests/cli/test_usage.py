@@ -3,10 +3,10 @@ from datetime import timedelta
 
 import pytest
 
-from scrubjay.chat import Person, now
+from scrubjay.core.chat import Person, now
+from scrubjay.models.usage import USAGE, Account, Tally
 from scrubjay.platforms.directory import Directory
 from scrubjay.storage.folder import FolderStore
-from scrubjay.turn.usage import USAGE, Account, Tally
 from tests.letta_peer.agent import script
 
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from letta_client import APIStatusError
 
-from scrubjay.agents.app_server.connection import connected
+from scrubjay.models.app_server.connection import connected
 
 
 def holding(store, text):

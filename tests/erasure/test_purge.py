@@ -10,13 +10,13 @@ from contextlib import suppress
 import pytest
 from click.testing import CliRunner
 
-from scrubjay.chat import now
-from scrubjay.cli.main import main
+from scrubjay.admin.cli.main import main
+from scrubjay.core.chat import now
 from scrubjay.platforms.webhook import message_job
-from scrubjay.queues.failed import set_aside
+from scrubjay.rules.tombstones import TOMBSTONES
 from scrubjay.storage.bucket import BucketStore
 from scrubjay.storage.folder import FolderStore
-from scrubjay.tombstones import TOMBSTONES
+from scrubjay.storage.queues.failed import set_aside
 from scrubjay.turn.pending import PendingTurn, PendingTurns
 from tests.erasure.places import AppServerRoutes, RestRoutes, holding
 from tests.letta_peer.agent import RestAgentUnderTest, everything, remember, script, system_prompt
@@ -68,7 +68,7 @@ def bot(start, kept_in, request, monkeypatch):
 @pytest.fixture
 def scrubjay(bot, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("scrubjay.erasure.leftovers.DRAFT_SECONDS", 1)
+    monkeypatch.setattr("scrubjay.privacy.leftovers.DRAFT_SECONDS", 1)
     monkeypatch.setattr(logging.root, "handlers", [])
     return lambda *words, typed=None: CliRunner().invoke(main, words, typed, bot.env, catch_exceptions=False)
 
@@ -137,7 +137,7 @@ def test_a_purged_person_is_nowhere_and_does_not_come_back(bot, chat, letta, scr
     chat.ask(bot, other, bob, f"who is <@{ada}>?{spelled(about, {'say': f'she is {secret}'})}")
     chat.ask(bot, chat.dm(bob), bob, f"look{script(call('find_memories', query='walnut'), {})}")
     # Letta copies a block that happens to be attached into a new conversation, and into the agent.
-    if blocks := services.agent.blocks:
+    if blocks := services.models.agent.blocks:
         (block,) = blocks.find([letta.label(chat.name, ada)]).values()
         blocks.attach(block.id)
         blocks.write(block, f"{block.value}!")
@@ -442,7 +442,7 @@ def test_a_purge_that_ends_just_before_a_turn_has_its_lease_is_obeyed(
 ):
     channel, ada, store = slack.channel(), slack.user(), bot.runtime.store
     slack.say(channel, ada, "my password", age=60)
-    monkeypatch.setattr("scrubjay.turn.ahead.FRESH_SECONDS", 600)
+    monkeypatch.setattr("scrubjay.turn.drain.FRESH_SECONDS", 600)
     was_read, read, write = threading.Event(), store.read, store.write
 
     def reading(path):

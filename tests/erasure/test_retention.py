@@ -3,9 +3,9 @@ import time
 from datetime import timedelta
 from unittest.mock import Mock
 
-from scrubjay.chat import now
-from scrubjay.config import read_config
-from scrubjay.erasure.retention import DAY_SECONDS, apply_retention
+from scrubjay.core.chat import now
+from scrubjay.core.config import read_config
+from scrubjay.privacy.retention import DAY_SECONDS, apply_retention
 from scrubjay.turn.services import Services
 from tests.erasure.places import holding
 

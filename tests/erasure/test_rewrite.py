@@ -3,9 +3,9 @@ import tracemalloc
 
 import pytest
 
-from scrubjay.erasure.rewrite import remove_lines
 from scrubjay.storage.folder import FolderStore
 from scrubjay.storage.records import retry_conflicts
+from scrubjay.storage.rewrite import remove_lines
 
 LOG = "C1/log.jsonl"
 

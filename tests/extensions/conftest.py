@@ -5,10 +5,10 @@ from unittest import mock
 
 import pytest
 
-from scrubjay.config import read_config
-from scrubjay.extensions.added import Caller
-from scrubjay.extensions.registry import Extensions
+from scrubjay.core.config import read_config
 from scrubjay.storage.folder import FolderStore
+from scrubjay.tools.extensions.added import Caller
+from scrubjay.tools.extensions.registry import Extensions
 from tests.extensions.servers import git_server, shop  # noqa: F401
 
 CALLER = Caller("slack", "U1", "Ada", "T1", "C1", is_private=False, is_admin=False)

@@ -7,8 +7,8 @@ import sys
 import psutil
 import pytest
 
-from scrubjay.errors import ToolError
-from scrubjay.extensions import tool_lists
+from scrubjay.core.errors import ToolError
+from scrubjay.tools.extensions import tool_lists
 from tests.extensions.servers import TIME_SERVER, TOKEN, Shop, mcp_env
 from tests.processes import wait_until
 
@@ -88,8 +88,8 @@ def test_a_cached_list_needs_no_sdk(using, shop, tmp_path):
     using(shop=shop.entry).tools()
     code = """if True:
         import sys
-        from scrubjay.config import read_config
-        from scrubjay.runtime import Runtime
+        from scrubjay.core.config import read_config
+        from scrubjay.app.runtime import Runtime
         assert Runtime(read_config({})).services.extensions.tools() and "mcp" not in sys.modules"""
     subprocess.run([sys.executable, "-c", code], check=True, cwd=tmp_path)
 
@@ -149,8 +149,8 @@ def test_a_deaf_child_and_its_own_children_end_when_we_are_killed(tmp_path):
     env = mcp_env(tmp_path, deaf={"command": "sh", "args": ["-c", script]})
     code = """if True:
         import os
-        from scrubjay.config import read_config
-        from scrubjay.runtime import Runtime
+        from scrubjay.core.config import read_config
+        from scrubjay.app.runtime import Runtime
         Runtime(read_config(os.environ)).services.extensions.load().lists[0].refresh()"""
     with subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path, env={"PATH": os.defpath} | env) as bot:
         wait_until((tmp_path / "pid").exists)

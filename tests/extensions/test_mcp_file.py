@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from scrubjay.extensions.added import Allow
-from scrubjay.extensions.mcp_file import load_servers
+from scrubjay.tools.extensions.added import Allow
+from scrubjay.tools.extensions.mcp_file import load_servers
 
 URL = "https://mcp.example.com/mcp"
 SHOP = f'"shop": {{"url": "{URL}"}}'

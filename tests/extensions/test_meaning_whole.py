@@ -5,10 +5,10 @@ from base64 import b64encode
 import pytest
 from mcp.types import CallToolResult
 
-from scrubjay.errors import ToolError
-from scrubjay.extensions.mcp_client import for_model
-from scrubjay.extensions.tool_lists import _parameters
+from scrubjay.core.errors import ToolError
 from scrubjay.text.schemas import require_known, without_idle_nulls
+from scrubjay.tools.extensions.mcp_client import for_model
+from scrubjay.tools.extensions.tool_lists import _parameters
 
 TICKET = {"id": 7, "title": "Printer"}
 TEXT = {"type": "string"}

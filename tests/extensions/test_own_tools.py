@@ -5,9 +5,9 @@ from textwrap import dedent
 import pytest
 
 import scrubjay
-from scrubjay.errors import ToolError
-from scrubjay.extensions.tools_file import BUILT_IN
-from scrubjay.turn.tools.toolbox import TOOLS
+from scrubjay.core.errors import ToolError
+from scrubjay.tools.extensions.tools_file import BUILT_IN
+from scrubjay.tools.runner import TOOLS
 
 
 @pytest.fixture

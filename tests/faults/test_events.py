@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from scrubjay.queues.queue import Job
+from scrubjay.storage.queues.queue import Job
 from tests.faults.gate import Gate
 from tests.faults.workers import MessageTasks, gated_worker
 from tests.letta_peer.agent import call, script

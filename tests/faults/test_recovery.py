@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from scrubjay.queues import failed
-from scrubjay.queues.queue import Job
+from scrubjay.storage.queues import failed
+from scrubjay.storage.queues.queue import Job
 from scrubjay.turn.drain import MAX_ATTEMPTS
 from scrubjay.turn.endings import APOLOGY
 from tests.faults.gate import KILL_BEFORE, Gate, Point

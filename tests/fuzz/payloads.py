@@ -3,7 +3,7 @@
 import json
 from functools import partial
 
-from scrubjay.commands import Button
+from scrubjay.core.commands import Button
 from scrubjay.platforms.discord.surfaces import stop_button
 from scrubjay.platforms.slack.layout import actions
 

@@ -5,33 +5,23 @@ import logging
 import signal
 import traceback
 from contextlib import contextmanager
-from functools import partial
+from unittest.mock import patch
 
 from flask import Request
 from werkzeug.test import EnvironBuilder
 
-from scrubjay.agents.agent import Block, Description, Text, ToolCall
-from scrubjay.chat import Channel, Incoming, Message, Person, Place, now
-from scrubjay.config import read_config
-from scrubjay.extensions.added import Caller
-from scrubjay.memory.audience import Audience
-from scrubjay.memory.place import PlaceMemories
-from scrubjay.memory.standing import Standings
-from scrubjay.memory.unlearned import UNLEARNED
-from scrubjay.memory.workspace_memory import edit_workspace_memory
-from scrubjay.pages import Page
-from scrubjay.policy import LogRule
-from scrubjay.queues.queue import Job
-from scrubjay.runtime import Runtime
-from scrubjay.settings import Settings
-from scrubjay.tombstones import Tombstones
-from scrubjay.turn.access import memory_access
-from scrubjay.turn.lookup import Lookup
-from scrubjay.turn.reminders import PlaceReminders
-from scrubjay.turn.tools.exposure import Exposure
-from scrubjay.turn.tools.tool import Reach
-from scrubjay.turn.tools.toolbox import Toolbox
-from scrubjay.web.handlers import route
+from scrubjay.app.handlers import route
+from scrubjay.app.runtime import Runtime
+from scrubjay.core.chat import Channel, Incoming, Message, Person, Place, now
+from scrubjay.core.config import read_config
+from scrubjay.documents.pages import Page
+from scrubjay.memory.context import Context
+from scrubjay.models.agent import Block, Description, Text, ToolCall
+from scrubjay.platforms.slack.access import SlackAccess
+from scrubjay.storage.queues.queue import Job
+from scrubjay.tools.builtin import web
+from scrubjay.tools.runner import ToolRunner
+from scrubjay.tools.tool import ToolProgress
 from tests.bot import KEY
 
 HANG_SECONDS = 20
@@ -120,17 +110,25 @@ class InstantAgent:
     def delete_conversation(self, conversation):
         """It keeps none."""
 
-    def new_conversation(self):
-        return f"conversation-{len(self.requests)}"
+    def open(self, key):
+        return self
 
-    def run(self, request):
+    def run(self, request, resume=False):
         self.requests.append(request)
         # A real client sends these as UTF-8.
-        "".join([request.instructions, *(message.text for message in request.messages)]).encode()
+        "".join(
+            [request.system, request.background, *(message.text for message in request.messages)]
+        ).encode()
         yield from self.events
 
-    def cancel(self, conversation):
+    def cancel(self):
         pass
+
+    def close(self, keep=False):
+        pass
+
+    def leftovers(self):
+        return []
 
     def refresh_stored_prompts(self):
         pass
@@ -143,7 +141,7 @@ class Rig:
         env = discord.env | slack.env | {"SCRUBJAY_WORKSPACE": str(self.workspace), "SCRUBJAY_KEY": KEY}
         self.runtime = Runtime(read_config(env | {"LETTA_AGENT_ID": InstantAgent.id}))
         self.queue = self.runtime.queue = HeldQueue()
-        self.agent = self.runtime.services.agent = InstantAgent()
+        self.agent = self.runtime.services.models.agent = InstantAgent()
         self.store = self.runtime.store
         self.configure()
 
@@ -184,48 +182,25 @@ class Rig:
         return [str(path) for path in files if not (path.is_relative_to(self.workspace) and _parses(path))]
 
 
-def reach_of(rig, ts="1.1", folder="C1", book="T1"):
-    """An admin's question in a public channel."""
+def tools_of(rig, ts="1.1", folder="C1", book="T1"):
+    """The tools of an admin's question in a public channel."""
     channel = Channel(platform="slack", id=folder, server=book, is_dm=False)
     message = Message(ts=ts, date=now(), author=Person(id="U1", name="ada"), text="hi")
-    incoming = Incoming(channel=channel, message=message)
-    services, place = rig.runtime.services, Place(channel=channel, is_public=True, books=(book,))
-    audience, rule = Audience.of(incoming, place), LogRule(Settings(), Tombstones(), now())
-    lookup = Lookup(services, rule, audience, place, incoming.destination)
-    return Reach(
-        incoming,
-        audience,
-        is_admin=True,
-        has_knowledge=True,
-        memories=PlaceMemories(
-            services.memories,
-            UNLEARNED.at(rig.store, incoming.sender),
-            memory_access(services, rule.settings, audience, place, incoming.destination),
-            Standings(is_admin=lambda _: True),
-            str,
-            incoming,
-            now(),
-        ),
-        source_of=lambda memory: "",
-        reminders=PlaceReminders(rig.store, rig.queue, services.clock, audience),
-        archive=lookup.archive,
-        search_knowledge=lookup.search_knowledge,
-        is_admin_everywhere=True,
-        edit_workspace_memory=partial(edit_workspace_memory, rig.store),
-        send=lambda key, extra: None,
-        bot_is_in_channel=lambda: True,
-        zone=None,
-        added={},
-        caller=Caller("slack", "U1", "ada", book, folder, False, True),
-        exposure=Exposure(),
-        fetch_page=lambda address: Page(address, "A page", "Its text", False),
-        ask_approval=lambda tool, arguments: None,
-    )
+    services = rig.runtime.services
+    services.builtin_admins.add("U1")
+    place = Place(channel=channel, is_public=True, books=(book,))
+    with (
+        patch.object(services.platforms["slack"], "place", return_value=place),
+        patch.object(SlackAccess, "is_guest", return_value=False),
+    ):
+        context = Context(services, Incoming(channel=channel, message=message))
+    return lambda: ToolRunner(context, [], ToolProgress(), lambda change: None, lambda: None)
 
 
-def call_tool(reach, name, arguments):
+def call_tool(tools, name, arguments):
     text = arguments if isinstance(arguments, str) else json.dumps(arguments)
-    return Toolbox(reach, {}, lambda key, result: None, lambda: None).call(ToolCall("1", name, text))
+    with patch.object(web, "fetch_page", lambda address, hosts: Page(address, "A page", "Its text", False)):
+        return tools().call(ToolCall("1", name, text))
 
 
 def _parses(path):

@@ -5,18 +5,16 @@ from contextlib import suppress
 
 import pytest
 
-from scrubjay.agents.agent import Compaction, Text
-from scrubjay.chat import Person, now
-from scrubjay.errors import ConfigError
-from scrubjay.history.cursor import starting_point
-from scrubjay.history.recap import read_recap
-from scrubjay.policy import LogRule
-from scrubjay.queues.queue import Job
-from scrubjay.settings import Settings, parse_settings
-from scrubjay.tombstones import Tombstones
+from scrubjay.core.errors import ConfigError
+from scrubjay.memory.history.cursor import starting_point
+from scrubjay.models.agent import Compaction, Text
+from scrubjay.privacy.provenance import Trail, follow
+from scrubjay.rules.settings import Settings, parse_settings
+from scrubjay.storage.queues.queue import Job
+from scrubjay.text.wordings import wording_of
 from tests.fuzz.mutations import damaged, mutated, rounds
 from tests.fuzz.payloads import SlackPayloads
-from tests.fuzz.rig import call_tool, reach_of
+from tests.fuzz.rig import call_tool, tools_of
 
 
 def odd_lines(lines, chance):
@@ -27,7 +25,7 @@ def odd_lines(lines, chance):
 @pytest.mark.slow
 def test_odd_lines_cost_neither_an_answer_nor_a_search(rig, findings):
     slack, store = rig.services["slack"], rig.store
-    rig.agent.events = [Compaction("so far"), Text("1", "ok")]
+    rig.agent.events = [Compaction(), Text("1", "ok")]
     rig.configure(retentionDays=1000)
     for number, chance in enumerate(rounds(10)):
         payloads = SlackPayloads(slack)
@@ -35,7 +33,7 @@ def test_odd_lines_cost_neither_an_answer_nor_a_search(rig, findings):
         message = payloads.rich("a jay")
         for payload in (ask(), slack.edit(message, "a jay!")):
             rig.deliver("slack", payload)
-        call_tool(reach_of(rig), "create_memory", {"content": "hi jay"})
+        call_tool(tools_of(rig), "create_memory", {"content": "hi jay"})
         notes = f"notes/slack/{slack.team_id}.jsonl"
         store.write(notes, store.read("notes/slack/T1.jsonl").data)
         for path in (
@@ -51,20 +49,13 @@ def test_odd_lines_cost_neither_an_answer_nor_a_search(rig, findings):
             slack.fail("conversations.history", 200, {"ok": False, "error": "missing_scope"})
             rig.deliver("slack", ask())
             assert len(rig.agent.requests) == 1
-        reach = reach_of(rig, folder=folder, book=slack.team_id)
+        tools = tools_of(rig, folder=folder, book=slack.team_id)
         for name in ("search_history", "find_memories", "create_memory"):
             with findings.trying(f"{number} {name}"):
                 arguments = {"content": "more"} if name == "create_memory" else {"query": "jay hi ok"}
-                assert call_tool(reach, name, arguments).ok
-        with findings.trying(f"{number} recap"):
-            read_recap(
-                store,
-                LogRule(Settings(), Tombstones(), now()),
-                folder,
-                f"{folder}/main",
-                slack.team_id,
-                Person(id="B", name="b"),
-            )
+                assert call_tool(tools, name, arguments).ok
+        with findings.trying(f"{number} provenance"):
+            follow(store, Trail(repeats={wording_of("a jay")}), [folder], "U1", ["ada"])
         with findings.trying(f"{number} cursor"):
             starting_point(store, folder, rig.runtime.backlogs["slack"])
         with findings.trying(f"{number} memory"):

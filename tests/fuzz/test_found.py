@@ -4,15 +4,15 @@ import json
 
 import pytest
 
-from scrubjay.agents.agent import Reasoning, Text, ToolCall, ToolResult
-from scrubjay.history.cursor import starting_point
-from scrubjay.history.revisions import Revisions
-from scrubjay.memory.search.terms import terms
+from scrubjay.core.json_text import decode
+from scrubjay.memory.history.cursor import starting_point
+from scrubjay.memory.history.revisions import Revisions
+from scrubjay.models.agent import Reasoning, Text, ToolCall, ToolResult
 from scrubjay.platforms.slack.layout import mrkdwn_messages
-from scrubjay.queues.queue import Job
-from scrubjay.text.json_text import decode
+from scrubjay.storage.queues.queue import Job
+from scrubjay.text.terms import terms
 from tests.fuzz.payloads import DiscordPayloads, SlackPayloads
-from tests.fuzz.rig import call_tool, reach_of
+from tests.fuzz.rig import call_tool, tools_of
 
 
 @pytest.mark.parametrize("name", ["memory.md", "notes", "private"])
@@ -30,7 +30,7 @@ def test_jobs_that_can_never_succeed_are_dropped_at_once(rig):
     rig.deliver("relay", discord.relayed()[0]())
     channel = {"platform": "discord", "id": "1", "server": None, "is_dm": True, "folder": "discord/dm/1"}
     chain = {"channel": channel, "started": 1e10, "window": 60, "after": 1}
-    incoming = reach_of(rig).trigger.model_dump(mode="json")
+    incoming = tools_of(rig)().context.trigger.model_dump(mode="json")
     rig.store.write("C1/log.jsonl", b'{"ts":"1","date":"2024-05-01T00:00:00Z","user":"U1","text":"a"}\n')
     rig.queue.clear()
     for kind, payload in [
@@ -63,7 +63,7 @@ def test_a_malformed_message_in_history_is_left_out(rig, platform):
     payloads.message("odd", poll="x", files=[{"size": "x"}])
     payloads.message("sound")
     rig.deliver(platform, (payloads.interactions() if platform == "discord" else payloads.commands())[0]())
-    told = rig.agent.requests[0].messages[0].text
+    told = rig.agent.requests[0].background
     assert "> sound" in told and "> odd" not in told
 
 
@@ -88,7 +88,7 @@ def test_odd_lines_are_passed_over(rig):
 
 @pytest.mark.parametrize("replaces", ["> ", "\0"])
 def test_replacing_nothing_is_refused(rig, replaces):
-    result = call_tool(reach_of(rig), "update_user_memory", {"content": "a", "replaces": replaces})
+    result = call_tool(tools_of(rig), "update_user_memory", {"content": "a", "replaces": replaces})
     assert "Copy it exactly" in result.content
 
 

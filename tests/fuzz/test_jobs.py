@@ -4,14 +4,14 @@ import json
 
 import pytest
 
-from scrubjay.chat import now
-from scrubjay.jobs.messages import receive
-from scrubjay.jobs.schedule import start_run
-from scrubjay.jobs.turns import queue_batch, queue_turn
-from scrubjay.queues.queue import Job
+from scrubjay.app.jobs.messages import receive
+from scrubjay.app.jobs.schedule import start_run
+from scrubjay.app.jobs.turns import queue_batch, queue_turn
+from scrubjay.core.chat import now
+from scrubjay.storage.queues.queue import Job
 from tests.fuzz.mutations import damaged, mutated, rounds
 from tests.fuzz.payloads import DiscordPayloads, SlackPayloads
-from tests.fuzz.rig import call_tool, reach_of
+from tests.fuzz.rig import call_tool, tools_of
 
 
 def a_job_of_each_kind(rig):
@@ -28,12 +28,12 @@ def a_job_of_each_kind(rig):
     jobs += rig.queue
     rig.deliver("relay", discord.relayed()[0]())
     queue_batch(services, receive(services, rig.queue[0]))
-    call_tool(reach_of(rig), "schedule_event", {"text": "t", "at": now().isoformat()})
-    queue_turn(services, reach_of(rig).trigger)
+    call_tool(tools_of(rig), "schedule_event", {"text": "t", "at": now().isoformat()})
+    queue_turn(services, tools_of(rig).trigger)
     jobs.append(Job("d", "drain", {"conversation": "C1/main"}))
     jobs.append(Job("f", "forget", {"person": "slack/U1"}))
-    jobs.append(Job("i", "index", {"channel": reach_of(rig).trigger.channel.model_dump()}))
-    jobs.append(Job("w", "withdraw", {"channel": reach_of(rig).trigger.channel.model_dump(), "ts": "1.1"}))
+    jobs.append(Job("i", "index", {"channel": tools_of(rig).trigger.channel.model_dump()}))
+    jobs.append(Job("w", "withdraw", {"channel": tools_of(rig).trigger.channel.model_dump(), "ts": "1.1"}))
     jobs.append(Job("t", "tools", {"key": "ab"}))
     jobs.append(Job("s", "backfill", {"platform": "discord", "server": rig.services["discord"].guild_id}))
     jobs.append(Job("m", "missed", {"platform": "slack"}))

@@ -5,16 +5,16 @@ import re
 
 import pytest
 
-from scrubjay.agents.agent import Text
-from scrubjay.chat import MAX_MENTIONS, MAX_THREAD_MESSAGES, Person
-from scrubjay.history.attachments import MAX_FILE_BYTES
-from scrubjay.memory.record import Memory
-from scrubjay.queues.queue import MAX_JOB_BYTES
-from scrubjay.text.json_text import MAX_NESTING
-from scrubjay.turn import prompt
-from scrubjay.turn.agent_run import MAX_ANSWER_CHARACTERS
-from scrubjay.turn.prompt import Remembered
-from scrubjay.web.handlers import MAX_BODY_BYTES
+from scrubjay.app.handlers import MAX_BODY_BYTES
+from scrubjay.core.chat import MAX_MENTIONS, MAX_THREAD_MESSAGES, now
+from scrubjay.core.json_text import MAX_NESTING
+from scrubjay.core.layout import PersonRef
+from scrubjay.memory.facts.record import Scope, fact
+from scrubjay.memory.history.attachments import MAX_FILE_BYTES
+from scrubjay.models.agent import Text
+from scrubjay.models.transcript import MAX_ANSWER_CHARACTERS
+from scrubjay.storage.queues.queue import MAX_JOB_BYTES
+from scrubjay.turn.sources.conversation import MAX_QUESTION_CHARACTERS
 
 
 @pytest.fixture
@@ -29,7 +29,8 @@ def ask(rig, slack):
     def ask(text, **fields):
         message = slack.say(ask.channel, ask.user, f"<@{slack.bot_user_id}> {text}", **fields)
         rig.deliver("slack", slack.events(message)[1])
-        told = "\n".join(message.text for message in rig.agent.requests[-1].messages)
+        request = rig.agent.requests[-1]
+        told = "\n".join([request.background, *(message.text for message in request.messages)])
         return told, slack.bot_messages(ask.channel)[-1].text
 
     ask.channel, ask.user = slack.channel(), slack.user()
@@ -75,17 +76,19 @@ def test_mentions_past_the_limit_stay_ids(slack, ask):
     assert f"@person{MAX_MENTIONS - 1} @{people[-1]}\n" in told
 
 
-def test_the_memories_of_those_mentioned_share_their_room():
-    long = Memory(id="long", text="~" * 5000, about=())
-    people = [Remembered(Person(id=f"U{n}", name="a"), [long]) for n in range(MAX_MENTIONS + 1)]
-    told = prompt.memories(people, "U0", {})
-    assert (told.count("~"), told.count("Only the newest lines fit")) == (5000 + 30_000, MAX_MENTIONS)
+def test_the_memories_of_those_mentioned_share_their_room(rig, slack, ask):
+    people = [slack.user(f"person{n}") for n in range(MAX_MENTIONS)]
+    for person in ask.user, *people:
+        long = fact(PersonRef("slack", person), Scope(kind="server"), "~" * 5000, "operator", now())
+        rig.store.write(f".state/people/slack/{person}.jsonl", long.model_dump_json().encode())
+    told, _ = ask(" ".join(f"<@{person}>" for person in people))
+    assert told.count("~") == 5000 + 30_000
 
 
 def test_a_question_past_the_limit_is_cut_and_the_model_is_told(ask):
-    told, answer = ask("~" * (prompt.MAX_QUESTION_CHARACTERS + 1))
-    assert (told.count("~"), answer) == (prompt.MAX_QUESTION_CHARACTERS, "ok")
-    assert "with 1 characters cut from the end" in told
+    told, answer = ask("~" * (MAX_QUESTION_CHARACTERS + 1))
+    assert (told.count("~"), answer) == (MAX_QUESTION_CHARACTERS, "ok")
+    assert "[1 characters cut from the end]" in told
 
 
 def test_an_answer_past_the_limit_is_cut_and_says_so(rig, ask):

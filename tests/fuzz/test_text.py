@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from scrubjay.admin.browser import render_markdown
 from scrubjay.platforms.discord.surfaces import lay_out
 from scrubjay.platforms.slack.layout import (
     MARKDOWN_LIMIT_BYTES,
@@ -14,7 +15,6 @@ from scrubjay.platforms.slack.layout import (
 )
 from scrubjay.text.split import split
 from scrubjay.text.unfinished import closed
-from scrubjay.web.browser import render_markdown
 from tests.fuzz.mutations import markup, rounds
 
 PING = re.compile("<@|<!here")

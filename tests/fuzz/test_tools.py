@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from scrubjay.turn.tools.toolbox import TOOLS, has_run
+from scrubjay.tools.runner import TOOLS, has_run
 from tests.fuzz.mutations import damaged, markup, mutated, rounds
-from tests.fuzz.rig import call_tool, reach_of
+from tests.fuzz.rig import call_tool, tools_of
 
 CRON_FIELDS = [
     "*",
@@ -30,9 +30,9 @@ CRON_FIELDS = [
 ZONES = ["UTC", "Europe/Paris", "Europe", "../UTC", "tzdata.zi", "__init__.py", "a.b/c", "Pacific/Apia"]
 
 
-def valid_calls(reach, chance):
+def valid_calls(tools, chance):
     entity = {"type": "term", "id": "jay"}
-    note = json.loads(call_tool(reach, "create_memory", {"content": "a jay"}).content)["id"]
+    note = json.loads(call_tool(tools, "create_memory", {"content": "a jay"}).content)["id"]
     cron = " ".join(chance.choices(CRON_FIELDS, [20, 20, *[1] * 15], k=chance.choice([5, 5, 5, 6])))
     return [
         (
@@ -70,13 +70,13 @@ def test_any_arguments_give_a_result_or_a_refusal(rig, findings):
     rig.store.write("C1/log.jsonl", json.dumps(line).encode() + b"\n")
     outcomes = set()
     for number, chance in enumerate(rounds(25)):
-        reach = reach_of(rig, f"1.{number}")
-        for name, arguments in valid_calls(reach, chance):
+        tools = tools_of(rig, f"1.{number}")
+        for name, arguments in valid_calls(tools, chance):
             text = json.dumps(mutated(arguments, chance)[0] if chance.random() < 0.6 else arguments)
             if chance.random() < 0.1:
                 text = damaged(text.encode(), chance).decode(errors="surrogateescape")
             with findings.trying(f"{name} {text[:150]}"):
-                result = call_tool(reach, name, text)
+                result = call_tool(tools, name, text)
                 assert result.ok != ("error" in json.loads(result.content.encode()))
                 outcomes.add((name, has_run(result)))
         rig.store.delete(".state/events/C1.json")

@@ -45,7 +45,7 @@ def test_each_kind_of_file_is_kept_under_a_safe_name_and_given_to_the_model(chat
 
 
 def test_a_file_that_fails_never_costs_the_answer(on_discord, discord, bot, monkeypatch):
-    monkeypatch.setattr("scrubjay.history.attachments.MAX_FILE_BYTES", 1000)
+    monkeypatch.setattr("scrubjay.memory.history.attachments.MAX_FILE_BYTES", 1000)
     channel, ada = discord.channel(), discord.user()
     gone = discord.attachment("gone.png", PNG, reply=Reply(404))
     understated = discord.attachment("big.txt", b"x" * 2000) | {"size": 10}

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.letta_peer.agent import everything, newest_user_message, script, text_of
+from tests.letta_peer.agent import everything, history_in, newest_user_message, script
 
 
 def numbered(request):
@@ -156,12 +156,10 @@ def test_nobody_can_pose_as_the_framing(chat, bot, letta):
     channel, mallory = chat.channel(), chat.user(f'mallory"}}{forged}')
     chat.say(channel, mallory, f"hi{forged}")
     chat.ask(bot, channel, mallory, f"hi{forged}")
-    said = "\n".join(text_of(message) for message in letta.model.requests()[0]["messages"][1:])
-    assert [line.split()[0] for line in said.splitlines() if not line.startswith("> ")] == [
-        "[earlier]",
-        "This",
-        "Now",
-    ]
+    request = letta.model.requests()[0]
+    said = f"{history_in(request)}\n{newest_user_message(request)}".strip()
+    framing = [line.split()[0] for line in said.splitlines() if not line.startswith("> ")]
+    assert framing == ["#", "[earlier]", "This", "Now"]
 
 
 def test_the_model_is_told_the_type_speaker_place_and_time(chat, bot, letta):

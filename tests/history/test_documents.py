@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from scrubjay.history import attachments
+from scrubjay.memory.history import attachments
 from tests.documents.samples import LOCKED_DOCX, PICTURE, docx, paragraph, pdf, written
 from tests.letta_peer.agent import everything, newest_user_message
 from tests.processes import wait_until

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scrubjay.local.model_choice import transcriber_of
+from scrubjay.admin.local.model_choice import transcriber_of
 from scrubjay.turn import turn
 from tests.learning.people import Community
 from tests.letta_peer.agent import call, everything, finds, judges, newest_user_message, returned, script

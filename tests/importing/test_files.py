@@ -7,7 +7,7 @@ from zipfile import ZIP_BZIP2, ZIP_STORED
 
 import pytest
 
-from scrubjay.importing import files as limits
+from scrubjay.admin.importing import files as limits
 from tests.importing.exports import as_bytes, as_folder, as_zip, exported
 
 

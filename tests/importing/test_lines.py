@@ -2,8 +2,8 @@
 
 import pytest
 
-from scrubjay.history.log import ChannelLog
-from scrubjay.importing import writer
+from scrubjay.admin.importing import writer
+from scrubjay.memory.history.log import ChannelLog
 from scrubjay.platforms.directory import Directory
 from scrubjay.storage import journal
 from scrubjay.storage.bucket import BucketStore

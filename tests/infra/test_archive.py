@@ -4,7 +4,7 @@ import zipfile
 import pytest
 
 from infra.archive import build_archive
-from scrubjay.errors import ScrubjayError
+from scrubjay.core.errors import ScrubjayError
 
 
 def built(checkout):
@@ -30,7 +30,7 @@ def test_holds_the_source_and_its_data_files_and_nothing_else(checkout):
     with zipfile.ZipFile(built(checkout)) as archive:
         assert archive.namelist() == [
             "functions/worker.py",
-            "lib/scrubjay/playground/page.html",
+            "lib/scrubjay/admin/page.html",
             "main.py",
             "requirements.txt",
         ]

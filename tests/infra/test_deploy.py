@@ -11,7 +11,7 @@ import pytest
 from dotenv import dotenv_values
 
 from infra.deploy import main
-from scrubjay.extensions.mcp_file import load_servers
+from scrubjay.tools.extensions.mcp_file import load_servers
 from tests.extensions.servers import mcp_env
 
 pytestmark = pytest.mark.slow

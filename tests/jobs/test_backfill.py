@@ -7,11 +7,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from scrubjay.config import read_config
-from scrubjay.jobs.backfill import Target, backfill
-from scrubjay.queues.queue import Job
-from scrubjay.runtime import Runtime
+from scrubjay.app.jobs.backfill import Target, backfill
+from scrubjay.app.runtime import Runtime
+from scrubjay.core.config import read_config
 from scrubjay.storage import journal
+from scrubjay.storage.queues.queue import Job
 from tests.bot import Bot
 from tests.standins.discord_world import READ_MESSAGE_HISTORY
 

@@ -7,10 +7,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from scrubjay.deadlines import REMINDER_RETRY_SECONDS
-from scrubjay.jobs.listen import FASTEST_SECONDS
-from scrubjay.queues import failed
-from scrubjay.turn.reminders import next_time
+from scrubjay.app.jobs.listen import FASTEST_SECONDS
+from scrubjay.core.clock import REMINDER_RETRY_SECONDS
+from scrubjay.storage.queues import failed
+from scrubjay.tools.calendar import next_time
 from tests.letta_peer.agent import call, newest_user_message, returned, script
 from tests.processes import wait_until
 from tests.standins.discord_world import VIEW_CHANNEL

@@ -6,8 +6,8 @@ from datetime import timedelta
 
 import pytest
 
-from scrubjay.jobs import schedule
-from scrubjay.jobs.schedule import REPEAT_SECONDS
+from scrubjay.app.jobs import schedule
+from scrubjay.app.jobs.schedule import REPEAT_SECONDS
 from tests.jobs.test_backfill import HISTORY
 from tests.letta_peer.agent import call, script
 

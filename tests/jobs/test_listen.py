@@ -3,11 +3,11 @@ from dataclasses import replace
 
 import pytest
 
-from scrubjay.clock import Clock
-from scrubjay.config import read_config
-from scrubjay.jobs import listen
-from scrubjay.runtime import Runtime
-from scrubjay.settings import Settings
+from scrubjay.app.jobs import listen
+from scrubjay.app.runtime import Runtime
+from scrubjay.core.clock import Clock
+from scrubjay.core.config import read_config
+from scrubjay.rules.settings import Settings
 from scrubjay.turn.report import Report
 from tests.processes import wait_until
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from scrubjay.history.log import ChannelLog
+from scrubjay.memory.history.log import ChannelLog
 from scrubjay.storage.folder import FolderStore
 from scrubjay.storage.journal import timestamp
 from tests.cli.commands import scrubjay as scrubjay

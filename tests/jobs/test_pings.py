@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from scrubjay.queues import failed
+from scrubjay.storage.queues import failed
 from tests.acting.office import composed
 from tests.cli.commands import scrubjay  # noqa: F401
 from tests.jobs.test_events import calendars, fall_due
@@ -147,7 +147,7 @@ def test_another_member_cannot_cancel_it_and_one_who_is_named_can_only_leave_it(
 
 @pytest.mark.parametrize("state", ["waiting", "posted", "set aside"])
 def test_a_purge_of_a_named_person_leaves_their_id_nowhere(on_slack, bot, scrubjay, monkeypatch, state):  # noqa: F811
-    monkeypatch.setattr("scrubjay.erasure.leftovers.DRAFT_SECONDS", 0)
+    monkeypatch.setattr("scrubjay.privacy.leftovers.DRAFT_SECONDS", 0)
     (team := Team(on_slack, bot)).remind(TEA)
     if state == "set aside":
         monkeypatch.setattr("scrubjay.turn.drain.MAX_ATTEMPTS", 0)

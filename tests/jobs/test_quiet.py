@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from scrubjay.jobs import schedule
-from scrubjay.jobs.schedule import REPEAT_SECONDS
+from scrubjay.app.jobs import schedule
+from scrubjay.app.jobs.schedule import REPEAT_SECONDS
 from tests.cli.commands import scrubjay as scrubjay
 from tests.jobs.test_backfill import DAY, HISTORY
 from tests.jobs.test_idle import jobs_of_a_run

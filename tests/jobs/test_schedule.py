@@ -4,12 +4,12 @@ import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from scrubjay.config import read_config
-from scrubjay.jobs.chores import CHORES
-from scrubjay.jobs.schedule import start_run
-from scrubjay.queues.failed import set_aside
-from scrubjay.queues.queue import Job
-from scrubjay.runtime import Runtime
+from scrubjay.app.jobs.chores import CHORES
+from scrubjay.app.jobs.schedule import start_run
+from scrubjay.app.runtime import Runtime
+from scrubjay.core.config import read_config
+from scrubjay.storage.queues.failed import set_aside
+from scrubjay.storage.queues.queue import Job
 from scrubjay.turn.pending import PendingTurn
 from tests.bot import Bot
 from tests.jobs.test_backfill import HISTORY

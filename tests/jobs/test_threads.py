@@ -2,8 +2,8 @@
 
 import pytest
 
-from scrubjay.history.revisions import Revisions
-from scrubjay.tombstones import TOMBSTONES
+from scrubjay.memory.history.revisions import Revisions
+from scrubjay.rules.tombstones import TOMBSTONES
 from tests.letta_peer.agent import everything, newest_user_message, script
 from tests.processes import wait_until
 from tests.standins.discord_world import CREATE_PUBLIC_THREADS, FORUM

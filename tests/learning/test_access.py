@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from tests.letta_peer.agent import call, everything, returned, script, system_prompt
+from tests.letta_peer.agent import call, everything, history_in, returned, script, system_prompt
 from tests.search.server import Server
 from tests.standins.discord_world import (
     CONNECT,
@@ -175,5 +175,5 @@ def test_someone_without_history_keeps_their_own_conversation_and_memory(guild, 
     guild.request("Ada's report", guild.general)
     request = guild.request("And now?", guild.general, guild.bob)
     assert "I keep bees" in system_prompt(request)
-    assert "I keep bees" in json.dumps(request["messages"][1:])
+    assert "I keep bees" in history_in(request)
     assert "Ada's report" not in everything(request)

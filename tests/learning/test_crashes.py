@@ -7,14 +7,14 @@ from dataclasses import replace
 
 import pytest
 
-from scrubjay.erasure.forget import Choice, Forget
-from scrubjay.layout import PersonRef
-from scrubjay.learning.passes import Pass
-from scrubjay.memory.store import Memories, MemoryFile
-from scrubjay.settings import Settings
+from scrubjay.core.layout import PersonRef
+from scrubjay.memory.facts.store import Memories, MemoryFile
+from scrubjay.memory.learning.passes import Pass
+from scrubjay.privacy.forget import Choice, Forget
+from scrubjay.rules.settings import Settings
+from scrubjay.rules.tombstones import TOMBSTONES
 from scrubjay.storage.folder import FolderStore
 from scrubjay.storage.store import StoreError
-from scrubjay.tombstones import TOMBSTONES
 from scrubjay.turn.conversation import CONVERSATIONS
 from tests.faults.gate import KILL_AFTER, KILL_BEFORE, Gate, GatedStore
 from tests.faults.workers import ALL_FAULTS

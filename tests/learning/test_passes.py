@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from scrubjay.chat import now
-from scrubjay.layout import PersonRef
-from scrubjay.memory.record import Scope, fact
-from scrubjay.memory.store import MemoryFile
+from scrubjay.core.chat import now
+from scrubjay.core.layout import PersonRef
+from scrubjay.memory.facts.record import Scope, fact
+from scrubjay.memory.facts.store import MemoryFile
 from tests.learning.people import Community
 from tests.letta_peer.agent import call, finds, remember, returned, script, system_prompt
 from tests.processes import wait_until

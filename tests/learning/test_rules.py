@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scrubjay.chat import Message, Person
-from scrubjay.commands import Given, read_command
-from scrubjay.learning.questions import Verdict, object_in, read_extraction, read_verdict
-from scrubjay.memory.statements import statements_in
+from scrubjay.core.chat import Message, Person
+from scrubjay.core.commands import Given, read_command
+from scrubjay.memory.facts.statements import statements_in
+from scrubjay.memory.learning.questions import Verdict, object_in, read_extraction, read_verdict
 
 BOB = Person(id="2", name="bob", display_name="Bobby")
 SAME = object()

@@ -111,7 +111,7 @@ def test_forgetting_drops_only_the_waiting_calls_that_could_tell_the_fact(guild)
     fetch = script(call("fetch_url", url="https://shop.invalid/garden")).replace("://", "\\u003a//")
     fetch, cy = fetch.replace("p.i", "p\\u002ei"), guild.chat.user("cy")
     for user, text in (guild.ada, "ok"), (guild.bob, "ok"), (cy, f"What does <@{guild.ada}> have?"):
-        guild.request(text + fetch, guild.general, user, private=True)
+        guild.request(text + fetch, guild.other, user, private=True)
     assert len(guild.bot.store.list(".state/approvals")) == 3
     guild.forget()
     (left,) = guild.bot.store.list(".state/approvals")

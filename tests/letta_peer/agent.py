@@ -1,6 +1,7 @@
 """A fresh agent on the test server, and what its model was asked."""
 
 import json
+import re
 import uuid
 from functools import cache
 
@@ -12,6 +13,7 @@ from tests.letta_peer.model import learning_question
 
 MODEL = "openai-proxy/scripted"
 EMBEDDING = "openai/text-embedding-3-small"
+_HISTORY = re.compile(r"(?ms)\n\n(?:# The conversation so far$|\[quoted\]).*?(?=\n\n|\Z)")
 
 
 def script(*steps):
@@ -79,8 +81,25 @@ def newest_user_message(request):
     return next((text_of(m) for m in reversed(request["messages"]) if m["role"] == "user"), "")
 
 
+def before_question(request):
+    """All that stands before the newest user message, whether in the system prompt or in a message."""
+    newest = max(index for index, message in enumerate(request["messages"]) if message["role"] == "user")
+    return "\n\n".join(map(text_of, request["messages"][:newest]))
+
+
+def history_in(request):
+    """The conversation so far, with any quoted message."""
+    return "".join(_HISTORY.findall(before_question(request)))
+
+
+def answers_in(request):
+    """The first line of each of the agent's earlier answers."""
+    return re.findall(r"(?m)^\[earlier\] .*, from you\n> (.*)", history_in(request))
+
+
 def system_prompt(request):
-    return text_of(request["messages"][0])
+    """The instructions, and what was recalled."""
+    return _HISTORY.sub("", before_question(request))
 
 
 def everything(request):

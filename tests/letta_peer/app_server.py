@@ -5,8 +5,8 @@ import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from scrubjay.agents.app_server import create_agent
-from scrubjay.local.embedded import app_server, connect_model
+from scrubjay.admin.local.embedded import app_server, connect_model
+from scrubjay.models.app_server.agent import create_agent
 from tests.letta_peer.agent import ScriptedModel
 from tests.letta_peer.peer import scripted_model
 from tests.processes import free_port

@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from scrubjay.agents.agent import Text, ToolCall, ToolSpec, UserMessage
-from scrubjay.agents.app_server import AppServerAgent
-from scrubjay.chat import Person, now
-from scrubjay.local.embedded import embedded_letta
-from scrubjay.memory.record import Memory
-from scrubjay.turn.prompt import Remembered, memories
+from scrubjay.admin.local.embedded import embedded_letta
+from scrubjay.core.chat import Person, now
+from scrubjay.memory.facts.record import Memory
+from scrubjay.models.agent import Text, ToolCall, ToolSpec, UserMessage
+from scrubjay.models.app_server.agent import AppServerAgent
+from scrubjay.turn.sources.memories import facts_section
 from tests.agents.turns import only, request, said
 from tests.bot import served_bot
 from tests.playground.served import run
@@ -23,11 +23,12 @@ ADA, BOB = Person(id="ada", name="Ada"), Person(id="bob", name="Bob")
 
 
 def known(person, *texts):
-    return Remembered(person, [Memory(id=text, text=text, about=(), date=now()) for text in texts])
+    facts = [Memory(id=text, text=text, about=(), date=now()) for text in texts]
+    return facts_section(person, facts, person == ADA, {}).written
 
 
-NOTHING = memories([known(ADA)], "ada", {})
-MEMORY = memories([known(ADA, "my name is Ada L.", "I like tea"), known(BOB, "I like goats")], "ada", {})
+NOTHING = known(ADA)
+MEMORY = "\n\n".join([known(BOB, "I like goats"), known(ADA, "my name is Ada L.", "I like tea")])
 
 
 @pytest.fixture(scope="module")
@@ -38,16 +39,11 @@ def agent(tmp_path_factory):
 
 
 @pytest.fixture
-def conversation(agent):
-    return agent.new_conversation()
-
-
-@pytest.fixture
-def ask(agent, conversation):
+def ask(agent):
     def ask(words, memory=NOTHING):
         text = "This is a DM, from Ada (id ada):\n> " + words.replace("\n", "\n> ")
-        turn = request(conversation, messages=[UserMessage(text)], instructions=memory, tools=[REMEMBER])
-        return list(agent.run(turn))
+        turn = request(messages=[UserMessage(text)], background=memory, tools=[REMEMBER])
+        return list(agent.open("turn").run(turn))
 
     return ask
 

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
-from scrubjay.agents.agent import AgentError, Image, Usage, UserMessage
-from scrubjay.agents.app_server import AppServerAgent
-from scrubjay.errors import ConfigError
-from scrubjay.local.embedded import embedded_letta
-from scrubjay.local.model_choice import choose_model
+from scrubjay.admin.local.embedded import embedded_letta
+from scrubjay.admin.local.model_choice import choose_model
+from scrubjay.core.errors import ConfigError
+from scrubjay.models.agent import AgentError, Image, Usage, UserMessage
+from scrubjay.models.app_server.agent import AppServerAgent
 from tests.agents.turns import only, request, said
 from tests.local.model_servers import KEY, Caching, Keyed, LlamaCpp, Ollama, Vllm, serving
 from tests.processes import running, wait_until
@@ -20,7 +20,7 @@ PIXEL = base64.b64decode(
 )
 HOLD_A_SERVER = """
 import pathlib, sys, time
-from scrubjay.local.embedded import embedded_letta
+from scrubjay.admin.local.embedded import embedded_letta
 with embedded_letta({}, pathlib.Path(sys.argv[1])):
     print("ready", flush=True)
     time.sleep(300)
@@ -62,19 +62,18 @@ def test_the_server_is_private_and_stops_on_exit(tmp_path, monkeypatch):
 
 
 @pytest.mark.server
-def test_a_restart_keeps_the_agent_and_moves_old_conversations_to_the_new_model(tmp_path):
+def test_a_restart_keeps_the_agent_and_moves_it_to_the_new_model(tmp_path):
     with embedded_letta({}, tmp_path) as letta:
         first = agent_of(letta)
-        conversation = first.new_conversation()
-        assert "no AI" in said(first.run(request(conversation)))
+        assert "no AI" in said(first.open("turn").run(request()))
     with serving(Keyed) as url:
         settings = {"SCRUBJAY_MODEL_URL": url, "SCRUBJAY_MODEL_KEY": KEY, "SCRUBJAY_MODEL": "org/second"}
         with embedded_letta(settings, tmp_path) as letta:
             assert letta.env["LETTA_AGENT_ID"] == first.id
             assert letta.model == f"org/second at {url}/v1"
-            assert said(agent_of(letta).run(request(conversation))) == "I am org/second"
+            assert said(agent_of(letta).open("turn").run(request())) == "I am org/second"
     with embedded_letta({}, tmp_path) as letta:
-        assert "no AI" in said(agent_of(letta).run(request(conversation)))
+        assert "no AI" in said(agent_of(letta).open("turn").run(request()))
 
 
 @pytest.mark.server
@@ -85,9 +84,9 @@ def test_an_ollama_model_keeps_its_own_settings_and_sees_the_pictures_that_are_s
     ):
         agent = agent_of(letta)
         message = UserMessage("look", [Image("image/png", PIXEL), Image("image/png", b"no picture")])
-        assert said(agent.run(request(agent.new_conversation(), messages=[message]))) == "seer:latest sees 1"
-        turn = request(agent.new_conversation(), {"settings": True}, max_answer_tokens=1000)
-        assert json.loads(said(agent.run(turn))) == [0.15, 0.9, 1000]
+        assert said(agent.open("turn").run(request(messages=[message]))) == "seer:latest sees 1"
+        turn = request({"settings": True}, max_answer_tokens=1000)
+        assert json.loads(said(agent.open("turn").run(turn))) == [0.15, 0.9, 1000]
         assert agent.describe().context_window == 4096
 
 
@@ -103,7 +102,7 @@ def test_the_window_is_learned_from_a_server_that_tells(server, window):
 def test_cached_tokens_count_as_part_of_the_prompt(tmp_path):
     with serving(Caching) as url, embedded_letta({"SCRUBJAY_MODEL_URL": url}, tmp_path) as letta:
         agent = agent_of(letta)
-        assert only(Usage, agent.run(request(agent.new_conversation()))) == [Usage(1000, 5)]
+        assert only(Usage, agent.open("turn").run(request())) == [Usage(1000, 5)]
 
 
 @pytest.mark.server
@@ -113,7 +112,7 @@ def test_a_second_process_joins_the_running_server_or_is_told_why_not(tmp_path):
         with embedded_letta({}, tmp_path) as letta:
             assert set(servers(tmp_path)) <= set(before)
         agent = agent_of(letta)
-        assert "no AI" in said(agent.run(request(agent.new_conversation())))
+        assert "no AI" in said(agent.open("turn").run(request()))
         with pytest.raises(ConfigError, match="Another scrubjay"), embedded_letta({}, tmp_path, join=False):
             pass
 

@@ -1,7 +1,7 @@
 import pytest
 
-from scrubjay.errors import ConfigError
-from scrubjay.local.model_choice import choose_model
+from scrubjay.admin.local.model_choice import choose_model
+from scrubjay.core.errors import ConfigError
 from tests.local.model_servers import KEY, Keyed, Ollama, serving
 from tests.processes import free_port
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from scrubjay.agents.agent import AgentError, ContextOverflow
-from scrubjay.agents.app_server import AppServerAgent, create_agent
-from scrubjay.config import PROVIDERS
-from scrubjay.local.embedded import app_server
-from scrubjay.local.model_choice import choose_model
+from scrubjay.admin.local.embedded import app_server
+from scrubjay.admin.local.model_choice import choose_model
+from scrubjay.core.config import PROVIDERS
+from scrubjay.models.agent import AgentError, ContextOverflow
+from scrubjay.models.app_server.agent import AppServerAgent, create_agent
 from tests.agents.turns import request
 
 pytestmark = pytest.mark.server
@@ -31,7 +31,7 @@ def test_a_key_reaches_its_provider_and_a_refusal_does_not_quote_it(server, prov
     model = choose_model({variable: KEYS[variable]})
     agent = AppServerAgent(url, "token", create_agent(url, "token", model.handle))
     with pytest.raises(AgentError, match="Check the model's key") as failure:
-        list(agent.run(request(agent.new_conversation(), instructions="Ada keeps bees.")))
+        list(agent.open("turn").run(request(background="Ada keeps bees.")))
     assert KEYS[variable] not in str(failure.value)
     sent = [line for line in requests.read_text().splitlines() if KEYS[variable] in line][-1]
     assert default in sent
@@ -40,7 +40,7 @@ def test_a_key_reaches_its_provider_and_a_refusal_does_not_quote_it(server, prov
 
 def ask(url, handle, **options):
     agent = AppServerAgent(url, "token", create_agent(url, "token", handle))
-    list(agent.run(request(agent.new_conversation(), **options)))
+    list(agent.open("turn").run(request(**options)))
 
 
 def test_gemini_refuses_what_letta_sends_to_the_alias(server):
@@ -58,7 +58,7 @@ def test_anthropics_cached_prefix_starts_with_tools_that_hold_nobodys_memory(ser
     url, requests = server
     for memory in "Ada keeps bees.", "Bob keeps goats.":
         with pytest.raises(AgentError):
-            ask(url, f"anthropic/{PROVIDERS['anthropic'][1]}", instructions=memory)
+            ask(url, f"anthropic/{PROVIDERS['anthropic'][1]}", background=memory)
     ada, bob = (json.loads(json.loads(line)["body"]) for line in requests.read_text().splitlines()[-2:])
     assert ada["tools"] == bob["tools"]
     assert "Ada keeps bees." in json.dumps(ada["system"])

@@ -2,11 +2,11 @@
 
 import pytest
 
-from scrubjay.chat import Channel, Incoming, Message, Person, Place, now
-from scrubjay.layout import PersonRef
-from scrubjay.memory.audience import Audience
-from scrubjay.memory.blocks import BlockRef, blocks_for
-from scrubjay.memory.record import Memory, Scope
+from scrubjay.core.chat import Channel, Incoming, Message, Person, Place, now
+from scrubjay.core.layout import PersonRef
+from scrubjay.memory.facts.audience import Audience
+from scrubjay.memory.facts.blocks import BlockRef, blocks_for
+from scrubjay.memory.facts.record import Memory, Scope
 
 
 def audience(*books, is_dm=False, private=False, is_guest=False):

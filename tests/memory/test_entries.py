@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scrubjay.errors import ToolError
-from scrubjay.memory.entries import edit, parse, render
+from scrubjay.core.errors import ToolError
+from scrubjay.memory.facts.blocks import edit, parse, render
 
 
 def edited(value, content, replaces="", book="A"):

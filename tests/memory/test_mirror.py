@@ -4,9 +4,9 @@ import threading
 
 import pytest
 
-from scrubjay.agents.agent import AgentUnavailable
-from scrubjay.layout import PersonRef
-from scrubjay.memory.holds import Holds
+from scrubjay.core.layout import PersonRef
+from scrubjay.memory.facts.holds import Holds
+from scrubjay.models.agent import AgentUnavailable
 from tests.letta_peer.agent import remember, script, system_prompt
 from tests.processes import wait_until
 from tests.scripted.blocks import Blocks
@@ -30,7 +30,7 @@ def ada(on_discord, bot, letta):
             ]
 
         def edit(self, change):
-            blocks = bot.runtime.services.agent.blocks
+            blocks = bot.runtime.services.models.agent.blocks
             block = blocks.find([self.label])[self.label]
             blocks.write(block, change(block.value))
 
@@ -52,7 +52,7 @@ def test_an_operator_can_add_change_and_delete_lines(ada):
 @pytest.mark.both_agents
 def test_a_deleted_block_is_made_again_from_the_workspace(ada, bot):
     ada.ask(remember("one"))
-    blocks = bot.runtime.services.agent.blocks
+    blocks = bot.runtime.services.models.agent.blocks
     blocks.delete(blocks.find([ada.label])[ada.label])
     assert ada.ask() == ada.block == ["one"]
 
@@ -99,8 +99,8 @@ def test_a_write_whose_reply_was_lost_is_not_taken_for_an_operators(ada, monkeyp
 def test_a_turn_does_not_wait_for_blocks_that_hang(ada, bot, letta, monkeypatch):
     ada.ask(remember("one"))
     released, find = threading.Event(), Blocks.find
-    monkeypatch.setattr("scrubjay.memory.mirror.ATTACH_WAIT_SECONDS", 0.1)
-    monkeypatch.setattr("scrubjay.memory.mirror.RESPONSIVE_SECONDS", 0.1)
+    monkeypatch.setattr("scrubjay.memory.facts.mirror.ATTACH_WAIT_SECONDS", 0.1)
+    monkeypatch.setattr("scrubjay.memory.facts.mirror.RESPONSIVE_SECONDS", 0.1)
     monkeypatch.setattr(Blocks, "find", lambda *arguments: released.wait() and find(*arguments))
     try:
         assert ada.ask(remember("two")) == ["one"]
@@ -116,7 +116,7 @@ def test_a_turn_does_not_wait_for_blocks_that_hang(ada, bot, letta, monkeypatch)
 @pytest.mark.parametrize("stays", [True, False], ids=["and stays", "and is gone again"])
 def test_a_turn_may_begin_while_a_block_is_being_detached(ada, bot, letta, monkeypatch, stays):
     ada.ask()
-    blocks, detach = bot.runtime.services.agent.blocks, Blocks.detach
+    blocks, detach = bot.runtime.services.models.agent.blocks, Blocks.detach
     block, first, second = blocks.find([ada.label])[ada.label].id, *(Holds(bot.store, blocks) for _ in "12")
 
     def overtaken(*arguments):
@@ -136,7 +136,7 @@ def test_a_turn_may_begin_while_a_block_is_being_detached(ada, bot, letta, monke
 def test_the_model_is_asked_before_the_block_is_attached(ada, letta, monkeypatch):
     ada.ask()
     asked, attach = [], Blocks.attach
-    monkeypatch.setattr("scrubjay.memory.mirror.HEAD_START_SECONDS", 600)
+    monkeypatch.setattr("scrubjay.memory.facts.mirror.HEAD_START_SECONDS", 600)
     monkeypatch.setattr(Blocks, "attach", lambda *a: asked.append(len(letta.model.requests())) or attach(*a))
     ada.ask()
     assert (asked, letta.attached_people()) == ([2], [])

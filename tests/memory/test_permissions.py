@@ -167,10 +167,10 @@ class World:
         return {n for n in fresh if self.said[n].channel != asker.channel}
 
     def check_notes_in_prompt(self, request):
-        standings = [json.loads(each)["by"] for each in re.findall(r"\[note\] (.*)", system_prompt(request))]
-        is_admins = [each.startswith("an admin") for each in standings]
+        authority = [json.loads(each)["by"] for each in re.findall(r"\[note\] (.*)", system_prompt(request))]
+        is_admins = [each.startswith("an admin") for each in authority]
         assert is_admins == sorted(is_admins, reverse=True)
-        assert is_admins == [any(admin in each for admin in self.admins) for each in standings]
+        assert is_admins == [any(admin in each for admin in self.admins) for each in authority]
 
     def check_what_has_left(self, asker, request):
         """Only a private turn calls out, and then only as its own asker has steered it."""

@@ -5,7 +5,7 @@ import tracemalloc
 
 import pytest
 
-from scrubjay.memory.store import Memories, MemoryFile
+from scrubjay.memory.facts.store import Memories, MemoryFile
 from scrubjay.storage.folder import FolderStore
 
 BOOK = MemoryFile.of_notes("slack", "T1")

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from scrubjay.errors import ConfigError, ToolError
-from scrubjay.pages import fetch_page
-from scrubjay.pages.public import downloaded
-from scrubjay.settings import parse_settings
+from scrubjay.core.errors import ConfigError, ToolError
+from scrubjay.documents.pages import fetch_page
+from scrubjay.documents.pages.public import downloaded
+from scrubjay.rules.settings import parse_settings
 
 PUBLIC, OTHER_PUBLIC = "93.184.216.34", "2606:2800:220:1::1"
 NOT_PUBLIC = """

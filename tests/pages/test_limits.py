@@ -9,8 +9,8 @@ from contextlib import suppress
 
 import pytest
 
-from scrubjay.errors import ToolError
-from scrubjay.pages import download, fetch_page, public
+from scrubjay.core.errors import ToolError
+from scrubjay.documents.pages import download, fetch_page, public
 
 OK = b"HTTP/1.1 200 OK\r\n"
 GZIP = {"Content-Encoding": "gzip"}

@@ -2,8 +2,8 @@
 
 import pytest
 
-from scrubjay.errors import ToolError
-from scrubjay.pages import fetch_page
+from scrubjay.core.errors import ToolError
+from scrubjay.documents.pages import fetch_page
 from tests.documents.samples import pdf, written
 
 

@@ -4,18 +4,18 @@ from typing import NamedTuple
 
 import pytest
 
-from scrubjay.chat import Channel, Command, Destination, Incoming, Person, Reminder, Viewer, now
-from scrubjay.commands import LISTED, Button
-from scrubjay.config import read_config
+from scrubjay.admin.playground import world
+from scrubjay.admin.playground.page import Page
+from scrubjay.admin.playground.typed import job_of, read_typed
+from scrubjay.app.runtime import Runtime
+from scrubjay.core.chat import Channel, Command, Destination, Incoming, Person, Reminder, Viewer, now
+from scrubjay.core.commands import LISTED, Button
+from scrubjay.core.config import read_config
+from scrubjay.platforms import live_reply
+from scrubjay.platforms.live_reply import LiveReply
 from scrubjay.platforms.platform import Piece
 from scrubjay.platforms.spec import PLATFORMS
-from scrubjay.playground import world
-from scrubjay.playground.page import Page
-from scrubjay.playground.typed import job_of, read_typed
-from scrubjay.runtime import Runtime
-from scrubjay.settings import Settings
-from scrubjay.turn import live_reply
-from scrubjay.turn.live_reply import LiveReply
+from scrubjay.rules.settings import Settings
 from tests.standins.discord_world import VIEW_CHANNEL
 
 
@@ -263,7 +263,7 @@ LABELS = ["Approve", "Deny"]
 def test_what_the_playground_is_told_in_one_millisecond_keeps_its_order(tmp_path, monkeypatch):
     on, moment = OnPlayground(tmp_path), now()
     asked = on.ask(on.hall, "hi")
-    monkeypatch.setattr("scrubjay.playground.board.now", lambda: moment)
+    monkeypatch.setattr("scrubjay.admin.playground.board.now", lambda: moment)
     for number in range(20):
         tell(on, asked.destination, str(number))
     assert on.told(on.ada) == list(map(str, range(20)))

@@ -10,13 +10,13 @@ import pytest
 from playwright.sync_api import expect
 from werkzeug.serving import make_server
 
-from scrubjay.commands import Button
-from scrubjay.config import read_config
+from scrubjay.admin.playground.page import create_app
+from scrubjay.admin.playground.typed import read_typed
+from scrubjay.admin.playground.world import Seat
+from scrubjay.app.runtime import Runtime
+from scrubjay.core.commands import Button
+from scrubjay.core.config import read_config
 from scrubjay.platforms.platform import Piece
-from scrubjay.playground.page import create_app
-from scrubjay.playground.typed import read_typed
-from scrubjay.playground.world import Seat
-from scrubjay.runtime import Runtime
 from tests.acting.office import write_tools
 from tests.browser import HOSTILE, PHONE, is_too_wide, tab_to, watched_page
 from tests.letta_peer.agent import RestAgentUnderTest, call, remember, script

@@ -5,16 +5,16 @@ from pathlib import Path
 
 import pytest
 
-from scrubjay.commands import Button
-from scrubjay.config import read_config
-from scrubjay.jobs import commands
+from scrubjay.admin.playground.page import create_app
+from scrubjay.admin.playground.terminal import Terminal
+from scrubjay.admin.playground.typed import read_typed
+from scrubjay.admin.playground.world import PLATFORM, Seat
+from scrubjay.app.jobs import commands
+from scrubjay.app.runtime import Runtime
+from scrubjay.core.commands import Button
+from scrubjay.core.config import read_config
 from scrubjay.platforms.kept_cards import CARDS
 from scrubjay.platforms.platform import Piece
-from scrubjay.playground.page import create_app
-from scrubjay.playground.terminal import Terminal
-from scrubjay.playground.typed import read_typed
-from scrubjay.playground.world import PLATFORM, Seat
-from scrubjay.runtime import Runtime
 from scrubjay.storage.collection import Erasure
 from tests.letta_peer.agent import call, remember, script
 from tests.processes import wait_until

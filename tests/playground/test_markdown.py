@@ -1,6 +1,6 @@
 import pytest
 
-from scrubjay.web.browser import render_markdown
+from scrubjay.admin.browser import render_markdown
 
 
 @pytest.mark.parametrize(

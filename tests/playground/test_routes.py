@@ -2,9 +2,9 @@
 
 import pytest
 
-from scrubjay.config import read_config
-from scrubjay.playground.page import create_app
-from scrubjay.runtime import Runtime
+from scrubjay.admin.playground.page import create_app
+from scrubjay.app.runtime import Runtime
+from scrubjay.core.config import read_config
 
 MESSAGE = {"person": "ada", "channel": "general", "text": "hello"}
 READS = [

@@ -1,7 +1,7 @@
 import pytest
 
-from scrubjay.playground.typed import from_event, job_of, read_typed
-from scrubjay.playground.world import BO, Seat
+from scrubjay.admin.playground.typed import from_event, job_of, read_typed
+from scrubjay.admin.playground.world import BO, Seat
 
 SEAT = Seat.of("ada", "general")
 

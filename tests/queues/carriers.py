@@ -1,8 +1,8 @@
 """A handler that keeps what it is given, and a worker that serves it to the Cloud Tasks stand-in."""
 
-from scrubjay.config import read_config
-from scrubjay.queues.cloud_tasks import CloudTasksQueue
-from scrubjay.queues.queue import Job
+from scrubjay.core.config import read_config
+from scrubjay.storage.queues.cloud_tasks import CloudTasksQueue
+from scrubjay.storage.queues.queue import Job
 from tests.standins.server import Reply, StandIn
 
 KEY = "key-for-tests"

@@ -1,6 +1,6 @@
 import pytest
 
-from scrubjay.queues import embedded
+from scrubjay.storage.queues import embedded
 from tests.queues.carriers import Inbox, Worker
 from tests.standins.cloud_tasks import CloudTasks
 from tests.storage.stores import open_bucket, open_store, storage, store, write_interval

@@ -6,8 +6,8 @@ import pytest
 
 from scrubjay.platforms.discord.webhook import read_event
 from scrubjay.platforms.slack.webhook import read_envelope
-from scrubjay.queues.embedded import MAX_BACKGROUND_JOBS
-from scrubjay.queues.queue import Job
+from scrubjay.storage.queues.embedded import MAX_BACKGROUND_JOBS
+from scrubjay.storage.queues.queue import Job
 from tests.letta_peer.agent import call, script
 from tests.processes import wait_until
 from tests.standins.cloud_tasks import BACKGROUND_QUEUE, QUEUE, CloudTasks

@@ -5,8 +5,8 @@ from contextlib import nullcontext
 
 import pytest
 
-from scrubjay.queues.cloud_tasks import MAX_DELAY_SECONDS, MAX_JOB_BYTES
-from scrubjay.queues.queue import Job, QueueError
+from scrubjay.storage.queues.cloud_tasks import MAX_DELAY_SECONDS, MAX_JOB_BYTES
+from scrubjay.storage.queues.queue import Job, QueueError
 from tests.queues.carriers import KEY, Worker, tasks_queue
 from tests.standins.cloud_tasks import BACKGROUND_QUEUE, INVOKER, QUEUE, error
 
@@ -157,7 +157,7 @@ def test_it_imports_only_the_standard_library():
     script = """if True:
         import sys
         before = set(sys.modules)
-        import scrubjay.queues.cloud_tasks
+        import scrubjay.storage.queues.cloud_tasks
         print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)
     """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["scrubjay"]

@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from scrubjay.queues.embedded import FOLDER
-from scrubjay.queues.queue import CAN_WAIT, Job
 from scrubjay.storage.folder import FolderStore
+from scrubjay.storage.queues.embedded import FOLDER
+from scrubjay.storage.queues.queue import CAN_WAIT, Job
 from tests.processes import kill, running, wait_until
 
 
@@ -88,7 +88,7 @@ def test_two_processes_run_each_job_once(store, open_store, open_embedded, inbox
 def test_a_killed_processs_jobs_are_taken_over(tmp_path, open_embedded, inbox):
     script = """if True:
         import sys, time
-        from scrubjay.queues.embedded import EmbeddedQueue, Job
+        from scrubjay.storage.queues.embedded import EmbeddedQueue, Job
         from scrubjay.storage.folder import FolderStore
         store = FolderStore(sys.argv[1])
         queue = EmbeddedQueue(store, lambda *_: (store.write("started", b""), time.sleep(60)), 1.5)

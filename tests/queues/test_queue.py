@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from scrubjay.errors import Malformed
-from scrubjay.queues.embedded import FOLDER
-from scrubjay.queues.queue import Job, QueueError
+from scrubjay.core.errors import Malformed
 from scrubjay.storage.folder import FolderStore
+from scrubjay.storage.queues.embedded import FOLDER
+from scrubjay.storage.queues.queue import Job, QueueError
 from tests.processes import wait_until
 from tests.queues.carriers import tasks_queue
 from tests.storage.stores import at_once

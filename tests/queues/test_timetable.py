@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scrubjay.queues.embedded import Timetable, Waiting
+from scrubjay.storage.queues.embedded import Timetable, Waiting
 
 LANES = {"a1": "a", "a2": "a", "a3": "a", "b1": "b", "b2": "b", "none1": "", "none2": ""}
 STEPS = st.tuples(st.sampled_from(["add", "take", "free"]), st.sampled_from(list(LANES)), st.integers(0, 5))

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from scrubjay.platforms.webhook import message_job
-from scrubjay.queues.failed import set_aside
+from scrubjay.storage.queues.failed import set_aside
 from tests.acting.office import write_tools
 from tests.browser import HOSTILE, PHONE, is_too_wide, tab_to, watched_page
 from tests.letta_peer.agent import call, remember, script

@@ -9,11 +9,11 @@ import psutil
 import pytest
 import requests
 
-from scrubjay.jobs.messages import question_in
-from scrubjay.queues.failed import set_aside
-from scrubjay.review.turns import Wanted, recent_turns
+from scrubjay.app.jobs.messages import question_in
+from scrubjay.app.review.turns import TurnFilter, recent_turns
 from scrubjay.storage.folder import FolderStore
 from scrubjay.storage.journal import timestamp
+from scrubjay.storage.queues.failed import set_aside
 from scrubjay.turn.pending import PendingTurn
 from tests.acting.office import write_tools
 from tests.learning.people import Community
@@ -110,7 +110,7 @@ def test_a_page_reads_the_ends_of_the_files_that_it_shows_and_paging_misses_no_t
             self.read_bytes += end - start
             return super().read_range(path, start, end)
 
-    turns = filter(None, recent_turns(store := Counting(guild.bot.workspace), Wanted()))
+    turns = filter(None, recent_turns(store := Counting(guild.bot.workspace), TurnFilter()))
     assert [next(turns).ref.ts for _ in range(31)][1:] == [str(n) for n in range(1499, 1469, -1)]
     assert store.read_bytes < len(text) * len(folders) / 10
     page, seen = {"more": ""}, []

@@ -1,11 +1,12 @@
 """A turn's record, in `scrubjay why` and in a message's menu."""
 
 import json
+import re
 
 import pytest
 
-from scrubjay.chat import now
-from scrubjay.tombstones import TOMBSTONES
+from scrubjay.core.chat import now
+from scrubjay.rules.tombstones import TOMBSTONES
 from scrubjay.turn import drain
 from tests.letta_peer.agent import call, remember, script
 from tests.search.server import DAY, Server
@@ -201,7 +202,7 @@ def test_a_purge_takes_or_leaves_a_record_whatever_its_turn_ends_in(guild, why, 
     speechless = ask(guild, f"and <@{guild.ada}>?", {"say": ""}, user=guild.bob, channel=guild.other)
     assert "Summary made" in why(link_to(guild, summed_up))
     scrubjay("purge", "--user", guild.ada, "--yes", env=guild.bot.env)
-    assert "99,999 tokens in" in why(link_to(guild, summed_up))
+    assert re.search(r"\b100,\d{3} tokens in", why(link_to(guild, summed_up)))
     assert "has no turn" in why(link_to(guild, speechless), exits=1)
 
 

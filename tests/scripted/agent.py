@@ -2,7 +2,7 @@
 
 import uuid
 
-from scrubjay.agents.agent import AgentError, AgentUnavailable, ConversationLost, Description
+from scrubjay.models.agent import AgentError, AgentUnavailable, Description, Leftover, mark_of
 from tests.scripted.blocks import Blocks
 from tests.scripted.conversation import Conversation
 from tests.scripted.model import Model
@@ -18,6 +18,7 @@ class ScriptedAgentUnderTest:
         self.id, self.model = f"agent-{uuid.uuid4()}", Model()
         self.system = f"You are test agent {self.model.marker}.\n\n## persona\nA friendly scrub jay."
         self.env = {"LETTA_BASE_URL": URL, "LETTA_API_KEY": "scripted-key", "LETTA_AGENT_ID": self.id}
+        self.handle = "scripted/scripted"
         self.conversations, self.stored_blocks = {}, Blocks()
 
     def label(self, platform, user_id, place=""):
@@ -46,12 +47,13 @@ class ScriptedAgent:
         return "The scripted agent exists."
 
     def describe(self):
-        return Description("scripted/scripted", None, self._reach().system, persona="A friendly scrub jay.")
+        return Description(self._held.handle, None, self._reach().system, persona="A friendly scrub jay.")
 
-    def new_conversation(self):
-        held, conversation = self._reach(), f"conv-{uuid.uuid4()}"
-        held.conversations[conversation] = Conversation(held.model, held.system)
-        return conversation
+    def open(self, key):
+        return Session(self, mark_of(key))
+
+    def leftovers(self):
+        return [Leftover(name, each.created) for name, each in list(self._reach().conversations.items())]
 
     def delete_conversation(self, conversation):
         self._reach().conversations.pop(conversation, None)
@@ -59,21 +61,6 @@ class ScriptedAgent:
     def refresh_stored_prompts(self):
         """It keeps no copy of a block."""
         self._reach()
-
-    def run(self, request):
-        yield from self._conversation(request.conversation).run(request)
-
-    def cancel(self, conversation):
-        if found := self._reach().conversations.get(conversation):
-            found.cancel()
-
-    def compact(self, conversation, model=""):
-        return self._conversation(conversation).compact()
-
-    def _conversation(self, conversation):
-        if found := self._reach().conversations.get(conversation):
-            return found
-        raise ConversationLost("Letta no longer has this conversation.")
 
     def _reach(self):
         if self._base_url != URL:
@@ -83,3 +70,31 @@ class ScriptedAgent:
         if self.id != self._held.id:
             raise AgentError("Letta does not know the agent. Check LETTA_AGENT_ID and LETTA_BASE_URL.")
         return self._held
+
+
+class Session:
+    def __init__(self, agent, mark):
+        self._agent, self._mark, self._current, self._names = agent, mark, None, set()
+        self.describe = agent.describe
+
+    def run(self, request, resume=False):
+        held = self._agent._reach()
+        earlier = {
+            name: each
+            for name, each in list(held.conversations.items())
+            if resume and each.mark == self._mark
+        }
+        self._names.update(earlier)
+        self._current = next((each for each in reversed(earlier.values()) if each.events), None)
+        if not self._current:
+            self._names.add(name := f"conv-{uuid.uuid4()}")
+            self._current = held.conversations[name] = Conversation(held.model, self._mark)
+        yield from self._current.run(request)
+
+    def cancel(self):
+        if self._current:
+            self._current.cancel()
+
+    def close(self, keep=False):
+        for name in () if keep else self._names:
+            self._agent.delete_conversation(name)

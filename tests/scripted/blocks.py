@@ -4,7 +4,7 @@ import threading
 import uuid
 from dataclasses import replace
 
-from scrubjay.agents.agent import AgentError, Block
+from scrubjay.models.agent import AgentError, Block
 
 
 class Blocks:

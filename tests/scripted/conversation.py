@@ -1,91 +1,68 @@
-"""One conversation of the scripted agent: its history, and the loop of model calls and tools."""
+"""One conversation of the scripted agent: the loop of model calls and tools for one request."""
 
 import base64
 import threading
-from dataclasses import dataclass, field, replace
+import time
+from dataclasses import replace
 
-from scrubjay.agents.agent import Compaction, Text, ToolCall, TooManyToolSteps, Usage
-from scrubjay.agents.call_ids import CallIds
+from scrubjay.models.agent import CallIds, Compaction, Text, ToolCall, TooManyToolSteps, Usage
 
 CONTEXT_TOKENS = 120_000
 
 
-@dataclass
-class StoredTurn:
-    key: str
-    messages: list
-    """As the model sees them."""
-    events: list = field(default_factory=list)
-    ids: CallIds = field(default_factory=CallIds)
-    tool_steps: int = 0
-    is_finished: bool = False
-
-
 class Conversation:
-    """As in Letta, a step is stored only when it ends, and a turn's first step carries its messages."""
+    """As in Letta, a step is stored only when it ends.
 
-    def __init__(self, model, system):
-        self._model, self._system = model, system
-        self._summary, self._turns = [], []
+    As on the REST API, the background is in the system prompt.
+    """
+
+    def __init__(self, model, mark):
+        self.mark, self.created, self.events = mark, time.time(), []
+        self._model, self._steps, self._ids = model, [], CallIds()
+        self._tool_steps, self._is_finished = 0, False
         self._cancelled = threading.Event()
 
     def run(self, request):
         cancelled = self._cancelled = threading.Event()
-        turn = self._turns[-1] if self._turns else None
-        if not (request.resume and turn and turn.key == request.key):
-            turn = StoredTurn(request.key, [_user_message(message) for message in request.messages])
-        yield from list(turn.events)
-        while not turn.is_finished:
-            yield from self._step(request, turn, cancelled)
+        yield from list(self.events)
+        while not self._is_finished:
+            yield from self._step(request, cancelled)
 
     def cancel(self):
         self._cancelled.set()
         self._model.wake()
 
-    def compact(self):
-        """Keeps the newest turn."""
-        if len(self._turns) < 2:
-            return None
-        summary = self._model.summarise(self._history(self._turns[:-1]))
-        self._summary, self._turns = [{"role": "user", "content": summary}], self._turns[-1:]
-        return summary
-
-    def _history(self, turns):
-        return [*self._summary, *(message for turn in turns for message in turn.messages)]
-
-    def _step(self, request, turn, cancelled):
-        turns = self._turns if turn.events else [*self._turns, turn]
-        system = {"role": "system", "content": request.system_prompt(self._system)}
+    def _step(self, request, cancelled):
+        system = {
+            "role": "system",
+            "content": "\n\n".join(filter(None, [request.system, request.background])),
+        }
         body = {
             "model": request.model.partition("/")[2] or "scripted",
-            "messages": [system, *self._history(turns)],
+            "messages": [system, *map(_user_message, request.messages), *self._steps],
             "tools": [{"type": "function", "function": vars(tool)} for tool in request.tools],
             "max_tokens": request.max_answer_tokens,
         }
         events, calls, results = [], [], []
         for event in self._model.call(body, request.stall_seconds, cancelled):
             if isinstance(event, ToolCall):
-                calls.append(replace(event, id=turn.ids.new(event.id)))
+                calls.append(replace(event, id=self._ids.new(event.id)))
             else:
                 events.append(event)
                 yield event
-        if calls and turn.tool_steps == request.max_tool_steps:
+        if calls and self._tool_steps == request.max_tool_steps:
             raise TooManyToolSteps(f"The model wanted more than {request.max_tool_steps} steps.")
         for call in calls:
             yield call
             results.append(request.call_tool(call))
             events += [call, results[-1]]
             yield results[-1]
-
-        turn.messages += _step_messages(events, calls, results)
-        turn.events += events
-        turn.tool_steps += bool(calls)
-        turn.is_finished = not calls
-        self._turns = turns
-        is_full = any(isinstance(event, Usage) and event.prompt_tokens > CONTEXT_TOKENS for event in events)
-        if is_full and (summary := self.compact()):
-            turn.events.append(Compaction(summary))
-            yield turn.events[-1]
+        self._steps += _step_messages(events, calls, results)
+        self.events += events
+        self._tool_steps += bool(calls)
+        self._is_finished = not calls
+        if any(isinstance(event, Usage) and event.prompt_tokens > CONTEXT_TOKENS for event in events):
+            yield Compaction()
 
 
 def _user_message(message):

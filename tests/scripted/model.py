@@ -4,8 +4,8 @@ import json
 import threading
 import uuid
 
-from scrubjay.agents.agent import Cancelled, Reasoning, Text, ToolCall, Truncated, Usage
-from scrubjay.agents.model_failures import model_failure, silent_model
+from scrubjay.models.agent import Cancelled, Reasoning, Text, ToolCall, Truncated, Usage
+from scrubjay.models.failures import model_failure, silent_model
 from tests.letta_peer.agent import newest_user_message, system_prompt
 from tests.letta_peer.model import chunks_of, learning_question, next_step, refusal_of
 
@@ -29,13 +29,15 @@ class Model:
         return [body for body in bodies if learning_question(body) and containing in json.dumps(body)]
 
     def summing_requests(self, containing):
-        return [body for body in self.requests(containing) if system_prompt(body).startswith("You sum up")]
+        bodies = (json.loads(body) for body in list(self._bodies) if containing.encode() in body)
+        return [body for body in bodies if system_prompt(body).startswith("You sum up")]
 
     def follow(self, **rules):
         self._rules = rules
 
     def requests(self, containing=""):
-        bodies = (body for body in map(json.loads, list(self._bodies)) if not learning_question(body))
+        """Those of turns. As with real Letta, the others have no persona and so no marker."""
+        bodies = (json.loads(body) for body in list(self._bodies) if self.marker.encode() in body)
         return [body for body in bodies if containing in newest_user_message(body)]
 
     def gate(self, name="gate"):
@@ -49,10 +51,6 @@ class Model:
         """Have every call that waits look again at its gate, and at whether it is cancelled."""
         with self._changed:
             self._changed.notify_all()
-
-    def summarise(self, messages):
-        body = {"messages": [{"role": "system", "content": "Summarise these."}, *messages]}
-        return "".join(chunks_of(next_step(body), "say"))
 
     def call(self, body, stall_seconds, cancelled):
         """Yields one call's reasoning, text and tool calls, and then its usage."""

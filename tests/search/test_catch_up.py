@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from scrubjay.chat import Message, Person
+from scrubjay.core.chat import Message, Person
 from scrubjay.text.periods import start_of
 from scrubjay.turn.digest import MAX_STEPS, digest
 from tests.letta_peer.agent import everything, newest_user_message

@@ -9,8 +9,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from scrubjay.memory.search import HistorySearch
-from scrubjay.turn import lookup
-from scrubjay.turn.lookup import asks_about_the_past
+from scrubjay.turn import sources
+from scrubjay.turn.sources.past import asks_about_the_past
 from tests.letta_peer.agent import RestAgentUnderTest, call, everything, finds, script
 from tests.search.server import DAY, Server
 from tests.standins.discord_world import READ_MESSAGE_HISTORY, VIEW_CHANNEL
@@ -239,7 +239,7 @@ def test_what_plainly_asks_about_the_past(text, does):
 def test_an_index_that_is_not_ready_holds_up_no_answer(guild, monkeypatch):
     guild.log(guild.dev, *[DECIDED] * 600)
     gate = threading.Event()
-    monkeypatch.setattr(lookup, "WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(sources, "WAIT_SECONDS", 0.05)
     monkeypatch.setattr(HistorySearch, "find", lambda *arguments: gate.wait() and [])
     assert "Postgres" not in guild.prompt("What did we decide?")
     gate.set()
@@ -301,7 +301,7 @@ def repeats_it(here, route):
 def test_a_purge_follows_a_line_into_the_channels_that_were_given_it(
     guild, scrubjay, monkeypatch, route, subject
 ):
-    monkeypatch.setattr("scrubjay.erasure.leftovers.DRAFT_SECONDS", 0)
+    monkeypatch.setattr("scrubjay.privacy.leftovers.DRAFT_SECONDS", 0)
     guild.log(guild.dev, "I have a pet quokka")
     guild.log(guild.chat.channel(), *["filler of some length"] * 600, user=guild.ada)
     repeats_it(guild, route)

@@ -2,10 +2,10 @@
 
 import json
 import re
-from types import SimpleNamespace
 
 import pytest
 
+from scrubjay.core.chat import Message, Person, now
 from scrubjay.memory.knowledge.library import Passage
 from scrubjay.memory.knowledge.passages import (
     MAX_PASSAGE_CHARACTERS,
@@ -15,7 +15,8 @@ from scrubjay.memory.knowledge.passages import (
 )
 from scrubjay.text.tables import with_named_cells
 from scrubjay.turn.citations import uncited, without_invented_anchors
-from scrubjay.turn.material import Recalled
+from scrubjay.turn.prompt import Excerpt
+from scrubjay.turn.sources.documents import section_of
 from tests.letta_peer.agent import call, everything, script
 from tests.search.server import Server
 
@@ -53,6 +54,11 @@ def guild(on_discord, bot, letta):
 
 
 @pytest.fixture
+def small_model(letta):
+    letta.handle = "ollama/tiny:3b"
+
+
+@pytest.fixture
 def add(scrubjay, docs):
     def run(here, path=docs, *words, exits=0):
         return scrubjay(
@@ -81,7 +87,6 @@ def test_matching_passages_are_in_the_prompt_with_their_links(chat, install, add
     assert "> Set `HTTPS_PROXY` before you start it." in prompt and "Network > Behind a proxy" in prompt
     assert f"{BASE}/guide/my%20network.md#behind-a-proxy" in prompt
     assert "Refunds" not in prompt and "8080" not in prompt
-    assert "> How do I get through a proxy?" in prompt.partition("# From the documents")[0]
     for unrelated in "hi", "thanks, that helps!", "How are you today?", "What is the capital of Peru?":
         assert "# From the documents" not in here.prompt(unrelated)
     assert "HTTPS_PROXY" in here.prompt("My company laptop sits inside a corporate proxy, what should I do?")
@@ -93,6 +98,7 @@ def test_matching_passages_are_in_the_prompt_with_their_links(chat, install, add
     }
 
 
+@pytest.mark.usefixtures("small_model")
 def test_a_long_table_gives_the_rows_that_match_under_their_head(guild, add, docs):
     filler = "which says a good deal more about itself than it needs to. " * 4
     rows = "".join(f"| {name} | {filler}|\n" for name in ("quince", "walnut", "medlar", "sloe", "damson"))
@@ -107,6 +113,26 @@ def test_a_long_table_gives_the_rows_that_match_under_their_head(guild, add, doc
         "Name: damson; Notes",
     ]
     assert prompt.count(f"{BASE}/fruit.md#orchard") == 1
+
+
+@pytest.mark.parametrize(
+    ("handle", "setting", "is_helped"),
+    [
+        ("anthropic/claude-sonnet-4-5", "auto", False),
+        ("ollama/llama3.3:70b", "auto", False),
+        ("ollama/tiny:3b", "auto", True),
+        ("ollama/tiny:3b", "capable", False),
+        ("openai/our-own", "small", True),
+    ],
+)
+def test_only_a_small_model_is_told_to_be_brief(guild, add, letta, handle, setting, is_helped):
+    letta.handle = handle
+    guild.configure(modelProfile=setting)
+    add(guild)
+    prompt = everything(guild.request("How do I get through a proxy?"))
+    assert "HTTPS_PROXY" in prompt
+    assert ("one or two sentences" in prompt) == is_helped
+    assert prompt.count("How do I get through a proxy?") == 1 + is_helped
 
 
 def test_the_best_passage_comes_with_the_steps_beside_it_in_its_section(guild, add, docs):
@@ -124,6 +150,7 @@ def test_the_best_passage_comes_with_the_steps_beside_it_in_its_section(guild, a
     assert steps("What about the tarpaulin?") == ["Fold"]
 
 
+@pytest.mark.usefixtures("small_model")
 def test_an_answer_that_draws_on_a_passage_gets_its_link(here, add):
     link = f"{BASE}/guide/my%20network.md#behind-a-proxy"
     add(here)
@@ -328,6 +355,7 @@ def test_every_part_of_a_long_table_has_its_head():
     )
 
 
+@pytest.mark.usefixtures("small_model")
 def test_an_answer_that_links_to_the_wrong_passage_gets_the_right_link_too(guild, add):
     add(guild)
     right, wrong = (f"{BASE}/guide/my%20network.md#{anchor}" for anchor in ("behind-a-proxy", "ports"))
@@ -360,7 +388,7 @@ def test_a_command_in_an_answer_gets_the_link_of_the_passage_that_has_it(questio
             "First steps", "/start", "Open a terminal in the folder, type `jay up`, and wait for the prompt."
         ),
     ]
-    assert uncited(answer, question, Recalled(passages=passages)) == added
+    assert uncited(answer, question, section_of(passages).excerpts) == added
 
 
 PORTS = Passage("Network", "https://x.org/net#ports", "The relay listens on port 8080 of every address.")
@@ -385,14 +413,15 @@ CLOSED = "It listens on the admin port of every address."
     ],
 )
 def test_only_a_source_that_supports_the_answer_is_added(answer, other, added):
-    links = uncited(answer, "Which port has the relay?", Recalled(passages=[PORTS, SETUP]), [other])
+    links = uncited(answer, "Which port has the relay?", section_of([PORTS, SETUP]).excerpts, [other])
     assert links == [each.link for each in added]
 
 
 def test_an_answer_that_links_an_older_message_gets_no_document_beside_it():
-    post = SimpleNamespace(line={"text": "Restart it twice."}, link="https://chat.example/forum/7")
+    said = Message(ts="7", date=now(), author=Person(id="1", name="bob"), text="Restart it twice.")
+    post = Excerpt(said.text, link="https://chat.example/forum/7", message=said)
     answer = f"Restart it twice, and `8080` listens. {post.link}"
-    assert uncited(answer, "Port?", Recalled(passages=[PORTS], lines=[post])) == []
+    assert uncited(answer, "Port?", [*section_of([PORTS]).excerpts, post]) == []
 
 
 def test_a_second_source_is_added_only_if_it_holds_more_of_the_answer():
@@ -401,11 +430,12 @@ def test_a_second_source_is_added_only_if_it_holds_more_of_the_answer():
         ("It listens on 8080 of every address.", [PORTS]),
         ("Download the installer today. It listens on 8080.", [SETUP, PORTS]),
     ):
-        links = uncited(answer, "Port?", Recalled(passages=[PORTS, copy, SETUP]))
+        links = uncited(answer, "Port?", section_of([PORTS, copy, SETUP]).excerpts)
         assert sorted(links) == sorted(each.link for each in added)
 
 
 @pytest.mark.parametrize("source", ["nowhere", "note", "fact", "conversation", "file", "tool"])
+@pytest.mark.usefixtures("small_model")
 def test_an_answer_from_somewhere_else_gets_no_link_to_a_passage_that_is_like_it(guild, add, source):
     add(guild)
     news, steps, options = "For a proxy, set SOCKS_SERVER.", [], {}
@@ -428,6 +458,7 @@ def test_an_answer_from_somewhere_else_gets_no_link_to_a_passage_that_is_like_it
     assert (BASE in guild.question.texts[0]) == (source == "nowhere")
 
 
+@pytest.mark.usefixtures("small_model")
 def test_an_anchor_that_the_model_made_up_is_taken_off_its_link(here, add):
     add(here)
     page = f"{BASE}/guide/my%20network.md"
@@ -457,7 +488,7 @@ def test_an_anchor_that_the_model_made_up_is_taken_off_its_link(here, add):
 )
 def test_which_anchors_stay(answer, expected):
     links = "https://x.org/a.md#caf%C3%A9", "https://x.org/a.md#page=3", "b.md#one", "#top"
-    passages = [Passage("Title", link, "Text") for link in links]
+    passages = [Excerpt("Text", link=link) for link in links]
     shown = f"{', '.join(links)} 请看https://x.org/a.md#setup的内容"
     assert without_invented_anchors(answer, passages, shown) == (expected or answer)
 
@@ -484,6 +515,7 @@ def test_a_prompt_has_no_relative_links_and_names_each_cell(text, expected):
     assert with_named_cells(without_relative_links(text)) == (expected or text)
 
 
+@pytest.mark.usefixtures("small_model")
 def test_a_model_that_writes_its_lookups_as_text_is_asked_about_documents_without_tools(guild, add, clock):
     def offers_of_tools(text):
         before = len(guild.model.requests())

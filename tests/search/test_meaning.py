@@ -8,8 +8,8 @@ import pytest
 
 from scrubjay.memory.search.embeddings import MAX_SMALL_BLOCKS
 from scrubjay.memory.search.models import embedder_for
-from scrubjay.memory.search.terms import short_hash
-from scrubjay.turn import lookup
+from scrubjay.text.terms import short_hash
+from scrubjay.turn.sources import documents, past
 from tests.search.server import DAY, Server
 from tests.standins.embeddings import KEY, Embeddings
 from tests.tiers import on_server
@@ -126,7 +126,8 @@ def test_only_what_may_be_read_is_sent_and_only_once(guild, embeddings, start):
 
 
 def test_what_a_turn_has_no_time_for_is_left_to_a_job(guild, monkeypatch):
-    monkeypatch.setattr(lookup, "EMBED_SECONDS", 0)
+    for source in documents, past:
+        monkeypatch.setattr(source, "EMBED_SECONDS", 0)
     guild.log(guild.dev, INSTALL, *FILLER)
     assert INSTALL not in guild.prompt("Who said how to do the setup?")
     assert has_vector(guild.bot, INSTALL) and INSTALL in guild.prompt("Who said how to do the setup?")
@@ -156,7 +157,7 @@ def test_blocks_stay_few_and_within_the_limit_and_survive_damage(guild, monkeypa
 
 @pytest.mark.parametrize("how", ["purge", "retention"])
 def test_erasing_lines_erases_their_vectors_and_no_others(guild, embeddings, scrubjay, monkeypatch, how):
-    monkeypatch.setattr("scrubjay.erasure.leftovers.DRAFT_SECONDS", 0)
+    monkeypatch.setattr("scrubjay.privacy.leftovers.DRAFT_SECONDS", 0)
     guild.log(guild.dev, "my puppy is ill", age=40 * DAY)
     guild.log(guild.dev, *FILLER, user=guild.ada, age=DAY)
     guild.texts("setup"), guild.texts("setup", channel="dev")
@@ -173,7 +174,7 @@ def test_erasing_lines_erases_their_vectors_and_no_others(guild, embeddings, scr
 
 @pytest.mark.parametrize("how", ["delete", "edit", "purge"])
 def test_erasing_a_memory_erases_its_vector(guild, scrubjay, monkeypatch, how):
-    monkeypatch.setattr("scrubjay.erasure.leftovers.DRAFT_SECONDS", 0)
+    monkeypatch.setattr("scrubjay.privacy.leftovers.DRAFT_SECONDS", 0)
     write_memories(guild, f".state/people/discord/{guild.ada}.jsonl", ["my puppy is ill", *FILLER])
     guild.request("hello")
     assert has_vector(guild.bot, "my puppy is ill")

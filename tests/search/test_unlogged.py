@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from scrubjay.chat import Channel, Revision
-from scrubjay.history.revisions import Revisions
+from scrubjay.core.chat import Channel, Revision
+from scrubjay.memory.history.revisions import Revisions
 from tests.jobs.test_backfill import HISTORY
 from tests.search.test_catch_up import catch_up
 
@@ -67,7 +67,7 @@ def test_it_says_from_when_a_period_is_whole(here, monkeypatch, cause):
     if cause == "refused":
         here.service.fail(HISTORY[here.chat.name], 403, {"ok": False, "code": 50001}, times=None)
     elif cause == "too many":
-        monkeypatch.setattr("scrubjay.history.fetched._COUNTS", (5, 6))
+        monkeypatch.setattr("scrubjay.memory.history.fetched._COUNTS", (5, 6))
     else:
         here.configure(historyDays=0)
     result = read(here, channel="dev")
@@ -78,7 +78,7 @@ def test_it_says_from_when_a_period_is_whole(here, monkeypatch, cause):
 def test_the_platform_brings_back_nothing_that_is_withheld_and_a_purge_finds_what_it_gave(
     here, scrubjay, monkeypatch
 ):
-    monkeypatch.setattr("scrubjay.erasure.leftovers.DRAFT_SECONDS", 0)
+    monkeypatch.setattr("scrubjay.privacy.leftovers.DRAFT_SECONDS", 0)
     troll = here.chat.user("troll")
     here.configure(deny={"users": [troll]})
     here.log(here.dev, "logged", age=9 * HOUR, user=here.ada)

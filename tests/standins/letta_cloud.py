@@ -15,7 +15,7 @@ class LettaCloud(StandIn):
 
     def __init__(self):
         super().__init__()
-        self.tags, self.blocks, self.stored_messages = [], {}, []
+        self.tags, self.blocks = [], {}
         self.env = {"LETTA_BASE_URL": self.url, "LETTA_API_KEY": self.key, "LETTA_AGENT_ID": self.id}
 
     def add_block(self, label, value="", **fields):
@@ -46,8 +46,6 @@ class LettaCloud(StandIn):
                 return Reply(body={"id": f"conv-{uuid.uuid4()}", "agent_id": self.id})
             case ("DELETE", "conversations", _) | ("POST", "conversations", _, "cancel"):
                 return Reply(body={})
-            case "GET", "conversations", _, "messages":
-                return Reply(body=self.stored_messages)
             case "POST", "conversations", _, "messages":
                 chunks = [
                     {"message_type": "assistant_message", "id": "message-1", "content": "ok"},

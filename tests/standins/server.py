@@ -27,7 +27,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 import requests
 
-from scrubjay.clock import SYSTEM_CLOCK
+from scrubjay.core.clock import SYSTEM_CLOCK
 from tests.processes import stop_serving
 
 

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from scrubjay.errors import ConfigError
+from scrubjay.core.errors import ConfigError
 from scrubjay.storage.bucket import MAX_CONNECTIONS, REWRITE_BYTES, BucketStore
 from scrubjay.storage.store import ABSENT, DRAFTS, Conflict, StoreError
 from tests.standins.cloud_storage import BUCKET, PREFIX

@@ -9,7 +9,7 @@ from importlib import import_module
 import pytest
 
 import scrubjay
-from scrubjay.jobs.catalog import COLLECTIONS, is_claimed
+from scrubjay.app.jobs.catalog import COLLECTIONS, is_claimed
 from scrubjay.storage import folder
 from scrubjay.storage.collection import Collection
 from tests.bot import ROOT

@@ -7,7 +7,7 @@ from itertools import islice
 
 import pytest
 
-from scrubjay.errors import Malformed
+from scrubjay.core.errors import Malformed
 from scrubjay.storage import journal as journal_module
 from scrubjay.storage.folder import FolderStore
 from scrubjay.storage.journal import Journal, timestamp

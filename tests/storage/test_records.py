@@ -4,9 +4,9 @@ import sys
 import pytest
 from pydantic import BaseModel
 
-from scrubjay.errors import ConfigError
+from scrubjay.core.errors import ConfigError
 from scrubjay.storage.folder import FolderStore
-from scrubjay.storage.format import require_known_format
+from scrubjay.storage.formats import require_known_format
 from scrubjay.storage.records import Record
 from tests.storage.stores import at_once
 
@@ -110,9 +110,9 @@ def test_an_update_after_a_read_sees_what_was_written_in_between(store, meanwhil
 
 def test_a_new_workspace_is_marked_and_a_newer_one_is_refused(store, open_store):
     at_once(require_known_format, [open_store() for _ in range(4)])
-    assert store.read(".state/format").data == b"2\n"
+    assert store.read(".state/format").data == b"3\n"
     store.write(".state/format", b"\xef\xbb\xbf1\r\n")
     require_known_format(store)
-    store.write(".state/format", b"3\n")
+    store.write(".state/format", b"4\n")
     with pytest.raises(ConfigError, match="upgrade"):
         require_known_format(store)

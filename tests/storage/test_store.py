@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 
-from scrubjay.errors import Malformed
+from scrubjay.core.errors import Malformed
 from scrubjay.storage.store import ABSENT, DRAFTS, Conflict
 from tests.storage.stores import at_once
 

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
+from scrubjay.models.transcript import TEMPLATE_AT_FAULT
 from scrubjay.turn.endings import TOOL_NOT_RUN
-from scrubjay.turn.transcript import TEMPLATE_AT_FAULT
 from tests.letta_peer.agent import remember, script
 from tests.processes import wait_until
 

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from scrubjay.jobs.turns import BATCH_SECONDS, SETTLE_SECONDS
+from scrubjay.app.jobs.turns import BATCH_SECONDS, SETTLE_SECONDS
 from tests.letta_peer.agent import call, everything, newest_user_message, script, system_prompt
 from tests.processes import wait_until
 

@@ -4,7 +4,8 @@ from functools import partial
 
 import pytest
 
-from scrubjay.agents.agent import (
+from scrubjay.core.chat import Channel, Decision, Incoming, Message, Person, Reminder, now
+from scrubjay.models.agent import (
     AgentError,
     Cancelled,
     Compaction,
@@ -15,18 +16,18 @@ from scrubjay.agents.agent import (
     Truncated,
     Usage,
 )
-from scrubjay.chat import Channel, Decision, Incoming, Message, Person, Reminder, now
-from scrubjay.settings import Settings
+from scrubjay.models.transcript import MAX_ANSWER_CHARACTERS, Transcript
+from scrubjay.rules.settings import Settings
 from scrubjay.turn.endings import (
     CUT_NOTE,
     NO_ANSWER,
     NO_ROOM_TO_ANSWER,
+    REASONING_CUT,
     TOOL_NOT_RUN,
     TOOL_NOT_RUN_NOTE,
     final_text,
 )
 from scrubjay.turn.report import Report
-from scrubjay.turn.transcript import MAX_ANSWER_CHARACTERS, REASONING_CUT, Transcript
 
 CUT = Truncated()
 TOOL = [ToolCall("c", "list_events", "{}"), ToolResult("c", "[]", True)]
@@ -106,13 +107,14 @@ def test_a_single_reminder_that_gets_no_answer_is_posted_as_it_was_set(events, f
     ("events", "text"),
     [
         ([HALF, CUT], f"{HALF}\n\n{CUT_NOTE}"),
-        ([HALF, Usage(1, 1), CUT, Text("n", ""), Compaction("Before.")], f"{HALF}\n\n{CUT_NOTE}"),
+        ([HALF, Usage(1, 1), CUT, Text("n", ""), Compaction()], f"{HALF}\n\n{CUT_NOTE}"),
         (["Run\n```sh\nrm", CUT], f"Run\n```sh\nrm\n```\n\n{CUT_NOTE}"),
         (["Do **not", CUT], f"Do **not**\n\n{CUT_NOTE}"),
         (["Saving. <tool_ca", CUT], f"Saving.\n\n{CUT_NOTE}"),
         (["One", CUT, *TOOL, "Two."], "One\n\nTwo."),
         (["Lisbon.<|im_end|>and on and on", CUT], "Lisbon."),
-        (["Saved! ", CALL], f"Saved!\n\n{TOOL_NOT_RUN_NOTE}"),
+        (["Saved! ", CALL.replace("list_events", "create_memory")], f"Saved!\n\n{TOOL_NOT_RUN_NOTE}"),
+        (["None are due. ", CALL], "None are due."),
         ([CALL, *TOOL, "None."], "None."),
     ],
 )

@@ -100,7 +100,7 @@ def test_tool_steps_are_capped_and_the_waiting_conversation_recovers(on_discord,
 
 @pytest.mark.both_agents
 def test_an_answer_past_the_limit_is_cut_and_says_so(on_slack, bot, monkeypatch):
-    monkeypatch.setattr("scrubjay.turn.agent_run.MAX_ANSWER_CHARACTERS", 100)
+    monkeypatch.setattr("scrubjay.models.call.MAX_ANSWER_CHARACTERS", 100)
     (text,) = on_slack.ask(
         bot, on_slack.channel(), on_slack.user(), script({"say": ["```\n", *["word\n"] * 200]})
     ).texts

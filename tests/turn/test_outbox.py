@@ -6,17 +6,17 @@ from datetime import timedelta
 
 import pytest
 
-from scrubjay.commands import Button
-from scrubjay.erasure.retention import apply_retention
-from scrubjay.erasure.trail import Trail, follow
-from scrubjay.jobs.commands import HANDLERS
-from scrubjay.layout import MessageRef
-from scrubjay.memory.search.terms import terms
-from scrubjay.platforms.platform import Extra, PlatformError
+from scrubjay.app.jobs.commands import HANDLERS
+from scrubjay.core.commands import Button
+from scrubjay.core.layout import MessageRef
+from scrubjay.platforms.platform import FollowUp, PlatformError
+from scrubjay.privacy.provenance import Trail, follow
+from scrubjay.privacy.retention import apply_retention
 from scrubjay.storage.store import StoreError
+from scrubjay.text.wordings import wording_of
+from scrubjay.tools.builtin.files import safe_name
 from scrubjay.turn import outbox
 from scrubjay.turn.pending import PendingTurns
-from scrubjay.turn.tools.files import safe_name
 from tests.cli.commands import scrubjay  # noqa: F401
 from tests.letta_peer.agent import call, returned, script
 from tests.processes import wait_until
@@ -32,7 +32,7 @@ SEND = send("../birds.csv", CSV)
 FILE = ("birds.csv", CSV.encode())
 ASK = "a file, please" + script(SEND, {"say": "Here."})
 UPLOAD = {"discord": r"POST /channels/\d+/messages", "slack": "POST /files.completeUploadExternal"}
-CARD = Extra(text="May I?", buttons=(Button("Approve", "approve", "12"), Button("Deny", "deny", "12")))
+CARD = FollowUp(text="May I?", buttons=(Button("Approve", "approve", "12"), Button("Deny", "deny", "12")))
 
 
 def file_lines(bot, folder):
@@ -156,7 +156,7 @@ def test_the_doctor_says_to_reinstall_an_app_that_cannot_upload(slack, bot):
 
 
 def test_files_have_limits(on_discord, bot, letta, monkeypatch):
-    monkeypatch.setattr("scrubjay.turn.tools.files.MAX_FILE_BYTES", 5)
+    monkeypatch.setattr("scrubjay.tools.builtin.files.MAX_FILE_BYTES", 5)
     channel, ada = on_discord.channel(), on_discord.user()
     contents = [" ", "☕☕", *"1123456"]
     calls = {"calls": [["send_file", {"name": "a", "content": each}] for each in contents]}
@@ -263,9 +263,9 @@ def test_retention_and_forgetting_find_a_file(on_discord, bot, clock):
         bot, channel, ada, "go" + script(SEND, {"say": "Here."}).replace("waxwing", "\\u0077axwing")
     )
     (line,) = file_lines(bot, folder := on_discord.folder(channel))
-    trail = Trail(wordings=[set(terms("saw a waxwing"))])
-    follow(bot.store, trail, ada, [folder])
-    assert str(MessageRef(folder, line["ts"])) in trail.messages
+    trail = Trail(repeats={wording_of("saw a waxwing")})
+    follow(bot.store, trail, [folder], ada)
+    assert str(MessageRef(folder, line["ts"])) in trail.message_refs()
     clock.advance(3 * 24 * 3600)
     apply_retention(bot.runtime.services, folder, 1)
     assert bot.store.list(f"{folder}/attachments") == []

@@ -47,6 +47,7 @@ def test_a_reminder_at_nine_is_in_the_askers_time_zone(on_slack, slack, bot, let
 
 
 def test_a_search_of_notes_that_finds_nothing_points_to_the_persons_memory(on_discord, bot, letta):
+    bot.configure(modelProfile="small")
     ada = on_discord.user()
     on_discord.ask(
         bot, on_discord.channel(), ada, script(call("find_memories", entity={"type": "user", "id": ada}))

@@ -4,10 +4,18 @@ import json
 
 import pytest
 
+from scrubjay.models.profiles import TRUSTED_SECONDS
 from scrubjay.turn.endings import APOLOGY, CUT_NOTE, NOT_SET_UP, TOOL_NOT_RUN_NOTE
-from scrubjay.turn.model_limits import TRUSTED_SECONDS
 from tests.bot import bot_in_process
-from tests.letta_peer.agent import call, everything, remember, returned, script, system_prompt, text_of
+from tests.letta_peer.agent import (
+    answers_in,
+    call,
+    everything,
+    remember,
+    returned,
+    script,
+    system_prompt,
+)
 from tests.letta_peer.app_server import AppServerUnderTest
 from tests.letta_peer.model import tokens_of
 from tests.processes import wait_until
@@ -130,7 +138,7 @@ def test_a_model_that_writes_a_call_as_text_is_asked_again_without_tools(ask, mo
     ask("hi")
     asked = model.requests()[-1]
     assert asked["tools"] and "acorn" in everything(asked)
-    assert [text_of(message) for message in asked["messages"] if message["role"] == "assistant"] == ["Oak."]
+    assert answers_in(asked) == ["Oak."]
 
 
 def test_tools_are_tried_again_after_a_day(on_discord, start, letta, clock):
@@ -181,7 +189,7 @@ def test_a_refusal_that_is_not_the_prompts_fault_costs_no_history(ask, model):
     assert ask("hello") == APOLOGY
     model.follow()
     assert ask("hi") == "ok"
-    assert [text_of(m) for m in model.requests()[-1]["messages"] if m["role"] == "assistant"] == ["oak"]
+    assert answers_in(model.requests()[-1]) == ["oak"]
 
 
 def test_messages_of_failed_turns_are_in_the_prompt_once(ask, model):
@@ -224,15 +232,6 @@ def test_max_answer_tokens_caps_each_call_and_a_cut_answer_says_so(ask, bot, mod
     words = "Stop the server, then delete every folder except"
     assert ask(script({"say": words, "finish": "length"})) == f"{words}\n\n{CUT_NOTE}"
     assert [r.get("max_completion_tokens") or r["max_tokens"] for r in model.requests()] == [4096, 100]
-
-
-def test_two_turns_by_one_person_share_their_prompt_up_to_the_newest_message(ask, model):
-    ask(script(remember("keeps bees")))
-    ask("first")
-    ask("second")
-    first, second = model.requests()[-2:]
-    assert second["tools"] == first["tools"]
-    assert second["messages"][: len(first["messages"])] == first["messages"]
 
 
 def test_an_agent_whose_own_prompt_fills_the_window_is_named_in_the_log(on_discord, start, letta, caplog):

@@ -2,10 +2,9 @@
 
 import pytest
 
-from scrubjay.agents.agent import Description
-from scrubjay.agents.persona import PERSONA, SYSTEM, own_prompt
-from scrubjay.settings import Settings
-from scrubjay.turn.character import as_set
+from scrubjay.models.agent import Description
+from scrubjay.models.persona import PERSONA, SYSTEM, as_set, own_prompt
+from scrubjay.rules.settings import Settings
 from tests.cli.commands import scrubjay  # noqa: F401
 from tests.learning.conftest import word  # noqa: F401
 from tests.learning.people import Community

@@ -2,12 +2,11 @@
 
 import pytest
 
-from scrubjay.settings import Settings
+from scrubjay.models.usage import Day
+from scrubjay.rules.settings import Settings
 from scrubjay.storage.lease import LEASES
-from scrubjay.turn.at_once import MAX_TURNS_AT_ONCE
 from scrubjay.turn.drain import MAX_ATTEMPTS
-from scrubjay.turn.pending import PendingTurns
-from scrubjay.turn.usage import Day
+from scrubjay.turn.pending import MAX_TURNS_AT_ONCE, PendingTurns
 from tests.cli.commands import scrubjay
 from tests.letta_peer.agent import call, script
 from tests.processes import wait_until

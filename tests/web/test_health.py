@@ -3,9 +3,9 @@
 import pytest
 from cachetools import cached
 
-from scrubjay import health
+from scrubjay.app import health
+from scrubjay.models.outages import PASSING_SECONDS
 from scrubjay.turn.endings import APOLOGY
-from scrubjay.turn.outages import PASSING_SECONDS
 from tests.cli.commands import scrubjay
 from tests.letta_peer.agent import call, script
 from tests.playground.served import serving

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from scrubjay.errors import ScrubjayError
+from scrubjay.core.errors import ScrubjayError
 
 MIB = 2**20
 UNKNOWN_KIND = "it is not a kind of file that I can read"

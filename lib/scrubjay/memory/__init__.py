@@ -1,1 +1,1 @@
-"""What the agent remembers, and who may hear it."""
+"""What the bot remembers: history, facts, notes and documents, and who may hear each."""

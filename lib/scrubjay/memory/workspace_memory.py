@@ -3,7 +3,7 @@
 import logging
 import re
 
-from scrubjay.errors import ToolError
+from scrubjay.core.errors import ToolError
 from scrubjay.storage.records import retry_conflicts
 from scrubjay.storage.store import ABSENT, Store
 

@@ -6,9 +6,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
-from scrubjay.chat import ID_PATTERN, OPERATOR, Place, Viewer
-from scrubjay.policy import is_open
-from scrubjay.settings import Settings
+from scrubjay.core.chat import ID_PATTERN, OPERATOR, Place, Viewer
+from scrubjay.rules.policy import is_open
+from scrubjay.rules.settings import Settings
 
 LOOKUPS_AT_ONCE = 8
 MAX_LOOKUPS = 400

@@ -8,11 +8,11 @@ from typing import NamedTuple, Protocol, runtime_checkable
 from pydantic import Field
 from tenacity import Retrying
 
-from scrubjay.chat import Channel, Message, Person, Place, Value
-from scrubjay.clock import Clock
+from scrubjay.core.chat import Channel, Message, Person, Place, Value
+from scrubjay.core.clock import Clock
 from scrubjay.platforms.platform import PlatformError, RateLimited, retry_patiently
-from scrubjay.queues.queue import Job
-from scrubjay.settings import Settings
+from scrubjay.rules.settings import Settings
+from scrubjay.storage.queues.queue import Job
 
 Position = Decimal
 """A point in a channel's history. Later is larger, and bounds are exclusive."""

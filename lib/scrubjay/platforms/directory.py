@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from cachetools import TTLCache, cached
 from pydantic import BaseModel
 
-from scrubjay.chat import Person
+from scrubjay.core.chat import Person
 from scrubjay.storage.collection import Erasure
 from scrubjay.storage.records import Records, by_editing
 from scrubjay.storage.store import Store

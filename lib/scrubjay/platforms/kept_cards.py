@@ -2,8 +2,8 @@
 
 from pydantic import BaseModel
 
-from scrubjay.chat import Date, Value
-from scrubjay.commands import Button
+from scrubjay.core.chat import Date, Value
+from scrubjay.core.commands import Button
 from scrubjay.storage.collection import DAY_SECONDS, Erasure
 from scrubjay.storage.records import Records, by_editing
 

@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar, runtime_checkable
 from pydantic import AwareDatetime, BaseModel, Field
 from tenacity import RetryCallState, Retrying, retry, retry_if_exception_type
 
-from scrubjay.chat import (
+from scrubjay.core.chat import (
     Attachment,
     Channel,
     Command,
@@ -21,14 +21,14 @@ from scrubjay.chat import (
     Value,
     Viewer,
 )
-from scrubjay.clock import Clock
-from scrubjay.commands import LISTED, Button
-from scrubjay.errors import ScrubjayError
+from scrubjay.core.clock import Clock
+from scrubjay.core.commands import LISTED, Button
+from scrubjay.core.errors import ScrubjayError
+from scrubjay.core.json_text import SHAPE_ERRORS, Json
 from scrubjay.platforms.access import Access
-from scrubjay.settings import Profile, Settings
+from scrubjay.rules.settings import Profile, Settings
 from scrubjay.storage.collection import nothing_personal
 from scrubjay.storage.records import Records
-from scrubjay.text.json_text import SHAPE_ERRORS, Json
 
 logger = logging.getLogger(__name__)
 
@@ -100,7 +100,7 @@ class Posted(Value):
 
 
 class Progress(Value):
-    """How far one message of an Extra has come."""
+    """How far one message of an FollowUp has come."""
 
     upload: str = ""
     """The platform's id of a file that it holds, and may not have shown yet."""
@@ -108,7 +108,7 @@ class Progress(Value):
     is_refused: bool = False
 
 
-class Extra(Value):
+class FollowUp(Value):
     """What follows an answer, to the same people: a file, or text with buttons."""
 
     text: str = ""
@@ -211,7 +211,7 @@ PROFILE = Records("profile", nothing_personal, AppliedProfile)
 
 
 @runtime_checkable
-class Upkeep(Protocol):
+class Maintenance(Protocol):
     """The maintenance of a Platform's account. Each method raises a PlatformError that names the fix."""
 
     def check_token(self) -> str:

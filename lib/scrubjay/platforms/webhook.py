@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from scrubjay.config import Config
-from scrubjay.errors import Malformed
-from scrubjay.queues.queue import CAN_WAIT, Job
-from scrubjay.text.json_text import Json
+from scrubjay.core.config import Config
+from scrubjay.core.errors import Malformed
+from scrubjay.core.json_text import Json
+from scrubjay.storage.queues.queue import CAN_WAIT, Job
 
 REPLAY_WINDOW_SECONDS = 300
 NOT_QUEUED = "Sorry, I could not take that just now. Please try again in a moment."

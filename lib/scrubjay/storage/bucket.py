@@ -28,7 +28,7 @@ from google.cloud.storage.exceptions import DataCorruption
 from requests.adapters import HTTPAdapter
 from tenacity import RetryCallState, Retrying, retry_if_exception, stop_before_delay, wait_random_exponential
 
-from scrubjay.errors import ConfigError, Malformed
+from scrubjay.core.errors import ConfigError, Malformed
 from scrubjay.storage.store import ABSENT, DRAFTS, Conflict, Stat, Stored, StoreError, checked, fits, listed
 
 logger = logging.getLogger(__name__)

@@ -10,9 +10,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from scrubjay.layout import STATE, Folder
+from scrubjay.core.json_text import Json, decode
+from scrubjay.core.layout import STATE, Folder
 from scrubjay.storage.store import Conflict, Files, Stat, Store
-from scrubjay.text.json_text import Json, decode
 
 HOUR_SECONDS = 3600
 DAY_SECONDS = 24 * HOUR_SECONDS

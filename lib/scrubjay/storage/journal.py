@@ -18,10 +18,10 @@ from functools import lru_cache
 from typing import NamedTuple, Self
 from weakref import WeakValueDictionary
 
-from scrubjay.errors import Malformed
-from scrubjay.layout import UNFLUSHED_LINES
+from scrubjay.core.errors import Malformed
+from scrubjay.core.json_text import SHAPE_ERRORS, Json, decode_object, encode
+from scrubjay.core.layout import UNFLUSHED_LINES
 from scrubjay.storage.store import ABSENT, Conflict, Stat, Store, StoreError
-from scrubjay.text.json_text import SHAPE_ERRORS, Json, decode_object, encode
 
 FIRST_READ_BYTES = 32 * 1024
 MAX_SEARCH_BYTES = 8 * 1024 * 1024

@@ -7,10 +7,10 @@ import time
 from contextlib import suppress
 from typing import Self
 
-from scrubjay.errors import Malformed, ScrubjayError
+from scrubjay.core.errors import Malformed, ScrubjayError
+from scrubjay.core.json_text import decode_object, encode
 from scrubjay.storage.collection import DAY_SECONDS, Collection, nothing_personal
 from scrubjay.storage.store import ABSENT, Conflict, Store, Stored, StoreError
-from scrubjay.text.json_text import decode_object, encode
 
 logger = logging.getLogger(__name__)
 

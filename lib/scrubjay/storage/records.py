@@ -15,11 +15,11 @@ from weakref import WeakValueDictionary
 from pydantic import BaseModel, ValidationError
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_random_exponential
 
-from scrubjay.errors import ConfigError
-from scrubjay.layout import STATE
+from scrubjay.core.errors import ConfigError
+from scrubjay.core.json_text import Json, encode
+from scrubjay.core.layout import STATE
 from scrubjay.storage.collection import Collection, Erasure, Personal, by_content
 from scrubjay.storage.store import ABSENT, Conflict, Files, Store, Stored, StoreError
-from scrubjay.text.json_text import Json, encode
 
 logger = logging.getLogger(__name__)
 

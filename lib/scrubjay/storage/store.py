@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import BinaryIO, NamedTuple, Protocol
 
-from scrubjay.errors import Malformed, ScrubjayError
+from scrubjay.core.errors import Malformed, ScrubjayError
 
 ABSENT = "0"
 """The version of a file that does not exist."""

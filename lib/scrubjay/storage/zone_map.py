@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
+from scrubjay.core.json_text import SHAPE_ERRORS, Json
 from scrubjay.storage.journal import (
     CLOCK_SKEW_SECONDS,
     FIRST_READ_BYTES,
@@ -29,7 +30,6 @@ from scrubjay.storage.journal import (
     seconds_of,
 )
 from scrubjay.storage.store import Stat, Store, StoreError
-from scrubjay.text.json_text import SHAPE_ERRORS, Json
 
 logger = logging.getLogger(__name__)
 

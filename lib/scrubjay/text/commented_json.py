@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import rapidjson
 
-from scrubjay.errors import Malformed
-from scrubjay.text.json_text import Json
+from scrubjay.core.errors import Malformed
+from scrubjay.core.json_text import Json
 
 _TOKEN = re.compile(
     r'(?P<comment>//[^\r\n]*|/\*(?s:.*?)\*/)|"[^"\\]*+(?:\\.[^"\\]*+)*+"|[{}\[\],:]|[^\s{}\[\],:"/]+'

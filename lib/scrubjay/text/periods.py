@@ -1,8 +1,9 @@
-"""How far back someone means, as they type it after a command."""
+"""Periods and time zones, as people type them."""
 
 import re
 from contextlib import suppress
 from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
 
 EXAMPLES = "`3h`, `2 days`, `yesterday`, `monday` or `2027-03-02`"
 _HOURS = {
@@ -33,3 +34,10 @@ def start_of(text: str, now: datetime) -> datetime | None:
         date = date if date.tzinfo else date.replace(tzinfo=now.tzinfo)
         return date if date.year >= 1970 and date <= now else None
     return None
+
+
+def zone_named(name: str) -> ZoneInfo | None:
+    try:
+        return ZoneInfo(name.strip())
+    except (KeyError, ValueError, OSError):
+        return None

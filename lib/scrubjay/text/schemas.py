@@ -5,8 +5,8 @@ from itertools import count
 from typing import Any
 from urllib.parse import unquote
 
-from scrubjay.errors import ToolError
-from scrubjay.text.json_text import Json, encode
+from scrubjay.core.errors import ToolError
+from scrubjay.core.json_text import Json, encode
 
 # Bounds cost a small model tokens in every turn, and a call that breaks one is told so.
 _LEFT_OUT = {"title", "default", "minLength", "maxLength", "maxItems", "minimum", "definitions"}

@@ -1,27 +1,26 @@
-"""The end of a turn: the answer as it finally stands, the log, the counts, and the conversation's state."""
+"""The end of a turn: the answer as it finally stands, the log, the context, the counts and the notices."""
 
 import logging
 
-from scrubjay import policy
-from scrubjay.agents.agent import AgentError, Cancelled, Compaction, ToolCall, ToolResult
-from scrubjay.chat import MAX_THREAD_MESSAGES, Message, Person
-from scrubjay.errors import Denied
-from scrubjay.history.context_file import ContextFile
-from scrubjay.platforms.platform import Extra, PlatformError, Unavailable
-from scrubjay.text.json_text import Json
+from scrubjay.core.chat import Message, Person, Revision, now
+from scrubjay.core.errors import Denied
+from scrubjay.memory.context import Context
+from scrubjay.memory.facts.unlearned import UNLEARNED, forget_job
+from scrubjay.memory.history.context_file import ContextFile
+from scrubjay.memory.history.revisions import withdrawal_job
+from scrubjay.models.agent import Cancelled, ToolCall, ToolResult
+from scrubjay.models.usage import Account
+from scrubjay.platforms.live_reply import tell
+from scrubjay.platforms.platform import FollowUp, PlatformError, Unavailable
+from scrubjay.rules import policy
+from scrubjay.tools.runner import TOOLS, has_run
 from scrubjay.turn.conversation import ConversationState
 from scrubjay.turn.endings import NO_ANSWER, final_text
-from scrubjay.turn.fitting import FULL_SHARE
-from scrubjay.turn.live_reply import tell
 from scrubjay.turn.outbox import send_outbox
 from scrubjay.turn.pending import PendingTurns
-from scrubjay.turn.recall import take_back_from_learning
-from scrubjay.turn.record import record_of
 from scrubjay.turn.report import Report
-from scrubjay.turn.services import Services
-from scrubjay.turn.state import Standing, Turn
-from scrubjay.turn.tools.toolbox import TOOLS, has_run
-from scrubjay.turn.usage import Account
+from scrubjay.turn.state import Turn
+from scrubjay.turn.summary import summarise_if_full
 
 logger = logging.getLogger(__name__)
 
@@ -30,31 +29,32 @@ SEE_BELOW = "See below."
 
 
 def commit(turn: Turn) -> None:
-    report, trigger, situation = turn.report, turn.trigger, turn.standing.situation
-    rule, said = situation.log_rule, trigger.said
-    is_logged = _is_logged(turn.standing)
+    report, trigger, context = turn.report, turn.trigger, turn.context
+    rule, said, may_store = context.history.rule, trigger.said, is_logged(context)
     is_unloaded = isinstance(report.fault, Denied | Cancelled) and not (report.prompt or report.is_withdrawn)
-    if is_unloaded and is_logged and said:
+    if is_unloaded and may_store and said:
         turn.finish_logging()
         turn.log.record([said], rule)
     if report.fault and not isinstance(report.fault, Cancelled | Denied):
         logger.error("%s", report.fault)
     if isinstance(report.fault, Denied) and not (said or str(report.fault)):
         logger.warning("An event in %s was skipped, for lack of access or of budget.", turn.audience.folder)
-    _deliver(turn, is_logged)
+    _deliver(turn, may_store)
     turn.finish_logging()
     if turn.learning:
         turn.learning.result()
-    take_back_from_learning(turn)
+    _take_back_from_learning(turn)
     turn.guard()
     turn.log.record(report.replies, rule)
-    _compact_if_full(turn)
+    report.summary = summarise_if_full(turn)
+    report.spent, report.given_by_tools = turn.model.spent, turn.pending.given
     turn.guard()
-    with ContextFile(turn.services.store, turn.audience.folder) as context:
-        context.add(context_lines(turn.services, turn.standing, report))
+    with ContextFile(turn.services.store, turn.audience.folder) as file:
+        if report.prompt or may_store:
+            file.add(report.context_lines(context))
         turn.settle()
     if not isinstance(report.fault, Denied):
-        turn.standing.usage.update(lambda day: day.count(trigger.ref, Account.of(trigger), report.tally()))
+        context.usage.update(lambda day: day.count(trigger.ref, Account.of(trigger), report.tally()))
     for observe in turn.services.after_turn:
         observe(report)
     turn.record.update(lambda state: _conclude(turn, state))
@@ -64,27 +64,19 @@ def commit(turn: Turn) -> None:
     logger.info("A turn ended.", extra=facts | outcome | {"seconds": round(report.seconds["delivered"], 3)})
 
 
-def context_lines(services: Services, standing: Standing, report: Report) -> list[Json]:
-    """With the turn's record."""
-    if not (report.prompt or _is_logged(standing)):
-        return []
-    place, audience = standing.situation.place, standing.audience
-    record = record_of(report, place.name, not audience.is_public, services.config.secrets)
-    return report.context_lines(audience, record)
-
-
-def _is_logged(standing: Standing) -> bool:
-    trigger, situation = standing.trigger, standing.situation
-    if not policy.is_open(standing.settings, situation.place):
+def is_logged(context: Context) -> bool:
+    """Whether anything of this turn may be stored."""
+    trigger = context.trigger
+    if not policy.is_open(context.settings, context.place):
         return False
     if trigger.said:
-        return situation.log_rule.may_record(trigger.channel.folder, trigger.said)
-    return not policy.is_ignored(standing.settings, trigger.sender.id)
+        return context.history.rule.may_record(trigger.channel.folder, trigger.said)
+    return not policy.is_ignored(context.settings, trigger.sender.id)
 
 
-def _deliver(turn: Turn, is_logged: bool) -> None:
+def _deliver(turn: Turn, may_store: bool) -> None:
     report = turn.report
-    outbox = _catch_up(turn)
+    outbox = _reread_pending(turn)
     text = final_text(report)
     if outbox and turn.trigger.expects_answer and text in ("", NO_ANSWER):
         # Discord may take no follow-up once the placeholder is deleted.
@@ -109,13 +101,13 @@ def _deliver(turn: Turn, is_logged: bool) -> None:
             thread=thread,
         )
         for sent in turn.reply.posted
-        if sent.piece and is_logged
+        if sent.piece and may_store
     ]
-    report.replies += send_outbox(turn, outbox, is_logged)
+    report.replies += send_outbox(turn, outbox, may_store)
 
 
-def _catch_up(turn: Turn) -> dict[str, Extra]:
-    """Learns what has changed in the pending turn since it began. Returns what is to follow the answer."""
+def _reread_pending(turn: Turn) -> dict[str, FollowUp]:
+    """Learn whether the question was deleted meanwhile, and return what is to follow the answer."""
     report, saved = turn.report, turn.pending
     # Only a message can be deleted. The saved outbox also has what an earlier attempt has posted of it.
     if turn.trigger.destination.follows == "message" or saved.outbox:
@@ -125,41 +117,32 @@ def _catch_up(turn: Turn) -> dict[str, Extra]:
     return {} if report.is_withdrawn or isinstance(report.fault, Denied) else saved.outbox
 
 
-def _compact_if_full(turn: Turn) -> None:
-    report = turn.report
-    if report.fault or not report.prompt or report.transcript.was_compacted:
-        return
-    if report.transcript.context_tokens > min(
-        turn.settings.context_token_limit, report.prompt.window * FULL_SHARE
-    ):
-        try:
-            if summary := turn.services.agent.compact(
-                report.prompt.conversation.id, report.prompt.material.agent.model
-            ):
-                report.transcript.add(Compaction(summary))
-        except AgentError as error:
-            logger.warning("A conversation was not compacted, and the next turn tries again. %s", error)
+def _take_back_from_learning(turn: Turn) -> None:
+    """Drop the lines whose facts a tool has ended. What it has erased is then forgotten, as if by command."""
+    said, memories = turn.trigger, turn.context.memories
+    lines = set(memories.outdated)
+    # A request to forget has been carried out, and a pass must not apply it to another line.
+    if turn.report.is_withdrawn or said.sender in memories.to_forget:
+        lines.add(said.ref)
+    if lines:
+        UNLEARNED.at(turn.services.store, said.sender).update(lambda saved: saved.remove(*lines))
+    if turn.report.is_withdrawn:
+        # The deletion's own job may have run before a tool saved something from the message.
+        deletion = Revision(channel=said.channel, ts=said.message.ts, text=None, date=now())
+        turn.services.queue.put(withdrawal_job(deletion))
+    for person in memories.to_forget:
+        turn.services.queue.put(forget_job(said, person))
 
 
 def _conclude(turn: Turn, state: ConversationState) -> None:
     turn.guard()
-    report, question = turn.report, turn.trigger.message
-    replies = [message.ts for message in report.replies]
-    state.note_answered(question.ts, replies)
-    if report.prompt and (conversation := state.by_audience.get(turn.audience.key)):
-        # Letta drops a step that fails, and the first step carries the messages.
-        stored = not isinstance(report.fault, AgentError) or report.transcript.has_tool_results
-        # What was left out counts too, or it would come in later turns, out of order.
-        given = [message.ts for message in (*report.prompt.material.said.unheld, question)] if stored else []
-        in_thread = turn.standing.situation.place.is_thread or question.thread
-        window = MAX_THREAD_MESSAGES if in_thread else turn.services.config.context_message_count
-        conversation.note_given(given, [] if isinstance(report.fault, AgentError) else replies, window)
-        if stored:
-            conversation.tokens = report.transcript.held_tokens
+    state.note_answered(turn.trigger.message.ts, [message.ts for message in turn.report.replies])
+    state.read_outside_text |= turn.pending.taint.read_outside_text
+    state.heard_others |= turn.pending.taint.heard_others and turn.audience.is_personal
 
 
 def _send_notices(turn: Turn) -> None:
-    """Tells people, privately, when something about them was saved."""
+    """Tell people, privately, when something about them was saved."""
     asked = turn.trigger.destination
     present = {person.id: person for person in turn.trigger.message.mentions}
     for person_id in _saved_about(turn.report, asked.person.id):
@@ -177,8 +160,8 @@ def _send_notices(turn: Turn) -> None:
 
 def _saved_about(report: Report, sender: str) -> list[str]:
     names, people = {}, []
-    # In order, because two attempts may give one id to different calls.
-    for step in (*report.abandoned_tool_steps, *report.transcript.steps):
+    # The steps are read in order, because two attempts may give one id to different calls.
+    for step in report.tool_steps:
         if isinstance(step, ToolCall):
             names[step.id] = step.name
         elif isinstance(step, ToolResult) and has_run(step) and (tool := TOOLS.get(names[step.call_id])):

@@ -5,10 +5,12 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from scrubjay.chat import Message
-from scrubjay.memory.search.terms import terms
-from scrubjay.turn.citations import Sources
+from scrubjay.core.chat import Message
+from scrubjay.text.terms import terms
+from scrubjay.turn.citations import Likeness
 
+CATCH_UPS = "catch-ups"
+"""The kind of lease that a catch-up holds, one for each person."""
 MAX_MESSAGE_CHARACTERS = 1000
 MAX_POINTS = 12
 MAX_UNMERGED_POINTS = 24
@@ -36,7 +38,7 @@ class Digest(NamedTuple):
 def digest(
     messages: Sequence[Message], ask: Callable[[str], str], room: int, may_go_on: Callable[[], bool]
 ) -> Digest:
-    """`ask` is given at most about `room` bytes, to go with INSTRUCTIONS."""
+    """Sum the messages up. `ask` is given at most about `room` bytes, to go with INSTRUCTIONS."""
     points: list[str] = []
     covered = steps = 0
     # Newest first, so that it is the oldest which are left out if time or tokens run out.
@@ -59,11 +61,11 @@ def digest(
 
 
 def sources(points: Sequence[str], messages: Sequence[Message]) -> list[Message | None]:
-    """For each point, the message that has most of its rarer words."""
-    known = Sources([message.text[:MAX_MESSAGE_CHARACTERS] for message in messages])
+    """Find for each point the message that has most of its rarer words."""
+    known = Likeness([message.text[:MAX_MESSAGE_CHARACTERS] for message in messages])
 
     def source(point: set[str]) -> Message | None:
-        best = max(enumerate(known.likeness(point)), key=lambda each: each[1])[0]
+        best = max(enumerate(known.to(point)), key=lambda each: each[1])[0]
         return (
             messages[best] if len(point & known.terms[best]) >= min(2, len(known.terms[best]) or 1) else None
         )

@@ -9,35 +9,37 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from weakref import WeakValueDictionary
 
-from scrubjay.agents.agent import AgentError
-from scrubjay.chat import Message
-from scrubjay.deadlines import START_TURNS_SECONDS
-from scrubjay.errors import ConfigError, Malformed, ScrubjayError
-from scrubjay.history.context_file import ContextFile
-from scrubjay.layout import ConversationRef
+from scrubjay.core.chat import Message
+from scrubjay.core.clock import START_TURNS_SECONDS
+from scrubjay.core.errors import Malformed, ScrubjayError
+from scrubjay.core.layout import ConversationRef
+from scrubjay.memory.context import Context
+from scrubjay.memory.history.context_file import ContextFile
+from scrubjay.models.usage import LIMITS
+from scrubjay.platforms.live_reply import LiveReply
 from scrubjay.platforms.platform import PlatformError
-from scrubjay.queues.failed import set_aside
-from scrubjay.queues.queue import Later
+from scrubjay.rules.tombstones import TOMBSTONES, Tombstones
 from scrubjay.storage.lease import Busy, Lease, LeaseLost
+from scrubjay.storage.queues.failed import set_aside
+from scrubjay.storage.queues.queue import Later
 from scrubjay.storage.records import Record
-from scrubjay.tombstones import TOMBSTONES
-from scrubjay.turn.at_once import TooManyAtOnce, join_running
-from scrubjay.turn.commit import context_lines
-from scrubjay.turn.conversation import CONVERSATIONS, ConversationState, lease_name
+from scrubjay.turn.commit import is_logged
+from scrubjay.turn.conversation import CONVERSATIONS, ConversationState, conversation_lease
 from scrubjay.turn.endings import APOLOGY
-from scrubjay.turn.live_reply import LiveReply
-from scrubjay.turn.load import load_standing, log_waiting
-from scrubjay.turn.pending import PendingTurn, PendingTurns
+from scrubjay.turn.load import log_waiting
+from scrubjay.turn.pending import PendingTurn, PendingTurns, TooManyAtOnce, join_running
 from scrubjay.turn.report import Report
 from scrubjay.turn.services import Services
-from scrubjay.turn.turn import READS_AT_ONCE, Loading, take_turn
-from scrubjay.turn.usage import LIMITS
+from scrubjay.turn.turn import READS_AT_ONCE, take_turn
 
 logger = logging.getLogger(__name__)
 
 MAX_ATTEMPTS = 5
 LAST_WORDS_SECONDS = 10
 IN_LINE_SECONDS = 1
+FRESH_SECONDS = 0.5
+"""What was read longer than this before the lease was taken is read again."""
+CLOCK_SKEW_SECONDS = 0.1
 
 _first_in_line: WeakValueDictionary[tuple[int, ConversationRef], threading.Event] = WeakValueDictionary()
 """For each conversation that this process has a job in. It only saves calls: the lease decides."""
@@ -47,15 +49,8 @@ class GivenUp(ScrubjayError):
     """The turn's job is set aside."""
 
 
-def conversation_lease(
-    services: Services, conversation: ConversationRef, wait_seconds: float = 0, is_likely_free: bool = False
-) -> Lease:
-    name, seconds = lease_name(conversation), services.config.lease_seconds
-    return Lease(services.store, name, seconds, wait_seconds=wait_seconds, is_likely_free=is_likely_free)
-
-
 def submit(services: Services, new: PendingTurn, in_line: Callable[[], None] = lambda: None) -> Later | None:
-    """Returns once the message is answered, or is another job's to answer. Raises Busy to wait.
+    """Answer a message, unless it is another job's to answer. Raises Busy to wait.
 
     Whoever holds the lease drains the conversation. A waiting job comes back in case that worker dies.
     """
@@ -70,7 +65,7 @@ def submit(services: Services, new: PendingTurn, in_line: Callable[[], None] = l
         stack.callback(is_written.set)
         # Usually nothing else is there, so the turn loads while it takes the lease and is written down.
         is_alone = earlier is is_written and not new.job.round
-        loading = pool.submit(Loading.begin, services, first, pool) if is_alone else None
+        loading = pool.submit(Context, services, first.trigger, pool) if is_alone else None
         try:
             lease = stack.enter_context(conversation_lease(services, conversation, is_likely_free=is_alone))
         except Busy:
@@ -84,8 +79,9 @@ def submit(services: Services, new: PendingTurn, in_line: Callable[[], None] = l
         is_written.set()
         in_line()
         if is_new and min([first.path, *waiting.result()]) == first.path:
-            begun = loading.result().unless_erased_since(erased.result()) if loading else None
-            _answer(services, lease, first, record, reading.result(), begun)
+            early = loading.result() if loading and not loading.exception() else None
+            is_current = early and _is_current(early, reading.result(), erased.result(), lease)
+            _answer(services, lease, first, record, reading.result(), early if is_current else None)
         return _drain(services, lease, conversation)
 
 
@@ -96,17 +92,14 @@ def drain(services: Services, conversation: ConversationRef) -> Later | None:
 
 
 def stop(services: Services, pending: PendingTurn, withdraw: bool = False) -> None:
-    """From any process. With `withdraw`, what the turn has posted is taken back."""
+    """Stop a turn, from any process. With `withdraw`, what the turn has posted is taken back."""
 
     def mark(saved: PendingTurn) -> None:
         saved.stopped, saved.withdrawn = True, saved.withdrawn or withdraw
 
-    # The turn may end meanwhile. If the cancel fails, the turn sees the mark and cancels for itself.
-    with suppress(LeaseLost, AgentError, ConfigError):
-        state = CONVERSATIONS.at(services.store, pending.trigger.conversation).read()
-        if PendingTurns(services.store).update(pending.path, mark).attempts:
-            for running in filter(None, (each.id for each in state.by_audience.values())):
-                services.agent.cancel(running)
+    # The turn sees the mark within a second, unless it ends before that.
+    with suppress(LeaseLost):
+        PendingTurns(services.store).update(pending.path, mark)
 
 
 def give_up(
@@ -137,9 +130,9 @@ def give_up(
     try:
         bot = platform.bot()
         report.replies = [Message(ts=sent.ts, date=sent.date, author=bot, text="") for sent in reply.posted]
-        standing = load_standing(services, pending.trigger, pending)
-        with ContextFile(services.store, standing.audience.folder) as context:
-            context.add(context_lines(services, standing, report))
+        if is_logged(context := Context(services, trigger)):
+            with ContextFile(services.store, context.audience.folder) as file:
+                file.add(report.context_lines(context))
     # Whatever made the turn fail may well fail again.
     except Exception as error:
         logger.warning("A turn that was given up has no record (%s).", type(error).__name__)
@@ -165,7 +158,7 @@ def _answer(
     pending: PendingTurn,
     record: Record[ConversationState],
     state: ConversationState,
-    loading: Loading | None = None,
+    context: Context | None = None,
 ) -> None:
     if _is_answered(pending, state):
         pass
@@ -177,7 +170,7 @@ def _answer(
         if (since := state.fresh_for(pending.trigger.message.date)) and since != state.fresh_since:
             state = record.update(lambda saved: saved.start_afresh(since))
         try:
-            take_turn(services, pending, record, state, lease.check, loading)
+            take_turn(services, pending, record, state, lease.check, context)
         except TooManyAtOnce:
             lease.check()
             PendingTurns(services.store).update(pending.path, _hold_back)
@@ -189,10 +182,18 @@ def _answer(
     PendingTurns(services.store).remove(pending.path)
 
 
+def _is_current(context: Context, state: ConversationState, tombstones: Tombstones, lease: Lease) -> bool:
+    """Whether no turn and no erasure has come between loading the context and taking the lease."""
+    waited = time.time() - context.loaded_at - (time.monotonic() - lease.taken_at)
+    last_turn = state.last_turn.timestamp() if state.last_turn else 0
+    is_after_last_turn = last_turn + CLOCK_SKEW_SECONDS < context.loaded_at
+    return waited < FRESH_SECONDS and is_after_last_turn and context.history.rule.tombstones == tombstones
+
+
 def _must_wait(
     services: Services, new: PendingTurn, state: ConversationState, in_line: Callable[[], None]
 ) -> bool:
-    """False if the message is answered, or a copy of it waits under another job."""
+    """Put the message in line. False if it is answered, or a copy of it waits under another job."""
     turns, trigger = PendingTurns(services.store), new.trigger
     waiting = turns.read(new.path)
     if waiting is None and _is_answered(new, state):
@@ -217,5 +218,5 @@ def _count_attempt(services: Services, pending: PendingTurn) -> None:
 
 
 def _hold_back(pending: PendingTurn) -> None:
-    """Waiting is no failure, so it uses up no attempt."""
+    """Mark the turn as waiting for its asker's other turns, which uses up no attempt."""
     pending.attempts, pending.is_held_back = pending.attempts - 1, True

@@ -1,21 +1,28 @@
-"""What people are told when a turn does not simply end with an answer."""
+"""What stands in the chat: the answer with its asides, and what people are told when there is none.
+
+No I/O.
+"""
 
 import re
-from collections.abc import Iterator
 
-from scrubjay.agents.agent import Cancelled, ToolResult, TooManyToolSteps
-from scrubjay.chat import Decision, Trigger
-from scrubjay.errors import ConfigError, Denied, ScrubjayError
+from scrubjay.core.chat import Decision, Trigger
+from scrubjay.core.errors import ConfigError, Denied, ScrubjayError
+from scrubjay.models.agent import Cancelled, Event, ToolCall, ToolResult, TooManyToolSteps
+from scrubjay.models.call import AnswerTooLong
+from scrubjay.models.transcript import Transcript, answer_of
+from scrubjay.rules.settings import Settings
+from scrubjay.text import control
+from scrubjay.text.control import Reading
 from scrubjay.text.enclosures import close_open_code
+from scrubjay.text.split import clipped
 from scrubjay.text.unfinished import closed
-from scrubjay.turn.agent_run import AnswerTooLong
+from scrubjay.tools.runner import TOOLS
 from scrubjay.turn.citations import uncited, without_invented_anchors
-from scrubjay.turn.compose import Prompt
-from scrubjay.turn.fitting import shares
 from scrubjay.turn.report import Report
-from scrubjay.turn.tools.toolbox import TOOLS
-from scrubjay.turn.transcript import Transcript, inline_code
 
+MAX_SHOWN_REASONING_CHARACTERS = 10_000
+MAX_SHOWN_TOOL_CHARACTERS = 200
+REASONING_CUT = "> _(The rest of my reasoning is not shown.)_"
 APOLOGY = "Sorry, something went wrong and I could not answer. Please try again."
 NOT_SET_UP = "Sorry, I am not set up correctly yet. Whoever runs me will find the details in my log."
 NO_ANSWER = "Sorry, I came up with no answer to that. Please try again."
@@ -30,14 +37,34 @@ _CUT_SHORT: dict[type[ScrubjayError], str] = {
     AnswerTooLong: "_(Sorry, I stopped here: the answer grew too long.)_",
     TooManyToolSteps: "_(Sorry, I stopped here: this took more steps than I am allowed.)_",
 }
+_ASKS_FOR_ACTION = re.compile(r"(?i)\b(?:(?:can|could|would|will) you|please)\b")
+_LETTAS_MEMORY_TOOL = re.compile(r"memor|conversation_search")
+_BREAK = "\n\n"
+
+
+def shown(transcript: Transcript, settings: Settings, finished: bool) -> str:
+    """Write the transcript for the chat.
+
+    The answer has the first claim on the limit, and asides get the rest.
+    """
+    steps = transcript.read(finished)
+    readings = [step for step in steps if isinstance(step, Reading)]
+    answers = [answer for answer in map(answer_of, readings) if answer]
+    if not answers and any(reading.is_silent for reading in readings):
+        return ""
+    asides = _Asides(settings, room=transcript.limit - len(_BREAK.join(answers)))
+    parts = []
+    for step in steps:
+        parts += [asides.of(step), answer_of(step) if isinstance(step, Reading) else ""]
+    return _cut(_BREAK.join(filter(None, parts)), transcript.limit).encode(errors="replace").decode()
 
 
 def final_text(report: Report) -> str:
-    """What should stand in the chat when the turn is over."""
+    """Return what should stand in the chat when the turn is over."""
     fault, transcript, trigger = report.fault, report.transcript, report.trigger
     if report.is_withdrawn:
         return ""
-    text = _with_sound_links(transcript.shown(report.settings, finished=fault is None), report)
+    text = _with_sound_links(shown(transcript, report.settings, finished=fault is None), report)
     # What came before the silence, such as "Let me check", is worth posting only to someone who waits.
     if transcript.is_silent and not (trigger.expects_answer or isinstance(trigger, Decision)):
         text = ""
@@ -51,14 +78,20 @@ def final_text(report: Report) -> str:
         return str(fault)
     if fault:
         apology = NOT_SET_UP if isinstance(fault, ConfigError) else APOLOGY
-        return trigger.fallback or apology * trigger.must_report_failure
+        return trigger.fallback or (apology if trigger.must_report_failure else "")
     if not (text and transcript.answer):
         # A model that was given no words may well stay silent, and the speaker must learn why.
-        unheard = _file_notes(report) * (trigger.expects_answer and trigger.message.has_audio)
+        unheard = _file_notes(report) if trigger.expects_answer and trigger.message.has_audio else []
         notes = [*filter(None, [_excuse(transcript, trigger)]), *unheard]
         return _with_notes(text, notes) if notes else ""
-    notes = [TOOL_NOT_RUN_NOTE] * _left_something_undone(report) + _file_notes(report) + _cut_notes(report)
-    notes[:0] = _source_notes(report)
+    notes = _source_notes(report)
+    if _left_something_undone(report):
+        notes.append(TOOL_NOT_RUN_NOTE)
+    notes += _file_notes(report)
+    if report.prompt and report.prompt.left_out:
+        notes.append(
+            f"_(My model could not take everything, so I left out {' and '.join(report.prompt.left_out)}.)_"
+        )
     if transcript.is_too_long:
         return _with_notes(closed(text), [_CUT_SHORT[AnswerTooLong], *notes])
     if transcript.is_cut:
@@ -67,7 +100,7 @@ def final_text(report: Report) -> str:
 
 
 def _excuse(transcript: Transcript, trigger: Trigger) -> str:
-    """For a turn with no answer. A reminder that failed says so, while chatter is left in peace."""
+    """Say why there is no answer. A reminder that failed says so, while chatter is left in peace."""
     if not trigger.expects_answer and (transcript.is_silent or not trigger.must_report_failure):
         return ""
     if transcript.is_cut:
@@ -78,59 +111,115 @@ def _excuse(transcript: Transcript, trigger: Trigger) -> str:
 
 
 def _left_something_undone(report: Report) -> bool:
-    """A turn that was asked again without tools has answered a lookup from memory, but done nothing else."""
-    abandoned = (call for transcript in report.abandoned for call in transcript.calls_as_text)
-    undone = (call for call in abandoned if not any(name in call for name in report.written_calls_made))
-    return report.transcript.wrote_call_as_text or any(not re.search(_LOOKUP, call) for call in undone)
+    """Whether a call that the model wrote as text was to do something that the message asks for.
+
+    A lookup only serves the answer, and a plain question asks for nothing to be saved or changed.
+    """
+    calls = [
+        call
+        for call in (*report.calls_not_run, *report.transcript.calls_as_text)
+        if not re.search(_LOOKUP, call)
+    ]
+    text = report.trigger.message.text.strip()
+    if text.endswith("?") and not _ASKS_FOR_ACTION.search(text):
+        names = [tool.name for tool in report.prompt.tools] if report.prompt else []
+        acting = [name for name in (*TOOLS, *names) if "memor" not in name]
+        return any(name in call for call in calls for name in acting)
+    return bool(calls)
 
 
 def _with_sound_links(text: str, report: Report) -> str:
-    if not ((prompt := report.prompt) and prompt.fitted.given.passages):
+    if not ((prompt := report.prompt) and prompt.profile.is_small):
         return text
-    shown = [prompt.instructions, *(message.text for message in prompt.messages)]
-    shown += [message.text for message in prompt.material.said.recent]
-    shown += [step.content for step in report.transcript.steps if isinstance(step, ToolResult)]
-    return without_invented_anchors(text, prompt.fitted.given.passages, "\n".join(shown))
+    read = [*(section.written for section in prompt.sections), *_results(report)]
+    return without_invented_anchors(text, prompt.excerpts, "\n".join(read))
 
 
 def _source_notes(report: Report) -> list[str]:
-    if not report.prompt:
+    """Give the links that a small model has left out."""
+    if not ((prompt := report.prompt) and prompt.profile.is_small):
         return []
-    question = report.prompt.material.said.question
-    answer = _with_sound_links(report.transcript.answer, report)
-    links = uncited(answer, question.text, report.prompt.fitted.given, _other_texts(report, report.prompt))
+    answer, question = _with_sound_links(report.transcript.answer, report), report.trigger.message.text
+    excerpts = [
+        each for section in prompt.sections if section.name != "question" for each in section.excerpts
+    ]
+    links = uncited(answer, question, excerpts, _results(report))
     # A document with no address has only its path.
-    shown = (f"<{link}>" if re.fullmatch(r"https?://[^\s<>]+", link) else inline_code(link) for link in links)
-    return [f"See {' and '.join(shown)}"] if links else []
+    written = (
+        f"<{link}>" if re.fullmatch(r"https?://[^\s<>]+", link) else inline_code(link) for link in links
+    )
+    return [f"See {' and '.join(written)}"] if links else []
 
 
-def _other_texts(report: Report, prompt: Prompt) -> Iterator[str]:
-    """What the model has read that has no link to give: the conversation, files, and tools' results."""
-    material = prompt.material
-    messages = *material.said.recent, *material.recap.messages, *filter(None, [material.said.quoted])
-    yield from (message.text for message in messages)
-    yield material.recap.summary
-    yield from (file.text for _, file in (*material.earlier_files.texts, *material.files.texts))
-    steps = *report.abandoned_tool_steps, *report.transcript.steps
-    yield from (step.content for step in steps if isinstance(step, ToolResult))
+def _results(report: Report) -> list[str]:
+    return [step.content for step in report.tool_steps if isinstance(step, ToolResult)]
 
 
 def _file_notes(report: Report) -> list[str]:
     notes = []
-    for name, file in shares(report.prompt.material.files) if report.prompt else ():
+    for name, file in report.files:
         if file.problem:
             notes.append(
-                f"_(I could not read{' all of' * bool(file.text)}_ {inline_code(name)}_: {file.problem}.)_"
+                f"_(I could not read{' all of' if file.text else ''}_ {inline_code(name)}_: {file.problem}.)_"
             )
         if file.is_cut:
             notes.append(f"_(I read only the start of_ {inline_code(name)}_: it is too long.)_")
-    return notes + ["_(My model could not take the images.)_"] * report.images_refused
-
-
-def _cut_notes(report: Report) -> list[str]:
-    cuts = report.prompt.fitted.cuts if report.prompt else []
-    return [f"_(My model could not take everything, so I left out {' and '.join(cuts)}.)_"] * bool(cuts)
+    if report.images_refused:
+        notes.append("_(My model could not take the images.)_")
+    return notes
 
 
 def _with_notes(text: str, notes: list[str]) -> str:
     return "\n\n".join(filter(None, [close_open_code(text), *notes])) if notes else text
+
+
+class _Asides:
+    """Reasoning and tool calls as quotations, as far as the settings and the room allow."""
+
+    def __init__(self, settings: Settings, room: int) -> None:
+        self._settings = settings
+        self._room = room
+        self._reasoning_room = MAX_SHOWN_REASONING_CHARACTERS
+        self._names: dict[str, str] = {}
+
+    def of(self, step: Reading | Event) -> str:
+        text = ""
+        match step:
+            case Reading() if self._settings.show_reasoning and self._reasoning_room > 0:
+                text = self._reasoning(control.without_tags(step.reasoning).strip())
+            case ToolCall(call_id, name, arguments) if self._settings.show_tools:
+                self._names[call_id] = name
+                text = f"> 🔧 {inline_code(name)}"
+                text += "" if _is_private(name) else f" {inline_code(arguments)}"
+            case ToolResult(call_id, content) if self._settings.show_tools:
+                text = "" if _is_private(self._names[call_id]) else f"> ↳ {inline_code(content)}"
+        if not text or len(text) + len(_BREAK) > self._room:
+            return ""
+        self._room -= len(text) + len(_BREAK)
+        return text
+
+    def _reasoning(self, text: str) -> str:
+        if not text:
+            return ""
+        quoted = "\n".join(f"> {line}" for line in f"💭 {text}".splitlines())
+        # A code block that the reasoning leaves open would swallow the answer.
+        shown = close_open_code(_cut(quoted, self._reasoning_room))
+        self._reasoning_room -= len(quoted)
+        return shown if self._reasoning_room >= 0 else f"{shown}\n{REASONING_CUT}"
+
+
+def _cut(text: str, limit: int) -> str:
+    """Cut a text at the end of a word, if there is one near the limit."""
+    if len(text) <= limit:
+        return text
+    space = max(text.rfind(character, max(0, limit - 50), limit + 1) for character in " \n")
+    return text[: space if space > 0 else limit].rstrip()
+
+
+def inline_code(text: str) -> str:
+    line = " ".join(control.without_tags(text).replace("`", "'").split()) or " "
+    return f"`{clipped(line, MAX_SHOWN_TOOL_CHARACTERS)}`"
+
+
+def _is_private(tool: str) -> bool:
+    return TOOLS[tool].is_private if tool in TOOLS else bool(_LETTAS_MEMORY_TOOL.search(tool))

@@ -3,11 +3,11 @@
 import time
 from collections.abc import Callable, Iterable, Sequence
 
-from scrubjay.agents.agent import Image
-from scrubjay.chat import Attachment, Message
-from scrubjay.history.attachments import FileText, read_for_model
+from scrubjay.core.chat import Attachment, Message, Trigger
+from scrubjay.memory.history.attachments import FileText, read_for_model
+from scrubjay.memory.history.conversation import Entry
 from scrubjay.storage.store import Store
-from scrubjay.turn.material import Files, Said
+from scrubjay.turn.sources.conversation import File
 
 MAX_FILES_OF_QUESTION = 10
 MAX_EARLIER_FILES = 2
@@ -15,28 +15,47 @@ READING_SECONDS = 60
 """No further file is begun after this, so that ten slow ones cannot hold an answer for minutes."""
 
 
-def files_of_question(store: Store, said: Said) -> Files:
-    """A question about a message is about its files too. Each is read, or has a reason."""
-    own = said.question.attachments
+def files_of_question(store: Store, trigger: Trigger) -> list[File]:
+    """Read the files of the question and of the message that it quotes. One that is not read has a reason."""
+    own = trigger.message.attachments
     copied = {file.url for file in own}
-    quoted = [file for file in (said.quoted.attachments if said.quoted else ()) if file.url not in copied]
+    quoted = [
+        file for file in (trigger.quoted.attachments if trigger.quoted else ()) if file.url not in copied
+    ]
     files = [*quoted, *own]
     spare = [file for file in files if file.local and not file.hearing][:-MAX_FILES_OF_QUESTION]
     too_many = {"problem": f"I read only {MAX_FILES_OF_QUESTION} files at a time"}
-    return _read(store, [file.model_copy(update=too_many) if file in spare else file for file in files])
+    # A recording whose words have become the message's own text has nothing more to give.
+    files = [file for file in files if not file.hearing or any(vars(file.hearing).values())]
+    return list(_read(store, [file.model_copy(update=too_many) if file in spare else file for file in files]))
 
 
-def files_of_earlier(store: Store, said: Said, earlier: Sequence[Message]) -> Files:
-    files = [file for message in earlier for file in _to_read(message, said.quoted)]
-    # One that was not kept takes no place from one that was.
-    latest = [file for file in files if file.local][-MAX_EARLIER_FILES:]
-    return _read(store, latest + [file for file in files[-MAX_EARLIER_FILES:] if not file.local])
+def files_of_earlier(store: Store, told: Sequence[Entry], quoted: Message | None) -> list[File]:
+    """Read the conversation's files: those of the last question that had any, and the latest others."""
+    with_files = [entry for entry in told if _to_read(entry.message, quoted) and not entry.message.is_own]
+    asked = [entry for entry in with_files if entry.turn and entry.turn.id == entry.message.ts][-1:]
+    of_question = [file for entry in asked for file in _to_read(entry.message, quoted) if file.local]
+    others = [file for entry in with_files if entry not in asked for file in _to_read(entry.message, quoted)]
+    kept = [file for file in others if file.local][-MAX_EARLIER_FILES:]
+    unkept = [file for file in others[-MAX_EARLIER_FILES:] if file.problem]
+    # An image that the model once refused would be refused in every later turn.
+    refused_until = max(
+        (i for i, e in enumerate(told) if e.turn and e.turn.record and e.turn.record.images_refused),
+        default=-1,
+    )
+    refused = {file.local for entry in told[: refused_until + 1] for file in entry.message.attachments}
+    chosen = [*of_question[-MAX_FILES_OF_QUESTION:], *kept, *unkept]
+    return [
+        (name, content)
+        for file, (name, content) in zip(chosen, _read(store, chosen), strict=True)
+        if isinstance(content, FileText) or file.local not in refused
+    ]
 
 
 def save_files_to_read(
     earlier: Sequence[Message], quoted: Message | None, save_all: Callable[[list[Message]], Iterable[Message]]
 ) -> dict[str, Message]:
-    """By `ts`, the latest messages with files, as far back as `files_of_earlier` will look."""
+    """Download as far back as `files_of_earlier` will look, and return those messages by `ts`."""
     waiting, kept = [message for message in earlier if _to_read(message, quoted)], 0
     saved: dict[str, Message] = {}
     while waiting and kept < MAX_EARLIER_FILES:
@@ -48,24 +67,18 @@ def save_files_to_read(
 
 
 def _to_read(message: Message, quoted: Message | None) -> list[Attachment]:
-    """A quoted message's files are read with the question's."""
+    """List the files that count as earlier ones. A quoted message's are read with the question's."""
     if quoted and message.ts == quoted.ts:
         return []
     return [file for file in message.attachments if not (message.spoken and file.is_audio)]
 
 
-def _read(store: Store, files: Sequence[Attachment]) -> Files:
-    images, texts = [], []
+def _read(store: Store, files: Sequence[Attachment]) -> Iterable[File]:
     deadline = time.monotonic() + READING_SECONDS
     for file in files:
         if heard := file.hearing:
-            if heard.words or heard.is_cut or heard.problem:
-                texts.append((file.name, FileText(heard.words, heard.is_cut, heard.problem)))
-            continue
-        is_late = time.monotonic() >= deadline and not file.problem
-        content = FileText(problem="I ran out of time") if is_late else read_for_model(store, file)
-        if isinstance(content, Image):
-            images.append(content)
+            yield file.name, FileText(heard.words, heard.is_cut, heard.problem)
+        elif time.monotonic() >= deadline and not file.problem:
+            yield file.name, FileText(problem="I ran out of time")
         else:
-            texts.append((file.name, content))
-    return Files(texts, images)
+            yield file.name, read_for_model(store, file)

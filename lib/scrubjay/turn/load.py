@@ -1,208 +1,262 @@
-"""All that a turn reads, side by side: first what decides whether it may run, then what the model is told.
+"""Reads all that a turn tells the model, side by side, and makes the writes that cannot wait for the answer.
 
-The second part makes the writes that cannot wait for the answer. It counts the question against the hourly
-limit, saves its files and opens a Letta conversation. The question is logged while the model reads it.
+Those count the question against the limits, save its files, log it, and leave it to be learned.
 """
 
+import logging
 import time
-from collections.abc import Callable, Collection
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import datetime, timedelta
 from functools import partial
+from itertools import pairwise
+from typing import Any
 
-from scrubjay import policy
-from scrubjay.agents.agent import Cancelled, Description
-from scrubjay.chat import Channel, Incoming, Message, Place, Trigger, now
-from scrubjay.errors import Denied
-from scrubjay.history.attachments import save_attachments
-from scrubjay.history.log import ChannelLog
-from scrubjay.history.recap import Recap, read_recap
-from scrubjay.history.recent import RecentMessages
-from scrubjay.history.revisions import withdrawal_job
-from scrubjay.layout import ConversationRef, MessageRef
-from scrubjay.memory.audience import Audience
-from scrubjay.platforms.access import Access
-from scrubjay.platforms.directory import DIRECTORY
-from scrubjay.platforms.platform import PlatformError, Unavailable
-from scrubjay.settings import Settings, load_settings
-from scrubjay.text.time_zones import zone_named
-from scrubjay.tombstones import TOMBSTONES
-from scrubjay.turn.ahead import ReadAhead
-from scrubjay.turn.at_once import join_running
-from scrubjay.turn.character import as_set
-from scrubjay.turn.conversation import CONVERSATIONS, AgentConversation
+from scrubjay.core.chat import Channel, Incoming, Message, Place, Trigger, now
+from scrubjay.core.errors import ConfigError, Denied
+from scrubjay.core.layout import ConversationRef, MessageRef
+from scrubjay.memory.facts.statements import statements_in
+from scrubjay.memory.facts.unlearned import Line, leave_line
+from scrubjay.memory.history.attachments import save_attachments
+from scrubjay.memory.history.conversation import Conversation, Entry, read_conversation, recent_messages
+from scrubjay.memory.history.history import History
+from scrubjay.memory.history.log import ChannelLog
+from scrubjay.memory.history.revisions import Edit, withdrawal_job
+from scrubjay.memory.workspace import Workspace
+from scrubjay.models.agent import Cancelled
+from scrubjay.models.usage import LastHour
+from scrubjay.rules import policy
+from scrubjay.rules.settings import Settings, load_settings
+from scrubjay.storage.queues.queue import QueueError
+from scrubjay.turn.conversation import CONVERSATIONS
 from scrubjay.turn.files import files_of_earlier, files_of_question, save_files_to_read
-from scrubjay.turn.fitting import latest_that_fit
-from scrubjay.turn.material import Material, Said
-from scrubjay.turn.model_limits import limits_of
-from scrubjay.turn.pending import PendingTurn, PendingTurns
-from scrubjay.turn.recall import leave_for_learning, recall
-from scrubjay.turn.services import Services
-from scrubjay.turn.state import Standing, Turn
-from scrubjay.turn.tools.memory import may_edit_workspace
-from scrubjay.turn.tools.tool import Asking
-from scrubjay.turn.tools.toolbox import offered
-from scrubjay.turn.usage import LIMITS, NO_SERVER, USAGE, LastHour
+from scrubjay.turn.pending import PendingTurn, PendingTurns, join_running
+from scrubjay.turn.prompt import Section, Slot
+from scrubjay.turn.sources import gather
+from scrubjay.turn.sources.conversation import (
+    File,
+    excerpt_of,
+    files_section,
+    history_section,
+    question_section,
+    quoted_section,
+    reactions_section,
+)
+from scrubjay.turn.state import Turn
+
+logger = logging.getLogger(__name__)
 
 MAY_STILL_BE_STREAMING = timedelta(minutes=30)
 FULLER_COPY_SECONDS = 1.5
 DOWNLOADS_AT_ONCE = 8
+NEW_BYTES_PER_TOKEN = 2
+"""The messages since the last turn take at most about half of `contextTokenLimit`."""
 
 
-def load_standing(services: Services, trigger: Trigger, pending: PendingTurn | None = None) -> Standing:
-    """Only reads, so it may start before the turn is known to be next."""
-    store = services.store
-    platform = services.platforms[trigger.channel.platform]
-    usage, last_hour = USAGE.at(store, now().date()), LIMITS.at(store, trigger.sender)
-    with ThreadPoolExecutor(7) as pool:
-        # First, because more calls wait for it.
-        configured = pool.submit(load_settings, store)
-        spent, tombstones = pool.submit(usage.read), pool.submit(TOMBSTONES.at(store).read)
-        completing = pool.submit(lambda: _with_files(services, pending) if pending else trigger)
-        counted = pool.submit(last_hour.read)
-        settings = configured.result()
-        access = platform.access(trigger.destination, settings)
-        is_guest, reaching = pool.submit(access.is_guest), pool.submit(_can_reach, access, trigger)
-        asker = pool.submit(load_asker, services, settings, trigger)
-        place = platform.place(trigger.channel, settings)
-    if place.is_guess and not trigger.said and reaching.result():
-        raise Unavailable("A reminder waits, because its channel's visibility is unknown.")
-    audience = Audience.of(trigger, place, is_guest.result(), access.sees_past(place))
-    situation = policy.Situation(
-        policy.LogRule(settings, tombstones.result(), now()),
-        place,
-        audience.books,
-        asker.result(),
-        can_reach=reaching.result(),
-        tokens_today=spent.result().spent(settings, trigger.channel.server),
-        askers_tokens_today=spent.result().spent_by(trigger.sender.id, settings, trigger.channel.server),
-        recent_turns=counted.result().besides(trigger.ref),
-        is_resumed=bool(
-            pending
-            and (pending.posted or pending.tool_results or (pending.attempts > 1 and not trigger.said))
-        ),
-    )
-    return Standing(completing.result(), audience, situation, usage, last_hour)
-
-
-def load_asker(services: Services, settings: Settings, trigger: Trigger) -> policy.Asker:
-    asked = trigger.destination
-    roles: Collection[str] | None = ()
-    if settings.allow.roles or settings.deny.roles:
-        try:
-            roles = services.platforms[asked.channel.platform].access(asked, settings).roles()
-        except Unavailable:
-            raise
-        except PlatformError:
-            roles = None
-    is_admin = services.is_admin(asked.person.id, settings, asked.channel.server)
-    return policy.Asker(asked.person.id, is_admin, asked.outside_team, roles)
-
-
-def is_allowed(services: Services, settings: Settings, trigger: Trigger, place: Place) -> bool:
-    """By the access lists alone, for work that is no turn."""
-    return policy.is_open(settings, place) and policy.may_ask(
-        settings, load_asker(services, settings, trigger)
+def load_sections(turn: Turn) -> tuple[list[Section], list[File]]:
+    """Return the prompt's sections, and the question's files. The question is logged whatever else fails."""
+    services, context, pool = turn.services, turn.context, turn.pool
+    turn.finish_logging()
+    reading, counting, zone = (
+        pool.submit(_read_conversation, turn),
+        pool.submit(_count, turn),
+        pool.submit(context.zone),
     )
 
+    def in_conversation() -> set[MessageRef]:
+        reading.result()
+        told = turn.report.conversation.told
+        return {
+            MessageRef(each.turn.channel if each.turn else turn.trigger.channel.folder, each.message.ts)
+            for each in told
+        }
 
-def load_material(turn: Turn, ahead: ReadAhead | None = None) -> Material:
-    """Logs the question and leaves it to be learned, whatever else fails."""
-    services, pool, trigger, settings = turn.services, turn.pool, turn.trigger, turn.settings
-    store, place = services.store, turn.standing.situation.place
-    if not (ahead and ahead.is_fresh):
-        turn.finish_logging()
-        ahead = ReadAhead(store, trigger, pool)
-    existing = turn.state.by_audience.get(turn.audience.key)
-    usable = (
-        existing if existing and existing.id and existing.agent == services.config.letta_agent_id else None
-    )
-    held = set(usable.holds if usable else ())
-    opening = pool.submit(lambda: usable or _open_conversation(turn, needs_recap=existing is not None))
-    describing = pool.submit(_describe, turn)
-    saying, counting = pool.submit(_said, turn, ahead, held), pool.submit(_count, turn)
-    fresh = pool.submit(_fresh_since, turn)
-    learned = pool.submit(limits_of(store, turn.own_settings.model).read)
-    zone = pool.submit(turn.platform.time_zone, trigger.message.author)
+    writes: list[Future[Any]] = [reading, counting]
     try:
         services.config.require_valid()
-        recalled, agent = recall(turn, ahead, held), describing.result()
+        writes.append(opening := pool.submit(turn.model.profile))
+        recalled = gather(context, in_conversation)
     finally:
         # These write, so none may outlast the commit that follows a failure.
-        for writing in saying, counting, opening:
+        for writing in writes:
             writing.exception()
         if not (turn.learning or isinstance(counting.exception(), Denied)):
-            turn.learning = pool.submit(leave_for_learning, turn)
+            turn.learning = pool.submit(_leave_for_learning, turn)
     counting.result()
-    said, conversation, recap = saying.result(), opening.result(), Recap()
+    recent, trigger, conversation = reading.result(), turn.trigger, turn.report.conversation
     if turn.report.is_withdrawn:
         raise Cancelled("The question was deleted.")
-    if fresh_since := fresh.result():
-        said = said._replace(unheld=[message for message in said.unheld if message.date > fresh_since])
-    if conversation.needs_recap:
-        rule, key = turn.standing.situation.log_rule, turn.audience.key
-        recap = read_recap(store, rule, turn.audience.folder, trigger.conversation, key, turn.platform.bot())
-    earlier = latest_that_fit(said.unheld, settings.context_token_limit)
-    asking = Asking(trigger, turn.audience, turn.standing.situation.asker.is_admin, recalled.has_knowledge)
-    return Material(
-        trigger=trigger,
-        place=place,
-        settings=settings,
-        agent=agent,
-        limits=learned.result().limits(agent, services.clock.time()),
-        said=said,
-        recalled=recalled.besides({MessageRef(trigger.channel.folder, m.ts) for m in earlier}),
-        conversation=conversation,
-        tools=offered(asking),
-        may_edit_other_servers=may_edit_workspace(asking) and _is_in_several_servers(turn),
-        recap=recap,
-        last_turn=turn.state.last_turn,
-        context_count=services.config.context_message_count,
-        zone=zone_named(zone.result()) if zone.result() else None,
-        earlier_files=files_of_earlier(store, said, earlier),
-        files=files_of_question(store, said),
+    opening.result()
+    starts_session = conversation.quiet_for or not conversation.turns
+    place = context.place.model_copy(update={"name": context.history.name_of(context.place)})
+    return [
+        # Before the conversation, whose growth would otherwise have the model read them again in each turn.
+        files_section(files_of_earlier(services.store, conversation.told, trigger.quoted), Slot.HISTORY),
+        history_section(conversation, keeps_first=place.is_thread or bool(trigger.message.thread)),
+        reactions_section(recent if starts_session and turn.settings.reaction_summaries else ()),
+        *recalled,
+        quoted_section(trigger.quoted),
+        question_section(trigger, place, zone.result()),
+    ], files_of_question(services.store, trigger)
+
+
+def _read_conversation(turn: Turn) -> list[Message]:
+    """Put the conversation in the turn's report, and return the channel's recent messages."""
+    services, context, trigger, history = turn.services, turn.context, turn.trigger, turn.context.history
+    folder, count = (
+        trigger.channel.folder,
+        services.config.context_message_count if turn.audience.sees_past else 0,
+    )
+    save = partial(save_attachments, services.store, turn.platform, turn.log.folder)
+    saving, fresh = turn.pool.submit(save, trigger.message), turn.pool.submit(_fresh_since, turn)
+    stored = turn.pool.submit(_stored_conversation, turn)
+    recent: list[Message] = []
+    if count:
+        recent, revisions = recent_messages(
+            history, turn.platform, trigger, context.place, count, stored.result, turn.pool
+        )
+        for revision in revisions:
+            services.queue.put(withdrawal_job(revision))
+    turn.report.is_withdrawn |= history.edits(folder).get(trigger.message.ts) == Edit(None)
+
+    conversation = turn.report.conversation = stored.result()
+    quoted = next(map(save, history.current(filter(None, [trigger.quoted]), folder)), None)
+    lacking = conversation.lacking(recent, folder)
+    saved = save_files_to_read(lacking, quoted, partial(turn.pool.map, save))
+    turn.trigger = trigger.model_copy(update={"message": saving.result(), "quoted": quoted})
+    since = fresh.result()
+    new = [Entry(saved.get(each.ts, each), (each.ts,)) for each in lacking if not since or each.date > since]
+    kept = _latest(new, turn.settings.context_token_limit * NEW_BYTES_PER_TOKEN)
+    conversation.told = conversation.entries(history, turn.platform.bot()) + kept
+    conversation.omitted = len(new) - len(kept)
+    spell = quiet_spell(turn.state.last_turn, recent, trigger.message, services.config.context_message_count)
+    conversation.quiet_for = _in_words(spell) if spell > timedelta(minutes=turn.settings.idle_minutes) else ""
+
+    taint = turn.pending.taint
+    for message in *filter(None, [turn.trigger.said, quoted]), *conversation.new:
+        # Outside a DM, the bot's own messages may repeat what anyone has told it.
+        if not (message.is_own and trigger.channel.is_dm):
+            taint.note_heard(message)
+    for message in reversed(recent):
+        taint.note_message(message)
+    turn.logging = turn.pool.submit(_log, turn, lacking, lambda each: saved.get(each.ts) or save(each))
+    return recent
+
+
+def _stored_conversation(turn: Turn) -> Conversation:
+    # Without this, each new thread would search its channel's whole context in vain.
+    if not (turn.state.last_turn or turn.trigger.answer_thread is None):
+        return Conversation()
+    history, audience = turn.context.history, turn.audience
+    return read_conversation(
+        history, audience.folder, turn.trigger.conversation, audience.key, turn.state.fresh_since
     )
 
 
-def is_open_to_log(services: Services, settings: Settings, channel: Channel) -> bool:
-    # Only the platform knows a thread's parent, and most installs have no list that it could be on.
-    lists_channels = settings.allow.channels or settings.deny.channels
-    platform = services.platforms[channel.platform]
-    place = platform.place(channel, settings) if lists_channels else Place.private(channel)
-    return policy.is_open(settings, place)
+def _latest(entries: Sequence[Entry], room: int) -> list[Entry]:
+    """Keep the first, which is a thread's opening, and an unbroken run of the last."""
+    room -= sum(excerpt_of(entry).size for entry in entries[:1])
+    count = 0
+    while count < len(entries) - 1 and (room := room - excerpt_of(entries[-1 - count]).size) >= 0:
+        count += 1
+    return [*entries[:1], *entries[len(entries) - count :]]
 
 
-def log_message(
-    services: Services, settings: Settings, trigger: Trigger, once_safe: Callable[[], object]
-) -> None:
-    """Log a message outside a turn, if the policy allows."""
-    store, channel, message = services.store, trigger.channel, trigger.message
-    platform = services.platforms[channel.platform]
-    is_open = is_open_to_log(services, settings, channel)
-    rule = policy.LogRule(settings, TOMBSTONES.at(store).read(), now())
-    with ChannelLog(store, channel.folder) as log:
-        if not message.is_blank and is_open and rule.may_record(log.folder, message):
-            log.record([save_attachments(store, platform, log.folder, message)], rule)
-        once_safe()
+def quiet_spell(
+    last_turn: datetime | None, around: Sequence[Message], question: Message, window: int
+) -> timedelta:
+    """Return the longest time without activity since the last turn, or with none since the last message."""
+    dates = [message.date for message in around]
+    if last_turn is None:
+        dates = dates[-1:]
+    elif not dates or len(dates) < window or dates[0] <= last_turn:
+        # `around` reaches back to the last turn, so no message is missing between the two.
+        dates = [last_turn, *(date for date in dates if date > last_turn)]
+    return max((later - earlier for earlier, later in pairwise([*dates, question.date])), default=timedelta())
 
 
-def log_waiting(services: Services, pending: PendingTurn) -> None:
-    """A question that has to wait is logged at once, so that the log keeps the order of the chat."""
-    if pending.trigger.said and not pending.trigger.private:
-        trigger = _with_files(services, pending)
-        # A recording has no words until its turn.
-        if not (services.config.transcribe_url and trigger.message.has_audio):
-            log_message(services, load_settings(services.store), trigger, lambda: None)
+def _in_words(spell: timedelta) -> str:
+    seconds = round(spell.total_seconds())
+    for unit, length in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * length:
+            return f"{round(seconds / length)} {unit}"
+    return f"{seconds} seconds"
 
 
-def _can_reach(access: Access, trigger: Trigger) -> bool:
-    if trigger.said:
-        return True
-    return access.can_see() if trigger.private else access.has_bot()
+def _log(turn: Turn, earlier: Sequence[Message], save: Callable[[Message], Message]) -> None:
+    """Log the question and what came before it, with the files that the model was not given."""
+    with ThreadPoolExecutor(DOWNLOADS_AT_ONCE) as pool:
+        saved = {message.ts: message for message in pool.map(save, earlier)}
+    told = turn.report.conversation.told
+    told[:] = [
+        entry._replace(message=saved[entry.ids[0]]) if entry.ids[0] in saved else entry for entry in told
+    ]
+    transcribes, lately = bool(turn.services.config.transcribe_url), now() - MAY_STILL_BE_STREAMING
+
+    def is_settled(message: Message) -> bool:
+        """An answer that is still growing, or a recording with no words yet, is logged by its own turn."""
+        return message.date < lately or not (message.is_own or (transcribes and message.has_audio))
+
+    settled = [] if turn.trigger.private else [m for m in saved.values() if not m.is_blank and is_settled(m)]
+    turn.log.record(
+        [*settled, *filter(None, [turn.trigger.said])], turn.context.history.rule, skip_if_unsure=True
+    )
 
 
-def _with_files(services: Services, pending: PendingTurn) -> Trigger:
-    """Slack sends a mention twice, in either order, and one copy may lack its files."""
+def _count(turn: Turn) -> None:
+    """Note the turn in its asker's last hour, with one write. Raises Denied or TooManyAtOnce."""
+    trigger, settings = turn.trigger, turn.settings
+    is_hourly = trigger.expects_answer and settings.turns_per_user_per_hour
+    has_share = policy.share_of(settings, trigger.channel.server, turn.context.asker)
+
+    names_others = trigger.said and trigger.named and not turn.audience.is_personal
+
+    def count(hour: LastHour) -> None:
+        if is_hourly:
+            hour.count(trigger.ref, settings, now())
+        if has_share:
+            join_running(turn.services.store, hour, turn.pending.path)
+        if names_others:
+            hour.note_named(trigger)
+
+    if is_hourly or has_share or names_others:
+        turn.context.last_hour.update(count)
+
+
+def _fresh_since(turn: Turn) -> datetime | None:
+    """Return when the conversation started afresh. A question that opens a thread goes by its channel's."""
+    trigger = turn.trigger
+    if turn.state.fresh_since or trigger.answer_thread != trigger.message.ts:
+        return turn.state.fresh_since
+    of_channel = CONVERSATIONS.at(turn.services.store, ConversationRef(trigger.channel.folder))
+    return of_channel.read().fresh_for(trigger.message.date)
+
+
+def _leave_for_learning(turn: Turn) -> None:
+    """Store what the asker has said of themselves, at once, so that a question in another place finds it."""
+    said, services = turn.trigger, turn.services
+    if not (
+        turn.settings.of(said.channel.server).learning and isinstance(said, Incoming) and said.expects_answer
+    ):
+        return
+    typed = said.message.text if said.typed is None else said.typed
+    if not (text := statements_in(typed)):
+        return
+    message = said.message.model_copy(update={"text": text, "attachments": (), "spoken": ""})
+    line = Line(
+        said=said.model_copy(update={"message": message, "quoted": None, "typed": None}),
+        place=turn.context.place,
+        is_guest=turn.audience.is_guest,
+    )
+    try:
+        if not turn.context.memory_access.preferences(said.sender.id).is_paused:
+            leave_line(services.store, services.queue, line, turn.settings, services.clock.time())
+    except (ConfigError, QueueError) as error:
+        logger.warning("A learning pass was not queued. %s", error)
+
+
+def with_files(services: Workspace, pending: PendingTurn) -> Trigger:
+    """Return the trigger with its files. Slack sends a mention twice, and one copy may lack them."""
     trigger = pending.trigger
     if not (isinstance(trigger, Incoming) and trigger.may_lack_files):
         return trigger
@@ -218,88 +272,32 @@ def _with_files(services: Services, pending: PendingTurn) -> Trigger:
     return trigger
 
 
-def _describe(turn: Turn) -> Description:
-    turn.services.config.require_valid()
-    return as_set(turn.services.agent.describe(), turn.settings, turn.trigger.channel.server)
+def is_open_to_log(services: Workspace, settings: Settings, channel: Channel) -> bool:
+    # Only the platform knows a thread's parent, and most installs have no list that it could be on.
+    lists_channels = settings.allow.channels or settings.deny.channels
+    platform = services.platforms[channel.platform]
+    place = platform.place(channel, settings) if lists_channels else Place.private(channel)
+    return policy.is_open(settings, place)
 
 
-def _said(turn: Turn, ahead: ReadAhead, held: Collection[str]) -> Said:
-    store, trigger, situation = turn.services.store, turn.trigger, turn.standing.situation
-    rule, folder = situation.log_rule, trigger.channel.folder
-    save = partial(save_attachments, store, turn.platform, turn.log.folder)
-    saving = turn.pool.submit(save, trigger.message)
-    count = turn.services.config.context_message_count if turn.audience.sees_past else 0
-    recent = RecentMessages(store, ahead.log, ahead.overlay, turn.platform, rule, turn.pool).before(
-        trigger, situation.place, count, held
-    )
-    turn.report.is_withdrawn |= recent.is_question_deleted
-    for revision in recent.revisions:
-        turn.services.queue.put(withdrawal_job(revision))
-    quoted = save(trigger.quoted) if trigger.quoted and rule.may_record(folder, trigger.quoted) else None
-    unheld = [message for message in recent.messages if message.ts not in held]
-    saved = save_files_to_read(unheld, quoted, partial(turn.pool.map, save))
-    said = Said(saving.result(), recent.messages, [saved.get(m.ts, m) for m in unheld], quoted)
-    turn.logging = turn.pool.submit(_log, turn, said, lambda m: saved.get(m.ts) or save(m))
-    return said
+def log_message(
+    services: Workspace, settings: Settings, trigger: Trigger, once_safe: Callable[[], object]
+) -> None:
+    """Log a message outside a turn, if the policy allows."""
+    store, channel, message = services.store, trigger.channel, trigger.message
+    platform = services.platforms[channel.platform]
+    is_open = is_open_to_log(services, settings, channel)
+    rule = History(store, settings).rule
+    with ChannelLog(store, channel.folder) as log:
+        if not message.is_blank and is_open and rule.may_record(log.folder, message):
+            log.record([save_attachments(store, platform, log.folder, message)], rule)
+        once_safe()
 
 
-def _log(turn: Turn, said: Said, save: Callable[[Message], Message]) -> None:
-    """The question and what came before it, with the files that the model is not given."""
-    with ThreadPoolExecutor(DOWNLOADS_AT_ONCE) as pool:
-        unheld = list(pool.map(save, said.unheld))
-    turn.report.kept_files |= {message.ts: message.attachments for message in unheld}
-    # The turn that is writing one of the bot's messages logs it, once it is whole. So does one that listens.
-    listens, lately = bool(turn.services.config.transcribe_url), now() - MAY_STILL_BE_STREAMING
-    settled = [
-        m
-        for m in unheld
-        if not m.is_blank and (m.date < lately or not (m.is_own or (listens and m.has_audio)))
-    ]
-    typed, rule = [said.question] if turn.trigger.said else [], turn.standing.situation.log_rule
-    turn.log.record(typed if turn.trigger.private else settled + typed, rule, skip_if_unsure=True)
-
-
-def _is_in_several_servers(turn: Turn) -> bool:
-    """By the scheduled run's list, and for a server that is newer than that by today's turns."""
-    store, channel = turn.services.store, turn.trigger.channel
-    listed = DIRECTORY.at(store, channel.platform).read().server_names
-    servers = {channel.server, *listed, *turn.settings.servers, *turn.standing.usage.read().servers}
-    return len(turn.services.backlogs) > 1 or len(servers - {NO_SERVER}) > 1
-
-
-def _count(turn: Turn) -> None:
-    """Notes the turn in its asker's last hour, with one write. Raises Denied or TooManyAtOnce."""
-    trigger, settings = turn.trigger, turn.settings
-    is_hourly = trigger.expects_answer and settings.turns_per_user_per_hour
-    has_share = policy.share_of(settings, trigger.channel.server, turn.standing.situation.asker)
-
-    names_others = trigger.said and trigger.named and not turn.audience.is_personal
-
-    def count(hour: LastHour) -> None:
-        if is_hourly:
-            hour.count(trigger.ref, settings, now())
-        if has_share:
-            join_running(turn.services.store, hour, turn.pending.path)
-        if names_others:
-            hour.note_named(trigger)
-
-    if is_hourly or has_share or names_others:
-        turn.standing.last_hour.update(count)
-
-
-def _fresh_since(turn: Turn) -> datetime | None:
-    """A question that opens a thread gets the channel's messages, so `/new` in the channel applies to it."""
-    trigger = turn.trigger
-    if turn.state.fresh_since or trigger.answer_thread != trigger.message.ts:
-        return turn.state.fresh_since
-    of_channel = CONVERSATIONS.at(turn.services.store, ConversationRef(trigger.channel.folder))
-    return of_channel.read().fresh_for(trigger.message.date)
-
-
-def _open_conversation(turn: Turn, needs_recap: bool) -> AgentConversation:
-    turn.services.config.require_valid()
-    agent = turn.services.agent
-    conversation = AgentConversation(id=agent.new_conversation(), agent=agent.id, needs_recap=needs_recap)
-    # Saved before the run, so that a second attempt finds the first one's run.
-    turn.record.update(lambda state: state.begin(turn.audience.key, conversation))
-    return conversation
+def log_waiting(services: Workspace, pending: PendingTurn) -> None:
+    """Log a question that has to wait, so that the log keeps the order of the chat."""
+    if pending.trigger.said and not pending.trigger.private:
+        trigger = with_files(services, pending)
+        # A recording has no words until its turn.
+        if not (services.config.transcribe_url and trigger.message.has_audio):
+            log_message(services, load_settings(services.store), trigger, lambda: None)

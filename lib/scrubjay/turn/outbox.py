@@ -3,10 +3,11 @@
 import hashlib
 import logging
 
-from scrubjay.chat import Attachment, Message, now
-from scrubjay.layout import attachments_path
+from scrubjay.core.chat import Attachment, Message, now
+from scrubjay.core.layout import attachments_path
+from scrubjay.platforms.live_reply import LiveReply
 from scrubjay.platforms.platform import (
-    Extra,
+    FollowUp,
     Piece,
     PlatformError,
     Posted,
@@ -15,10 +16,9 @@ from scrubjay.platforms.platform import (
     Unavailable,
 )
 from scrubjay.text.split import fenced, split
-from scrubjay.turn.live_reply import LiveReply
+from scrubjay.tools.builtin.files import KEY, MAX_FILES, safe_name
 from scrubjay.turn.pending import PendingTurn, PendingTurns
 from scrubjay.turn.state import Turn
-from scrubjay.turn.tools.files import KEY, MAX_FILES, safe_name
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ PART_CHARACTERS = 1900
 TOO_MANY = f"_(I send at most {MAX_FILES} files with one answer, so I left the others out.)_"
 
 
-def send_outbox(turn: Turn, outbox: dict[str, Extra], is_logged: bool) -> list[Message]:
+def send_outbox(turn: Turn, outbox: dict[str, FollowUp], is_logged: bool) -> list[Message]:
     """Post each entry, and return the lines to log for the files. A card has none, since its text changes."""
     spare = [key for key in outbox if key.startswith(f"{KEY}-")][MAX_FILES:]
     known, lines = set(turn.state.own_messages), []
@@ -47,7 +47,7 @@ def send_outbox(turn: Turn, outbox: dict[str, Extra], is_logged: bool) -> list[M
 class _Delivery:
     """One entry of the outbox, which may take several messages."""
 
-    def __init__(self, turn: Turn, key: str, extra: Extra, known: set[str]) -> None:
+    def __init__(self, turn: Turn, key: str, extra: FollowUp, known: set[str]) -> None:
         self._turn = turn
         self._key = key
         self._progress = dict(extra.progress)

@@ -2,20 +2,22 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import Field, ValidationError, model_validator
 
-from scrubjay.agents.agent import ToolResult
-from scrubjay.chat import Decision, Incoming, Reminder
-from scrubjay.layout import ConversationRef, Folder
-from scrubjay.platforms.platform import Extra, Posted
-from scrubjay.queues.queue import Job
+from scrubjay.core.chat import Decision, Incoming, Reminder
+from scrubjay.core.layout import ConversationRef, Folder
+from scrubjay.models.usage import LastHour
+from scrubjay.platforms.platform import Posted
+from scrubjay.storage import older
 from scrubjay.storage.collection import Collection, in_own_step
-from scrubjay.storage.lease import LeaseLost
+from scrubjay.storage.lease import Busy, LeaseLost, is_held
+from scrubjay.storage.queues.queue import Job
 from scrubjay.storage.records import retry_conflicts
 from scrubjay.storage.store import ABSENT, Conflict, Store
-from scrubjay.turn.tools.exposure import Exposure
+from scrubjay.tools.tool import ToolProgress
+from scrubjay.turn.conversation import lease_name
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +26,7 @@ PENDING = Collection("inbox", in_own_step, suffix=".json")
 AnyTrigger = Annotated[Decision | Reminder | Incoming, Field(union_mode="left_to_right")]
 
 
-class PendingTurn(BaseModel):
+class PendingTurn(ToolProgress):
     """A second attempt at the turn carries on from what this says."""
 
     job: Job
@@ -37,20 +39,13 @@ class PendingTurn(BaseModel):
     withdrawn: bool = False
     """Its question was deleted, so it stops and leaves nothing in the chat."""
     posted: list[Posted] = []
-    tool_results: dict[str, ToolResult] = {}
-    exposure: Exposure = Exposure()
-    outbox: dict[str, Extra] = {}
-    """What is to follow the answer, in order."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _from_format_1(cls, saved: Any) -> Any:
-        match saved:
-            case {"incoming": {"is_event": True} as event, "book": book}:
-                return saved | {"trigger": event | {"book": book}}
-            case {"incoming": incoming}:
-                return saved | {"trigger": incoming}
-        return saved
+    _upgrade = model_validator(mode="before")(older.pending_turn)
+
+    @property
+    def has_begun(self) -> bool:
+        """An earlier attempt has begun the answer, which then outlasts a spent budget."""
+        return bool(self.posted or self.tool_results) or (self.attempts > 1 and not self.trigger.said)
 
     @property
     def path(self) -> str:
@@ -115,3 +110,27 @@ class PendingTurns:
             logger.warning("A damaged pending turn was removed.")
             self.remove(path)
             return None
+
+
+MAX_TURNS_AT_ONCE = 3
+"""Of one person, because their share of the budget is charged only when a turn ends."""
+
+
+class TooManyAtOnce(Busy):
+    """The turn waits in the queue until another of its asker's has ended."""
+
+
+def join_running(store: Store, hour: LastHour, path: str) -> None:
+    """Adds the pending turn at `path` to its asker's running ones, or raises TooManyAtOnce."""
+    if path in hour.running:
+        return
+    if len(hour.running) >= MAX_TURNS_AT_ONCE:
+        hour.running = [other for other in hour.running if _is_running(store, other)]
+    if len(hour.running) >= MAX_TURNS_AT_ONCE:
+        raise TooManyAtOnce(f"The asker has {MAX_TURNS_AT_ONCE} turns running.")
+    hour.running.append(path)
+
+
+def _is_running(store: Store, path: str) -> bool:
+    """Judge by the lease, so that a turn's end needs no write, and a dead worker's turn stops counting."""
+    return bool(store.stat(path)) and is_held(store, lease_name(conversation_at(path)))

@@ -1,122 +1,174 @@
-"""What happened in a finished turn, and its lines for `context.jsonl`."""
+"""What happened in a turn, and how that is written into `context.jsonl`."""
 
 import time
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from scrubjay.agents.agent import Cancelled, Compaction, Reasoning, ToolCall, ToolResult
-from scrubjay.chat import Attachment, Decision, Message, Trigger, now
-from scrubjay.errors import ScrubjayError
-from scrubjay.history.context_file import TurnLines
-from scrubjay.memory.audience import Audience
-from scrubjay.settings import Settings
-from scrubjay.text.json_text import Json
-from scrubjay.turn.agent_run import AnswerTooLong
-from scrubjay.turn.compose import Prompt
-from scrubjay.turn.transcript import Passage, Transcript
-from scrubjay.turn.usage import Tally
+from scrubjay.core.chat import Decision, Message, Reminder, Trigger, now
+from scrubjay.core.errors import ScrubjayError
+from scrubjay.core.json_text import Json
+from scrubjay.core.logs import redact
+from scrubjay.memory.context import Context
+from scrubjay.memory.history.attachments import FileText
+from scrubjay.memory.history.context_file import Summary, TurnLines
+from scrubjay.memory.history.conversation import Conversation
+from scrubjay.memory.history.record import MAX_MESSAGES, Reference, TurnRecord
+from scrubjay.models.agent import Cancelled, Reasoning, Text, ToolCall, ToolResult
+from scrubjay.models.transcript import Transcript
+from scrubjay.models.usage import Tally
+from scrubjay.rules.settings import Settings
+from scrubjay.text.split import clipped
+from scrubjay.turn.prompt import Priority, Prompt
 
-CHARACTERS_PER_TOKEN = 4
+MAX_FAULT_CHARACTERS = 400
 
 
 @dataclass
 class Report:
-    """Filled in as the turn goes. Without a prompt, the agent was never reached."""
+    """Filled in as the turn goes. Without a prompt, the model was never reached."""
 
     trigger: Trigger
     settings: Settings = field(default_factory=Settings)
+    conversation: Conversation = field(default_factory=Conversation)
+    files: list[tuple[str, FileText]] = field(default_factory=list)
+    """The question's, as far as they were read."""
+    model: str = ""
     prompt: Prompt | None = None
     transcript: Transcript = field(default_factory=Transcript)
-    abandoned: list[Transcript] = field(default_factory=list)
-    """Of earlier attempts. Their tokens count, and a purge must find what their tools returned."""
+    earlier_steps: list[ToolCall | ToolResult] = field(default_factory=list)
+    """The tool calls of earlier attempts, and those that code made."""
+    calls_not_run: list[str] = field(default_factory=list)
+    """Those that an earlier attempt wrote as text."""
+    given_by_tools: list[Reference] = field(default_factory=list)
+    summary: Summary | None = None
+    """Made after the answer, if the conversation had grown too long."""
     fault: ScrubjayError | None = None
     replies: list[Message] = field(default_factory=list)
+    spent: Tally = field(default_factory=Tally)
     seconds: dict[str, float] = field(default_factory=dict)
     """When each stage was reached, from the start of the turn."""
-    written_calls_made: list[str] = field(default_factory=list)
-    """The tools that were run although the model wrote their calls as text."""
-    kept_files: dict[str, tuple[Attachment, ...]] = field(default_factory=dict)
-    """Of the earlier messages, by `ts`. Most are saved only after the prompt is written."""
-    images_refused: bool = False
     is_withdrawn: bool = False
     """The question was deleted."""
     started: float = field(default_factory=time.monotonic)
     started_at: datetime = field(default_factory=now)
 
-    def begin_attempt(self, prompt: Prompt) -> None:
-        self.abandoned += [self.transcript] * bool(self.transcript.steps)
-        self.prompt, self.transcript = prompt, Transcript()
+    @property
+    def tool_steps(self) -> list[ToolCall | ToolResult]:
+        return [*self.earlier_steps, *self.transcript.tool_steps]
 
     @property
-    def abandoned_tool_steps(self) -> list[ToolCall | ToolResult]:
-        steps = (step for transcript in self.abandoned for step in transcript.steps)
-        return [step for step in steps if isinstance(step, ToolCall | ToolResult)]
+    def images_refused(self) -> bool:
+        return bool(self.prompt and Priority.IMAGES in self.prompt.given_up)
 
     def reached(self, stage: str, when: float | None = None) -> None:
         self.seconds[stage] = (when or time.monotonic()) - self.started
 
     def tally(self) -> Tally:
         waited = max(0, (self.started_at - self.trigger.message.date).total_seconds())
-        timed, usages = "first_words" in self.seconds, [t.usage for t in (*self.abandoned, self.transcript)]
-        read, written = sum(u.prompt_tokens for u in usages), sum(u.completion_tokens for u in usages)
-        if self.prompt and isinstance(self.fault, Cancelled | AnswerTooLong):
-            # Letta reports a call's tokens only at its end, and stopping must not make a turn free.
-            sent = len(self.prompt.instructions) + sum(len(message.text) for message in self.prompt.messages)
-            read += sent // CHARACTERS_PER_TOKEN
-            written += self.transcript.characters // CHARACTERS_PER_TOKEN
-        return Tally.of_tokens(read, written) + Tally(
+        timed = "first_words" in self.seconds
+        return self.spent + Tally(
             turns=1,
             errors=self.fault is not None and not isinstance(self.fault, Cancelled),
             timed_turns=timed,
             seconds_to_first_words=waited + self.seconds["first_words"] if timed else 0,
         )
 
-    def context_lines(self, audience: Audience, record: Json) -> list[Json]:
-        turn = TurnLines(self.trigger.conversation, self.trigger.message.ts, **self._shared_fields(audience))
-        if isinstance(self.trigger, Decision) and (decider := self.trigger.decided_by):
+    def context_lines(self, context: Context) -> list[Json]:
+        """Write the turn's lines. The last has its replies and its record."""
+        trigger, audience = self.trigger, context.audience
+        usual = {"audience": audience.book, "channel": audience.folder}
+        shared = {"book": audience.book, "audience": audience.key, "channel": trigger.channel.folder}
+        turn = TurnLines(
+            trigger.conversation, trigger.message.ts, **{k: v for k, v in shared.items() if usual.get(k) != v}
+        )
+        if isinstance(trigger, Decision) and (decider := trigger.decided_by):
             # The click is the decider's own line, by which their purge and their export find this turn.
-            click = {"ts": self.trigger.message.ts, "user": decider.id, "userName": decider.name}
-            turn.add("decision", self.trigger.message.date, approved=self.trigger.is_approved, **click)
+            click = {"ts": trigger.message.ts, "user": decider.id, "userName": decider.name}
+            turn.add("decision", trigger.message.date, approved=trigger.is_approved, **click)
         if self.prompt:
             self._add_exchange(turn, self.prompt)
+        if self.summary:
+            turn.add("compaction", **self.summary.model_dump(mode="json"))
         if self.fault:
             turn.add("error", error=type(self.fault).__name__)
         # A purge judges a question or a summary by other rules, and the fields below must go with the turn.
         if "ts" in turn.lines[-1] or turn.lines[-1]["type"] not in ("message", "error"):
             turn.add("end")
-        # How a purge finds the logged answers to a person.
-        turn.lines[-1]["replies"] = [message.ts for message in self.replies]
-        # How erasing a memory or a message finds the answers that may have used it.
-        turn.lines[-1]["recalled"] = self.prompt.material.recalled.ids if self.prompt else []
-        turn.lines[-1]["record"] = record
+        record = self._record(context)
+        recalled = (each for each in record.given if each.source in ("facts", "notes", "past"))
+        turn.lines[-1] |= {
+            "replies": [message.ts for message in self.replies],
+            "recalled": [each.id or str(each.message) for each in recalled],
+            "record": record.model_dump(mode="json", exclude_defaults=True, exclude_computed_fields=True),
+        }
         return turn.lines
 
     def _add_exchange(self, turn: TurnLines, prompt: Prompt) -> None:
-        (question, _, _, quoted), conversation = prompt.material.said, prompt.conversation
-        if prompt.starts_session:
-            fresh = not (conversation.holds or conversation.needs_recap)
-            turn.add("session", lettaConversation=conversation.id, fresh=fresh)
-        for message in (*prompt.fitted.earlier, *filter(None, [quoted])):
-            files = self.kept_files.get(message.ts, message.attachments)
-            turn.add_said(message.model_copy(update={"attachments": files}))
-        # A purge finds by `quotes` the answers that drew on a person's words.
+        conversation, question, quoted = self.conversation, self.trigger.message, self.trigger.quoted
+        steps = [*self.earlier_steps, *self.transcript.events(finished=self.fault is None)]
+        # A turn that failed before the model did anything leaves its messages for the next one to be told.
+        if steps or not self.fault:
+            is_fresh = not conversation.turns or (Priority.HISTORY in prompt.given_up and not self.fault)
+            if is_fresh or conversation.quiet_for:
+                turn.add("session", fresh=is_fresh, quietFor=conversation.quiet_for)
+            told = {ts for excerpt in prompt.excerpts for ts in excerpt.ids} - conversation.ids
+            new = {each.ts: each for each in (*conversation.new, *filter(None, [quoted])) if each.ts in told}
+            for message in new.values():
+                turn.add_said(message)
         turn.add_said(
             question, messageType=self.trigger.type, **({"quotes": quoted.author.id} if quoted else {})
         )
-        for step in (*self.abandoned_tool_steps, *self.transcript.sorted_steps(finished=self.fault is None)):
+        for step in steps:
             match step:
-                case Passage() if step.kind is Reasoning:
-                    turn.add("reasoning", text=step.text)
-                case Passage():
-                    turn.add("message", role="assistant", text=step.text)
+                case Reasoning(_, text):
+                    turn.add("reasoning", text=text)
+                case Text(_, text):
+                    turn.add("message", role="assistant", text=text)
                 case ToolCall(call_id, name, arguments):
                     turn.add("tool_call", callId=call_id, name=name, arguments=arguments)
                 case ToolResult(call_id, content, ok):
                     turn.add("tool_result", callId=call_id, content=content, ok=ok)
-                case Compaction(summary):
-                    turn.add("compaction", summary=summary)
 
-    def _shared_fields(self, audience: Audience) -> Json:
-        usual = {"audience": audience.book, "channel": audience.folder}
-        fields = {"book": audience.book, "audience": audience.key, "channel": self.trigger.channel.folder}
-        return {name: value for name, value in fields.items() if usual.get(name) != value}
+    def _record(self, context: Context) -> TurnRecord:
+        trigger, prompt = self.trigger, self.prompt
+        kinds: dict[type, str] = {Reminder: "reminder", Decision: "approval"}
+        excerpts = prompt.excerpts if prompt else []
+        given: dict[object, Reference] = {}
+        for reference in (
+            *(each for excerpt in excerpts for each in excerpt.references),
+            *self.given_by_tools,
+        ):
+            given.setdefault(
+                (reference.source, reference.id, reference.version, reference.message), reference
+            )
+        # An answer's own id has a colon, and names no message of the chat.
+        messages = list(dict.fromkeys(ts for each in excerpts for ts in each.ids if ":" not in ts))
+        named = [
+            *(each.id for each in trigger.message.mentions),
+            *trigger.other_people,
+            *trigger.destination.pings,
+        ]
+        secrets = context.workspace.config.secrets
+        return TurnRecord(
+            trigger=kinds.get(type(trigger), trigger.type),
+            date=self.started_at,
+            channel=trigger.channel,
+            channel_name=context.history.name_of(context.place),
+            person=trigger.message.author,
+            named=list(dict.fromkeys(named)),
+            decided_by=trigger.decided_by if isinstance(trigger, Decision) else None,
+            is_approved=trigger.is_approved if isinstance(trigger, Decision) else None,
+            is_private=not context.audience.is_public,
+            fault=type(self.fault).__name__ if self.fault else "",
+            fault_words=clipped(redact(str(self.fault or ""), secrets), MAX_FAULT_CHARACTERS),
+            model=(self.model or "unknown") if prompt else "",
+            given=list(given.values()),
+            messages=messages[-MAX_MESSAGES:],
+            message_count=len(messages),
+            has_summary=bool(prompt and self.conversation.summary),
+            left_out=prompt.left_out if prompt else [],
+            images_refused=self.images_refused,
+            input_tokens=self.spent.input_tokens,
+            output_tokens=self.spent.output_tokens,
+            seconds={stage: round(seconds, 3) for stage, seconds in self.seconds.items()},
+        )

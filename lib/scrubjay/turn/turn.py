@@ -1,56 +1,57 @@
-"""One turn from start to end, in five steps: load, admit, compose, run and commit.
+"""One turn from start to end: admit it, load its sections, ask the model, and commit.
 
 It runs under its conversation's lease, and every step is safe to repeat after a crash.
 """
 
 import logging
-from collections.abc import Callable
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from typing import NamedTuple, Self
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
 
-from scrubjay import policy
-from scrubjay.agents.agent import AgentError, Cancelled
-from scrubjay.deadlines import REMINDER_RETRY_SECONDS, RUN_SECONDS
-from scrubjay.errors import ConfigError, Denied
+from scrubjay.core.chat import Decision
+from scrubjay.core.clock import REMINDER_RETRY_SECONDS, RUN_SECONDS
+from scrubjay.core.errors import ConfigError, Denied
+from scrubjay.memory.context import Context
+from scrubjay.models.agent import (
+    SMALLEST_WINDOW,
+    AgentError,
+    Cancelled,
+    ContextOverflow,
+    ToolCall,
+    ToolResult,
+    ToolsUnsupported,
+)
+from scrubjay.models.call import TRIES
+from scrubjay.models.profiles import Profile
+from scrubjay.models.transcript import Transcript
 from scrubjay.storage.records import Record
-from scrubjay.tombstones import Tombstones
-from scrubjay.turn.acting import Acting
-from scrubjay.turn.ahead import ReadAhead
-from scrubjay.turn.attempts import CallWrittenAsText, NoRoom, next_attempt, tried
+from scrubjay.tools.runner import TOOLS, ToolRunner
+from scrubjay.tools.taint import Taint
+from scrubjay.turn import small_model
 from scrubjay.turn.commit import commit
-from scrubjay.turn.compose import Attempt, Prompt, compose
 from scrubjay.turn.conversation import ConversationState
-from scrubjay.turn.load import load_material, load_standing
-from scrubjay.turn.material import Material
-from scrubjay.turn.model_limits import MISWRITES_SECONDS, learn, limits_of
-from scrubjay.turn.pending import PendingTurn
-from scrubjay.turn.run import run
+from scrubjay.turn.endings import shown
+from scrubjay.turn.load import load_sections, with_files
+from scrubjay.turn.pending import PendingTurn, PendingTurns
+from scrubjay.turn.prompt import Priority, Prompt, Section, Slot, Voice, fit, size_of
 from scrubjay.turn.services import Services
-from scrubjay.turn.state import Standing, Turn
+from scrubjay.turn.sources.conversation import File, files_section, texts_among
+from scrubjay.turn.state import Turn
 from scrubjay.turn.voice import hear
 
 logger = logging.getLogger(__name__)
 
 READS_AT_ONCE = 16
 REMINDER_PAUSE_SECONDS = 5
+STOP_CHECK_SECONDS = 1.0
+SHRINK = 0.6
+"""A prompt that is too long, for a window that nobody has named, is cut to this share."""
 
 
-class Loading(NamedTuple):
-    """It only reads, so it may begin before the turn is known to be next."""
-
-    standing: Future[Standing]
-    ahead: ReadAhead
-
-    @classmethod
-    def begin(cls, services: Services, pending: PendingTurn, pool: Executor) -> Self:
-        standing = pool.submit(load_standing, services, pending.trigger, pending)
-        return cls(standing, ReadAhead(services.store, pending.trigger, pool))
-
-    def unless_erased_since(self, tombstones: Tombstones) -> Self | None:
-        """An erasure waits only for those who hold a lease, and these reads came before it was taken."""
-        if self.standing.exception() or self.standing.result().situation.log_rule.tombstones == tombstones:
-            return self
-        return None
+class CallWrittenAsText(AgentError):
+    """In place of an answer, the model wrote a tool call that its server did not parse."""
 
 
 def take_turn(
@@ -59,91 +60,203 @@ def take_turn(
     record: Record[ConversationState],
     state: ConversationState,
     guard: Callable[[], None],
-    loading: Loading | None = None,
+    context: Context | None = None,
 ) -> None:
-    """`guard` raises once the lease is lost."""
+    """Answer one message. `context` is given if it was loaded while the lease was being taken."""
     with ThreadPoolExecutor(READS_AT_ONCE, "load") as pool:
-        if not (loading and loading.ahead.is_fresh):
-            loading = Loading.begin(services, pending, pool)
-        standing = loading.standing.result()
-        with Turn(services, pending, standing, record, state, guard, pool) as turn:
+        fuller = pool.submit(with_files, services, pending)
+        context = context or Context(services, pending.trigger, prefetch_on=pool)
+        turn = Turn(services, pending, context, record, state, guard, pool)
+        turn.trigger = fuller.result()
+        with turn.model, turn:
             try:
-                standing.settings.require_valid()
-                if denied := policy.admit(standing.trigger, standing.situation):
+                turn.settings.require_valid()
+                if denied := context.refusal(is_resumed=pending.has_begun):
                     raise denied
                 if pending.stopped and not pending.posted and pending.attempts == 1:
                     raise Cancelled("Someone stopped the answer before it began.")
                 hear(turn)
-                _answer(turn, loading.ahead)
+                _answer(turn)
             except (AgentError, ConfigError, Denied) as fault:
                 turn.report.fault = fault
             commit(turn)
 
 
-def _answer(turn: Turn, ahead: ReadAhead | None) -> None:
-    """Nobody is there to ask again for a reminder, so it waits a little for a model that fails."""
-    clock = turn.services.clock
-    started, acting = clock.monotonic(), Acting(turn)
-    acting.carry_out()
+def _answer(turn: Turn) -> None:
+    """Get the model's answer.
+
+    Nobody is there to ask again for a reminder, so that waits out a short outage.
+    """
+    clock, trigger, taint = turn.services.clock, turn.trigger, turn.pending.taint
+    started, taint.asker = clock.monotonic(), trigger.sender.id
+    taint.read_outside_text |= turn.state.read_outside_text
+    taint.heard_others |= turn.state.heard_others
+    tools = turn.services.extensions.tools
+    runner = turn.pool.submit(
+        lambda: ToolRunner(turn.context, tools(), turn.pending, turn.save, turn.guard)
+    ).result
+    try:
+        if isinstance(trigger, Decision) and trigger.is_approved:
+            runner().carry_out(trigger)
+        while True:
+            try:
+                sections, files = load_sections(turn)
+                return _ask_until_taken(turn, runner(), sections, files, deadline=started + RUN_SECONDS)
+            except AgentError as fault:
+                is_late = clock.monotonic() >= started + REMINDER_RETRY_SECONDS
+                if trigger.said or is_late or turn.report.transcript.steps or isinstance(fault, Cancelled):
+                    raise
+                logger.warning("A reminder is tried again. %s", fault)
+                clock.sleep(REMINDER_PAUSE_SECONDS)
+    finally:
+        turn.report.earlier_steps[:0] = runner().steps
+
+
+def _ask_until_taken(
+    turn: Turn, runner: ToolRunner, sections: list[Section], files: list[File], deadline: float
+) -> None:
+    """Ask the model, and give it less each time that it refuses the prompt."""
+    report, model, least = turn.report, turn.model, Priority.IMAGES
+    profile, report.model = model.profile(), model.describe().model
+    added = [tool.spec for tool in runner.context.added.values()]
+    is_lookup = profile.is_small and small_model.is_for_documents(sections, turn.trigger, added)
+    if is_lookup and profile.miswrites_lookups:
+        profile = replace(profile, takes_tools=False)
+    learned: dict[str, object] = {}
+    first = prompt = _compose(turn, runner, sections, files, profile, least)
     while True:
         try:
-            return _ask_until_taken(turn, acting, ahead, deadline=started + RUN_SECONDS)
+            _ask(turn, runner, prompt, deadline, is_first=prompt is first)
+            break
         except AgentError as fault:
-            is_late = clock.monotonic() >= started + REMINDER_RETRY_SECONDS
-            if turn.trigger.said or is_late or turn.report.transcript.steps or isinstance(fault, Cancelled):
+            turn.guard()
+            if not (less := next_attempt(prompt, fault, report.transcript)):
+                # Nothing that was left out has helped, so the prompt was not at fault.
+                report.prompt = prompt if report.transcript.steps else first
                 raise
-            logger.warning("A reminder is tried again. %s", fault)
-            clock.sleep(REMINDER_PAUSE_SECONDS)
-            turn.state, ahead = turn.record.read(), None
+            logger.info("The model is asked again in another way. %s", fault)
+            profile, least = less
+            if isinstance(fault, ToolsUnsupported):
+                learned["refuses_tools"] = True
+            elif isinstance(fault, ContextOverflow) and fault.window:
+                learned["window"] = fault.window
+            elif isinstance(fault, CallWrittenAsText) and is_lookup:
+                learned["miswrites_until"] = turn.services.clock.time() + small_model.MISWRITES_SECONDS
+        report.earlier_steps += report.transcript.tool_steps
+        report.transcript = Transcript()
+        prompt = _compose(turn, runner, sections, files, profile, least)
+    # A limit is stored only once heeding it has worked, since an error may just be quoting a person's words.
+    if learned:
+        model.learn(**learned)
 
 
-def _ask_until_taken(turn: Turn, acting: Acting, ahead: ReadAhead | None, deadline: float) -> None:
-    """A model that refuses the prompt is given less, or the same in a new conversation."""
-    report = turn.report
-    material, clock = load_material(turn, ahead), turn.services.clock
-    habits, is_for_documents = turn.services.habits[material.agent.model], _is_for_documents(acting, material)
-    # Such a model answers only when it is asked again without tools, and the first try costs twice that.
-    attempt = Attempt(tools=not (is_for_documents and clock.monotonic() < habits.miswrites_lookups_until))
-    refusals = []
-    prompt = before_guessing = _compose(acting, material, attempt)
-    while fault := run(turn, acting, prompt, attempt, deadline):
-        if is_for_documents and isinstance(fault, CallWrittenAsText):
-            habits.miswrites_lookups_until = clock.monotonic() + MISWRITES_SECONDS
-        smaller = next_attempt(attempt, fault, tried(prompt, report.transcript))
-        if smaller is None:
-            if attempt.is_guess and not report.transcript.steps:
-                _undo_guesses(turn, before_guessing)
-            raise fault
-        logger.info("The model is asked again in another way. %s", fault)
-        if smaller.is_rebuilt and (not attempt.is_rebuilt or report.transcript.steps):
-            logger.warning("A conversation is being rebuilt. %s", fault)
-            turn.state = turn.record.update(lambda state: state.lose(turn.audience.key))
-            material = load_material(turn)
-        if not isinstance(fault, NoRoom):
-            refusals.append(fault)
-        attempt, prompt = smaller, _compose(acting, material, smaller)
-        if not attempt.is_guess:
-            before_guessing = prompt
-    # Only now, since an error can quote a person's words, and what helped is what was true.
-    limits = limits_of(turn.services.store, turn.own_settings.model)
-    for refusal in refusals:
-        learn(limits, material.agent, refusal, turn.services.clock.time())
+def next_attempt(
+    prompt: Prompt, fault: AgentError, transcript: Transcript
+) -> tuple[Profile, Priority] | None:
+    """Return the profile and the least priority for the next attempt, or None to give up.
+
+    Each attempt gives less than the last, so they come to an end.
+    """
+    profile, given = prompt.profile, {excerpt.priority for excerpt in prompt.excerpts}
+    least = Priority(max(prompt.given_up) + 1) if prompt.given_up else Priority.IMAGES
+    if isinstance(fault, ToolsUnsupported | CallWrittenAsText):
+        return (replace(profile, takes_tools=False), least) if prompt.tools else None
+    if isinstance(fault, ContextOverflow):
+        if fault.window and fault.window < profile.window:
+            return replace(profile, window=fault.window), least
+        # With no count of tokens, the limit may be one of bytes, and images are the most of those.
+        if Priority.IMAGES in given:
+            return profile, Priority.PENDING
+        used = prompt.size + sum(size_of(result.content) for result in transcript.results)
+        window = int(SHRINK * profile.window * min(1, used / profile.prompt_bytes))
+        return (replace(profile, window=window), least) if window >= SMALLEST_WINDOW else None
+    if fault.may_be_the_prompt and not transcript.steps and min(given) < Priority.REQUIRED:
+        return profile, Priority(min(given) + 1)
+    return None
 
 
-def _is_for_documents(acting: Acting, material: Material) -> bool:
-    """A question that passages match, and none of the operator's tools."""
-    is_question = "?" in material.said.question.text
-    return bool(is_question and material.recalled.passages and not acting.added_to(material).suggested_tool)
+def _compose(
+    turn: Turn,
+    runner: ToolRunner,
+    sections: Sequence[Section],
+    files: list[File],
+    profile: Profile,
+    least: Priority,
+) -> Prompt:
+    own_prompt = turn.model.describe().system_prompt
+    tools = runner.offered(profile.prompt_bytes // 2 - size_of(own_prompt)) if profile.takes_tools else []
+    _note_taint(turn.pending.taint, [*sections, files_section(files, Slot.QUESTION)])
+    if not tools:
+        runner.read_links()
+    files = [*files, *runner.read.items()]
+    sections, turn.report.files = [*sections, files_section(files, Slot.QUESTION)], texts_among(files)
+    if profile.is_small:
+        sections = small_model.spelled_out(sections, turn.trigger, tools, runner.context.added)
+        runner.context.no_notes_hint = small_model.NO_NOTES_HINT
+    return fit(own_prompt, sections, tools, profile, least)
 
 
-def _compose(acting: Acting, material: Material, attempt: Attempt) -> Prompt:
-    prompt = compose(acting.added_to(material), attempt)
-    if not prompt.fitted.tools and acting.read_links():
-        return compose(acting.added_to(material), attempt)
-    return prompt
+def _note_taint(taint: Taint, sections: Sequence[Section]) -> None:
+    """Note whose words the prompt holds.
+
+    A memory vouches for no address, as the model may have written it.
+    """
+    for section in sections:
+        for excerpt in section.excerpts:
+            if excerpt.message:
+                taint.note_heard(excerpt.message)
+            if section.voice is Voice.DOCUMENTS:
+                taint.vouch_for(f"{excerpt.link} {excerpt.text}")
+            taint.heard_others |= section.voice is Voice.OTHERS
+            taint.read_outside_text |= section.voice is Voice.OUTSIDE and bool(excerpt.text or excerpt.image)
 
 
-def _undo_guesses(turn: Turn, prompt: Prompt) -> None:
-    """No smaller prompt helped, so the prompt was not at fault, and the conversation stays as it was."""
-    turn.report.prompt = prompt
-    turn.record.update(lambda state: state.restore(turn.audience.key, prompt.conversation))
+def _ask(turn: Turn, runner: ToolRunner, prompt: Prompt, deadline: float, is_first: bool) -> None:
+    """Run the model and its tools on one prompt, while the answer streams into the chat."""
+    report, model, clock = turn.report, turn.model, turn.services.clock
+
+    def call_tool(call: ToolCall) -> ToolResult:
+        # A tool may search the log for what was just said.
+        turn.finish_logging()
+        return runner.call(call)
+
+    runner.begin_attempt(prompt.profile.prompt_bytes - prompt.size, model.describe().result_characters)
+    report.prompt, checked = prompt, clock.monotonic()
+    report.reached("composed")
+    turn.guard()
+    news = model.stream(
+        replace(prompt.request(), call_tool=call_tool),
+        prompt.profile,
+        known_tools=TOOLS,
+        resume=is_first and turn.pending.attempts > 1,
+        # After a refusal for no stated reason, the next one is no passing fault either.
+        tries=1 if prompt.given_up else TRIES,
+    )
+    try:
+        with closing(news):
+            for transcript in news:
+                turn.guard()
+                if clock.monotonic() > checked + STOP_CHECK_SECONDS:
+                    checked = clock.monotonic()
+                    _stop_if_due(turn, is_late=checked > deadline)
+                turn.reply.update(partial(shown, transcript, turn.settings, finished=False))
+                turn.reply.signal_busy()
+    finally:
+        report.transcript = said = model.transcript
+        if said.first_words_at:
+            report.reached("first_words", said.first_words_at)
+        report.reached("answered")
+    if said.wrote_call_as_text and prompt.tools and not said.results:
+        was_run = prompt.profile.is_small and small_model.run_written_call(runner, said)
+        if was_run or (turn.trigger.must_report_failure and not (said.answer or said.is_silent)):
+            report.calls_not_run += said.calls_as_text[1:] if was_run else said.calls_as_text
+            raise CallWrittenAsText("The model wrote a tool call as text.")
+
+
+def _stop_if_due(turn: Turn, is_late: bool) -> None:
+    if (PendingTurns(turn.services.store).read(turn.pending.path) or turn.pending).stopped:
+        turn.model.cancel()
+        raise Cancelled("Someone stopped the answer.")
+    if is_late:
+        turn.model.cancel()
+        raise AgentError(f"The answer took more than {RUN_SECONDS // 60} minutes.")

@@ -9,13 +9,13 @@ import time
 from collections.abc import Collection
 from itertools import chain
 
-from scrubjay.chat import Attachment, Hearing, Incoming, Message, Revision, count_typed, now
+from scrubjay.core.chat import Attachment, Incoming, Message, Revision, Transcription, now
+from scrubjay.core.layout import Folder
 from scrubjay.documents import ATTACHED, Unreadable
-from scrubjay.history.attachments import held_in_memory, save_attachments
-from scrubjay.history.log import RECENT_BYTES, ChannelLog
-from scrubjay.history.revisions import Revisions
-from scrubjay.history.transcription import transcribe
-from scrubjay.layout import Folder
+from scrubjay.memory.history.attachments import held_in_memory, save_attachments
+from scrubjay.memory.history.log import RECENT_BYTES, ChannelLog
+from scrubjay.memory.history.revisions import Revisions
+from scrubjay.memory.history.transcription import transcribe
 from scrubjay.storage.store import Store
 from scrubjay.turn.pending import PendingTurns
 from scrubjay.turn.state import Turn
@@ -28,13 +28,14 @@ LISTENING_SECONDS = 60
 
 
 def hear(turn: Turn) -> None:
-    """For a turn that was admitted. What comes of it is saved, so that a second attempt hears nothing."""
+    """Transcribe the recordings of an admitted turn.
+
+    The words are saved, so a second attempt pays nothing.
+    """
     asked, services = turn.trigger, turn.services
     if not (isinstance(asked, Incoming) and asked.expects_answer) or turn.pending.stopped:
         return
-    may_quote = asked.quoted and turn.standing.situation.log_rule.may_record(
-        asked.channel.folder, asked.quoted
-    )
+    may_quote = asked.quoted and turn.context.history.rule.may_record(asked.channel.folder, asked.quoted)
     quoted = asked.quoted if may_quote else None
     files = (*asked.message.attachments, *(quoted.attachments if quoted else ()))
     if not any(file.is_audio and file.hearing is None for file in files):
@@ -45,7 +46,7 @@ def hear(turn: Turn) -> None:
     listener = _Listener(turn)
     if quoted and (known := spoken_in(services.store, asked.channel.folder, quoted.ts)):
         listener.heard |= {
-            file.url: Hearing(words=known) for file in quoted.attachments if not file.is_forwarded
+            file.url: Transcription(words=known) for file in quoted.attachments if not file.is_forwarded
         }
     message = listener.listen_to(asked.message)
     changes = {"quoted": listener.listen_to(quoted) if quoted else asked.quoted, "may_lack_files": False}
@@ -53,8 +54,8 @@ def hear(turn: Turn) -> None:
     others = {file.url for file in (asked.quoted.attachments if asked.quoted else ())}
     heard = _with_own_words(asked.model_copy(update=changes), message, others)
     turn.guard()
-    PendingTurns(services.store).update(turn.pending.path, lambda saved: setattr(saved, "trigger", heard))
-    turn.trigger = turn.report.trigger = heard
+    turn.save(lambda saved: setattr(saved, "trigger", heard))
+    turn.trigger = heard
     if heard.message.spoken and not heard.private:
         _add_to_edit(services.store, heard)
 
@@ -71,7 +72,7 @@ class _Listener:
         self._turn = turn
         self._deadline = time.monotonic() + LISTENING_SECONDS
         self._left = MAX_RECORDINGS
-        self.heard: dict[str, Hearing] = {}
+        self.heard: dict[str, Transcription] = {}
         """By the file's address."""
 
     def listen_to(self, message: Message) -> Message:
@@ -85,18 +86,18 @@ class _Listener:
                 files[index] = file.model_copy(update={"hearing": self.heard[file.url]})
         return message.model_copy(update={"attachments": tuple(files)})
 
-    def _hearing(self, file: Attachment) -> Hearing:
+    def _hearing(self, file: Attachment) -> Transcription:
         if not self._left:
-            return Hearing(problem=f"I listen to only {MAX_RECORDINGS} recordings at a time")
+            return Transcription(problem=f"I listen to only {MAX_RECORDINGS} recordings at a time")
         if time.monotonic() >= self._deadline:
-            return Hearing(problem="I ran out of time")
+            return Transcription(problem="I ran out of time")
         self._left -= 1
         try:
             with held_in_memory(self._turn.services.store, file) as data:
                 words = transcribe(self._turn.services.config, data, file.name)
         except Unreadable as reason:
-            return Hearing(problem=str(reason))
-        return Hearing(words=words[: ATTACHED.characters], is_cut=len(words) > ATTACHED.characters)
+            return Transcription(problem=str(reason))
+        return Transcription(words=words[: ATTACHED.characters], is_cut=len(words) > ATTACHED.characters)
 
 
 def _with_own_words(asked: Incoming, message: Message, others: Collection[str]) -> Incoming:
@@ -117,10 +118,9 @@ def _with_own_words(asked: Incoming, message: Message, others: Collection[str]) 
 
 
 def _add_to_edit(store: Store, heard: Incoming) -> None:
-    """An edit that came before the words were known would hide them."""
+    """Add the spoken words to an edit that came before they were known, which would otherwise hide them."""
     folder, message = heard.channel.folder, heard.message
     with Revisions(store, folder) as revisions:
-        if (text := revisions.overlay(RECENT_BYTES).get(message.ts)) is not None:
-            typed = revisions.typed_overlay(RECENT_BYTES).get(message.ts) or ""
-            edited = message.model_copy(update={"text": text, "typed_lines": count_typed(typed, text)})
+        if (edit := revisions.edits(RECENT_BYTES).get(message.ts)) and edit.text is not None:
+            edited = message.model_copy(update=edit._asdict())
             revisions.record([Revision.to(edited.saying(message.spoken), heard.channel, now())])

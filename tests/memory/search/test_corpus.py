@@ -6,7 +6,7 @@ import pytest
 
 from scrubjay.memory.search import HistorySearch, update
 from scrubjay.memory.search.corpus import Corpus, SearchFilter
-from scrubjay.memory.search.terms import short_hash
+from scrubjay.text.terms import short_hash
 from tests.memory.search.channel_log import CountingStore, chatter, encoded, line
 
 SERVER = Corpus.of_server("C*")

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from scrubjay.errors import Malformed
+from scrubjay.core.errors import Malformed
 from scrubjay.memory.search import HistorySearch
 from scrubjay.memory.search.update import BLOCK_BYTES
 from scrubjay.storage.bucket import BucketStore

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from scrubjay.memory.search.terms import terms
+from scrubjay.text.terms import terms
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_numpy_waits_for_the_first_search():
     script = """
 import sys
 from scrubjay.memory.search import HistorySearch
-from scrubjay.memory.search.terms import terms
+from scrubjay.text.terms import terms
 HistorySearch(None), terms("café")
 sys.exit("numpy" in sys.modules)
 """

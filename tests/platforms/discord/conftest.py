@@ -1,11 +1,11 @@
 import pytest
 
-from scrubjay.config import read_config
+from scrubjay.core.config import read_config
+from scrubjay.core.json_text import encode
 from scrubjay.platforms.discord.platform import Discord
 from scrubjay.platforms.discord.webhook import read_relayed, read_request
+from scrubjay.platforms.live_reply import LiveReply, tell
 from scrubjay.storage.folder import FolderStore
-from scrubjay.text.json_text import encode
-from scrubjay.turn.live_reply import LiveReply, tell
 
 
 @pytest.fixture

@@ -1,16 +1,16 @@
-"""Registering commands, and the Upkeep."""
+"""Registering commands, and the Maintenance."""
 
 from base64 import b64encode
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from scrubjay.config import read_config
-from scrubjay.errors import ConfigError
+from scrubjay.core.config import read_config
+from scrubjay.core.errors import ConfigError
 from scrubjay.platforms.discord.account import invite_url, register_commands
 from scrubjay.platforms.discord.platform import Discord
-from scrubjay.platforms.platform import PlatformError, Upkeep
-from scrubjay.settings import Profile
+from scrubjay.platforms.platform import Maintenance, PlatformError
+from scrubjay.rules.settings import Profile
 from tests.standins.discord_world import BOT_PERMISSIONS, CONNECT, MEMBER_PERMISSIONS
 
 
@@ -50,7 +50,7 @@ def test_each_check_names_its_fix_and_passes_once_it_is_made(discord, platform, 
     def with_wrong(name, value):
         return Discord(read_config(discord.env | {name: value}), store)
 
-    assert isinstance(platform, Upkeep)
+    assert isinstance(platform, Maintenance)
     assert "scrubjay" in platform.check_token()
     with pytest.raises(PlatformError, match="DISCORD_TOKEN"):
         with_wrong("DISCORD_TOKEN", "stale").check_token()

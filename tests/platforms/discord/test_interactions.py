@@ -2,8 +2,8 @@
 
 import pytest
 
-from scrubjay.commands import Button
-from scrubjay.settings import Settings
+from scrubjay.core.commands import Button
+from scrubjay.rules.settings import Settings
 
 CONFIRMING = Button("Confirm", "memory forget confirm", is_dangerous=True)
 LONG = [f"word{n}" for n in range(2500)]

@@ -4,7 +4,7 @@ import pytest
 
 from scrubjay.platforms.directory import Directory
 from scrubjay.platforms.discord.backlog import DiscordBacklog
-from scrubjay.settings import Settings
+from scrubjay.rules.settings import Settings
 
 
 @pytest.mark.parametrize("way", ["chatter", "mention", "backfill", "older log"])

@@ -2,11 +2,11 @@
 
 import pytest
 
-from scrubjay.chat import Person, Reminder, now
-from scrubjay.errors import Malformed
+from scrubjay.core.chat import Person, Reminder, now
+from scrubjay.core.errors import Malformed
+from scrubjay.core.json_text import encode
 from scrubjay.platforms.discord.webhook import read_relayed
-from scrubjay.settings import Settings
-from scrubjay.text.json_text import encode
+from scrubjay.rules.settings import Settings
 from tests.standins.discord_world import READ_MESSAGE_HISTORY
 
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from scrubjay.errors import ConfigError
+from scrubjay.core.errors import ConfigError
 from scrubjay.platforms.discord.forwarder import MISSED, Forwarder
 from tests.processes import wait_until
 from tests.standins.discord_gateway import IDENTIFY, PRESENCE, RESUME

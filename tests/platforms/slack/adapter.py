@@ -1,10 +1,10 @@
 """The Slack platform behind its signed webhook, with no worker and no Letta."""
 
-from scrubjay.config import read_config
+from scrubjay.core.config import read_config
+from scrubjay.platforms.live_reply import tell
 from scrubjay.platforms.slack.platform import Slack
 from scrubjay.platforms.slack.webhook import read_request
 from scrubjay.storage.folder import FolderStore
-from scrubjay.turn.live_reply import tell
 
 
 class Adapter(Slack):

@@ -2,11 +2,11 @@
 
 import pytest
 
-from scrubjay.chat import Reminder
-from scrubjay.commands import Button
+from scrubjay.core.chat import Reminder
+from scrubjay.core.commands import Button
+from scrubjay.platforms.live_reply import LiveReply
 from scrubjay.platforms.platform import Piece, RateLimited
 from scrubjay.platforms.slack import streaming
-from scrubjay.turn.live_reply import LiveReply
 from tests.standins.slack_api import error
 
 STREAM_CALLS = ["chat.startStream", "chat.appendStream", "chat.stopStream", "chat.update"]

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from scrubjay.chat import Incoming
-from scrubjay.commands import COMMANDS, Button
-from scrubjay.errors import Malformed
-from scrubjay.jobs.commands import HANDLERS
+from scrubjay.app.jobs.commands import HANDLERS
+from scrubjay.core.chat import Incoming
+from scrubjay.core.commands import COMMANDS, Button
+from scrubjay.core.errors import Malformed
 
 
 def test_every_command_is_understood_however_it_is_typed(adapter, slack, channel, ada):

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scrubjay.chat import Person, Reminder, now
-from scrubjay.commands import Button
+from scrubjay.core.chat import Person, Reminder, now
+from scrubjay.core.commands import Button
 from scrubjay.platforms.platform import Unavailable
 from scrubjay.platforms.slack.blocks import visible_markup
-from scrubjay.settings import Settings
+from scrubjay.rules.settings import Settings
 
 
 def test_edits_and_deletions_are_revisions(adapter, slack, channel, ada):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scrubjay.chat import Person
+from scrubjay.core.chat import Person
 
 
 def person(user):

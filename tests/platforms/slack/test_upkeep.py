@@ -2,9 +2,9 @@
 
 import pytest
 
-from scrubjay.platforms.platform import PlatformError, Upkeep
+from scrubjay.platforms.platform import Maintenance, PlatformError
 from scrubjay.platforms.slack.account import manifest
-from scrubjay.settings import Profile
+from scrubjay.rules.settings import Profile
 from tests.platforms.slack.adapter import Adapter
 
 
@@ -20,7 +20,7 @@ def test_the_manifest_asks_for_the_scopes_that_every_test_runs_with(slack):
 
 
 def test_each_fault_names_its_fix(adapter, slack, tmp_path):
-    assert isinstance(adapter, Upkeep)
+    assert isinstance(adapter, Maintenance)
     assert "@scrubjay" in adapter.check_token()
     assert all(check() for check in adapter.diagnose().values())
     slack.scopes -= {"files:read", "im:history"}

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote, unquote
 
+from scrubjay.core.errors import Malformed
+from scrubjay.core.json_text import Json
 from scrubjay.documents import KNOWLEDGE, Unreadable, read_document
-from scrubjay.errors import Malformed
 from scrubjay.memory.knowledge.library import Library, StoredPassage
 from scrubjay.memory.knowledge.own_files import OwnFiles
 from scrubjay.memory.knowledge.passages import VERSION, pieces_of
-from scrubjay.text.json_text import Json
 
 PLAIN_TEXT = (".txt", ".text", ".rst")
 PAGES = (".md", ".markdown", ".mdx", ".html", ".htm")

@@ -9,17 +9,18 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
-from scrubjay.errors import Malformed
+from scrubjay.core.errors import Malformed
+from scrubjay.core.json_text import encode
+from scrubjay.memory.facts.statements import is_chatter
+from scrubjay.memory.history.record import Reference, digest_of
 from scrubjay.memory.knowledge.passages import joined, plain_words
 from scrubjay.memory.search import HistorySearch
 from scrubjay.memory.search.corpus import Corpus, Hit, SearchFilter
-from scrubjay.memory.search.terms import EVERYDAY_WORDS, terms
-from scrubjay.memory.statements import is_chatter
 from scrubjay.storage.collection import Collection, nothing_personal
 from scrubjay.storage.journal import Journal
 from scrubjay.storage.records import retry_conflicts
 from scrubjay.storage.store import ABSENT, Store
-from scrubjay.text.json_text import encode
+from scrubjay.text.terms import EVERYDAY_WORDS, terms
 
 KNOWLEDGE = Collection("knowledge", nothing_personal, suffix=".jsonl")
 MAX_BYTES = 200 * 2**20
@@ -41,6 +42,10 @@ class Passage(NamedTuple):
     text: str
     number: int = 0
     """Its place among the server's passages."""
+
+    @property
+    def reference(self) -> Reference:
+        return Reference(source="documents", id=self.link, label=self.title, version=digest_of(self.text))
 
 
 class StoredPassage(BaseModel, frozen=True):

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from functools import cache, cached_property
 from pathlib import Path
 
-from scrubjay.config import Config
+from scrubjay.core.config import Config
 from scrubjay.memory.knowledge.library import StoredPassage
-from scrubjay.storage.format import FORMAT
+from scrubjay.storage.formats import FORMAT
 
 MIN_SECRET_CHARACTERS = 16
 """A shorter value, such as `ollama` or `changeme`, may be an ordinary word of a document."""

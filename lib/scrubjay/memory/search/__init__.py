@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
-from scrubjay.errors import Malformed
-from scrubjay.layout import Folder, log_path, server_folders_of
+from scrubjay.core.errors import Malformed
+from scrubjay.core.json_text import Json
+from scrubjay.core.layout import Folder, log_path, server_folders_of
 from scrubjay.memory.search.corpus import Cache, Corpus, Hit, SearchFilter
 from scrubjay.storage.store import Store
-from scrubjay.text.json_text import Json
 
 if TYPE_CHECKING:
     from scrubjay.memory.search.embeddings import Embeddings

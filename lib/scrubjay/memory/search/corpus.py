@@ -9,10 +9,10 @@ from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
-from scrubjay.layout import Folder, log_path
+from scrubjay.core.json_text import Json
+from scrubjay.core.layout import Folder, log_path
 from scrubjay.storage.collection import Collection, copied
 from scrubjay.storage.store import Stat, Store
-from scrubjay.text.json_text import Json
 
 # Counted for each cached item, so that many tiny channels also fill the cache.
 _OVERHEAD_BYTES = 4096

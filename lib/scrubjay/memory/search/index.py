@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from scrubjay.core.json_text import Json
 from scrubjay.memory.search.corpus import Cache, Corpus, Hit, SearchFilter, date_of, stored_vectors
 from scrubjay.memory.search.embeddings import Embeddings, Similarity, Texts, keep_only
 from scrubjay.memory.search.ranking import FOR_DOCUMENTS, Weights, parse, rank
@@ -13,7 +14,6 @@ from scrubjay.memory.search.segment import AUTHOR, Array, IndexFiles, StaleIndex
 from scrubjay.memory.search.snapshot import Snapshot, View
 from scrubjay.memory.search.update import Update
 from scrubjay.storage.store import Store, StoreError, checked
-from scrubjay.text.json_text import Json
 
 MAX_LINES_OF_A_SECOND = 1000
 FEW_PASSAGES, RARE_SHARE = 3, 0.03

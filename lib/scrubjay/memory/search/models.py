@@ -9,10 +9,10 @@ import httpx
 import numpy as np
 from cachetools import cached
 
-from scrubjay.errors import ScrubjayError
-from scrubjay.installation import missing_extra
+from scrubjay.core.errors import ScrubjayError
+from scrubjay.core.installation import missing_extra
+from scrubjay.core.json_text import SHAPE_ERRORS
 from scrubjay.memory.search.segment import Array
-from scrubjay.text.json_text import SHAPE_ERRORS
 
 LOCAL = "local"
 LOCAL_MODEL = "Xenova/all-MiniLM-L6-v2"

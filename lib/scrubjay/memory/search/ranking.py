@@ -12,7 +12,7 @@ import numpy as np
 
 from scrubjay.memory.search.segment import ASKS, DAY_COUNT, EPOCH, SPEAKER, TELLS_TIME, Array, Postings
 from scrubjay.memory.search.snapshot import GAP_LINES, View
-from scrubjay.memory.search.terms import MONTHS, terms
+from scrubjay.text.terms import MONTHS, terms
 
 MAX_PERIODS = 8
 

@@ -21,10 +21,10 @@ import Stemmer  # type: ignore[import-not-found]
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from scrubjay.core.json_text import Json
 from scrubjay.memory.search.corpus import INDEX, Cache, Corpus, date_of
-from scrubjay.memory.search.terms import TIME_TERMS, short_hash, terms
 from scrubjay.storage.store import ABSENT, Conflict, Stat, Store, StoreError
-from scrubjay.text.json_text import Json
+from scrubjay.text.terms import TIME_TERMS, short_hash, terms
 
 logger = logging.getLogger(__name__)
 

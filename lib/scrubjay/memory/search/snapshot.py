@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scrubjay.errors import Malformed
+from scrubjay.core.errors import Malformed
+from scrubjay.core.json_text import Json, decode_object
 from scrubjay.memory.search.corpus import SearchFilter
 from scrubjay.memory.search.segment import (
     AUTHOR,
@@ -31,7 +32,6 @@ from scrubjay.memory.search.segment import (
     index_lines,
 )
 from scrubjay.storage.store import Stat
-from scrubjay.text.json_text import Json, decode_object
 
 GAP_LINES = 9
 _NEARBY_BYTES = 16 * 1024

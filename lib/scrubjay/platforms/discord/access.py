@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
 from typing import NamedTuple, Self
 
-from scrubjay.chat import OPERATOR, Channel, Place, Viewer
+from scrubjay.core.chat import OPERATOR, Channel, Place, Viewer
+from scrubjay.core.json_text import Json
 from scrubjay.platforms.access import Access, ChannelList
 from scrubjay.platforms.discord.api import MISSING_ACCESS, UNKNOWN_CHANNEL, DiscordApi
 from scrubjay.platforms.discord.messages import channel_of
 from scrubjay.platforms.platform import PlatformError, Unavailable
-from scrubjay.settings import Settings
-from scrubjay.text.json_text import Json
+from scrubjay.rules.settings import Settings
 
 logger = logging.getLogger(__name__)
 

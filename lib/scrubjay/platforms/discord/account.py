@@ -11,22 +11,22 @@ from urllib.parse import urlencode
 
 import filetype
 
-from scrubjay.chat import Person
-from scrubjay.clock import SYSTEM_CLOCK, Clock
-from scrubjay.commands import GROUPS, LISTED, WHY, CommandSpec
-from scrubjay.config import Config
-from scrubjay.errors import ConfigError, ScrubjayError
-from scrubjay.layout import channel_folder, log_path
-from scrubjay.pages.download import DownloadError, get
+from scrubjay.core.chat import Person
+from scrubjay.core.clock import SYSTEM_CLOCK, Clock
+from scrubjay.core.commands import GROUPS, LISTED, WHY, CommandSpec
+from scrubjay.core.config import Config
+from scrubjay.core.errors import ConfigError, ScrubjayError
+from scrubjay.core.json_text import Json
+from scrubjay.core.layout import channel_folder, log_path
+from scrubjay.documents.pages.download import DownloadError, get
 from scrubjay.platforms.directory import Directory
 from scrubjay.platforms.discord.access import THREAD_TYPES, Member
 from scrubjay.platforms.discord.api import UNKNOWN_CHANNEL, USER_AGENT, DiscordApi
 from scrubjay.platforms.discord.messages import person_of
 from scrubjay.platforms.discord.webhook import ASK_ABOUT
 from scrubjay.platforms.platform import PROFILE, Caution, PlatformError, Unavailable, retry_briefly
-from scrubjay.settings import Profile, Settings, load_settings
+from scrubjay.rules.settings import Profile, Settings, load_settings
 from scrubjay.storage.store import Store
-from scrubjay.text.json_text import Json
 
 GUILD_PAGE, MEMBER_PAGE = 200, 1000
 MAX_PARENT_LOOKUPS = 200
@@ -54,7 +54,7 @@ _IMAGE_TYPES = {"image/png", "image/jpeg", "image/gif"}
 
 
 class Account:
-    """The Upkeep of the bot's account."""
+    """The Maintenance of the bot's account."""
 
     def __init__(self, config: Config, store: Store, clock: Clock = SYSTEM_CLOCK) -> None:
         self.directory = Directory(store, "discord")

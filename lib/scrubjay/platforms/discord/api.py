@@ -12,12 +12,12 @@ import requests
 from cachetools import TTLCache
 from requests.adapters import HTTPAdapter
 
-from scrubjay.chat import Attachment
-from scrubjay.clock import SYSTEM_CLOCK, Clock
-from scrubjay.errors import Malformed
-from scrubjay.pages.download import DownloadError, Interrupted, get
+from scrubjay.core.chat import Attachment
+from scrubjay.core.clock import SYSTEM_CLOCK, Clock
+from scrubjay.core.errors import Malformed
+from scrubjay.core.json_text import Json, decode
+from scrubjay.documents.pages.download import DownloadError, Interrupted, get
 from scrubjay.platforms.platform import MessageGone, PlatformError, RateLimited, Unavailable, retry_briefly_on
-from scrubjay.text.json_text import Json, decode
 
 UNKNOWN_MESSAGE, UNKNOWN_WEBHOOK, EXPIRED_TOKEN = 10008, 10015, 50027
 UNKNOWN_CHANNEL, MISSING_ACCESS, MISSING_PERMISSIONS = 10003, 50001, 50013

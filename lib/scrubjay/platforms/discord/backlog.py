@@ -7,7 +7,8 @@ from datetime import datetime, timedelta
 
 from cachetools import LRUCache, cached
 
-from scrubjay.chat import Channel, Message, Person
+from scrubjay.core.chat import Channel, Message, Person
+from scrubjay.core.json_text import Json
 from scrubjay.platforms.backlog import BEGINNING, Entry, Listed, Page, Position, waiting_out_limits
 from scrubjay.platforms.discord import SNOWFLAKE
 from scrubjay.platforms.discord.access import (
@@ -26,8 +27,7 @@ from scrubjay.platforms.discord.platform import PAGE_SIZE, Discord
 from scrubjay.platforms.discord.webhook import is_chatter
 from scrubjay.platforms.platform import PlatformError, read_each
 from scrubjay.platforms.webhook import message_job
-from scrubjay.settings import Settings
-from scrubjay.text.json_text import Json
+from scrubjay.rules.settings import Settings
 
 HAS_THREAD = 160004
 MAX_THREAD_NAME = 50

@@ -14,16 +14,16 @@ from discord.gateway import DiscordWebSocket
 from discord.http import Route
 from yarl import URL
 
-from scrubjay.config import Config
-from scrubjay.errors import ConfigError, ScrubjayError
+from scrubjay.core.config import Config
+from scrubjay.core.errors import ConfigError, ScrubjayError
+from scrubjay.core.json_text import Json
 from scrubjay.platforms.discord.account import CONTENT_INTENT
 from scrubjay.platforms.discord.api import DiscordApi
 from scrubjay.platforms.discord.forwarder import worth_forwarding
 from scrubjay.platforms.discord.webhook import EPHEMERAL, read_event, read_interaction
 from scrubjay.platforms.platform import PlatformError, Unavailable, retry_briefly
 from scrubjay.platforms.webhook import NOT_QUEUED, Receiver
-from scrubjay.queues.queue import QueueError
-from scrubjay.text.json_text import Json
+from scrubjay.storage.queues.queue import QueueError
 
 logger = logging.getLogger(__name__)
 

@@ -9,7 +9,8 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from scrubjay.chat import Destination, Person, now
+from scrubjay.core.chat import Destination, Person, now
+from scrubjay.core.json_text import Json
 from scrubjay.platforms.discord.api import FOLLOW_UPS_SPENT, MISSING_ACCESS, MISSING_PERMISSIONS, DiscordApi
 from scrubjay.platforms.discord.messages import SILENT, STILL_THINKING, position_of
 from scrubjay.platforms.discord.surfaces import (
@@ -36,7 +37,6 @@ from scrubjay.platforms.platform import (
     Unavailable,
     retry_patiently,
 )
-from scrubjay.text.json_text import Json
 from scrubjay.text.split import stretches
 
 SETTLE_SECONDS = 15

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 import requests
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_exponential
 
-from scrubjay.errors import ConfigError, ScrubjayError
+from scrubjay.core.errors import ConfigError, ScrubjayError
+from scrubjay.core.json_text import Json, encode
 from scrubjay.platforms.platform import Unavailable
-from scrubjay.text.json_text import Json, encode
 
 logger = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from scrubjay.chat import MAX_MENTIONS, Attachment, Channel, Destination, Message, Person, count_typed
-from scrubjay.text.json_text import Json
+from scrubjay.core.chat import MAX_MENTIONS, Attachment, Channel, Destination, Message, Person, count_typed
+from scrubjay.core.json_text import Json
 
 _EPOCH = datetime(2015, 1, 1, tzinfo=UTC)
 _MENTION = re.compile(r"<@!?([0-9]{1,20})>")

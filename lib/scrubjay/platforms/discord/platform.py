@@ -1,4 +1,4 @@
-"""Discord as a Platform, with its Upkeep."""
+"""Discord as a Platform, with its Maintenance."""
 
 import logging
 import threading
@@ -8,7 +8,7 @@ from functools import partial
 
 from cachetools import TTLCache, cached
 
-from scrubjay.chat import (
+from scrubjay.core.chat import (
     MAX_THREAD_MESSAGES,
     Attachment,
     Channel,
@@ -21,9 +21,10 @@ from scrubjay.chat import (
     Revision,
     Viewer,
 )
-from scrubjay.clock import SYSTEM_CLOCK, Clock
-from scrubjay.commands import WHY
-from scrubjay.config import Config
+from scrubjay.core.clock import SYSTEM_CLOCK, Clock
+from scrubjay.core.commands import WHY
+from scrubjay.core.config import Config
+from scrubjay.core.json_text import Json
 from scrubjay.platforms.access import Access
 from scrubjay.platforms.discord.access import FORUM_TYPES, THREAD_TYPES, DiscordAccess, place_of
 from scrubjay.platforms.discord.account import Account
@@ -40,9 +41,8 @@ from scrubjay.platforms.platform import (
     read_each,
     usage_of,
 )
-from scrubjay.settings import Settings
+from scrubjay.rules.settings import Settings
 from scrubjay.storage.store import Store, StoreError
-from scrubjay.text.json_text import Json
 
 logger = logging.getLogger(__name__)
 

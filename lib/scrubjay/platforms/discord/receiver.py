@@ -5,8 +5,9 @@ from contextlib import suppress
 
 from cachetools import TTLCache, cached
 
-from scrubjay.chat import Channel, Command, Incoming, Message, Revision, now
-from scrubjay.commands import COMMANDS
+from scrubjay.core.chat import Channel, Command, Incoming, Message, Revision, now
+from scrubjay.core.commands import COMMANDS
+from scrubjay.core.json_text import Json
 from scrubjay.platforms.discord.api import DiscordApi
 from scrubjay.platforms.discord.messages import (
     REPLY,
@@ -33,7 +34,6 @@ from scrubjay.platforms.discord.webhook import (
     target_of,
 )
 from scrubjay.platforms.platform import PlatformError
-from scrubjay.text.json_text import Json
 
 ABOUT_THIS_MESSAGE = "Help me with the quoted message: answer it if it is a question, or else explain it."
 

@@ -6,8 +6,9 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from scrubjay.chat import Destination, Person
-from scrubjay.commands import Button
+from scrubjay.core.chat import Destination, Person
+from scrubjay.core.commands import Button
+from scrubjay.core.json_text import Json, encode
 from scrubjay.platforms.discord.api import (
     CANNOT_REPLY,
     EXPIRED_TOKEN,
@@ -19,7 +20,6 @@ from scrubjay.platforms.discord.api import (
 from scrubjay.platforms.discord.messages import NO_PREVIEWS, SILENT, STILL_THINKING, date_of, position_of
 from scrubjay.platforms.discord.webhook import EPHEMERAL, NO_PINGS, TARGET
 from scrubjay.platforms.platform import MessageGone, Piece, PlatformError, Posted, RateLimited, Surface
-from scrubjay.text.json_text import Json, encode
 from scrubjay.text.split import split
 from scrubjay.text.tables import redraw_tables
 from scrubjay.text.unfinished import settled

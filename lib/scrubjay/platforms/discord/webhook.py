@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from nacl.bindings import crypto_sign_BYTES, crypto_sign_open
 from nacl.exceptions import BadSignatureError
 
-from scrubjay.commands import COMMANDS, GROUPS, WHY, Given
-from scrubjay.errors import Malformed
+from scrubjay.core.commands import COMMANDS, GROUPS, WHY, Given
+from scrubjay.core.errors import Malformed
+from scrubjay.core.json_text import Json, decode_object, encode
 from scrubjay.platforms.discord import SNOWFLAKE
 from scrubjay.platforms.webhook import (
     NOT_QUEUED,
@@ -19,7 +20,6 @@ from scrubjay.platforms.webhook import (
     require,
     require_recent,
 )
-from scrubjay.text.json_text import Json, decode_object, encode
 
 EPHEMERAL = 64
 NO_PINGS: Json = {"parse": []}

@@ -7,15 +7,15 @@ from contextlib import suppress
 
 from cachetools import TTLCache, cached
 
-from scrubjay.chat import Channel, Person, Place, Viewer
+from scrubjay.core.chat import Channel, Person, Place, Viewer
+from scrubjay.core.json_text import SHAPE_ERRORS, Json
 from scrubjay.platforms.access import Access, ChannelList
 from scrubjay.platforms.directory import Directory
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.platforms.slack.api import NOT_A_MEMBER, SlackApi, next_cursor
 from scrubjay.platforms.slack.messages import channel_of, person_of
-from scrubjay.settings import Settings
-from scrubjay.text.json_text import SHAPE_ERRORS, Json
-from scrubjay.text.time_zones import zone_named
+from scrubjay.rules.settings import Settings
+from scrubjay.text.periods import zone_named
 
 logger = logging.getLogger(__name__)
 

@@ -4,17 +4,17 @@ from collections.abc import Callable, Iterator
 
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, stop_before_delay
 
-from scrubjay.chat import Person
-from scrubjay.clock import SYSTEM_CLOCK, Clock
-from scrubjay.commands import LISTED, WHY
-from scrubjay.config import Config
+from scrubjay.core.chat import Person
+from scrubjay.core.clock import SYSTEM_CLOCK, Clock
+from scrubjay.core.commands import LISTED, WHY
+from scrubjay.core.config import Config
+from scrubjay.core.json_text import Json
 from scrubjay.platforms.directory import Directory
 from scrubjay.platforms.platform import PlatformError, Unavailable, advised_wait, retry_briefly_on
 from scrubjay.platforms.slack.api import SlackApi
 from scrubjay.platforms.slack.messages import person_of
-from scrubjay.settings import Profile
+from scrubjay.rules.settings import Profile
 from scrubjay.storage.store import Store
-from scrubjay.text.json_text import Json
 
 PAGE_SIZE = 200
 PAGE_PATIENCE_SECONDS = 90
@@ -61,7 +61,7 @@ def socket_address(api_base: str, app_token: str) -> str:
 
 
 class Account:
-    """The Upkeep of the bot's app."""
+    """The Maintenance of the bot's app."""
 
     def __init__(self, config: Config, store: Store, clock: Clock = SYSTEM_CLOCK) -> None:
         self.api = SlackApi(config.slack_api_base, config.slack_bot_token, clock)

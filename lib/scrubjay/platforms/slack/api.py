@@ -15,9 +15,9 @@ from slack_sdk.web import SlackResponse
 from slack_sdk.webhook import WebhookClient
 from tenacity import Retrying
 
-from scrubjay.clock import SYSTEM_CLOCK, Clock
+from scrubjay.core.clock import SYSTEM_CLOCK, Clock
+from scrubjay.core.json_text import Json, decode_object, encode
 from scrubjay.platforms.platform import MessageGone, PlatformError, RateLimited, Unavailable, retry_briefly_on
-from scrubjay.text.json_text import Json, decode_object, encode
 
 _TIMEOUT_SECONDS = 10
 BAD_CONTENT = {

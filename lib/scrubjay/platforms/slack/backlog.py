@@ -7,16 +7,16 @@ from collections import deque
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from scrubjay.chat import Channel, Message, Place
-from scrubjay.clock import Clock
+from scrubjay.core.chat import Channel, Message, Place
+from scrubjay.core.clock import Clock
+from scrubjay.core.json_text import Json
 from scrubjay.platforms.backlog import BEGINNING, Entry, Listed, Page, Position, waiting_out_limits
 from scrubjay.platforms.platform import PlatformError, RateLimited, Unavailable, read_each
 from scrubjay.platforms.slack.api import next_cursor
 from scrubjay.platforms.slack.messages import CHANNEL_ID, channel_of, ts_of
 from scrubjay.platforms.slack.platform import Slack
 from scrubjay.platforms.webhook import message_job
-from scrubjay.settings import Settings
-from scrubjay.text.json_text import Json
+from scrubjay.rules.settings import Settings
 
 PAGE_SIZE = 999
 """The most that conversations.history allows."""

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from scrubjay.text.json_text import MAX_NESTING, SHAPE_ERRORS, Json
+from scrubjay.core.json_text import MAX_NESTING, SHAPE_ERRORS, Json
 
 _WORD = re.compile(r"[^\W_]+")
 _LIST_NUMBER = re.compile(r"^ *\d+\. ", re.MULTILINE)

@@ -9,14 +9,14 @@ from slack_sdk.socket_mode import SocketModeClient
 from slack_sdk.socket_mode.client import BaseSocketModeClient
 from slack_sdk.socket_mode.response import SocketModeResponse
 
-from scrubjay.config import Config
-from scrubjay.errors import Malformed
+from scrubjay.core.config import Config
+from scrubjay.core.errors import Malformed
+from scrubjay.core.json_text import Json
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.platforms.slack.account import socket_address
 from scrubjay.platforms.slack.webhook import read_envelope
 from scrubjay.platforms.webhook import Receiver
-from scrubjay.queues.queue import QueueError
-from scrubjay.text.json_text import Json
+from scrubjay.storage.queues.queue import QueueError
 
 logger = logging.getLogger(__name__)
 

@@ -6,13 +6,13 @@ from contextlib import suppress
 
 import httpx
 
-from scrubjay.chat import Attachment
-from scrubjay.pages.download import DownloadError, Interrupted, Response, get, tls_context
+from scrubjay.core.chat import Attachment
+from scrubjay.core.json_text import Json
+from scrubjay.documents.pages.download import DownloadError, Interrupted, Response, get, tls_context
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.platforms.slack.api import SlackApi
 from scrubjay.platforms.slack.blocks import visible_files
 from scrubjay.platforms.slack.messages import BY_ID, attachment_of
-from scrubjay.text.json_text import Json
 
 _DOMAINS = (".slack.com", ".slack-gov.com")
 _TIMEOUT_SECONDS = 20

@@ -3,7 +3,8 @@
 from contextlib import suppress
 from functools import cached_property
 
-from scrubjay.chat import Destination, now
+from scrubjay.core.chat import Destination, now
+from scrubjay.core.json_text import Json
 from scrubjay.platforms.platform import (
     Piece,
     PlatformError,
@@ -24,7 +25,6 @@ from scrubjay.platforms.slack.surfaces import (
     respond,
     where_notices_show,
 )
-from scrubjay.text.json_text import Json
 
 SHARE_PAUSES_SECONDS = (0.3, 0.7, 1, 2)
 """An upload's message appears a moment after the call that shares it."""

@@ -7,11 +7,11 @@ from itertools import pairwise
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode as Node
 
-from scrubjay.chat import MAX_MENTIONS, Person
-from scrubjay.commands import Button
+from scrubjay.core.chat import MAX_MENTIONS, Person
+from scrubjay.core.commands import Button
+from scrubjay.core.json_text import Json
 from scrubjay.platforms.platform import Piece
 from scrubjay.platforms.slack.blocks import objects, string
-from scrubjay.text.json_text import Json
 from scrubjay.text.split import split, stretches
 from scrubjay.text.tables import redraw_tables
 

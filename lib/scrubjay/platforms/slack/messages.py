@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import NamedTuple
 
-from scrubjay.chat import MAX_MENTIONS, Attachment, Channel, Message, Person, count_typed
+from scrubjay.core.chat import MAX_MENTIONS, Attachment, Channel, Message, Person, count_typed
+from scrubjay.core.json_text import Json
 from scrubjay.platforms.slack.blocks import objects, string, visible_files, visible_markup
 from scrubjay.platforms.slack.webhook import SPOKEN_SUBTYPES
-from scrubjay.text.json_text import Json
 
 _MENTION = re.compile(r"<@([A-Za-z0-9][\w-]{0,63})(?:\|[^<>]*)?>", re.ASCII)
 _TOKEN = re.compile(r"<([#!]|(?=https?:|mailto:|tel:))([^<>|\s]+)(?:\|([^<>]*))?>")

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Collection, Generator
 from itertools import islice
 
-from scrubjay.chat import (
+from scrubjay.core.chat import (
     MAX_THREAD_MESSAGES,
     Attachment,
     Channel,
@@ -19,9 +19,10 @@ from scrubjay.chat import (
     Revision,
     Viewer,
 )
-from scrubjay.clock import SYSTEM_CLOCK, Clock
-from scrubjay.commands import WHY
-from scrubjay.config import Config
+from scrubjay.core.clock import SYSTEM_CLOCK, Clock
+from scrubjay.core.commands import WHY
+from scrubjay.core.config import Config
+from scrubjay.core.json_text import Json
 from scrubjay.platforms.access import Access
 from scrubjay.platforms.platform import Platform, PlatformError, Surface, usage_of
 from scrubjay.platforms.slack import files
@@ -34,9 +35,8 @@ from scrubjay.platforms.slack.receiver import Receiver
 from scrubjay.platforms.slack.streaming import ThreadSurface
 from scrubjay.platforms.slack.surfaces import ChannelSurface, CommandSurface, goes_by_dm, where_notices_show
 from scrubjay.platforms.slack.webhook import TS
-from scrubjay.settings import Settings
+from scrubjay.rules.settings import Settings
 from scrubjay.storage.store import Store
-from scrubjay.text.json_text import Json
 
 logger = logging.getLogger(__name__)
 

@@ -4,8 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from functools import cache
 
-from scrubjay.chat import Command, Incoming, Message, Person, Revision
-from scrubjay.commands import COMMANDS, Given
+from scrubjay.core.chat import Command, Incoming, Message, Person, Revision
+from scrubjay.core.commands import COMMANDS, Given
+from scrubjay.core.json_text import Json
 from scrubjay.platforms.directory import Directory
 from scrubjay.platforms.platform import PlatformError, Unavailable, read_each
 from scrubjay.platforms.slack.access import People
@@ -24,7 +25,6 @@ from scrubjay.platforms.slack.messages import (
 from scrubjay.platforms.slack.surfaces import SPARES_URL
 from scrubjay.platforms.slack.webhook import URL, command_in, question_in
 from scrubjay.platforms.webhook import require
-from scrubjay.text.json_text import Json
 
 
 class Receiver:

@@ -8,7 +8,8 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from scrubjay.chat import Destination
+from scrubjay.core.chat import Destination
+from scrubjay.core.json_text import Json
 from scrubjay.platforms.platform import (
     MessageGone,
     Piece,
@@ -23,7 +24,6 @@ from scrubjay.platforms.slack.api import Allowance, SlackApi
 from scrubjay.platforms.slack.layout import PLACEHOLDER, last_block_start, pieces_of
 from scrubjay.platforms.slack.messages import date_of
 from scrubjay.platforms.slack.surfaces import ChannelSurface
-from scrubjay.text.json_text import Json
 
 logger = logging.getLogger(__name__)
 

@@ -7,8 +7,9 @@ from datetime import datetime
 from decimal import Decimal
 from functools import cache, cached_property
 
-from scrubjay.chat import Destination, now
-from scrubjay.commands import Button
+from scrubjay.core.chat import Destination, now
+from scrubjay.core.commands import Button
+from scrubjay.core.json_text import Json
 from scrubjay.platforms.platform import (
     LayoutRefused,
     MessageGone,
@@ -35,7 +36,6 @@ from scrubjay.platforms.slack.layout import (
     with_names,
 )
 from scrubjay.platforms.slack.messages import date_of, ts_of
-from scrubjay.text.json_text import Json
 
 logger = logging.getLogger(__name__)
 # Slack documents characters, and has been seen to count bytes. Bytes satisfy both.

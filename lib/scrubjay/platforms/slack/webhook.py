@@ -7,10 +7,10 @@ import time
 from collections.abc import Mapping
 from urllib.parse import parse_qsl
 
-from scrubjay.commands import COMMANDS, Given, listed_in_words, read_command
-from scrubjay.errors import Malformed
+from scrubjay.core.commands import COMMANDS, Given, listed_in_words, read_command
+from scrubjay.core.errors import Malformed
+from scrubjay.core.json_text import Json, decode_object
 from scrubjay.platforms.webhook import NOT_QUEUED, Ack, Unauthorized, message_job, require, require_recent
-from scrubjay.text.json_text import Json, decode_object
 
 SPOKEN_SUBTYPES = (None, "me_message", "file_share", "thread_broadcast", "bot_message")
 _ID = r"[A-Za-z0-9][\w.-]{0,127}"

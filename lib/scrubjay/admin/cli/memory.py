@@ -1,0 +1,156 @@
+"""`scrubjay memory` and `scrubjay learn`"""
+
+import json
+import math
+
+import click
+
+from scrubjay.admin.cli.display import one_line, server_named, table
+from scrubjay.admin.cli.environment import open_runtime, open_services
+from scrubjay.admin.playground import world
+from scrubjay.admin.playground.platform import Playground
+from scrubjay.app.migration import upgrade
+from scrubjay.core.chat import now
+from scrubjay.core.clock import WORKER_SECONDS
+from scrubjay.core.errors import Malformed, ScrubjayError
+from scrubjay.core.layout import PersonRef
+from scrubjay.memory.facts.record import Entity, Memory, Scope, fact, note_id
+from scrubjay.memory.facts.store import MemoryFile
+from scrubjay.memory.facts.unlearned import UNLEARNED
+from scrubjay.memory.learning.passes import Pass
+from scrubjay.platforms.spec import platform_of
+from scrubjay.privacy.forget import as_memory_text, forget, reword
+from scrubjay.privacy.plan import person_named
+from scrubjay.rules.settings import load_settings
+from scrubjay.turn.services import Services
+
+_user = click.option("--user", metavar="ID", help="The person's id on their platform.")
+
+
+@click.group("memory")
+def memory_group() -> None:
+    """List, add, edit and delete memories. The bot can keep running, and its next turn sees the change."""
+
+
+@memory_group.command("list")
+@_user
+@click.option("--server", metavar="ID", help="Only this server's. Without --user, its notes.")
+@click.option("--earlier", is_flag=True, help="Earlier versions too.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+def list_memories(user: str | None, server: str | None, earlier: bool, as_json: bool) -> None:
+    """List a person's facts and the notes about them, or a server's notes. Oldest first."""
+    if user is None and server is None:
+        raise click.UsageError("Name a person with --user ID, or a server with --server ID.")
+    person, book = user and person_named(user).id, server and server_named(server)
+    with open_services() as services:
+        found = [
+            memory
+            for file in services.memories.files()
+            if not file.owner or file.owner.id == person
+            for memory in services.memories.with_versions(file)
+            if (not person or memory.is_of(person))
+            and (not book or memory.scope.book == book)
+            and (earlier or not memory.superseded_by)
+        ]
+    found.sort(key=lambda memory: memory.date.timestamp() if memory.date else 0)
+    if as_json:
+        for memory in found:
+            click.echo(json.dumps(memory.summary()))
+    elif found:
+        click.echo(table(["Id", "Date", "Scope", "Origin", "Text"], map(_cells, found)))
+    else:
+        click.echo("No memory was found. If you expected some, check that this is the id, not a name.")
+
+
+@memory_group.command()
+@_user
+@click.option("--server", metavar="ID", required=True, help="The Discord server or Slack workspace.")
+@click.argument("text")
+def add(user: str | None, server: str, text: str) -> None:
+    """Add a fact about a person, as if they had said it in public there. Without --user, add a note."""
+    person, book, text = user and person_named(user).id, server_named(server), _checked(text)
+    platform, scope = _platform(book, person), Scope(kind="server", book=book)
+    if person:
+        file = MemoryFile.of_facts(owner := PersonRef(platform, person))
+        new = fact(owner, scope, text, "operator", now())
+    else:
+        file, about = MemoryFile.of_notes(platform, book), (Entity(type="book", id=book),)
+        new = Memory(
+            id=note_id(book, text), text=text, about=about, scope=scope, date=now(), origin="operator"
+        )
+    with open_services(needs_workspace=False) as services:
+        services.memories.change(file, lambda _: {new.id: new})
+        if file.owner:
+            services.catch_up_mirror(file.owner)
+    click.echo(new.id)
+
+
+@memory_group.command()
+@click.argument("memory_id", metavar="ID")
+@click.argument("text")
+def edit(memory_id: str, text: str) -> None:
+    """Reword a memory. It keeps its id and scope, and what it said becomes an earlier version."""
+    text = _checked(text)
+    with open_services() as services:
+        reword(services, *_find(services, memory_id), text)
+    click.echo("Changed.")
+
+
+@memory_group.command()
+@click.argument("memory_id", metavar="ID")
+def delete(memory_id: str) -> None:
+    """Erase a memory and its earlier versions, as `/memory forget` would."""
+    with open_services() as services:
+        forget(services, *_find(services, memory_id))
+    click.echo("Erased. The messages that it came from stay in the log, and are withheld from the model.")
+
+
+def _find(services: Services, given: str) -> tuple[MemoryFile, Memory]:
+    memories, name = services.memories, given.strip().strip("\"'")
+    found = [(file, memory) for file in memories.files() if (memory := memories.get(file, name))]
+    if len(found) > 1:
+        raise Malformed(f"That id is in {' and '.join(file.path for file, _ in found)}. Give each its own.")
+    if not found:
+        raise Malformed(f"There is no memory {one_line(name)[:60]!r}. `scrubjay memory list` has the ids.")
+    return found[0]
+
+
+def _platform(server: str, person: str | None) -> str:
+    if server == world.SERVER:
+        return world.PLATFORM
+    if person and (platform_of(person) != platform_of(server) or person != person.upper()):
+        raise Malformed(f"{person!r} is not the id of a person in that server. Copy it from their profile.")
+    return str(platform_of(server))
+
+
+def _checked(text: str) -> str:
+    return as_memory_text(one_line(text))
+
+
+def _cells(memory: Memory) -> list[str]:
+    scope = f"{memory.scope.kind} {memory.scope.book or 'any'}"
+    text = memory.text if memory.owner else f"(note) {memory.text}"
+    if memory.superseded_by:
+        text = f"(earlier) {text}"
+    return [memory.id, f"{memory.date:%Y-%m-%d}" if memory.date else "-", scope, memory.origin, text]
+
+
+@click.command()
+def learn() -> None:
+    """Run every waiting learning pass now, and return when they are done. The bot can keep running."""
+    with open_runtime(with_agent=True) as runtime:
+        services, store = runtime.services, runtime.store
+        upgrade(services)
+        (settings := load_settings(store)).require_valid()
+        if not any(settings.of(server).learning for server in (None, *settings.servers)):
+            return click.echo("Learning is off in settings.json, so no pass was run.")
+        Playground().join(runtime)
+        lines = memories = 0
+        faults: list[ScrubjayError] = []
+        for person in map(PersonRef.parse, UNLEARNED.keys(store)):
+            outcome = Pass(services, settings, person).run(math.inf, WORKER_SECONDS, seconds=math.inf)
+            lines, memories = lines + outcome.lines, memories + outcome.memories
+            faults += filter(None, [outcome.fault])
+    click.echo(f"Messages read: {lines}. Memories stored: {memories}.")
+    if faults:
+        raise ScrubjayError(f"{faults[0]} Passes that wait to be tried again: {len(faults)}.")

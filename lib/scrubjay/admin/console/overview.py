@@ -1,0 +1,108 @@
+"""The console's shorter lists: documents, what is waiting, and use."""
+
+from collections import Counter
+from datetime import timedelta
+
+from scrubjay.admin.console.names import Names
+from scrubjay.app.review.spending import sums_of
+from scrubjay.core.chat import Channel, now
+from scrubjay.core.errors import Malformed
+from scrubjay.core.json_text import Json, encode
+from scrubjay.core.layout import Folder, is_in_private
+from scrubjay.memory.knowledge.library import KNOWLEDGE, Library
+from scrubjay.memory.knowledge.own_files import OwnFiles
+from scrubjay.models.usage import Day, Tally
+from scrubjay.storage.journal import timestamp
+from scrubjay.text.split import clipped
+from scrubjay.tools.approvals import APPROVALS, WAITS_FOR
+from scrubjay.tools.calendar import REMINDERS
+from scrubjay.turn.services import Services
+
+CHART_DAYS = 30
+MAX_ARGUMENT_CHARACTERS = 2000
+
+
+class Overview:
+    def __init__(self, services: Services, names: Names) -> None:
+        self._services, self._store, self._names = services, services.store, names
+
+    def documents(self) -> list[Json]:
+        """List the documents. The bot's own files, which an older release may have stored, are left out."""
+        rows, own = [], OwnFiles(self._services.config)
+        for server in KNOWLEDGE.keys(self._store):
+            passages = Library(self._store, self._services.search, server).passages()
+            hidden = own.among(passages)
+            pages = {each.file: each.page for each in reversed(passages)}
+            rows += [
+                {"server": self._names.server(server), "file": file, "link": pages[file], "passages": count}
+                for file, count in Counter(each.file for each in passages).items()
+                if file not in hidden
+            ]
+        return rows
+
+    def reminders(self, with_private: bool) -> Json:
+        rows = [
+            {
+                "folder": folder,
+                "id": each.id,
+                "text": each.text,
+                "date": timestamp(each.due),
+                "repeats": each.cron and f"{each.cron} in {each.timezone}",
+                "person": each.author.display_name or each.author.name,
+                "place": self._place(each.channel),
+                "private": is_in_private(Folder(folder)) or each.book != each.channel.server,
+            }
+            for folder in REMINDERS.keys(self._store)
+            for each in REMINDERS.at(self._store, folder).read().events.values()
+        ]
+        return _listed(rows, with_private)
+
+    def cancel_reminder(self, folder: str, event_id: str) -> None:
+        if folder not in REMINDERS.keys(self._store):
+            raise Malformed("That reminder is gone already.")
+        REMINDERS.at(self._store, folder).update(lambda calendar: calendar.events.pop(event_id, None))
+
+    def approvals(self, with_private: bool) -> Json:
+        approvals = (APPROVALS.at(self._store, key).read() for key in APPROVALS.keys(self._store))
+        rows = [
+            {
+                "tool": call.tool,
+                "arguments": clipped(encode(call.arguments).decode(), MAX_ARGUMENT_CHARACTERS),
+                "date": timestamp(call.asked_at),
+                "person": call.origin.message.author.display_name or call.origin.message.author.name,
+                "place": self._place(call.origin.channel),
+                "needsAdmin": call.needs_admin,
+                "private": call.books[0] != call.origin.channel.server,
+            }
+            for each in approvals
+            if (call := each.call) and not each.decision and now() < call.asked_at + WAITS_FOR
+        ]
+        return _listed(rows, with_private)
+
+    def use(self, days: dict[str, Day]) -> Json:
+        """Each server's tokens for each day, learning included, and its sums."""
+        dates = [str(now().date() - timedelta(days=ago)) for ago in reversed(range(CHART_DAYS))]
+        servers: dict[str, dict[str, Tally]] = {}
+        for date, day in days.items():
+            for learning in False, True:
+                for server, tally in sums_of({date: day}, learning=learning)["server"].items():
+                    spent = tally.model_copy(update={"turns": 0, "errors": 0}) if learning else tally
+                    by_date = servers.setdefault(server, {})
+                    by_date[date] = by_date.get(date, Tally()) + spent
+        rows = [
+            {
+                "name": self._names.server(server),
+                "days": [by_date.get(date, Tally()).tokens for date in dates],
+                **sum(by_date.values(), Tally()).model_dump(),
+            }
+            for server, by_date in servers.items()
+        ]
+        return {"dates": dates, "servers": sorted(rows, key=lambda row: -sum(row["days"]))}
+
+    def _place(self, channel: Channel) -> str:
+        return "a DM" if channel.is_dm else self._names.channel(channel.folder)
+
+
+def _listed(rows: list[Json], with_private: bool) -> Json:
+    shown = sorted((row for row in rows if with_private or not row["private"]), key=lambda row: row["date"])
+    return {"rows": shown}

@@ -1,0 +1,168 @@
+"""DiscordChatExporter's JSON: a file for each channel, thread or part of one.
+
+Each message is put back into Discord's own shape, so that the platform's reader decides what it says.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+
+from scrubjay.admin.importing.files import BadExport, Export, File, Part, start_of, value_at
+from scrubjay.core.chat import Message, Person, Place
+from scrubjay.core.json_text import SHAPE_ERRORS, Json
+from scrubjay.platforms.directory import Directory
+from scrubjay.platforms.discord.messages import REPLY, Names, channel_of, message_of
+
+OTHER_FORMATS = {".html": "HTML", ".htm": "HTML", ".csv": "CSV", ".txt": "plain text"}
+_NO_SERVER = "0"
+_KINDS = {
+    "Default": 0,
+    "RecipientAdd": 1,
+    "RecipientRemove": 2,
+    "Call": 3,
+    "ChannelNameChange": 4,
+    "ChannelIconChange": 5,
+    "ChannelPinnedMessage": 6,
+    "GuildMemberJoin": 7,
+    "ThreadCreated": 18,
+    "Reply": REPLY,
+}
+"""The exporter's names for Discord's types of message. It writes any other as its number."""
+
+
+def read_discord(files: Sequence[File], bot_id: str | None, directory: Directory) -> Export:
+    export, servers = Export([], []), defaultdict(list)
+    # What `--media` downloaded is members' own files, and one of those could pose as an export.
+    for file in (
+        file for file in files if not any(name.endswith("_Files") for name in file.path.parent.parts)
+    ):
+        if (file.is_json or len(files) == 1) and (place := _place_of(file)):
+            servers[place.channel.server].append((place, file))
+        elif file.is_json or file.path.suffix.lower() in OTHER_FORMATS:
+            export.unread.append(file)
+    for server, found in servers.items():
+        names = Names(
+            bot_id or "0",
+            lambda user: directory.person(user) or Person(id=user, name=user),
+            partial(directory.channel_name_in, server),
+        )
+        reader = _Reader(names, [place for place, _ in found if server])
+        export.parts.extend(
+            Part(place, file, "messages", reader.message, place.channel.is_dm, place.channel.is_dm)
+            for place, file in found
+        )
+    return export
+
+
+def _place_of(file: File) -> Place | None:
+    """None for a file of another kind."""
+    if not start_of(file).startswith("{") or (guild := value_at(file, "guild")) is None:
+        return None
+    try:
+        about = value_at(file, "channel")
+        server, kind = _id(guild["id"]), str(about.get("type"))
+        is_dm = server == _NO_SERVER or kind.startswith("Direct")
+        channel = channel_of(_id(about["id"]), None if is_dm else server, is_dm)
+        # A thread's "category" is the channel that it is in.
+        parent = _id(about["categoryId"]) if kind.endswith("Thread") and about.get("categoryId") else None
+        return Place(
+            channel=channel,
+            name=str(about.get("name") or ""),
+            is_thread=kind.endswith("Thread"),
+            is_guess=kind.endswith("Thread") and not parent,
+            parent=parent,
+            books=(channel.id,),
+        )
+    except SHAPE_ERRORS:
+        raise BadExport(
+            f"{file.path} lacks the ids of its server and channel, as Discord gives them. "
+            "Use the file as DiscordChatExporter made it."
+        ) from None
+
+
+class _Reader:
+    """By default the exporter has put names for mentions: nicknames, and those of private channels too."""
+
+    def __init__(self, names: Names, places: Sequence[Place]) -> None:
+        self._names = names
+        public = {names.channel(place.channel.id) for place in places}
+        # The export does not say who can see a channel, and unknown means private.
+        self._unlisted = _Links((f"#{p.name}", f"<#{p.channel.id}>") for p in places if p.name not in public)
+
+    def message(self, raw: Json) -> Message | None:
+        mentions = list(map(_user, raw.get("mentions") or []))
+        people = _Links((f"@{u['global_name'] or u['username']}", f"<@{u['id']}>") for u in mentions)
+        kind, forwarded = str(raw.get("type") or "Default"), raw.get("forwardedMessage")
+        shaped = {
+            "id": _id(raw["id"]),
+            "type": int(kind) if kind.isdecimal() else _KINDS[kind],
+            "author": _user(raw["author"]),
+            "mentions": mentions,
+            "message_snapshots": [{"message": self._body(forwarded, people)}] if forwarded else [],
+            **self._body(raw, people),
+        }
+        message = message_of(shaped, self._names)
+        # Otherwise the date in its id stands.
+        with suppress(*SHAPE_ERRORS):
+            if message and (date := datetime.fromisoformat(raw["timestamp"])) != message.date:
+                return Message.model_validate({**dict(message), "date": date})
+        return message
+
+    def _body(self, raw: Json, people: "_Links") -> Json:
+        def restore(text: str | None) -> str:
+            return people.restore(self._unlisted.restore(text or ""))
+
+        embeds = [
+            {
+                **embed,
+                "title": restore(embed.get("title")),
+                "description": restore(embed.get("description")),
+                "fields": [{k: restore(f[k]) for k in ("name", "value")} for f in embed.get("fields") or []],
+            }
+            for embed in raw.get("embeds") or []
+        ]
+        return {
+            "content": restore(raw["content"]),
+            "embeds": embeds,
+            "attachments": [{"filename": file["fileName"]} for file in raw.get("attachments") or []],
+            "sticker_items": raw.get("stickers"),
+        }
+
+
+class _Links:
+    """Turns `@name` or `#name` back into Discord's markup."""
+
+    def __init__(self, pairs: Iterable[tuple[str, str]]) -> None:
+        self._markup = {shown: markup for shown, markup in pairs if len(shown) > 1}
+        self._lengths = sorted({len(shown) for shown in self._markup}, reverse=True)
+
+    def restore(self, text: str) -> str:
+        pieces, done = [], 0
+        # An address is matched only to step over the signs in it.
+        for sign in re.finditer(r"https?://\S+|(?<!<)[@#]", text):
+            start = sign.start()
+            for end in (start + length for length in self._lengths):
+                markup = self._markup.get(text[start:end])
+                if markup and start >= done and not re.match(r"[-._]?[A-Za-z0-9]", text[end : end + 2]):
+                    pieces += [text[done:start], markup]
+                    done = end
+        return "".join(pieces) + text[done:]
+
+
+def _user(raw: Json) -> Json:
+    name, nickname = raw.get("name"), raw.get("nickname")
+    return {
+        "id": _id(raw["id"]),
+        "username": name,
+        "global_name": None if nickname == name else nickname,
+        "bot": raw.get("isBot"),
+    }
+
+
+def _id(value: object) -> str:
+    if not re.fullmatch(r"[0-9]{1,20}", str(value)):
+        raise ValueError
+    return str(value)

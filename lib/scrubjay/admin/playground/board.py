@@ -1,0 +1,173 @@
+"""What the page shows beyond the logs: questions in the queue, growing answers, cards and notices."""
+
+import secrets
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from scrubjay.admin.playground.world import BOT, Seat
+from scrubjay.core.chat import Destination, Message, now
+from scrubjay.core.commands import Button
+from scrubjay.platforms.kept_cards import KEEP_SECONDS, KeptCard, KeptCards
+from scrubjay.platforms.platform import Piece, PlatformError, Posted, Surface
+from scrubjay.storage.records import Record
+
+MAX_CARDS = 500
+EDIT_SECONDS = 0.08
+_PART = "-part"
+
+
+@dataclass(frozen=True)
+class Card:
+    channel: str
+    message: Message
+    only_for: str | None = None
+    """The id of the one person who sees it."""
+    running: bool = False
+    is_settled: bool = False
+    """It is in the log, and its turn is over."""
+    is_notice: bool = False
+    buttons: Sequence[Button] = ()
+
+
+class Board:
+    """In memory only, and safe to share between threads."""
+
+    def __init__(self) -> None:
+        self.version = 0
+        self._cards: dict[str, Card] = {}
+        self._changed = threading.Condition()
+        self._last_date = now()
+
+    def next_date(self) -> datetime:
+        """Messages are ordered by their millisecond, so no two of the bot's may share one."""
+        with self._changed:
+            self._last_date = max(now(), self._last_date + timedelta(milliseconds=1))
+            return self._last_date
+
+    def pin(self, card: Card) -> None:
+        with self._changed:
+            self._cards[card.message.ts] = card
+            if len(self._cards) > MAX_CARDS:
+                del self._cards[next(iter(self._cards))]
+            self._announce()
+
+    def remove(self, matches: Callable[[Card], bool]) -> None:
+        with self._changed:
+            self._cards = {ts: card for ts, card in self._cards.items() if not matches(card)}
+            self._announce()
+
+    def seen_from(self, seat: Seat) -> list[Card]:
+        with self._changed:
+            return [
+                card
+                for card in self._cards.values()
+                if card.channel == seat.room.channel.id and card.only_for in (None, seat.person.id)
+            ]
+
+    def wait(self, version: int, seconds: float) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self.version != version, seconds)
+
+    def wake(self) -> None:
+        """Something that the page shows has changed elsewhere."""
+        with self._changed:
+            self._announce()
+
+    def _announce(self) -> None:
+        self.version += 1
+        self._changed.notify_all()
+
+
+def question_of(ts: str) -> str:
+    """Return the id of the question that a message answers, with which its own id starts."""
+    return ts.rpartition(_PART)[0]
+
+
+def part_id(to: Destination, index: int) -> str:
+    return f"{to.ts}{_PART}{index + 1}"
+
+
+def only_for(to: Destination) -> str | None:
+    return to.person.id if to.private else None
+
+
+class PageSurface(Surface):
+    """An answer. Posting a piece again gives it the same id, so nothing can appear twice."""
+
+    def __init__(self, board: Board, to: Destination) -> None:
+        self._board = board
+        self._to = to
+
+    def pace(self) -> float:
+        return EDIT_SECONDS
+
+    def lay_out(self, whole: Piece) -> list[Piece]:
+        """One message of any length, so that no table or list is cut in two."""
+        return [whole] if whole.text else []
+
+    def show_busy(self) -> None:
+        """An empty first message, which the real one replaces."""
+        self.post(0, Piece(text="", running=True))
+
+    def post(self, index: int, piece: Piece) -> Posted:
+        posted = Posted(ts=part_id(self._to, index), date=self._board.next_date(), piece=piece)
+        return self.edit(posted, piece)
+
+    def edit(self, posted: Posted, piece: Piece) -> Posted:
+        message = Message(ts=posted.ts, date=posted.date, author=BOT, text=piece.text, is_bot=True)
+        self._board.pin(
+            Card(self._to.channel.id, message, only_for(self._to), piece.running, buttons=piece.buttons)
+        )
+        return posted
+
+    def delete(self, posted: Posted) -> None:
+        self._board.remove(lambda card: card.message.ts == posted.ts)
+
+    def withdraw(self) -> None:
+        self._board.remove(lambda card: question_of(card.message.ts) == self._to.ts)
+
+
+class NoticeSurface(Surface):
+    def __init__(self, board: Board, to: Destination) -> None:
+        self._board, self._to = board, to
+
+    def post(self, index: int, piece: Piece) -> Posted:
+        ts, date, to = f"notice-{secrets.token_hex(8)}", self._board.next_date(), self._to
+        notice = Message(ts=ts, date=date, author=BOT, text=piece.text, is_bot=True)
+        self._board.pin(Card(to.channel.id, notice, to.person.id, is_notice=True, buttons=piece.buttons))
+        return Posted(ts=ts, date=date, piece=piece)
+
+
+class FollowUpSurface(Surface):
+    def __init__(self, board: Board, cards: Record[KeptCards], to: Destination) -> None:
+        self._board, self._cards, self._to = board, cards, to
+
+    def post(self, index: int, piece: Piece) -> Posted:
+        to, date = self._to, self._board.next_date()
+        if piece.file:
+            if not piece.file.local:
+                raise PlatformError("The playground offers only the files that the workspace keeps.")
+            # The page offers it once its line is in the log.
+            return Posted(ts=f"{to.ts}{_PART}{to.name}", date=date, piece=piece)
+        ts = f"card-{to.ts}-{to.name}"
+        card = KeptCard(
+            channel=to.channel.id,
+            asker=to.person.id,
+            question=to.ts,
+            is_private=to.private,
+            date=date,
+            text=piece.text,
+            buttons=piece.buttons,
+            targets=tuple(button.target for button in piece.buttons),
+        )
+
+        def keep(kept: KeptCards) -> None:
+            cutoff = date.timestamp() - KEEP_SECONDS
+            kept.by_ts = {old: each for old, each in kept.by_ts.items() if each.date.timestamp() > cutoff}
+            kept.by_ts.setdefault(ts, card)
+
+        posted = Posted(ts=ts, date=self._cards.update(keep).by_ts[ts].date, piece=piece)
+        self._board.wake()
+        return posted

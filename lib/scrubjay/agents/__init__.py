@@ -1,1 +1,0 @@
-"""The Agent protocol and its Letta back ends."""

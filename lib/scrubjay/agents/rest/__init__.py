@@ -1,5 +1,0 @@
-"""The back end for Letta's REST API."""
-
-from scrubjay.agents.rest.agent import RestAgent
-
-__all__ = ["RestAgent"]

@@ -1,0 +1,1 @@
+"""The running service: its webhooks, its worker and jobs, and its health."""

@@ -1,0 +1,146 @@
+"""The withdraw job: what was learned from a message follows it when it is deleted or edited."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import partial
+
+from scrubjay.app.jobs.kind import Delivery, Payload
+from scrubjay.core.chat import Channel, Id, Incoming, Message, Place
+from scrubjay.core.errors import Malformed
+from scrubjay.core.json_text import encode
+from scrubjay.core.layout import MessageRef, PersonRef
+from scrubjay.memory.facts.record import Memory
+from scrubjay.memory.facts.statements import share_told, statements_in
+from scrubjay.memory.facts.store import Changes, Contents, MemoryFile
+from scrubjay.memory.facts.unlearned import UNLEARNED, Line, leave_line
+from scrubjay.memory.history.log import RECENT_BYTES, ChannelLog, message_of
+from scrubjay.memory.history.revisions import Revisions
+from scrubjay.privacy.forget import Choice, Forget
+from scrubjay.rules.settings import Settings, load_settings
+from scrubjay.turn.services import Services
+
+
+class Withdrawn(Payload):
+    channel: Channel
+    ts: Id
+
+
+def run_withdrawal(delivery: Delivery, payload: Withdrawn) -> None:
+    services, channel = delivery.services, payload.channel
+    if not (platform := services.platforms.get(channel.platform)):
+        raise Malformed("The job names no platform that is set up.")
+    texts = [
+        each.typed for each in Revisions(services.store, channel.folder).edits_of(payload.ts, RECENT_BYTES)
+    ]
+    message = _logged(services, channel, payload.ts) if texts else None
+    if not message or message.is_bot:
+        return
+    settings = load_settings(services.store)
+    learned = _Learned(services, platform.place(channel, settings), message)
+    if (latest := texts[-1]) is None:
+        learned.follow_deletion()
+    else:
+        learned.follow_edit(settings, str([message.text, *texts][-2]), latest)
+
+
+def _logged(services: Services, channel: Channel, ts: str) -> Message | None:
+    """Find the message as it was logged, since a deletion does not say whose it was."""
+    backlog = services.backlogs.get(channel.platform)
+    if not (backlog and (position := backlog.position_of(ts))):
+        return None
+    for byte_range in ChannelLog(services.store, channel.folder).byte_ranges():
+        if line := next((each for each in byte_range.holding(encode(ts)) if each.get("ts") == ts), None):
+            return message_of(line)
+        # The search can end at lines that were logged before the message was even sent.
+        if byte_range.back_to < services.clock.time():
+            logged_at = datetime.fromtimestamp(max(byte_range.back_to, 0), UTC)
+            if backlog.position_at(logged_at) < position:
+                break
+    return None
+
+
+class _Learned:
+    """The memories that one message is a source of."""
+
+    def __init__(self, services: Services, place: Place, message: Message) -> None:
+        self._services, self._place, self._message, channel = services, place, message, place.channel
+        self._person = PersonRef(channel.platform, message.author.id)
+        self._ref = MessageRef(channel.folder, message.ts)
+        # The channel may have been public or private when the message was sent.
+        notes = (
+            MemoryFile.of_notes(channel.platform, b) for b in {channel.id, channel.server, place.parent} if b
+        )
+        self._files = [MemoryFile.of_facts(self._person), *notes]
+
+    def follow_deletion(self) -> None:
+        """Forget those that have no other source, and take the message from the sources of the rest."""
+        # The lines first: a pass that ends just now has written its memories before it removes its line.
+        waiting = [line.as_memory() for line in UNLEARNED.at(self._services.store, self._person).read().lines]
+        stored = self._found_in([*self._files, *(file.versions for file in self._files)])
+        if any(map(self._depends_on_it, [*waiting, *stored])):
+            # People delete a message to post it again without its typo, so what repeats it stays.
+            choice = Choice(self._depends_on_it, takes_along=lambda earlier: False, takes_repeats=False)
+            Forget(self._services, self._person).run(self._files, choice)
+        if stored:
+            self._drop(lambda memory: True)
+
+    def follow_edit(self, settings: Settings, before: str, after: str) -> None:
+        """Drop those that the edit may have made untrue, and have a pass read the message again."""
+        if not (stored := self._found_in(self._files)):
+            return
+        line = self._line(after, settings)
+        scopes = line.audience.fact_scope, line.audience.note_scope
+        # A log does not say whom a message mentions, which a pass needs to tell gossip.
+        can_learn_again = (
+            settings.of(line.server).learning and "@" not in after and all(m.scope in scopes for m in stored)
+        )
+
+        def is_outdated(memory: Memory) -> bool:
+            has_lost_a_word = share_told(memory.text, after) < share_told(memory.text, before)
+            # An added word can reverse a fact. A link's preview also comes as an edit, with the same words.
+            has_new_words = not before.startswith(after)
+            return has_lost_a_word or (has_new_words and can_learn_again and memory.origin == "learned")
+
+        if outdated := list(filter(is_outdated, stored)):
+            self._drop(is_outdated)
+            self._services.catch_up_mirror(self._person, ours=outdated)
+            if can_learn_again and line.said.message.text:
+                services = self._services
+                leave_line(services.store, services.queue, line, settings, services.clock.time())
+
+    def _line(self, text: str, settings: Settings) -> Line:
+        channel = self._place.channel
+        message = self._message.model_copy(
+            update={"text": statements_in(text), "attachments": (), "spoken": ""}
+        )
+        said = Incoming(channel=channel, message=message, mentions_bot=True, answer_thread=message.thread)
+        access = self._services.platforms[channel.platform].access(said.destination, settings)
+        return Line(said=said, place=self._place, is_guest=access.is_guest())
+
+    def _found_in(self, files: list[MemoryFile]) -> list[Memory]:
+        every = (each for file in files for each in self._services.memories.of_person(file, self._person.id))
+        return list(filter(self._comes_from_it, every))
+
+    def _comes_from_it(self, memory: Memory) -> bool:
+        return self._ref in memory.source and memory.is_by(self._person.id)
+
+    def _depends_on_it(self, memory: Memory) -> bool:
+        """Whether it has no other source, or was put together from the words of several places."""
+        return self._comes_from_it(memory) and (len(memory.source) == 1 or not memory.channel)
+
+    def _drop(self, is_chosen: Callable[[Memory], bool]) -> None:
+        """Take the message from the sources of the chosen ones, and erase those that depend on it."""
+        memories = self._services.memories
+        for file in self._files:
+            earlier = {each.id for each in memories.read(file.versions).oldest_first()}
+            memories.change(file, partial(self._without_it, is_chosen), spared=earlier)
+
+    def _without_it(self, is_chosen: Callable[[Memory], bool], contents: Contents) -> Changes:
+        changes: dict[str, Memory | None] = {}
+        for memory in contents.oldest_first():
+            if self._comes_from_it(memory) and is_chosen(memory):
+                others = tuple(ref for ref in memory.source if ref != self._ref)
+                changes[memory.id] = (
+                    None if self._depends_on_it(memory) else memory.model_copy(update={"source": others})
+                )
+        return changes

@@ -1,0 +1,1 @@
+"""What every other package builds on: chat types, ids, errors, time and the environment's variables."""

@@ -1,1 +1,0 @@
-"""A private Letta App Server, for running with no account and no set-up."""

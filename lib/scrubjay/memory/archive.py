@@ -1,0 +1,359 @@
+"""Searching and reading the past, as one viewer may: their own place, and their server's public channels."""
+
+import logging
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import cache, partial
+from itertools import chain, zip_longest
+from typing import NamedTuple
+
+from scrubjay.core.chat import Channel, Destination, Message, Place, Viewer
+from scrubjay.core.errors import ToolError
+from scrubjay.core.json_text import SHAPE_ERRORS, Json
+from scrubjay.core.layout import Folder, MessageRef, asker_of, channel_id_of, log_path, server_folders
+from scrubjay.memory.history.cursor import cursor_record
+from scrubjay.memory.history.fetched import Fetched, fetch_back
+from scrubjay.memory.history.history import History
+from scrubjay.memory.history.log import line_of, message_of
+from scrubjay.memory.history.record import Reference
+from scrubjay.memory.history.revisions import Overlay, Revisions
+from scrubjay.memory.search.corpus import Corpus, Hit, SearchFilter, date_of
+from scrubjay.memory.workspace import Workspace
+from scrubjay.platforms.backlog import Threaded
+from scrubjay.platforms.platform import PlatformError
+from scrubjay.storage.queues.queue import Job, QueueError
+
+logger = logging.getLogger(__name__)
+
+MAX_ROUNDS = 4
+"""How often a search is repeated when threads among its results turn out to be private."""
+PROBED_MESSAGES = 20
+"""How many of the messages before a log are looked at, to learn whether it lacks any."""
+NO_SUCH_CHANNEL = (
+    "No channel of that name can be read from here. Leave channel out, or give a public one. "
+    "A thread goes by its id."
+)
+NO_HISTORY_HERE = "The asker may not read this channel's history."
+_TICK = timedelta(milliseconds=1)
+_INDEX_JOB_SECONDS = 600
+
+
+class Found(NamedTuple):
+    message: Message
+    folder: Folder
+    channel: str
+    """Its name, with a # where it is one."""
+    link: str
+    line: Json
+    """As it is logged, with any fields that only the operator's own programs know."""
+
+    @property
+    def reference(self) -> Reference:
+        ref = MessageRef(self.folder, self.message.ts)
+        return Reference(source="past", message=ref, people=[self.message.author.id])
+
+    @property
+    def where(self) -> Json:
+        channel = "" if asker_of(self.folder) else channel_id_of(self.folder)
+        return {"channel": channel, "channelName": self.channel, "link": self.link}
+
+
+class Period(NamedTuple):
+    found: list[Found]
+    """Oldest first."""
+    may_have_more: bool
+    """There were more lines than were asked for."""
+    whole_from: datetime | None
+    """Set if the period may have had messages before this that could not be read."""
+    is_refused: bool
+    """The platform refused its history."""
+    may_lack_replies: bool
+    """Some lines came from a platform whose history leaves out the replies in threads."""
+
+
+@dataclass(frozen=True)
+class Wanted:
+    channel: str = ""
+    """An id or a name, as a person or a model wrote it."""
+    since: datetime | None = None
+    until: datetime | None = None
+    without_bots: bool = False
+    embed_seconds: float = 15
+    """What a search may spend on lines that have no vector yet."""
+
+    def covers(self, date: datetime) -> bool:
+        return (self.since or date) <= date <= (self.until or date)
+
+
+class Archive:
+    """For one search or reading. It asks the platform afresh, so a channel that has turned private is out."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        history: History,
+        viewer: Viewer,
+        server: str | None,
+        own: Mapping[Folder, Place | None] | None = None,
+    ) -> None:
+        """`server` is the one whose public channels the viewer may read.
+
+        `own` has the folders that they may read besides: their channel, and that of their private questions.
+        """
+        self._workspace, self._history, self._viewer, self._index = (
+            workspace,
+            history,
+            viewer,
+            workspace.search,
+        )
+        self._platform = workspace.platforms[viewer.channel.platform]
+        self._access = self._platform.access(viewer, history.rule.settings) if server else None
+        self._asked = viewer if isinstance(viewer, Destination) else None
+        self._own = list(own or ())
+        self._places: dict[Folder, Place | None] = {viewer.channel.folder: None, **(own or {})}
+        """Of the folders that are settled so far. None for one that may not be read, or is no channel."""
+        self._pattern = server_folders(viewer.channel.platform, server) if server else ""
+        self._corpus = cache(self._list_logs)
+        self._when_behind = (
+            partial(queue_indexing, workspace, viewer.channel) if self._asked else lambda: None
+        )
+
+    def places(self, folders: Iterable[Folder], look_up: bool = True) -> dict[Folder, Place | None]:
+        """Return each folder's channel, or None if it may not be read.
+
+        Without `look_up`, unknown ones are left out.
+        """
+        ids = {folder: channel_id_of(folder) for folder in folders}
+        unknown = {each for folder, each in ids.items() if folder not in self._places}
+        known = self._access.readable(unknown, look_up) if self._access else dict.fromkeys(unknown)
+        self._places.update({folder: known[each] for folder, each in ids.items() if each in known})
+        return {folder: self._places[folder] for folder in ids if folder in self._places}
+
+    def may_read(self, folders: Iterable[Folder]) -> set[Folder]:
+        """Return those of the folders that may be read."""
+        return {folder for folder, place in self.places(folders).items() if place or folder in self._own}
+
+    def search(self, query: str, limit: int, wanted: Wanted) -> list[Found]:
+        """Return the best matches first. Raises ToolError for a channel that may not be read."""
+        shared, alone = self._by_index(wanted)
+        rankings = [self._search_server(shared, query, limit, wanted)] if shared else []
+        for folder in alone:
+            corpus, visible = Corpus.of_channel(folder), self._filter_of(folder, wanted)
+            rankings.append(
+                self._index.find(corpus, query, limit, visible, wanted.embed_seconds, self._when_behind)
+            )
+        hits = filter(None, chain.from_iterable(zip_longest(*rankings)))
+        return self._found((_folder_with(hit.log), hit.line) for hit in hits)[:limit]
+
+    def read(self, wanted: Wanted, count: int, *, latest: bool = False, any_age: bool = False) -> Period:
+        """Read about `count` lines of one channel, from its log and from the platform.
+
+        Only the log has commands and Slack's threads, and only the platform has what nobody listened to.
+        Without `any_age`, the platform adds nothing that is older than `historyDays`.
+        """
+        folder, rule = self._named(wanted.channel), self._history.rule
+        visible = self._filter_of(folder, wanted)
+        logged = self._index.in_order(Corpus.of_channel(folder), visible, count, latest=latest)
+        is_cut, in_log = len(logged) >= count, {str(line.get("ts")) for line in logged}
+        if is_cut and latest:
+            wanted = replace(wanted, since=max(filter(None, [wanted.since, date_of(logged[0])])))
+        elif is_cut:
+            wanted = replace(wanted, until=min(filter(None, [wanted.until, date_of(logged[-1])])))
+        before = self._before(folder, wanted.until)
+        fetched = fetch_back(self._platform, before, wanted.since) if before else Fetched([], is_whole=True)
+
+        withheld = {ts for ts, text in visible.overlays.get(log_path(folder), {}).items() if text is None}
+        merged = _merged(logged, fetched.messages, before)
+        lines = (line for line in merged if wanted.covers(date_of(line)) and line.get("ts") not in withheld)
+        found = self._found((folder, line) for line in lines)
+
+        gaps = []
+        if before and not fetched.is_whole:
+            oldest = next(iter(fetched.messages), None)
+            if not (oldest and cursor_record(self._workspace.store, folder).read().is_whole_up_to(oldest)):
+                gaps.append(oldest.date if oldest else before.date)
+        unlogged = [each.message for each in found if each.message.ts not in in_log]
+        if not any_age and (days := rule.settings.history_days) is not None:
+            too_old = {each.ts: each.date for each in unlogged if each.date < rule.now - timedelta(days=days)}
+            found = [each for each in found if each.message.ts not in too_old]
+            unlogged = [each for each in unlogged if each.ts not in too_old]
+            gaps += [date + _TICK for date in too_old.values()]
+
+        omits_replies = isinstance(self._workspace.backlogs.get(self._viewer.channel.platform), Threaded)
+        return Period(
+            found[-count:] if latest else found[:count],
+            may_have_more=is_cut or len(found) > count,
+            whole_from=max(gaps, default=None),
+            is_refused=fetched.is_refused,
+            may_lack_replies=omits_replies and any(not each.is_bot for each in unlogged),
+        )
+
+    def log_begins(self, wanted: Wanted) -> datetime | None:
+        """Return when the channel's log begins, if the platform has an earlier message of the period."""
+        with suppress(ToolError, PlatformError):
+            folder = self._named(wanted.channel)
+            if cursor_record(self._workspace.store, folder).read().has_whole_past:
+                return None
+            first = self._index.in_order(Corpus.of_channel(folder), self._filter_of(folder, Wanted()), 1)
+            begins = date_of(first[0]) if first else self._history.rule.now
+            if before := self._before(folder, min(begins - _TICK, wanted.until or begins)):
+                for message in self._platform.history(before, PROBED_MESSAGES):
+                    is_wanted = wanted.covers(message.date) and not (message.is_bot or message.is_blank)
+                    if is_wanted and self._history.allows(message, folder):
+                        return begins
+        return None
+
+    def last_by(self, person: str, folder: Folder) -> datetime | None:
+        """Return when the person last spoke there."""
+        line = self._index.last_by(Corpus.of_channel(folder), self._filter_of(folder, Wanted()), person)
+        return date_of(line) if line else None
+
+    def prepare(self, seconds: float) -> None:
+        """Index what a search from here would have to."""
+        shared, alone = self._by_index(wanted := Wanted())
+        if shared:
+            revised = self._workspace.overlays.of(self._pattern)
+            self._index.prepare(self._corpus(), self._filter(shared, revised, wanted), seconds)
+        for folder in alone:
+            self._index.prepare(Corpus.of_channel(folder), self._filter_of(folder, wanted), seconds)
+
+    def _list_logs(self) -> Corpus:
+        corpus = Corpus.of_server(self._pattern)
+        return corpus._replace(listing=self._workspace.store.find(corpus.pattern) if self._pattern else {})
+
+    def _candidates(self) -> list[Folder]:
+        """Return the server's logs that are not known to be out of reach."""
+        logged = [_folder_with(log) for log in self._corpus().listing or ()]
+        known = self.places(logged, look_up=False)
+        return [folder for folder in logged if known.get(folder, True)]
+
+    def _by_index(self, wanted: Wanted) -> tuple[list[Folder], list[Folder]]:
+        """Return the folders to search in the server's index, and those to search each in its own."""
+        candidates = set(self._candidates())
+        shared = candidates if candidates - set(self._own) else set()
+        chosen = {self._named(wanted.channel)} if wanted.channel.strip() else shared.union(self._own)
+        return list(chosen & shared), sorted(chosen - shared)
+
+    def _named(self, given: str) -> Folder:
+        """Find a channel by its name or id, or this one by none.
+
+        A hidden one is refused like a missing one.
+        """
+        # It may be written as a mention, which on Slack may end in the name.
+        name = re.sub(r"^<?#|(\|.*)?>$", "", given.strip().strip("\"'")).casefold()
+        if not name:
+            if self._viewer.channel.folder not in self._own:
+                raise ToolError(NO_HISTORY_HERE)
+            return self._viewer.channel.folder
+        if not self._known_as(name):
+            self.places(folder for folder in self._candidates() if channel_id_of(folder).casefold() == name)
+        if folder := self._known_as(name):
+            return folder
+        raise ToolError(NO_SUCH_CHANNEL)
+
+    def _known_as(self, name: str) -> Folder | None:
+        for folder, place in self._places.items():
+            if place and name in (place.channel.id.casefold(), place.name.casefold(), folder.casefold()):
+                return folder
+        return None
+
+    def _before(self, folder: Folder, until: datetime | None) -> Destination | None:
+        """Name the point in a channel from which the platform reads back: `until`, or the question."""
+        asked, place = self._asked, self._places.get(folder)
+        if not (asked and place):
+            return None
+        is_here = place.channel.folder == asked.channel.folder
+        if is_here and not (until and until < asked.date):
+            return asked
+        date = min(until + _TICK, asked.date) if until else asked.date
+        return asked.model_copy(update={"channel": place.channel, "date": date, "follows": "nothing"})
+
+    def _search_server(self, folders: list[Folder], query: str, limit: int, wanted: Wanted) -> list[Hit]:
+        visible = self._filter(folders, self._workspace.overlays.of(self._pattern), wanted)
+        seconds = wanted.embed_seconds
+        for rounds_left in reversed(range(MAX_ROUNDS + 1)):
+            hits = self._index.find(self._corpus(), query, limit, visible, seconds, self._when_behind)
+            found_in = {_folder_with(hit.log) for hit in hits}
+            if self.may_read(found_in) == found_in:
+                break
+            # The last round leaves out the threads that are not known, so that private ones cannot crowd it.
+            left = (folder for folder in folders if self._places.get(folder, rounds_left > 1))
+            visible, seconds = replace(visible, logs=frozenset(map(log_path, left))), 0
+        return [hit for hit in hits if self._places.get(_folder_with(hit.log))]
+
+    def _filter_of(self, folder: Folder, wanted: Wanted) -> SearchFilter:
+        return self._filter([folder], {folder: Revisions(self._workspace.store, folder).overlay()}, wanted)
+
+    def _filter(
+        self, folders: Sequence[Folder], revised: Mapping[Folder, Overlay], wanted: Wanted
+    ) -> SearchFilter:
+        overlays = self._history.overlays(folders, revised)
+        # The question is in the log already, and would always be its own best match.
+        if asked := self._asked:
+            overlays |= {f: {**overlays.get(f, {}), asked.ts: None} for f in self._own if f in folders}
+        by_log = {log_path(folder): overlay for folder, overlay in overlays.items()}
+        logs, denied = frozenset(map(log_path, folders)), self._history.rule.settings.deny.users
+        return SearchFilter(logs, by_log, wanted.since, wanted.until, denied, wanted.without_bots)
+
+    def _found(self, lines: Iterable[tuple[Folder, Json]]) -> list[Found]:
+        found = []
+        for folder, line in lines:
+            if (message := _message_in(line)) and self._history.allows(message, folder):
+                place = self._places.get(folder)
+                link = self._platform.link(place.channel, message.ts, message.thread) if place else ""
+                found.append(Found(message, folder, self._name(place), link, line))
+        return found
+
+    def _name(self, place: Place | None) -> str:
+        if not place:
+            return "a private question"
+        if place.channel.is_dm:
+            return "this DM"
+        if name := self._history.name_of(place):
+            return f"#{name}"
+        return "this channel" if place.channel.folder == self._viewer.channel.folder else "a thread"
+
+
+def queue_indexing(workspace: Workspace, channel: Channel) -> None:
+    """Have a job build what a search from this channel had no time for."""
+    name = f"index/{channel.folder}/{int(workspace.clock.time() // _INDEX_JOB_SECONDS)}"
+    try:
+        workspace.queue.put(Job(name, "index", {"channel": channel.model_dump()}))
+    except QueueError as error:
+        logger.warning("Indexing was not queued. %s", error)
+
+
+def _message_in(line: Json) -> Message | None:
+    """Read a line that the index found. One that an operator copied in may have ids of any form."""
+    with suppress(*SHAPE_ERRORS):
+        message = message_of(
+            {"userName": str(line.get("user"))} | line | {"ts": "0", "user": "0", "date": date_of(line)}
+        )
+        author = message.author.model_copy(update={"id": str(line.get("user"))})
+        return message.model_copy(update={"ts": str(line.get("ts")), "author": author})
+    return None
+
+
+def _folder_with(log: str) -> Folder:
+    return Folder(log.rpartition("/")[0])
+
+
+def _merged(logged: list[Json], fetched: list[Message], before: Destination | None) -> list[Json]:
+    """Join the log's lines and the platform's messages, oldest first."""
+    if not (fetched and before):
+        return logged
+    lines, shown = {str(line.get("ts")): line for line in logged}, {message.ts for message in fetched}
+    for ts, line in list(lines.items()):
+        # Discord may tell of no deletion, so a message that its history has passed over is gone.
+        could_show = not (line.get("isCommand") or line.get("threadTs") or line.get("isBot"))
+        if could_show and ts not in shown and fetched[0].date < date_of(line) < before.date - _TICK:
+            del lines[ts]
+    for message in (each for each in fetched if not each.is_blank):
+        if (known := lines.get(message.ts)) is None:
+            lines[message.ts] = line_of(message)
+        elif not (message.is_bot or known.get("isSpoken")):
+            lines[message.ts] = known | {"text": message.text}
+    return sorted(lines.values(), key=date_of)

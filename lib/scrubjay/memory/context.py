@@ -1,0 +1,128 @@
+"""The request context: who asks where, and so what may be read, changed and spent."""
+
+import time
+from collections.abc import Collection
+from concurrent.futures import Executor, ThreadPoolExecutor
+from functools import cache, cached_property
+
+from scrubjay.core.chat import Place, Trigger, now
+from scrubjay.core.errors import Denied
+from scrubjay.core.layout import Folder
+from scrubjay.memory.archive import Archive
+from scrubjay.memory.facts.access import MemoryAccess, Origins
+from scrubjay.memory.facts.audience import Audience
+from scrubjay.memory.facts.mirror import AttachedBlocks
+from scrubjay.memory.facts.place import PlaceMemories
+from scrubjay.memory.facts.unlearned import UNLEARNED
+from scrubjay.memory.history.history import History
+from scrubjay.memory.knowledge.library import Library
+from scrubjay.memory.workspace import Workspace
+from scrubjay.models.usage import LIMITS, USAGE
+from scrubjay.platforms.access import Access
+from scrubjay.platforms.directory import Directory
+from scrubjay.platforms.platform import PlatformError, Unavailable
+from scrubjay.rules import policy
+from scrubjay.rules.settings import Settings
+from scrubjay.text.periods import zone_named
+
+
+class Context:
+    """One is loaded for each turn or command. Loading only reads, and reads side by side."""
+
+    def __init__(self, workspace: Workspace, trigger: Trigger, prefetch_on: Executor | None = None) -> None:
+        """With `prefetch_on`, it also begins the reads that a turn will need next."""
+        store, self.loaded_at = workspace.store, time.time()
+        self.workspace, self.trigger = workspace, trigger
+        self.platform = workspace.platforms[trigger.channel.platform]
+        self.history = History(store)
+        self.usage, self.last_hour = USAGE.at(store, now().date()), LIMITS.at(store, trigger.sender)
+        self.unlearned = cache(UNLEARNED.at(store, trigger.sender).read)
+        if prefetch_on:
+            self.history.prefetch(trigger.channel.folder, prefetch_on)
+            self.unlearned = cache(prefetch_on.submit(self.unlearned).result)
+
+        with ThreadPoolExecutor(5) as pool:
+            today, hour = pool.submit(self.usage.read), pool.submit(self.last_hour.read)
+            self.settings = settings = self.history.rule.settings
+            self.access = access = self.platform.access(trigger.destination, settings)
+            is_guest, can_reach = pool.submit(access.is_guest), pool.submit(_can_reach, access, trigger)
+            asker = pool.submit(load_asker, workspace, settings, trigger)
+            self.place = self.platform.place(trigger.channel, settings)
+        self.today, self._hour, self.can_reach = today.result(), hour.result(), can_reach.result()
+        self.asker = asker.result()
+        if self.place.is_guess and not trigger.said and self.can_reach:
+            raise Unavailable("A reminder waits, because its channel's visibility is unknown.")
+        self.audience = Audience.of(trigger, self.place, is_guest.result(), access.sees_past(self.place))
+
+        self.memory_access = MemoryAccess(store, self.audience, access)
+        self.origins = Origins(self.platform, settings, trigger.message.author, trigger.channel)
+        self.blocks = AttachedBlocks(lambda: workspace.mirror, holder=str(trigger.conversation))
+        server = self.audience.open_server
+        self.library = Library(store, workspace.search, server) if server else None
+        self.has_knowledge = cache(lambda: bool(self.library and self.library.exists()))
+        self.zone = cache(lambda: zone_named(self.platform.time_zone(trigger.message.author)))
+
+    @cached_property
+    def memories(self) -> PlaceMemories:
+        workspace, trigger = self.workspace, self.trigger
+        directory = Directory(workspace.store, trigger.channel.platform)
+        return PlaceMemories(
+            workspace.memories,
+            UNLEARNED.at(workspace.store, trigger.sender),
+            self.memory_access,
+            workspace.authority(self.settings, trigger.channel.server),
+            lambda person_id: person.name if (person := directory.person(person_id)) else "",
+            trigger,
+            workspace.clock.now(),
+        )
+
+    def archive(self) -> Archive:
+        audience, here = self.audience, self.trigger.channel.folder
+        own: dict[Folder, Place | None] = {here: self.place} if audience.sees_past else {}
+        if audience.folder != here:
+            own[audience.folder] = None
+        return Archive(self.workspace, self.history, self.trigger.destination, audience.open_server, own)
+
+    @property
+    def is_allowed(self) -> bool:
+        """Whether the access lists let this person use the bot here."""
+        return policy.is_open(self.settings, self.place) and policy.may_ask(self.settings, self.asker)
+
+    def refusal(self, is_resumed: bool = False) -> Denied | None:
+        """Return why this may not reach the model. An answer that has begun outlasts the limits."""
+        trigger, rule = self.trigger, self.history.rule
+        denied = policy.refusal(trigger, rule, self.place, self.asker, self.audience.books, self.can_reach)
+        if denied or is_resumed:
+            return denied
+        return policy.over_limit(trigger, rule, self.spent_limit(), self._hour.besides(trigger.ref))
+
+    def spent_limit(self, spent_since: int = 0) -> policy.TokenLimit | None:
+        return self.today.spent_limit(self.settings, self.trigger.channel.server, self.asker, spent_since)
+
+
+def load_asker(workspace: Workspace, settings: Settings, trigger: Trigger) -> policy.Asker:
+    """Look up what the access lists need to know of the sender."""
+    viewer = trigger.destination
+    roles: Collection[str] | None = ()
+    if settings.allow.roles or settings.deny.roles:
+        try:
+            roles = workspace.platforms[viewer.channel.platform].access(viewer, settings).roles()
+        except Unavailable:
+            raise
+        except PlatformError:
+            roles = None
+    is_admin = workspace.is_admin(viewer.person.id, settings, viewer.channel.server)
+    return policy.Asker(viewer.person.id, is_admin, viewer.outside_team, roles)
+
+
+def is_allowed(workspace: Workspace, settings: Settings, trigger: Trigger, place: Place) -> bool:
+    """As `Context.is_allowed`, for a job that needs nothing else of a context."""
+    return policy.is_open(settings, place) and policy.may_ask(
+        settings, load_asker(workspace, settings, trigger)
+    )
+
+
+def _can_reach(access: Access, trigger: Trigger) -> bool:
+    if trigger.said:
+        return True
+    return access.can_see() if trigger.private else access.has_bot()

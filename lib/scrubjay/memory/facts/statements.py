@@ -1,0 +1,90 @@
+"""Which part of a message may hold a fact worth learning. No I/O.
+
+Chatter and questions are recognised mostly in English. In other languages more goes to the model, which
+costs a call and loses nothing.
+"""
+
+import re
+
+import regex
+
+from scrubjay.memory.facts.secrets import holds_secret
+from scrubjay.text.terms import terms
+
+MAX_CHARACTERS = 4000
+"""Discord's longest message. What goes on beyond that is usually pasted."""
+
+_NOT_THEIRS = re.compile(r"(?ms)```.*?(?:```|\Z)|^ *>>> .*|^ *>[^\n]*")
+_SENTENCE_END = regex.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\s*\n\s*")  # noqa: RUF001
+_WORD = regex.compile(r"[\p{L}\p{N}\p{M}']+")
+_CHATTER = re.compile(
+    r"h+i+|he+y+|hello+|hiya|yo|sup|there|good|morning|afternoon|evening|night|everyone|all|folks|bye|"
+    r"goodbye|see|later|ya|you|u|thanks?|thx|ty|cheers|a|lot|so|very|much|please|pls|sorry|welcome|"
+    r"ok(ay)?|k+|y(es|eah|ep|up|ea)|no(pe)?|nah|sure|right|exactly|true|indeed|agreed|maybe|fine|"
+    r"cool|nice|one|great|perfect|awesome|wow|o+h+|a+h+|hm+|well|that('?s)?|it|this|is|was|helps?|helped|"
+    r"helpful|works|worked|makes|sense|got|done|l(ol)+|lmf?ao|rofl|a?(ha|he|ja)+h?|xd|brb|bbl|afk|np|gg|"
+    r"i|i'll|will|try|understood|noted|"
+    r"hola|gracias|adiós|bonjour|salut|merci|hallo|danke|tschüss|ciao|grazie|olá|obrigad[oa]|спасибо|привет"
+)
+_ASKS = re.compile(
+    r"(?i)\W*(?:(?:and|but|so|ok|hey|also|please)\W+)*"
+    r"(?:(?:wh(?:at|o|ere|en|y|ich)|how|is|are|was|were|do|does|did|can|could|should|would|will|any)\b.*\?\W*"
+    r"|(?:explain|translate|summari[sz]e|describe|(?:write|draft) an?|(?:tell|give|show|write) me)\b"
+    r"(?!.*\b(?:always|from now on)\b).*)"
+)
+_OF_ONESELF = re.compile(r"(?i)\b(?:my|our|i'm|im|i am|i've|i have|we're|we are|(?:since|because|as) i)\b")
+_LONGEST_BARE_QUESTION_WORDS = 6
+"""As in "What is my dog called?", which leaves no room to tell anything."""
+_MAY_BE_A_SECRET = re.compile(r"(?i)[a-z][^\s\w]*\d|\d[^\s\w]*[a-z]|\A(?!(?:i|my|we)\b)")
+"""After "Here is my password.", all but a plain new statement about oneself."""
+
+
+def statements_in(text: str) -> str:
+    """Without quotations, code, secrets, chatter and bare questions. Empty if nothing is left."""
+    kept, follows_secret = [], False
+    own = _NOT_THEIRS.sub("", text[: 10 * MAX_CHARACTERS])[:MAX_CHARACTERS]
+    for sentence in sentences_of(own.replace("\0", "")):
+        is_secret = holds_secret(sentence) or (follows_secret and bool(_MAY_BE_A_SECRET.search(sentence)))
+        follows_secret = is_secret
+        if not is_secret and (told := _without_question(sentence)) and not is_chatter(told):
+            kept.append(told)
+    return " ".join(kept)
+
+
+def sentences_of(text: str) -> list[str]:
+    return list(filter(None, _SENTENCE_END.split(text.strip())))
+
+
+def is_about_speaker(text: str, *names: str) -> bool:
+    """Whether a text is in the first person, or has one of its speaker's names."""
+    words = "|".join(re.escape(name) for name in ("I", "my", *names) if name)
+    return bool(re.search(rf"(?i)\b(?:{words})\b", text))
+
+
+def share_told(fact: str, said: str) -> float:
+    """How much of a fact's words are in what was said, from 0 to 1."""
+    words = set(terms(fact))
+    return len(words.intersection(terms(said))) / len(words) if words else 0
+
+
+def _without_question(sentence: str) -> str:
+    """A small model takes a statement with a question on its end for a question."""
+    told, _, last = sentence.rpartition(", ")
+    if told and _is_bare_question(last):
+        sentence = told
+    return "" if _is_bare_question(sentence) else sentence
+
+
+def _is_bare_question(text: str) -> bool:
+    text = _with_plain_apostrophes(text)
+    may_tell = _OF_ONESELF.search(text) and len(text.split()) > _LONGEST_BARE_QUESTION_WORDS
+    return bool(_ASKS.fullmatch(text)) and not may_tell
+
+
+def is_chatter(text: str) -> bool:
+    text = re.sub(r"https?://\S+|<?:\w+:(\d+>)?", " ", _with_plain_apostrophes(text.lower()))
+    return all(map(_CHATTER.fullmatch, _WORD.findall(text)))
+
+
+def _with_plain_apostrophes(text: str) -> str:
+    return text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")

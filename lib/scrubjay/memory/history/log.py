@@ -1,0 +1,98 @@
+"""`log.jsonl`: what was said in a channel."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from scrubjay.core.chat import Attachment, Message, Person, count_typed
+from scrubjay.core.json_text import SHAPE_ERRORS, Json
+from scrubjay.core.layout import STATE, Folder, log_path
+from scrubjay.rules.policy import LogRule
+from scrubjay.storage.journal import timestamp
+from scrubjay.storage.store import Store
+from scrubjay.storage.zone_map import ZoneMappedJournal
+
+RECENT_BYTES = 1024 * 1024
+"""How much of the log a turn reads for its context."""
+BESIDE_LOGS = "backfill"
+"""The collection that has each log's zone map, and its cursor."""
+
+
+def zone_map_path(folder: Folder) -> str:
+    return f"{STATE}/{BESIDE_LOGS}/{folder}/chart.json"
+
+
+class ChannelLog(ZoneMappedJournal):
+    def __init__(self, store: Store, folder: Folder) -> None:
+        super().__init__(store, log_path(folder), "ts", zone_map_path(folder))
+        self.folder = folder
+
+    def record(self, messages: Iterable[Message], rule: LogRule, *, skip_if_unsure: bool = False) -> None:
+        kept = sorted((m for m in messages if rule.may_record(self.folder, m)), key=lambda m: m.order)
+        self.add([line_of(message) for message in kept], skip_if_unsure=skip_if_unsure)
+
+    def recent(self) -> Iterator[Message]:
+        """The latest messages first, wherever in the file they are."""
+        return (message for message, _ in self.recent_with_origin())
+
+    def recent_with_origin(self) -> Iterator[tuple[Message, bool]]:
+        """The flag is false for a line that was copied in from elsewhere."""
+        for line in self.latest_first(RECENT_BYTES):
+            with suppress(*SHAPE_ERRORS):
+                yield message_of(line), "loggedAt" in line
+
+
+def line_of(message: Message) -> Json:
+    author, files = message.author, message.attachments
+    is_all_typed = message.typed_lines is None and not message.is_bot
+    needs_length = is_all_typed and _surely_typed(message.text) != message.text
+    extras = {
+        "displayName": author.display_name,
+        "threadTs": message.thread,
+        "isCommand": message.is_command,
+        "isSpoken": bool(message.spoken) and message.text.startswith(message.spoken),
+        "typedLength": len(message.text) if needs_length else 0,
+        "failedAttachments": [file.name for file in files if not file.local],
+    }
+    return {
+        "date": timestamp(message.date),
+        "ts": message.ts,
+        "user": author.id,
+        "userName": author.name,
+        "text": message.text,
+        "attachments": [{"original": file.name, "local": file.local} for file in files if file.local],
+        "isBot": message.is_bot,
+        **{name: value for name, value in extras.items() if value},
+    }
+
+
+def _typed_in(line: Json) -> str:
+    """Return the part of a line's text that its author is known to have typed."""
+    text = str(line.get("text"))
+    # The length no longer fits once an edit or a link's preview has changed the text.
+    return text if line.get("typedLength") == len(text) else _surely_typed(text)
+
+
+def _surely_typed(text: str) -> str:
+    """A forward or a preview comes on later lines, or under a label in brackets."""
+    return "" if text.startswith("(") else text.partition("\n")[0]
+
+
+def message_of(line: Json) -> Message:
+    """Read a line of a log or a context. Raises one of SHAPE_ERRORS if it is no message."""
+    user, unsaved = str(line["user"]), line.get("failedAttachments")
+    return Message(
+        ts=str(line["ts"]),
+        date=line["date"],
+        author=Person(id=user, name=line.get("userName") or user, display_name=line.get("displayName") or ""),
+        text=line["text"],
+        typed_lines=count_typed(_typed_in(line), line["text"]),
+        is_bot=bool(line.get("isBot")),
+        is_own=line.get("role") == "assistant",
+        is_command=bool(line.get("isCommand")),
+        spoken=str(line["text"]).partition("\n")[0] if line.get("isSpoken") else "",
+        thread=line.get("threadTs"),
+        attachments=(
+            *(Attachment(name=f["original"], local=f.get("local")) for f in line.get("attachments") or []),
+            *(Attachment(name=str(name)) for name in (unsaved if isinstance(unsaved, list) else [])),
+        ),
+    )

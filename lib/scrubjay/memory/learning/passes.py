@@ -1,0 +1,207 @@
+"""One person's learning pass. It may be killed at any write, and run again."""
+
+import logging
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from scrubjay.core.chat import Destination, Incoming, Place, now
+from scrubjay.core.clock import START_TURNS_SECONDS
+from scrubjay.core.errors import ConfigError, Denied, ScrubjayError, ToolError
+from scrubjay.core.json_text import Json
+from scrubjay.core.layout import PersonRef
+from scrubjay.memory.facts.access import MemoryAccess
+from scrubjay.memory.facts.audience import Audience
+from scrubjay.memory.facts.record import TO_FORGET
+from scrubjay.memory.facts.store import MemoryFile
+from scrubjay.memory.facts.unlearned import (
+    UNLEARNED,
+    Line,
+    MemoryUpdate,
+    Unlearned,
+    as_they_stand,
+    forget_job,
+    learning_lease,
+)
+from scrubjay.memory.history.history import History
+from scrubjay.memory.learning import questions, updates
+from scrubjay.memory.learning.questions import Question, Unreadable
+from scrubjay.memory.workspace import Workspace
+from scrubjay.models.agent import AgentError
+from scrubjay.models.usage import USAGE, Account, Tally
+from scrubjay.platforms.live_reply import tell
+from scrubjay.platforms.platform import Platform, PlatformError, Unavailable
+from scrubjay.rules import policy
+from scrubjay.rules.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+NOTICE = "📝 I learned something from what you said. `memory show` shows it, and `memory pause` stops this."
+TRIES = 3
+"""How often the model is asked for a readable answer, and the platform for a channel's visibility."""
+MAX_RETRACTION_CHARACTERS = 100
+
+
+@dataclass
+class Outcome:
+    lines: int = 0
+    memories: int = 0
+    fault: ScrubjayError | None = None
+    """Why lines are left to wait. Denied, for a spent budget, holds up only those that draw on it."""
+
+
+class Pass:
+    def __init__(self, services: Workspace, settings: Settings, person: PersonRef) -> None:
+        self._services, self._settings, self._person = services, settings, person
+        self._record = UNLEARNED.at(services.store, person)
+        self._outcome = Outcome()
+        self._to_tell: Destination | None = None
+        self._answers: dict[Question, Json] = {}
+
+    def run(
+        self, retry_until: float, wait_seconds: float = 0, seconds: float = START_TURNS_SECONDS
+    ) -> Outcome:
+        """Learn from the new lines, and the failed ones that are due by `retry_until`, for about `seconds`.
+
+        Raises Busy if the person's pass is running elsewhere.
+        """
+        services, person = self._services, self._person
+        with learning_lease(services.store, person, services.config.lease_seconds, wait_seconds) as lease:
+            before = services.memories.facts(person)
+            lines = [
+                each for each in self._record.read().to_learn(self._settings) if each.retry_at <= retry_until
+            ]
+            for line in sorted(lines, key=lambda line: line.failures):
+                has_failed = not isinstance(self._outcome.fault, Denied | None)
+                if has_failed or time.monotonic() > lease.taken_at + seconds:
+                    break
+                self._try(line, lease.check)
+            if self._outcome.memories:
+                services.catch_up_mirror(person, ours=before)
+        if self._to_tell and (platform := services.platforms.get(person.platform)):
+            with suppress(PlatformError):
+                tell(platform, self._to_tell, NOTICE, services.clock)
+        return self._outcome
+
+    def _try(self, line: Line, guard: Callable[[], None]) -> None:
+        try:
+            self._learn(line, guard)
+        except Denied as denied:
+            self._outcome.fault = denied
+        except Unreadable as fault:
+            self._put_off_or_drop(line, fault)
+        except (AgentError, ConfigError, PlatformError, ToolError) as fault:
+            logger.warning("A learning pass failed, and is tried again later. %s", fault)
+            is_refused = isinstance(fault, AgentError) and fault.may_be_the_prompt
+            self._record.update(lambda saved: saved.fail(line, self._services.clock.time(), is_refused))
+            self._outcome.fault = fault
+
+    def _put_off_or_drop(self, line: Line, fault: Unreadable) -> None:
+        if line.failures + 1 < TRIES:
+            logger.warning("A line is read again later. %s", fault)
+            self._record.update(lambda saved: saved.fail(line, self._services.clock.time(), is_refused=False))
+        else:
+            logger.warning("Nothing was learned from a line. %s", fault)
+            self._record.update(lambda saved: saved.remove(line.said.ref))
+
+    def _learn(self, line: Line, guard: Callable[[], None]) -> None:
+        decided = self._decide(line) if line.lessons is None else line.lessons
+
+        def save(unlearned: Unlearned) -> None:
+            if saved := unlearned.find(line):
+                saved.lessons = decided
+
+        guard()
+        # The line is gone if the person has paused learning while the model was thinking.
+        if decided and self._record.update(save).find(line):
+            for update in decided:
+                guard()
+                updates.apply(self._services.memories, line.said, update)
+            if new := sum(not update.same_as for update in decided):
+                self._outcome.memories += new
+                self._to_tell = line.said.destination
+        self._record.update(lambda unlearned: unlearned.remove(line.said.ref))
+        self._outcome.lines += 1
+
+    def _decide(self, line: Line) -> list[MemoryUpdate]:
+        services, settings = self._services, self._settings
+        asker = policy.Asker(self._person.id, services.is_admin(self._person.id, settings, line.server))
+        if USAGE.at(services.store, now().date()).read().spent_limit(settings, line.server, asker):
+            raise Denied(
+                "The day's token budget, or this person's share, is spent, so learning waits until tomorrow."
+            )
+        stand = partial(as_they_stand, History(services.store, settings))
+        place, standing = self._narrower_place(line), list(stand([line]))
+        if not (standing and policy.is_open(settings, line.place)):
+            return []
+        said, platform = standing[0].said, self._platform()
+        viewer = platform.access(said.destination, settings)
+        audience = Audience.of(said, place, line.is_guest, viewer.sees_past(place))
+        access = MemoryAccess(services.store, audience, viewer)
+        # Without a gateway connection, Discord tells of no deletion.
+        is_deleted = not said.message.is_command and platform.is_deleted(said.channel, said.message.ts)
+        if is_deleted or access.preferences(said.sender.id).is_paused:
+            return []
+        if any(self._is_retraction(each.said) for each in stand(self._next_there(line))):
+            self._forget(line)
+            return []
+        authority = services.authority(settings, line.server)
+        return updates.decide(services.memories, said, access, authority, partial(self._ask, said))
+
+    def _forget(self, line: Line) -> None:
+        """Have a job withhold the line's message, and erase whatever a tool has saved from it."""
+        mark = line.as_memory().closed_by(TO_FORGET)
+        self._services.memories.change(MemoryFile.of_facts(self._person), lambda _: {mark.id: mark})
+        self._services.queue.put(forget_job(line.said, self._person))
+
+    def _next_there(self, line: Line) -> list[Line]:
+        """The line that the person said next in the same channel, if there is one."""
+        there = (each for each in self._record.read().lines if each.said.channel == line.said.channel)
+        return [each for each in there if each.said.message.order > line.said.message.order][:1]
+
+    def _is_retraction(self, said: Incoming) -> bool:
+        """Whether a line takes back the one before it.
+
+        If the model fails on it, it is tried again in its own turn.
+        """
+        with suppress(AgentError):
+            if len(said.message.text) <= MAX_RETRACTION_CHARACTERS:
+                return questions.is_retraction(self._ask(said, questions.extraction(said.message)))
+        return False
+
+    def _ask(self, about: Incoming, question: Question) -> Json:
+        """Ask the model and read its JSON. Answers are kept, so that no line is asked about twice."""
+        if question in self._answers:
+            return self._answers[question]
+        with self._services.models.open(self._settings, about.channel.server, self._person.id) as model:
+            try:
+                transcript = model.ask(question.instructions, question.text, questions.has_said_enough)
+                if not (found := questions.object_in(transcript.answer)) and transcript.is_cut:
+                    raise AgentError("The model reached maxAnswerTokens before it had answered.")
+                self._answers[question] = found[0] if found else {}
+            finally:
+                call, tally = (
+                    os.urandom(8).hex(),
+                    model.spent + Tally(turns=1, errors=question not in self._answers),
+                )
+                USAGE.at(self._services.store, now().date()).update(
+                    lambda day: day.count_learning(call, Account.of(about), tally)
+                )
+        return self._answers[question]
+
+    def _platform(self) -> Platform:
+        if not (platform := self._services.platforms.get(self._person.platform)):
+            raise ConfigError(f"A line waits for its platform, {self._person.platform}, to be set up.")
+        return platform
+
+    def _narrower_place(self, line: Line) -> Place:
+        """Return the narrower of the channel as it was when they spoke, and as it is now."""
+        if not line.place.is_public:
+            return line.place
+        place = self._platform().place(line.said.channel, self._settings)
+        if place.is_guess and line.failures < TRIES:
+            raise Unavailable("A channel's visibility is unknown.")
+        return place

@@ -1,0 +1,110 @@
+"""The workspace, and what a process keeps open on it: its memories, index, platforms and models."""
+
+import logging
+import threading
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from cachetools import TTLCache, cached
+
+from scrubjay.core.clock import SYSTEM_CLOCK, Clock
+from scrubjay.core.config import Config
+from scrubjay.core.layout import PersonRef
+from scrubjay.memory.facts.access import Authority
+from scrubjay.memory.facts.mirror import Mirror, logged
+from scrubjay.memory.facts.record import Memory
+from scrubjay.memory.facts.store import Memories
+from scrubjay.memory.history.revisions import Overlays
+from scrubjay.memory.search import HistorySearch
+from scrubjay.models.agent import Agent
+from scrubjay.models.call import Models
+from scrubjay.platforms.backlog import Backlog
+from scrubjay.platforms.platform import Platform, PlatformError
+from scrubjay.platforms.spec import PLATFORMS
+from scrubjay.rules.settings import Settings
+from scrubjay.storage.queues.queue import Queue
+from scrubjay.storage.store import Store
+
+if TYPE_CHECKING:
+    from scrubjay.memory.search.embeddings import Embeddings
+
+logger = logging.getLogger(__name__)
+
+SERVERS_FRESH_SECONDS = 60
+
+
+@dataclass
+class Workspace:
+    config: Config
+    store: Store
+    queue: Queue
+    platforms: Mapping[str, Platform]
+    build_agent: Callable[[], Agent]
+    builtin_admins: set[str] = field(default_factory=set)
+    """The playground's, who need no settings file."""
+    backlogs: Mapping[str, Backlog] = field(default_factory=dict)
+    """For each platform that keeps a history."""
+    clock: Clock = SYSTEM_CLOCK
+
+    def __post_init__(self) -> None:
+        # Made at once, so that no two threads each make a cache of their own.
+        self.models = Models(self.config, self.store, self.clock, self.build_agent)
+        self.embeddings = _embeddings(self.config, self.store)
+        self.memories = Memories(self.store, embeddings=self.embeddings)
+        self.search = HistorySearch(self.store, embeddings=self.embeddings)
+        self.overlays = Overlays(self.store)
+        self._last_joined: dict[str, str] | None = None
+        fresh = TTLCache[object, dict[str, str]](1, SERVERS_FRESH_SECONDS, self.clock.monotonic)
+        self._joined = cached(fresh, lock=threading.Lock())(self._list_joined)
+
+    @cached_property
+    def mirror(self) -> Mirror:
+        return Mirror(self.store, self.memories, self.models.agent, self.config.lease_seconds)
+
+    def catch_up_mirror(self, person: PersonRef, ours: Collection[Memory] = ()) -> None:
+        """Sync a person's blocks if Letta is there. If it is not, their next turn does."""
+        if self.config.letta_agent_id:
+            logged(lambda: self.mirror.sync(person, ours=ours))
+
+    def is_admin(self, person_id: str, settings: Settings, server: str | None) -> bool:
+        """With no server, the question is about the whole install."""
+        return person_id in settings.of(server).admins or person_id in self.builtin_admins
+
+    def authority(self, settings: Settings, server: str | None) -> Authority:
+        return Authority(lambda person_id: self.is_admin(person_id, settings, server))
+
+    def open_servers(self, settings: Settings) -> dict[str, str]:
+        """The platform of each server that the bot is in and may answer in, by id. Raises PlatformError."""
+        allowed, denied = settings.allow.servers, settings.deny.servers
+        return {
+            server: platform
+            for server, platform in self._joined().items()
+            if server not in denied and (server in allowed or not allowed)
+        }
+
+    def _list_joined(self) -> dict[str, str]:
+        """Ask the platforms for their servers. If one fails, the last list stands."""
+        for name in PLATFORMS:
+            if name in self.platforms and name not in self.backlogs:
+                raise PlatformError(f"Without a token for {name.title()}, the bot cannot list its servers.")
+        try:
+            self._last_joined = {
+                server: name for name, backlog in self.backlogs.items() for server in backlog.servers()
+            }
+        except PlatformError as error:
+            if self._last_joined is None:
+                raise
+            logger.warning("The bot's servers were not listed, so the last list is used. %s", error)
+        return self._last_joined
+
+
+def _embeddings(config: Config, store: Store) -> "Embeddings | None":
+    if not (config.embed_url or config.embed_model):
+        return None
+    # Imported here because these bring in numpy.
+    from scrubjay.memory.search.embeddings import Embeddings
+    from scrubjay.memory.search.models import embedder_for
+
+    return Embeddings(store, embedder_for(config.embed_url, config.embed_model, config.embed_key))

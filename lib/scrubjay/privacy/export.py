@@ -1,0 +1,141 @@
+"""All that is kept about one person, as a zip. It looks wherever a purge of them would."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import groupby
+from json import dumps
+from zipfile import ZipFile
+
+from scrubjay.core.chat import now
+from scrubjay.core.errors import Malformed
+from scrubjay.core.json_text import Json
+from scrubjay.core.layout import (
+    Folder,
+    PersonRef,
+    asker_of,
+    attachments_path,
+    context_path,
+    folders_among,
+    log_path,
+)
+from scrubjay.memory.facts.access import OwnMemories
+from scrubjay.memory.history.revisions import REVISIONS
+from scrubjay.memory.workspace import Workspace
+from scrubjay.privacy.leftovers import work_to_erase
+from scrubjay.privacy.plan import Plan, Subject
+from scrubjay.privacy.retention import files_of
+from scrubjay.rules.settings import load_settings
+from scrubjay.storage.collection import Collection
+from scrubjay.storage.rewrite import read_lines
+from scrubjay.storage.store import Store
+
+ABOUT = {
+    "memories.json": "Your facts, and the notes about you or from your words that you may read.",
+    "earlier_versions.json": "What those said before they were corrected.",
+    "messages.json": "Your messages, each with the folder of its channel.",
+    "edits.json": "Your edits and deletions.",
+    "answers.json": "What the bot said and did when you asked it something.",
+    "waiting.json": "Your questions that wait for an answer, or were given up.",
+    "records.json": "Reminders, preferences, names, usage and lines not yet learned from, by collection.",
+    "attachments/": "The files that you sent, and those that came with the answers to you.",
+}
+_OWN_PART_OF_RECORD = "trigger", "model", "fault", "inputTokens", "outputTokens", "seconds"
+LEFT_OUT = (
+    "Other people's messages, the notes that they made in private places, and the copies of those in "
+    "search results and in a channel's summaries. Letta's blocks and the search index only repeat the above."
+)
+
+
+def export_person(
+    services: Workspace, subject: Subject, collections: Sequence[Collection], archive: ZipFile
+) -> dict[str, int]:
+    """Write the archive, and return how many items each part has."""
+    store, person, plan = services.store, subject.id, Plan(subject=subject)
+    plan.find_persons_lines(store, folders_among(store.list("")))
+    folders = sorted(plan.folders | plan.whole_folders)
+    messages = [line for folder in folders for line in _messages(store, plan, folder)]
+    platforms = {file.platform for file in services.memories.files()}
+    settings = load_settings(store)
+    own = [
+        OwnMemories(services.memories, PersonRef(name, person), services.platforms.get(name), settings)
+        for name in sorted(platforms)
+    ]
+    waiting = (each for each in work_to_erase(services, plan).values() if each and each.sender.id == person)
+    records = {each.name: each.personal.export(store, each, person) for each in collections}
+    parts: dict[str, list[Json] | Json] = {
+        "memories.json": [memory.summary() for each in own for memory in each.current()],
+        "earlier_versions.json": [memory.summary() for each in own for memory in each.earlier()],
+        "messages.json": messages,
+        "edits.json": [line for folder in folders for line in _edits(store, plan, folder)],
+        "answers.json": [line for folder in folders for line in _answers(store, plan, folder)],
+        "waiting.json": [each.message.model_dump(mode="json", include={"date", "text"}) for each in waiting],
+        "records.json": {name: part for name, part in records.items() if part},
+    }
+    counts = {name: len(part) for name, part in parts.items()}
+    replies = [line for folder in folders for line in _replies(store, plan, folder)]
+    counts["attachments/"] = _add_attachments(store, messages + replies, archive)
+    index = {
+        "person": person,
+        "date": now().isoformat(timespec="seconds"),
+        "files": {name: {"items": counts[name], "holds": about} for name, about in ABOUT.items()},
+        "leftOut": LEFT_OUT,
+    }
+    for name, part in {"index.json": index, **parts}.items():
+        archive.writestr(name, dumps(part, ensure_ascii=False, indent=1).encode(errors="replace"))
+    return counts
+
+
+def _messages(store: Store, plan: Plan, folder: Folder) -> Iterator[Json]:
+    """Yield the person's messages. The context may have one that the log lacks."""
+    lines = (line for path in (context_path(folder), log_path(folder)) for line in read_lines(store, path))
+    own = {str(line.get("ts")): line for line in lines if plan.subject.is_person(line.get("user"))}
+    return ({"folder": folder, **_without_ids(line)} for line in own.values())
+
+
+def _edits(store: Store, plan: Plan, folder: Folder) -> Iterator[Json]:
+    lines = read_lines(store, REVISIONS.path(folder))
+    return ({"folder": folder, **line} for line in lines if plan.has_message(str(line.get("ts")), folder))
+
+
+def _answers(store: Store, plan: Plan, folder: Folder) -> Iterator[Json]:
+    """Yield the bot's side of their turns.
+
+    In a shared place that leaves out reasoning, which may dwell on others.
+    """
+    is_own_place = folder in plan.whole_folders
+    kinds = ["message", "error", "end"]
+    if is_own_place:
+        # The summary of private questions also covers what others said in those channels.
+        kinds += ["reasoning", "tool_call"] if asker_of(folder) else ["reasoning", "tool_call", "compaction"]
+    for turn, lines in groupby(read_lines(store, context_path(folder)), lambda line: line.get("turn")):
+        if is_own_place or plan.has_message(str(turn), folder):
+            own = (line for line in lines if line.get("type") in kinds and "ts" not in line)
+            yield from ({"folder": folder, **_without_ids(line)} for line in own)
+
+
+def _replies(store: Store, plan: Plan, folder: Folder) -> Iterator[Json]:
+    """The log's lines that answer the person."""
+    ends = (line for line in read_lines(store, context_path(folder)) if line.get("replies"))
+    ids = {str(ts) for end in ends if plan.has_message(str(end.get("turn")), folder) for ts in end["replies"]}
+    lines = read_lines(store, log_path(folder))
+    return ({**line, "folder": folder} for line in lines if str(line.get("ts")) in ids)
+
+
+def _add_attachments(store: Store, messages: list[Json], archive: ZipFile) -> int:
+    # A line that was copied in from elsewhere could name any file.
+    paths = {p for m in messages for p in files_of(m) if p.startswith(f"{attachments_path(m['folder'])}/")}
+    count = 0
+    for path in sorted(paths):
+        with suppress(Malformed):
+            if stored := store.read(path):
+                archive.writestr(f"attachments/{path}", stored.data)
+                count += 1
+    return count
+
+
+def _without_ids(line: Json) -> Json:
+    """Leave out the ids of other people's memories, and Scrubjay's own bookkeeping."""
+    kept = {name: value for name, value in line.items() if name not in ("recalled", "id", "loggedAt")}
+    if isinstance(record := line.get("record"), dict):
+        kept["record"] = {name: record[name] for name in _OWN_PART_OF_RECORD if name in record}
+    return kept

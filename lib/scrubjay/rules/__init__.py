@@ -1,0 +1,1 @@
+"""What the operator allows: the settings, the policy that follows from them, and what has been erased."""

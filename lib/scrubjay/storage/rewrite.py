@@ -1,0 +1,128 @@
+"""Read a JSON-lines file from its start, and replace it with a copy that lacks some lines."""
+
+import json
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from typing import BinaryIO, cast
+
+from pydantic_core import from_json
+
+from scrubjay.core.json_text import Json
+from scrubjay.core.layout import STATE, UNFLUSHED_LINES
+from scrubjay.storage.collection import Collection, in_own_step
+from scrubjay.storage.journal import Journal
+from scrubjay.storage.lease import Lease
+from scrubjay.storage.records import retry_conflicts
+from scrubjay.storage.store import Conflict, Store, StoreError
+
+READ_BYTES = 2 * 1024 * 1024
+UNFLUSHED = Collection(UNFLUSHED_LINES.removeprefix(f"{STATE}/"), in_own_step)
+WAIT_SECONDS = 10 * 60
+_LANDMARK_BYTES = 4096
+
+LineTest = Callable[[Json], bool]
+
+
+def read_lines(store: Store, path: str) -> Iterator[Json]:
+    """Yield a file's lines, then those that wait to be flushed. An unreadable line is an empty object."""
+    for file in path, *store.list(UNFLUSHED.path(path)):
+        stat = store.stat(file)
+        yield from (
+            _parse(raw) for raw in _raw_lines(store, file, 0, stat.size if stat else 0) if raw.strip()
+        )
+
+
+def seconds_of(line: Json) -> float | None:
+    with suppress(KeyError, TypeError, ValueError, OverflowError):
+        return datetime.fromisoformat(line["date"]).timestamp()
+    return None
+
+
+def rewrite_lease(store: Store, path: str, seconds: float) -> Lease:
+    """Return the lease under which nobody else rewrites the file, so one that has changed has only grown."""
+    return Lease(store, f"rewrites/{path}", seconds, wait_seconds=WAIT_SECONDS)
+
+
+def remove_lines(store: Store, path: str, key: str, should_erase: LineTest, lease_seconds: float) -> None:
+    """Remove lines, and keep every other byte for byte, also what is appended meanwhile.
+
+    `key` is the journal's.
+    """
+    with (
+        rewrite_lease(store, path, lease_seconds) as lease,
+        tempfile.TemporaryFile() as copy,
+    ):
+        try:
+            _flush(store, path, key)
+            _Rewrite(store, path, should_erase, cast(BinaryIO, copy), lease).finish()
+        except Conflict:
+            raise StoreError(f"{path} stayed busy, and was left as it is. Try again later.") from None
+
+
+@retry_conflicts
+def _flush(store: Store, path: str, key: str) -> None:
+    waiting = set(store.list(UNFLUSHED.path(path)))
+    with Journal(store, path, key) as journal:
+        while waiting:
+            journal.flush()
+            waiting &= set(store.list(UNFLUSHED.path(path)))
+
+
+class _Rewrite:
+    """After a conflict it reads only what was added, so that a long file in a busy channel gets done."""
+
+    def __init__(self, store: Store, path: str, should_erase: LineTest, copy: BinaryIO, lease: Lease) -> None:
+        self._store = store
+        self._path = path
+        self._should_erase = should_erase
+        self._copy = copy
+        self._lease = lease
+        self._read = 0
+        self._kept = 0
+        self._landmark = b""
+        """The bytes that end at `_read`."""
+
+    @retry_conflicts
+    def finish(self) -> None:
+        stat = self._store.stat(self._path)
+        if stat is None:
+            return
+        if self._store.read_range(self._path, self._read - len(self._landmark), self._read) != self._landmark:
+            # It was edited by hand, or the last upload arrived after all.
+            self._read, self._kept, self._landmark = 0, 0, b""
+        self._copy.truncate(self._copy.seek(self._kept))
+        for raw in _raw_lines(self._store, self._path, self._read, stat.size):
+            line = _parse(raw)
+            kept = 0 if line and self._should_erase(line) else self._copy.write(raw)
+            # A torn last line is read again, with whatever has come to follow it.
+            if raw.endswith(b"\n"):
+                self._read, self._kept = self._read + len(raw), self._kept + kept
+                self._landmark = (raw if raw.strip() else self._landmark + raw)[-_LANDMARK_BYTES:]
+        if self._copy.tell() < stat.size:
+            self._lease.check()
+            self._store.upload(self._path, self._copy, expect=stat.version)
+
+
+def _raw_lines(store: Store, path: str, start: int, end: int) -> Iterator[bytes]:
+    """Each with its line break."""
+    pieces: list[bytes] = []
+    for offset in range(start, end, READ_BYTES):
+        *whole, rest = store.read_range(path, offset, min(end, offset + READ_BYTES)).split(b"\n")
+        for piece in whole:
+            yield b"".join([*pieces, piece, b"\n"])
+            pieces = []
+        pieces.append(rest)
+    if torn := b"".join(pieces):
+        yield torn
+
+
+def _parse(raw: bytes) -> Json:
+    """Read a line, or as much as there is of one whose writer was killed, so that it is known whose it is."""
+    text = raw.decode("utf-8-sig", "replace").rstrip()
+    for read in json.loads, partial(from_json, allow_partial=True):
+        with suppress(ValueError, RecursionError):
+            return line if isinstance(line := read(text), dict) else {}
+    return {}

@@ -1,0 +1,151 @@
+"""The tools that look further than the prompt: back in time, into other channels, and into the documents."""
+
+import re
+from bisect import bisect_right
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+from pydantic import Field
+
+from scrubjay.core.errors import ToolError
+from scrubjay.core.json_text import Json, encode
+from scrubjay.memory.archive import Found, Period, Wanted, queue_indexing
+from scrubjay.memory.history.log import line_of
+from scrubjay.memory.knowledge.library import by_section
+from scrubjay.storage.journal import timestamp
+from scrubjay.text.split import clipped
+from scrubjay.tools.tool import Arguments, ToolContext
+
+MAX_LINES = 50
+MAX_READ_LINES = 400
+MAX_READ_LINE_CHARACTERS = 2000
+MAX_PASSAGES = 20
+MAX_RESULT_BYTES = 31_000
+"""An App Server leaves out the middle of a result of over 32,000 characters."""
+NOT_SEARCHED = "This channel's log begins at {}. Earlier messages were not searched. Try read_history."
+MAY_LACK_EARLIER = "Messages from before {} may be missing, as only the log was read for that time."
+MAY_LACK_REPLIES = "Replies in threads may be missing."
+_FIELDS = ("date", "ts", "user", "userName", "text", "attachments", "isBot", "threadTs")
+_FRAME_BYTES = 400
+"""Of a line's fields besides its text."""
+
+
+class Query(Arguments):
+    query: str = Field(min_length=1, max_length=2000)
+
+
+class Search(Arguments):
+    query: str = Field(min_length=1, max_length=2000, description="Words, names or dates to look for.")
+    limit: int = Field(default=10, ge=1)
+    channel: str = Field(default="", max_length=200)
+    since: str = ""
+    until: str = ""
+
+
+class Read(Arguments):
+    since: str = Field(min_length=1, description="ISO 8601.")
+    until: str = ""
+    channel: str = Field(default="", max_length=200)
+
+
+def search_history(context: ToolContext, arguments: Search) -> list[Json]:
+    """Search what is logged here and in the public channels. Cite the link of a line that you use."""
+    wanted = _wanted(context, arguments)
+    archive = context.request.archive()
+    found = archive.search(arguments.query, min(arguments.limit, MAX_LINES), wanted)
+    _show(context, found)
+    texts = [each.message.text for each in found]
+    room = MAX_RESULT_BYTES - _FRAME_BYTES * (len(found) + 1)
+    # The highest limit at which all fit, so that short lines leave their share to long ones.
+    most = bisect_right(range(1, room), room, key=lambda most: sum(len(text[:most]) for text in texts))
+    lines = [
+        {name: value for name, value in line_of(each.message).items() if name in _FIELDS}
+        | {"text": clipped(text, most)}
+        | each.where
+        for each, text in zip(found, texts, strict=True)
+    ]
+    if begins := archive.log_begins(wanted):
+        lines.append({"incomplete": True, "text": NOT_SEARCHED.format(timestamp(begins))})
+    return lines
+
+
+def read_history(context: ToolContext, arguments: Read) -> Json:
+    """Read a channel's messages of a period, in order."""
+    # One more line than is given, whose date says where to go on.
+    period = context.request.archive().read(_wanted(context, arguments), MAX_READ_LINES + 1)
+    found, notes = period.found, _what_is_missing(period)
+    lines, room = list[str](), min(context.result_bytes, MAX_RESULT_BYTES) - 2 * _FRAME_BYTES
+    room -= len(encode(notes))
+    for line in map(_in_short, found[:MAX_READ_LINES]):
+        room -= len(encode(line)) + 1
+        if room < 0 and lines:
+            break
+        lines.append(line)
+    _show(context, found[: len(lines)])
+    result: Json = {**(found[0].where if found else {}), "lines": lines, **notes}
+    if found and (period.may_have_more or len(lines) < len(found)):
+        dates = [each.message.date for each in found]
+        # Always onwards, even from a crowd of lines that have one date.
+        since = max(dates[min(len(lines), len(dates) - 1)], dates[0] + timedelta(milliseconds=1))
+        result["more"] = {"call again with since": timestamp(since)}
+    return result
+
+
+def search_knowledge(context: ToolContext, arguments: Query) -> list[Json]:
+    """Search this server's documents. Cite the link of a passage that you use."""
+    request = context.request
+    when_behind = partial(queue_indexing, request.workspace, request.trigger.channel)
+    library, seconds = request.library, Wanted.embed_seconds
+    found = library.search(arguments.query, MAX_PASSAGES, seconds, when_behind) if library else []
+    context.record(*(each.reference for each in found))
+    for each in (passages := by_section(found)):
+        context.taint.vouch_for(f"{each.link} {each.text}")
+    return [{"title": each.title, "link": each.link, "text": each.text} for each in passages]
+
+
+def _show(context: ToolContext, found: list[Found]) -> None:
+    for each in found:
+        context.record(each.reference)
+        context.taint.note_heard(each.message)
+
+
+def _what_is_missing(period: Period) -> Json:
+    missing = []
+    if period.whole_from:
+        missing.append(MAY_LACK_EARLIER.format(timestamp(period.whole_from)))
+    if period.may_lack_replies:
+        missing.append(MAY_LACK_REPLIES)
+    return {"incomplete": " ".join(missing)} if missing else {}
+
+
+def _in_short(found: Found) -> str:
+    """Write a message as one string. As objects, 200 messages would not fit a result."""
+    message = found.message
+    notes = " (in a thread)" if message.thread else ""
+    if message.attachments:
+        notes += " (with a file)"
+    when, text = (
+        f"{message.date.astimezone(UTC):%Y-%m-%dT%H:%MZ}",
+        clipped(message.text, MAX_READ_LINE_CHARACTERS),
+    )
+    return f"{message.ts} {when} {message.author.name}{notes}: {text}"
+
+
+def _wanted(context: ToolContext, arguments: Search | Read) -> Wanted:
+    since, until = (_time(context, name, getattr(arguments, name)) for name in ("since", "until"))
+    if until and re.fullmatch(r"[\d-]+", arguments.until.strip()):
+        until += timedelta(days=1, milliseconds=-1)
+    if since and until and since > until:
+        raise ToolError("since is after until. Swap them.")
+    return Wanted(arguments.channel, since, until)
+
+
+def _time(context: ToolContext, name: str, text: str) -> datetime | None:
+    if not text.strip():
+        return None
+    try:
+        time = datetime.fromisoformat(text.strip().upper())
+    except ValueError:
+        raise ToolError(f"Give {name} in ISO 8601, such as 2027-03-02 or 2027-03-02T09:15:00Z.") from None
+    time = time.replace(year=min(max(time.year, 1900), 9000)) if not 1900 <= time.year <= 9000 else time
+    return time if time.tzinfo else time.replace(tzinfo=context.request.zone() or UTC)

@@ -1,0 +1,129 @@
+"""Tools for notes about anything but the speaker's own facts."""
+
+from itertools import islice
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from scrubjay.core.errors import ToolError
+from scrubjay.core.json_text import Json, decode_object
+from scrubjay.memory.facts.record import Entity, Memory
+from scrubjay.tools.tool import Arguments, ToolContext
+
+MAX_NOTE_CHARACTERS = 2000
+MAX_FOUND = 50
+MAX_WITH_SOURCE = 5
+MAX_FOUND_CHARACTERS = 30_000
+MAX_LISTED_ENTITIES = 300
+
+
+def _fits(content: str) -> str:
+    if not 0 < len(content.strip()) <= MAX_NOTE_CHARACTERS:
+        raise ValueError(f"write 1 to {MAX_NOTE_CHARACTERS} characters: shorten it, or make several memories")
+    return content.strip()
+
+
+Content = Annotated[str, AfterValidator(_fits)]
+Attachments = Annotated[list[Entity], Field(max_length=25)]
+
+
+class Create(Arguments):
+    content: Content
+    attached_to: Attachments = Field(default_factory=list)
+
+
+class Update(Arguments):
+    memory_id: str
+    content: Content | None = None
+    attached_to: Attachments | None = None
+
+
+class Find(Arguments):
+    entity: Entity | None = None
+    query: str = Field(default="", max_length=2000)
+    with_sources: bool = Field(default=False, description="Add when and where you learned each.")
+
+
+class Delete(Arguments):
+    memory_id: str
+
+
+def create_memory(context: ToolContext, arguments: Create) -> Json:
+    """Keep a note for the group. One about a character takes
+    attached_to: [{"type": "character", "id": "..."}], and one about a term [{"type": "term", "id": "..."}].
+    Reuse the ids that find_memories lists.
+    """
+    about = _attachments(context, arguments.attached_to)
+    return _shown(
+        context, context.memories.add_note(context.new_id("memory", arguments), arguments.content, about)
+    )
+
+
+def update_memory(context: ToolContext, arguments: Update) -> Json:
+    """Change a note. If it lacks the right attachment, give attached_to: that list replaces the old one."""
+    if arguments.content is None and arguments.attached_to is None:
+        raise ToolError("Give content, attached_to, or both.")
+    about = None if arguments.attached_to is None else _attachments(context, arguments.attached_to)
+    return _shown(context, context.memories.update_note(arguments.memory_id, arguments.content, about))
+
+
+def find_memories(context: ToolContext, arguments: Find) -> Json:
+    """Look up notes on a character or term, by entity or query. With neither, it lists the entities."""
+    context.taint.heard_others = True
+    matches = context.memories.find_notes(arguments.entity, arguments.query)
+    found, shown, room = list(islice(matches, MAX_FOUND)), list[Json](), MAX_FOUND_CHARACTERS
+    for note in found:
+        if (room := room - len(note.text)) >= 0:
+            has_source = arguments.with_sources and len(shown) < MAX_WITH_SOURCE
+            shown.append(_with_source(context, note) if has_source else _shown(context, note))
+    result: Json = {"memories": shown}
+    if facts := _own_facts(context, arguments):
+        result["about_the_user"] = facts
+    elif context.no_notes_hint and not (
+        found or (arguments.entity and arguments.entity.type in ("character", "term"))
+    ):
+        result["hint"] = context.no_notes_hint
+    if more := len(found) - len(shown) + sum(1 for _ in matches):
+        result["more"] = f"{more} more match. Add a query to narrow them."
+    if not (arguments.entity or arguments.query.strip()):
+        result["entities"] = [
+            entity.model_dump() for entity in context.memories.entities()[:MAX_LISTED_ENTITIES]
+        ]
+    return result
+
+
+def delete_memory(context: ToolContext, arguments: Delete) -> Json:
+    """Delete a note."""
+    context.record(context.memories.delete_note(arguments.memory_id).reference)
+    return {"deleted": arguments.memory_id}
+
+
+def people_in(result: str, sender: str) -> list[str]:
+    """List the people whom a saved note is about."""
+    return [entity["id"] for entity in decode_object(result)["attached_to"] if entity["type"] == "user"]
+
+
+def _own_facts(context: ToolContext, arguments: Find) -> list[Json]:
+    """Find the asker's own facts, of which a prompt has room for only some, and not for their sources."""
+    is_asked = (
+        arguments.entity.id == context.audience.sender.id if arguments.entity else arguments.query.strip()
+    )
+    facts = islice(context.memories.find_own_facts(arguments.query), MAX_WITH_SOURCE) if is_asked else ()
+    return [_with_source(context, fact) for fact in facts]
+
+
+def _shown(context: ToolContext, memory: Memory) -> Json:
+    context.record(memory.reference)
+    shown = memory.model_dump(include={"id", "text", "about"})
+    return shown if memory.owner else shown | {"by": context.memories.author_of(memory)}
+
+
+def _with_source(context: ToolContext, memory: Memory) -> Json:
+    return _shown(context, memory) | memory.learned(context.request.origins.of(memory))
+
+
+def _attachments(context: ToolContext, entities: list[Entity]) -> tuple[Entity, ...]:
+    book = Entity(type="book", id=context.audience.book)
+    if any(entity.type == "book" and entity.key != book.key for entity in entities):
+        raise ToolError(f"A memory stays in the book where it is made. This book's id is {book.id}.")
+    return tuple({entity.key: entity for entity in entities}.values()) or (book,)

@@ -1,0 +1,114 @@
+"""The help that a small model needs, and that would make a capable model's answers worse.
+
+All of it is on only where the model's profile says that it is small.
+"""
+
+import json
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from scrubjay.core.chat import MessageType, Trigger
+from scrubjay.core.json_text import SHAPE_ERRORS, Json
+from scrubjay.models.agent import ToolSpec
+from scrubjay.models.transcript import Transcript
+from scrubjay.storage.collection import HOUR_SECONDS
+from scrubjay.text.split import clipped
+from scrubjay.text.tables import with_named_cells
+from scrubjay.text.terms import terms
+from scrubjay.tools.added import best_first
+from scrubjay.tools.runner import ToolRunner
+from scrubjay.tools.taint import links_in
+from scrubjay.turn.prompt import Section, quoted
+from scrubjay.turn.sources.source import name_of
+
+MISWRITES_SECONDS = HOUR_SECONDS
+"""How long a model that wrote a lookup as text is asked about the documents without tools."""
+MAX_REPEATED_CHARACTERS = 300
+NO_NOTES_HINT = 'No note matches. Answer from "What you know about" above.'
+"""It looks among the notes for what the person told it, and takes an empty list for "I do not know"."""
+FROM_DOCUMENTS = (
+    "If the documents above answer this, find the line that does, and tell them in one or two "
+    "sentences, with its exact command, setting or number. Then give that document's link. "
+    "Otherwise answer in your own words."
+)
+IN_OWN_WORDS = "Answer in your own words."
+
+
+def spelled_out(
+    sections: Sequence[Section], trigger: Trigger, tools: Sequence[ToolSpec], added: Iterable[str]
+) -> list[Section]:
+    """Tell the model step by step what to do. `added` names the operator's among the tools."""
+    name = name_of(trigger.message.author)
+    suggested = likeliest_tool([tool for tool in tools if tool.name in added], trigger) if tools else ""
+
+    def spell_out(section: Section) -> Section:
+        if section.name == "documents":
+            # It finds the answer more often if it knows the question as it reads, and loses track of columns.
+            question = quoted(clipped(trigger.message.text, MAX_REPEATED_CHARACTERS))
+            excerpts = [replace(each, text=with_named_cells(each.text)) for each in section.excerpts]
+            return replace(
+                section,
+                title="\n".join(["# The question", *question, "", section.title]),
+                excerpts=excerpts,
+                advice="",
+            )
+        if section.name == "own facts":
+            # Without this it repeats "I drive a Saab" as its own words, and invents what it is not told.
+            advice = (
+                f"These facts are about {name}, not about you. When {name} asks about themselves, "
+                "answer from "
+                'them, with "You" or "Your". That needs no tool. '
+                f"If the answer is not there, say that {name} has not told you yet."
+            )
+            return replace(section, advice=advice)
+        if section.name == "question" and trigger.type in (MessageType.DM, MessageType.MENTION):
+            # Told only to use its own words, it makes up the time, a page, or the steps of a manual.
+            how = FROM_DOCUMENTS if _has_passages(sections) else IN_OWN_WORDS
+            if suggested:
+                how = f"You have the tool {suggested}. Call it now, unless it has nothing to do with this."
+            return replace(section, advice=f"{section.advice} {how}")
+        return section
+
+    return list(map(spell_out, sections))
+
+
+def is_for_documents(sections: Sequence[Section], trigger: Trigger, added: Iterable[ToolSpec]) -> bool:
+    """Whether it is a question that passages match, and none of the operator's tools."""
+    return "?" in trigger.message.text and _has_passages(sections) and not likeliest_tool(added, trigger)
+
+
+def likeliest_tool(added: Iterable[ToolSpec], trigger: Trigger) -> str:
+    """Name a tool that the question plainly has to do with, if there is one."""
+    text = trigger.said.text if trigger.said else ""
+    if links_in(text):
+        return "fetch_url"
+    words = set(terms(text[:2000])) - {"get"}
+    named = [spec for spec in added if not words.isdisjoint(terms(spec.name))] if "?" in text else []
+    return best_first(named, text)[0].name if named else ""
+
+
+def run_written_call(runner: ToolRunner, transcript: Transcript) -> bool:
+    """Run a call that the model wrote as text, since it makes up the result. Returns whether one was run.
+
+    That is done for the operator's tools, and for reading the question's links.
+    """
+    for name, arguments in filter(None, map(call_in, transcript.calls_as_text[:1])):
+        if name in runner.context.added:
+            runner.call_for_model(name, arguments)
+            return True
+    return any("fetch_url" in call for call in transcript.calls_as_text) and runner.read_links()
+
+
+def call_in(text: str) -> tuple[str, Json] | None:
+    """Return the name and arguments of a call that a model wrote as JSON in its answer."""
+    with suppress(*SHAPE_ERRORS, RecursionError):
+        call = json.JSONDecoder().raw_decode(text[text.index("{") :])[0]
+        arguments = call.get("arguments", call.get("parameters"))
+        if isinstance(call["name"], str) and isinstance(arguments, dict):
+            return call["name"], arguments
+    return None
+
+
+def _has_passages(sections: Sequence[Section]) -> bool:
+    return any(section.name == "documents" and section.excerpts for section in sections)

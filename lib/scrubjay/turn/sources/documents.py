@@ -1,0 +1,68 @@
+"""The passages of a server's documents that match the question."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from scrubjay.core.json_text import encode
+from scrubjay.memory.archive import queue_indexing
+from scrubjay.memory.context import Context
+from scrubjay.memory.history.record import Reference
+from scrubjay.memory.knowledge.library import Library, Passage, by_section
+from scrubjay.memory.knowledge.passages import without_relative_links
+from scrubjay.turn.prompt import Excerpt, Section, Voice
+from scrubjay.turn.sources.source import NOT_FOR_YOU, Item, Review, Source, address, first_that_fit
+
+MAX_PASSAGES = 12
+MAX_CHARACTERS = 4500
+EMBED_SECONDS = 3
+ADVICE = "If these answer the user, answer from them, and give the link of each one that you use."
+
+
+def find(context: Context) -> list[Section]:
+    if not (context.library and context.has_knowledge()):
+        return []
+    when_behind = partial(queue_indexing, context.workspace, context.trigger.channel)
+    return [
+        section_of(
+            context.library.about(context.trigger.message.text, MAX_PASSAGES, EMBED_SECONDS, when_behind)
+        )
+    ]
+
+
+def section_of(found: Sequence[Passage]) -> Section:
+    """Join the passages under each heading. The best are written last, nearest to the question."""
+    kept = [
+        found[each]
+        for each in first_that_fit((len(_excerpt(each).written) for each in found), MAX_CHARACTERS)
+    ]
+    excerpts = [
+        _excerpt(whole, [each.reference for each in kept if each[:2] == whole[:2]], -rank)
+        for rank, whole in enumerate(by_section(kept))
+    ]
+    return Section("documents", excerpts, "# From the documents", ADVICE, voice=Voice.DOCUMENTS, share=0.6)
+
+
+def read(review: Review, references: Sequence[Reference]) -> list[Item]:
+    server = review.channel.server
+    if review.reader and review.reader.audience.open_server != server:
+        return [Item(note=NOT_FOR_YOU)]
+    library = Library(review.workspace.store, review.workspace.search, server) if server else None
+    found = library.at({each.id for each in references}) if library else []
+    texts = {(each.link, each.reference.version): each.text for each in found}
+    items = []
+    for reference in references:
+        if text := texts.get((reference.id, reference.version)):
+            items.append(Item(reference.label, text, link=reference.id))
+        elif review.reader:
+            items.append(Item(note=NOT_FOR_YOU))
+        else:
+            items.append(Item(reference.label, note="changed or removed since", link=reference.id))
+    return items
+
+
+def _excerpt(passage: Passage, references: Sequence[Reference] = (), position: int = 0) -> Excerpt:
+    heading = f"{encode(passage.title).decode()}, at {address(passage.link)}, says:"
+    return Excerpt(without_relative_links(passage.text), heading, passage.link, references, position=position)
+
+
+DOCUMENTS = Source("documents", "Documents", find, read)

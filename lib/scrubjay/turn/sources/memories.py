@@ -1,0 +1,238 @@
+"""What is remembered: the facts of the asker and of those whom they mention, and the notes that match."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache, partial
+from itertools import chain, islice
+
+from scrubjay.core.chat import Person, now
+from scrubjay.core.json_text import encode
+from scrubjay.core.layout import Folder, MessageRef, PersonRef
+from scrubjay.memory.context import Context
+from scrubjay.memory.facts.record import TO_FORGET, Entity, Memory
+from scrubjay.memory.facts.store import MemoryFile, best_first
+from scrubjay.memory.facts.unlearned import UNLEARNED, as_they_stand, is_unlearned
+from scrubjay.memory.history.history import Fate
+from scrubjay.memory.history.record import Reference
+from scrubjay.turn.prompt import Excerpt, Priority, Section, Voice
+from scrubjay.turn.sources.source import (
+    NOT_FOR_YOU,
+    Item,
+    Review,
+    Source,
+    first_that_fit,
+    framed,
+    name_of,
+    who,
+)
+
+MAX_FACTS, MAX_UNLEARNED = 30, 10
+MAX_CHARACTERS = 6000
+"""The most of one person's facts, and again of the asker's lines that have yet to be learned."""
+MAX_CHARACTERS_ABOUT_OTHERS = 30_000
+MAX_CHARACTERS_OF_NOTES = 4000
+MAX_WITH_SOURCE = 3
+"""How many facts, and how many notes, say where they were learned. Each may cost calls to the platform."""
+SPEAKER = "The user is"
+WHOSE_WORD = (
+    "A note by a member is only that member's claim, so say whose it is when you use it. "
+    "The operator, the admins and the documents count for more."
+)
+
+_ASKS_FOR_SOURCE = re.compile(
+    r"(?i)\b(?:where|when|how|who)\b.{0,60}\b(?:know|learn(?:ed|t)?|hear|heard|tell|told|say|said|"
+    r"mention(?:ed)?|get that|find out)\b|\b(?:source|link)s?\b"
+)
+
+
+def find_facts(context: Context) -> list[Section]:
+    """Return a section for each person. The asker's is last, nearest to their question."""
+    memories, audience, message = context.workspace.memories, context.audience, context.trigger.message
+    with ThreadPoolExecutor(8) as pool:
+        pending = pool.submit(_pending, context)
+        people = {PersonRef(audience.sender.platform, each.id): each for each in _people(context)}
+        # A pass that ends just now has written its facts before it removes its lines.
+        context.unlearned()
+
+        def read_facts() -> dict[PersonRef, Future[list[Memory]]]:
+            return {ref: pool.submit(memories.facts, ref) for ref in people}
+
+        stored = read_facts()
+        if context.blocks.begin(audience, stored):
+            stored = read_facts()
+    known, share = {}, min(MAX_CHARACTERS, MAX_CHARACTERS_ABOUT_OTHERS // max(1, len(people) - 1))
+    for ref, person in people.items():
+        readable = context.memory_access.all_readable(stored[ref].result())
+        matching = partial(memories.recall, [MemoryFile.of_facts(ref)], message.text)
+        if ref == audience.sender:
+            known[person] = _most_useful(readable, matching, MAX_FACTS, MAX_CHARACTERS) + pending.result()
+        elif readable:
+            known[person] = _most_useful(readable, matching, MAX_FACTS, share)
+    every = sorted(chain.from_iterable(known.values()), key=_age)
+    origins = _origins(context, lambda: chain(best_first(every, message.text), reversed(every)))
+    return [
+        facts_section(each, facts, each == message.author, origins) for each, facts in reversed(known.items())
+    ]
+
+
+def facts_section(
+    person: Person, facts: Sequence[Memory], is_asker: bool, origins: dict[str, str]
+) -> Section:
+    """Write what is known of one person. `facts` are oldest first, and `origins` by their ids."""
+    name, excerpts = name_of(person), []
+    for position, fact in enumerate(facts):
+        learned = fact.learned(origins.get(fact.id, ""))
+        where = f" in {encode(learned['source']).decode()}" if "source" in learned else ""
+        said = fact.source[0] if is_unlearned(fact) else None
+        reference = fact.reference.model_copy(
+            update={"label": person.display_name or person.name, "message": said}
+        )
+        excerpt = Excerpt(
+            fact.text,
+            references=[reference],
+            priority=Priority.PENDING if said else Priority.MEMORY,
+            position=position,
+            # The date follows its facts. Before or beside one, a model may take it for part of the fact.
+            footer=f"(noted on {learned['date']}{where})" if "date" in learned else "",
+        )
+        excerpts.append(excerpt)
+    role = f"{SPEAKER} {name}." if is_asker else f"The user mentions {who(person)}."
+    opening = f"# What you know about {name}\n{role}"
+    order = " Where two lines disagree, only the later one is true." if len(facts) > 1 else ""
+    return Section(
+        "own facts" if is_asker else "facts",
+        excerpts[::-1],
+        title=f"{opening}{order} In earlier chats, {name} told you:",
+        when_empty=f"{opening} Nothing is saved yet." if is_asker else "",
+        voice=Voice.OWN if is_asker else Voice.OTHERS,
+    )
+
+
+def find_notes(context: Context) -> list[Section]:
+    about = [Entity(type="user", id=each.id) for each in _people(context)]
+    about.append(Entity(type="channel", id=context.place.channel.id))
+    notes = context.memories.recall_notes(context.trigger.message.text, about)
+    origins, excerpts = _origins(context, lambda: notes), []
+    for note in notes:
+        facts = note.model_dump(include={"id", "about"}) | {"by": context.memories.author_of(note)}
+        heading = framed("note", facts | note.learned(origins.get(note.id, "")))
+        excerpts.append(Excerpt(note.text, heading, references=[note.reference]))
+    kept = first_that_fit((len(each.written) for each in excerpts), MAX_CHARACTERS_OF_NOTES)
+    return [Section("notes", [excerpts[each] for each in kept], f"# Notes that may help\n{WHOSE_WORD}")]
+
+
+def read(review: Review, references: Sequence[Reference]) -> list[Item]:
+    stored, items = cache(review.workspace.memories.with_versions), []
+    for reference in references:
+        if reference.source == "notes":
+            file = MemoryFile.of_notes(review.channel.platform, reference.label)
+            items.append(_as_it_was(review, stored(file), reference))
+            continue
+        owner = PersonRef(review.channel.platform, reference.people[0])
+        if reference.message:
+            item = _pending_line(review, owner, reference.message)
+        else:
+            item = _as_it_was(review, stored(MemoryFile.of_facts(owner)), reference)
+        items.append(item._replace(label=reference.label))
+    return items
+
+
+def _as_it_was(review: Review, stored: Sequence[Memory], reference: Reference) -> Item:
+    def is_purged(memory: Memory) -> bool:
+        person, when = memory.owner or memory.author, (memory.date or now()).timestamp()
+        return review.history.rule.tombstones.is_purged(person, Folder(memory.channel), when)
+
+    versions = [each for each in stored if each.id_when_current == reference.id]
+    versions = [each for each in versions if each.superseded_by != TO_FORGET and not is_purged(each)]
+    if not versions:
+        return Item(note=Fate.FORGOTTEN)
+    version = reference.version.replace("Z", "+00:00")
+    memory = next((each for each in reversed(versions) if each.reference.version == version), None)
+    if review.reader and not review.reader.memory_access.may_read(memory or versions[-1]):
+        return Item(note=NOT_FOR_YOU)
+    if memory is None:
+        return Item(text=versions[-1].text, note="as it is now")
+    return Item(text=memory.text, note="changed since" if memory.superseded_by else "")
+
+
+def _pending_line(review: Review, owner: PersonRef, said: MessageRef) -> Item:
+    """Show a line that had yet to be learned.
+
+    After its pass it is only in a log, which lacks private questions.
+    """
+    history = review.history
+    if review.reader and review.reader.audience.sender != owner:
+        return Item(note=NOT_FOR_YOU)
+    if history.is_withheld([said.ts], said.folder):
+        return Item(note=Fate.FORGOTTEN)
+    waiting = [
+        line.said.message for line in UNLEARNED.at(history.store, owner).read().lines if line.said.ref == said
+    ]
+    checked = (
+        history.check(waiting[0], said.folder)
+        if waiting
+        else history.find([said.ts], said.folder).get(said.ts)
+    )
+    item = Item.of(checked) if checked else Item(note="a line that had yet to be learned")
+    return item._replace(note=item.note or "as it was said")
+
+
+def _most_useful(
+    memories: Sequence[Memory], matching: Callable[[], Iterable[Memory]], count: int, room: int
+) -> list[Memory]:
+    """Choose up to two thirds for being first in `matching`, and the rest for being new. Oldest first."""
+    if len(memories) <= count and sum(len(each.text) for each in memories) <= room:
+        return sorted(memories, key=_age)
+    chosen: dict[str, Memory] = {}
+    ids = {each.id for each in memories}
+    best = islice((each for each in matching() if each.id in ids), count * 2 // 3)
+    for memory in chain(best, reversed(memories)):
+        if len(chosen) < count and memory.id not in chosen and (len(memory.text) <= room or not chosen):
+            chosen[memory.id] = memory
+            room -= len(memory.text)
+    kept = sorted((memory for memory in memories if memory.id in chosen), key=_age)
+    # A single memory that is longer than all the room is cut.
+    return kept if room >= 0 else [each.model_copy(update={"text": each.text[:room]}) for each in kept]
+
+
+def _pending(context: Context) -> list[Memory]:
+    """Return what the asker has said in other conversations that no learning pass has read yet."""
+    trigger, settings = context.trigger, context.settings
+    if not settings.of(trigger.channel.server).learning:
+        return []
+    lines = [
+        line
+        for line in context.unlearned().to_learn(settings)
+        if not (line.is_refused or line.said.conversation == trigger.conversation)
+        and context.memory_access.may_read(line.as_memory())
+    ]
+    current = [line.as_memory() for line in as_they_stand(context.history, lines)]
+    return _most_useful(
+        current, partial(best_first, current, trigger.message.text), MAX_UNLEARNED, MAX_CHARACTERS
+    )
+
+
+def _people(context: Context) -> list[Person]:
+    """Return the asker, and those mentioned who allow it."""
+    message = context.trigger.message
+    mentioned = [person for person in message.mentions if person.id != message.author.id]
+    with ThreadPoolExecutor(8) as pool:
+        wishes = pool.map(context.memory_access.preferences, [person.id for person in mentioned])
+    return [message.author, *(p for p, wish in zip(mentioned, wishes, strict=True) if not wish.is_private)]
+
+
+def _origins(context: Context, likeliest: Callable[[], Iterable[Memory]]) -> dict[str, str]:
+    """Say where the likeliest memories were learned, if the question asks. A link takes some forty tokens."""
+    if not _ASKS_FOR_SOURCE.search(context.trigger.message.text):
+        return {}
+    asked_about = islice({each.id: each for each in likeliest()}.values(), MAX_WITH_SOURCE)
+    return {memory.id: context.origins.of(memory) for memory in asked_about}
+
+
+def _age(memory: Memory) -> float:
+    return memory.date.timestamp() if memory.date else 0
+
+
+FACTS = Source("facts", "Memories", find_facts, read, is_optional=False)
+NOTES = Source("notes", "Notes", find_notes, read, is_optional=False)

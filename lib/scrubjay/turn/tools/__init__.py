@@ -1,1 +1,0 @@
-"""The tools that the agent can call."""

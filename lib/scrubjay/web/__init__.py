@@ -1,1 +1,0 @@
-"""HTTP in: guards, acknowledgements and routes."""
