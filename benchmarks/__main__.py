@@ -5,7 +5,7 @@ import platform
 import subprocess
 import sys
 
-BENCHMARKS = ["cold_ack", "turns", "scale", "cloud", "conversation", "listening", "search", "load"]
+BENCHMARKS = ["cold_ack", "turns", "prefix", "scale", "cloud", "conversation", "listening", "search", "load"]
 BENCHMARKS += ["server", "meaning", "knowledge", "passages", "documents", "past", "tools", "console"]
 
 if __name__ == "__main__":

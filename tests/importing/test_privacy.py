@@ -150,7 +150,7 @@ def test_a_purge_while_the_export_is_read_is_not_undone(site, monkeypatch):
 
 
 def test_it_waits_for_a_backfill_or_a_rewrite_of_the_channel(site, monkeypatch):
-    for module in "importing.writer", "erasure.rewrite":
+    for module in "admin.importing.writer", "storage.rewrite":
         monkeypatch.setattr(f"scrubjay.{module}.WAIT_SECONDS", 0)
     site.say("hello")
     for name in f"backfill/{site.folder}", f"rewrites/{site.folder}/log.jsonl":

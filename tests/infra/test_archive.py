@@ -30,7 +30,7 @@ def test_holds_the_source_and_its_data_files_and_nothing_else(checkout):
     with zipfile.ZipFile(built(checkout)) as archive:
         assert archive.namelist() == [
             "functions/worker.py",
-            "lib/scrubjay/admin/page.html",
+            "lib/scrubjay/admin/playground/page.html",
             "main.py",
             "requirements.txt",
         ]

@@ -138,7 +138,7 @@ def test_a_model_that_writes_a_call_as_text_is_asked_again_without_tools(ask, mo
     ask("hi")
     asked = model.requests()[-1]
     assert asked["tools"] and "acorn" in everything(asked)
-    assert answers_in(asked) == ["Oak."]
+    assert answers_in(asked) == ["ok", "Oak."]
 
 
 def test_tools_are_tried_again_after_a_day(on_discord, start, letta, clock):
@@ -189,7 +189,7 @@ def test_a_refusal_that_is_not_the_prompts_fault_costs_no_history(ask, model):
     assert ask("hello") == APOLOGY
     model.follow()
     assert ask("hi") == "ok"
-    assert answers_in(model.requests()[-1]) == ["oak"]
+    assert answers_in(model.requests()[-1]) == ["oak", APOLOGY]
 
 
 def test_messages_of_failed_turns_are_in_the_prompt_once(ask, model):

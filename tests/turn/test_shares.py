@@ -56,7 +56,7 @@ def test_a_catch_up_stops_when_the_share_is_spent(on_discord, bot, letta):
         on_discord.say(general, bo, f"news {number} " + "word " * 300)
     bot.configure(dailyTokensPerUser=1)
     assert "too many" in on_discord.command(bot, general, ada, "catchup")[0].text
-    assert len(letta.model.requests()) == 1
+    assert len(letta.model.summing_requests("news")) == 1
 
 
 @pytest.mark.parametrize(

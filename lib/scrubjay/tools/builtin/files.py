@@ -2,8 +2,6 @@
 
 import re
 
-from pydantic import Field
-
 from scrubjay.core.errors import ToolError
 from scrubjay.core.json_text import Json
 from scrubjay.platforms.platform import FollowUp, SentFile
@@ -18,12 +16,12 @@ MAX_NAME_CHARACTERS = 40
 
 
 class File(Arguments):
-    name: str = Field(description="Such as report.csv")
+    name: str
     content: str
 
 
 def send_file(context: ToolContext, arguments: File) -> Json:
-    """Attach a text file to your answer, when someone asks for a file. At most 5."""
+    """Attach a text file, if asked for one."""
     data = arguments.content.encode(errors="replace")
     if not data.strip():
         raise ToolError("The file is empty. Pass its whole text as content.")

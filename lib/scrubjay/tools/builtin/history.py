@@ -35,7 +35,7 @@ class Query(Arguments):
 
 
 class Search(Arguments):
-    query: str = Field(min_length=1, max_length=2000, description="Words, names or dates to look for.")
+    query: str = Field(min_length=1, max_length=2000)
     limit: int = Field(default=10, ge=1)
     channel: str = Field(default="", max_length=200)
     since: str = ""
@@ -43,13 +43,13 @@ class Search(Arguments):
 
 
 class Read(Arguments):
-    since: str = Field(min_length=1, description="ISO 8601.")
+    since: str = Field(min_length=1)
     until: str = ""
     channel: str = Field(default="", max_length=200)
 
 
 def search_history(context: ToolContext, arguments: Search) -> list[Json]:
-    """Search what is logged here and in the public channels. Cite the link of a line that you use."""
+    """Search past messages. Cite their links."""
     wanted = _wanted(context, arguments)
     archive = context.request.archive()
     found = archive.search(arguments.query, min(arguments.limit, MAX_LINES), wanted)
@@ -70,7 +70,7 @@ def search_history(context: ToolContext, arguments: Search) -> list[Json]:
 
 
 def read_history(context: ToolContext, arguments: Read) -> Json:
-    """Read a channel's messages of a period, in order."""
+    """Read a channel's messages between ISO 8601 times."""
     # One more line than is given, whose date says where to go on.
     period = context.request.archive().read(_wanted(context, arguments), MAX_READ_LINES + 1)
     found, notes = period.found, _what_is_missing(period)
@@ -92,7 +92,7 @@ def read_history(context: ToolContext, arguments: Read) -> Json:
 
 
 def search_knowledge(context: ToolContext, arguments: Query) -> list[Json]:
-    """Search this server's documents. Cite the link of a passage that you use."""
+    """Search this server's documents. Cite their links."""
     request = context.request
     when_behind = partial(queue_indexing, request.workspace, request.trigger.channel)
     library, seconds = request.library, Wanted.embed_seconds

@@ -14,19 +14,19 @@ from scrubjay.tools.tool import Arguments, ToolContext
 
 
 class Edit(Arguments):
-    content: str = Field(description="The text to save. Empty, to erase replaces.")
-    replaces: str = Field(default="", description="Saved text that is no longer true, copied exactly.")
+    content: str
+    replaces: str = Field(default="", description="Exact saved text to replace or erase.")
 
 
 Scope = Annotated[Literal["server", "everywhere"], BeforeValidator(lambda given: str(given).strip().lower())]
 
 
 class WorkspaceEdit(Edit):
-    scope: Scope = Field(default="everywhere", description='"server" keeps it to this server.')
+    scope: Scope = "everywhere"
 
 
 def update_user_memory(context: ToolContext, arguments: Edit) -> Json:
-    """Save a new, lasting fact that the user has just told you about themselves."""
+    """Save a new, lasting fact the user told you about themselves."""
     context.memories.remember(arguments.content, arguments.replaces)
     return {"result": "Saved."}
 
@@ -36,7 +36,7 @@ def may_edit_workspace(request: Context) -> bool:
 
 
 def edit_workspace_memory(context: ToolContext, arguments: WorkspaceEdit) -> Json:
-    """Edit the workspace memory, which you are shown in every channel."""
+    """Edit the workspace memory, shown in every channel."""
     request = context.request
     if not (request.asker.is_admin and context.trigger.said):
         raise ToolError("Only an admin may ask for that. Use create_memory for a note in this book.")

@@ -41,7 +41,7 @@ class Update(Arguments):
 class Find(Arguments):
     entity: Entity | None = None
     query: str = Field(default="", max_length=2000)
-    with_sources: bool = Field(default=False, description="Add when and where you learned each.")
+    with_sources: bool = False
 
 
 class Delete(Arguments):
@@ -49,9 +49,8 @@ class Delete(Arguments):
 
 
 def create_memory(context: ToolContext, arguments: Create) -> Json:
-    """Keep a note for the group. One about a character takes
-    attached_to: [{"type": "character", "id": "..."}], and one about a term [{"type": "term", "id": "..."}].
-    Reuse the ids that find_memories lists.
+    """Keep a note for the group. One about a character takes [{"type": "character", "id": "..."}],
+    a term [{"type": "term", "id": "..."}]. Reuse find_memories' ids.
     """
     about = _attachments(context, arguments.attached_to)
     return _shown(
@@ -60,7 +59,7 @@ def create_memory(context: ToolContext, arguments: Create) -> Json:
 
 
 def update_memory(context: ToolContext, arguments: Update) -> Json:
-    """Change a note. If it lacks the right attachment, give attached_to: that list replaces the old one."""
+    """Change a note. If it lacks the right attachment, attached_to replaces the old one."""
     if arguments.content is None and arguments.attached_to is None:
         raise ToolError("Give content, attached_to, or both.")
     about = None if arguments.attached_to is None else _attachments(context, arguments.attached_to)
@@ -68,7 +67,7 @@ def update_memory(context: ToolContext, arguments: Update) -> Json:
 
 
 def find_memories(context: ToolContext, arguments: Find) -> Json:
-    """Look up notes on a character or term, by entity or query. With neither, it lists the entities."""
+    """Find notes, or with no arguments list entities."""
     context.taint.heard_others = True
     matches = context.memories.find_notes(arguments.entity, arguments.query)
     found, shown, room = list(islice(matches, MAX_FOUND)), list[Json](), MAX_FOUND_CHARACTERS

@@ -19,13 +19,11 @@ _MODEL_DELAY = timedelta(minutes=5)
 
 
 class Schedule(Arguments):
-    text: str = Field(min_length=1, max_length=2000, description="What you are told when it is due.")
-    at: str = Field(default="", description="For one time: YYYY-MM-DDTHH:MM, in timezone or with an offset.")
-    cron: str = Field(default="", max_length=200, description="To repeat: five fields, such as 0 9 * * mon.")
-    timezone: str = Field(
-        default="", max_length=100, description="An IANA name, such as Europe/Paris or UTC."
-    )
-    notify: list[str] = Field(default=[], description="Other @names from the user's earlier messages.")
+    text: str = Field(min_length=1, max_length=2000)
+    at: str = Field(default="", description="Once: ISO 8601.")
+    cron: str = Field(default="", max_length=200)
+    timezone: str = Field(default="", max_length=100, description="IANA name.")
+    notify: list[str] = Field(default=[], description="@names from earlier messages.")
 
 
 class Cancel(Arguments):
@@ -37,10 +35,7 @@ def can_wake(request: Context) -> bool:
 
 
 def schedule_event(context: ToolContext, arguments: Schedule) -> Json:
-    """Set a reminder or a repeating task. You are woken here with the text, so make it complete.
-
-    The user, and the people whom this message mentions, are notified of what you then post.
-    """
+    """Set a reminder or task. You are woken with only the text. It pings the user and those mentioned."""
     trigger, is_chained = context.trigger, context.trigger.said is None
     # A command also reaches the bot from channels that it is not in. A private event goes by DM.
     may_be_outside = trigger.message.is_command and not trigger.private
@@ -80,7 +75,7 @@ def to_notify(context: ToolContext, names: Sequence[object]) -> list[Person]:
 
 
 def list_events(context: ToolContext, arguments: Arguments) -> Json:
-    """List the reminders and tasks that are set here."""
+    """List reminders and tasks."""
     return {"events": [_shown(context, each) for each in _reminders(context).visible()]}
 
 
