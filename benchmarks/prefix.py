@@ -5,11 +5,10 @@ it also times the first words of a real 3B model, which spends most of that time
 """
 
 import json
-import os
 import sys
 import time
 from contextlib import ExitStack
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
 from statistics import mean, median
 
@@ -39,7 +38,7 @@ QUESTIONS = [
     "Can I use a local model?",
 ]
 MEASURED = slice(7, 12)
-ANSWER = "That is covered in the manual, which gives the command and the setting that you need. " * 3
+ANSWER = "That is covered in the manual, which gives the command and the setting that you need. " * 8
 
 
 def converse(place):
@@ -64,6 +63,11 @@ def as_read(request):
     return json.dumps(request["tools"], separators=(",", ":")) + "".join(map(text_of, request["messages"]))
 
 
+def share_repeated(last, prompt):
+    same = takewhile(lambda pair: pair[0] == pair[1], zip(last, prompt, strict=False))
+    return sum(1 for _ in same) / len(prompt)
+
+
 def main():
     with ExitStack() as stack:
         if "smol" in sys.argv:
@@ -76,7 +80,7 @@ def main():
         converse(Community(bench.discord, bench.bot()))
         requests = bench.letta.model.requests()
     prompts = list(map(as_read, requests))
-    shares = [0] + [len(os.path.commonprefix(pair)) / len(pair[1]) for pair in pairwise(prompts)]
+    shares = [0] + [share_repeated(*pair) for pair in pairwise(prompts)]
     share, size = mean(shares[MEASURED]), mean(map(len, prompts[MEASURED]))
     print(f"Repeated start in turns 8 to 12: {share:.0%} of {size:,.0f} characters. Target 80%")
     tools = json.dumps(requests[-1]["tools"], separators=(",", ":"))
