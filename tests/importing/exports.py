@@ -66,7 +66,8 @@ def _discord(discord, markdown=True):
         }
 
     def message(raw):
-        forwards = raw.get("message_snapshots")
+        forwards, to = raw.get("message_snapshots"), raw.get("message_reference")
+        command = raw.get("interaction_metadata")
         return {
             "id": raw["id"],
             "type": MESSAGE_KINDS.get(raw["type"], str(raw["type"])),
@@ -74,6 +75,8 @@ def _discord(discord, markdown=True):
             "author": user(raw["author"]),
             "mentions": list(map(user, raw["mentions"])),
             **body(raw),
+            **({"reference": {"messageId": to["message_id"], "channelId": to["channel_id"]}} if to else {}),
+            **({"interaction": {"id": command["id"], "name": "ask"}} if command else {}),
             **({"forwardedMessage": body(forwards[0]["message"])} if forwards else {}),
         }
 

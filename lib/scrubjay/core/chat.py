@@ -91,8 +91,12 @@ class Message(Value):
     """How many of its first lines its author typed, if a forward, a link's preview or the like follows."""
     is_bot: bool = False
     is_own: bool = False
+    bot_id: str = ""
+    """Its author's second id, where a platform gives a bot two."""
     thread: Id | None = None
     """The root of the thread that this replies in, where threads are not channels of their own."""
+    reply_to: Id | None = None
+    """The `ts` of the message in the same channel that this one answers."""
     mentions: tuple[Person, ...] = ()
     attachments: tuple[Attachment, ...] = ()
     reactions: dict[str, int] = {}
@@ -121,7 +125,6 @@ class Message(Value):
 
     @property
     def is_from_other_bot(self) -> bool:
-        """Backfill and imports leave these out."""
         return self.is_bot and not self.is_own
 
     @property
@@ -261,6 +264,19 @@ class Trigger(Value):
     def source(self) -> MessageRef | None:
         """The message to cite as the source of whatever the turn saves."""
         return self.ref if self.said else None
+
+    def answered_by(self, bot: Person, ts: str, date: datetime, text: str) -> Message:
+        """Return a message that the bot has posted in answer, as it is logged."""
+        return Message(
+            ts=ts,
+            date=date,
+            author=bot,
+            text=text,
+            is_bot=True,
+            is_own=True,
+            thread=self.answer_thread,
+            reply_to=self.source.ts if self.source else None,
+        )
 
     @property
     def named(self) -> tuple[Id, ...]:

@@ -43,7 +43,7 @@ def _as_list(value: object) -> object:
 def _as_id(text: str) -> str:
     """Return the id in what people paste: a mention, or a Slack id in lower case."""
     text = re.sub(r"^<[@#][!&]?(\w+)(\|.*)?>$", r"\1", text.strip())
-    return text.upper() if re.fullmatch(r"[cdegstuw](?=.*\d)[a-z\d]{8,11}", text, re.IGNORECASE) else text
+    return text.upper() if re.fullmatch(r"[bcdegstuw](?=.*\d)[a-z\d]{8,11}", text, re.IGNORECASE) else text
 
 
 def _as_ids(value: object) -> object:
@@ -118,6 +118,7 @@ class Server(Section):
     learning: bool | None = None
     daily_token_budget: Count | None = Field(default=None, ge=0)
     daily_tokens_per_user: Count | None = Field(default=None, ge=0)
+    history_bots: Ids = ()
 
 
 class InEffect(NamedTuple):
@@ -131,6 +132,7 @@ class InEffect(NamedTuple):
     learning: bool
     daily_token_budget: int
     daily_tokens_per_user: int
+    history_bots: tuple[str, ...]
 
 
 class Settings(Section):
@@ -169,6 +171,7 @@ class Settings(Section):
     retention_days: Number | None = Field(default=None, gt=0, le=100_000)
     history_days: Number | None = Field(default=None, ge=0, le=100_000)
     history_file_days: Number = Field(default=30, ge=0, le=100_000)
+    history_bots: Ids = ()
 
     listen_minutes: Number = Field(default=5, ge=0, le=24 * 60)
     watch_channels: Ids = ()
@@ -189,6 +192,7 @@ class Settings(Section):
             self.learning if own.learning is None else own.learning,
             budget,
             next(tokens for tokens in per_user if tokens is not None),
+            self.history_bots + own.history_bots,
         )
 
     def has_own_budget(self, server: str | None) -> bool:

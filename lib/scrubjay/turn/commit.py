@@ -2,7 +2,7 @@
 
 import logging
 
-from scrubjay.core.chat import Message, Person, Revision, now
+from scrubjay.core.chat import Person, Revision, now
 from scrubjay.core.errors import Denied
 from scrubjay.memory.context import Context
 from scrubjay.memory.facts.unlearned import UNLEARNED, forget_job
@@ -89,17 +89,9 @@ def _deliver(turn: Turn, may_store: bool) -> None:
         logger.error("The answer could not be delivered. %s", fault)
         report.fault = report.fault or fault
     report.reached("delivered")
-    bot, thread = turn.platform.bot(), turn.trigger.answer_thread
+    bot = turn.platform.bot()
     report.replies = [
-        Message(
-            ts=sent.ts,
-            date=sent.date,
-            author=bot,
-            text=sent.piece.whole_text,
-            is_bot=True,
-            is_own=True,
-            thread=thread,
-        )
+        turn.trigger.answered_by(bot, sent.ts, sent.date, sent.piece.whole_text)
         for sent in turn.reply.posted
         if sent.piece and may_store
     ]

@@ -69,15 +69,8 @@ class _Delivery:
         if is_logged and not shown:
             turn.services.store.delete(local)
         return [
-            Message(
-                ts=sent.ts,
-                date=sent.date,
-                author=turn.platform.bot(),
-                text=text,
-                is_bot=True,
-                is_own=True,
-                thread=turn.trigger.answer_thread,
-                attachments=() if index else (Attachment(name=name, local=local),),
+            turn.trigger.answered_by(turn.platform.bot(), sent.ts, sent.date, text).model_copy(
+                update={"attachments": () if index else (Attachment(name=name, local=local),)}
             )
             for index, (sent, text) in enumerate(shown)
         ]

@@ -14,7 +14,7 @@ from scrubjay.admin.importing.files import BadExport, Export, File, Part, start_
 from scrubjay.core.chat import Message, Person, Place
 from scrubjay.core.json_text import SHAPE_ERRORS, Json
 from scrubjay.platforms.directory import Directory
-from scrubjay.platforms.discord.messages import REPLY, Names, channel_of, message_of
+from scrubjay.platforms.discord.messages import REPLY, SLASH_COMMAND, Names, channel_of, message_of
 
 OTHER_FORMATS = {".html": "HTML", ".htm": "HTML", ".csv": "CSV", ".txt": "plain text"}
 _NO_SERVER = "0"
@@ -51,7 +51,14 @@ def read_discord(files: Sequence[File], bot_id: str | None, directory: Directory
         )
         reader = _Reader(names, [place for place, _ in found if server])
         export.parts.extend(
-            Part(place, file, "messages", reader.message, place.channel.is_dm, place.channel.is_dm)
+            Part(
+                place,
+                file,
+                "messages",
+                partial(reader.message, place),
+                place.channel.is_dm,
+                place.channel.is_dm,
+            )
             for place, file in found
         )
     return export
@@ -92,12 +99,16 @@ class _Reader:
         # The export does not say who can see a channel, and unknown means private.
         self._unlisted = _Links((f"#{p.name}", f"<#{p.channel.id}>") for p in places if p.name not in public)
 
-    def message(self, raw: Json) -> Message | None:
+    def message(self, place: Place, raw: Json) -> Message | None:
         mentions = list(map(_user, raw.get("mentions") or []))
         people = _Links((f"@{u['global_name'] or u['username']}", f"<@{u['id']}>") for u in mentions)
         kind, forwarded = str(raw.get("type") or "Default"), raw.get("forwardedMessage")
+        to, command = raw.get("reference") or {}, raw.get("interaction")
         shaped = {
             "id": _id(raw["id"]),
+            "channel_id": place.channel.id,
+            "message_reference": {"message_id": to.get("messageId"), "channel_id": to.get("channelId")},
+            "interaction_metadata": command and {"type": SLASH_COMMAND, "id": command.get("id")},
             "type": int(kind) if kind.isdecimal() else _KINDS[kind],
             "author": _user(raw["author"]),
             "mentions": mentions,

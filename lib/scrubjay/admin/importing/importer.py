@@ -14,7 +14,7 @@ from scrubjay.core.json_text import SHAPE_ERRORS, Json
 from scrubjay.core.layout import Folder, log_path
 from scrubjay.memory.history.cursor import cursor_record
 from scrubjay.platforms.directory import Directory
-from scrubjay.rules.policy import LogRule, is_open
+from scrubjay.rules.policy import LogRule, is_history, is_open
 from scrubjay.rules.settings import Settings, load_settings
 from scrubjay.rules.tombstones import TOMBSTONES
 from scrubjay.storage.lease import Busy, LeaseLost
@@ -91,7 +91,7 @@ class Importer:
         """Why the message is left out, or None if it now waits in the spool."""
         if (message := part.read(raw)) is None:
             return Fate.NOTICE
-        if message.is_from_other_bot:
+        if not is_history(self._settings, part.place.channel.server, message):
             return Fate.OTHER_BOT
         if message.is_blank:
             return Fate.BLANK

@@ -30,7 +30,7 @@ from scrubjay.memory.history.log import ChannelLog, line_of
 from scrubjay.platforms.backlog import Backlog, Entry, Listed, Polled, Position
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.privacy.retention import RETENTION
-from scrubjay.rules.policy import LogRule
+from scrubjay.rules.policy import LogRule, is_history
 from scrubjay.rules.settings import Settings
 from scrubjay.rules.tombstones import TOMBSTONES
 from scrubjay.storage.lease import Lease
@@ -301,7 +301,9 @@ class _ChannelRun:
 
     def _record(self, messages: list[Message], files_since: datetime | None = None) -> None:
         store, folder = self._services.store, self._channel.folder
-        wanted = [m for m in messages if not (m.is_from_other_bot or m.is_blank)]
+        wanted = [
+            m for m in messages if is_history(self._settings, self._channel.server, m) and not m.is_blank
+        ]
         if not wanted:
             return
         platform = self._services.platforms[self._channel.platform]

@@ -1,11 +1,12 @@
 """`log.jsonl`: what was said in a channel."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from scrubjay.core.chat import Attachment, Message, Person, count_typed
+from scrubjay.core.chat import ID_PATTERN, Attachment, Message, Person, count_typed
 from scrubjay.core.json_text import SHAPE_ERRORS, Json
-from scrubjay.core.layout import STATE, Folder, log_path
+from scrubjay.core.layout import STATE, Folder, channel_id_of, log_path
 from scrubjay.rules.policy import LogRule
 from scrubjay.storage.journal import timestamp
 from scrubjay.storage.store import Store
@@ -28,6 +29,9 @@ class ChannelLog(ZoneMappedJournal):
 
     def record(self, messages: Iterable[Message], rule: LogRule, *, skip_if_unsure: bool = False) -> None:
         kept = sorted((m for m in messages if rule.may_record(self.folder, m)), key=lambda m: m.order)
+        # A thread's opening has the thread's id. Whatever it replied to is in the parent channel.
+        opening = channel_id_of(self.folder)
+        kept = [m.model_copy(update={"reply_to": None}) if m.ts == opening else m for m in kept]
         self.add([line_of(message) for message in kept], skip_if_unsure=skip_if_unsure)
 
     def recent(self) -> Iterator[Message]:
@@ -47,7 +51,9 @@ def line_of(message: Message) -> Json:
     needs_length = is_all_typed and _surely_typed(message.text) != message.text
     extras = {
         "displayName": author.display_name,
+        "botId": message.bot_id,
         "threadTs": message.thread,
+        "replyTo": message.reply_to,
         "isCommand": message.is_command,
         "isSpoken": bool(message.spoken) and message.text.startswith(message.spoken),
         "typedLength": len(message.text) if needs_length else 0,
@@ -90,7 +96,9 @@ def message_of(line: Json) -> Message:
         is_own=line.get("role") == "assistant",
         is_command=bool(line.get("isCommand")),
         spoken=str(line["text"]).partition("\n")[0] if line.get("isSpoken") else "",
+        bot_id=str(line.get("botId") or ""),
         thread=line.get("threadTs"),
+        reply_to=reply_to if re.fullmatch(ID_PATTERN, reply_to := str(line.get("replyTo") or "")) else None,
         attachments=(
             *(Attachment(name=f["original"], local=f.get("local")) for f in line.get("attachments") or []),
             *(Attachment(name=str(name)) for name in (unsaved if isinstance(unsaved, list) else [])),

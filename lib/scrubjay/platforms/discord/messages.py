@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 from scrubjay.core.chat import MAX_MENTIONS, Attachment, Channel, Destination, Message, Person, count_typed
 from scrubjay.core.json_text import Json
+from scrubjay.platforms.discord import SNOWFLAKE
 
 _EPOCH = datetime(2015, 1, 1, tzinfo=UTC)
 _MENTION = re.compile(r"<@!?([0-9]{1,20})>")
@@ -15,6 +16,8 @@ _CHANNEL = re.compile(r"<#([0-9]{1,20})>")
 _TIME = re.compile(r"<t:([0-9]{1,10})(?::[A-Za-z])?>")
 REPLY, THREAD_STARTER = 19, 21
 _CONVERSATION_TYPES = {0, REPLY, 20, 23}
+SLASH_COMMAND = 2
+"""A type of interaction."""
 NO_PREVIEWS = 1 << 2
 STILL_THINKING = 1 << 7
 SILENT = 1 << 12
@@ -109,10 +112,23 @@ def message_of(raw: Json, names: Names) -> Message | None:
         typed_lines=count_typed(typed, text),
         is_bot=bool(author.get("bot") or raw.get("webhook_id")) or author["id"] == bot_id,
         is_own=author["id"] == bot_id,
+        reply_to=_answered_by(raw, bot_id),
         mentions=mentions,
         attachments=tuple(attachment_of(file, file not in uploads) for file in _visible_files(raw)),
         reactions={_emoji_of(each["emoji"]): each["count"] for each in raw.get("reactions") or []},
     )
+
+
+def _answered_by(raw: Json, bot_id: str) -> str | None:
+    """Return the id of what a message answers. A forward, a crosspost and a pin have references too."""
+    answered = None
+    match raw:
+        case {"interaction_metadata": {"type": kind, "id": command}} if raw["author"]["id"] == bot_id:
+            answered = command if kind == SLASH_COMMAND else None
+        case {"type": kind, "message_reference": dict(to)} if kind == REPLY and not to.get("type"):
+            is_here = to.get("channel_id") in (None, raw.get("channel_id"))
+            answered = to.get("message_id") if is_here else None
+    return str(answered) if re.fullmatch(SNOWFLAKE, str(answered)) else None
 
 
 def _visible_text(raw: Json) -> str:

@@ -90,6 +90,7 @@ def message_of(raw: Json, bot: Person, bot_id: str, names: Names) -> Message | N
         typed_lines=count_typed(typed, text),
         is_bot=is_own or bool(raw.get("bot_id")) or raw.get("user") in (None, "USLACKBOT"),
         is_own=is_own,
+        bot_id=string(raw.get("bot_id")) if raw.get("user") and not is_own else "",
         thread=raw.get("thread_ts") if raw.get("thread_ts") != raw["ts"] else None,
         mentions=mentions,
         attachments=attachments_of(raw),
