@@ -4,10 +4,8 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cache
 
-from stop_words import AVAILABLE_LANGUAGES, get_stop_words
-
+from scrubjay.text.languages import function_words, language_of
 from scrubjay.text.terms import short_hash, terms
 
 REPEATED_SHARE = 0.6
@@ -20,10 +18,10 @@ _IN_MANY_FACTS = "like love want prefer use work live name call keep own move no
 def wording_of(text: str) -> str:
     """Return the hashes of a text's telling words, with spaces between them."""
     words = set(re.findall(r"\w+", text.lower()))
-    # English comes first, and so wins a tie. `terms` has left out its function words already.
-    language = max(["english", *AVAILABLE_LANGUAGES], key=lambda name: len(words & _function_words(name)))
-    function_words = set() if language == "english" else words & _function_words(language)
-    return " ".join(sorted(_hashes(text) - _hashes(" ".join(function_words)) or _hashes(text)))
+    language = language_of(text)
+    # `terms` has left out the function words of English already.
+    common = set() if language == "english" else words & function_words(language)
+    return " ".join(sorted(_hashes(text) - _hashes(" ".join(common)) or _hashes(text)))
 
 
 class Wordings:
@@ -61,8 +59,3 @@ def _hashes(text: str) -> set[str]:
 
 def hash_of_term(term: str) -> str:
     return short_hash(term)[:4].hex()
-
-
-@cache
-def _function_words(language: str) -> frozenset[str]:
-    return frozenset(get_stop_words(language))
