@@ -92,4 +92,5 @@ def _discord(discord, markdown=True):
             "messages": list(map(message, discord.messages(channel))),
         }
         for channel, about in discord.channels.items()
+        if about["type"] in CHANNEL_KINDS
     }

@@ -83,6 +83,12 @@ class Discord(DiscordApi):
                 where["member"] = {"nick": None, "roles": self.roles_of(guild, message["author"]["id"])}
             return {"t": kind, "d": self._as_seen(message) | where}
 
+    def rename(self, thread, name):
+        """Rename a thread, and return the gateway event for that."""
+        assert 1 <= len(name) <= 100
+        self.channels[thread]["name"] = name
+        return {"t": "THREAD_UPDATE", "d": dict(self.channels[thread])}
+
     def command(self, channel, user, name, options=None, user_install=False, age=0, **fields):
         """The interaction for a command such as "memory show", made `age` seconds ago."""
         name, *subcommands = name.split()

@@ -132,6 +132,7 @@ class DiscordWorld(StandIn):
 
     def forum_post(self, user, text, name="post", forum=None):
         """A thread in a forum (by default a new one), whose opening message has the thread's id."""
+        assert 1 <= len(name) <= 100
         thread = self.thread(forum or self.channel("forum", type=FORUM), name)
         self.say(thread, user, text, id=thread)
         return thread

@@ -87,6 +87,8 @@ class Message(Value):
     author: Person
     text: str
     """What a reader sees: mentions are `@name`, and the bot's own is gone."""
+    title: str = ""
+    """Of the forum post that it opens. It is one line."""
     typed_lines: int | None = None
     """How many of its first lines its author typed, if a forward, a link's preview or the like follows."""
     is_bot: bool = False
@@ -104,6 +106,11 @@ class Message(Value):
     """Typed as a slash command, so the platform's history lacks it."""
     spoken: str = ""
     """The text's first line, if that was transcribed from its author's recording."""
+
+    @property
+    def whole_text(self) -> str:
+        """What is read and looked up: a post's title, and the text."""
+        return with_title(self.title, self.text)
 
     @property
     def typed(self) -> str:
@@ -474,7 +481,8 @@ class Revision(Value):
     author: Id | None = None
     """Who made an edit."""
     typed_lines: int | None = None
-    """As in a Message."""
+    title: str = ""
+    """These two are as in a Message."""
     has_audio: bool = False
 
     def saying(self, spoken: str) -> Self:
@@ -490,6 +498,7 @@ class Revision(Value):
             date=date,
             author=message.author.id,
             typed_lines=message.typed_lines,
+            title=message.title,
             has_audio=message.has_audio,
         )
 
@@ -497,6 +506,10 @@ class Revision(Value):
 def _with_spoken(said: Message | Revision, spoken: str) -> Json:
     text = "\n".join(filter(None, [spoken, said.text]))
     return {"text": text, "typed_lines": None if said.typed_lines is None else said.typed_lines + 1}
+
+
+def with_title(title: str, text: str) -> str:
+    return f"{title}\n{text}" if title else text
 
 
 def count_typed(typed: str, text: str) -> int | None:

@@ -355,5 +355,5 @@ def _merged(logged: list[Json], fetched: list[Message], before: Destination | No
         if (known := lines.get(message.ts)) is None:
             lines[message.ts] = line_of(message)
         elif not (message.is_bot or known.get("isSpoken")):
-            lines[message.ts] = known | {"text": message.text}
+            lines[message.ts] = known | {"text": message.text, "title": message.title}
     return sorted(lines.values(), key=date_of)

@@ -48,6 +48,8 @@ class Listed(NamedTuple):
     """Its last message, where a list says."""
     fault: PlatformError | None = None
     """Why it cannot be read, or its threads cannot be listed."""
+    title: str = ""
+    """Set for a forum's post."""
 
 
 def waiting_out_limits(clock: Clock) -> Retrying:
@@ -123,6 +125,9 @@ class ThreadChannels(Backlog, Protocol):
 
     def forum_of(self, channel: Channel) -> str | None:
         """The id of the forum that this is a post in."""
+
+    def title_of(self, channel: Channel) -> str:
+        """The present title of a forum's post. Empty for any other channel. Raises only Unavailable."""
 
     def posts_in(self, name: str) -> list[Channel] | None:
         """The open posts of the forum with this folder or id. None if it is no forum."""

@@ -62,6 +62,10 @@ class Directory:
         """Return the ids of the channel's threads that have folders of their own."""
         return [thread for thread, parent in self._record.read().parents.items() if parent == channel_id]
 
+    def parent_of(self, channel_id: str) -> str:
+        """Return the id of the channel that a thread is in. Empty for a channel that is not known as one."""
+        return self._names().parents.get(channel_id, "")
+
     def knows_parent_of(self, channel_id: str) -> bool:
         names = self._names()
         return channel_id in names.parents or channel_id in names.channels

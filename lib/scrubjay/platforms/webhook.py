@@ -90,6 +90,17 @@ def reconnected_job(platform: str) -> Job:
     return Job(f"reconnected/{os.urandom(8).hex()}", "missed", {"platform": platform})
 
 
+def retitle_job(platform: str, server: str, thread: str) -> Job:
+    """Make the job that follows a thread which may have been renamed. It waits for the thread's messages."""
+    channel, lane = (
+        {"platform": platform, "id": thread, "server": server, "is_dm": False},
+        f"{platform}/{thread}",
+    )
+    return Job(
+        f"{lane}/retitled/{os.urandom(8).hex()}", "retitle", {"channel": channel, CAN_WAIT: True}, lane
+    )
+
+
 def message_job(platform: str, name: str, channel: str, event: Json, can_wait: bool = False) -> Job:
     payload, lane = {"platform": platform, "event": event}, f"{platform}/{channel}"
     return Job(f"{lane}/{name}", "message", payload | ({CAN_WAIT: True} if can_wait else {}), lane)

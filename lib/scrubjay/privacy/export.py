@@ -68,7 +68,10 @@ def export_person(
         "messages.json": messages,
         "edits.json": [line for folder in folders for line in _edits(store, plan, folder)],
         "answers.json": [line for folder in folders for line in _answers(store, plan, folder)],
-        "waiting.json": [each.message.model_dump(mode="json", include={"date", "text"}) for each in waiting],
+        "waiting.json": [
+            each.message.model_dump(mode="json", include={"date", "title", "text"}, exclude_defaults=True)
+            for each in waiting
+        ],
         "records.json": {name: part for name, part in records.items() if part},
     }
     counts = {name: len(part) for name, part in parts.items()}

@@ -97,8 +97,8 @@ class _Walk:
         """Add the person's logged messages that say a forgotten memory again, as written or as edited."""
         edits = Revisions(self._store, folder).edits()
         for message in _messages_of(self._store, folder, self._person):
-            edited = edits.get(message.ts, Edit(None)).text
-            if any(any(self._wordings.repeated_by(text)) for text in (message.text, edited) if text):
+            edited = edits.get(message.ts, Edit(None)).whole_text
+            if any(any(self._wordings.repeated_by(text)) for text in (message.whole_text, edited) if text):
                 self._trail.add_message(folder, message.ts)
 
     def follow_turns(self, folder: Folder) -> None:
@@ -137,7 +137,7 @@ class _Walk:
         ):
             return True
         is_theirs = message.author.id == self._person
-        return is_theirs and bool(self._purged or any(self._wordings.repeated_by(message.text)))
+        return is_theirs and bool(self._purged or any(self._wordings.repeated_by(message.whole_text)))
 
     def _was_given_it(self, turn: PastTurn) -> bool:
         trail, record = self._trail, turn.record
@@ -150,7 +150,7 @@ class _Walk:
             return True
         named = [record.person.id, *record.named] if record else []
         named += [str(line["quotes"]) for line in turn.lines if "quotes" in line]
-        is_mentioned = self._mention and turn.question and self._mention.search(turn.question.text)
+        is_mentioned = self._mention and turn.question and self._mention.search(turn.question.whole_text)
         return self._purged in named or bool(is_mentioned)
 
     def _covers(self, reference: Reference) -> bool:

@@ -107,7 +107,7 @@ class ToolRunner:
             return own + theirs
         chosen = [tool.spec for tool in FINDERS]
         left -= bytes_of(chosen)
-        for spec in added.best_first(theirs, self._request.trigger.message.text):
+        for spec in added.best_first(theirs, self._request.trigger.message.whole_text):
             if (size := bytes_of([spec])) <= left:
                 chosen.append(spec)
                 left -= size
@@ -141,7 +141,7 @@ class ToolRunner:
     def read_links(self) -> bool:
         """Read the question's links for a model that cannot. True if that has given it anything new."""
         trigger = self._request.trigger
-        text = trigger.message.text if trigger.said and trigger.expects_answer else ""
+        text = trigger.message.whole_text if trigger.said and trigger.expects_answer else ""
         new = [link for link in links_in(text)[:MAX_LINKS] if link not in self.read]
         for link in new:
             if not self.context.taint.may_fetch(link, self.context.audience):

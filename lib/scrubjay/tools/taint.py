@@ -50,7 +50,7 @@ class Taint(BaseModel):
     def note_message(self, message: Message) -> None:
         """Note the addresses in a message. Its author did not type what it forwards or previews."""
         if not message.is_own:
-            self.note_addresses(message.text)
+            self.note_addresses(message.whole_text)
         if message.author.id == self.asker:
             self.vouch_for(message.typed)
 

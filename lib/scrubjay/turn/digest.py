@@ -62,7 +62,7 @@ def digest(
 
 def sources(points: Sequence[str], messages: Sequence[Message]) -> list[Message | None]:
     """Find for each point the message that has most of its rarer words."""
-    known = Likeness([message.text[:MAX_MESSAGE_CHARACTERS] for message in messages])
+    known = Likeness([message.whole_text[:MAX_MESSAGE_CHARACTERS] for message in messages])
 
     def source(point: set[str]) -> Message | None:
         best = max(enumerate(known.to(point)), key=lambda each: each[1])[0]
@@ -75,7 +75,9 @@ def sources(points: Sequence[str], messages: Sequence[Message]) -> list[Message 
 
 def _line(message: Message, room: int) -> str:
     files = "".join(f" [{file.name}]" for file in message.attachments)
-    said = " ".join(f"{message.author.display_name or message.author.name}: {message.text}{files}".split())
+    said = " ".join(
+        f"{message.author.display_name or message.author.name}: {message.whole_text}{files}".split()
+    )
     return f"> {said[: min(MAX_MESSAGE_CHARACTERS, room // 4)]}".replace("\0", "")
 
 

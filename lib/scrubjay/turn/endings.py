@@ -139,7 +139,7 @@ def _source_notes(report: Report) -> list[str]:
     """Give the links that a small model has left out."""
     if not ((prompt := report.prompt) and prompt.profile.is_small):
         return []
-    answer, question = _with_sound_links(report.transcript.answer, report), report.trigger.message.text
+    answer, question = _with_sound_links(report.transcript.answer, report), report.trigger.message.whole_text
     excerpts = [
         each for section in prompt.sections if section.name != "question" for each in section.excerpts
     ]

@@ -242,7 +242,7 @@ def _leave_for_learning(turn: Turn) -> None:
     typed = said.message.text if said.typed is None else said.typed
     if not (text := statements_in(typed)):
         return
-    message = said.message.model_copy(update={"text": text, "attachments": (), "spoken": ""})
+    message = said.message.model_copy(update={"text": text, "title": "", "attachments": (), "spoken": ""})
     line = Line(
         said=said.model_copy(update={"message": message, "quoted": None, "typed": None}),
         place=turn.context.place,

@@ -45,7 +45,7 @@ def spelled_out(
     def spell_out(section: Section) -> Section:
         if section.name == "documents":
             # It finds the answer more often if it knows the question as it reads, and loses track of columns.
-            question = quoted(clipped(trigger.message.text, MAX_REPEATED_CHARACTERS))
+            question = quoted(clipped(trigger.message.whole_text, MAX_REPEATED_CHARACTERS))
             excerpts = [replace(each, text=with_named_cells(each.text)) for each in section.excerpts]
             return replace(
                 section,
@@ -75,12 +75,14 @@ def spelled_out(
 
 def is_for_documents(sections: Sequence[Section], trigger: Trigger, added: Iterable[ToolSpec]) -> bool:
     """Whether it is a question that passages match, and none of the operator's tools."""
-    return "?" in trigger.message.text and _has_passages(sections) and not likeliest_tool(added, trigger)
+    return (
+        "?" in trigger.message.whole_text and _has_passages(sections) and not likeliest_tool(added, trigger)
+    )
 
 
 def likeliest_tool(added: Iterable[ToolSpec], trigger: Trigger) -> str:
     """Name a tool that the question plainly has to do with, if there is one."""
-    text = trigger.said.text if trigger.said else ""
+    text = trigger.said.whole_text if trigger.said else ""
     if links_in(text):
         return "fetch_url"
     words = set(terms(text[:2000])) - {"get"}

@@ -31,7 +31,9 @@ def summarise_if_full(turn: Turn) -> Summary | None:
     report, prompt, conversation = turn.report, turn.report.prompt, turn.report.conversation
     if report.fault or not prompt or Priority.RECENT in prompt.given_up or not _is_full(turn, prompt):
         return None
-    covered, kept = _split(conversation.told, size_of(report.trigger.message.text + report.transcript.answer))
+    covered, kept = _split(
+        conversation.told, size_of(report.trigger.message.whole_text + report.transcript.answer)
+    )
     if not covered:
         return None
     ids, before = [each for entry in covered for each in entry.ids], conversation.summary

@@ -122,5 +122,5 @@ def _add_to_edit(store: Store, heard: Incoming) -> None:
     folder, message = heard.channel.folder, heard.message
     with Revisions(store, folder) as revisions:
         if (edit := revisions.edits(RECENT_BYTES).get(message.ts)) and edit.text is not None:
-            edited = message.model_copy(update=edit._asdict())
+            edited = edit.applied_to(message)
             revisions.record([Revision.to(edited.saying(message.spoken), heard.channel, now())])

@@ -44,10 +44,14 @@ def read_discord(files: Sequence[File], bot_id: str | None, directory: Directory
         elif file.is_json or file.path.suffix.lower() in OTHER_FORMATS:
             export.unread.append(file)
     for server, found in servers.items():
+        # The export does not say what a thread is in, but a forum has no file of its own.
+        exported = {place.channel.id for place, _ in found}
+        titles = {p.channel.id: p.name for p, _ in found if p.is_thread and p.parent not in exported}
         names = Names(
             bot_id or "0",
             lambda user: directory.person(user) or Person(id=user, name=user),
             partial(directory.channel_name_in, server),
+            defaultdict(str, titles).__getitem__,
         )
         reader = _Reader(names, [place for place, _ in found if server])
         export.parts.extend(

@@ -10,6 +10,7 @@ from scrubjay.app.jobs.agenda import postponed
 from scrubjay.app.jobs.kind import Delivery, Payload, log_fault, valid_settings
 from scrubjay.app.jobs.messages import may_await_answer
 from scrubjay.app.jobs.threads import is_help_post, new_posts_in
+from scrubjay.app.jobs.titles import note_title
 from scrubjay.core.chat import Channel, Message
 from scrubjay.core.errors import Malformed
 from scrubjay.core.json_text import Json
@@ -27,7 +28,8 @@ from scrubjay.memory.history.cursor import (
     starting_point,
 )
 from scrubjay.memory.history.log import ChannelLog, line_of
-from scrubjay.platforms.backlog import Backlog, Entry, Listed, Polled, Position
+from scrubjay.memory.history.record import digest_of
+from scrubjay.platforms.backlog import Backlog, Entry, Listed, Polled, Position, ThreadChannels
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.privacy.retention import RETENTION
 from scrubjay.rules.policy import LogRule, is_history
@@ -183,6 +185,8 @@ def is_up_to_date(services: Services, settings: Settings, listed: Listed) -> boo
     floor = oldest_wanted(
         services.backlogs[channel.platform], cursor, services.clock.now(), settings.history_days
     )
+    if listed.title and digest_of(listed.title) != cursor.title_digest:
+        return False
     return listed.latest is not None and listed.latest <= cursor.whole and cursor.is_finished(floor)
 
 
@@ -216,6 +220,7 @@ class _ChannelRun:
             outcome.is_behind = not work.run(pages)
             if self._met_blanks and isinstance(self._backlog, Polled):
                 self._backlog.require_content()
+            self._follow_title(cursor)
         except PlatformError as fault:
             outcome.fault, outcome.fault_is_new = fault, str(fault) != before.fault
         cursor.fault = str(outcome.fault or "")
@@ -223,7 +228,7 @@ class _ChannelRun:
         cursor.is_behind = outcome.is_behind
         if cursor != before:
             # These fields can change in a run that fetched nothing.
-            ignored = {"outlined", "expired", "is_behind"}
+            ignored = {"outlined", "expired", "is_behind", "title_digest"}
             outcome.has_moved = cursor.model_dump(exclude=ignored) != before.model_dump(exclude=ignored)
             cursor.run = run
             self._lease.check()
@@ -231,6 +236,12 @@ class _ChannelRun:
         # Files can use up a run's time before the cursor has moved.
         outcome.has_moved |= outcome.logged > 0
         return outcome
+
+    def _follow_title(self, cursor: Cursor) -> None:
+        title = self._backlog.title_of(self._channel) if isinstance(self._backlog, ThreadChannels) else ""
+        if title and digest_of(title) != cursor.title_digest:
+            note_title(self._services.store, self._settings, self._channel, title)
+            cursor.title_digest = digest_of(title)
 
     def _floor(self, cursor: Cursor) -> Position:
         """The oldest point to fetch. Brings the cursor's `log_start` and `expired` up to date."""

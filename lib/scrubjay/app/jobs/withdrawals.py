@@ -111,7 +111,7 @@ class _Learned:
     def _line(self, text: str, settings: Settings) -> Line:
         channel = self._place.channel
         message = self._message.model_copy(
-            update={"text": statements_in(text), "attachments": (), "spoken": ""}
+            update={"text": statements_in(text), "title": "", "attachments": (), "spoken": ""}
         )
         said = Incoming(channel=channel, message=message, mentions_bot=True, answer_thread=message.thread)
         access = self._services.platforms[channel.platform].access(said.destination, settings)

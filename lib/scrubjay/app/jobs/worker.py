@@ -8,7 +8,17 @@ from contextlib import suppress
 from itertools import count
 from typing import Any
 
-from scrubjay.app.jobs import backfill, chores, learning, listen, messages, reminders, turns, withdrawals
+from scrubjay.app.jobs import (
+    backfill,
+    chores,
+    learning,
+    listen,
+    messages,
+    reminders,
+    titles,
+    turns,
+    withdrawals,
+)
 from scrubjay.app.jobs.kind import Delivery, Kind, Payload
 from scrubjay.core.chat import Command, Incoming
 from scrubjay.core.errors import Malformed, ScrubjayError
@@ -42,6 +52,7 @@ class Worker:
             "learn": Kind(learning.Learn, learning.run_pass),
             "forget": Kind(learning.Marked, learning.run_forget),
             "withdraw": Kind(withdrawals.Withdrawn, withdrawals.run_withdrawal),
+            "retitle": Kind(titles.Retitled, titles.run_retitle),
             "ambient": Kind(Incoming, turns.run_batch),
             "listen": Kind(listen.Chain, listener.run),
             "backfill": Kind(backfill.Backfilled, backfill.run_backfill),

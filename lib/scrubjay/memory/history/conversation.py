@@ -125,7 +125,9 @@ def entries_of(history: History, turn: PastTurn, bot: Person) -> Iterator[Entry]
 
 def edits_digest(history: History, ids: Collection[str], channels: Sequence[Folder]) -> str:
     edits = (history.edits(channel) for channel in channels)
-    return digest_of(encode([(ts, each[ts].text) for each in edits for ts in ids if ts in each]).decode())
+    return digest_of(
+        encode([(ts, each[ts].whole_text) for each in edits for ts in ids if ts in each]).decode()
+    )
 
 
 def _still_holds(history: History, turn: PastTurn, summary: Summary) -> bool:
@@ -180,19 +182,23 @@ def recent_messages(
         answers = pool.map(lambda m: platform.is_deleted(channel, m.ts), doubtful)
         deleted += [message for message, is_gone in zip(doubtful, answers, strict=True) if is_gone]
 
-    edited = [m for ts, m in fetched.items() if ts in logged and not m.is_bot and m.text != logged[ts].text]
+    edited = [m for ts, m in fetched.items() if ts in logged and not m.is_bot and _differs(m, logged[ts])]
     revisions = [Revision.to(m, channel, now()) for m in edited if history.rule.may_record(folder, m)]
     revisions += [Revision(channel=channel, ts=m.ts, text=None, date=now()) for m in deleted if m.ts in ours]
     with Revisions(history.store, folder) as recorded:
         recorded.record(revisions)
     edits = history.edits(folder)
-    edits.update({each.ts: Edit(each.text, each.typed_lines) for each in revisions})
+    edits.update({each.ts: Edit.to(each) for each in revisions})
     still_there = (m for m in fetched.values() if not m.is_bot and edits.get(m.ts, m).text is not None)
-    history.note_seen(folder, {m.ts: Edit(m.text, m.typed_lines) for m in still_there if not m.has_audio})
+    history.note_seen(folder, {m.ts: Edit.to(m) for m in still_there if not m.has_audio})
     history.note_seen(folder, {m.ts: Edit(None) for m in deleted})
 
     merged = history.current(_merge(logged, fetched), folder)
     return (merged[:1] + merged[1:][-wanted:] if in_thread else merged[-wanted:]), revisions
+
+
+def _differs(shown: Message, logged: Message) -> bool:
+    return Edit.to(shown).applied_to(logged).whole_text != logged.whole_text
 
 
 def _fetch(

@@ -53,6 +53,8 @@ class Cursor(BaseModel):
     """Whether the last run left something to fetch."""
     is_outsider: bool = False
     """The log was imported from a private conversation in which the bot never spoke."""
+    title_digest: str = ""
+    """Of a forum post's title, when the log was last known to have it."""
 
     @property
     def latest(self) -> Position:

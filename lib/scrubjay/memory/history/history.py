@@ -90,9 +90,13 @@ class History:
         """Return a message as it stands. A private question's copy is checked in its channel too."""
         edits = (each.get(message.ts) for f in folders for each in (self._seen.get(f, {}), self.edits(f)))
         edit = next(filter(None, edits), None)
-        if edit and edit.text is not None and edit.text != message.text:
-            edited = message.model_copy(update=edit._asdict())
-            return self._unless_withheld(Checked(edited, Fate.EDITED), *folders)
+        edited = edit.applied_to(message) if edit and edit.text is not None else message
+        if edited.whole_text != message.whole_text:
+            # A post that was logged without its title has not changed by getting it.
+            is_same = edited.text == message.text and not message.title
+            return self._unless_withheld(
+                Checked(edited, Fate.UNCHANGED if is_same else Fate.EDITED), *folders
+            )
         checked = self._unless_withheld(Checked(message, Fate.UNCHANGED), *folders)
         return Checked(None, Fate.DELETED) if checked.message and edit and edit.text is None else checked
 
@@ -133,7 +137,9 @@ class History:
         person, said = message.author.id, message.date.timestamp()
         if any(tombstones.is_purged(person, folder, said) for folder in folders):
             return Checked(None, Fate.ERASED)
-        repeated = self._wordings(person).repeated_by(message.text) if person in tombstones.wordings else ()
+        repeated = (
+            self._wordings(person).repeated_by(message.whole_text) if person in tombstones.wordings else ()
+        )
         if self.is_withheld([message.ts], *folders) or any(
             said <= tombstones.wordings[person][w] for w in repeated
         ):

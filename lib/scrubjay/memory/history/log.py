@@ -51,6 +51,7 @@ def line_of(message: Message) -> Json:
     needs_length = is_all_typed and _surely_typed(message.text) != message.text
     extras = {
         "displayName": author.display_name,
+        "title": message.title,
         "botId": message.bot_id,
         "threadTs": message.thread,
         "replyTo": message.reply_to,
@@ -91,6 +92,7 @@ def message_of(line: Json) -> Message:
         date=line["date"],
         author=Person(id=user, name=line.get("userName") or user, display_name=line.get("displayName") or ""),
         text=line["text"],
+        title=str(line.get("title") or ""),
         typed_lines=count_typed(_typed_in(line), line["text"]),
         is_bot=bool(line.get("isBot")),
         is_own=line.get("role") == "assistant",

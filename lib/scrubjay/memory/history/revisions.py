@@ -3,11 +3,12 @@
 import threading
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from typing import NamedTuple
 
 from cachetools import LRUCache, cached
 
-from scrubjay.core.chat import Revision
+from scrubjay.core.chat import Message, Revision, with_title
 from scrubjay.core.json_text import Json
 from scrubjay.core.layout import UNFLUSHED_LINES, Folder
 from scrubjay.storage.collection import Collection, in_own_step
@@ -18,13 +19,26 @@ from scrubjay.storage.store import Store, fits
 REVISIONS = Collection("revisions", in_own_step, suffix=".jsonl")
 
 Overlay = Mapping[str, str | None]
-"""A message's latest text by its `ts`, or None once it is deleted."""
+"""A message's latest whole text by its `ts`, or None once it is deleted."""
 
 
 class Edit(NamedTuple):
     text: str | None
     """None for a deletion."""
     typed_lines: int | None = None
+    title: str = ""
+
+    @classmethod
+    def to(cls, said: Message | Revision) -> "Edit":
+        return cls(said.text, said.typed_lines, said.title)
+
+    @property
+    def whole_text(self) -> str | None:
+        return None if self.text is None else with_title(self.title, self.text)
+
+    def applied_to(self, message: Message) -> Message:
+        """An edit that does not know the title leaves it."""
+        return message.model_copy(update=self._asdict() | {"title": self.title or message.title})
 
     @property
     def typed(self) -> str | None:
@@ -41,12 +55,13 @@ class Revisions(Journal):
             [
                 {"id": f"{r.ts}@{timestamp(r.date)}", "date": timestamp(r.date), "ts": r.ts, "text": r.text}
                 | ({} if r.typed_lines is None else {"typedLines": r.typed_lines})
+                | ({"title": r.title} if r.title else {})
                 for r in revisions
             ]
         )
 
     def overlay(self, max_bytes: int | None = None) -> Overlay:
-        return {line["ts"]: line["text"] for line in self._in_order(max_bytes)}
+        return {line["ts"]: _edit(line).whole_text for line in self._in_order(max_bytes)}
 
     def edits(self, max_bytes: int | None = None) -> dict[str, Edit]:
         """Return each revised message's latest edit, by its `ts`."""
@@ -55,6 +70,10 @@ class Revisions(Journal):
     def edits_of(self, ts: str, max_bytes: int) -> list[Edit]:
         """Return all of one message's edits, oldest first."""
         return [_edit(line) for line in self._in_order(max_bytes) if line["ts"] == ts]
+
+    def last_edited(self, ts: str) -> datetime | None:
+        dates = [line["date"] for line in self._in_order(None) if line["ts"] == ts]
+        return datetime.fromisoformat(dates[-1]) if dates else None
 
     def _in_order(self, max_bytes: int | None) -> list[Json]:
         readable = filter(_is_revision, self.newest_first(max_bytes))
@@ -104,4 +123,4 @@ def _is_revision(line: Json) -> bool:
 
 def _edit(line: Json) -> Edit:
     count = line.get("typedLines")
-    return Edit(line["text"], count if isinstance(count, int) else None)
+    return Edit(line["text"], count if isinstance(count, int) else None, str(line.get("title") or ""))

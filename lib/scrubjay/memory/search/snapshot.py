@@ -213,7 +213,10 @@ class View:
         """Read lines with their edits, each with its log's path, in the order of `numbers`."""
         lines = self.snapshot.read(numbers)
         for number in lines.keys() & self._texts.keys():
-            lines[number][1]["text"] = self._texts[number]
+            line, text = lines[number][1], self._texts[number]
+            if line.get("title"):  # An overlay has a post's title on its first line.
+                line["title"], _, text = text.partition("\n")
+            line["text"] = text
         return {number: lines[number] for number in numbers if number in lines}
 
     def _filtered_out(self) -> Array:

@@ -22,10 +22,10 @@ from scrubjay.platforms.discord.access import (
 )
 from scrubjay.platforms.discord.account import CONTENT_INTENT
 from scrubjay.platforms.discord.api import DiscordApi
-from scrubjay.platforms.discord.messages import STILL_THINKING, channel_of, date_of
+from scrubjay.platforms.discord.messages import STILL_THINKING, channel_of, date_of, one_line_title
 from scrubjay.platforms.discord.platform import PAGE_SIZE, Discord
 from scrubjay.platforms.discord.webhook import is_chatter
-from scrubjay.platforms.platform import PlatformError, read_each
+from scrubjay.platforms.platform import PlatformError, Unavailable, read_each
 from scrubjay.platforms.webhook import message_job
 from scrubjay.rules.settings import Settings
 
@@ -112,10 +112,10 @@ class DiscordBacklog:
         yield from (_listed(server, raw) for raw in public.values() if raw["type"] in _HOLD_MESSAGES)
         for thread in get(f"/guilds/{server}/threads/active")["threads"]:
             if thread["type"] != PRIVATE_THREAD and thread.get("parent_id") in public:
-                yield _listed(server, thread)
+                yield _listed(server, thread, public[thread["parent_id"]])
         for parent in (raw for raw in public.values() if raw["type"] in _HOLD_THREADS):
             try:
-                yield from (_listed(server, thread) for thread in _archived(self._api, parent["id"]))
+                yield from (_listed(server, thread, parent) for thread in _archived(self._api, parent["id"]))
             except PlatformError as fault:
                 yield _listed(server, parent)._replace(fault=fault)
 
@@ -127,6 +127,17 @@ class DiscordBacklog:
     def forum_of(self, channel: Channel) -> str | None:
         kind, parent, _ = self._described(channel.id)
         return parent if kind in THREAD_TYPES and self._described(parent)[0] in FORUM_TYPES else None
+
+    def title_of(self, channel: Channel) -> str:
+        self._discord.look_up_parents([channel.id] if channel.server else [])
+        try:
+            parent = self._discord.directory.parent_of(channel.id)
+            is_post = parent and self._described(parent)[0] in FORUM_TYPES
+        except Unavailable:
+            raise
+        except PlatformError:
+            return ""
+        return self._discord.name_of_thread(channel.id) if is_post else ""
 
     def posts_in(self, name: str) -> list[Channel] | None:
         kind, _, server = self._described(forum := str(self.channel_id(name)))
@@ -232,9 +243,10 @@ def _archived(api: DiscordApi, parent: str) -> Iterator[Json]:
             return
 
 
-def _listed(server: str, raw: Json) -> Listed:
-    parent = raw["parent_id"] if "thread_metadata" in raw else None
-    return Listed(public_place(server, raw["id"], raw.get("name"), parent), latest=_latest(raw))
+def _listed(server: str, raw: Json, parent: Json | None = None) -> Listed:
+    place = public_place(server, raw["id"], raw.get("name"), parent["id"] if parent else None)
+    is_post = parent and parent["type"] in FORUM_TYPES
+    return Listed(place, latest=_latest(raw), title=one_line_title(place.name) if is_post else "")
 
 
 def _latest(raw: Json) -> Position:

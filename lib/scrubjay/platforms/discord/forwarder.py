@@ -27,6 +27,8 @@ def worth_forwarding(event: Json, bot_id: str) -> list[Json]:
             return []
         case {"t": "MESSAGE_CREATE" | "MESSAGE_UPDATE" | "MESSAGE_DELETE" as kind, "d": data}:
             return [{"t": kind, "d": data}]
+        case {"t": "THREAD_UPDATE" as kind, "d": {"id": thread, "guild_id": server}}:
+            return [{"t": kind, "d": {"id": thread, "guild_id": server}}]
         # A resumed session is sent what it missed, and a new one is not.
         case {"t": "READY"}:
             return [MISSED]

@@ -32,6 +32,8 @@ class Names(NamedTuple):
     bot_id: str
     person: Callable[[str], Person]
     channel: Callable[[str], str | None]
+    title: Callable[[str], str]
+    """Of a forum's post, by its id."""
 
 
 def date_of(snowflake: str) -> datetime:
@@ -109,6 +111,8 @@ def message_of(raw: Json, names: Names) -> Message | None:
         date=date_of(raw["id"]),
         author=person_of(author, raw.get("member")),
         text=text,
+        # Only a post's first message has the id of the channel that it is in.
+        title=one_line_title(names.title(raw["id"])) if raw["id"] == raw.get("channel_id") else "",
         typed_lines=count_typed(typed, text),
         is_bot=bool(author.get("bot") or raw.get("webhook_id")) or author["id"] == bot_id,
         is_own=author["id"] == bot_id,
@@ -117,6 +121,10 @@ def message_of(raw: Json, names: Names) -> Message | None:
         attachments=tuple(attachment_of(file, file not in uploads) for file in _visible_files(raw)),
         reactions={_emoji_of(each["emoji"]): each["count"] for each in raw.get("reactions") or []},
     )
+
+
+def one_line_title(name: str | None) -> str:
+    return " ".join((name or "").split())
 
 
 def _answered_by(raw: Json, bot_id: str) -> str | None:

@@ -30,7 +30,7 @@ from scrubjay.platforms.discord.access import FORUM_TYPES, THREAD_TYPES, Discord
 from scrubjay.platforms.discord.account import Account
 from scrubjay.platforms.discord.api import UNKNOWN_MESSAGE, download
 from scrubjay.platforms.discord.follow_ups import FollowUpSurface, NoticeSurface, settle
-from scrubjay.platforms.discord.messages import Names, message_of, person_of, position_of
+from scrubjay.platforms.discord.messages import Names, message_of, one_line_title, person_of, position_of
 from scrubjay.platforms.discord.receiver import PlainMessages, interaction_of, is_user_install
 from scrubjay.platforms.discord.surfaces import ChannelSurface, InteractionSurface, has_token
 from scrubjay.platforms.discord.webhook import channel_id_of
@@ -38,6 +38,7 @@ from scrubjay.platforms.platform import (
     Platform,
     PlatformError,
     Surface,
+    Unavailable,
     read_each,
     usage_of,
 )
@@ -65,6 +66,8 @@ class Discord(Account, Platform):
         self._never_public: set[str] = set()
         # `place` is given only the channel, so `receive` leaves word of where the bot is not.
         self._lacks_bot: TTLCache[str, bool] = TTLCache(10_000, ttl=3600)
+        # A turn has just looked its thread up when it reads the thread's first message.
+        self._thread_names: TTLCache[str, str] = TTLCache(1000, ttl=5)
         self._lock = threading.Lock()
 
     def bot(self) -> Person:
@@ -94,7 +97,8 @@ class Discord(Account, Platform):
             case {"id": str(thread), "type": int(kind), "parent_id": str(parent)} if kind in THREAD_TYPES:
                 self.directory.add_parents({thread: parent})
         channel_name = partial(self.directory.channel_name_in, server)
-        offline = Names(interaction["application_id"], self._known_person, channel_name)
+        title = (interaction.get("channel") or {}).get("name") or ""
+        offline = Names(interaction["application_id"], self._known_person, channel_name, lambda _: title)
         return interaction_of(interaction, self._app_id, offline if lacks_bot else self._names(server))
 
     def download(self, attachment: Attachment) -> Generator[bytes, None, None]:
@@ -106,6 +110,8 @@ class Discord(Account, Platform):
                 return Place.private(channel)
         place = place_of(self.api, channel, settings.member_role)
         if place.parent:
+            with self._lock:
+                self._thread_names[channel.id] = place.name
             # The console may have no right to write, and the next turn there stores it.
             with suppress(StoreError):
                 self.directory.add_parents({channel.id: place.parent})
@@ -174,7 +180,24 @@ class Discord(Account, Platform):
         return read_each(lambda raw: message_of(raw, names), page)
 
     def _names(self, server: str | None) -> Names:
-        return Names(self.bot().id, self.person, partial(self.directory.channel_name_in, server))
+        return Names(self.bot().id, self.person, partial(self.directory.channel_name_in, server), self._title)
+
+    def _title(self, post: str) -> str:
+        with self._lock:
+            name = self._thread_names.get(post)
+        return name or self.name_of_thread(post)
+
+    def name_of_thread(self, thread: str) -> str:
+        """Ask for its present name, which is empty if the bot cannot see it. Raises Unavailable."""
+        try:
+            name = one_line_title(self.api.get(f"/channels/{thread}").get("name"))
+        except Unavailable:
+            raise
+        except PlatformError:
+            return ""
+        with self._lock:
+            self._thread_names.pop(thread, None)
+        return name
 
     def _known_person(self, user_id: str) -> Person:
         return self.directory.person(user_id) or Person(id=user_id, name=user_id)

@@ -19,6 +19,7 @@ from scrubjay.platforms.webhook import (
     reconnected_job,
     require,
     require_recent,
+    retitle_job,
 )
 
 EPHEMERAL = 64
@@ -174,6 +175,9 @@ def read_event(event: Json) -> Ack:
         case {"t": "MESSAGE_UPDATE", "d": {"edited_timestamp": str(edited)} as message}:
             version = hashlib.sha256(encode([edited, message.get("content")])).hexdigest()[:16]
             return _queue(dict(message), "edited", f"/edited/{version}")
+        case {"t": "THREAD_UPDATE", "d": dict(thread)}:
+            require(SNOWFLAKE, id=thread.get("id"), guild_id=thread.get("guild_id"))
+            return Ack(job=retitle_job("discord", thread["guild_id"], thread["id"]))
         case {"t": "READY", "d": {"missed": True}}:
             return Ack(job=reconnected_job("discord"))
         case {"t": str(), "d": dict()}:

@@ -25,7 +25,7 @@ MAX_RESULT_BYTES = 31_000
 NOT_SEARCHED = "This channel's log begins at {}. Earlier messages were not searched. Try read_history."
 MAY_LACK_EARLIER = "Messages from before {} may be missing, as only the log was read for that time."
 MAY_LACK_REPLIES = "Replies in threads may be missing."
-_FIELDS = ("date", "ts", "user", "userName", "text", "attachments", "isBot", "threadTs")
+_FIELDS = ("date", "ts", "user", "userName", "title", "text", "attachments", "isBot", "threadTs")
 _FRAME_BYTES = 400
 """Of a line's fields besides its text."""
 
@@ -126,7 +126,7 @@ def _in_short(found: Found) -> str:
         notes += " (with a file)"
     when, text = (
         f"{message.date.astimezone(UTC):%Y-%m-%dT%H:%MZ}",
-        clipped(message.text, MAX_READ_LINE_CHARACTERS),
+        clipped(message.whole_text, MAX_READ_LINE_CHARACTERS),
     )
     return f"{message.ts} {when} {message.author.name}{notes}: {text}"
 

@@ -71,14 +71,16 @@ def excerpt_of(entry: Entry) -> Excerpt:
         facts.append(_UNTYPED[record.trigger])
     heading = "\n".join([*_tool_lines(entry.tool_steps), _heading("[earlier]", facts, message)])
     priority = Priority.HISTORY if entry.turn else Priority.RECENT
-    return Excerpt(message.text, heading, priority=priority, ids=entry.ids).clipped(MAX_EARLIER_CHARACTERS)
+    return Excerpt(message.whole_text, heading, priority=priority, ids=entry.ids).clipped(
+        MAX_EARLIER_CHARACTERS
+    )
 
 
 def reactions_section(messages: Sequence[Message]) -> Section:
     reacted = [message for message in messages if message.reactions][-MAX_REACTED_MESSAGES:]
     excerpts = [
         Excerpt(
-            m.text[:200],
+            m.whole_text[:200],
             framed("reactions", {"to": _author(m), "counts": m.reactions}),
             priority=Priority.RECENT,
         )
@@ -115,7 +117,7 @@ def quoted_section(message: Message | None) -> Section:
     excerpts = []
     if message:
         heading = _heading("[quoted]", ["what the next message is about", time_of(message.date)], message)
-        excerpt = Excerpt(message.text, heading, priority=Priority.REQUIRED, ids=[message.ts])
+        excerpt = Excerpt(message.whole_text, heading, priority=Priority.REQUIRED, ids=[message.ts])
         excerpts.append(excerpt.clipped(MAX_QUESTION_CHARACTERS))
     return Section("quoted", excerpts, voice=Voice.OWN, share=0.6, when_cut="the end of the quoted message")
 
@@ -141,7 +143,9 @@ def question_section(trigger: Trigger, place: Place, zone: ZoneInfo | None = Non
             facts.append(
                 "not addressed to you" if trigger.said else "an event that you scheduled and that is now due"
             )
-    excerpt = Excerpt(message.text, _heading("This is a", facts, message) + ":", priority=Priority.REQUIRED)
+    excerpt = Excerpt(
+        message.whole_text, _heading("This is a", facts, message) + ":", priority=Priority.REQUIRED
+    )
     return Section(
         "question",
         [excerpt.clipped(MAX_QUESTION_CHARACTERS)],
@@ -170,6 +174,8 @@ def _tool_lines(steps: Sequence[Step]) -> Iterator[str]:
 
 
 def _heading(opening: str, facts: list[str], message: Message) -> str:
+    if message.title:
+        facts.append("opening a forum post whose title is the first line")
     if message.mentions:
         people = (f"{plain(person.name)} (id {person.id})" for person in message.mentions)
         facts.append(f"naming {' and '.join(people)}")

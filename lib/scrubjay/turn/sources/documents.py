@@ -24,7 +24,9 @@ def find(context: Context) -> list[Section]:
     when_behind = partial(queue_indexing, context.workspace, context.trigger.channel)
     return [
         section_of(
-            context.library.about(context.trigger.message.text, MAX_PASSAGES, EMBED_SECONDS, when_behind)
+            context.library.about(
+                context.trigger.message.whole_text, MAX_PASSAGES, EMBED_SECONDS, when_behind
+            )
         )
     ]
 

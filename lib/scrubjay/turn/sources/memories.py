@@ -64,13 +64,13 @@ def find_facts(context: Context) -> list[Section]:
     known, share = {}, min(MAX_CHARACTERS, MAX_CHARACTERS_ABOUT_OTHERS // max(1, len(people) - 1))
     for ref, person in people.items():
         readable = context.memory_access.all_readable(stored[ref].result())
-        matching = partial(memories.recall, [MemoryFile.of_facts(ref)], message.text)
+        matching = partial(memories.recall, [MemoryFile.of_facts(ref)], message.whole_text)
         if ref == audience.sender:
             known[person] = _most_useful(readable, matching, MAX_FACTS, MAX_CHARACTERS) + pending.result()
         elif readable:
             known[person] = _most_useful(readable, matching, MAX_FACTS, share)
     every = sorted(chain.from_iterable(known.values()), key=_age)
-    origins = _origins(context, lambda: chain(best_first(every, message.text), reversed(every)))
+    origins = _origins(context, lambda: chain(best_first(every, message.whole_text), reversed(every)))
     return [
         facts_section(each, facts, each == message.author, origins) for each, facts in reversed(known.items())
     ]
@@ -112,7 +112,7 @@ def facts_section(
 def find_notes(context: Context) -> list[Section]:
     about = [Entity(type="user", id=each.id) for each in _people(context)]
     about.append(Entity(type="channel", id=context.place.channel.id))
-    notes = context.memories.recall_notes(context.trigger.message.text, about)
+    notes = context.memories.recall_notes(context.trigger.message.whole_text, about)
     origins, excerpts = _origins(context, lambda: notes), []
     for note in notes:
         facts = note.model_dump(include={"id", "about"}) | {"by": context.memories.author_of(note)}
@@ -209,7 +209,7 @@ def _pending(context: Context) -> list[Memory]:
     ]
     current = [line.as_memory() for line in as_they_stand(context.history, lines)]
     return _most_useful(
-        current, partial(best_first, current, trigger.message.text), MAX_UNLEARNED, MAX_CHARACTERS
+        current, partial(best_first, current, trigger.message.whole_text), MAX_UNLEARNED, MAX_CHARACTERS
     )
 
 
@@ -224,7 +224,7 @@ def _people(context: Context) -> list[Person]:
 
 def _origins(context: Context, likeliest: Callable[[], Iterable[Memory]]) -> dict[str, str]:
     """Say where the likeliest memories were learned, if the question asks. A link takes some forty tokens."""
-    if not _ASKS_FOR_SOURCE.search(context.trigger.message.text):
+    if not _ASKS_FOR_SOURCE.search(context.trigger.message.whole_text):
         return {}
     asked_about = islice({each.id: each for each in likeliest()}.values(), MAX_WITH_SOURCE)
     return {memory.id: context.origins.of(memory) for memory in asked_about}

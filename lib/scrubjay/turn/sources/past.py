@@ -30,13 +30,13 @@ _ASKS_ABOUT_THE_PAST = re.compile(
 
 
 def find(context: Context) -> list[Section]:
-    if not asks_about_the_past(query := context.trigger.message.text[:MAX_QUERY_CHARACTERS]):
+    if not asks_about_the_past(query := context.trigger.message.whole_text[:MAX_QUERY_CHARACTERS]):
         return []
     # The bot's own answers, and the same question from others, would crowd out what was really said.
     found = context.archive().search(
         query, SEARCHED_LINES, Wanted(without_bots=True, embed_seconds=EMBED_SECONDS)
     )
-    excerpts = [_excerpt(each) for each in found if not _is_only_such_a_question(each.message.text)]
+    excerpts = [_excerpt(each) for each in found if not _is_only_such_a_question(each.message.whole_text)]
     return [
         Section("past", excerpts, "# Older messages that may help", ADVICE, voice=Voice.OWN, most=MAX_LINES)
     ]
@@ -70,7 +70,7 @@ def _excerpt(found: Found) -> Excerpt:
     link = f", at {address(found.link)}" if found.link else ""
     heading = f"On {message.date.astimezone(UTC):%Y-%m-%d} in {where}{link}, {name_of(message.author)} wrote:"
     excerpt = Excerpt(
-        message.text,
+        message.whole_text,
         heading,
         found.link,
         [found.reference],

@@ -31,7 +31,7 @@ class Item(NamedTuple):
     def of(cls, checked: Checked) -> "Item":
         if not (message := checked.message):
             return cls(note=checked.fate)
-        return cls(message.author.display_name or message.author.name, message.text, checked.fate)
+        return cls(message.author.display_name or message.author.name, message.whole_text, checked.fate)
 
 
 class Review(NamedTuple):
