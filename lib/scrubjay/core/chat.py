@@ -163,6 +163,8 @@ class Place(Value):
     name: str = ""
     is_public: bool = False
     is_thread: bool = False
+    is_forum: bool = False
+    """It has posts, which are its threads, and no messages of its own."""
     is_guess: bool = False
     """The platform could not be asked just now, so this is the narrowest place that it could be."""
     may_hide_past: bool = False

@@ -33,7 +33,7 @@ MAX_ROUNDS = 4
 PROBED_MESSAGES = 20
 """How many of the messages before a log are looked at, to learn whether it lacks any."""
 NO_SUCH_CHANNEL = (
-    "No channel of that name can be read from here. Leave channel out, or give a public one. "
+    "No channel of that name can be read from here. Leave channel out, or give one from list_channels. "
     "A thread goes by its id."
 )
 NO_HISTORY_HERE = "The asker may not read this channel's history."
@@ -72,6 +72,8 @@ class Period(NamedTuple):
     """The platform refused its history."""
     may_lack_replies: bool
     """Some lines came from a platform whose history leaves out the replies in threads."""
+    forum: Place | None = None
+    """Set if the lines are those of a forum's posts, which come from the log alone."""
 
 
 @dataclass(frozen=True)
@@ -132,6 +134,14 @@ class Archive:
         self._places.update({folder: known[each] for folder, each in ids.items() if each in known})
         return {folder: self._places[folder] for folder in ids if folder in self._places}
 
+    def channels(self) -> list[Place]:
+        """List what may be read: this channel, and then the public ones, those with a log first."""
+        listed = {each.channel.folder: each for each in self._access.channels()} if self._access else {}
+        self._places = {**self._places, **listed, **{f: self._places[f] for f in self._own}}
+        logged = self._corpus().listing or ()
+        others = sorted(listed, key=lambda f: not (listed[f].is_forum or log_path(f) in logged))
+        return [place for folder in dict.fromkeys([*self._own, *others]) if (place := self._places[folder])]
+
     def may_read(self, folders: Iterable[Folder]) -> set[Folder]:
         """Return those of the folders that may be read."""
         return {folder for folder, place in self.places(folders).items() if place or folder in self._own}
@@ -155,8 +165,12 @@ class Archive:
         Without `any_age`, the platform adds nothing that is older than `historyDays`.
         """
         folder, rule = self._named(wanted.channel), self._history.rule
+        if (forum := self._places.get(folder)) and forum.is_forum:
+            return self._read_forum(forum, wanted, count, latest)
         visible = self._filter_of(folder, wanted)
-        logged = self._index.in_order(Corpus.of_channel(folder), visible, count, latest=latest)
+        logged = [
+            h.line for h in self._index.in_order(Corpus.of_channel(folder), visible, count, latest=latest)
+        ]
         is_cut, in_log = len(logged) >= count, {str(line.get("ts")) for line in logged}
         if is_cut and latest:
             wanted = replace(wanted, since=max(filter(None, [wanted.since, date_of(logged[0])])))
@@ -191,6 +205,23 @@ class Archive:
             may_lack_replies=omits_replies and any(not each.is_bot for each in unlogged),
         )
 
+    def _read_forum(self, forum: Place, wanted: Wanted, count: int, latest: bool) -> Period:
+        posts = self._threads_of(forum.channel.folder)
+        revised = self._workspace.overlays.of(self._pattern)
+        hits: list[Hit] = []
+        # A post may have been deleted or denied. Only those that have lines of the period are asked about.
+        while posts:
+            visible = self._filter(sorted(posts), revised, wanted)
+            hits = self._index.in_order(self._corpus(), visible, count, latest=latest)
+            found_in = {_folder_with(hit.log) for hit in hits}
+            if not (closed := found_in - self.may_read(found_in)):
+                break
+            posts, hits = posts - closed, []
+        found = self._found((_folder_with(hit.log), hit.line) for hit in hits)
+        found.sort(key=lambda each: each.message.order)
+        kept = found[-count:] if latest else found[:count]
+        return Period(kept, len(hits) >= count, None, is_refused=False, may_lack_replies=False, forum=forum)
+
     def log_begins(self, wanted: Wanted) -> datetime | None:
         """Return when the channel's log begins, if the platform has an earlier message of the period."""
         with suppress(ToolError, PlatformError):
@@ -198,7 +229,7 @@ class Archive:
             if cursor_record(self._workspace.store, folder).read().has_whole_past:
                 return None
             first = self._index.in_order(Corpus.of_channel(folder), self._filter_of(folder, Wanted()), 1)
-            begins = date_of(first[0]) if first else self._history.rule.now
+            begins = date_of(first[0].line) if first else self._history.rule.now
             if before := self._before(folder, min(begins - _TICK, wanted.until or begins)):
                 for message in self._platform.history(before, PROBED_MESSAGES):
                     is_wanted = wanted.covers(message.date) and not (message.is_bot or message.is_blank)
@@ -234,8 +265,20 @@ class Archive:
         """Return the folders to search in the server's index, and those to search each in its own."""
         candidates = set(self._candidates())
         shared = candidates if candidates - set(self._own) else set()
-        chosen = {self._named(wanted.channel)} if wanted.channel.strip() else shared.union(self._own)
+        chosen = shared.union(self._own)
+        if wanted.channel.strip():
+            named = self._named(wanted.channel)
+            chosen = {named, *self._threads_of(named)}
         return list(chosen & shared), sorted(chosen - shared)
+
+    def _threads_of(self, folder: Folder) -> set[Folder]:
+        """Return a channel's logged threads, or a forum's posts, that are not known to be out of reach."""
+        if not (self._access and (place := self._places.get(folder))) or place.is_thread:
+            return set()
+        logged = {channel_id_of(each): each for each in self._candidates()}
+        threads = [logged[each] for each in self._access.threads_among(logged, place.channel.id)]
+        known = self.places(threads, look_up=False)
+        return {each for each in threads if known.get(each, True)}
 
     def _named(self, given: str) -> Folder:
         """Find a channel by its name or id, or this one by none.
@@ -248,22 +291,18 @@ class Archive:
             if self._viewer.channel.folder not in self._own:
                 raise ToolError(NO_HISTORY_HERE)
             return self._viewer.channel.folder
-        if not self._known_as(name):
-            self.places(folder for folder in self._candidates() if channel_id_of(folder).casefold() == name)
-        if folder := self._known_as(name):
+        # A channel comes before a thread of the same name, which anyone can choose.
+        if folder := _known_as(name, sorted(self.channels(), key=lambda place: place.is_thread)):
+            return folder
+        unlisted = self.places(f for f in self._candidates() if channel_id_of(f).casefold() == name)
+        if folder := _known_as(name, filter(None, unlisted.values())):
             return folder
         raise ToolError(NO_SUCH_CHANNEL)
-
-    def _known_as(self, name: str) -> Folder | None:
-        for folder, place in self._places.items():
-            if place and name in (place.channel.id.casefold(), place.name.casefold(), folder.casefold()):
-                return folder
-        return None
 
     def _before(self, folder: Folder, until: datetime | None) -> Destination | None:
         """Name the point in a channel from which the platform reads back: `until`, or the question."""
         asked, place = self._asked, self._places.get(folder)
-        if not (asked and place):
+        if not (asked and place) or place.is_forum:
             return None
         is_here = place.channel.folder == asked.channel.folder
         if is_here and not (until and until < asked.date):
@@ -324,6 +363,13 @@ def queue_indexing(workspace: Workspace, channel: Channel) -> None:
         workspace.queue.put(Job(name, "index", {"channel": channel.model_dump()}))
     except QueueError as error:
         logger.warning("Indexing was not queued. %s", error)
+
+
+def _known_as(name: str, places: Iterable[Place]) -> Folder | None:
+    for place in places:
+        if name in (each.casefold() for each in (place.channel.id, place.name, place.channel.folder)):
+            return place.channel.folder
+    return None
 
 
 def _message_in(line: Json) -> Message | None:

@@ -63,9 +63,8 @@ class Access(ABC):
         """
         if not (ids and self.viewer.channel.server):
             return dict.fromkeys(ids)
+        listed, has_more = self._listed()
         with self._lock:
-            self._list = self._list or self._list_channels()
-            listed, has_more = self._list
             # A note that was written by hand may name anything as its channel.
             unknown = sorted(filter(_is_id, set(ids) - listed.keys() - self._looked_up.keys()))
             if has_more and look_up and (unknown := unknown[: MAX_LOOKUPS - len(self._looked_up)]):
@@ -74,6 +73,20 @@ class Access(ABC):
                     self._looked_up.update(zip(unknown, places, strict=True))
             known = {**listed, **self._looked_up}
         return {each: self._if_open(known.get(each)) for each in ids if each in known or not has_more}
+
+    def channels(self) -> list[Place]:
+        """List the channels that `readable` gives a place, without their threads."""
+        listed = self._listed()[0] if self.viewer.channel.server else {}
+        return [place for place in listed.values() if place and self._if_open(place)]
+
+    def threads_among(self, ids: Collection[str], parent: str) -> set[str]:
+        """Return those that are threads of this channel. Only `readable` says whether one may be read."""
+        return set()
+
+    def _listed(self) -> ChannelList:
+        with self._lock:
+            self._list = self._list or self._list_channels()
+            return self._list
 
     def _if_open(self, place: Place | None) -> Place | None:
         return place if place and place.is_public and is_open(self.settings, place) else None

@@ -39,6 +39,7 @@ TOOLS = {
         Tool(notes.delete_memory, changes_memory=True),
         Tool(history.search_history, only_reads=True),
         Tool(history.read_history, only_reads=True),
+        Tool(history.list_channels, only_reads=True),
         Tool(history.search_knowledge, lambda request: request.has_knowledge(), only_reads=True),
         Tool(web.fetch_url, is_private=False, only_reads=True, is_free=web.may_fetch),
         Tool(reminders.schedule_event, reminders.can_wake, is_private=False, changes_memory=True),

@@ -66,7 +66,7 @@ class HistorySearch:
 
     def in_order(
         self, corpus: Corpus, search_filter: SearchFilter, count: int, *, latest: bool = False
-    ) -> list[Json]:
+    ) -> list[Hit]:
         """The first `count` lines by date, or the latest, with the rest of their second. Oldest first."""
         return self.index(corpus).in_order(search_filter, count, latest)
 

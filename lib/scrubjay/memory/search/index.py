@@ -69,7 +69,7 @@ class Index:
 
         return self.use(SearchFilter(), read)
 
-    def in_order(self, search_filter: SearchFilter, count: int, latest: bool) -> list[Json]:
+    def in_order(self, search_filter: SearchFilter, count: int, latest: bool) -> list[Hit]:
         return self.use(
             search_filter, lambda view: _by_date(view, np.flatnonzero(~view.hidden), count, latest)
         )
@@ -78,7 +78,7 @@ class Index:
         def last(view: View) -> Json | None:
             own = view.snapshot.postings([AUTHOR + person]).get(AUTHOR + person)
             lines = _by_date(view, own.lines[~view.hidden[own.lines]], 1, latest=True) if own else []
-            return lines[-1] if lines else None
+            return lines[-1].line if lines else None
 
         return self.use(search_filter, last)
 
@@ -170,11 +170,11 @@ class Index:
         return self.use(SearchFilter(), lambda view: view.snapshot.column("text"))
 
 
-def _by_date(view: View, numbers: Array, count: int, latest: bool) -> list[Json]:
+def _by_date(view: View, numbers: Array, count: int, latest: bool) -> list[Hit]:
     """Read the first or latest lines. The index has no milliseconds, so the last second is read whole."""
     seconds = view.snapshot.column("second")[numbers].astype(np.int64)
     numbers, rank_by = numbers[seconds > 0], seconds[seconds > 0] * (-1 if latest else 1)
     order = rank_by.argsort(kind="stable")
     end = rank_by[order].searchsorted(rank_by[order[:count]].max(initial=-(2**32)), "right")
     chosen = np.sort(numbers[order[: min(end, count + MAX_LINES_OF_A_SECOND)]])
-    return sorted((line for _, line in view.read(chosen.tolist()).values()), key=date_of)
+    return sorted((Hit(*each) for each in view.read(chosen.tolist()).values()), key=lambda h: date_of(h.line))

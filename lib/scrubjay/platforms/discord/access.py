@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 from scrubjay.core.chat import OPERATOR, Channel, Place, Viewer
 from scrubjay.core.json_text import Json
 from scrubjay.platforms.access import Access, ChannelList
+from scrubjay.platforms.directory import Directory
 from scrubjay.platforms.discord.api import MISSING_ACCESS, UNKNOWN_CHANNEL, DiscordApi
 from scrubjay.platforms.discord.messages import channel_of
 from scrubjay.platforms.platform import PlatformError, Unavailable
@@ -20,6 +21,7 @@ THREAD_TYPES = {10, 11, 12}
 PRIVATE_THREAD = 12
 FORUM_TYPES = {15, 16}
 VOICE_TYPES = {2, 13}
+_CATEGORY = 4
 _ADMINISTRATOR, _VIEW_CHANNEL, _READ_HISTORY, _CONNECT = 1 << 3, 1 << 10, 1 << 16, 1 << 20
 
 
@@ -125,10 +127,18 @@ def place_of(api: DiscordApi, channel: Channel, member_role: Collection[str]) ->
 class DiscordAccess(Access):
     """Discord has no guests: a channel is public only if every ordinary member can see it."""
 
-    def __init__(self, api: DiscordApi, viewer: Viewer, settings: Settings, never_public: set[str]) -> None:
+    def __init__(
+        self,
+        api: DiscordApi,
+        viewer: Viewer,
+        settings: Settings,
+        never_public: set[str],
+        directory: Directory,
+    ) -> None:
         """`never_public` gathers private threads and deleted channels, which nobody need ask about again."""
         super().__init__(viewer, settings)
         self._get, self._never_public = cache(api.get), never_public
+        self._directory = directory
         self._server, self._person = viewer.channel.server or "", viewer.person.id
 
     def roles(self) -> set[str]:
@@ -171,6 +181,12 @@ class DiscordAccess(Access):
             )
             return False
 
+    def threads_among(self, ids: Collection[str], parent: str) -> set[str]:
+        parents = {each: self._directory.parent_of(each) for each in ids}
+        places = self.readable([each for each, known in parents.items() if not known])
+        parents |= {each: place.parent for each, place in places.items() if place and place.parent}
+        return {each for each in ids if parents[each] == parent}
+
     def _channel(self) -> Json:
         return dict(self._get(f"/channels/{self.viewer.channel.id}"))
 
@@ -195,7 +211,9 @@ class DiscordAccess(Access):
         server, held = self._server, cache(self._roles_or_none)
 
         def is_readable(raw: Json) -> bool:
-            if not is_public(raw, Member.ordinary(server, roles, self.settings.member_role)):
+            if raw["type"] == _CATEGORY or not is_public(
+                raw, Member.ordinary(server, roles, self.settings.member_role)
+            ):
                 return False
             if self.viewer.person == OPERATOR or _everyone_can_read(raw, server, roles):
                 return True
@@ -213,7 +231,9 @@ class DiscordAccess(Access):
                 if rules not in verdicts:
                     verdicts[rules] = is_readable(raw)
                 listed[raw["id"]] = (
-                    public_place(server, raw["id"], raw.get("name")) if verdicts[rules] else None
+                    public_place(server, raw["id"], raw.get("name"), is_forum=raw["type"] in FORUM_TYPES)
+                    if verdicts[rules]
+                    else None
                 )
         except PlatformError as error:
             logger.warning("Other channels are not read, as their visibility is unknown. %s", error)
@@ -236,7 +256,9 @@ class DiscordAccess(Access):
 
 
 @lru_cache(2000)
-def public_place(server: str, channel_id: str, name: str | None, parent: str | None = None) -> Place:
+def public_place(
+    server: str, channel_id: str, name: str | None, parent: str | None = None, is_forum: bool = False
+) -> Place:
     """This is cached, since making hundreds would take longer than the search that they are for."""
     channel = channel_of(channel_id, server, is_dm=False)
     return Place(
@@ -244,6 +266,7 @@ def public_place(server: str, channel_id: str, name: str | None, parent: str | N
         name=name or "",
         is_public=True,
         is_thread=bool(parent),
+        is_forum=is_forum,
         parent=parent,
         books=(server,),
     )

@@ -118,7 +118,7 @@ class Discord(Account, Platform):
         return place
 
     def access(self, viewer: Viewer, settings: Settings) -> Access:
-        return DiscordAccess(self.api, viewer, settings, self._never_public)
+        return DiscordAccess(self.api, viewer, settings, self._never_public, self.directory)
 
     def is_deleted(self, channel: Channel, ts: str) -> bool:
         home = channel.id

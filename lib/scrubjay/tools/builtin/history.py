@@ -25,6 +25,7 @@ MAX_RESULT_BYTES = 31_000
 NOT_SEARCHED = "This channel's log begins at {}. Earlier messages were not searched. Try read_history."
 MAY_LACK_EARLIER = "Messages from before {} may be missing, as only the log was read for that time."
 MAY_LACK_REPLIES = "Replies in threads may be missing."
+MAY_LACK_POSTS = "Only what has been logged of the posts is given."
 _FIELDS = ("date", "ts", "user", "userName", "title", "text", "attachments", "isBot", "threadTs")
 _FRAME_BYTES = 400
 """Of a line's fields besides its text."""
@@ -76,19 +77,35 @@ def read_history(context: ToolContext, arguments: Read) -> Json:
     found, notes = period.found, _what_is_missing(period)
     lines, room = list[str](), min(context.result_bytes, MAX_RESULT_BYTES) - 2 * _FRAME_BYTES
     room -= len(encode(notes))
-    for line in map(_in_short, found[:MAX_READ_LINES]):
+    for number, each in enumerate(found[:MAX_READ_LINES]):
+        line = _in_short(each)
+        if period.forum and not (number and found[number - 1].folder == each.folder):
+            line = f"In the post {each.channel} ({each.link}): {line}"
         room -= len(encode(line)) + 1
         if room < 0 and lines:
             break
         lines.append(line)
     _show(context, found[: len(lines)])
-    result: Json = {**(found[0].where if found else {}), "lines": lines, **notes}
+    where = found[0].where if found else {}
+    if forum := period.forum:
+        where = {"channel": forum.channel.id, "channelName": f"#{forum.name}"}
+    result: Json = {**where, "lines": lines, **notes}
     if found and (period.may_have_more or len(lines) < len(found)):
         dates = [each.message.date for each in found]
         # Always onwards, even from a crowd of lines that have one date.
         since = max(dates[min(len(lines), len(dates) - 1)], dates[0] + timedelta(milliseconds=1))
         result["more"] = {"call again with since": timestamp(since)}
     return result
+
+
+def list_channels(context: ToolContext, arguments: Arguments) -> list[Json]:
+    """List readable channels."""
+    request = context.request
+    return [
+        {"id": place.channel.id, "name": request.history.name_of(place) or "this conversation"}
+        | ({"forum": True} if place.is_forum else {})
+        for place in request.archive().channels()
+    ]
 
 
 def search_knowledge(context: ToolContext, arguments: Query) -> list[Json]:
@@ -115,6 +132,8 @@ def _what_is_missing(period: Period) -> Json:
         missing.append(MAY_LACK_EARLIER.format(timestamp(period.whole_from)))
     if period.may_lack_replies:
         missing.append(MAY_LACK_REPLIES)
+    if period.forum:
+        missing.append(MAY_LACK_POSTS)
     return {"incomplete": " ".join(missing)} if missing else {}
 
 

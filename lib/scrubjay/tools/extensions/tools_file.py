@@ -27,7 +27,7 @@ from scrubjay.tools.extensions.secrecy import Scrubber
 IMPORT_SECONDS = 30
 BUILT_IN = frozenset({
     "update_user_memory", "create_memory", "update_memory", "find_memories", "delete_memory",
-    "search_history", "read_history", "search_knowledge", "edit_workspace_memory",
+    "search_history", "read_history", "list_channels", "search_knowledge", "edit_workspace_memory",
     "schedule_event", "list_events", "cancel_event", "fetch_url", "send_file", "find_tools", "use_tool",
 })  # fmt: skip
 _ANY = TypeAdapter[Any](Any)
