@@ -82,7 +82,36 @@ def test_slacks_public_channels_are_taken_in_and_the_rest_ask_for_an_invitation(
 
     assert logs(site) == {channel: ["root", "reply"] for channel in public}
     assert "4 messages logged in 2 channels.\n2 could not be read:\n  #sales, #legal\n" in printed
-    assert "/invite @scrubjay" in printed
+    assert "/invite @scrubjay" in printed and "--join" in printed
+    assert slack.calls_to("conversations.join") == []
+
+
+def test_join_enters_only_the_open_public_channels_and_waits_out_the_limit(site, slack, scrubjay):
+    ada, names = slack.user(), ("full", "sales", "legal", "denied")
+    full, sales, legal, denied = (slack.channel(name, member=False) for name in names)
+    others = [slack.channel(member=False, **{kind: True}) for kind in ("private", "shared")]
+    others += [denied, full, slack.channel("old", member=False, is_archived=True)]
+    for channel in sales, legal, *others:
+        slack.say(channel, ada, "hello", age=DAY)
+    site.configure(deny={"channels": [denied]})
+    slack.limits["conversations.join"] = (1, 60)
+    slack.fail("conversations.join", 200, {"ok": False, "error": "too_many_members"})
+
+    printed = scrubjay("backfill", "--server", slack.team_id, "--join", env=site.env, exits=1).stdout
+
+    assert logs(site) == {sales: ["hello"], legal: ["hello"]}
+    assert not any(map(slack.is_member, others))
+    assert "Joined 2 channels." in printed and "2 could not be read" in printed
+    assert "#full\n    Slack refused conversations.join: too_many_members" in printed
+    assert "#old\n    The bot is not a member. Unarchive" in printed
+
+
+def test_join_names_its_scope_at_the_first_refusal_and_needs_a_server(site, slack, scrubjay):
+    slack.channel(member=False), slack.channel(member=False)
+    slack.scopes.remove("channels:join")
+    refusal = scrubjay("backfill", "--server", slack.team_id, "--join", env=site.env, exits=1).stderr
+    assert "Add the scope channels:join" in refusal and len(slack.calls_to("conversations.join")) == 1
+    assert "--server" in scrubjay("backfill", "--join", env=site.env, exits=2).stderr
 
 
 def test_it_waits_out_rate_limits_and_carries_on_after_an_interruption(site, chat, scrubjay, monkeypatch):

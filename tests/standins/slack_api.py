@@ -22,6 +22,7 @@ METHODS = {
     "/conversations.history": "_history",
     "/conversations.replies": "_replies",
     "/conversations.info": "_conversation_info",
+    "/conversations.join": "_join",
     "/conversations.members": "_conversation_members",
     "/conversations.open": "_open",
     "/conversations.list": "_conversation_list",
@@ -36,7 +37,7 @@ METHODS = {
 }
 SCOPE_FAMILIES = {"channel": "channels", "group": "groups", "im": "im", "mpim": "mpim"}
 SCOPES = {
-    *("app_mentions:read", "chat:write", "commands", "users:read"),
+    *("app_mentions:read", "channels:join", "chat:write", "commands", "users:read"),
     *("files:read", "files:write", "im:write", "usergroups:read"),
     *(f"{family}:{right}" for family in SCOPE_FAMILIES.values() for right in ("history", "read")),
 }
@@ -85,7 +86,9 @@ class SlackApi(SlackWorld):
         self.limits = {
             "chat.postMessage": (5, 5),
             **dict.fromkeys(("chat.update", "chat.delete"), (50, 60)),
-            **dict.fromkeys(("conversations.history", "conversations.replies"), (50, 60)),
+            **dict.fromkeys(
+                ("conversations.history", "conversations.replies", "conversations.join"), (50, 60)
+            ),
             **dict.fromkeys(("chat.startStream", "chat.stopStream"), (20, 60)),
             **dict.fromkeys(("conversations.list", "users.list"), (20, 60)),
             **dict.fromkeys(("files.getUploadURLExternal", "files.completeUploadExternal"), (100, 60)),
@@ -341,6 +344,21 @@ class SlackApi(SlackWorld):
         if given.get("users") not in self.users:
             raise error("user_not_found")
         return {"channel": {"id": self.im(given["users"])}}
+
+    def _join(self, call, given):
+        self._need("channels:join")
+        channel = self._find(given.get("channel"), "read")
+        if self.channel_type(channel) != "channel":
+            raise error("method_not_supported_for_channel_type", "only a public channel can be joined")
+        if self.channels[channel]["is_archived"]:
+            raise error("is_archived")
+        if self.is_member(channel):
+            return {"channel": self.channels[channel], "warning": "already_in_channel"}
+        self.channels[channel]["is_member"] = True
+        self.say(
+            channel, self.bot_user_id, f"<@{self.bot_user_id}> has joined the channel", subtype="channel_join"
+        )
+        return {"channel": self.channels[channel]}
 
     def _user_list(self, call, given):
         self._need("users:read")

@@ -50,6 +50,8 @@ class Listed(NamedTuple):
     """Why it cannot be read, or its threads cannot be listed."""
     title: str = ""
     """Set for a forum's post."""
+    can_join: bool = False
+    """The bot can end the fault by joining the channel."""
 
 
 def waiting_out_limits(clock: Clock) -> Retrying:
@@ -117,6 +119,14 @@ class Threaded(Backlog, Protocol):
 
     def outline(self, channel: Channel, before: Position | None) -> Page:
         """The newest page before that point, with its positions and threads but no messages."""
+
+
+@runtime_checkable
+class Joinable(Backlog, Protocol):
+    """The backlog of a platform that shows a public channel's history only to its members."""
+
+    def join(self, channel: Channel) -> None:
+        """Join a public channel, which its members see. Waits out rate limits."""
 
 
 @runtime_checkable

@@ -22,7 +22,7 @@ from scrubjay.core.errors import ConfigError
 from scrubjay.core.layout import folders_with_log
 from scrubjay.memory.history.backfill import MAX_PAGES
 from scrubjay.memory.history.cursor import cursor_record
-from scrubjay.platforms.backlog import Listed
+from scrubjay.platforms.backlog import Joinable, Listed
 from scrubjay.platforms.platform import Maintenance, PlatformError, RateLimited
 from scrubjay.platforms.spec import platform_of
 from scrubjay.rules.policy import is_open
@@ -44,13 +44,21 @@ _STILL_BEHIND = "A worker is reading or answering there. Run this again, or leav
     metavar="ID",
     help="Take in all the history of every public channel and thread of a Discord server or Slack workspace.",
 )
-def backfill_logs(to_the_end: bool, server: str | None) -> None:
+@click.option(
+    "--join",
+    "joins",
+    is_flag=True,
+    help="With --server on Slack, first join the public channels that the bot is not in. Members see that.",
+)
+def backfill_logs(to_the_end: bool, server: str | None, joins: bool) -> None:
     """Log what the bot has missed, then what came before: up to 3 pages in each channel that has a log."""
+    if joins and server is None:
+        raise click.UsageError("--join needs --server and the Slack workspace's id.")
     with open_runtime(needs_workspace=server is None) as runtime:
         services = runtime.services
         if server is not None:
             server = server.strip().upper()
-            raise SystemExit(0 if take_in(services, _platform_of(services, server), server) else 1)
+            raise SystemExit(0 if take_in(services, _platform_of(services, server), server, joins) else 1)
         settings = checked_settings(services)
         store = services.store
         folders = [
@@ -132,13 +140,15 @@ def fetch(
             return outcome
 
 
-def take_in(services: Services, platform: str, server: str) -> bool:
+def take_in(services: Services, platform: str, server: str, joins: bool = False) -> bool:
     """Backfill every public channel and thread of a server. Returns False if any could not be read."""
     settings = checked_settings(services)
     click.echo("Listing the public channels and threads. Ctrl-C is safe: the same command carries on.")
     # A channel is listed again if its threads cannot be, and is then still read itself.
     listed = list(services.backlogs[platform].public_places(server, settings))
     wanted = [each for each in listed if is_open(settings, each.place)]
+    if joins and isinstance(backlog := services.backlogs[platform], Joinable):
+        wanted = _join(backlog, wanted)
     readable = list({each.place.channel.id: each for each in wanted if not each.fault}.values())
     unread = {each.place.channel.id: (each, str(each.fault)) for each in wanted if each.fault}
     # Lines keep the names that were known when they were logged.
@@ -177,6 +187,22 @@ def take_in(services: Services, platform: str, server: str) -> bool:
         click.echo(f"{len(closed):,} left out, because the settings close them.")
     _report(list(unread.values()))
     return not unread
+
+
+def _join(backlog: Joinable, listed: list[Listed]) -> list[Listed]:
+    """Join the channels that need it. Returns them all, each with the fault that it still has."""
+    faults: dict[str, PlatformError | None] = {}
+    with click.progressbar([each for each in listed if each.can_join], label="Join", show_pos=True) as bar:
+        for each in bar:
+            faults[each.place.channel.id] = None
+            try:
+                backlog.join(each.place.channel)
+            except PlatformError as fault:
+                if fault.code == "missing_scope":
+                    raise
+                faults[each.place.channel.id] = fault
+    click.echo(f"Joined {counted(sum(fault is None for fault in faults.values()), 'channel')}.")
+    return [each._replace(fault=faults.get(each.place.channel.id, each.fault)) for each in listed]
 
 
 def _report(unread: list[tuple[Listed, str]]) -> None:

@@ -44,6 +44,8 @@ SCOPES = {
     "users:read": "know people's names and companies",
 }
 """What the bot cannot do without each."""
+JOIN_SCOPE = "channels:join"
+"""Only `backfill --join` needs it, so an app without it passes the checks."""
 EVENTS = ("app_mention", "message.channels", "message.groups", "message.im", "message.mpim")
 
 
@@ -151,7 +153,7 @@ def manifest(request_url: str, name: str = "Scrubjay") -> Json:
             "slash_commands": [command],
             "shortcuts": [why],
         },
-        "oauth_config": {"scopes": {"bot": list(SCOPES)}},
+        "oauth_config": {"scopes": {"bot": sorted([*SCOPES, JOIN_SCOPE])}},
         "settings": {
             "event_subscriptions": {**webhook, "bot_events": list(EVENTS)},
             "interactivity": {"is_enabled": True, **webhook},

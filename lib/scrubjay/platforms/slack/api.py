@@ -35,6 +35,8 @@ _GONE = {"message_not_found", "edit_window_closed", "cant_update_message"}
 _BAD_TOKEN = {"invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
 _ADVICE = {
     "not_in_channel": "Invite the bot to the channel.",
+    "is_archived": "The channel is archived.",
+    "too_many_members": "The channel has as many members as Slack allows.",
     "channel_not_found": "The channel was deleted, or the bot is not in it.",
 }
 HEAD_START_SECONDS = 5

@@ -74,6 +74,9 @@ class SlackBacklog:
         public = (c for c in self._conversations("public_channel") if not c.get("is_ext_shared"))
         yield from (self._listed(server, info) for info in public)
 
+    def join(self, channel: Channel) -> None:
+        waiting_out_limits(self._api.clock)(self._api.get, "conversations.join", channel=channel.id)
+
     def channels_since(self, after: Position) -> Iterator[Channel]:
         """Slack's list does not say when each last had a message."""
         for info in self._conversations("public_channel,private_channel,im,mpim"):
@@ -143,9 +146,13 @@ class SlackBacklog:
         place = Place(channel=channel, name=info.get("name") or "", is_public=True, books=(server,))
         if info.get("is_member"):
             return Listed(place)
-        first = "Unarchive the channel, and invite" if info.get("is_archived") else "Invite"
-        advice = f"The bot is not a member. {first} it there with /invite @{self._slack.bot().name}."
-        return Listed(place, fault=PlatformError(advice))
+        invite = f"invite it there with /invite @{self._slack.bot().name}"
+        if info.get("is_archived"):
+            return Listed(
+                place, fault=PlatformError(f"The bot is not a member. Unarchive the channel, and {invite}.")
+            )
+        advice = f"The bot is not a member. Run this again with --join, which members will see, or {invite}."
+        return Listed(place, fault=PlatformError(advice), can_join=True)
 
     def _end(self) -> Position:
         return self.position_at(self._api.clock.now() + _CLOCK_SKEW)
