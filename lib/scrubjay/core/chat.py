@@ -1,6 +1,7 @@
 """People, places and messages, in words that every platform shares."""
 
 import re
+from collections.abc import Collection
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated, Literal, Self
@@ -133,6 +134,9 @@ class Message(Value):
     @property
     def is_from_other_bot(self) -> bool:
         return self.is_bot and not self.is_own
+
+    def is_from_bot_among(self, ids: Collection[str]) -> bool:
+        return self.is_bot and (self.author.id in ids or self.bot_id in ids)
 
     @property
     def order(self) -> tuple[int, int, str]:

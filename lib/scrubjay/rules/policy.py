@@ -139,14 +139,9 @@ def is_ignored(settings: Settings, person_id: object) -> bool:
     return person_id in settings.deny.users
 
 
-def is_feed(settings: Settings, server: str | None, message: Message) -> bool:
-    """Whether a message is from one of `historyBots`, whose words are kept and count as outside text."""
-    return message.is_bot and _any((message.author.id, message.bot_id), settings.of(server).history_bots)
-
-
 def is_history(settings: Settings, server: str | None, message: Message) -> bool:
     """Whether backfill and imports keep a message of this author."""
-    return not message.is_from_other_bot or is_feed(settings, server, message)
+    return not message.is_from_other_bot or message.is_from_bot_among(settings.of(server).history_bots)
 
 
 def may_ask(settings: Settings, asker: Asker) -> bool:

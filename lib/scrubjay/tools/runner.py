@@ -63,8 +63,8 @@ MAY_HAVE_HAPPENED = (
     "I was interrupted while running `{}`. It may have happened, so check before you ask again."
 )
 HOLDS_OUTSIDE_TEXT = (
-    "I ask because this conversation holds a file, an image, a page or a tool's result that could have told "
-    "me to. The command `new` starts afresh, which ends that."
+    "I ask because this conversation holds a file, an image, a page, a feed or a tool's result that could "
+    "have told me to. The command `new` starts afresh, which ends that."
 )
 NOT_TYPED = "in private I open only the links that you type yourself"
 

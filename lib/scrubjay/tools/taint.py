@@ -27,12 +27,14 @@ class Taint(BaseModel):
     """Saved with each tool's result, so that a second attempt at the turn knows it too."""
 
     asker: str = ""
+    feeds: tuple[str, ...] = ()
+    """The server's `historyBots`, which pass on what strangers wrote."""
     addresses: dict[str, str] = {}
     """Addresses that the model did not compose, as they were written, by their keys."""
     vouched: dict[str, str] = {}
     """Those of them that the asker typed or the documents hold."""
     read_outside_text: bool = False
-    """The conversation holds a page, an attached file, or a tool's result that strangers wrote."""
+    """The conversation holds a page, an attached file, a feed, or a tool's result that strangers wrote."""
     heard_others: bool = False
     """The conversation holds a note, or words of someone other than the asker."""
 
@@ -58,6 +60,7 @@ class Taint(BaseModel):
         """Note a message that the model is given, which may hold words that the asker did not type."""
         self.note_message(message)
         self.heard_others |= message.author.id != self.asker or message.typed_lines is not None
+        self.read_outside_text |= message.is_from_bot_among(self.feeds)
 
     def note_outside_text(self) -> None:
         self.read_outside_text = True

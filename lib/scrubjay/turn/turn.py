@@ -89,6 +89,7 @@ def _answer(turn: Turn) -> None:
     """
     clock, trigger, taint = turn.services.clock, turn.trigger, turn.pending.taint
     started, taint.asker = clock.monotonic(), trigger.sender.id
+    taint.feeds = turn.settings.of(trigger.channel.server).history_bots
     taint.read_outside_text |= turn.state.read_outside_text
     taint.heard_others |= turn.state.heard_others
     tools = turn.services.extensions.tools

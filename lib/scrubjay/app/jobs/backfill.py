@@ -175,6 +175,8 @@ def has_work(services: Services, settings: Settings, target: Target, with_old_th
         return False
     cursor = cursor_record(services.store, channel.folder).read()
     floor = oldest_wanted(backlog, cursor, services.clock.now(), settings.history_days)
+    if cursor.lacks_any_of(settings.of(channel.server).history_bots):
+        return True
     return not cursor.is_finished(floor) or has_new_messages(backlog, channel, cursor, with_old_threads)
 
 
@@ -185,6 +187,8 @@ def is_up_to_date(services: Services, settings: Settings, listed: Listed) -> boo
     floor = oldest_wanted(
         services.backlogs[channel.platform], cursor, services.clock.now(), settings.history_days
     )
+    if cursor.lacks_any_of(settings.of(channel.server).history_bots):
+        return False
     if listed.title and digest_of(listed.title) != cursor.title_digest:
         return False
     return listed.latest is not None and listed.latest <= cursor.whole and cursor.is_finished(floor)
@@ -212,6 +216,7 @@ class _ChannelRun:
         if before.run == run:
             return outcome
         cursor = before.model_copy(deep=True)
+        cursor.keep_bots(self._settings.of(self._channel.server).history_bots)
         floor = self._floor(cursor)
         if cursor.start is None:
             self._begin(cursor, floor)

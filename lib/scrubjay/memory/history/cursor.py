@@ -1,5 +1,6 @@
 """How far a channel's log is known to be whole."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 
@@ -55,6 +56,17 @@ class Cursor(BaseModel):
     """The log was imported from a private conversation in which the bot never spoke."""
     title_digest: str = ""
     """Of a forum post's title, when the log was last known to have it."""
+    bots: list[str] = []
+    """The `historyBots` whose messages have been kept all along."""
+
+    def lacks_any_of(self, bots: Sequence[str]) -> bool:
+        return not set(bots).issubset(self.bots)
+
+    def keep_bots(self, bots: Sequence[str]) -> None:
+        """Have the past read again if one of them is new, since its messages were passed over."""
+        if self.start is not None and self.lacks_any_of(bots):
+            self.start, self.back_to, self.threads, self.old_threads = self.whole, None, {}, {}
+        self.bots = sorted(bots)
 
     @property
     def latest(self) -> Position:
