@@ -35,6 +35,7 @@ def a_job_of_each_kind(rig):
     jobs.append(Job("i", "index", {"channel": tools_of(rig).trigger.channel.model_dump()}))
     jobs.append(Job("t", "retitle", {"channel": tools_of(rig).trigger.channel.model_dump()}))
     jobs.append(Job("w", "withdraw", {"channel": tools_of(rig).trigger.channel.model_dump(), "ts": "1.1"}))
+    jobs.append(Job("v", "vectors", {"logs": "C*"}))
     jobs.append(Job("t", "tools", {"key": "ab"}))
     jobs.append(Job("s", "backfill", {"platform": "discord", "server": rig.services["discord"].guild_id}))
     jobs.append(Job("m", "missed", {"platform": "slack"}))

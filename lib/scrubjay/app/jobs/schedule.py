@@ -12,6 +12,7 @@ from typing import NamedTuple
 from scrubjay.app.jobs.agenda import Agenda
 from scrubjay.app.jobs.backfill import QUIET_FOR, Target, awaits_invitation, find_targets, has_work
 from scrubjay.app.jobs.chores import CHORES
+from scrubjay.app.jobs.vectors import texts_in
 from scrubjay.core.json_text import Json
 from scrubjay.core.layout import STATE, Folder, folders_with_log, is_in_private, log_path, server_in
 from scrubjay.memory.history.cursor import Cursor, cursor_path, cursor_record, oldest_wanted
@@ -74,7 +75,7 @@ class _Run:
                 )
                 for name in platforms
             ]
-            due = [*self._chores(), *(work for each in backfills for work in each.result())]
+            due = [*self._chores(), *self._vectors(), *(work for each in backfills for work in each.result())]
             list(pool.map(queue, range(len(due)), due))
         # The agenda is saved last, so that the next run queues whatever this one could not.
         # With broken settings no channel was asked about, and saving would drop them all.
@@ -103,6 +104,17 @@ class _Run:
             seconds = min(REPEAT_SECONDS, days * DAY_SECONDS / 40)
             if agenda.take("chore/retention", settings_version, seconds):
                 yield from (Work("retention", {"folder": folder}) for folder in self._folders)
+
+    def _vectors(self) -> Iterator[Work]:
+        """A job for each server's logs or documents that have changed, whoever wrote them."""
+        if not self._services.embeddings:
+            return
+        model = self._services.config.embed_model
+        for texts, paths in texts_in(self._files, self._folders).items():
+            # It also repeats, since the model may have been out of reach.
+            inputs = [model, *map(self._version, paths)]
+            if self._agenda.take(f"vectors/{texts.logs or texts.knowledge}", inputs, REPEAT_SECONDS):
+                yield Work("vectors", texts.model_dump())
 
     def _backfills(self, backlog: Backlog, targets: Sequence[Target]) -> list[Work]:
         """The jobs for one platform's channels, spaced out to fit its rate limit."""

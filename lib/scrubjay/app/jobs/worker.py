@@ -17,6 +17,7 @@ from scrubjay.app.jobs import (
     reminders,
     titles,
     turns,
+    vectors,
     withdrawals,
 )
 from scrubjay.app.jobs.kind import Delivery, Kind, Payload
@@ -60,6 +61,7 @@ class Worker:
             "maintenance": Kind(Payload, chores.run_maintenance),
             "retention": Kind(chores.InFolder, chores.run_retention),
             "index": Kind(chores.Indexed, chores.run_index),
+            "vectors": Kind(vectors.Texts, vectors.run_vectors),
             "tools": Kind(chores.StaleList, chores.run_refresh),
             "chores": Kind(chores.Chores, chores.run_chores),
             "receipt": Kind(chores.Receipt, chores.run_receipt),
