@@ -7,9 +7,9 @@ RUN apt-get update && apt-get install -y --no-install-recommends git && rm -rf /
 COPY pyproject.toml requirements.txt README.md LICENSE /src/
 COPY docs /src/docs
 COPY lib /src/lib
-RUN pip install --no-cache-dir -c /src/requirements.txt "/src[local,relay]" && rm -rf /src
+RUN pip install --no-cache-dir -c /src/requirements.txt "/src[embed,local,relay]" && rm -rf /src
 
-# .env and the workspace are both in the one volume.
+# .env, the workspace and the downloaded embeddings model are all in the one volume.
 USER 10001
 WORKDIR /data
 VOLUME /data

@@ -39,7 +39,7 @@ $(BIN)/uv:
 	$(BIN)/pip install -q uv
 
 .venv/.local: pyproject.toml requirements.txt | $(BIN)/uv
-	$(INSTALL) -e '.[local,relay]'
+	$(INSTALL) -e '.[embed,local,relay]'
 	@touch $@
 
 .venv/.dev: pyproject.toml requirements.txt | $(BIN)/uv

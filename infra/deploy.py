@@ -11,7 +11,7 @@ from pathlib import Path
 from infra.added_tools import Added, gather
 from infra.archive import build_archive
 from infra.terraform import Terraform, find_terraform
-from infra.variables import check_place, check_settings, terraform_variables
+from infra.variables import check_place, check_settings, terraform_variables, without_own_model
 from scrubjay.admin.cli.environment import read_env_file, without_blanks, write_env_file
 from scrubjay.core.errors import ScrubjayError
 
@@ -41,6 +41,7 @@ def _deploy(root: Path, flags: Mapping[str, str]) -> None:
     program = find_terraform()
     saved = read_env_file(root / ".env")
     values = {"SCRUBJAY_KEY": secrets.token_hex(32), **_choose_values(saved, flags)}
+    values = without_own_model(values)
     check_settings(values)
     added = gather(root, values, saved)
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from scrubjay.admin.cli.environment import uses_embedded_letta
-from scrubjay.core.config import VARIABLES, Config, read_config
+from scrubjay.core.config import EMBED_LOCAL, EMBED_OFF, VARIABLES, Config, read_config
 from scrubjay.core.errors import ConfigError
 
 _PLATFORMS = {
@@ -39,6 +39,16 @@ def check_place(project: str, region: str) -> None:
         )
     if not re.fullmatch(r"[a-z]+-[a-z]+[0-9]+", region):
         raise ConfigError("GOOGLE_CLOUD_REGION is malformed: use a region such as us-central1.")
+
+
+def without_own_model(values: Mapping[str, str]) -> dict[str, str]:
+    """Leave out the embeddings model that `scrubjay setup` chose for this machine. No worker can hold it."""
+    model = values.get("SCRUBJAY_EMBED_MODEL", "").lower()
+    if "SCRUBJAY_EMBED_URL" in values or model not in (EMBED_LOCAL, EMBED_OFF):
+        return dict(values)
+    if model == EMBED_LOCAL:
+        print("The local embeddings model stays here. The cloud needs one at SCRUBJAY_EMBED_URL.")
+    return {name: value for name, value in values.items() if name != "SCRUBJAY_EMBED_MODEL"}
 
 
 def check_settings(values: Mapping[str, str]) -> None:

@@ -1,9 +1,11 @@
 import json
+import sys
 from pathlib import Path
 
 import pytest
 
 from scrubjay.admin.cli import setup
+from scrubjay.core.config import read_config
 from scrubjay.models.persona import PERSONA
 from tests.cli.setting_up import ENV, saved
 from tests.letta_peer.agent import MODEL, letta_client
@@ -52,8 +54,39 @@ def test_it_asks_only_for_what_is_missing(scrubjay, peer, discord, slack, bases,
     assert "the agent exists" in printed and "Create New App" not in printed
 
 
-def test_with_nothing_given_it_makes_only_a_key(scrubjay):
+def test_with_nothing_given_it_makes_a_key_and_turns_on_search_by_meaning(scrubjay):
     assert "embedded" in scrubjay("setup").stdout
+    assert list(saved()) == ["SCRUBJAY_KEY", "SCRUBJAY_EMBED_MODEL"]
+    assert saved()["SCRUBJAY_EMBED_MODEL"] == "local"
+
+
+@pytest.mark.parametrize(("typed", "model"), [("", "local"), ("n", "off")])
+def test_search_by_meaning_is_offered_once(terminal, typed, model):
+    assert "Search by meaning as well" in terminal("", "demo", "", "n", typed)
+    assert "Search by meaning" not in terminal("", "demo", "", "n")
+    assert saved()["SCRUBJAY_EMBED_MODEL"] == model
+    assert bool(read_config(saved()).embed_model) == (model == "local")
+
+
+@pytest.mark.parametrize(
+    ("before", "flags", "after"),
+    [
+        ("SCRUBJAY_EMBED_MODEL=local", ["--no-meaning"], "off"),
+        ("SCRUBJAY_EMBED_MODEL=off", ["--meaning"], "local"),
+        ("SCRUBJAY_EMBED_MODEL=./mine", ["--meaning"], "./mine"),
+        ("SCRUBJAY_EMBED_URL=http://127.0.0.1:1/v1", [], None),
+    ],
+)
+def test_the_flags_for_search_by_meaning(scrubjay, before, flags, after):
+    ENV.write_text(before)
+    scrubjay("setup", *flags)
+    assert saved().get("SCRUBJAY_EMBED_MODEL") == after
+
+
+def test_without_its_extra_search_by_meaning_stays_off(scrubjay, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    assert "scrubjay[embed] is not installed" in scrubjay("setup").stdout
+    assert "scrubjay[embed] is not installed" in scrubjay("setup", "--meaning", exits=1).stderr
     assert list(saved()) == ["SCRUBJAY_KEY"]
 
 

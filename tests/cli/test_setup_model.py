@@ -6,7 +6,8 @@ from tests.cli.setting_up import ENV, saved
 from tests.local.model_servers import KEY, Keyed, Ollama, serving
 from tests.processes import free_port
 
-NO_PLATFORM = "", "n"
+NO_PLATFORM = "", "n", ""
+"""The answers about Discord, Slack and search by meaning."""
 
 
 class Refusing(Keyed):
@@ -33,7 +34,7 @@ def test_a_model_that_does_not_answer_is_not_saved_and_another_is_asked_for(term
         printed = terminal("", *typed, *NO_PLATFORM)
     assert printed.count("Which model should answer?") == 3 and printed.count("It answers.") == 1
     assert KEY not in printed
-    model = {name: value for name, value in saved().items() if "MODEL" in name}
+    model = {name: value for name, value in saved().items() if name.startswith("SCRUBJAY_MODEL")}
     assert model == {
         "SCRUBJAY_MODEL": "org/second",
         "SCRUBJAY_MODEL_URL": url,
@@ -48,14 +49,14 @@ def test_without_a_terminal_the_flag_is_tried(scrubjay):
         assert "ollama pull" in scrubjay("setup", "--model", "ollama/other", env=env, exits=1).stderr
         assert list(saved()) == ["SCRUBJAY_KEY"]
         assert "It answers." in scrubjay("setup", "--model", "ollama/seer", env=env).stdout
-    assert list(saved()) == ["SCRUBJAY_KEY", "SCRUBJAY_MODEL", "OLLAMA_BASE_URL"]
+    assert list(saved()) == ["SCRUBJAY_KEY", "SCRUBJAY_MODEL", "OLLAMA_BASE_URL", "SCRUBJAY_EMBED_MODEL"]
 
 
 def test_a_provider_is_asked_for_its_own_key(terminal):
     printed = terminal("", "gpt", "Anthropic", "sk-or-" + "hidden" * 5, "", "demo", *NO_PLATFORM)
     assert "not on the list" in printed and "hidden" not in printed
     assert "ANTHROPIC_API_KEY was given an API key of OpenRouter" in printed
-    assert list(saved()) == ["SCRUBJAY_KEY"]
+    assert list(saved()) == ["SCRUBJAY_KEY", "SCRUBJAY_EMBED_MODEL"]
 
 
 def test_a_saved_model_that_is_gone_is_kept_unless_another_is_chosen(terminal):

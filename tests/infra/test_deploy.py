@@ -190,8 +190,10 @@ def test_a_line_that_cannot_be_read_stops_the_deploy(deploy, env_file):
     assert "Line 1 of .env is not NAME=value" in run.err
 
 
-def test_settings_for_a_laptop_stay_on_it(deploy, write):
-    write(SCRUBJAY_WORKSPACE="./mine", SCRUBJAY_QUEUE="mine", SLACK_API_BASE="http://127.0.0.1/mine", PORT=1)
+@pytest.mark.parametrize("embeddings", ["local", "off"])
+def test_settings_for_a_laptop_stay_on_it(deploy, write, embeddings):
+    mine = {"SCRUBJAY_WORKSPACE": "./mine", "SCRUBJAY_QUEUE": "mine", "SCRUBJAY_EMBED_MODEL": embeddings}
+    write(**mine, SLACK_API_BASE="http://127.0.0.1/mine", PORT=1)
     assert sorted(json.loads(deploy().variables["settings"])) == [
         "DISCORD_APP_ID",
         "DISCORD_PUBLIC_KEY",

@@ -1,15 +1,22 @@
 """Search by meaning: history, memories and knowledge, and the vectors that it stores."""
 
 import json
+import os
 import re
+import sys
+import time
 
 import numpy as np
 import pytest
 
+from scrubjay.app.jobs import vectors
+from scrubjay.memory.knowledge.library import Library
 from scrubjay.memory.search.embeddings import MAX_SMALL_BLOCKS
 from scrubjay.memory.search.models import embedder_for
 from scrubjay.text.terms import short_hash
 from scrubjay.turn.sources import documents, past
+from tests.bot import Bot
+from tests.processes import free_port, running, wait_until
 from tests.search.server import DAY, Server
 from tests.standins.embeddings import KEY, Embeddings
 from tests.tiers import on_server
@@ -131,6 +138,50 @@ def test_what_a_turn_has_no_time_for_is_left_to_a_job(guild, monkeypatch):
     guild.log(guild.dev, INSTALL, *FILLER)
     assert INSTALL not in guild.prompt("Who said how to do the setup?")
     assert has_vector(guild.bot, INSTALL) and INSTALL in guild.prompt("Who said how to do the setup?")
+
+
+def test_the_scheduled_run_makes_the_vectors_of_public_logs_that_have_changed(here, embeddings):
+    here.log(here.chat.channel(private=True), "a private remark", *FILLER[50:])
+    here.log(here.general, "hello")
+    here.log(here.dev, INSTALL, *FILLER[:50])
+    here.bot.run_schedule()
+    assert has_vector(here.bot, INSTALL) and "a private remark" not in embeddings.texts
+
+    later = [f"later {text}" for text in FILLER]
+    here.log(here.dev, *later, age=DAY)
+    here.bot.run_schedule()
+    assert has_vector(here.bot, later[0]) and embeddings.texts.count(INSTALL) == 1
+
+
+def test_documents_that_were_added_without_the_model_get_vectors_in_steps(
+    guild, embeddings, scrubjay, tmp_path, monkeypatch
+):
+    (tmp_path / "manual.md").write_text("".join(f"# Part {n}\n{text}\n" for n, text in enumerate(FILLER)))
+    without = {name: value for name, value in guild.bot.env.items() if name not in embeddings.env}
+    scrubjay("knowledge", "add", "manual.md", "--server", guild.id, env=without)
+    # Each call of the model outlasts a step.
+    handle, steps, prepare = embeddings.handle, [], Library.prepare
+    monkeypatch.setattr(vectors, "INDEX_SECONDS", 0.1)
+    monkeypatch.setattr(embeddings, "handle", lambda call: time.sleep(0.1) or handle(call))
+    monkeypatch.setattr(Library, "prepare", lambda *given: steps.append(prepare(*given)))
+    guild.bot.run_schedule()
+    assert steps[:3] == [False] * 3 and steps[-1]
+    assert [sum(text in sent for sent in embeddings.texts) for text in FILLER[10:]] == [1] * 90
+
+
+@pytest.mark.server
+@pytest.mark.parametrize("is_offline", [False, True])
+def test_serve_loads_the_model_at_its_start_or_does_without(on_discord, letta, env, tmp_path, is_offline):
+    hub = {name: value for name, value in os.environ.items() if name.startswith(("HF_", "SSL_", "HOME"))}
+    hub |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")} if is_offline else {}
+    port, log = free_port(), tmp_path / "serve.log"
+    env = env | hub | {"SCRUBJAY_EMBED_MODEL": "local", "PORT": str(port)}
+    with running([sys.executable, "-m", "scrubjay", "serve"], log, env=env, cwd=tmp_path) as process:
+        said = "by words alone until" if is_offline else "Search by meaning is ready"
+        wait_until(lambda: said in log.read_text() and "is at" in log.read_text(), 60, process=process)
+        here = Server(on_discord, Bot(f"http://127.0.0.1:{port}", env), letta)
+        here.log(here.dev, "walnut", *FILLER[:5])
+        assert here.texts("walnut") == ["walnut"]
 
 
 @pytest.mark.slow

@@ -64,6 +64,8 @@ PROVIDERS = {
 }
 """The embedded server's hosted models. The first provider whose key is set is used."""
 PROVIDER_KEYS = [provider.variable for provider in PROVIDERS.values()]
+EMBED_LOCAL, EMBED_OFF = "local", "off"
+"""Values of SCRUBJAY_EMBED_MODEL: the default model in the bot's own process, and none."""
 EMBEDDED_VARIABLE = "SCRUBJAY_LETTA_IS_EMBEDDED"
 """Set by the commands that start that server, not by operators."""
 
@@ -207,7 +209,9 @@ VARIABLES = {
     "OLLAMA_BASE_URL": Variable(format=_MODEL_URL, other_names=("OLLAMA_HOST",)),
     **{provider.variable: _key_of(provider) for provider in PROVIDERS.values()},
     "SCRUBJAY_EMBED_URL": Variable("embed_url", _URL, convert=_without_last_slash, deployed_as="variable"),
-    "SCRUBJAY_EMBED_MODEL": Variable("embed_model", deployed_as="variable"),
+    "SCRUBJAY_EMBED_MODEL": Variable(
+        "embed_model", convert=lambda name: "" if name.lower() == EMBED_OFF else name, deployed_as="variable"
+    ),
     "SCRUBJAY_EMBED_KEY": Variable("embed_key", _TOKEN, is_secret=True, deployed_as="variable"),
     "SCRUBJAY_TRANSCRIBE_URL": Variable(
         "transcribe_url", _URL, convert=_without_last_slash, deployed_as="variable"

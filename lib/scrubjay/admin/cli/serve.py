@@ -83,6 +83,7 @@ def serve(host: str, port: int | None, connect: bool | None, no_playground: bool
             warn(problem)
         # So that the first question need not wait for an MCP server's list.
         threading.Thread(target=extensions.warm_up, name="tool lists", daemon=True).start()
+        threading.Thread(target=_load_embeddings, args=[runtime], name="embeddings", daemon=True).start()
         runtime.queue.resume()
         stack.enter_context(_schedule(runtime))
         entrance.open(app)
@@ -105,6 +106,15 @@ def _check_agent(runtime: Runtime) -> str:
     except AgentUnavailable as error:
         logger.error("%s", error)
         return "your agent's own, on a Letta server that did not answer at start"
+
+
+def _load_embeddings(runtime: Runtime) -> None:
+    """Load the embeddings model, and download it if need be, so that the first question need not."""
+    try:
+        if embeddings := runtime.services.embeddings:
+            logger.info("Search by meaning is ready. %s", embeddings.check())
+    except ScrubjayError as error:
+        logger.warning("Search is by words alone until the embeddings model answers. %s", error)
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from scrubjay.admin.cli.environment import ENV_FILE, open_runtime, read_env_file
 from scrubjay.admin.cli.settings import admin_ids, edit_settings, put
 from scrubjay.admin.cli.setup_letta import NAMES as LETTA
 from scrubjay.admin.cli.setup_letta import set_up_letta
+from scrubjay.admin.cli.setup_search import set_up_search
 from scrubjay.admin.local.model_choice import names_a_model
 from scrubjay.app.runtime import Runtime
 from scrubjay.core.errors import ConfigError, ScrubjayError
@@ -47,6 +48,7 @@ def _has_terminal() -> bool:
 @click.option("--name", default="Scrubjay", show_default=True, help="The bot's name in the Slack manifest.")
 @click.option("--admin", "admins", multiple=True, metavar="USER_ID", help="Add an admin. May be repeated.")
 @click.option("--connect/--no-connect", default=None, help="Connect with no public address, or use webhooks.")
+@click.option("--meaning/--no-meaning", default=None, help="Search by meaning too, with a local model.")
 @click.option("--no-input", is_flag=True, help="Ask nothing, as when standard input is no terminal.")
 def setup(
     model: str,
@@ -54,6 +56,7 @@ def setup(
     name: str,
     admins: tuple[str, ...],
     connect: bool | None,
+    meaning: bool | None,
     no_input: bool,
     **flags: str,
 ) -> None:
@@ -82,6 +85,7 @@ def setup(
         _set_up_slack(answers, slack_url, name)
         add_admins(answers, ids, owner)
         offer_history(answers)
+        set_up_search(answers, meaning)
     except ScrubjayError as error:
         raise ConfigError(answers.without_secrets(error)) from None
     _say_what_is_next(answers)
