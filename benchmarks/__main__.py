@@ -1,4 +1,7 @@
-"""`make bench`, or `make bench ARGS="cold_ack turns"` for some. Those on a real model run if named."""
+"""`make bench`, or `make bench ARGS="cold_ack turns"` for some. Those on a real model run if named.
+
+The words after `retrieval` choose its parts, as in `make bench ARGS="retrieval words"`.
+"""
 
 import os
 import platform
@@ -7,12 +10,14 @@ import sys
 
 BENCHMARKS = ["cold_ack", "turns", "prefix", "scale", "cloud", "conversation", "listening", "search", "load"]
 BENCHMARKS += ["server", "meaning", "knowledge", "passages", "documents", "past", "tools", "console"]
+BENCHMARKS += ["retrieval"]
 
 if __name__ == "__main__":
     print(f"Python {platform.python_version()} on {os.cpu_count()} {platform.machine()} cores", flush=True)
-    statuses = []
-    for name in sys.argv[1:] or BENCHMARKS:
+    statuses, words = [], iter(sys.argv[1:] or BENCHMARKS)
+    for name in words:
         print(f"\n== {name}", flush=True)
         module = f"benchmarks.{name.replace('-', '_')}"
-        statuses.append(subprocess.run([sys.executable, "-m", module], check=False).returncode)
+        parts = list(words) if name == "retrieval" and sys.argv[1:] else []
+        statuses.append(subprocess.run([sys.executable, "-m", module, *parts], check=False).returncode)
     sys.exit(max(statuses))

@@ -68,9 +68,9 @@ class Fts5:
         self._db.executemany("INSERT INTO log VALUES (?, ?, ?)", rows)
         self._db.execute("INSERT INTO log(log) VALUES ('optimize')")
 
-    def search(self, query: str, column: str = "log") -> list[Json]:
+    def search(self, query: str, column: str = "log", limit: int = 10) -> list[Json]:
         words = [f'"{word}"' for word in re.findall(r"\w+", query.lower()) if word not in STOP_WORDS]
-        sql = f"SELECT line FROM log WHERE {column} MATCH ? ORDER BY rank LIMIT 10"
+        sql = f"SELECT line FROM log WHERE {column} MATCH ? ORDER BY rank LIMIT {limit}"
         return [json.loads(line) for (line,) in self._db.execute(sql, [" OR ".join(words) or '""'])]
 
 
