@@ -62,10 +62,13 @@ def help_chat():
 
 
 def locomo():
-    for talk in json.loads(path_of("locomo").read_bytes()):
+    """The small talk is shared out among the conversations, which are much alike."""
+    talks = json.loads(path_of("locomo").read_bytes())
+    for number, talk in enumerate(talks):
         lines = lines_of(talk["messages"])
         asked = [Question(q["question"], tuple(map(lines.get, q["evidence"]))) for q in talk["questions"]]
-        yield Community(list(lines.values()), {"locomo": asked} | small_talk("locomo"))
+        rows = {"locomo": asked} | small_talk("locomo", SMALL_TALK[number :: len(talks)])
+        yield Community(list(lines.values()), rows)
 
 
 def cloud_chats():
@@ -88,8 +91,8 @@ def cloud_chats():
     yield Community(list(documents.values()), rows, is_chat=False)
 
 
-def small_talk(data_set):
-    return {f"small talk beside {data_set}": list(map(Question, SMALL_TALK))}
+def small_talk(data_set, lines=SMALL_TALK):
+    return {f"small talk beside {data_set}": list(map(Question, lines))}
 
 
 DATA_SETS = {"help-chat": help_chat, "locomo": locomo, "cloud-chats": cloud_chats}

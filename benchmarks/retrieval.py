@@ -18,7 +18,7 @@ import sys
 import tempfile
 from collections import defaultdict
 from contextlib import ExitStack, contextmanager
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from statistics import mean
 from typing import NamedTuple
@@ -70,6 +70,7 @@ class Prompt(NamedTuple):
         return is_sure and unquoted(line["text"]) in unquoted(self.text)
 
 
+@lru_cache(20_000)
 def unquoted(text):
     return " ".join(re.sub(r"(?m)^(> ?)+", "", text).split())
 
@@ -84,6 +85,8 @@ def bot_in(community, **variables):
         env |= {"SCRUBJAY_WORKSPACE": str(folder / "workspace"), "SCRUBJAY_KEY": KEY}
         agent = ScriptedAgent(env["LETTA_BASE_URL"], env["LETTA_API_KEY"], letta.id, letta)
         stack.enter_context(patch.object(Runtime, "_build_agent", return_value=agent))
+        # Nothing here is timed, or has to outlive a power cut.
+        stack.enter_context(patch.object(os, "fsync", lambda descriptor: None))
         (unstarted := Bot(None, env)).configure()
         if not community.is_chat:
             communities.add_documents(env, folder, chat, community.lines)
@@ -186,6 +189,10 @@ def measure(data_set, contenders):
     return rows
 
 
+def print_cells(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
 def print_row(row, results):
     """The target is for Scrubjay by words alone."""
     means = {name: tuple(map(mean, zip(*own, strict=True))) for name, own in results.items()}
@@ -196,14 +203,14 @@ def print_row(row, results):
         is_met = (share >= least if least else share <= MOST_FOR_SMALL_TALK) and size <= MAX_CHARACTERS
         target += " met" if is_met else " MISSED"
     cells = [f"{share:.3f} in {size:,.0f}" for share, size in means.values()]
-    print("", row, len(next(iter(results.values()))), *cells, target, "", sep=" | ", flush=True)
+    print_cells(row, len(next(iter(results.values()))), *cells, target)
 
 
 def print_quality(parts, data_sets):
     contenders = {name: each for part in parts for name, each in PARTS[part].items()}
     print("The share of prompts with the evidence, or for small talk with any excerpt, in mean characters")
-    print("", "Data", "Questions", *contenders, "Target", "", sep=" | ")
-    print(" " + "|---" * (len(contenders) + 3) + "|")
+    print_cells("Data", "Questions", *contenders, "Target")
+    print("|---" * (len(contenders) + 3) + "|")
     for data_set in data_sets:
         for row, results in sorted(
             measure(data_set, contenders).items(), key=lambda r: r[0] not in LEAST_FOUND
