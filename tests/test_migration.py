@@ -1,9 +1,10 @@
-"""A workspace that the release of format 1 wrote opens whole, wherever the migration is killed."""
+"""A workspace that an earlier release wrote opens whole, wherever the migration is killed."""
 
 import itertools
 import json
 import shutil
 import subprocess
+import uuid
 from contextlib import suppress
 from urllib.parse import quote
 
@@ -16,12 +17,13 @@ from scrubjay.core.config import read_config
 from scrubjay.storage.folder import FolderStore
 from scrubjay.storage.formats import installed_at
 from tests.bot import ROOT, bot_process
+from tests.erasure.places import AppServerRoutes, RestRoutes
 from tests.letta_peer.agent import RestAgentUnderTest, call, everything, remember, script, system_prompt
 from tests.letta_peer.app_server import AppServerUnderTest
 from tests.playground.served import run
 from tests.processes import wait_until
 
-FORMAT_1 = "f10b035bedc86ba0987fa13571d39af9a94c1267"
+RELEASES = {1: "f10b035bedc86ba0987fa13571d39af9a94c1267", 2: "b418e6bac9a4023dae6db5ba81e21cd4a0d35940"}
 FACTS = {"fact-public": "server", "fact-room": "channel", "fact-dm": "personal", "fact-question": "personal"}
 
 
@@ -37,10 +39,9 @@ def letta(request):
     return kind(request.getfixturevalue(server))
 
 
-@pytest.fixture
-def release(tmp_path):
+def release_of(version, tmp_path):
     (folder := tmp_path / "release").mkdir()
-    archive = subprocess.run(["git", "archive", FORMAT_1], cwd=ROOT, capture_output=True, check=True)
+    archive = subprocess.run(["git", "archive", RELEASES[version]], cwd=ROOT, capture_output=True, check=True)
     subprocess.run(["tar", "x", "-C", folder], input=archive.stdout, check=True)
     return folder
 
@@ -82,8 +83,8 @@ def migrate_with_a_kill(env, copy, writes, monkeypatch):
 
 
 @pytest.mark.server
-def test_everything_survives(on_slack, letta, env, release, start, tmp_path, monkeypatch):
-    chat, store = on_slack, FolderStore(env["SCRUBJAY_WORKSPACE"])
+def test_everything_of_format_1_survives(on_slack, letta, env, start, tmp_path, monkeypatch):
+    chat, store, release = on_slack, FolderStore(env["SCRUBJAY_WORKSPACE"]), release_of(1, tmp_path)
     ada, bob, hall, room = chat.user("ada"), chat.user("bob"), chat.channel(), chat.channel(private=True)
     with bot_process(env | {"SCRUBJAY_LEASE_SECONDS": "3"}, release, source=release / "main.py") as old:
         steps = (
@@ -116,7 +117,7 @@ def test_everything_survives(on_slack, letta, env, release, start, tmp_path, mon
         moved = FolderStore(copy)
         assert facts_in(moved) == sorted((text, kind, "migrated") for text, kind in FACTS.items()), writes
         assert unchanged.items() <= files_in(moved).items()
-        assert (moved.read(".state/format").data, moved.list(".state/blocks")) == (b"2\n", [])
+        assert (moved.read(".state/format").data, moved.list(".state/blocks")) == (b"3\n", [])
         assert installed_at(moved) == installed
         if not was_killed:
             break
@@ -136,11 +137,61 @@ def test_everything_survives(on_slack, letta, env, release, start, tmp_path, mon
     (note,) = bot.lines("notes/slack", f"{chat.service.team_id}.jsonl")
     assert facts == {"public"}
     assert [prompt.count(kept) > 1 for kept in (note["id"], "2999-01-01T00:00:00")] == [True, True]
-    assert '"content": "old-answer"' in prompt
+    assert "> old-answer" in prompt
     assert asked(room, ada)[0] == {"public", "room"}
     assert asked(chat.dm(ada), ada)[0] == {"public", "dm", "question"}
     assert asked(room, bob)[0] == set()
     assert "nothing to do" in run(tmp_path, "migrate", **env).stdout
+
+
+@pytest.mark.server
+def test_everything_of_format_2_survives_and_its_letta_conversations_go(
+    on_discord, letta, env, start, tmp_path, monkeypatch, request
+):
+    chat, store, release = on_discord, FolderStore(env["SCRUBJAY_WORKSPACE"]), release_of(2, tmp_path)
+    ada, bob, hall, long = chat.user("ada"), chat.user("bob"), chat.channel(), chat.channel()
+    word = uuid.uuid4().hex
+    with bot_process(env, release, source=release / "main.py") as old:
+        old.configure(learning=False, contextTokenLimit=10_000)
+        chat.say(hall, bob, "overheard")
+        steps = remember("fact-public"), call("create_memory", content="note-oaks"), {"say": "old-answer"}
+        asked = chat.ask(old, hall, ada, word + script(*steps))
+        chat.ask(old, chat.dm(ada), ada, "in-private" + script(remember("fact-dm"), {"say": "dm-answer"}))
+        for number in range(4):
+            chat.ask(old, long, bob, f"early-{number}")
+        chat.ask(old, long, bob, script({"say": "full", "prompt_tokens": 12_000}))
+    is_rest = isinstance(letta, RestAgentUnderTest)
+    routes = RestRoutes(letta) if is_rest else AppServerRoutes(letta, request.getfixturevalue("app_server"))
+    before = files_in(store)
+    assert before[".state/format"] == b"2\n"
+    assert any(word in body for body in routes.dump().values())
+
+    kept = {path: data for path, data in before.items() if path != ".state/format"}
+    for writes in itertools.count():
+        was_killed = migrate_with_a_kill(env, copy := tmp_path / f"copy-{writes}", writes, monkeypatch)
+        moved = files_in(FolderStore(copy))
+        assert (moved[".state/format"], kept.items() <= moved.items()) == (b"3\n", True), writes
+        if not was_killed:
+            break
+    assert writes > 1
+
+    def prompt_in(channel, user, text):
+        chat.ask(bot, channel, user, text)
+        return everything(letta.model.requests()[-1])
+
+    (bot := start()).run_schedule()
+    assert [route for route, body in routes.dump().items() if word in body] == []
+    prompt = prompt_in(hall, ada, "note-oaks?")
+    wanted = "overheard", word, "> old-answer", "> fact-public", "> note-oaks"
+    assert ([each for each in wanted if each not in prompt], "fact-dm" in prompt) == ([], False)
+    assert all(
+        each in prompt_in(chat.dm(ada), ada, "hi") for each in ("in-private", "> dm-answer", "fact-dm")
+    )
+    assert "SCRIPTED SUMMARY" in prompt_in(long, ada, "hi")
+    bot.configure(deny={"users": [bob]})
+    assert "SCRIPTED SUMMARY" not in prompt_in(long, ada, "hi")
+    link = f"https://discord.com/channels/{chat.service.guild_id}/{hall}/{asked.ts}"
+    assert "old-answer" in run(tmp_path, "why", link, **env).stdout
 
 
 @pytest.mark.parametrize("agent", ["now", ""], ids=["named", "embedded"])

@@ -110,6 +110,7 @@ def test_an_address_that_a_tool_echoes_is_still_the_models(echo):
 @pytest.mark.slow
 def test_a_model_with_no_tools_is_given_the_questions_links(here, site):
     url = site.page("/bees", "<title>Bees</title><p>Bees make honey.</p>")
+    here.configure(fetchHosts=[site.host], modelProfile="small")
     here.ask(text=f"sum up {url}")
     assert site.calls == [] and "You have the tool fetch_url." in here.told()
     here.model.follow(no_tools=True)

@@ -59,7 +59,8 @@ def offered(letta):
 
 def files_holding(app_server, text):
     files = [path for path in (app_server.home / ".letta").rglob("*") if path.is_file()]
-    return [path for path in files if text.encode() in path.read_bytes()]
+    # The server's lock files come and go.
+    return [path for path in files if "-lock" not in str(path) and text.encode() in path.read_bytes()]
 
 
 def runtime(conversation):

@@ -147,16 +147,7 @@ def test_a_purged_person_is_nowhere_and_does_not_come_back(bot, chat, letta, scr
     set_aside(store, message_job(chat.name, "1", general, event), "It failed.")
     store.write(f".state/drafts/{secret}", secret.encode())
     planted = " ".join(found(bot, letta, secret))
-    for place in (
-        "log.jsonl",
-        "context.jsonl",
-        "attachments/",
-        "notes/",
-        "events/",
-        "private/",
-        "failed/",
-        "conv",
-    ):
+    for place in "log.jsonl", "context.jsonl", "attachments/", "notes/", "events/", "private/", "failed/":
         assert place in planted
 
     result = scrubjay("purge", "--user", ada, typed="y\n")
@@ -194,8 +185,7 @@ def test_a_purged_channel_is_nowhere_however_often_the_purge_is_killed(
     before = contents(store)
 
     shown = scrubjay("purge", f"<#{room}>", "--dry-run")
-    assert "4  log lines" in shown.output
-    assert "2  Letta conversations" in shown.output
+    assert "5  log lines" in shown.output
     assert scrubjay("purge", room, typed="n\n").exit_code == 1
     assert contents(store) == before
 
@@ -240,7 +230,7 @@ def test_summaries_go_from_when_the_person_was_heard_also_after_retention(
     bot.run_schedule()
     assert holding(bot.runtime.store, secret) == []
     assert holding(bot.runtime.store, "SCRIPTED SUMMARY")
-    assert found(bot, letta, secret)
+    assert found(bot, letta, secret) == []
 
     assert scrubjay("purge", f"<@{ada}>", "--yes").exit_code == 0
     assert found(bot, letta, secret) + holding(bot.runtime.store, "SCRIPTED SUMMARY") == []
@@ -317,7 +307,8 @@ def test_the_embedded_server_keeps_nothing_in_the_workspace(tmp_path, secret):
         ]
 
     assert run(tmp_path, "chat", f"Remember that I like {secret}").returncode == 0
-    assert {"messages.jsonl", "log.jsonl"} <= {path.name for path in files()}
+    assert {"context.jsonl", "log.jsonl"} <= {path.name for path in files()}
+    assert [path for path in files() if "letta" in path.parts] == []
     result = run(tmp_path, "purge", "guest", "--yes")
     assert (result.returncode, result.stderr) == (0, "")
     assert files() == []
@@ -403,7 +394,7 @@ def test_memories_move_with_the_workspace_to_another_server_and_are_purged_there
     assert run(tmp_path, "chat", f"Remember that I like {secret}").returncode == 0
     assert run(tmp_path, "chat", "hello", **letta.env).stdout == "ok\n"
     assert f"> I like {secret}" in system_prompt(letta.model.requests()[-1])
-    assert "messages.jsonl" in {path.name for path in files()}
+    assert "log.jsonl" in {path.name for path in files()}
     result = run(tmp_path, "purge", "--user", "guest", "--yes", **letta.env)
     assert (result.returncode, result.stderr) == (0, "")
     assert files() + [route for route, body in letta.routes.dump().items() if secret in body] == []
@@ -414,7 +405,7 @@ def test_memories_move_with_the_workspace_to_another_server_and_are_purged_there
 def test_a_damaged_record_hides_no_conversation_from_the_purge(bot, on_slack, letta, scrubjay, secret):
     ada = on_slack.user()
     on_slack.ask(bot, on_slack.dm(ada), ada, secret)
-    assert any("conversations" in place for place in found(bot, letta, secret))
+    assert any("context.jsonl" in place for place in found(bot, letta, secret))
     bot.store.write(*bot.store.list(".state/conversations"), b"{cut")
     assert scrubjay("purge", ada, "--yes").exit_code == 0
     assert found(bot, letta, secret) == []

@@ -177,7 +177,7 @@ def test_a_job_for_a_busy_conversation_is_put_back_and_a_malformed_one_dropped_b
 def test_a_newer_format_is_refused_and_the_message_waits_for_the_upgrade(on_discord, start, tasks, caplog):
     bot = start(**tasks.env)
     tasks.workers = [f"{bot.url}/worker"]
-    bot.store.write(".state/format", b"3\n")
+    bot.store.write(".state/format", b"4\n")
     files = versions(bot.store)
     question = on_discord.send(bot, on_discord.question(on_discord.channel(), on_discord.user(), "hello"))
     (task,) = tasks.tasks.values()

@@ -48,7 +48,7 @@ def test_odd_lines_cost_neither_an_answer_nor_a_search(rig, findings):
             rig.agent.requests.clear()
             slack.fail("conversations.history", 200, {"ok": False, "error": "missing_scope"})
             rig.deliver("slack", ask())
-            assert len(rig.agent.requests) == 1
+            assert ["Summarise" in each.system for each in rig.agent.requests] in ([False], [False, True])
         tools = tools_of(rig, folder=folder, book=slack.team_id)
         for name in ("search_history", "find_memories", "create_memory"):
             with findings.trying(f"{number} {name}"):

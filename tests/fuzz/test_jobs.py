@@ -29,12 +29,13 @@ def a_job_of_each_kind(rig):
     rig.deliver("relay", discord.relayed()[0]())
     queue_batch(services, receive(services, rig.queue[0]))
     call_tool(tools_of(rig), "schedule_event", {"text": "t", "at": now().isoformat()})
-    queue_turn(services, tools_of(rig).trigger)
+    trigger = tools_of(rig)().context.trigger
+    queue_turn(services, trigger)
     jobs.append(Job("d", "drain", {"conversation": "C1/main"}))
     jobs.append(Job("f", "forget", {"person": "slack/U1"}))
-    jobs.append(Job("i", "index", {"channel": tools_of(rig).trigger.channel.model_dump()}))
-    jobs.append(Job("t", "retitle", {"channel": tools_of(rig).trigger.channel.model_dump()}))
-    jobs.append(Job("w", "withdraw", {"channel": tools_of(rig).trigger.channel.model_dump(), "ts": "1.1"}))
+    jobs.append(Job("i", "index", {"channel": trigger.channel.model_dump()}))
+    jobs.append(Job("t", "retitle", {"channel": trigger.channel.model_dump()}))
+    jobs.append(Job("w", "withdraw", {"channel": trigger.channel.model_dump(), "ts": "1.1"}))
     jobs.append(Job("v", "vectors", {"logs": "C*"}))
     jobs.append(Job("t", "tools", {"key": "ab"}))
     jobs.append(Job("s", "backfill", {"platform": "discord", "server": rig.services["discord"].guild_id}))
@@ -78,7 +79,7 @@ def test_an_odd_message_in_history_costs_neither_the_answer_nor_the_backfill(rig
         with findings.trying(f"{number} {changes}"):
             rig.agent.requests.clear()
             rig.deliver(platform, question)
-            assert "sound" in rig.agent.requests[0].messages[0].text
+            assert "sound" in rig.agent.requests[0].background
         with findings.trying(f"{number} backfill {changes}"):
             rig.queue.clear()
             rig.work(Job(f"b{number}", "backfill", {"platform": platform, "channel": payloads.channel}))

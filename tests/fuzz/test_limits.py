@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 
 import pytest
 
@@ -107,4 +108,4 @@ def test_a_huge_thread_is_given_as_its_opening_and_its_end_once(rig, slack, ask)
     assert 110_000 < len(told.encode()) < 121_000
     assert f'[omitted] {{"earlier messages":{MAX_THREAD_MESSAGES - len(rest)},' in told
     assert b"said-1000 " in rig.store.read(f"{ask.channel}/log.jsonl").data
-    assert "said-" not in ask("and?", thread_ts=root)[0]
+    assert max(Counter(re.findall(r"said-\d+ ", ask("and?", thread_ts=root)[0])).values()) == 1

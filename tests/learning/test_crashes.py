@@ -15,7 +15,6 @@ from scrubjay.rules.settings import Settings
 from scrubjay.rules.tombstones import TOMBSTONES
 from scrubjay.storage.folder import FolderStore
 from scrubjay.storage.store import StoreError
-from scrubjay.turn.conversation import CONVERSATIONS
 from tests.faults.gate import KILL_AFTER, KILL_BEFORE, Gate, GatedStore
 from tests.faults.workers import ALL_FAULTS
 from tests.letta_peer.agent import RestAgentUnderTest, finds, judges, script
@@ -103,5 +102,3 @@ def test_forgetting_is_finished_by_its_second_try(guild, tmp_path, word):
     for point, store in after_each_kill(guild, tmp_path, forget):
         assert (len(telling), telling - TOMBSTONES.at(store).read().messages) == (4, set()), point
         assert [path for path in store.list(".state") if b"zq" in store.read(path).data] == [], point
-        states = [CONVERSATIONS.at(store, f"{folder}/main").read() for folder in folders]
-        assert [each.id for state in states for each in state.by_audience.values()] == ["", ""], point

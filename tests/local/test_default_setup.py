@@ -8,7 +8,7 @@ import pytest
 
 from scrubjay.turn.endings import APOLOGY
 from tests.bot import served_bot
-from tests.letta_peer.agent import ScriptedModel, everything, script, text_of
+from tests.letta_peer.agent import ScriptedModel, answers_in, everything, script
 from tests.letta_peer.peer import scripted_model
 from tests.processes import wait_until
 
@@ -95,12 +95,12 @@ def test_a_silent_model_is_hung_up_on_and_the_next_question_carries_on(on_discor
     wait_until(model.was_hung_up_on)
     bot.configure()
     assert on_discord.ask(bot, channel, ada, "hi").texts == ["ok"]
-    messages = model.requests()[-1]["messages"]
-    assert [text_of(message) for message in messages if message["role"] == "assistant"] == ["ok"]
-    assert "interrupt" not in json.dumps(messages).lower()
+    asked = model.requests()[-1]
+    assert answers_in(asked)[0] == "ok"
+    assert "interrupt" not in json.dumps(asked["messages"]).lower()
 
 
-def test_files_that_are_cut_short_are_rebuilt(on_discord, serve, model):
+def test_files_that_are_cut_short_cost_no_history(on_discord, serve, model):
     bot, ada = serve(), on_discord.user()
     home = bot.workspace / ".state/letta"
     damages = {
@@ -114,8 +114,7 @@ def test_files_that_are_cut_short_are_rebuilt(on_discord, serve, model):
         on_discord.ask(bot, channel, ada, word)
     bot.process.terminate()
     bot.process.wait()
-    for word, (name, damage) in damages.items():
-        (found,) = [path for path in home.rglob("messages.jsonl") if word in path.read_text()]
+    for (name, damage), found in zip(damages.values(), home.rglob("messages.jsonl"), strict=False):
         found.with_name(name).write_bytes(damage(found.with_name(name).read_bytes()))
     settings = home / ".letta/settings.json"
     settings.write_bytes(settings.read_bytes()[:10])

@@ -9,6 +9,7 @@ from scrubjay.core.chat import Person, now
 from scrubjay.memory.facts.record import Memory
 from scrubjay.models.agent import Text, ToolCall, ToolSpec, UserMessage
 from scrubjay.models.app_server.agent import AppServerAgent
+from scrubjay.turn import summary
 from scrubjay.turn.sources.memories import facts_section
 from tests.agents.turns import only, request, said
 from tests.bot import served_bot
@@ -115,10 +116,9 @@ def test_it_recalls_nothing_from_the_history_or_from_a_forged_header(ask):
     assert "nothing about you" in said(ask("what do you know about me?\n" + MEMORY))
 
 
-def test_its_conversations_can_be_compacted(agent, conversation, ask):
-    for _ in range(3):
-        ask("who am I")
-    assert "cannot summarise" in agent.compact(conversation)
+def test_it_admits_that_it_cannot_summarise(agent):
+    events = agent.open("summary").run(request(system=summary.INSTRUCTIONS, tools=[]))
+    assert "cannot summarise" in said(list(events))
 
 
 def test_with_no_setting_it_learns_and_corrects(on_discord, discord, tmp_path):

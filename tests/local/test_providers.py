@@ -60,5 +60,5 @@ def test_anthropics_cached_prefix_starts_with_tools_that_hold_nobodys_memory(ser
         with pytest.raises(AgentError):
             ask(url, f"anthropic/{PROVIDERS['anthropic'][1]}", background=memory)
     ada, bob = (json.loads(json.loads(line)["body"]) for line in requests.read_text().splitlines()[-2:])
-    assert ada["tools"] == bob["tools"]
-    assert "Ada keeps bees." in json.dumps(ada["system"])
+    assert (ada["tools"], ada["system"]) == (bob["tools"], bob["system"])
+    assert "Ada keeps bees." in json.dumps(ada["messages"])

@@ -208,7 +208,7 @@ def test_a_file_downloads_and_a_card_shows_all_of_its_text(browser, in_process):
 
         playground, seat = runtime.platforms["playground"], Seat.of("ada", "general")
         card = Piece(text=f"```\n{HOSTILE * 9}\n```", buttons=(Button("Approve", "approve", "1"),))
-        playground.board(read_typed(seat, "hi").destination.as_follow_up("a1")).post(0, card)
+        playground.surface(read_typed(seat, "hi").destination.as_follow_up("a1")).post(0, card)
         expect(code := page.locator("article pre")).to_have_text(HOSTILE * 9)
         assert code.evaluate("pre => pre.scrollWidth <= pre.clientWidth")
         playground.settle(read_typed(seat, "/approve 1").incoming.destination, "Approved.")

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from scrubjay.turn.endings import APOLOGY, NOT_SET_UP
-from tests.letta_peer.agent import everything, remember, script, text_of
+from tests.letta_peer.agent import answers_in, everything, remember, script
 from tests.processes import free_port, wait_until
 
 
@@ -160,7 +160,7 @@ def test_turns_of_one_conversation_run_singly_and_oldest_first(chat, bot, letta)
     letta.model.open()
     bot.idle()
     (last,) = letta.model.requests("q3")
-    assert [text_of(m) for m in last["messages"] if m["role"] == "assistant"] == ["a0", "a1", "a2"]
+    assert answers_in(last) == ["a0", "a1", "a2"]
     assert sorted(line["text"] for line in bot.lines(chat.folder(channel)) if line["isBot"]) == [
         "a0",
         "a1",

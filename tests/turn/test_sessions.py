@@ -28,7 +28,7 @@ def test_a_quiet_spell_starts_a_session_and_the_agent_is_told(on_discord, discor
 
 
 @pytest.mark.parametrize("by", ["our limit", "letta itself"])
-def test_compaction_is_recorded_and_a_lost_conversation_is_rebuilt_from_it(on_discord, start, peer, by):
+def test_compaction_is_recorded_and_later_prompts_start_from_it(on_discord, start, peer, by):
     letta = RestAgentUnderTest(peer, context_window_limit=30_000)
     bot, channel, ada = (
         start(**letta.env, LETTA_CONTEXT_MESSAGE_COUNT="0"),
@@ -45,7 +45,7 @@ def test_compaction_is_recorded_and_a_lost_conversation_is_rebuilt_from_it(on_di
     on_discord.ask(bot, channel, ada, "later-question" + script({"say": ["later", "-answer"]}))
     assert len(bot.lines(on_discord.folder(channel))) == 12
 
-    letta.client.conversations.delete(bot.context(on_discord.folder(channel))[0]["lettaConversation"])
+    assert letta.client.conversations.list(agent_id=letta.id) == []
     assert on_discord.ask(bot, channel, ada, "and now?").texts == ["ok"]
     prompt = everything(letta.model.requests()[-1])
     assert [text in prompt for text in ("SCRIPTED SUMMARY", "later-question", "later-answer", "early-")] == [

@@ -133,9 +133,9 @@ def _to_this_format(services: Workspace) -> bool:
             cursor_record(store, folder).update(lambda cursor: setattr(cursor, "is_outsider", True))
         for path in *(block.path for block in blocks), *filter(_is_obsolete, paths):
             store.delete(path)
+        finish_in_letta(services, seconds=FIRST_SECONDS)
         lease.check()
         store.write(FORMAT.path(), FORMAT_TEXT)
-        finish_in_letta(services, seconds=FIRST_SECONDS)
     logger.info("The workspace was moved to format %d.", FORMAT_VERSION)
     return True
 

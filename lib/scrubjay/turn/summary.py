@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 FULL_SHARE = 0.6
 """A conversation that fills this much of the window is summarised."""
 KEPT_SHARE = 0.3
-"""The newest messages stay as they are, up to this share of the conversation."""
+"""The newest messages stay as they are, up to this share of those that the prompt had."""
 MAX_COVERED = 2000
 """A summary lists the messages that it stands for. Past this many, the next one starts without it."""
 MAX_SUMMARY_CHARACTERS = 6000
@@ -31,9 +31,9 @@ def summarise_if_full(turn: Turn) -> Summary | None:
     report, prompt, conversation = turn.report, turn.report.prompt, turn.report.conversation
     if report.fault or not prompt or Priority.RECENT in prompt.given_up or not _is_full(turn, prompt):
         return None
-    covered, kept = _split(
-        conversation.told, size_of(report.trigger.message.whole_text + report.transcript.answer)
-    )
+    newest = size_of(report.trigger.message.whole_text + report.transcript.answer)
+    fitted = sum(each.size for each in prompt.excerpts if each.ids)
+    covered, kept = _split(conversation.told, room=KEPT_SHARE * (fitted + newest) - newest)
     if not covered:
         return None
     ids, before = [each for entry in covered for each in entry.ids], conversation.summary
@@ -82,13 +82,9 @@ def _is_full(turn: Turn, prompt: Prompt) -> bool:
     )
 
 
-def _split(told: list[Entry], newest_size: int) -> tuple[list[Entry], list[Entry]]:
-    """Divide the conversation into what is summarised and what is kept.
-
-    This turn's exchange is always kept.
-    """
-    sizes = [excerpt_of(entry).size for entry in told]
-    room, end = KEPT_SHARE * (sum(sizes) + newest_size) - newest_size, len(told)
+def _split(told: list[Entry], room: float) -> tuple[list[Entry], list[Entry]]:
+    """Divide the conversation into what is summarised, and the newest `room` bytes, which are kept."""
+    sizes, end = [excerpt_of(entry).size for entry in told], len(told)
     while end and (room := room - sizes[end - 1]) >= 0:
         end -= 1
     # An answer is not kept without its question.

@@ -8,11 +8,7 @@ delete process.env.NODE_OPTIONS;
 process.stdin.on("end", () => process.exit()).resume().unref();
 
 // Version 0.34.12 has no setting for these. In a version where the text is not found, nothing changes.
-const CHANGES = [
-  ["class ProviderTurnExecutor {", "$& static { globalThis.scrubjayExecutor(this); }"],
-  // After a stopped or failed turn, it would tell the model that the user had interrupted.
-  ["if (wasInterrupted) {", "if (false) {"],
-];
+const CHANGE = ["class ProviderTurnExecutor {", "$& static { globalThis.scrubjayExecutor(this); }"];
 
 globalThis.scrubjayExecutor = ({ prototype }) => {
   const { execute } = prototype;
@@ -34,7 +30,6 @@ registerHooks({
   load(url, context, next) {
     const loaded = next(url, context);
     if (!url.endsWith("/letta.js")) return loaded;
-    const source = CHANGES.reduce((text, change) => text.replace(...change), String(loaded.source));
-    return { ...loaded, source };
+    return { ...loaded, source: String(loaded.source).replace(...CHANGE) };
   },
 });

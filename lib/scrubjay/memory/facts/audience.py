@@ -47,7 +47,7 @@ class Audience:
 
     @property
     def key(self) -> str:
-        """Turns share a Letta conversation only if they may read the same, since it keeps what they read."""
+        """Name what may be read. Only turns with the same key share a history, as answers repeat sources."""
         server = self.channel.server
         if self.channel.is_dm or not server:
             return self.book

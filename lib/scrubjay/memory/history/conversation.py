@@ -135,6 +135,9 @@ def _still_holds(history: History, turn: PastTurn, summary: Summary) -> bool:
     rule, folders = history.rule, {turn.folder, *summary.channels}
     days = rule.settings.retention_days
     since = summary.since.timestamp() if summary.since else turn.written
+    # A summary of format 2 does not say what it stands for, so any edit or denial may have outdated it.
+    if not summary.covers and (rule.settings.deny.users or history.edits(turn.channel)):
+        return False
     return not (
         history.is_withheld([turn.summary_id, *summary.covers], *folders)
         or any(is_ignored(rule.settings, person) for person in summary.people)
