@@ -117,6 +117,9 @@ def _read_conversation(turn: Turn) -> list[Message]:
         )
         for revision in revisions:
             services.queue.put(withdrawal_job(revision))
+        if revisions and stored.result().summary:
+            # The summary was judged before these came to light, and may stand for what they changed.
+            stored = turn.pool.submit(_stored_conversation, turn)
     turn.report.is_withdrawn |= history.edits(folder).get(trigger.message.ts) == Edit(None)
 
     conversation = turn.report.conversation = stored.result()
