@@ -28,7 +28,7 @@ WAIT_SECONDS = 10
 
 
 def gather(context: Context, in_conversation: Callable[[], Collection[MessageRef]]) -> list[Section]:
-    """Ask all sources at once. What is out of scope, or in the conversation already, is left out."""
+    """Ask all sources at once. What is out of scope, withheld or in the conversation is left out."""
     deadline = time.monotonic() + WAIT_SECONDS
     searches = [(source, _start(source, context)) for source in SOURCES]
     sections = [each for source, search in searches for each in _result(source, search, context, deadline)]
@@ -38,9 +38,10 @@ def gather(context: Context, in_conversation: Callable[[], Collection[MessageRef
     readable, told = context.archive().may_read(places) if places else set(), in_conversation()
 
     def is_wanted(excerpt: Excerpt) -> bool:
-        return all(
-            each.place in (None, *readable) and each.message not in told for each in excerpt.references
-        )
+        messages = [each.message for each in excerpt.references if each.message]
+        if any(each in told or context.history.is_withheld([each.ts], each.folder) for each in messages):
+            return False
+        return all(each.place in (None, *readable) for each in excerpt.references)
 
     return [replace(each, excerpts=list(filter(is_wanted, each.excerpts))) for each in sections]
 
