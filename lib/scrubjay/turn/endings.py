@@ -7,6 +7,7 @@ import re
 
 from scrubjay.core.chat import Decision, Trigger
 from scrubjay.core.errors import ConfigError, Denied, ScrubjayError
+from scrubjay.memory.facts.statements import only_asks
 from scrubjay.models.agent import Cancelled, Event, ToolCall, ToolResult, TooManyToolSteps
 from scrubjay.models.call import AnswerTooLong
 from scrubjay.models.transcript import Transcript, answer_of
@@ -37,7 +38,9 @@ _CUT_SHORT: dict[type[ScrubjayError], str] = {
     AnswerTooLong: "_(Sorry, I stopped here: the answer grew too long.)_",
     TooManyToolSteps: "_(Sorry, I stopped here: this took more steps than I am allowed.)_",
 }
-_ASKS_FOR_ACTION = re.compile(r"(?i)\b(?:(?:can|could|would|will) you|please)\b")
+_ASKS_FOR_ACTION = re.compile(
+    r"(?i)\b(?:(?:can|could|would|will) you|please)\b(?! (?:please )?(?:tell|show|say|explain)\b)"
+)
 _LETTAS_MEMORY_TOOL = re.compile(r"memor|conversation_search")
 _BREAK = "\n\n"
 
@@ -121,7 +124,7 @@ def _left_something_undone(report: Report) -> bool:
         if not re.search(_LOOKUP, call)
     ]
     text = report.trigger.message.text.strip()
-    if text.endswith("?") and not _ASKS_FOR_ACTION.search(text):
+    if (text.endswith("?") or only_asks(text)) and not _ASKS_FOR_ACTION.search(text):
         names = [tool.name for tool in report.prompt.tools] if report.prompt else []
         acting = [name for name in (*TOOLS, *names) if "memor" not in name]
         return any(name in call for call in calls for name in acting)

@@ -32,6 +32,8 @@ _ASKS = re.compile(
     r"|(?:explain|translate|summari[sz]e|describe|(?:write|draft) an?|(?:tell|give|show|write) me)\b"
     r"(?!.*\b(?:always|from now on)\b).*)"
 )
+_ORDERS = re.compile(r"(?i)\W*(?:do not|write|draft)\b")
+"""Openings that `_ASKS` accepts, and that may well ask for something to be done."""
 _OF_ONESELF = re.compile(r"(?i)\b(?:my|our|i'm|im|i am|i've|i have|we're|we are|(?:since|because|as) i)\b")
 _LONGEST_BARE_QUESTION_WORDS = 6
 """As in "What is my dog called?", which leaves no room to tell anything."""
@@ -49,6 +51,14 @@ def statements_in(text: str) -> str:
         if not is_secret and (told := _without_question(sentence)) and not is_chatter(told):
             kept.append(told)
     return " ".join(kept)
+
+
+def only_asks(text: str) -> bool:
+    """Whether a text has a question, with or without its mark, and besides that at most chatter."""
+    sentences = [each for each in sentences_of(text[:MAX_CHARACTERS]) if not is_chatter(each)]
+    return bool(sentences) and all(
+        _is_bare_question(f"{each}?") and not _ORDERS.match(each) for each in sentences
+    )
 
 
 def sentences_of(text: str) -> list[str]:
