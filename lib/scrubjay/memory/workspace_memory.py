@@ -12,7 +12,7 @@ logger = logging.getLogger(__name__)
 PATH = "memory.md"
 MAX_CHARACTERS = 30_000
 SERVERS = "servers"
-_NOT_UTF8 = "%s is not UTF-8, so it is left out. An operator must save it again with that encoding."
+_NOT_UTF8 = "%s is not valid UTF-8, so it cannot be edited. An operator must save it again in that encoding."
 
 
 def path_of(server: str | None) -> str:
@@ -25,7 +25,7 @@ def read_workspace_memory(store: Store, server: str | None = None) -> str:
         text = _read(store, path)[0].strip()
     except ToolError:
         logger.error(_NOT_UTF8, path)
-        return ""
+        text = _salvaged(store, path).strip()
     if len(text) > MAX_CHARACTERS:
         logger.warning("The agent sees only the first %d characters of %s. Shorten it.", MAX_CHARACTERS, path)
     return text[:MAX_CHARACTERS]
@@ -63,6 +63,18 @@ def _read(store: Store, path: str) -> tuple[str, str]:
     except UnicodeDecodeError:
         raise ToolError(_NOT_UTF8 % path) from None
     return _with_plain_line_ends(text), stored.version if stored else ABSENT
+
+
+def _salvaged(store: Store, path: str) -> str:
+    """Read a file that has a damaged byte or another encoding, as an attachment would be read."""
+    # Imported here because few turns need the guesser of encodings.
+    from scrubjay.documents.document import Unreadable
+    from scrubjay.documents.plain import decode
+
+    try:
+        return _with_plain_line_ends(decode(stored.data)) if (stored := store.read(path)) else ""
+    except Unreadable:
+        return ""
 
 
 def _with_plain_line_ends(text: str) -> str:
