@@ -340,7 +340,7 @@ class Archive:
     def _found(self, lines: Iterable[tuple[Folder, Json]]) -> list[Found]:
         found = []
         for folder, line in lines:
-            if (message := _message_in(line)) and self._history.allows(message, folder):
+            if (message := message_in(line)) and self._history.allows(message, folder):
                 place = self._places.get(folder)
                 link = self._platform.link(place.channel, message.ts, message.thread) if place else ""
                 found.append(Found(message, folder, self._name(place), link, line))
@@ -372,7 +372,7 @@ def _known_as(name: str, places: Iterable[Place]) -> Folder | None:
     return None
 
 
-def _message_in(line: Json) -> Message | None:
+def message_in(line: Json) -> Message | None:
     """Read a line that the index found. One that an operator copied in may have ids of any form."""
     with suppress(*SHAPE_ERRORS):
         message = message_of(

@@ -63,10 +63,14 @@ class Workspace:
     def mirror(self) -> Mirror:
         return Mirror(self.store, self.memories, self.models.agent, self.config.lease_seconds)
 
-    def catch_up_mirror(self, person: PersonRef, ours: Collection[Memory] = ()) -> None:
-        """Sync a person's blocks if Letta is there. If it is not, their next turn does."""
-        if self.config.letta_agent_id:
-            logged(lambda: self.mirror.sync(person, ours=ours))
+    def catch_up_mirror(self, person: PersonRef, ours: Collection[Memory] = ()) -> bool:
+        """Sync a person's blocks if an agent is set up. False if that fails. Their next turn syncs too."""
+
+        def sync() -> bool:
+            self.mirror.sync(person, ours=ours)
+            return True
+
+        return not self.config.letta_agent_id or bool(logged(sync))
 
     def is_admin(self, person_id: str, settings: Settings, server: str | None) -> bool:
         """With no server, the question is about the whole install."""

@@ -6,7 +6,6 @@ is saved before anything goes, so forgetting that is cut short can be finished l
 
 import logging
 import re
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -21,6 +20,8 @@ from scrubjay.memory.facts.store import Changes, Contents, MemoryFile, with_pred
 from scrubjay.memory.facts.unlearned import UNLEARNED, learning_lease, line_id
 from scrubjay.memory.workspace import Workspace
 from scrubjay.models.agent import AgentError
+from scrubjay.platforms.live_reply import NOTICE_SECONDS, LiveReply
+from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.privacy.leftovers import wait_for_writers
 from scrubjay.privacy.provenance import Trail, follow
 from scrubjay.rules.tombstones import TOMBSTONES, Tombstones
@@ -32,13 +33,14 @@ from scrubjay.storage.rewrite import WAIT_SECONDS
 from scrubjay.text.wordings import Wordings, wording_of
 from scrubjay.tools.approvals import APPROVALS, Call
 from scrubjay.tools.builtin.notes import MAX_NOTE_CHARACTERS
-from scrubjay.tools.calendar import REMINDERS, Calendar
+from scrubjay.tools.calendar import REMINDERS, Calendar, StoredReminder
 from scrubjay.turn.conversation import CONVERSATIONS
 from scrubjay.turn.digest import CATCH_UPS
 
 logger = logging.getLogger(__name__)
 
 FORGOTTEN_REMINDER = "A reminder is due. Its text was erased with something that I was asked to forget."
+FORGOTTEN_LATE = "I was interrupted while erasing what you asked me to forget. That is now done."
 _NOBODY = PersonRef("none", "none")
 
 
@@ -51,6 +53,8 @@ class Forgetting(Trail):
     """Earlier versions that stay although what replaced them goes."""
     tell: Destination | None = None
     """Who waits to hear that it is done."""
+    blocks_lag: bool = False
+    """Letta could not be reached, so the person's blocks may still show what was erased."""
 
     _upgrade = model_validator(mode="before")(older.forgetting)
 
@@ -86,7 +90,10 @@ class Forget:
         self._record = FORGETTING.at(services.store, person)
 
     def run(self, files: Sequence[MemoryFile], choice: Choice, tell: Destination | None = None) -> bool:
-        """Forget what is chosen, and whatever an earlier run has left. False if there was nothing."""
+        """Forget what is chosen, and whatever an earlier run has left. False if there was nothing.
+
+        The caller reports the result. `tell` is who hears it if this run dies and another finishes the work.
+        """
         services = self._services
         with Lease(self._store, f"{FORGETTING.name}/{self._person}", services.config.lease_seconds):
             # Twice, since a turn that is running may yet save the fact by tool.
@@ -98,13 +105,32 @@ class Forget:
                 wait_for_writers(services, [CONVERSATIONS.name])
             if (trail := self._record.read()).records:
                 self._withhold(trail)
-                self._store.delete(FORGETTING.path(self._person))
+            self._wind_up(trail, None if tell else trail.tell)
         return bool(trail.records)
 
-    def resume(self) -> Destination | None:
-        """Finish what a dead worker began, and return who is to be told."""
-        tell = self._record.read().tell
-        return tell if self.run([], Choice(lambda memory: False)) else None
+    def resume(self) -> None:
+        """Finish what an earlier run has left."""
+        self.run([], Choice(lambda memory: False))
+
+    def _wind_up(self, trail: Forgetting, waiting: Destination | None) -> None:
+        """Update Letta's blocks and tell whoever waits. What an outage prevents is kept for a later run."""
+        left = Forgetting()
+        if trail.records or trail.blocks_lag:
+            left.blocks_lag = not self._services.catch_up_mirror(self._person)
+        if waiting and (platform := self._services.platforms.get(self._person.platform)):
+            try:
+                reply = LiveReply(platform.surface(waiting), clock=self._services.clock)
+                reply.finish(FORGOTTEN_LATE, NOTICE_SECONDS)
+            except PlatformError as error:
+                logger.warning("A person was not told that their forgetting is done. %s", error)
+                left.tell = waiting if isinstance(error, Unavailable) else None
+        elif waiting:
+            # A command of the operator's may run without the platform's token.
+            left.tell = waiting
+        if left.blocks_lag or left.tell:
+            self._record.update(lambda saved: vars(saved).update(left))
+        else:
+            self._store.delete(FORGETTING.path(self._person))
 
     def _choose(self, files: Sequence[MemoryFile], choice: Choice, tell: Destination | None) -> None:
         trail = self._record.read()
@@ -123,6 +149,12 @@ class Forget:
         for line in (each.as_memory() for each in UNLEARNED.at(self._store, self._person).read().lines):
             if choice.is_chosen(line) or any(wordings.repeated_by(line.text)):
                 trail.add(line, choice.takes_repeats)
+        for key in REMINDERS.keys(self._store) if wordings else ():
+            trail.records.update(
+                each.id
+                for each in REMINDERS.at(self._store, key).read().events.values()
+                if self._is_repeated_in(each, wordings)
+            )
         if trail.records:
             for message in choice.said_in:
                 trail.add_message(message.folder, message.ts)
@@ -178,15 +210,18 @@ class Forget:
 
     def _blank_reminders(self, wordings: Wordings, calendar: Calendar) -> None:
         for event in calendar.events.values():
-            if event.author.id == self._person.id and any(wordings.repeated_by(event.text)):
+            if self._is_repeated_in(event, wordings):
                 event.text = FORGOTTEN_REMINDER
+
+    def _is_repeated_in(self, event: StoredReminder, wordings: Wordings) -> bool:
+        return event.author.id == self._person.id and any(wordings.repeated_by(event.text))
 
     def _save_tombstones(self, trail: Trail) -> None:
         def add(tombstones: Tombstones) -> None:
             tombstones.messages |= trail.message_refs()
             if trail.repeats:
                 tombstones.wordings.setdefault(self._person.id, {}).update(
-                    dict.fromkeys(trail.repeats, time.time())
+                    dict.fromkeys(trail.repeats, self._services.clock.time())
                 )
 
         TOMBSTONES.at(self._store).update(add)

@@ -116,7 +116,11 @@ class _Walk:
             trail.add_message(turn.folder, message.ts)
         since = trail.conversations.get(turn.conversation, float("inf"))
         could_know = bool(told) or since <= turn.written or self._may_have_recalled(turn)
-        is_affected = self._was_given_it(turn) or (could_know and self._may_repeat_it(turn))
+        is_affected = (
+            self._was_given_it(turn)
+            or (could_know and self._may_repeat_it(turn))
+            or self._repeats_it_to_its_owner(turn)
+        )
         if is_affected:
             trail.turns.setdefault(turn.id, set()).add(turn.folder)
             for ts in turn.answer_id, *turn.replies:
@@ -171,8 +175,16 @@ class _Walk:
 
     def _may_repeat_it(self, turn: PastTurn) -> bool:
         """Whether the turn's answer, or a call of its that later turns are told of, has a forgotten word."""
-        written = (step.text for step in turn.steps if step.kind in ("message", "tool_call"))
-        return any(map(self._wordings.share_a_word_with, written))
+        return any(map(self._wordings.share_a_word_with, _written_in(turn)))
+
+    def _repeats_it_to_its_owner(self, turn: PastTurn) -> bool:
+        """Whether a turn of the person's own says it again, as after "remind me of that" or from a file."""
+        is_theirs = turn.question and turn.question.author.id == self._person
+        return bool(is_theirs) and any(any(self._wordings.repeated_by(text)) for text in _written_in(turn))
+
+
+def _written_in(turn: PastTurn) -> Iterator[str]:
+    return (step.text for step in turn.steps if step.kind in ("message", "tool_call"))
 
 
 def _messages_of(store: Store, folder: Folder, person: str) -> Iterator[Message]:

@@ -5,8 +5,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from scrubjay.text.languages import function_words, language_of
-from scrubjay.text.terms import short_hash, terms
+from scrubjay.text.languages import function_word_counts, function_words
+from scrubjay.text.terms import STOP_WORDS, short_hash, terms
 
 REPEATED_SHARE = 0.6
 """A text that has this much of a wording says it again."""
@@ -18,7 +18,9 @@ _IN_MANY_FACTS = "like love want prefer use work live name call keep own move no
 def wording_of(text: str) -> str:
     """Return the hashes of a text's telling words, with spaces between them."""
     words = set(re.findall(r"\w+", text.lower()))
-    language = language_of(text)
+    # The usual list for English has words of many languages, and would take "J'ai un chat" for English.
+    counts = function_word_counts(text) | {"english": len(words & STOP_WORDS)}
+    language = max(counts, key=counts.__getitem__)
     # `terms` has left out the function words of English already.
     common = set() if language == "english" else words & function_words(language)
     return " ".join(sorted(_hashes(text) - _hashes(" ".join(common)) or _hashes(text)))

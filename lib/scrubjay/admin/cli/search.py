@@ -14,7 +14,7 @@ from scrubjay.core.chat import Viewer
 from scrubjay.core.errors import ConfigError
 from scrubjay.core.json_text import Json
 from scrubjay.core.layout import Folder, folder_of, folders_with_log, log_path, server_folders
-from scrubjay.memory.archive import Archive, Wanted
+from scrubjay.memory.archive import Archive, Wanted, message_in
 from scrubjay.memory.history.history import History
 from scrubjay.memory.history.revisions import Revisions
 from scrubjay.memory.search import FOR_EVER, MAX_LIMIT
@@ -60,8 +60,15 @@ def command(channel: str, query: str | None, limit: int, as_json: bool) -> None:
 
 def _in_channel(services: Services, channel: str, limit: int) -> Search:
     store, folder = services.store, _folder(services.store, channel)
-    overlays = History(store).overlays([folder], {folder: Revisions(store, folder).overlay()})
-    return partial(services.search.search, folder, limit=limit, overlay=overlays[folder])
+    history = History(store)
+    overlay = history.overlays([folder], {folder: Revisions(store, folder).overlay()})[folder]
+
+    def stands(line: Json) -> bool:
+        return not (message := message_in(line)) or history.allows(message, folder)
+
+    return lambda query: list(
+        filter(stands, services.search.search(folder, query, limit=limit, overlay=overlay))
+    )
 
 
 def _across_server(services: Services, given: str, limit: int) -> Search | None:

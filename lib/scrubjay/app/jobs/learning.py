@@ -16,8 +16,6 @@ from scrubjay.memory.facts.store import MemoryFile
 from scrubjay.memory.facts.unlearned import UNLEARNED, Unlearned, line_id, queue_pass
 from scrubjay.memory.learning.passes import Pass
 from scrubjay.models.usage import USAGE
-from scrubjay.platforms.live_reply import NOTICE_SECONDS, LiveReply
-from scrubjay.platforms.platform import PlatformError
 from scrubjay.privacy.forget import FORGETTING, Choice, Forget
 from scrubjay.rules import policy
 from scrubjay.rules.settings import Settings, load_settings
@@ -25,8 +23,6 @@ from scrubjay.storage.lease import Busy
 from scrubjay.storage.queues.queue import Later
 from scrubjay.storage.store import Files
 from scrubjay.turn.services import Services
-
-FORGOTTEN_LATE = "I was interrupted while erasing what you asked me to forget. That is now done."
 
 
 class AboutPerson(Payload):
@@ -81,10 +77,8 @@ def unfinished_forgetting(services: Services, files: Files) -> list[PersonRef]:
 def finish_forgetting(services: Services) -> None:
     """Finish what a killed command or a job that was set aside has begun, and tell whoever asked for it."""
     for person in unfinished_forgetting(services, services.store):
-        with suppress(Busy, PlatformError):
-            to = Forget(services, person).resume()
-            if to and (platform := services.platforms.get(person.platform)):
-                LiveReply(platform.surface(to), clock=services.clock).finish(FORGOTTEN_LATE, NOTICE_SECONDS)
+        with suppress(Busy):
+            Forget(services, person).resume()
 
 
 def overdue_passes(services: Services, files: Files) -> Iterator[tuple[PersonRef, Unlearned, Settings]]:

@@ -117,7 +117,7 @@ def ask_to_forget(services: Services, settings: Settings, command: Command) -> s
 
 def forget_all(services: Services, settings: Settings, command: Command) -> str:
     # This takes in any line that was typed into a block, so that it goes too.
-    services.mirror.sync(command.incoming.sender)
+    services.catch_up_mirror(command.incoming.sender)
     still_there = (
         f" {_still_there(command)}" if _forget(services, settings, command, lambda memory: True) else ""
     )
