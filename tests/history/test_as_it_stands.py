@@ -9,6 +9,8 @@ from tests.letta_peer import model
 from tests.letta_peer.agent import call, everything, history_in, newest_user_message, remember, script
 from tests.search.server import DAY, Server
 
+pytestmark = pytest.mark.slow
+
 MARKS = r"(?:old|edited|deleted|denied|kept|new)-words"
 """Only the planted messages hold these."""
 
@@ -29,9 +31,10 @@ def faithful_summaries(monkeypatch):
 class Running(Community):
     """One conversation, which on Slack is a thread."""
 
-    def __init__(self, *arguments):
+    def __init__(self, *arguments, is_private=False):
         super().__init__(*arguments)
         self.cy, self.root = self.chat.user("cy"), None
+        self.is_private = is_private
         self.bot.configure(learning=False)
 
     def say(self, user, words, **fields):
@@ -42,7 +45,8 @@ class Running(Community):
         return message
 
     def next(self, text="And now?"):
-        return self.request(text, self.general, **({"thread": self.root} if self.root else {}))
+        thread = {"thread": self.root} if self.root else {}
+        return self.request(text, self.general, private=self.is_private, **thread)
 
     def marks(self):
         return set(re.findall(MARKS, everything(self.next())))
@@ -114,6 +118,22 @@ def test_so_does_one_that_discord_does_not_report(on_discord, bot, letta, change
         here.revise(here.to_delete, is_reported=False)
     added = {"new-words"} if change == "edited" else set()
     assert here.marks() == here.before - {f"{change}-words"} | added
+
+
+@summarised_or_not
+@pytest.mark.parametrize("text", ["new-words", None], ids=["edited", "deleted"])
+def test_so_does_one_to_a_message_that_only_a_private_question_was_told(
+    on_discord, bot, letta, text, is_summarised
+):
+    here = Running(on_discord, bot, letta, is_private=True)
+    here.say(here.bob, "old-words")
+    here.say(here.bob, "old-words again")
+    message = here.say(here.bob, "edited-words")
+    assert "edited-words" in everything(here.next("IMPORTANT kept-words"))
+    if is_summarised:
+        here.summarise()
+    here.revise(message, text, is_reported=False)
+    assert here.marks() & {"kept-words", "edited-words"} == {"kept-words"}
 
 
 @summarised_or_not

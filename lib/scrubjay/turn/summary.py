@@ -39,7 +39,9 @@ def summarise_if_full(turn: Turn) -> Summary | None:
     ids, before = [each for entry in covered for each in entry.ids], conversation.summary
     if before and len(before.covers) + len(ids) > MAX_COVERED:
         before = None
-    text = history_section(Conversation(before, told=covered), keeps_first=True).within(
+    # The chatter around a private question may be in no log, so no edit or deletion of it would be recorded.
+    worded = list(filter(_is_exchange, covered)) if turn.trigger.private else covered
+    text = history_section(Conversation(before, told=worded), keeps_first=True).within(
         prompt.profile.prompt_bytes * 0.9
     )
     deadline = time.monotonic() + COMPACT_SECONDS
@@ -68,6 +70,11 @@ def summarise_if_full(turn: Turn) -> Summary | None:
         since=min([*filter(None, [before.since]), *(entry.message.date for entry in covered)]),
         edits=edits_digest(turn.context.history, covers, sorted(channels)),
     )
+
+
+def _is_exchange(entry: Entry) -> bool:
+    """Whether it is a turn's question or its answer, and not something that was said around them."""
+    return entry.turn is not None and entry.ids[0] in (entry.turn.id, entry.turn.answer_id)
 
 
 def _is_full(turn: Turn, prompt: Prompt) -> bool:
