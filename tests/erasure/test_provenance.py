@@ -8,6 +8,8 @@ from tests.importing.conftest import open_site, scrubjay, site  # noqa: F401
 from tests.learning.people import Community
 from tests.letta_peer.agent import call, everything, remember, script
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def here(chat, bot, letta):

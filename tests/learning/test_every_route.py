@@ -57,6 +57,7 @@ def test_a_forum_posts_title(guild, discord):
 
 
 @pytest.mark.parametrize("has_fired", [False, True])
+@pytest.mark.slow
 def test_a_reminder(here, has_fired):
     here.learn(FACT, channel=here.chat.dm(here.ada))
     here.bot.configure(learning=False)
@@ -109,6 +110,7 @@ def test_what_is_said_again_after_forgetting_is_kept(guild):
 
 
 @pytest.mark.parametrize("deleted_by", ["its author", "an admin"])
+@pytest.mark.slow
 def test_a_note_that_the_agent_deletes_is_forgotten_as_by_command(here, deleted_by):
     admin = here.chat.user("cy")
     here.bot.configure(learning=False, admins=[admin])
@@ -181,6 +183,7 @@ def assert_is_forgotten(here):
 
 
 @pytest.mark.parametrize("folder", [".state/erased", ".state/people", ".state/mirrored"])
+@pytest.mark.slow
 def test_memory_delete_that_is_killed_is_finished_by_the_scheduled_run(guild, scrubjay, monkeypatch, folder):
     guild.learn(FACT)
     guild.request("Which?" + script({"say": list("Carniolan ones")}), guild.general)
@@ -207,6 +210,7 @@ def times_told(here):
     return here.chat.private_texts(here.ada).count(FORGOTTEN_LATE)
 
 
+@pytest.mark.slow
 def test_a_forget_job_that_is_set_aside_is_finished_and_the_person_hears_once(here, monkeypatch):
     set_aside_forgetting(here, monkeypatch)
     for _ in range(2):
@@ -215,6 +219,7 @@ def test_a_forget_job_that_is_set_aside_is_finished_and_the_person_hears_once(he
     assert_is_forgotten(here)
 
 
+@pytest.mark.slow
 def test_they_hear_also_if_other_forgetting_finishes_it(guild, monkeypatch):
     set_aside_forgetting(guild, monkeypatch)
     guild.request("ok" + script(remember("I ski"), remember("", replaces="I ski")))
@@ -223,6 +228,7 @@ def test_they_hear_also_if_other_forgetting_finishes_it(guild, monkeypatch):
     assert_is_forgotten(guild)
 
 
+@pytest.mark.slow
 def test_they_hear_also_if_the_platform_is_down_when_it_is_finished(guild, discord, monkeypatch):
     set_aside_forgetting(guild, monkeypatch)
     discord.fail("POST /(users/@me/channels|channels/.*/messages)", 503, times=None)
@@ -234,6 +240,7 @@ def test_they_hear_also_if_the_platform_is_down_when_it_is_finished(guild, disco
     assert_is_forgotten(guild)
 
 
+@pytest.mark.slow
 def test_forgetting_does_not_wait_for_letta_and_empties_the_block_once_it_is_back(guild, monkeypatch):
     guild.learn(FACT)
     with monkeypatch.context() as patch:

@@ -124,6 +124,7 @@ def test_it_is_kept_from_those_who_may_not_read_its_place(here, tickets):
     ("named", "erasure"),
     [("person", "user"), ("message", "user"), ("message", "channel"), ("message", "forget")],
 )
+@pytest.mark.slow
 def test_erasing_what_it_names_erases_the_answer(here, tickets, scrubjay, monkeypatch, named, erasure):  # noqa: F811
     monkeypatch.setattr("scrubjay.privacy.leftovers.DRAFT_SECONDS", 1)
     folder = here.chat.folder(here.other)
