@@ -13,8 +13,10 @@ from scrubjay.memory.knowledge.folder import Source, add
 from scrubjay.memory.knowledge.library import Library
 from scrubjay.memory.knowledge.own_files import OwnFiles
 from scrubjay.memory.search import HistorySearch
+from scrubjay.memory.search.corpus import Effort
 from scrubjay.memory.search.embeddings import Embeddings
 from scrubjay.memory.search.models import embedder_for
+from scrubjay.memory.search.query import Query
 from scrubjay.storage.folder import FolderStore
 from scrubjay.turn.sources import documents
 
@@ -34,7 +36,7 @@ def measure(name, store, model):
     add(library, source, source.files(own), own)
     library.prepare(float("inf"))
     start = time.perf_counter()
-    found = [library.about(case["question"], documents.MAX_PASSAGES, 0, lambda: None) for case in CASES]
+    found = [library.about(Query(case["question"]), documents.MAX_PASSAGES, Effort()) for case in CASES]
     seconds = (time.perf_counter() - start) / len(CASES)
     sections = list(map(documents.section_of, found))
     kept = [[each for excerpt in section.excerpts for each in excerpt.references] for section in sections]

@@ -25,7 +25,8 @@ from scrubjay.memory.search import HistorySearch
 from scrubjay.memory.search.corpus import Corpus, SearchFilter
 from scrubjay.memory.search.embeddings import Embeddings
 from scrubjay.memory.search.models import Embedder
-from scrubjay.memory.search.ranking import Weights, parse, rank
+from scrubjay.memory.search.query import Query
+from scrubjay.memory.search.ranking import Weights, postings_of, rank
 from scrubjay.storage.folder import FolderStore
 from scrubjay.storage.journal import timestamp
 from scrubjay.text.terms import STOP_WORDS
@@ -91,7 +92,9 @@ class Conversation:
 
     def recalls_with(self, weights: Weights) -> list[float]:
         view = self.history.index(Corpus.of_channel("C1")).use(SearchFilter(), lambda view: view)
-        return self._recalls(lambda question: list(rank(view, parse(question), 10, weights)))
+        return self._recalls(
+            lambda question: list(rank(view, asked := Query(question), postings_of(view, asked), 10, weights))
+        )
 
     def _recalls(self, search: Callable[[str], list[int]]) -> list[float]:
         return [len(evidence & set(search(text))) / len(evidence) for text, evidence in self.questions]

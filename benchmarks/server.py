@@ -17,6 +17,7 @@ from scrubjay.core.chat import Channel, Destination, Person, now
 from scrubjay.core.config import read_config
 from scrubjay.memory.archive import Archive, Wanted
 from scrubjay.memory.history.history import History
+from scrubjay.memory.search.query import Query
 from scrubjay.rules.settings import Settings
 from tests.standins.cloud_storage import CloudStorage
 from tests.standins.discord import Discord
@@ -36,7 +37,7 @@ def searcher(env, server, channel_id, user):
     )
     history, place = History(services.store), discord.place(channel, Settings())
     own = {channel.folder: place}
-    return lambda query: Archive(services, history, asked, server, own).search(query, 10, Wanted())
+    return lambda query: Archive(services, history, asked, server, own).search(Query(query), 10, Wanted())
 
 
 def search_cold(*arguments):

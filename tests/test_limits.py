@@ -12,8 +12,8 @@ UNITS = {"MiB": 2**20, "GiB": 2**30, "million": 10**6, "minutes": 60, "days": 24
 
 
 def numbers_in(cell):
-    found = re.findall(r"(\d[\d,]*\d|\d) ?(\w*)", cell)
-    return [int(digits.replace(",", "")) * UNITS.get(unit, 1) for digits, unit in found]
+    found = re.findall(r"(\d\.\d(?= s)|\d[\d,]*\d|\d) ?(\w*)", cell)
+    return [float(digits.replace(",", "")) * UNITS.get(unit, 1) for digits, unit in found]
 
 
 def values_of(names):

@@ -46,9 +46,9 @@ def test_so_it_does_with_no_agent_and_however_the_address_is_written(doctor, add
 
 def test_setup_says_so_and_asks_again(terminal):
     with ModelServer(REPLIES["200 for any path"]) as server:
-        printed = terminal("own", server.url, "", "agent-1", "embedded", "demo", "", "n")
+        printed = terminal("own", server.url, "", "agent-1", "embedded", "demo", "", "n", "n")
     assert says_where_a_model_goes(printed)
-    assert list(saved()) == ["SCRUBJAY_KEY"]
+    assert sorted(saved()) == ["SCRUBJAY_EMBED_MODEL", "SCRUBJAY_KEY"]
 
 
 def test_real_letta_without_the_agent_is_still_letta(doctor, peer):

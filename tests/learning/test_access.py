@@ -72,15 +72,18 @@ def test_a_note_of_an_older_release_follows_its_channel_in_prompts_and_in_why(gu
 
 @pytest.mark.parametrize("change", ["private", "denied"])
 def test_a_channel_that_closes_takes_its_memories_along_but_for_their_own_speaker_in_private(here, change):
+    def remembered(prompt):
+        return prompt.partition("# Notes that may help")[2].count("surprise")
+
     here.learn(PARTY, kind="team")
     here.learn("I bake the surprise cake")
     here.tell("I hide the surprise gift")
-    assert here.prompt(ASKING).count("surprise") == 3
+    assert remembered(here.prompt(ASKING)) == 3
     if change == "private":
         Server(here.chat, here.bot, here.letta).make_private(here.general)
     here.bot.configure(deny={"channels": [here.general] if change == "denied" else []})
     assert "surprise" not in here.prompt(ASKING)
-    assert here.prompt(ASKING, private=True).count("surprise") == 3
+    assert remembered(here.prompt(ASKING, private=True)) == 3
 
 
 @pytest.mark.slow

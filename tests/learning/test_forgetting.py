@@ -207,7 +207,7 @@ def test_private_hides_the_notes_about_a_person_from_everyone_else(guild):
         "create_memory", content="ada leads the quiz", attached_to=[{"type": "user", "id": guild.ada}]
     )
     guild.bot.configure(learning=False)
-    guild.request("ok" + script(note), guild.general, guild.bob)
+    guild.request("ok" + script(note).replace("leads", "\\u006ceads"), guild.general, guild.bob)
     guild.command("memory private")
     asking = "Who runs the quiz?" + script(call("find_memories"))
     assert "ada leads" not in guild.all_it_sees(asking, user=guild.bob)

@@ -250,10 +250,13 @@ def test_an_edit_is_learned_as_far_as_its_sender_typed_it(here, before, after):
 
 
 def test_it_can_say_where_it_learned_something_to_whoever_may_see_that_place(here):
+    def known(prompt):
+        return prompt.partition("# What you know")[2]
+
     question, asking = here.learn("I keep bees"), f"How do you know that <@{here.ada}> keeps bees?"
     link = f"{here.general}/{'p' * (here.chat.name == 'slack')}{question.ts.replace('.', '')}"
     assert re.search(rf'#general, http\S+{link}"', here.prompt(asking, user=here.bob))
-    assert link not in here.prompt(f"Who is <@{here.ada}>?", user=here.bob)
+    assert link not in known(here.prompt(f"Who is <@{here.ada}>?", here.chat.channel(), here.bob))
     (found,) = returned(here.request("ok" + script(call("find_memories", query="bees"))))
     assert found["about_the_user"][0]["source"].endswith(link)
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.letta_peer.agent import finds, judges, remember, returned, script
+from tests.letta_peer.agent import call, everything, finds, judges, remember, returned, script
 from tests.processes import wait_until
 from tests.standins.discord_world import VIEW_CHANNEL
 
@@ -126,7 +126,8 @@ def test_an_edit_after_the_pass_is_learned_in_place_of_what_it_had_said(here, ed
     revise(here, message, edited)
     here.learn()
     assert (here.texts(), here.texts(earlier=True)) == (facts, [])
-    assert edited in here.prompt(f"Who said {edited}?", user=here.bob)
+    reading = "ok" + script(call("read_history", since="2020-01-01", channel=here.general))
+    assert edited in everything(here.request(reading, user=here.bob))
 
 
 def test_an_edit_that_keeps_a_saved_facts_words_keeps_the_fact(here):

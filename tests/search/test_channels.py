@@ -10,7 +10,6 @@ import pytest
 
 from scrubjay.memory.search import HistorySearch
 from scrubjay.turn import sources
-from scrubjay.turn.sources.past import asks_about_the_past
 from tests.letta_peer.agent import RestAgentUnderTest, call, everything, finds, script
 from tests.search.server import DAY, Server
 from tests.standins.discord_world import READ_MESSAGE_HISTORY, VIEW_CHANNEL
@@ -215,35 +214,18 @@ def test_a_question_about_the_past_has_its_lines_with_no_tool_call(here):
         f"\n> {DECIDED}" in prompt and here.link(here.dev, line["ts"]) in prompt and "in #dev, at" in prompt
     )
     assert "secret" not in prompt and "What did we" not in prompt
-    assert "Postgres" not in here.prompt("Is a database hard to run?")
-
-
-@pytest.mark.parametrize(
-    ("text", "does"),
-    [
-        ("What did we decide about the database?", True),
-        ("who suggested Redis", True),
-        ("Hey, did anyone fix the build?", True),
-        ("Has anyone mentioned the outage?", True),
-        ("remind me why we dropped Python 3.9", True),
-        ("Bo shared a link last week, can you find it?", True),
-        ("What is a database?", False),
-        ("I did the dishes", False),
-        ("remind me to call Bo", False),
-    ],
-)
-def test_what_plainly_asks_about_the_past(text, does):
-    assert asks_about_the_past(text) == does
+    assert "Postgres" not in here.prompt("Write a haiku about autumn", here.chat.channel())
 
 
 def test_an_index_that_is_not_ready_holds_up_no_answer(guild, monkeypatch):
     guild.log(guild.dev, *[DECIDED] * 600)
     gate = threading.Event()
     monkeypatch.setattr(sources, "WAIT_SECONDS", 0.05)
-    monkeypatch.setattr(HistorySearch, "find", lambda *arguments: gate.wait() and [])
+    monkeypatch.setattr(HistorySearch, "exchanges", lambda *arguments: gate.wait() and [])
     assert "Postgres" not in guild.prompt("What did we decide?")
     gate.set()
-    assert guild.question.texts == ["ok"] and guild.bot.store.list(".state/index/servers")
+    assert guild.question.texts == ["ok\n\n_(I could not look through the older messages this time.)_"]
+    assert guild.bot.store.list(".state/index/servers")
 
 
 @pytest.mark.both_agents

@@ -529,6 +529,8 @@ def test_a_model_that_writes_its_lookups_as_text_is_asked_about_documents_withou
         False,
     ]
     assert offers_of_tools("And how do I get through a proxy?") == [False]
-    assert offers_of_tools("Remind me to set the proxy.") == offers_of_tools("Who am I?") == [True]
+    assert (
+        offers_of_tools("Remind me to set the proxy.") == offers_of_tools("Is it raining in Oslo?") == [True]
+    )
     clock.advance(3601)
     assert offers_of_tools("How do I get through a proxy?") == [True]

@@ -14,7 +14,6 @@ from scrubjay.memory.knowledge.library import Library
 from scrubjay.memory.search.embeddings import MAX_SMALL_BLOCKS
 from scrubjay.memory.search.models import embedder_for
 from scrubjay.text.terms import short_hash
-from scrubjay.turn.sources import documents, past
 from tests.bot import Bot
 from tests.processes import free_port, running, wait_until
 from tests.search.server import DAY, Server
@@ -72,7 +71,8 @@ def test_history_memories_and_knowledge_are_found_in_other_words(here, tmp_path,
     (tmp_path / "manual.md").write_text(f"# One\npassage: {INSTALL}\n# Two\nBees make honey.")
     scrubjay("knowledge", "add", "manual.md", "--server", here.id, env=here.bot.env)
 
-    prompt = here.prompt(QUESTION)
+    # A turn does not wait for the vectors that it lacks.
+    prompt = wait_until(lambda: (found := here.prompt(QUESTION)).count(f": {INSTALL}") >= 3 and found)
     assert [kind for kind in ("note", "fact", "passage") if f"{kind}: {INSTALL}" not in prompt] == []
     assert "honey" not in prompt and prompt.count("[note]") == 1
     assert here.use("search_history", here.chat.channel(), query="setup")[0]["text"] in (
@@ -133,8 +133,7 @@ def test_only_what_may_be_read_is_sent_and_only_once(guild, embeddings, start):
 
 
 def test_what_a_turn_has_no_time_for_is_left_to_a_job(guild, monkeypatch):
-    for source in documents, past:
-        monkeypatch.setattr(source, "EMBED_SECONDS", 0)
+    monkeypatch.setattr("scrubjay.memory.search.embeddings.BACKGROUND_SECONDS", 0)
     guild.log(guild.dev, INSTALL, *FILLER)
     assert INSTALL not in guild.prompt("Who said how to do the setup?")
     assert has_vector(guild.bot, INSTALL) and INSTALL in guild.prompt("Who said how to do the setup?")

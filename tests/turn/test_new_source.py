@@ -81,10 +81,10 @@ def test_it_is_fitted_to_a_small_window_and_what_was_given_is_recorded(here, tic
         assert [each["id"] for each in record_of(here)["given"] if each["source"] == "tickets"] == numbers
         return list(map(int, numbers))
 
-    assert len(given()) == 200
-    here.model.follow(window=8192)
+    assert 30 < len(most := given()) < 40
+    here.model.follow(window=3072)
     best = given()
-    assert 0 < len(best) < 100
+    assert 0 < len(best) < len(most)
     assert best == list(range(1, len(best) + 1))
 
 

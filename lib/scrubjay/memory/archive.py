@@ -20,7 +20,8 @@ from scrubjay.memory.history.history import History
 from scrubjay.memory.history.log import line_of, message_of
 from scrubjay.memory.history.record import Reference
 from scrubjay.memory.history.revisions import Overlay, Revisions
-from scrubjay.memory.search.corpus import Corpus, Hit, SearchFilter, date_of
+from scrubjay.memory.search.corpus import Corpus, Effort, Evidence, Hit, SearchFilter, date_of
+from scrubjay.memory.search.query import Query
 from scrubjay.memory.workspace import Workspace
 from scrubjay.platforms.backlog import Threaded
 from scrubjay.platforms.platform import PlatformError
@@ -49,11 +50,16 @@ class Found(NamedTuple):
     link: str
     line: Json
     """As it is logged, with any fields that only the operator's own programs know."""
+    exchange: Sequence["Found"] = ()
+    """Of a match: itself with its question, its replies or the rest of its thread, in order."""
+
+    @property
+    def ref(self) -> MessageRef:
+        return MessageRef(self.folder, self.message.ts)
 
     @property
     def reference(self) -> Reference:
-        ref = MessageRef(self.folder, self.message.ts)
-        return Reference(source="past", message=ref, people=[self.message.author.id])
+        return Reference(source="past", message=self.ref, people=[self.message.author.id])
 
     @property
     def where(self) -> Json:
@@ -82,7 +88,8 @@ class Wanted:
     """An id or a name, as a person or a model wrote it."""
     since: datetime | None = None
     until: datetime | None = None
-    without_bots: bool = False
+    as_evidence: bool = False
+    """Only what is relevant is wanted, and none of the bot's own words."""
     embed_seconds: float = 15
     """What a search may spend on lines that have no vector yet."""
 
@@ -146,17 +153,20 @@ class Archive:
         """Return those of the folders that may be read."""
         return {folder for folder, place in self.places(folders).items() if place or folder in self._own}
 
-    def search(self, query: str, limit: int, wanted: Wanted) -> list[Found]:
-        """Return the best matches first. Raises ToolError for a channel that may not be read."""
+    def search(self, query: Query, limit: int, wanted: Wanted) -> list[Found]:
+        """Return the best matches first, with their exchanges. Raises ToolError for an unreadable channel."""
         shared, alone = self._by_index(wanted)
-        rankings = [self._search_server(shared, query, limit, wanted)] if shared else []
+        effort = Effort(wanted.embed_seconds, self._when_behind)
+        rankings = [self._search_server(shared, query, limit, wanted, effort)] if shared else []
         for folder in alone:
             corpus, visible = Corpus.of_channel(folder), self._filter_of(folder, wanted)
-            rankings.append(
-                self._index.find(corpus, query, limit, visible, wanted.embed_seconds, self._when_behind)
-            )
-        hits = filter(None, chain.from_iterable(zip_longest(*rankings)))
-        return self._found((_folder_with(hit.log), hit.line) for hit in hits)[:limit]
+            rankings.append(self._index.exchanges(corpus, query, limit, visible, effort))
+        found = [
+            each._replace(exchange=self._found((_folder_with(one.log), one.line) for one in hit.exchange))
+            for hit in filter(None, chain.from_iterable(zip_longest(*rankings)))
+            for each in self._found([(_folder_with(hit.log), hit.line)])
+        ]
+        return found if wanted.as_evidence else found[:limit]
 
     def read(self, wanted: Wanted, count: int, *, latest: bool = False, any_age: bool = False) -> Period:
         """Read about `count` lines of one channel, from its log and from the platform.
@@ -310,18 +320,19 @@ class Archive:
         date = min(until + _TICK, asked.date) if until else asked.date
         return asked.model_copy(update={"channel": place.channel, "date": date, "follows": "nothing"})
 
-    def _search_server(self, folders: list[Folder], query: str, limit: int, wanted: Wanted) -> list[Hit]:
+    def _search_server(
+        self, folders: list[Folder], query: Query, limit: int, wanted: Wanted, effort: Effort
+    ) -> list[Hit]:
         visible = self._filter(folders, self._workspace.overlays.of(self._pattern), wanted)
-        seconds = wanted.embed_seconds
         for rounds_left in reversed(range(MAX_ROUNDS + 1)):
-            hits = self._index.find(self._corpus(), query, limit, visible, seconds, self._when_behind)
-            found_in = {_folder_with(hit.log) for hit in hits}
+            hits = self._index.exchanges(self._corpus(), query, limit, visible, effort)
+            found_in = {_folder_with(each.log) for hit in hits for each in hit.exchange}
             if self.may_read(found_in) == found_in:
                 break
             # The last round leaves out the threads that are not known, so that private ones cannot crowd it.
             left = (folder for folder in folders if self._places.get(folder, rounds_left > 1))
-            visible, seconds = replace(visible, logs=frozenset(map(log_path, left))), 0
-        return [hit for hit in hits if self._places.get(_folder_with(hit.log))]
+            visible, effort = replace(visible, logs=frozenset(map(log_path, left))), Effort(0)
+        return [hit for hit in hits if all(self._places.get(_folder_with(each.log)) for each in hit.exchange)]
 
     def _filter_of(self, folder: Folder, wanted: Wanted) -> SearchFilter:
         return self._filter([folder], {folder: Revisions(self._workspace.store, folder).overlay()}, wanted)
@@ -334,8 +345,10 @@ class Archive:
         if asked := self._asked:
             overlays |= {f: {**overlays.get(f, {}), asked.ts: None} for f in self._own if f in folders}
         by_log = {log_path(folder): overlay for folder, overlay in overlays.items()}
-        logs, denied = frozenset(map(log_path, folders)), self._history.rule.settings.deny.users
-        return SearchFilter(logs, by_log, wanted.since, wanted.until, denied, wanted.without_bots)
+        logs, settings = frozenset(map(log_path, folders)), self._history.rule.settings
+        feeds = frozenset(settings.of(self._viewer.channel.server).history_bots)
+        evidence = Evidence(self._platform.bot().id, feeds) if wanted.as_evidence else None
+        return SearchFilter(logs, by_log, wanted.since, wanted.until, settings.deny.users, evidence)
 
     def _found(self, lines: Iterable[tuple[Folder, Json]]) -> list[Found]:
         found = []

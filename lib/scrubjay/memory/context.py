@@ -1,14 +1,15 @@
 """The request context: who asks where, and so what may be read, changed and spent."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from concurrent.futures import Executor, ThreadPoolExecutor
-from functools import cache, cached_property
+from dataclasses import replace
+from functools import cache, cached_property, partial
 
 from scrubjay.core.chat import Place, Trigger, now
 from scrubjay.core.errors import Denied
 from scrubjay.core.layout import Folder
-from scrubjay.memory.archive import Archive
+from scrubjay.memory.archive import Archive, queue_indexing
 from scrubjay.memory.facts.access import MemoryAccess, Origins
 from scrubjay.memory.facts.audience import Audience
 from scrubjay.memory.facts.mirror import AttachedBlocks
@@ -16,6 +17,8 @@ from scrubjay.memory.facts.place import PlaceMemories
 from scrubjay.memory.facts.unlearned import UNLEARNED
 from scrubjay.memory.history.history import History
 from scrubjay.memory.knowledge.library import Library
+from scrubjay.memory.search.corpus import Effort
+from scrubjay.memory.search.query import Query
 from scrubjay.memory.workspace import Workspace
 from scrubjay.models.usage import LIMITS, USAGE
 from scrubjay.platforms.access import Access
@@ -24,6 +27,8 @@ from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.rules import policy
 from scrubjay.rules.settings import Settings
 from scrubjay.text.periods import zone_named
+
+MAX_QUERY_CHARACTERS = 2000
 
 
 class Context:
@@ -55,12 +60,15 @@ class Context:
         self.audience = Audience.of(trigger, self.place, is_guest.result(), access.sees_past(self.place))
 
         self.memory_access = MemoryAccess(store, self.audience, access)
-        self.origins = Origins(self.platform, settings, trigger.message.author, trigger.channel)
+        self.origins = Origins(self.platform, self.history, trigger.message.author, trigger.channel)
         self.blocks = AttachedBlocks(lambda: workspace.mirror, holder=str(trigger.conversation))
         server = self.audience.open_server
         self.library = Library(store, workspace.search, server) if server else None
         self.has_knowledge = cache(lambda: bool(self.library and self.library.exists()))
         self.zone = cache(lambda: zone_named(self.platform.time_zone(trigger.message.author)))
+        self.previous: Callable[[], str] = lambda: ""
+        """Returns what the message may follow up. A turn sets it, as only that reads the conversation."""
+        self.query = cache(self._query)
 
     @cached_property
     def memories(self) -> PlaceMemories:
@@ -75,6 +83,20 @@ class Context:
             trigger,
             workspace.clock.now(),
         )
+
+    def search_for(self, text: str, previous: str = "") -> Query:
+        """Make a query. The asker's time zone is looked up only if it names a period."""
+        query = Query(
+            text[:MAX_QUERY_CHARACTERS], previous[:MAX_QUERY_CHARACTERS], self.workspace.clock.now()
+        )
+        zone = query.periods and self.zone()
+        return replace(query, asked_at=query.asked_at.astimezone(zone)) if zone else query
+
+    def _query(self) -> Query:
+        return self.search_for(self.trigger.message.whole_text, self.previous())
+
+    def effort(self, embed_seconds: float) -> Effort:
+        return Effort(embed_seconds, partial(queue_indexing, self.workspace, self.trigger.channel))
 
     def archive(self) -> Archive:
         audience, here = self.audience, self.trigger.channel.folder

@@ -247,3 +247,9 @@ def _span(day: date, unit: str, now: datetime) -> Period:
     elif unit == "year":
         first, after = date(day.year, 1, 1), date(day.year + 1, 1, 1)
     return Period(datetime.combine(first, time(), now.tzinfo), datetime.combine(after, time(), now.tzinfo))
+
+
+def units_in(text: str, language: str) -> list[str]:
+    """Find the words that name a unit of time, such as "day", as they were typed."""
+    words = words_in(text, tokens_of(text[:MAX_CHARS]), language) if language in LANGUAGES else []
+    return [text[word.start : word.end] for word in words if word.kind == "U"]

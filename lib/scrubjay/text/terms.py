@@ -34,13 +34,6 @@ yesterday today tonight tomorrow ago last next week weekend month year recent si
 monday tuesday wednesday thursday friday saturday sunday
 """
 
-EVERYDAY_WORDS = """
-anyone anything ask bad call day everyone feel find get give go good great guy help hope know let like look
-love make maybe mean morning need new nice night now one people please really say see someone something sure
-take talk tell thank thing think time today tomorrow tonight try use want way well work yesterday
-"""
-"""Words that most documents have, so that they do not show a message to be about any of them."""
-
 _MONTHS = "january february march april may june july august september october november december"
 
 STOP_WORDS = frozenset(_STOP_WORDS.split())
@@ -61,6 +54,9 @@ _TOKEN = regex.compile(
     rf"({_UNSPACED}+)|([[\p{{L}}\p{{N}}\p{{M}}]--{_UNSPACED}]+|\p{{Extended_Pictographic}})", regex.V1
 )
 _ASCII_WORD = re.compile(r"[a-z0-9]+")
+_JOINT = re.compile(r"[A-Za-z0-9](?:[-._/\\]|::)[A-Za-z0-9]")
+_IDENTIFIER = re.compile(r"(?<![A-Za-z0-9])[A-Za-z0-9]++(?:(?:[-._/\\]|::)[A-Za-z0-9]++)++")
+_VERSION = re.compile(r"(?<![a-z0-9])v?(\d++\.\d++)((?:\.\d++)*+)(?![a-z])")
 _NEGATED_AUXILIARY = re.compile(r"\b[a-z]{2,6}n't\b")
 _LETTER = regex.compile(r"\P{M}\p{M}{0,4}")
 _WORD_BY_ITSELF = regex.compile(r"[\p{Han}\p{Hangul}]")
@@ -91,6 +87,26 @@ def terms(text: str) -> list[str]:
         elif word not in STOP_WORDS:
             found.append(_stem(word[:MAX_WORD_CHARS]))
     return found
+
+
+def search_terms(text: str) -> list[str]:
+    """As `terms`, and each identifier is also a term as a whole: a version, a setting's name, a path."""
+    if not _JOINT.search(text):
+        return terms(text)
+    wholes: list[str] = []
+
+    def take(found: re.Match[str]) -> str:
+        whole = found[0].lower()
+        if version := _VERSION.fullmatch(whole):
+            # Its numbers alone would make 7.5.4 the same as 4.5.7.
+            wholes.extend(dict.fromkeys([version[1] + version[2], version[1]]))
+            return " "
+        inner = [part for part in re.split(r"[/\\]", whole) if _JOINT.search(part)]
+        inner += [first + rest for first, rest in _VERSION.findall(whole)]
+        wholes.extend(dict.fromkeys([whole, *inner]))
+        return found[0]
+
+    return terms(_IDENTIFIER.sub(take, text)) + wholes
 
 
 def short_hash(text: str) -> bytes:

@@ -91,6 +91,8 @@ def final_text(report: Report) -> str:
     if _left_something_undone(report):
         notes.append(TOOL_NOT_RUN_NOTE)
     notes += _file_notes(report)
+    if report.missed:
+        notes.append(f"_(I could not look through the {' or the '.join(report.missed)} this time.)_")
     if report.prompt and report.prompt.left_out:
         notes.append(
             f"_(My model could not take everything, so I left out {' and '.join(report.prompt.left_out)}.)_"

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import datetime, timedelta
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 from scrubjay.core.chat import Channel, Incoming, Message, Place, Trigger, now
@@ -57,8 +57,10 @@ def load_sections(turn: Turn) -> tuple[list[Section], list[File]]:
     """Return the prompt's sections, and the question's files. The question is logged whatever else fails."""
     services, context, pool = turn.services, turn.context, turn.pool
     turn.finish_logging()
+    stored = pool.submit(_stored_conversation, turn)
+    context.previous = lambda: _followed_up(turn, stored.result())
     reading, counting, zone = (
-        pool.submit(_read_conversation, turn),
+        pool.submit(_read_conversation, turn, stored),
         pool.submit(_count, turn),
         pool.submit(context.zone),
     )
@@ -75,7 +77,7 @@ def load_sections(turn: Turn) -> tuple[list[Section], list[File]]:
     try:
         services.config.require_valid()
         writes.append(opening := pool.submit(turn.model.profile))
-        recalled = gather(context, in_conversation)
+        recalled, turn.report.missed = gather(context, in_conversation)
     finally:
         # These write, so none may outlast the commit that follows a failure.
         for writing in writes:
@@ -100,7 +102,7 @@ def load_sections(turn: Turn) -> tuple[list[Section], list[File]]:
     ], files_of_question(services.store, trigger)
 
 
-def _read_conversation(turn: Turn) -> list[Message]:
+def _read_conversation(turn: Turn, stored: Future[Conversation]) -> list[Message]:
     """Put the conversation in the turn's report, and return the channel's recent messages."""
     services, context, trigger, history = turn.services, turn.context, turn.trigger, turn.context.history
     folder, count = (
@@ -109,7 +111,6 @@ def _read_conversation(turn: Turn) -> list[Message]:
     )
     save = partial(save_attachments, services.store, turn.platform, turn.log.folder)
     saving, fresh = turn.pool.submit(save, trigger.message), turn.pool.submit(_fresh_since, turn)
-    stored = turn.pool.submit(_stored_conversation, turn)
     recent: list[Message] = []
     if count:
         recent, revisions = recent_messages(
@@ -154,6 +155,21 @@ def _stored_conversation(turn: Turn) -> Conversation:
     return read_conversation(
         history, audience.folder, turn.trigger.conversation, audience.key, turn.state.fresh_since
     )
+
+
+def _followed_up(turn: Turn, conversation: Conversation) -> str:
+    """Return the last question, which outside a thread must be the asker's, and any quoted message."""
+    trigger, history = turn.trigger, turn.context.history
+    in_thread = turn.context.place.is_thread or trigger.message.thread
+    since = trigger.message.date - timedelta(minutes=turn.settings.idle_minutes)
+    earlier = (
+        message
+        for each in reversed(conversation.turns)
+        for message in history.current(filter(None, [each.question]), each.folder, each.channel)
+        if in_thread or (message.author.id == trigger.sender.id and message.date > since)
+    )
+    quoted = history.current(filter(None, [trigger.quoted]), trigger.channel.folder)
+    return "\n".join(each.whole_text for each in (*islice(earlier, 1), *quoted) if not each.is_own)
 
 
 def _latest(entries: Sequence[Entry], room: int) -> list[Entry]:

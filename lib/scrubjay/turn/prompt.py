@@ -114,7 +114,7 @@ class Excerpt:
 
     @property
     def size(self) -> int:
-        return size_of(self.written) + size_of(self.footer) + 1
+        return size_of(self.written) + 1
 
     def clipped(self, characters: int) -> "Excerpt":
         extra = len(self.text) - characters
@@ -143,8 +143,6 @@ class Section:
     fit: Fit = Fit.BEST
     share: float = 0.5
     """The most that it may take of the room that is left when its turn comes."""
-    most: int | None = None
-    """The most excerpts that it may have."""
     omitted: int = 0
     """How many messages it lacks for want of room."""
     when_cut: str = ""
@@ -176,10 +174,13 @@ class Section:
                 each = _highest(int(room), lambda most: sum(min(e.size, most) for e in self.excerpts) <= room)
             return replace(self, excerpts=[excerpt.within(each) for excerpt in self.excerpts])
         kept, each = [], room / 4 if self.fit is Fit.UNBROKEN else room
-        for excerpt in (excerpt.within(each) for excerpt in self.excerpts):
-            if excerpt.size <= room:
+        footers = {""}
+        for excerpt in (excerpt.within(each - size_of(excerpt.footer) - 1) for excerpt in self.excerpts):
+            size = excerpt.size + (0 if excerpt.footer in footers else size_of(excerpt.footer) + 1)
+            if size <= room:
                 kept.append(excerpt)
-                room -= excerpt.size
+                footers.add(excerpt.footer)
+                room -= size
             elif self.fit is Fit.UNBROKEN:
                 break
         lost = sum(bool(excerpt.ids) for excerpt in self.excerpts) - sum(
@@ -266,9 +267,7 @@ def fit(
         i for slot in (Slot.HISTORY, Slot.RECALLED) for i, each in enumerate(sections) if each.slot is slot
     ]
     for index in (*forwards, *reversed(backwards)):
-        excerpts = [each for each in sections[index].excerpts if each.priority >= least][
-            : sections[index].most
-        ]
+        excerpts = [each for each in sections[index].excerpts if each.priority >= least]
         whole = replace(sections[index], excerpts=excerpts)
         fitted[index] = section = whole.within(room * whole.share)
         room -= size_of(section.written)

@@ -40,6 +40,8 @@ class Report:
     calls_not_run: list[str] = field(default_factory=list)
     """Those that an earlier attempt wrote as text."""
     given_by_tools: list[Reference] = field(default_factory=list)
+    missed: list[str] = field(default_factory=list)
+    """The sources that the prompt had to go without."""
     summary: Summary | None = None
     """Made after the answer, if the conversation had grown too long."""
     fault: ScrubjayError | None = None

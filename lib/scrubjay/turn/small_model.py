@@ -25,6 +25,8 @@ from scrubjay.turn.sources.source import name_of
 MISWRITES_SECONDS = HOUR_SECONDS
 """How long a model that wrote a lookup as text is asked about the documents without tools."""
 MAX_REPEATED_CHARACTERS = 300
+MAX_BYTES_OF_PAST = 2500
+"""It reads slowly, and each extra message may mislead it."""
 NO_NOTES_HINT = 'No note matches. Answer from "What you know about" above.'
 """It looks among the notes for what the person told it, and takes an empty list for "I do not know"."""
 FROM_DOCUMENTS = (
@@ -53,6 +55,8 @@ def spelled_out(
                 excerpts=excerpts,
                 advice="",
             )
+        if section.name == "past":
+            return section.within(MAX_BYTES_OF_PAST)
         if section.name == "own facts":
             # Without this it repeats "I drive a Saab" as its own words, and invents what it is not told.
             advice = (

@@ -6,6 +6,7 @@ import pytest
 
 from scrubjay.memory.search import HistorySearch, update
 from scrubjay.memory.search.corpus import Corpus, SearchFilter
+from scrubjay.memory.search.query import Query
 from scrubjay.text.terms import short_hash
 from tests.memory.search.channel_log import CountingStore, chatter, encoded, line
 
@@ -22,7 +23,7 @@ def store(tmp_path, monkeypatch):
 def find(search, query, limit=10, **search_filter):
     return [
         (hit.log, hit.line["ts"], round(hit.score, 4))
-        for hit in search.find(SERVER, query, limit, SearchFilter(**search_filter))
+        for hit in search.find(SERVER, Query(query), limit, SearchFilter(**search_filter))
     ]
 
 

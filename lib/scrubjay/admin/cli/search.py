@@ -18,6 +18,7 @@ from scrubjay.memory.archive import Archive, Wanted, message_in
 from scrubjay.memory.history.history import History
 from scrubjay.memory.history.revisions import Revisions
 from scrubjay.memory.search import FOR_EVER, MAX_LIMIT
+from scrubjay.memory.search.query import Query
 from scrubjay.platforms.spec import platform_of
 from scrubjay.rules.settings import load_settings
 from scrubjay.storage.formats import require_known_format
@@ -84,7 +85,8 @@ def _across_server(services: Services, given: str, limit: int) -> Search | None:
         Archive, services, History(services.store, settings), Viewer.in_server(name, server), server
     )
     return lambda query: [
-        each.line | each.where for each in archive().search(query, limit, Wanted(embed_seconds=FOR_EVER))
+        each.line | each.where
+        for each in archive().search(Query(query), limit, Wanted(embed_seconds=FOR_EVER))
     ]
 
 

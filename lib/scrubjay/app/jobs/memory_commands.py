@@ -15,6 +15,7 @@ from scrubjay.memory.context import Context
 from scrubjay.memory.facts.access import PREFERENCES, Origins, OwnMemories, Preferences
 from scrubjay.memory.facts.record import Memory
 from scrubjay.memory.facts.unlearned import UNLEARNED, is_unlearned, line_id
+from scrubjay.memory.history.history import History
 from scrubjay.privacy.forget import Choice, Forget
 from scrubjay.rules.settings import Settings
 from scrubjay.storage.collection import DAY_SECONDS, by_person
@@ -73,7 +74,7 @@ def show(services: Services, settings: Settings, command: Command) -> str | Answ
     page = min(max(int(asked), 1), pages) if asked.isdecimal() and len(asked) <= 20 else 1
     shown = list(enumerate(every, 1))[(page - 1) * PAGE_SIZE :][:PAGE_SIZE]
     platform = services.platforms[incoming.channel.platform]
-    sources = Origins(platform, settings, incoming.message.author, incoming.channel)
+    sources = Origins(platform, History(services.store, settings), incoming.message.author, incoming.channel)
     parts = [
         "\n".join([f"**{heading}**", *(f"{number}. {_line(each, sources.of(each))}" for number, each in own)])
         for heading, own in groupby(shown, lambda item: heading_of(item[1]))

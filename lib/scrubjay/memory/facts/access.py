@@ -16,6 +16,7 @@ from scrubjay.memory.facts.audience import Audience
 from scrubjay.memory.facts.record import Memory, people_among
 from scrubjay.memory.facts.statements import is_about_speaker
 from scrubjay.memory.facts.store import Memories, MemoryFile
+from scrubjay.memory.history.history import History
 from scrubjay.platforms.access import Access
 from scrubjay.platforms.platform import Platform, PlatformError
 from scrubjay.rules.settings import Settings
@@ -184,8 +185,9 @@ class OwnMemories:
 class Origins:
     """Tells one person where their memories were learned, as far as they may see those places."""
 
-    def __init__(self, platform: Platform, settings: Settings, asker: Person, here: Channel) -> None:
-        self._platform, self._settings, self._asker, self._here = platform, settings, asker, here
+    def __init__(self, platform: Platform, history: History, asker: Person, here: Channel) -> None:
+        self._platform, self._history, self._asker, self._here = platform, history, asker, here
+        self._settings = history.rule.settings
         self._names: dict[Channel, str] = {}
 
     def of(self, memory: Memory) -> str:
@@ -218,7 +220,7 @@ class Origins:
         with suppress(PlatformError):
             access = self._platform.access(Viewer(channel=channel, person=self._asker), self._settings)
             if channel.folder == self._here.folder or access.can_see():
-                name = self._platform.place(channel, self._settings).name
+                name = self._history.name_of(self._platform.place(channel, self._settings))
                 return f"#{name}" if name else "a channel"
         return ""
 

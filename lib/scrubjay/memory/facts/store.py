@@ -23,11 +23,11 @@ from scrubjay.core.errors import ToolError
 from scrubjay.core.json_text import encode
 from scrubjay.core.layout import PersonRef
 from scrubjay.memory.facts.record import Entity, Memory, Scope
-from scrubjay.memory.search.corpus import stored_vectors
+from scrubjay.memory.search.corpus import IN_BACKGROUND, stored_vectors
 from scrubjay.storage import collection
 from scrubjay.storage.records import retry_conflicts
 from scrubjay.storage.store import ABSENT, Store
-from scrubjay.text.terms import short_hash, terms
+from scrubjay.text.terms import search_terms, short_hash
 
 if TYPE_CHECKING:
     from scrubjay.memory.search.embeddings import Embeddings
@@ -43,8 +43,6 @@ MAX_FILE_BYTES = 64 * 2**20
 CACHE_BYTES = 128 * 2**20
 LEAST_SIMILARITY = 0.25
 """A memory that shares no word with a text matches it from here on."""
-EMBED_SECONDS = 2
-"""What one lookup spends on memories that have no vector yet."""
 FIRST_SHARE = 3
 """One person's matching notes beyond this many follow everyone else's, so that nobody can crowd a prompt."""
 _OVERHEAD_BYTES = 450
@@ -317,7 +315,7 @@ class Memories:
                 read=lambda positions: [file.parse(lines[each].raw).text for each in positions],
                 current_keys=lambda: self._keys(file),
             )
-            if found := self._embeddings.similarity(texts, text, EMBED_SECONDS):
+            if found := self._embeddings.similarity(texts, text, IN_BACKGROUND):
                 return list(found.values.tolist())
         return [0] * len(lines)
 
@@ -352,7 +350,7 @@ def _size(contents: Contents) -> int:
 
 
 def _hashed_terms(text: str) -> set[int]:
-    return {hash(term) & 0xFFFFFFFF for term in terms(text)}
+    return {hash(term) & 0xFFFFFFFF for term in search_terms(text)}
 
 
 def _index(file: MemoryFile, raw: bytes) -> _Line:

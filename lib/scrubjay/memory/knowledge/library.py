@@ -1,7 +1,5 @@
 """A server's knowledge: one file with a passage a line, which only the operator's commands write."""
 
-import math
-import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from io import BytesIO
@@ -11,29 +9,26 @@ from pydantic import BaseModel, ValidationError
 
 from scrubjay.core.errors import Malformed
 from scrubjay.core.json_text import encode
-from scrubjay.memory.facts.statements import is_chatter
 from scrubjay.memory.history.record import Reference, digest_of
 from scrubjay.memory.knowledge.passages import joined, plain_words
 from scrubjay.memory.search import HistorySearch
-from scrubjay.memory.search.corpus import Corpus, Hit, SearchFilter
+from scrubjay.memory.search.corpus import Corpus, Effort, Hit, SearchFilter
+from scrubjay.memory.search.query import Query
 from scrubjay.storage.collection import Collection, nothing_personal
 from scrubjay.storage.journal import Journal
 from scrubjay.storage.records import retry_conflicts
 from scrubjay.storage.store import ABSENT, Store
-from scrubjay.text.terms import EVERYDAY_WORDS, terms
+from scrubjay.text.terms import search_terms
 
 KNOWLEDGE = Collection("knowledge", nothing_personal, suffix=".jsonl")
 MAX_BYTES = 200 * 2**20
-MAX_QUERY_CHARACTERS = 2000
 LEAST_SIMILARITY = 0.3
 """The similarity at which a passage fits a message although it has too few of its words."""
 LEAST_SHARE_OF_BEST, LEAST_SHARE_IN_A_SEARCH = 0.5, 0.1
+LEAST_SHARE_UNDER_A_HEADING = 0.25
 MAX_RERANKED_PASSAGES, LEAST_SHARE_ONCE_RERANKED = 6, 0.85
 """Reranking orders passages better, so fewer are kept. Each extra one may mislead a small model."""
 FIRST_RANKING_WEIGHT = 0.05
-_EVERYDAY_TERMS = frozenset(terms(EVERYDAY_WORDS))
-_MENTION = re.compile(r"(?<!\S)@[\w.-]+(?![\w./-])")
-_ASKS = re.compile(r"(?i)[?\uff1f\u061f]|\b(?:how|what|why|where|which|help)\b")
 
 
 class Passage(NamedTuple):
@@ -76,32 +71,18 @@ class Library:
     def exists(self) -> bool:
         return self._store.stat(self._path) is not None
 
-    def search(
-        self, query: str, limit: int, embed_seconds: float, when_behind: Callable[[], object]
-    ) -> list[Passage]:
-        hits = self._search.find(self._corpus, query, limit, SearchFilter(), embed_seconds, when_behind)
+    def search(self, query: Query, limit: int, effort: Effort) -> list[Passage]:
+        hits = self._search.find(self._corpus, query, limit, SearchFilter(), effort)
         return self._with_neighbours(_near_the_best(hits, LEAST_SHARE_IN_A_SEARCH))[:limit]
 
-    def about(
-        self, message: str, limit: int, embed_seconds: float, when_behind: Callable[[], object]
-    ) -> list[Passage]:
+    def about(self, query: Query, limit: int, effort: Effort) -> list[Passage]:
         """Find the passages that fit a chat message. There are none if it is about something else."""
-        text = message[:MAX_QUERY_CHARACTERS]
-        subject = set(terms(text)) - _EVERYDAY_TERMS
-        if not subject or is_chatter(_MENTION.sub(" ", text)):
+        hits = self._search.find(self._corpus, query, 2 * limit, SearchFilter(), effort)
+        if not any(_fits(hit, query) for hit in hits):
             return []
-
-        def fits(hit: Hit) -> bool:
-            title, _, body, _ = _passage(hit)
-            shared = subject.intersection(terms(f"{title}\n{body}"))
-            has_enough = len(shared) >= min(3, math.ceil(len(subject) / 3))
-            # However wordy a question is, one telling word may be all that it shares with its answer.
-            is_telling = _ASKS.search(text) and not shared.isdisjoint({*hit.rare_terms, *terms(title)})
-            return bool(has_enough or is_telling or hit.similarity >= LEAST_SIMILARITY)
-
-        hits = self._search.find(self._corpus, text, 2 * limit, SearchFilter(), embed_seconds, when_behind)
-        hits = _near_the_best(list(filter(fits, hits)), LEAST_SHARE_OF_BEST)
-        return self._with_neighbours(self._reranked(text, hits))[:limit]
+        return self._with_neighbours(self._reranked(query.text, _near_the_best(hits, LEAST_SHARE_OF_BEST)))[
+            :limit
+        ]
 
     def passages(self) -> list[StoredPassage]:
         stored = self._store.read(self._path)
@@ -177,6 +158,13 @@ def by_section(passages: Iterable[Passage]) -> list[Passage]:
     for each in passages:
         sections.setdefault((each.title, each.link), {})[each.number] = each.text
     return [Passage(*section, joined(texts)) for section, texts in sections.items()]
+
+
+def _fits(hit: Hit, query: Query) -> bool:
+    """Whether a passage is about the query. If its heading has one of the words, a lesser share will do."""
+    is_in_title = not query.content_terms.isdisjoint(search_terms(_passage(hit).title))
+    is_headed = is_in_title and query.is_request and hit.coverage.share >= LEAST_SHARE_UNDER_A_HEADING
+    return hit.coverage.is_enough or is_headed or hit.similarity >= LEAST_SIMILARITY
 
 
 def _near_the_best(hits: list[Hit], share: float) -> list[Hit]:

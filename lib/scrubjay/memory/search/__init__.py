@@ -1,13 +1,14 @@
 """Ranked search of logs and documents. numpy is imported at the first search, and not before."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from scrubjay.core.errors import Malformed
 from scrubjay.core.json_text import Json
 from scrubjay.core.layout import Folder, log_path, server_folders_of
-from scrubjay.memory.search.corpus import Cache, Corpus, Hit, SearchFilter
+from scrubjay.memory.search.corpus import Cache, Corpus, Effort, Hit, SearchFilter
+from scrubjay.memory.search.query import Query
 from scrubjay.storage.store import Store
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ CACHE_BYTES = 128 * 1024 * 1024
 MAX_QUERY_CHARS = 10_000
 MAX_LIMIT = 1000
 FOR_EVER = float("inf")
+THOROUGH = Effort()
 
 
 class HistorySearch:
@@ -39,26 +41,22 @@ class HistorySearch:
     ) -> list[Json]:
         """Lines of `folder`'s log, best first. `overlay` maps a ts to its edited text, or None if deleted."""
         corpus = Corpus.of_channel(folder)
-        return [
-            hit.line
-            for hit in self.find(corpus, query, limit, SearchFilter(overlays={corpus.pattern: dict(overlay)}))
-        ]
+        visible = SearchFilter(overlays={corpus.pattern: dict(overlay)})
+        return [hit.line for hit in self.find(corpus, Query(query), limit, visible)]
 
     def find(
-        self,
-        corpus: Corpus,
-        query: str,
-        limit: int,
-        search_filter: SearchFilter,
-        seconds: float = FOR_EVER,
-        when_behind: Callable[[], object] = lambda: None,
+        self, corpus: Corpus, query: Query, limit: int, search_filter: SearchFilter, effort: Effort = THOROUGH
     ) -> list[Hit]:
-        """Search a corpus, best hit first. `when_behind` is called if embedding took over `seconds`."""
-        if len(query) > MAX_QUERY_CHARS:
-            raise Malformed(f"The query is over {MAX_QUERY_CHARS} characters. Search for its key words.")
-        if not 1 <= limit <= MAX_LIMIT:
-            raise Malformed(f"The limit is {limit}. Choose one from 1 to {MAX_LIMIT}.")
-        return self.index(corpus).find(query, limit, search_filter, seconds, when_behind)
+        """Search a corpus, best hit first."""
+        _require_valid(query, limit)
+        return self.index(corpus).find(query, limit, search_filter, effort)
+
+    def exchanges(
+        self, corpus: Corpus, query: Query, limit: int, search_filter: SearchFilter, effort: Effort = THOROUGH
+    ) -> list[Hit]:
+        """As `find`, and each hit has its exchange."""
+        _require_valid(query, limit)
+        return self.index(corpus).exchanges(query, limit, search_filter, effort)
 
     def rerank(self, query: str, texts: Sequence[str]) -> list[float] | None:
         """Compare texts with the query token by token. Returns None without a model that can."""
@@ -84,7 +82,14 @@ class HistorySearch:
             self.index(corpus).drop(log_path(Folder(folder)))
 
     def index(self, corpus: Corpus) -> "Index":
-        # Imported here because it brings in numpy, which most turns never need.
+        # Imported here because it brings in numpy, which most commands never need.
         from scrubjay.memory.search.index import Index
 
         return Index(self._store, corpus, self._cache, self._embeddings)
+
+
+def _require_valid(query: Query, limit: int) -> None:
+    if len(query.text) > MAX_QUERY_CHARS:
+        raise Malformed(f"The query is over {MAX_QUERY_CHARS} characters. Search for its key words.")
+    if not 1 <= limit <= MAX_LIMIT:
+        raise Malformed(f"The limit is {limit}. Choose one from 1 to {MAX_LIMIT}.")

@@ -1,7 +1,7 @@
 """The part of search that needs no numpy: corpora, filters, hits, and the cache of loaded indexes."""
 
 import threading
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, Protocol
@@ -11,6 +11,7 @@ from cachetools import LRUCache
 
 from scrubjay.core.json_text import Json
 from scrubjay.core.layout import Folder, log_path
+from scrubjay.memory.search.query import Coverage
 from scrubjay.storage.collection import Collection, copied
 from scrubjay.storage.store import Stat, Store
 
@@ -19,6 +20,8 @@ _OVERHEAD_BYTES = 4096
 
 INDEX = Collection("index", copied)
 VECTORS = Collection("vectors", copied)
+IN_BACKGROUND = 0
+"""As the seconds to spend on embedding: another thread makes the missing vectors, for later searches."""
 
 
 class Corpus(NamedTuple):
@@ -42,6 +45,14 @@ class Corpus(NamedTuple):
         return cls(f"servers/{folders.replace('*', 'all')}", log_path(Folder(folders)))
 
 
+class Evidence(NamedTuple):
+    """Limits a search to what people and the chosen feeds have said. The bot's own words prove nothing."""
+
+    bot: str
+    """Its id. The questions that it has answered count for less."""
+    feeds: frozenset[str] = frozenset()
+
+
 @dataclass(frozen=True)
 class SearchFilter:
     """The lines that a search may see. The others match nothing, and change no score."""
@@ -54,7 +65,15 @@ class SearchFilter:
     until: datetime | None = None
     """`since` and `until` are inclusive, and count whole seconds."""
     without_people: Iterable[str] = ()
-    without_bots: bool = False
+    evidence: Evidence | None = None
+
+
+class Effort(NamedTuple):
+    """What a search may spend on the lines that have no vector yet."""
+
+    embed_seconds: float = float("inf")
+    when_behind: Callable[[], object] = lambda: None
+    """Called if some are left."""
 
 
 class Hit(NamedTuple):
@@ -63,10 +82,11 @@ class Hit(NamedTuple):
     score: float = 0
     similarity: float = 0
     """The similarity of its embedding to the query's, from 0 to 1."""
-    rare_terms: frozenset[str] = frozenset()
-    """The query's terms that few passages have. It is empty for chat."""
+    coverage: Coverage = Coverage()
     number: int = 0
     """Its position in the corpus. Consecutive lines of a file have consecutive numbers."""
+    exchange: Sequence["Hit"] = ()
+    """In a search for exchanges, the line's question, its replies or the rest of its thread, in order."""
 
 
 def date_of(line: Json) -> datetime:

@@ -9,16 +9,16 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 from cachetools import LRUCache, cached
 
-from scrubjay.memory.search.corpus import VECTORS, Cache
+from scrubjay.memory.search.corpus import IN_BACKGROUND, VECTORS, Cache
 from scrubjay.memory.search.models import Embedder, LocalEmbedder, ModelError, Tokens
-from scrubjay.memory.search.segment import Array, best_effort, digest, load_arrays, save_arrays
-from scrubjay.storage.store import Store
+from scrubjay.memory.search.segment import Array, StaleIndex, best_effort, digest, load_arrays, save_arrays
+from scrubjay.storage.store import Store, StoreError
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +30,8 @@ BATCH_TEXTS = 32
 LEAST_SAVED_TEXTS = BATCH_TEXTS
 """Fewer new vectors are not worth a write, since another process makes them again in one call."""
 SAVE_EVERY_TEXTS = 2048
+BACKGROUND_SECONDS, GRACE_SECONDS, LOAD_SECONDS = 3, 0.3, 1
+"""How long a turn's thread embeds, and how long the turn waits for that and for a local model to load."""
 PAUSE_SECONDS = 60
 """How long the model is left alone after a failure, so that it does not hold up every turn."""
 # Models differ widely in the cosine that they give to unrelated texts. These measure it.
@@ -140,9 +142,10 @@ class Embeddings:
     def similarity(self, texts: Texts, query: str, seconds: float) -> Similarity | None:
         """Compare each text with the query, or return None if the model fails.
 
-        Up to about `seconds` are spent on embedding the texts that have no vector yet.
+        Up to about `seconds` are spent on embedding the texts that have no vector yet. With IN_BACKGROUND,
+        another thread does that, and is waited for only a moment.
         """
-        if not (len(texts.keys) and query.strip()) or time.monotonic() < self._paused_until:
+        if not (len(texts.keys) and query.strip() and self._is_ready(seconds)):
             return None
         try:
             vector = self._query(query)
@@ -153,6 +156,10 @@ class Embeddings:
         keys = np.asarray(texts.keys, np.uint64)[: MAX_SET_BYTES // len(vector)]
         wanted = np.arange(len(keys)) if texts.wanted is None else np.flatnonzero(texts.wanted[: len(keys)])
         loaded = self._embed_missing(texts, keys, wanted, len(vector), seconds)
+        if seconds == IN_BACKGROUND and loaded.lacks(keys[wanted]).any():
+            work = partial(self._embed_missing, texts, keys, wanted, len(vector), BACKGROUND_SECONDS)
+            _in_background(work).join(GRACE_SECONDS)
+            loaded = self._cache.get(texts.name, "") or loaded
         cosines = loaded.cosines(keys[wanted], vector)
         values = np.zeros(len(texts.keys), np.float32)
         values[wanted] = ((cosines - floor) / (1 - floor)).clip(0, 1)
@@ -160,7 +167,7 @@ class Embeddings:
 
     def rerank(self, query: str, texts: Sequence[str]) -> list[float] | None:
         """Compare texts with the query token by token. A served model cannot, and then this returns None."""
-        if not isinstance(self._model, LocalEmbedder) or time.monotonic() < self._paused_until:
+        if not isinstance(self._model, LocalEmbedder) or not self._is_ready(IN_BACKGROUND):
             return None
         try:
             asked, *given = (self._model.tokens(_cut(text)) for text in (query, *texts))
@@ -168,6 +175,21 @@ class Embeddings:
             self._pause(error)
             return None
         return _similarity_by_token(asked, given)
+
+    def _is_ready(self, seconds: float) -> bool:
+        """Whether the model can be asked. A turn does not wait for a local one to be downloaded."""
+        if time.monotonic() < self._paused_until:
+            return False
+        if seconds == IN_BACKGROUND and isinstance(self._model, LocalEmbedder) and not self._model.is_loaded:
+            _in_background(self._load).join(LOAD_SECONDS)
+            return self._model.is_loaded
+        return True
+
+    def _load(self) -> None:
+        try:
+            self._unrelated()
+        except ModelError as error:
+            self._pause(error)
 
     def _embed_missing(
         self, texts: Texts, keys: Array, wanted: Array, dimensions: int, seconds: float
@@ -223,6 +245,16 @@ class Embeddings:
     def _pause(self, error: ModelError) -> None:
         logger.warning("Search goes by words alone for a minute. %s", error)
         self._paused_until = time.monotonic() + PAUSE_SECONDS
+
+
+def _in_background(work: Callable[[], object]) -> threading.Thread:
+    def run() -> None:
+        # A later search or job does what is left.
+        with suppress(StoreError, StaleIndex):
+            work()
+
+    (thread := threading.Thread(target=run, name="embed", daemon=True)).start()
+    return thread
 
 
 def _cut(text: str) -> str:

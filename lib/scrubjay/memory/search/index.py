@@ -1,22 +1,38 @@
 """The index of one corpus. It answers by words, vectors and dates, and updates and repairs itself first."""
 
 import time
-from collections.abc import Callable, Collection
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
+from itertools import chain, compress
+from math import inf
 from typing import TypeVar
 
 import numpy as np
 
 from scrubjay.core.json_text import Json
-from scrubjay.memory.search.corpus import Cache, Corpus, Hit, SearchFilter, date_of, stored_vectors
+from scrubjay.memory.search.corpus import Cache, Corpus, Effort, Hit, SearchFilter, date_of, stored_vectors
 from scrubjay.memory.search.embeddings import Embeddings, Similarity, Texts, keep_only
-from scrubjay.memory.search.ranking import FOR_DOCUMENTS, Weights, parse, rank
-from scrubjay.memory.search.segment import AUTHOR, Array, IndexFiles, StaleIndex, text_of
+from scrubjay.memory.search.exchanges import Exchanges, newest_on_subject
+from scrubjay.memory.search.query import Query
+from scrubjay.memory.search.ranking import (
+    FOR_DOCUMENTS,
+    FOR_EXCHANGES,
+    Weights,
+    in_periods,
+    postings_of,
+    rank,
+)
+from scrubjay.memory.search.segment import SPEAKER, Array, IndexFiles, Postings, StaleIndex, text_of
 from scrubjay.memory.search.snapshot import Snapshot, View
 from scrubjay.memory.search.update import Update
 from scrubjay.storage.store import Store, StoreError, checked
 
 MAX_LINES_OF_A_SECOND = 1000
-FEW_PASSAGES, RARE_SHARE = 3, 0.03
+MOST_TRIED = 10
+LEAST_SHARE_OF_BEST = 0.15
+LEAST_SHARE_IN_PERIOD = 0.9
+LEAST_SIMILARITY = 0.5
+"""The similarity at which a line is relevant although it has too few of the question's words."""
 _ATTEMPTS = 4
 _CURRENT = "current"
 _TRUST_SECONDS = 3600
@@ -30,35 +46,57 @@ class Index:
         self._files = IndexFiles(store, cache, corpus)
         self._updating = cache.lock(checked(corpus.name))
 
-    def find(
-        self,
-        text: str,
-        limit: int,
-        search_filter: SearchFilter,
-        seconds: float,
-        when_behind: Callable[[], object],
-    ) -> list[Hit]:
-        query, weights = parse(text), Weights() if self._corpus.is_chat else FOR_DOCUMENTS
-
+    def find(self, query: Query, limit: int, search_filter: SearchFilter, effort: Effort) -> list[Hit]:
         def search(view: View) -> list[Hit]:
-            found: list[Similarity] = []
-
-            def similarity(topic: str) -> Array | None:
-                found.extend(filter(None, [self._similarity(view, topic, seconds)]))
-                return found[0].values if found else None
-
-            scores = rank(view, query, limit, weights, similarity) if view.count else {}
-            if found and found[0].is_behind:
-                when_behind()
-            holders = {} if self._corpus.is_chat else view.postings(query.terms)
-            few = max(FEW_PASSAGES, RARE_SHARE * view.count)
-            rare = frozenset(term for term, postings in holders.items() if len(postings.lines) <= few)
-            return [
-                Hit(log, line, scores[number], float(found[0].values[number]) if found else 0, rare, number)
-                for number, (log, line) in view.read(list(scores)).items()
-            ]
+            postings, weights = postings_of(view, query), Weights() if self._corpus.is_chat else FOR_DOCUMENTS
+            hits = self._ranked(view, query, postings, limit, effort, weights)
+            read = [hits[n]._replace(log=log, line=line) for n, (log, line) in view.read(list(hits)).items()]
+            return read if self._corpus.is_chat else _with_coverage(view, query, postings, read)
 
         return self.use(search_filter, search)
+
+    def exchanges(self, query: Query, limit: int, search_filter: SearchFilter, effort: Effort) -> list[Hit]:
+        """Find lines, each with its exchange. In a search for evidence, only the relevant ones are given."""
+
+        def search(view: View) -> list[Hit]:
+            postings, exchanges = postings_of(view, query), Exchanges(view)
+            weights = FOR_EXCHANGES if search_filter.evidence else Weights()
+            hits = exchanges.around(
+                list(self._ranked(view, query, postings, limit, effort, weights).values())
+            )
+            if not search_filter.evidence:
+                return hits
+            hits = _relevant(view, query, _with_coverage(view, query, postings, hits))
+            best = next((hit for hit in hits if not view.to_bot[hit.number]), None)
+            if best and not query.periods and (newest := newest_on_subject(view, best)) is not None:
+                hits[1:1] = exchanges.around([best._replace(number=newest)])
+            return hits
+
+        return self.use(search_filter, search)
+
+    def _ranked(
+        self,
+        view: View,
+        query: Query,
+        postings: Mapping[str, Postings],
+        limit: int,
+        effort: Effort,
+        weights: Weights,
+    ) -> dict[int, Hit]:
+        """Return the best lines by their numbers, as yet unread."""
+        found: list[Similarity] = []
+
+        def similarity(topic: str) -> Array | None:
+            found.extend(filter(None, [self._similarity(view, topic, effort.embed_seconds)]))
+            return found[0].values if found else None
+
+        scores = rank(view, query, postings, limit, weights, similarity) if view.count else {}
+        if found and found[0].is_behind:
+            effort.when_behind()
+        return {
+            number: Hit("", {}, score, float(found[0].values[number]) if found else 0, number=number)
+            for number, score in scores.items()
+        }
 
     def beside(self, number: int) -> list[Hit]:
         """Read the lines before and after a hit."""
@@ -76,8 +114,8 @@ class Index:
 
     def last_by(self, search_filter: SearchFilter, person: str) -> Json | None:
         def last(view: View) -> Json | None:
-            own = view.snapshot.postings([AUTHOR + person]).get(AUTHOR + person)
-            lines = _by_date(view, own.lines[~view.hidden[own.lines]], 1, latest=True) if own else []
+            own = view.snapshot.lines_by([person])
+            lines = _by_date(view, own[~view.hidden[own]], 1, latest=True)
             return lines[-1].line if lines else None
 
         return self.use(search_filter, last)
@@ -178,3 +216,35 @@ def _by_date(view: View, numbers: Array, count: int, latest: bool) -> list[Hit]:
     end = rank_by[order].searchsorted(rank_by[order[:count]].max(initial=-(2**32)), "right")
     chosen = np.sort(numbers[order[: min(end, count + MAX_LINES_OF_A_SECOND)]])
     return sorted((Hit(*each) for each in view.read(chosen.tolist()).values()), key=lambda h: date_of(h.line))
+
+
+def _with_coverage(view: View, query: Query, postings: Mapping[str, Postings], hits: list[Hit]) -> list[Hit]:
+    """Measure how much of the query each hit's exchange holds, in its texts and its speakers' names."""
+    rarities = query.rarities({term: len(each.lines) for term, each in postings.items()}, view.count)
+    exchanges = [[each.number for each in hit.exchange or [hit]] for hit in hits]
+    is_given = np.zeros(len(view.hidden), bool)
+    is_given[list(chain.from_iterable(exchanges))] = True
+    held = defaultdict[int, set[str]](set)
+    for term, (lines, _) in postings.items():
+        for number in lines[is_given[lines]].tolist():
+            held[number].add(term.removeprefix(SPEAKER))
+    return [
+        hit._replace(coverage=query.coverage(rarities, set().union(*map(held.__getitem__, numbers))))
+        for hit, numbers in zip(hits, exchanges, strict=True)
+    ]
+
+
+def _relevant(view: View, query: Query, hits: list[Hit]) -> list[Hit]:
+    """Keep the hits near the best, if any is about the question. A named period narrows them if it can."""
+    if query.periods and hits:
+        seconds = np.array([view.snapshot.field("second", hit.number) for hit in hits])
+        timely = list(compress(hits, in_periods(query, seconds)))
+        least = LEAST_SHARE_IN_PERIOD * max(hit.coverage.share for hit in hits)
+        hits = timely if any(_fits(hit) and hit.coverage.share >= least for hit in timely) else hits
+    said = [hit for hit in hits if not view.to_bot[hit.number]]
+    least = LEAST_SHARE_OF_BEST * said[0].score if any(map(_fits, said[:MOST_TRIED])) else inf
+    return [hit for hit in hits if (_fits(hit) if view.to_bot[hit.number] else hit.score >= least)]
+
+
+def _fits(hit: Hit) -> bool:
+    return hit.coverage.is_enough or hit.similarity >= LEAST_SIMILARITY

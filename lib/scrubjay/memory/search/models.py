@@ -9,12 +9,12 @@ import httpx
 import numpy as np
 from cachetools import cached
 
+from scrubjay.core.config import EMBED_LOCAL
 from scrubjay.core.errors import ScrubjayError
 from scrubjay.core.installation import missing_extra
 from scrubjay.core.json_text import SHAPE_ERRORS
 from scrubjay.memory.search.segment import Array
 
-LOCAL = "local"
 LOCAL_MODEL = "Xenova/all-MiniLM-L6-v2"
 MAX_TOKENS = 256
 QUERY_SECONDS, BATCH_SECONDS = 5, 30
@@ -45,7 +45,7 @@ class Tokens(NamedTuple):
 def embedder_for(url: str, model: str, key: str) -> Embedder:
     if url:
         return ServedEmbedder(url, model, key)
-    return LocalEmbedder(LOCAL_MODEL if model.lower() == LOCAL else model)
+    return LocalEmbedder(LOCAL_MODEL if model.lower() == EMBED_LOCAL else model)
 
 
 class ServedEmbedder:
@@ -105,7 +105,7 @@ class LocalEmbedder:
     """A sentence-transformers model in ONNX form, from a folder or from Hugging Face."""
 
     def __init__(self, name: str) -> None:
-        self.name = name
+        self.name, self.is_loaded = name, False
         self._loaded = cached({}, condition=threading.Condition())(self._load)
 
     def embed(self, texts: Sequence[str]) -> Array:
@@ -142,7 +142,7 @@ class LocalEmbedder:
             options = onnxruntime.SessionOptions()
             # More threads gain little on one short text, and spin while turns need the cores.
             options.intra_op_num_threads = 1
-            return tokenizer.compile(), onnxruntime.InferenceSession(files[1], options)
+            loaded = tokenizer.compile(), onnxruntime.InferenceSession(files[1], options)
         # The three libraries share no base class for their errors.
         except Exception as error:
             raise ModelError(
@@ -150,3 +150,5 @@ class LocalEmbedder:
                 "Set SCRUBJAY_EMBED_MODEL to `local`, or to a folder or a Hugging Face model that has "
                 f"{' and '.join(_FILES)}. For a model on a server, set SCRUBJAY_EMBED_URL too."
             ) from None
+        self.is_loaded = True
+        return loaded

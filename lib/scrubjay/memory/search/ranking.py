@@ -1,38 +1,17 @@
-"""Parses a query and ranks lines by BM25 and embeddings, with boosts for neighbours, speaker and date."""
+"""Ranks lines by BM25 and embeddings, with boosts for neighbours, speaker and date."""
 
 import re
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import UTC, datetime, timedelta
 from math import log
-from typing import NamedTuple
 
 import numpy as np
 
-from scrubjay.memory.search.segment import ASKS, DAY_COUNT, EPOCH, SPEAKER, TELLS_TIME, Array, Postings
+from scrubjay.memory.search.query import Query
+from scrubjay.memory.search.segment import ASKS, SPEAKER, TELLS_TIME, Array, Postings
 from scrubjay.memory.search.snapshot import GAP_LINES, View
-from scrubjay.text.terms import MONTHS, terms
-
-MAX_PERIODS = 8
-
-_MONTH = rf"(?P<month>{'|'.join(MONTHS)}|{'|'.join(month[:3] for month in MONTHS)}|sept)\b\.?"
-_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?\b"
-_YEAR = r"(?P<year>20\d\d)(?!\d)"
-# Most exact first. A bare month or year needs a preposition, as "may" and "2048" are words too.
-_DATES = [
-    re.compile(pattern, re.ASCII)
-    for pattern in (
-        rf"\b{_YEAR}[-/年](?P<month>\d\d?)(?:[-/月](?P<day>\d\d?))?(?!\d)[月日]?",
-        rf"\b{_DAY} (?:of )?{_MONTH}(?:,? ?{_YEAR})?",
-        rf"\b{_MONTH} {_DAY}(?:,? ?{_YEAR})?",
-        rf"\b{_MONTH},? (?:of )?{_YEAR}",
-        rf"\b(?:in|during|of|last|early|late) {_MONTH}",
-        rf"\b(?:in|during|of) {_YEAR}",
-    )
-]
-_ASKS_WHEN = re.compile(r"\W*(when|how long|(in |on )?(what|which) (year|month|day|date))\b")
-
+from scrubjay.text.terms import search_terms
 
 MAX_TERMS = 32
 SATURATION = 1.2
@@ -45,54 +24,14 @@ LEAST_SIMILARITY = 0.2
 """The similarity at which a line is a candidate although it shares no word with the query."""
 MAX_SIMILAR_LINES = 200
 
+MAX_LINES_TO_BOT = 6
+"""Ranked apart from the others, so that a question that is often asked cannot crowd out its answer."""
+
+_ASKS_WHEN = re.compile(r"(?i)\W*(when|how long|(in |on )?(what|which) (year|month|day|date))\b")
 _BATCH_LINES = 8192
 _OFFSETS = np.arange(-TOPIC_LINES, TOPIC_LINES + 1)[:, None]
 _TOPIC_SHARES = (1 - abs(_OFFSETS) / (TOPIC_LINES + 1)).astype(np.float32)
 _NEAR_ROWS = slice(TOPIC_LINES - NEAR_LINES, TOPIC_LINES + NEAR_LINES + 1)
-
-
-class Period(NamedTuple):
-    """A day, month or year. What the query left out is 0."""
-
-    year: int
-    month: int
-    day: int
-
-
-class Query(NamedTuple):
-    terms: list[str]
-    date_terms: set[str]
-    """The terms that are only there to spell a date."""
-    periods: list[Period]
-    asks_when: bool
-    text: str
-
-    def without(self, labels: set[str]) -> str:
-        """Return the text without the words that consist only of these terms."""
-        return " ".join(
-            word for word in self.text.split() if not ((own := set(terms(word))) and own <= labels)
-        )
-
-
-def parse(text: str) -> Query:
-    periods = []
-    rest = " ".join(text.lower().split())
-    for pattern in _DATES:
-        for match in pattern.finditer(rest):
-            with suppress(ValueError):
-                periods.append(_period(match.groupdict()))
-                rest = rest.replace(match[0], " ")
-    found = list(dict.fromkeys(terms(text)))
-    date_terms = set(found) - set(terms(rest)) if periods else set()
-    return Query(found, date_terms, periods[:MAX_PERIODS], bool(_ASKS_WHEN.match(text.lower())), text)
-
-
-def _period(parts: dict[str, str | None]) -> Period:
-    month = parts.get("month") or "0"
-    number = int(month) if month.isdigit() else [name[:3] for name in MONTHS].index(month[:3]) + 1
-    period = Period(int(parts.get("year") or 0), number, int(parts.get("day") or 0))
-    date(period.year or 2000, number if parts.get("month") else 1, period.day or 1)  # Refuses 31 June.
-    return period
 
 
 @dataclass(frozen=True)
@@ -111,10 +50,14 @@ class Weights:
     """The gain of a line from a date that the query names."""
     label: float = 0.1
     """The worth, as a word of the text, of a term that names a speaker or a date."""
+    function: float = 0.7
+    """The worth of a function word of the query's language."""
     similarity: float = 1.5
     """The worth of the most similar embedding, where the best match by words is worth 1."""
     closest: float = 0.9
     """The least score of the most similar line, whatever its words, where the best line has 1."""
+    bystander: float = 1.0
+    """The factor for a line that has no term itself, and only stands near one."""
     whole: float = 1.0
     """What a line gains for having every term, where the best line has 1."""
 
@@ -122,21 +65,34 @@ class Weights:
 FOR_DOCUMENTS = Weights(neighbour=0, answer=0, topic=0, when=0, similarity=2, closest=0, whole=0)
 """Passages gain nothing from neighbours, nor from having every term, which a long one has by chance."""
 
+FOR_EXCHANGES = Weights(neighbour=0.1, topic=0.25, bystander=0.3)
+"""Neighbours count for less, since a match brings its own."""
+
 SimilarityTo = Callable[[str], Array | None]
 """Given what a query is about, returns each line's similarity to it, or None without embeddings."""
 
 
+def postings_of(view: View, query: Query) -> dict[str, Postings]:
+    """Look up the query's terms, in texts and in speakers' names."""
+    return view.postings([*query.weights, *(SPEAKER + term for term in query.own_terms)])
+
+
 def rank(
-    view: View, query: Query, limit: int, weights: Weights, similarity_to: SimilarityTo = lambda _: None
+    view: View,
+    query: Query,
+    found: Mapping[str, Postings],
+    limit: int,
+    weights: Weights,
+    similarity_to: SimilarityTo = lambda _: None,
 ) -> dict[int, float]:
     """Score the lines, and return the best ones' scores by line number, best first."""
-    found = view.postings(query.terms + [SPEAKER + term for term in query.terms])
-    speakers = {term: found[SPEAKER + term].lines for term in query.terms if SPEAKER + term in found}
+    own = query.own_terms
+    speakers = {term: found[SPEAKER + term].lines for term in own if SPEAKER + term in found}
     labels = query.date_terms | speakers.keys()
-    rarest = sorted((term for term in query.terms if term in found), key=lambda term: len(found[term].lines))
+    rarest = sorted(query.weights.keys() & found.keys(), key=lambda t: (t not in own, len(found[t].lines), t))
     matches = {term: found[term] for term in rarest[:MAX_TERMS]}
     # Names and dates are not embedded, or the model would find every line that greets that person.
-    similarity = similarity_to(query.without(labels)) if set(query.terms) - labels else None
+    similarity = similarity_to(_without(query.text, labels)) if set(own) - labels else None
 
     lines = _candidates(view, query, list(matches.values()), speakers, similarity)
     if not len(lines):
@@ -150,14 +106,16 @@ def rank(
     terms_held = np.zeros(len(lines) + 1, np.uint8)
     for term, postings in matches.items():
         rarity = log(1 + (view.count - len(postings.lines) + 0.5) / (len(postings.lines) + 0.5))
-        worth = rarity * (weights.label if term in labels else 1)
+        worth = rarity * query.weights[term] * (weights.label if term in labels else 1)
+        worth *= weights.function if term in query.function_terms else 1
         scores += worth * _presence(view, postings, slots, len(lines), weights)
         terms_held[slots[postings.lines]] += 1
     named = np.zeros(len(lines) + 1, bool)
     for spoken in speakers.values():
         named[slots[spoken]] = True
-    if len(speakers) == len(query.terms):
-        terms_held[named] = len(query.terms[:MAX_TERMS])
+    every = min(len(query.weights), MAX_TERMS)
+    if len(speakers) == len(query.weights):
+        terms_held[named] = every
     gains = _gains(view, query, lines, named[:-1], weights)
     scores *= gains
     if similarity is not None and similarity[lines].any():
@@ -167,8 +125,29 @@ def rank(
         # The few closest lines hold their place against the many that share one word with the query.
         scores = np.maximum(blend, weights.closest * _scaled(similarity[lines] * gains) ** 3)
     # Whoever types a line's own words, or only its speaker's name, gets that line before its neighbours.
-    scores[terms_held[:-1] == len(query.terms[:MAX_TERMS])] += weights.whole * scores.max()
-    return _best(view, lines, scores, limit)
+    scores[terms_held[:-1] == every] += weights.whole * scores.max()
+    if similarity is None:
+        scores[(terms_held[:-1] == 0) & ~named[:-1]] *= weights.bystander
+    to_bot = view.to_bot[lines]
+    best = _best(view, lines[~to_bot], scores[~to_bot], limit)
+    best |= _best(view, lines[to_bot], scores[to_bot], MAX_LINES_TO_BOT)
+    return dict(sorted(best.items(), key=lambda each: -each[1]))
+
+
+def in_periods(query: Query, seconds: Array, days_after: int = 0) -> Array:
+    """Mark the times that lie in one of the query's periods, or up to so many days after it."""
+    marked = np.zeros(len(seconds), bool)
+    since = datetime.fromtimestamp(int(seconds[seconds > 0].min(initial=2**32 - 1)), UTC) - timedelta(
+        days_after
+    )
+    for start, end in (span for period in query.periods for span in period.occurrences(since)):
+        marked |= (seconds >= start.timestamp()) & (seconds < (end + timedelta(days_after)).timestamp())
+    return marked
+
+
+def _without(text: str, labels: set[str]) -> str:
+    """Return the text without the words that consist only of these terms."""
+    return " ".join(word for word in text.split() if not ((own := set(search_terms(word))) and own <= labels))
 
 
 def _candidates(
@@ -177,13 +156,14 @@ def _candidates(
     """Choose the lines worth scoring: those near a match, and those of a named day or speaker."""
     chosen = np.zeros(len(view.traits), bool)
     for postings in matches:
-        chosen.put(_OFFSETS[_NEAR_ROWS] + postings.lines, True, mode="clip")
+        chosen.put(_OFFSETS[_NEAR_ROWS] + postings.lines[~view.to_bot[postings.lines]], True, mode="clip")
+        chosen[postings.lines] = True
     if similarity is not None:
         closest = similarity.argpartition(-min(len(similarity), MAX_SIMILAR_LINES))[-MAX_SIMILAR_LINES:]
         chosen.put(_OFFSETS[_NEAR_ROWS] + closest[similarity[closest] >= LEAST_SIMILARITY], True, mode="clip")
-    has_topic = bool(set(query.terms) - query.date_terms - speakers.keys())
-    if periods := [period for period in query.periods if period.day or not has_topic]:
-        chosen |= _named_days(periods)[view.traits["day"]]
+    has_topic = bool(query.weights.keys() - query.date_terms - speakers.keys())
+    if any(period.end - period.start < timedelta(2) or not has_topic for period in query.periods):
+        chosen |= in_periods(query, view.snapshot.column("second"))
     elif not has_topic:
         for spoken in speakers.values():
             chosen[spoken] = True
@@ -203,6 +183,8 @@ def _presence(view: View, postings: Postings, slots: Array, count: int, weights:
         strength = counts / (1 - LENGTH_NORMALISATION + LENGTH_NORMALISATION * relative_length)
         # An offset beyond either end of a log lands in the unused numbers between logs.
         targets = slots.take(_OFFSETS + lines, mode="wrap")
+        # A question to the bot says nothing about its neighbours.
+        targets[np.ix_(_OFFSETS.ravel() != 0, view.to_bot[lines])] = count
         np.add.at(topic, targets.ravel(), (_TOPIC_SHARES * strength).ravel())
         given = near_shares * strength
         given[NEAR_LINES + 1] += weights.answer * strength * (traits["flags"] & ASKS)
@@ -230,10 +212,10 @@ def _gains(view: View, query: Query, lines: Array, by_named_speaker: Array, weig
     """Compute the factor that each candidate earns for its speaker, its date and telling a time."""
     traits = view.traits.take(lines)
     gains: Array = 1 + weights.speaker * by_named_speaker
-    if query.asks_when:
+    if _ASKS_WHEN.match(query.text):
         gains *= 1 + weights.when * (traits["flags"] & TELLS_TIME > 0)
     if query.periods:
-        gains *= 1 + weights.date * _named_days(query.periods, DAYS_TOLD_AFTER)[traits["day"]]
+        gains *= 1 + weights.date * in_periods(query, view.snapshot.column("second")[lines], DAYS_TOLD_AFTER)
     return gains
 
 
@@ -244,23 +226,3 @@ def _best(view: View, lines: Array, scores: Array, limit: int) -> dict[int, floa
         lines, scores = lines[good], scores[good]
     order = np.lexsort((view.traits["day"][lines], scores))[::-1][:limit]
     return dict(zip(lines[order].tolist(), scores[order].tolist(), strict=True))
-
-
-def _named_days(periods: list[Period], days_after: int = 0) -> Array:
-    """For each day number, whether it lies in one of the periods or just after."""
-    named = np.zeros(DAY_COUNT, bool)
-    for period in periods:
-        for year in [period.year] if period.year else range(2000, 2100):
-            with suppress(ValueError):  # 29 February
-                first = date(year, period.month or 1, period.day or 1)
-                start = (first - EPOCH).days
-                named[start : start + (_day_after(period, first) - first).days + days_after] = True
-    return named
-
-
-def _day_after(period: Period, first: date) -> date:
-    if period.day:
-        return first + timedelta(1)
-    if period.month:
-        return (first + timedelta(31)).replace(day=1)
-    return first.replace(year=first.year + 1)

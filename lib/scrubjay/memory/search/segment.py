@@ -6,11 +6,10 @@ A segment is an inverted index of byte ranges of logs. It holds hashes of terms,
 import json
 import logging
 import zlib
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from datetime import date
+from contextlib import contextmanager
+from functools import lru_cache
 from hashlib import sha256
 from io import BytesIO
 from itertools import chain
@@ -20,32 +19,35 @@ import numpy as np
 import Stemmer  # type: ignore[import-not-found]
 from numpy.typing import NDArray
 from pydantic import BaseModel
+from pydantic_core import from_json
 
 from scrubjay.core.json_text import Json
 from scrubjay.memory.search.corpus import INDEX, Cache, Corpus, date_of
+from scrubjay.memory.search.query import asks
+from scrubjay.storage.collection import DAY_SECONDS
 from scrubjay.storage.store import ABSENT, Conflict, Stat, Store, StoreError
-from scrubjay.text.terms import TIME_TERMS, short_hash, terms
+from scrubjay.text.terms import TIME_TERMS, search_terms, short_hash
 
 logger = logging.getLogger(__name__)
 
 Array = NDArray[Any]
 Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
 Result = TypeVar("Result")
 
-FORMAT = 2
+FORMAT = 3
 _CHECKSUM_READ_BYTES = 4 * 1024 * 1024
 
 SPEAKER = "@"
 """The prefix of each term of a speaker's name. No term of a text starts with it."""
 AUTHOR = "="
 """The prefix of a speaker's id."""
+REPLY = ">"
+"""The prefix of the `ts` that a line replies to, or whose thread it is in."""
 ASKS, TELLS_TIME, BY_BOT = 1, 2, 4
 """The bits of a line's flags."""
-TITLE_COUNT = 2
-"""How often the words of a passage's title count."""
-UNKNOWN_DAY = 0
-DAY_COUNT = 2**16
-EPOCH = date(1970, 1, 1)
+_CACHED_WORD_CHARS = 32
+_LABELS = ("userName", "user", "botId", "replyTo", "threadTs")
 
 LOCATION = np.dtype(
     [
@@ -108,42 +110,88 @@ def hashed(texts: Sequence[str]) -> Array:
     return np.frombuffer(b"".join(map(short_hash, texts)), "<u8")
 
 
+_TIME_HASHES = hashed(sorted(TIME_TERMS))
+
+
 def index_bytes(data: bytes, start: int) -> Segment:
     """Index `data`, which lies at `start` in the log. Unreadable lines are passed over."""
-    lines, locations = [], []
-    for raw in data.split(b"\n"):
-        if line := _parsed(raw):
-            lines.append(line)
-            locations.append((start, len(raw), zlib.crc32(raw), 0, 0, _second_number(line)))
-        start += len(raw) + 1
-    table = np.array(locations, LOCATION)
-    table["ts"] = hashed([str(line.get("ts")) for line in lines])
-    table["text"] = hashed([text_of(line) for line in lines])
-    return index_lines(lines)._replace(locations=table)
+    raws = data.split(b"\n")
+    parsed = list(map(parse_line, raws))
+    lines = list(filter(None, parsed))
+    table = np.zeros(len(raws), LOCATION)
+    table["size"] = list(map(len, raws))
+    table["start"] = start + np.cumsum(table["size"] + 1, dtype=np.uint64) - table["size"] - 1
+    table["checksum"] = list(map(zlib.crc32, raws))
+    table = table[np.fromiter(map(bool, parsed), bool, len(raws))]
+    texts = list(map(text_of, lines))
+    table["second"] = list(map(_second_number, lines))
+    table["ts"], table["text"] = hashed([str(line.get("ts")) for line in lines]), hashed(texts)
+    segment = _inverted(lines, texts)
+    segment.traits["day"] = table["second"] // DAY_SECONDS
+    return segment._replace(locations=table)
 
 
-def index_lines(lines: Sequence[Json]) -> Segment:
-    holders: defaultdict[str, list[int]] = defaultdict(list)
-    traits = []
-    for number, line in enumerate(lines):
-        text = text_of(line)
-        found = terms(text) + terms(_string(line.get("title"))) * (TITLE_COUNT - 1)
-        for term in found:
-            holders[term].append(number)
-        for term in terms(_string(line.get("userName"))):
-            holders[SPEAKER + term].append(number)
-        holders[f"{AUTHOR}{line.get('user')}"].append(number)
-        flags = BY_BOT if line.get("isBot") else 0
-        if "?" in text or "\uff1f" in text or "\u061f" in text:
-            flags |= ASKS
-        if not TIME_TERMS.isdisjoint(found):
-            flags |= TELLS_TIME
-        traits.append((min(len(found), 255), flags, _day_number(line.get("date"))))
-    hashes = hashed(list(holders)).repeat([len(numbers) for numbers in holders.values()])
-    numbers = np.fromiter(chain.from_iterable(holders.values()), np.uint32)
+def index_texts(texts: Sequence[str]) -> Segment:
+    return _inverted([{}] * len(texts), texts)
+
+
+def _inverted(lines: Sequence[Json], texts: Sequence[str]) -> Segment:
+    # A title's words count twice.
+    titled = (
+        f"{text} {title}" if (title := line.get("title")) else text
+        for line, text in zip(lines, texts, strict=True)
+    )
+    hashes, numbers = _postings(list(map(str.split, titled)), _hashes_of_word)
+    traits = np.zeros(len(lines), TRAITS)
+    traits["length"] = np.bincount(numbers, minlength=len(lines)).clip(max=255)
+    traits["flags"] = [
+        BY_BOT * bool(line.get("isBot")) | ASKS * asks(text) for line, text in zip(lines, texts, strict=True)
+    ]
+    traits["flags"][numbers[np.isin(hashes, _TIME_HASHES)]] |= TELLS_TIME
+    labels = [
+        [
+            (
+                str(x.get("userName") or ""),
+                str(x.get("user")),
+                str(x.get("botId") or ""),
+                str(x.get("replyTo") or ""),
+                str(x.get("threadTs") or ""),
+            )
+        ]
+        for x in lines
+    ]
+    label_hashes, label_numbers = _postings(labels, _hashes_of_labels)
+    hashes, numbers = np.append(hashes, label_hashes), np.append(numbers, label_numbers)
+    order = hashes.argsort(kind="stable")
+    hashes, numbers = hashes[order], numbers[order]
     firsts = np.flatnonzero(_changes(hashes) | _changes(numbers))
     counts = np.diff(firsts, append=len(numbers)).clip(max=255).astype(np.uint8)
-    return _sorted(hashes[firsts], numbers[firsts], counts, np.empty(0, LOCATION), np.array(traits, TRAITS))
+    return _sorted(hashes[firsts], numbers[firsts], counts, np.empty(0, LOCATION), traits)
+
+
+def _postings(lines: Sequence[Sequence[Key]], hashes_of: Callable[[Key], bytes]) -> tuple[Array, Array]:
+    """Return the hash of each term and the number of its line. Each distinct key is looked at only once."""
+    known = {key: hashes_of(key) for key in set(chain.from_iterable(lines))}
+    joined = [b"".join(map(known.__getitem__, line)) for line in lines]
+    sizes = np.fromiter(map(len, joined), np.int64, len(lines)) // 8
+    return np.frombuffer(b"".join(joined), "<u8"), np.arange(len(lines), dtype=np.uint32).repeat(sizes)
+
+
+def _hashes_of_word(word: str) -> bytes:
+    return _hashes_of_short_word(word) if len(word) <= _CACHED_WORD_CHARS else _hashes_in(word)
+
+
+def _hashes_in(word: str) -> bytes:
+    return b"".join(map(short_hash, search_terms(word)))
+
+
+_hashes_of_short_word = lru_cache(65_536)(_hashes_in)
+
+
+def _hashes_of_labels(labels: tuple[str, ...]) -> bytes:
+    name, user, bot, *parents = labels
+    found = [SPEAKER + term for term in search_terms(name)] + [AUTHOR + each for each in (user, bot) if each]
+    return b"".join(map(short_hash, found + [REPLY + ts for ts in parents if ts]))
 
 
 def rearranged(segments: Sequence[Segment], order: Array) -> Segment:
@@ -180,41 +228,35 @@ def _changes(values: Array) -> Array:
     return changes
 
 
-def _parsed(raw: bytes) -> Json | None:
+def parse_line(raw: bytes) -> Json | None:
     try:
-        line = json.loads(raw.decode("utf-8-sig", "replace"))
-    except (ValueError, RecursionError):
-        return None
+        line = from_json(raw)
+    except ValueError:
+        # The fast parser takes no byte order mark, bad byte or lone surrogate.
+        try:
+            line = json.loads(raw.decode("utf-8-sig", "replace"))
+        except (ValueError, RecursionError):
+            return None
     return line if isinstance(line, dict) else None
 
 
 def text_of(line: Json) -> str:
-    """Join a line's searchable text: a passage's title, the text, and the names of attachments."""
-    files = line.get("attachments")
+    """Join a line's searchable text: its title, the text, and the names of attachments."""
+    title, text, files, failed = map(line.get, ("title", "text", "attachments", "failedAttachments"))
+    if not (title or files or failed) and isinstance(text, str):
+        return text
     names = [file.get("original") for file in files if isinstance(file, dict)] if type(files) is list else []
-    failed = line.get("failedAttachments")
     names += failed if type(failed) is list else []
-    return "\n".join(filter(None, map(_string, [line.get("title"), line.get("text"), *names])))
-
-
-def _string(value: object) -> str:
-    return value if isinstance(value, str) else ""
-
-
-def _day_number(timestamp: object) -> int:
-    try:
-        number = (date.fromisoformat(str(timestamp)[:10]) - EPOCH).days
-    except ValueError:
-        return UNKNOWN_DAY
-    return number if 0 < number < DAY_COUNT else UNKNOWN_DAY
+    return "\n".join(each for each in (title, text, *names) if each and isinstance(each, str))
 
 
 def _second_number(line: Json) -> int:
     """Unix time, or 0 if that is unknown."""
-    with suppress(ValueError, OverflowError):
+    try:
         seconds = int(date_of(line).timestamp())
-        return seconds if 0 < seconds < 2**32 else 0
-    return 0
+    except (ValueError, OverflowError):
+        return 0
+    return seconds if 0 < seconds < 2**32 else 0
 
 
 class IndexedRange(NamedTuple):

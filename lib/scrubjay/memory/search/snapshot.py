@@ -6,20 +6,19 @@ Lines are numbered log by log. Unused numbers follow each log, so that no line h
 import time
 import zlib
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from scrubjay.core.errors import Malformed
-from scrubjay.core.json_text import Json, decode_object
+from scrubjay.core.json_text import Json
 from scrubjay.memory.search.corpus import SearchFilter
 from scrubjay.memory.search.segment import (
     AUTHOR,
     BY_BOT,
     LOCATION,
+    REPLY,
     SPEAKER,
     TRAITS,
     Array,
@@ -29,12 +28,17 @@ from scrubjay.memory.search.segment import (
     Segment,
     StaleIndex,
     hashed,
-    index_lines,
+    index_texts,
+    parse_line,
 )
 from scrubjay.storage.store import Stat
 
 GAP_LINES = 9
-_NEARBY_BYTES = 16 * 1024
+_NEARBY_BYTES = _MARGIN_BYTES = 16 * 1024
+_READS_AT_ONCE = 16
+
+Fetched = list[tuple[str, int, bytes]]
+"""Parts of logs that have been read, each with its log and where it starts."""
 
 
 class Part(NamedTuple):
@@ -59,6 +63,12 @@ class _Located(NamedTuple):
     start: int
     end: int
     checksum: int
+
+    def within(self, fetched: Fetched) -> bytes | None:
+        for log, start, data in fetched:
+            if start <= self.start and self.end <= start + len(data) and log == self.log:
+                return data[self.start - start : self.end - start]
+        return None
 
 
 class Snapshot:
@@ -100,6 +110,10 @@ class Snapshot:
             if term in parts
         }
 
+    def lines_by(self, people: Iterable[str]) -> Array:
+        found = self.postings([AUTHOR + person for person in people]).values()
+        return np.concatenate([np.empty(0, np.int32), *(each.lines for each in found)])
+
     def column(self, name: str) -> Array:
         """One field of LOCATION for every line."""
         column = np.zeros(len(self.traits), LOCATION[name])
@@ -120,14 +134,35 @@ class Snapshot:
                     found[first + number] = log, by_hash[int(column[number])]
         return found
 
-    def read(self, numbers: Sequence[int]) -> dict[int, tuple[str, Json]]:
-        """Read lines from their logs. Raises StaleIndex if one is no longer the line that was indexed."""
-        reads: list[list[_Located]] = []
-        for line in map(self._locate, sorted(numbers)):
-            if not reads or line.log != reads[-1][0].log or line.start > reads[-1][-1].end + _NEARBY_BYTES:
-                reads.append([])
-            reads[-1].append(line)
-        return {number: line for found in self._files.each(self._read, reads, 8) for number, line in found}
+    def read(self, numbers: Sequence[int], fetched: Fetched | None = None) -> dict[int, tuple[str, Json]]:
+        """Read lines from their logs. Raises StaleIndex if one is no longer the line that was indexed.
+
+        `fetched` keeps the bytes around them for the next call, which then seldom has to read.
+        """
+        margin, fetched = (0, []) if fetched is None else (_MARGIN_BYTES, fetched)
+        lines, wanted = list(map(self._locate, sorted(numbers))), list[tuple[str, int, int]]()
+        for line in (each for each in lines if each.within(fetched) is None):
+            start = max(0, line.start - margin // 4)
+            if wanted and wanted[-1][0] == line.log and line.start <= wanted[-1][2] + _NEARBY_BYTES:
+                start = wanted.pop()[1]
+            wanted.append((line.log, start, line.end + margin))
+        read = self._files.each(lambda each: self._files.read_log(*each), wanted, _READS_AT_ONCE)
+        fetched += [(log, start, data) for (log, start, _), data in zip(wanted, read, strict=True)]
+        found = {}
+        for line in lines:
+            if (raw := line.within(fetched)) is None or zlib.crc32(raw) != line.checksum:
+                raise StaleIndex(line.log)
+            if parsed := parse_line(raw):
+                found[line.number] = line.log, parsed
+        return found
+
+    def log_of(self, number: int) -> str:
+        return self._runs[bisect_right(self._firsts, number) - 1].log
+
+    def field(self, name: str, number: int) -> int:
+        """One field of LOCATION for one line."""
+        first, _, part, within = self._runs[bisect_right(self._firsts, number) - 1]
+        return int(self._segment(part).locations[name][within.start + number - first])
 
     @cached_property
     def _firsts(self) -> list[int]:
@@ -137,18 +172,6 @@ class Snapshot:
         first, log, part, within = self._runs[bisect_right(self._firsts, number) - 1]
         start, size, checksum, *_ = self._segment(part).locations.item(within.start + number - first)
         return _Located(number, log, start, start + size, checksum)
-
-    def _read(self, lines: list[_Located]) -> list[tuple[int, tuple[str, Json]]]:
-        base = lines[0].start
-        data = self._files.read_log(lines[0].log, base, lines[-1].end)
-        found = []
-        for number, log, start, end, checksum in lines:
-            raw = data[start - base : end - base]
-            if zlib.crc32(raw) != checksum:
-                raise StaleIndex(log)
-            with suppress(Malformed):
-                found.append((number, (log, decode_object(raw.decode("utf-8-sig", "replace")))))
-        return found
 
     def _each_segment(self) -> Iterator[tuple[Array, Segment]]:
         return ((numbers, self._segment(part)) for part, numbers in enumerate(self._numbers))
@@ -183,13 +206,17 @@ class View:
         self.hidden[[number for number, text in texts.items() if text is None]] = True
         self._texts = {n: text for n, text in texts.items() if text is not None and not self.hidden[n]}
         self._edited = np.array(list(self._texts), np.int32)
-        self._edits = index_lines([{"text": text} for text in self._texts.values()])
+        self._edits = index_texts(list(self._texts.values()))
         self.outdated = self.hidden.copy()
         """The lines whose indexed text must not match, because they are hidden or edited."""
         self.outdated[self._edited] = True
         self.traits = snapshot.traits.copy() if self._texts else snapshot.traits
         for trait in ("length", "flags"):
             self.traits[trait][self._edited] = self._edits.traits[trait]
+        self.to_bot = np.zeros(len(self.hidden), bool)
+        """The lines that the bot has answered. A turn logs its question and its answer together."""
+        if evidence := search_filter.evidence:
+            self.to_bot[snapshot.lines_by([evidence.bot]) - 1] = True
         self.count = len(self.hidden) - int(np.count_nonzero(self.hidden))
         self.mean_length = max(1.0, float(self.traits["length"][~self.hidden].sum()) / max(1, self.count))
         overlay_bytes = sum(
@@ -200,7 +227,7 @@ class View:
     def postings(self, terms: Sequence[str]) -> dict[str, Postings]:
         found = self.snapshot.postings(terms)
         for term, (lines, counts) in found.items():
-            kept = ~(self.hidden if term.startswith(SPEAKER) else self.outdated)[lines]
+            kept = ~(self.hidden if term.startswith((SPEAKER, AUTHOR, REPLY)) else self.outdated)[lines]
             found[term] = Postings(lines[kept], counts[kept])
         for position, edits in self._edits.find(hashed(terms)) if self._texts else ():
             lines, counts = found.get(terms[position], (self._edited[:0], edits.counts[:0]))
@@ -209,9 +236,9 @@ class View:
             )
         return {term: found[term] for term in terms if term in found and len(found[term].lines)}
 
-    def read(self, numbers: Sequence[int]) -> dict[int, tuple[str, Json]]:
+    def read(self, numbers: Sequence[int], fetched: Fetched | None = None) -> dict[int, tuple[str, Json]]:
         """Read lines with their edits, each with its log's path, in the order of `numbers`."""
-        lines = self.snapshot.read(numbers)
+        lines = self.snapshot.read(numbers, fetched)
         for number in lines.keys() & self._texts.keys():
             line, text = lines[number][1], self._texts[number]
             if line.get("title"):  # An overlay has a post's title on its first line.
@@ -228,10 +255,9 @@ class View:
             seconds = snapshot.column("second")
             hidden |= seconds < (int(search_filter.since.timestamp()) if search_filter.since else 1)
             hidden |= seconds > (int(search_filter.until.timestamp()) if search_filter.until else 2**32)
-        if search_filter.without_bots:
-            hidden |= snapshot.traits["flags"] & BY_BOT > 0
-        for postings in snapshot.postings(
-            [AUTHOR + person for person in search_filter.without_people]
-        ).values():
-            hidden[postings.lines] = True
+        if evidence := search_filter.evidence:
+            by_bots = snapshot.traits["flags"] & BY_BOT > 0
+            by_bots[snapshot.lines_by(evidence.feeds)] = False
+            hidden |= by_bots
+        hidden[snapshot.lines_by(search_filter.without_people)] = True
         return hidden

@@ -3,13 +3,13 @@
 import re
 from bisect import bisect_right
 from datetime import UTC, datetime, timedelta
-from functools import partial
+from itertools import chain
 
 from pydantic import Field
 
 from scrubjay.core.errors import ToolError
 from scrubjay.core.json_text import Json, encode
-from scrubjay.memory.archive import Found, Period, Wanted, queue_indexing
+from scrubjay.memory.archive import Found, Period, Wanted
 from scrubjay.memory.history.log import line_of
 from scrubjay.memory.knowledge.library import by_section
 from scrubjay.storage.journal import timestamp
@@ -17,6 +17,8 @@ from scrubjay.text.split import clipped
 from scrubjay.tools.tool import Arguments, ToolContext
 
 MAX_LINES = 50
+MAX_LINES_IN_ALL = 80
+"""Once a search has this many lines, later matches come without their exchanges."""
 MAX_READ_LINES = 400
 MAX_READ_LINE_CHARACTERS = 2000
 MAX_PASSAGES = 20
@@ -26,7 +28,7 @@ NOT_SEARCHED = "This channel's log begins at {}. Earlier messages were not searc
 MAY_LACK_EARLIER = "Messages from before {} may be missing, as only the log was read for that time."
 MAY_LACK_REPLIES = "Replies in threads may be missing."
 MAY_LACK_POSTS = "Only what has been logged of the posts is given."
-_FIELDS = ("date", "ts", "user", "userName", "title", "text", "attachments", "isBot", "threadTs")
+_FIELDS = ("date", "ts", "user", "userName", "title", "text", "attachments", "isBot", "threadTs", "replyTo")
 _FRAME_BYTES = 400
 """Of a line's fields besides its text."""
 
@@ -53,17 +55,27 @@ def search_history(context: ToolContext, arguments: Search) -> list[Json]:
     """Search past messages. Cite their links."""
     wanted = _wanted(context, arguments)
     archive = context.request.archive()
-    found = archive.search(arguments.query, min(arguments.limit, MAX_LINES), wanted)
-    _show(context, found)
-    texts = [each.message.text for each in found]
-    room = MAX_RESULT_BYTES - _FRAME_BYTES * (len(found) + 1)
+    found = archive.search(
+        context.request.search_for(arguments.query), min(arguments.limit, MAX_LINES), wanted
+    )
+    shown, others = {each.ref for each in found}, list[list[Found]]()
+    for match in found:
+        others.append(
+            [each for each in match.exchange if each.ref not in shown and len(shown) < MAX_LINES_IN_ALL]
+        )
+        shown.update(each.ref for each in others[-1])
+    every = [*found, *chain.from_iterable(others)]
+    _show(context, every)
+    texts = [each.message.text for each in every]
+    room = MAX_RESULT_BYTES - _FRAME_BYTES * (len(found) + 1) - _FRAME_BYTES // 4 * (len(every) - len(found))
     # The highest limit at which all fit, so that short lines leave their share to long ones.
     most = bisect_right(range(1, room), room, key=lambda most: sum(len(text[:most]) for text in texts))
     lines = [
-        {name: value for name, value in line_of(each.message).items() if name in _FIELDS}
-        | {"text": clipped(text, most)}
-        | each.where
-        for each, text in zip(found, texts, strict=True)
+        {name: value for name, value in line_of(match.message).items() if name in _FIELDS}
+        | {"text": clipped(match.message.text, most)}
+        | match.where
+        | ({"exchange": [_in_short(each, most) for each in exchange]} if exchange else {})
+        for match, exchange in zip(found, others, strict=True)
     ]
     if begins := archive.log_begins(wanted):
         lines.append({"incomplete": True, "text": NOT_SEARCHED.format(timestamp(begins))})
@@ -111,9 +123,8 @@ def list_channels(context: ToolContext, arguments: Arguments) -> list[Json]:
 def search_knowledge(context: ToolContext, arguments: Query) -> list[Json]:
     """Search this server's documents. Cite their links."""
     request = context.request
-    when_behind = partial(queue_indexing, request.workspace, request.trigger.channel)
-    library, seconds = request.library, Wanted.embed_seconds
-    found = library.search(arguments.query, MAX_PASSAGES, seconds, when_behind) if library else []
+    query, effort = request.search_for(arguments.query), request.effort(Wanted.embed_seconds)
+    found = request.library.search(query, MAX_PASSAGES, effort) if request.library else []
     context.record(*(each.reference for each in found))
     for each in (passages := by_section(found)):
         context.taint.vouch_for(f"{each.link} {each.text}")
@@ -137,7 +148,7 @@ def _what_is_missing(period: Period) -> Json:
     return {"incomplete": " ".join(missing)} if missing else {}
 
 
-def _in_short(found: Found) -> str:
+def _in_short(found: Found, most: int = MAX_READ_LINE_CHARACTERS) -> str:
     """Write a message as one string. As objects, 200 messages would not fit a result."""
     message = found.message
     notes = " (in a thread)" if message.thread else ""
@@ -145,7 +156,7 @@ def _in_short(found: Found) -> str:
         notes += " (with a file)"
     when, text = (
         f"{message.date.astimezone(UTC):%Y-%m-%dT%H:%MZ}",
-        clipped(message.whole_text, MAX_READ_LINE_CHARACTERS),
+        clipped(message.whole_text, most),
     )
     return f"{message.ts} {when} {message.author.name}{notes}: {text}"
 

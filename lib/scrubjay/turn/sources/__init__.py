@@ -4,14 +4,14 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Collection, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from dataclasses import replace
 
 from scrubjay.core.errors import ScrubjayError
 from scrubjay.core.layout import MessageRef
 from scrubjay.memory.archive import queue_indexing
 from scrubjay.memory.context import Context
-from scrubjay.turn.prompt import Excerpt, Section
+from scrubjay.turn.prompt import Excerpt, Section, size_of
 from scrubjay.turn.sources.documents import DOCUMENTS
 from scrubjay.turn.sources.memories import FACTS, NOTES
 from scrubjay.turn.sources.past import PAST
@@ -20,22 +20,31 @@ from scrubjay.turn.sources.source import Source
 
 logger = logging.getLogger(__name__)
 
-SOURCES = [RULES, DOCUMENTS, PAST, NOTES, FACTS]
-"""In the order of the prompt."""
+SOURCES = [RULES, PAST, DOCUMENTS, NOTES, FACTS]
+"""In the order of the prompt. The later ones have the first claim on LOOKUP_BYTES."""
 
-WAIT_SECONDS = 10
-"""An optional source that takes longer is building its index. That is left to a job."""
+LOOKUP_BYTES = 9000
+"""What the optional sources may take together."""
+WAIT_SECONDS = 1.5
+"""How long a turn that has all else waits for an optional source. A slow one is building its index."""
 
 
-def gather(context: Context, in_conversation: Callable[[], Collection[MessageRef]]) -> list[Section]:
-    """Ask all sources at once. What is out of scope, withheld or in the conversation is left out."""
-    deadline = time.monotonic() + WAIT_SECONDS
+def gather(
+    context: Context, in_conversation: Callable[[], Collection[MessageRef]]
+) -> tuple[list[Section], list[str]]:
+    """Ask all sources at once. Return their sections, and the titles of those that were slow or failed.
+
+    What is out of scope, withheld or in the conversation already is left out.
+    """
     searches = [(source, _start(source, context)) for source in SOURCES]
-    sections = [each for source, search in searches for each in _result(source, search, context, deadline)]
-    places = {
-        r.place for each in sections for excerpt in each.excerpts for r in excerpt.references if r.place
-    }
-    readable, told = context.archive().may_read(places) if places else set(), in_conversation()
+    wait(search for source, search in searches if not source.is_optional)
+    told = in_conversation()
+    deadline = time.monotonic() + WAIT_SECONDS
+    results = [(source, _result(source, search, context, deadline)) for source, search in searches]
+    found = [(source, each) for source, sections in results for each in sections or ()]
+    references = (r for _, each in found for excerpt in each.excerpts for r in excerpt.references)
+    places = {each.place for each in references if each.place}
+    readable = context.archive().may_read(places) if places else set()
 
     def is_wanted(excerpt: Excerpt) -> bool:
         messages = [each.message for each in excerpt.references if each.message]
@@ -43,7 +52,14 @@ def gather(context: Context, in_conversation: Callable[[], Collection[MessageRef
             return False
         return all(each.place in (None, *readable) for each in excerpt.references)
 
-    return [replace(each, excerpts=list(filter(is_wanted, each.excerpts))) for each in sections]
+    sections, room = list[Section](), LOOKUP_BYTES
+    for source, section in reversed(found):
+        kept = replace(section, excerpts=list(filter(is_wanted, section.excerpts)))
+        if source.is_optional:
+            kept = kept.within(room)
+            room -= size_of(kept.written)
+        sections.insert(0, kept)
+    return sections, [source.title.lower() for source, result in results if result is None]
 
 
 def _start(source: Source, context: Context) -> Future[Sequence[Section]]:
@@ -62,7 +78,7 @@ def _start(source: Source, context: Context) -> Future[Sequence[Section]]:
 
 def _result(
     source: Source, search: Future[Sequence[Section]], context: Context, deadline: float
-) -> Sequence[Section]:
+) -> Sequence[Section] | None:
     if not source.is_optional:
         return search.result()
     try:
@@ -74,4 +90,4 @@ def _result(
         logger.warning("A turn went without a lookup. %s", error)
     except Exception:
         logger.exception("A turn went without a lookup.")
-    return []
+    return None

@@ -1,34 +1,25 @@
 """The passages of a server's documents that match the question."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from scrubjay.core.json_text import encode
-from scrubjay.memory.archive import queue_indexing
 from scrubjay.memory.context import Context
 from scrubjay.memory.history.record import Reference
 from scrubjay.memory.knowledge.library import Library, Passage, by_section
 from scrubjay.memory.knowledge.passages import without_relative_links
+from scrubjay.memory.search.corpus import IN_BACKGROUND
 from scrubjay.turn.prompt import Excerpt, Section, Voice
 from scrubjay.turn.sources.source import NOT_FOR_YOU, Item, Review, Source, address, first_that_fit
 
 MAX_PASSAGES = 12
 MAX_CHARACTERS = 4500
-EMBED_SECONDS = 3
 ADVICE = "If these answer the user, answer from them, and give the link of each one that you use."
 
 
 def find(context: Context) -> list[Section]:
-    if not (context.library and context.has_knowledge()):
+    if not (context.library and context.has_knowledge() and context.query().has_subject):
         return []
-    when_behind = partial(queue_indexing, context.workspace, context.trigger.channel)
-    return [
-        section_of(
-            context.library.about(
-                context.trigger.message.whole_text, MAX_PASSAGES, EMBED_SECONDS, when_behind
-            )
-        )
-    ]
+    return [section_of(context.library.about(context.query(), MAX_PASSAGES, context.effort(IN_BACKGROUND)))]
 
 
 def section_of(found: Sequence[Passage]) -> Section:

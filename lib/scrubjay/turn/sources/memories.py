@@ -1,6 +1,5 @@
 """What is remembered: the facts of the asker and of those whom they mention, and the notes that match."""
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, partial
@@ -40,11 +39,6 @@ WHOSE_WORD = (
     "The operator, the admins and the documents count for more."
 )
 
-_ASKS_FOR_SOURCE = re.compile(
-    r"(?i)\b(?:where|when|how|who)\b.{0,60}\b(?:know|learn(?:ed|t)?|hear|heard|tell|told|say|said|"
-    r"mention(?:ed)?|get that|find out)\b|\b(?:source|link)s?\b"
-)
-
 
 def find_facts(context: Context) -> list[Section]:
     """Return a section for each person. The asker's is last, nearest to their question."""
@@ -70,7 +64,7 @@ def find_facts(context: Context) -> list[Section]:
         elif readable:
             known[person] = _most_useful(readable, matching, MAX_FACTS, share)
     every = sorted(chain.from_iterable(known.values()), key=_age)
-    origins = _origins(context, lambda: chain(best_first(every, message.whole_text), reversed(every)))
+    origins = _origins(context, every)
     return [
         facts_section(each, facts, each == message.author, origins) for each, facts in reversed(known.items())
     ]
@@ -113,7 +107,7 @@ def find_notes(context: Context) -> list[Section]:
     about = [Entity(type="user", id=each.id) for each in _people(context)]
     about.append(Entity(type="channel", id=context.place.channel.id))
     notes = context.memories.recall_notes(context.trigger.message.whole_text, about)
-    origins, excerpts = _origins(context, lambda: notes), []
+    origins, excerpts = _origins(context, notes), []
     for note in notes:
         facts = note.model_dump(include={"id", "about"}) | {"by": context.memories.author_of(note)}
         heading = framed("note", facts | note.learned(origins.get(note.id, "")))
@@ -222,12 +216,11 @@ def _people(context: Context) -> list[Person]:
     return [message.author, *(p for p, wish in zip(mentioned, wishes, strict=True) if not wish.is_private)]
 
 
-def _origins(context: Context, likeliest: Callable[[], Iterable[Memory]]) -> dict[str, str]:
-    """Say where the likeliest memories were learned, if the question asks. A link takes some forty tokens."""
-    if not _ASKS_FOR_SOURCE.search(context.trigger.message.whole_text):
-        return {}
-    asked_about = islice({each.id: each for each in likeliest()}.values(), MAX_WITH_SOURCE)
-    return {memory.id: context.origins.of(memory) for memory in asked_about}
+def _origins(context: Context, memories: Sequence[Memory]) -> dict[str, str]:
+    """Say where the memories that best match the question were learned. A link takes some forty tokens."""
+    query = context.query()
+    best = best_first(memories, f"{query.text}\n{query.previous}") if query.has_subject else []
+    return {memory.id: context.origins.of(memory) for memory in best[:MAX_WITH_SOURCE]}
 
 
 def _age(memory: Memory) -> float:

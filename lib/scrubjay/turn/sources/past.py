@@ -1,45 +1,52 @@
-"""Older messages, of this channel and the public ones, for a question that plainly asks about the past."""
+"""The exchanges that match the question, from this channel and the public ones."""
 
-import re
 from collections.abc import Sequence
 from datetime import UTC
 
+from scrubjay.core.layout import MessageRef
 from scrubjay.memory.archive import Found, Wanted
 from scrubjay.memory.context import Context
 from scrubjay.memory.history.history import Fate
 from scrubjay.memory.history.record import Reference
+from scrubjay.memory.search.corpus import IN_BACKGROUND
+from scrubjay.memory.search.query import Query, asks
+from scrubjay.text.terms import search_terms
 from scrubjay.turn.prompt import Excerpt, Section, Voice
 from scrubjay.turn.sources.source import NOT_FOR_YOU, Item, Review, Source, address, name_of, plain
 
-MAX_LINES = 6
-SEARCHED_LINES = 18
-"""More than a prompt takes, since some are in its conversation already."""
-MAX_LINE_CHARACTERS = 800
-MAX_QUERY_CHARACTERS = 2000
-EMBED_SECONDS = 3
-ADVICE = "If these answer the user, answer from them, and give the link that you used."
-
-_ASKS_ABOUT_THE_PAST = re.compile(
-    r"(?i)\b(?:wh(?:at|o|en|ere|y|ich)|how)\b.{0,60}\b(?:did|was|were|had|said|told|decided|agreed|mentioned|"
-    r"suggested|recommended|proposed|posted|shared|asked|wrote|happened|chose|picked)\b"
-    r"|(?:^|[.!?,] )\W*(?:did(?:n.t)?|was(?:n.t)?|were(?:n.t)?|ha(?:s|ve)(?:n.t)? (?:we|any\w+|some\w+)) "
-    r"|\b(?:remind me (?:wh\w+|how)|(?:remember|recall) (?:wh\w+|how|if))\b"
-    r"|\bwe (?:discussed|talked about|decided|agreed)\b"
-    r"|\b(?:earlier|previously|ago|yesterday|last (?:time|week|month|year))\b.{0,200}\?"
+MAX_MATCHES = 28
+MAX_LINE_CHARACTERS = 1500
+TITLE = "# Older messages that may help\nThe oldest are first. Each exchange ends with its place and link."
+ADVICE = (
+    "If these answer the user, answer from them, and give the link that you used. "
+    "A later message may overrule an earlier one."
 )
 
 
 def find(context: Context) -> list[Section]:
-    if not asks_about_the_past(query := context.trigger.message.whole_text[:MAX_QUERY_CHARACTERS]):
+    if not (query := context.query()).has_subject:
         return []
-    # The bot's own answers, and the same question from others, would crowd out what was really said.
     found = context.archive().search(
-        query, SEARCHED_LINES, Wanted(without_bots=True, embed_seconds=EMBED_SECONDS)
+        query, MAX_MATCHES, Wanted(as_evidence=True, embed_seconds=IN_BACKGROUND)
     )
-    excerpts = [_excerpt(each) for each in found if not _is_only_such_a_question(each.message.whole_text)]
-    return [
-        Section("past", excerpts, "# Older messages that may help", ADVICE, voice=Voice.OWN, most=MAX_LINES)
-    ]
+    excerpts = excerpts_of([each for each in found if _tells_something(each, query)])
+    return [Section("past", excerpts, TITLE, ADVICE, voice=Voice.OWN, share=0.6)]
+
+
+def excerpts_of(matches: Sequence[Found]) -> list[Excerpt]:
+    """Write each line once, the best match's exchange first. Exchanges that share a line are joined."""
+    leaders: dict[MessageRef, Found] = {}
+    lines: dict[MessageRef, Found] = {}
+    for match in matches:
+        exchange = {each.ref: each for each in (match, *match.exchange)}
+        leader = next((leaders[ref] for ref in exchange if ref in leaders), match)
+        leaders, lines = dict.fromkeys(exchange, leader) | leaders, lines | exchange
+
+    def place(ref: MessageRef) -> tuple[object, ...]:
+        return leaders[ref].message.order, lines[ref].message.order
+
+    positions = {ref: position for position, ref in enumerate(sorted(lines, key=place))}
+    return [_excerpt(line, leaders[ref], positions[ref]) for ref, line in lines.items()]
 
 
 def read(review: Review, references: Sequence[Reference]) -> list[Item]:
@@ -64,29 +71,28 @@ def read(review: Review, references: Sequence[Reference]) -> list[Item]:
     return items
 
 
-def _excerpt(found: Found) -> Excerpt:
-    message = found.message
-    where = f"#{plain(found.channel)}" if found.channel.startswith("#") else plain(found.channel)
-    link = f", at {address(found.link)}" if found.link else ""
-    heading = f"On {message.date.astimezone(UTC):%Y-%m-%d} in {where}{link}, {name_of(message.author)} wrote:"
+def _tells_something(match: Found, query: Query) -> bool:
+    """Whether it is more than a question that nobody has answered."""
+    text = match.message.whole_text
+    return len(match.exchange) > 1 or not (asks(text) or search_terms(text) == search_terms(query.text))
+
+
+def _excerpt(line: Found, leader: Found, position: int) -> Excerpt:
+    message, date = line.message, f"{leader.message.date.astimezone(UTC):%Y-%m-%d}"
+    where = f"#{plain(leader.channel)}" if leader.channel.startswith("#") else plain(leader.channel)
+    link = f", at {address(leader.link)}" if leader.link else ""
+    own_date = f"{message.date.astimezone(UTC):%Y-%m-%d}"
+    facts = ["a bot" if message.is_bot else "", own_date if own_date != date else ""]
     excerpt = Excerpt(
         message.whole_text,
-        heading,
-        found.link,
-        [found.reference],
-        position=message.date.timestamp(),
+        ", ".join(filter(None, [name_of(message.author), *facts])) + " wrote:",
+        leader.link,
+        [line.reference],
+        position=position,
+        footer=f"(on {date} in {where}{link})",
         message=message,
     )
     return excerpt.clipped(MAX_LINE_CHARACTERS)
-
-
-def asks_about_the_past(text: str) -> bool:
-    """Recognise such a question, in English only."""
-    return bool(_ASKS_ABOUT_THE_PAST.search(text))
-
-
-def _is_only_such_a_question(text: str) -> bool:
-    return bool(re.fullmatch(r"[^.!?\n]{1,200}\?\W*", text)) and asks_about_the_past(text)
 
 
 PAST = Source("past", "Older messages", find, read)
