@@ -6,13 +6,12 @@ A segment is an inverted index of byte ranges of logs. It holds hashes of terms,
 import json
 import logging
 import zlib
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import lru_cache
 from hashlib import sha256
 from io import BytesIO
-from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -32,7 +31,6 @@ logger = logging.getLogger(__name__)
 
 Array = NDArray[Any]
 Item = TypeVar("Item")
-Key = TypeVar("Key", bound=Hashable)
 Result = TypeVar("Result")
 
 FORMAT = 3
@@ -47,7 +45,6 @@ REPLY = ">"
 ASKS, TELLS_TIME, BY_BOT = 1, 2, 4
 """The bits of a line's flags."""
 _CACHED_WORD_CHARS = 32
-_LABELS = ("userName", "user", "botId", "replyTo", "threadTs")
 
 LOCATION = np.dtype(
     [
@@ -136,31 +133,23 @@ def index_texts(texts: Sequence[str]) -> Segment:
 
 
 def _inverted(lines: Sequence[Json], texts: Sequence[str]) -> Segment:
-    # A title's words count twice.
-    titled = (
-        f"{text} {title}" if (title := line.get("title")) else text
-        for line, text in zip(lines, texts, strict=True)
-    )
-    hashes, numbers = _postings(list(map(str.split, titled)), _hashes_of_word)
+    of_word, of_speaker = _Hashes(_hashes_of_word).__getitem__, _Hashes(_hashes_of_speaker).__getitem__
+    words, labels, flags = [], [], []
+    for line, text in zip(lines, texts, strict=True):
+        get = line.get
+        # A title's words count twice.
+        titled = f"{text} {title}" if (title := get("title")) else text
+        words.append(b"".join(map(of_word, titled.split())))
+        label = of_speaker(f"{get('user')}\n{get('botId') or ''}\n{get('userName') or ''}")
+        for parent in get("replyTo"), get("threadTs"):
+            if parent:
+                label += short_hash(f"{REPLY}{parent}")
+        labels.append(label)
+        flags.append((BY_BOT if get("isBot") else 0) | (ASKS if asks(text) else 0))
+    (hashes, numbers), (label_hashes, label_numbers) = _postings(words), _postings(labels)
     traits = np.zeros(len(lines), TRAITS)
-    traits["length"] = np.bincount(numbers, minlength=len(lines)).clip(max=255)
-    traits["flags"] = [
-        BY_BOT * bool(line.get("isBot")) | ASKS * asks(text) for line, text in zip(lines, texts, strict=True)
-    ]
+    traits["length"], traits["flags"] = np.bincount(numbers, minlength=len(lines)).clip(max=255), flags
     traits["flags"][numbers[np.isin(hashes, _TIME_HASHES)]] |= TELLS_TIME
-    labels = [
-        [
-            (
-                str(x.get("userName") or ""),
-                str(x.get("user")),
-                str(x.get("botId") or ""),
-                str(x.get("replyTo") or ""),
-                str(x.get("threadTs") or ""),
-            )
-        ]
-        for x in lines
-    ]
-    label_hashes, label_numbers = _postings(labels, _hashes_of_labels)
     hashes, numbers = np.append(hashes, label_hashes), np.append(numbers, label_numbers)
     order = hashes.argsort(kind="stable")
     hashes, numbers = hashes[order], numbers[order]
@@ -169,12 +158,22 @@ def _inverted(lines: Sequence[Json], texts: Sequence[str]) -> Segment:
     return _sorted(hashes[firsts], numbers[firsts], counts, np.empty(0, LOCATION), traits)
 
 
-def _postings(lines: Sequence[Sequence[Key]], hashes_of: Callable[[Key], bytes]) -> tuple[Array, Array]:
-    """Return the hash of each term and the number of its line. Each distinct key is looked at only once."""
-    known = {key: hashes_of(key) for key in set(chain.from_iterable(lines))}
-    joined = [b"".join(map(known.__getitem__, line)) for line in lines]
-    sizes = np.fromiter(map(len, joined), np.int64, len(lines)) // 8
-    return np.frombuffer(b"".join(joined), "<u8"), np.arange(len(lines), dtype=np.uint32).repeat(sizes)
+class _Hashes(dict[str, bytes]):
+    """Works out the hashes of each distinct key once. A lookup here is quicker than any cached function."""
+
+    def __init__(self, hashes_of: Callable[[str], bytes]) -> None:
+        self._hashes_of = hashes_of
+
+    def __missing__(self, key: str) -> bytes:
+        self[key] = found = self._hashes_of(key)
+        return found
+
+
+def _postings(hashes_of_lines: Sequence[bytes]) -> tuple[Array, Array]:
+    """Return the hash of each term, and the number of its line."""
+    sizes = np.fromiter(map(len, hashes_of_lines), np.int64, len(hashes_of_lines)) // 8
+    numbers = np.arange(len(sizes), dtype=np.uint32).repeat(sizes)
+    return np.frombuffer(b"".join(hashes_of_lines), "<u8"), numbers
 
 
 def _hashes_of_word(word: str) -> bytes:
@@ -188,10 +187,10 @@ def _hashes_in(word: str) -> bytes:
 _hashes_of_short_word = lru_cache(65_536)(_hashes_in)
 
 
-def _hashes_of_labels(labels: tuple[str, ...]) -> bytes:
-    name, user, bot, *parents = labels
+def _hashes_of_speaker(speaker: str) -> bytes:
+    user, bot, name = speaker.split("\n", 2)
     found = [SPEAKER + term for term in search_terms(name)] + [AUTHOR + each for each in (user, bot) if each]
-    return b"".join(map(short_hash, found + [REPLY + ts for ts in parents if ts]))
+    return b"".join(map(short_hash, found))
 
 
 def rearranged(segments: Sequence[Segment], order: Array) -> Segment:

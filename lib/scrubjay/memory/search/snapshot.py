@@ -35,7 +35,7 @@ from scrubjay.storage.store import Stat
 
 GAP_LINES = 9
 _NEARBY_BYTES = _MARGIN_BYTES = 16 * 1024
-_READS_AT_ONCE = 16
+_READS_AT_ONCE = 32
 
 Fetched = list[tuple[str, int, bytes]]
 """Parts of logs that have been read, each with its log and where it starts."""
