@@ -126,3 +126,21 @@ def test_files_that_are_cut_short_cost_no_history(on_discord, serve, model):
         assert str(home) not in everything(model.requests()[-1])
     assert [path for path in home.rglob("conversation.json") if "What you know" in path.read_text()] == []
     assert json.loads(settings.read_text())["sessionContextEnabled"] is False
+
+
+def test_finished_conversations_do_not_pile_up(on_discord, serve):
+    bot, ada = serve(), on_discord.user()
+    settings = bot.workspace / ".state/letta/.letta/settings.json"
+    on_discord.ask(bot, on_discord.channel(), ada, "hi")
+    bot.process.terminate()
+    bot.process.wait()
+    (finished,) = settings.parent.rglob("messages.jsonl")
+    saved = json.loads(settings.read_text())
+    saved["agents"] += [saved["agents"][-1] | {"agentId": f"local-conv-{n}"} for n in range(1000)]
+    settings.write_text(json.dumps(saved))
+
+    bot = serve()
+    assert not finished.parent.exists()
+    assert on_discord.ask(bot, on_discord.channel(), ada, "hi").texts == ["ok"]
+    wait_until(lambda: settings.read_text().count('"agentId": "local-conv-') == 256)
+    assert bot.letta["LETTA_AGENT_ID"] in settings.read_text()

@@ -229,6 +229,7 @@ class _Server:
                 return port
             self._end_process()
             _write_settings(self._home)
+            _remove_emptied_conversations(self._home)
             if self._log.exists():
                 self._log.replace(self._log.with_name("previous.log"))
             with self._log.open("wb") as output:
@@ -298,3 +299,11 @@ def _write_settings(home: Path) -> None:
         settings = decode_object(file.read_bytes())
     if settings.get("sessionContextEnabled") is not False:
         file.write_bytes(encode(settings | {"sessionContextEnabled": False}))
+
+
+def _remove_emptied_conversations(home: Path) -> None:
+    """Delete the folders of finished conversations. A running server has no command for that."""
+    for record in home.glob(".letta/lc-local-backend/conversations/*/conversation.json"):
+        with suppress(OSError, Malformed):
+            if decode_object(record.read_bytes()).get("archived"):
+                shutil.rmtree(record.parent)

@@ -8,7 +8,19 @@ delete process.env.NODE_OPTIONS;
 process.stdin.on("end", () => process.exit()).resume().unref();
 
 // Version 0.34.12 has no setting for these. In a version where the text is not found, nothing changes.
-const CHANGE = ["class ProviderTurnExecutor {", "$& static { globalThis.scrubjayExecutor(this); }"];
+const CHANGES = [
+  ["class ProviderTurnExecutor {", "$& static { globalThis.scrubjayExecutor(this); }"],
+  ["agents.push(stripEmptyAgentSettings(newAgent));", "$& globalThis.scrubjayTrim(agents);"],
+];
+
+// Each request has a conversation, and the server rewrites one file with the settings of them all.
+// Far fewer than this many can be running.
+const KEPT_CONVERSATIONS = 256;
+
+globalThis.scrubjayTrim = (agents) => {
+  const old = new Set(agents.filter((each) => each.agentId.startsWith("local-conv-")).slice(0, -KEPT_CONVERSATIONS));
+  agents.splice(0, agents.length, ...agents.filter((each) => !old.has(each)));
+};
 
 globalThis.scrubjayExecutor = ({ prototype }) => {
   const { execute } = prototype;
@@ -30,6 +42,7 @@ registerHooks({
   load(url, context, next) {
     const loaded = next(url, context);
     if (!url.endsWith("/letta.js")) return loaded;
-    return { ...loaded, source: String(loaded.source).replace(...CHANGE) };
+    const source = CHANGES.reduce((text, change) => text.replace(...change), String(loaded.source));
+    return { ...loaded, source };
   },
 });
