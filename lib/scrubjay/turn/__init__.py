@@ -1,1 +1,1 @@
-"""One answer from start to end. `turn.py` tells the story."""
+"""One answer from start to end. Begin reading at `turn.py`."""

@@ -84,7 +84,10 @@ def _terms_of(text: str) -> set[str]:
 
 
 def _is_source_of(words: set[str], other: set[str], subject: set[str]) -> bool:
-    """Whether another text gave the answer one of these words. With no second word in common it is chance."""
+    """Whether another text is the source of one of these words.
+
+    It must share at least two words with the subject, since one may be chance.
+    """
     return not other.isdisjoint(words) and len(other & subject) > 1
 
 
@@ -110,7 +113,10 @@ def without_invented_anchors(answer: str, excerpts: Sequence[Excerpt], shown: st
 
 
 def _holding_its_code(answer: str, question: str, given: list[tuple[str, str]]) -> list[str]:
-    """Find where the answer's first command or setting stands, since that is what a reader wants to check."""
+    """Return the links of the passages that hold the answer's first command or setting.
+
+    That is the part which a reader most wants to check.
+    """
     for code in ("".join(groups).strip() for groups in _CODE.findall(answer)[:MAX_CODE_SPANS]):
         if code in question or not re.search(r"\w{3}", code):
             continue

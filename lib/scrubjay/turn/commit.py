@@ -101,16 +101,20 @@ def _deliver(turn: Turn, may_store: bool) -> None:
 def _reread_pending(turn: Turn) -> dict[str, FollowUp]:
     """Learn whether the question was deleted meanwhile, and return what is to follow the answer."""
     report, saved = turn.report, turn.pending
-    # Only a message can be deleted. The saved outbox also has what an earlier attempt has posted of it.
+    # The stored turn is read again for two reasons: a message (but not a command) may have been deleted, and
+    # the stored outbox shows what an earlier attempt has posted.
     if turn.trigger.destination.follows == "message" or saved.outbox:
         saved = PendingTurns(turn.services.store).read(saved.path) or saved
     report.is_withdrawn |= saved.withdrawn
-    # A turn that is denied in a later attempt may have lost its audience.
+    # A denied turn sends nothing that an earlier attempt has prepared, since access may have been lost.
     return {} if report.is_withdrawn or isinstance(report.fault, Denied) else saved.outbox
 
 
 def _take_back_from_learning(turn: Turn) -> None:
-    """Drop the lines whose facts a tool has ended. What it has erased is then forgotten, as if by command."""
+    """Keep learning from restoring what this turn replaced, erased or withdrew.
+
+    It drops those unlearned lines, and queues the jobs that forget what a tool has erased.
+    """
     said, memories = turn.trigger, turn.context.memories
     lines = set(memories.outdated)
     # A request to forget has been carried out, and a pass must not apply it to another line.

@@ -25,12 +25,15 @@ class ConversationState(BaseModel):
     fresh_wanted: AwareDatetime | None = None
     """When `/new` was given in the middle of a turn. The first question after that starts afresh."""
     read_outside_text: bool = False
-    """It has held a file, a page or a tool's result since it last started afresh.
+    """Whether the conversation has held a file, a page or a tool's result since it last started afresh.
 
-    An answer may carry that on.
+    It outlasts the turn, since an answer may repeat that text.
     """
     heard_others: bool = False
-    """The same for notes and other people's words. It is kept only where one person talks to the bot."""
+    """Whether it has held notes or other people's words since then.
+
+    This is kept only where one person talks to the bot.
+    """
 
     _upgrade = model_validator(mode="before")(older.conversation_state)
 

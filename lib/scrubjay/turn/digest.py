@@ -16,7 +16,7 @@ MAX_POINTS = 12
 MAX_UNMERGED_POINTS = 24
 """If time or tokens run out before the steps are merged, this many are taken evenly from all of them."""
 MAX_STEPS = 20
-"""Over the messages themselves. The oldest that do not fit are left out."""
+"""The most model calls that read messages, not counting merges. The oldest that do not fit are left out."""
 
 INSTRUCTIONS = """\
 You sum up a chat for a member who missed it. Lines that start with "> " quote the chat. \
@@ -32,7 +32,7 @@ _BULLET = re.compile(r"\s*(?:[-*•]|\d{1,2}[.)])\s+")
 class Digest(NamedTuple):
     points: list[str]
     messages: Sequence[Message]
-    """The latest of those that were given, which it covers."""
+    """The messages that the points cover, which are the latest of those given."""
 
 
 def digest(
@@ -82,7 +82,10 @@ def _line(message: Message, room: int) -> str:
 
 
 def _parts(lines: Sequence[str], room: int) -> list[list[str]]:
-    """The newest part first, each with its lines oldest first."""
+    """Split the lines into parts of `room` bytes.
+
+    The newest part is first, and its lines are oldest first.
+    """
     parts: list[list[str]] = []
     left = 0
     for line in reversed(lines):
@@ -95,7 +98,7 @@ def _parts(lines: Sequence[str], room: int) -> list[list[str]]:
 
 
 def _points(answer: str) -> list[str]:
-    """Without what a model writes before and after its list, if it writes one."""
+    """Return the items of the list in a model's answer, or all of its lines if it has no list."""
     lines = [line for line in answer.splitlines() if line.strip()]
     listed = [line[bullet.end() :] for line in lines if (bullet := _BULLET.match(line))]
     return list(dict.fromkeys(map(str.strip, listed or lines)))[:MAX_POINTS]

@@ -38,11 +38,14 @@ MAX_ATTEMPTS = 5
 LAST_WORDS_SECONDS = 10
 IN_LINE_SECONDS = 1
 FRESH_SECONDS = 0.5
-"""What was read longer than this before the lease was taken is read again."""
+"""A context that was loaded more than this long before the lease was taken is loaded again."""
 CLOCK_SKEW_SECONDS = 0.1
 
 _first_in_line: WeakValueDictionary[tuple[int, ConversationRef], threading.Event] = WeakValueDictionary()
-"""For each conversation that this process has a job in. It only saves calls: the lease decides."""
+"""For each conversation, an event that is set once this process's first job there has stored its turn.
+
+It only saves time and calls to the store. The lease is what keeps turns apart.
+"""
 
 
 class GivenUp(ScrubjayError):
@@ -50,9 +53,10 @@ class GivenUp(ScrubjayError):
 
 
 def submit(services: Services, new: PendingTurn, in_line: Callable[[], None] = lambda: None) -> Later | None:
-    """Answer a message, unless it is another job's to answer. Raises Busy to wait.
+    """Store a message as a pending turn, and answer the conversation's pending turns in order.
 
-    Whoever holds the lease drains the conversation. A waiting job comes back in case that worker dies.
+    Raises Busy if another worker holds the lease. That worker answers the message, and this job comes back
+    later in case it dies. `in_line` is called once the turn is stored.
     """
     conversation, turns = new.trigger.conversation, PendingTurns(services.store)
     record = CONVERSATIONS.at(services.store, conversation)
@@ -63,7 +67,8 @@ def submit(services: Services, new: PendingTurn, in_line: Callable[[], None] = l
         earlier.wait(IN_LINE_SECONDS)
     with ThreadPoolExecutor(READS_AT_ONCE, "submit") as pool, ExitStack() as stack:
         stack.callback(is_written.set)
-        # Usually nothing else is there, so the turn loads while it takes the lease and is written down.
+        # Usually no other turn is waiting, so the context loads while the lease is taken and the turn is
+        # stored.
         is_alone = earlier is is_written and not new.job.round
         loading = pool.submit(Context, services, first.trigger, pool) if is_alone else None
         try:
@@ -193,7 +198,10 @@ def _is_current(context: Context, state: ConversationState, tombstones: Tombston
 def _must_wait(
     services: Services, new: PendingTurn, state: ConversationState, in_line: Callable[[], None]
 ) -> bool:
-    """Put the message in line. False if it is answered, or a copy of it waits under another job."""
+    """Store the message as a pending turn, and return whether its job must come back later.
+
+    It need not if the message is answered, or if a copy of it waits under another job.
+    """
     turns, trigger = PendingTurns(services.store), new.trigger
     waiting = turns.read(new.path)
     if waiting is None and _is_answered(new, state):
@@ -212,7 +220,8 @@ def _is_answered(pending: PendingTurn, state: ConversationState) -> bool:
 
 def _count_attempt(services: Services, pending: PendingTurn) -> None:
     if pending.is_held_back and not pending.stopped:
-        # A trial on a copy that is not saved, so that each round of waiting calls no platform.
+        # This raises TooManyAtOnce while the asker is still at their limit, before any platform is called.
+        # The changed record is not saved.
         join_running(services.store, LIMITS.at(services.store, pending.trigger.sender).read(), pending.path)
     pending.attempts, pending.is_held_back = pending.attempts + 1, False
 

@@ -46,9 +46,9 @@ _BREAK = "\n\n"
 
 
 def shown(transcript: Transcript, settings: Settings, finished: bool) -> str:
-    """Write the transcript for the chat.
+    """Write the transcript as the chat shows it.
 
-    The answer has the first claim on the limit, and asides get the rest.
+    The answer may use the whole length limit. Reasoning and tool calls get what is left.
     """
     steps = transcript.read(finished)
     readings = [step for step in steps if isinstance(step, Reading)]
@@ -105,7 +105,7 @@ def final_text(report: Report) -> str:
 
 
 def _excuse(transcript: Transcript, trigger: Trigger) -> str:
-    """Say why there is no answer. A reminder that failed says so, while chatter is left in peace."""
+    """Say why there is no answer. A reminder that failed says so, but chatter gets no reply."""
     if not trigger.expects_answer and (transcript.is_silent or not trigger.must_report_failure):
         return ""
     if transcript.is_cut:

@@ -1,6 +1,6 @@
-"""Reads all that a turn tells the model, side by side, and makes the writes that cannot wait for the answer.
+"""Loads all the sections of a turn's prompt in parallel, and makes the writes that cannot wait.
 
-Those count the question against the limits, save its files, log it, and leave it to be learned.
+Those writes count the question against the limits, save its files, log it, and store it for learning.
 """
 
 import logging
@@ -79,7 +79,7 @@ def load_sections(turn: Turn) -> tuple[list[Section], list[File]]:
         writes.append(opening := pool.submit(turn.model.profile))
         recalled, turn.report.missed = gather(context, in_conversation)
     finally:
-        # These write, so none may outlast the commit that follows a failure.
+        # These tasks write to the store, so they must end before the commit, even after a failure.
         for writing in writes:
             writing.exception()
         if not (turn.learning or isinstance(counting.exception(), Denied)):
@@ -92,7 +92,8 @@ def load_sections(turn: Turn) -> tuple[list[Section], list[File]]:
     starts_session = conversation.quiet_for or not conversation.turns
     place = context.place.model_copy(update={"name": context.history.name_of(context.place)})
     return [
-        # Before the conversation, whose growth would otherwise have the model read them again in each turn.
+        # Earlier files stand before the history, which grows, so that they stay in the provider's cached
+        # prefix.
         files_section(files_of_earlier(services.store, conversation.told, trigger.quoted), Slot.HISTORY),
         history_section(conversation, keeps_first=place.is_thread or bool(trigger.message.thread)),
         reactions_section(recent if starts_session and turn.settings.reaction_summaries else ()),
@@ -148,7 +149,7 @@ def _read_conversation(turn: Turn, stored: Future[Conversation]) -> list[Message
 
 
 def _stored_conversation(turn: Turn) -> Conversation:
-    # Without this, each new thread would search its channel's whole context in vain.
+    # A thread that has had no turn has no stored history, so its channel's context is not searched.
     if not (turn.state.last_turn or turn.trigger.answer_thread is None):
         return Conversation()
     history, audience = turn.context.history, turn.audience
@@ -173,7 +174,7 @@ def _followed_up(turn: Turn, conversation: Conversation) -> str:
 
 
 def _latest(entries: Sequence[Entry], room: int) -> list[Entry]:
-    """Keep the first, which is a thread's opening, and an unbroken run of the last."""
+    """Keep the first entry, which may open a thread, and as many of the last as fit in `room` bytes."""
     room -= sum(excerpt_of(entry).size for entry in entries[:1])
     count = 0
     while count < len(entries) - 1 and (room := room - excerpt_of(entries[-1 - count]).size) >= 0:
@@ -184,7 +185,10 @@ def _latest(entries: Sequence[Entry], room: int) -> list[Entry]:
 def quiet_spell(
     last_turn: datetime | None, around: Sequence[Message], question: Message, window: int
 ) -> timedelta:
-    """Return the longest time without activity since the last turn, or with none since the last message."""
+    """Return the longest silence between the last turn and the question.
+
+    If there was no earlier turn, it is the time since the last message.
+    """
     dates = [message.date for message in around]
     if last_turn is None:
         dates = dates[-1:]
@@ -213,7 +217,10 @@ def _log(turn: Turn, earlier: Sequence[Message], save: Callable[[Message], Messa
     transcribes, lately = bool(turn.services.config.transcribe_url), now() - MAY_STILL_BE_STREAMING
 
     def is_settled(message: Message) -> bool:
-        """An answer that is still growing, or a recording with no words yet, is logged by its own turn."""
+        """Whether a message is final, and so may be logged now.
+
+        An answer that is still streaming, or a recording with no words yet, is logged by its own turn.
+        """
         return message.date < lately or not (message.is_own or (transcribes and message.has_audio))
 
     settled = [] if turn.trigger.private else [m for m in saved.values() if not m.is_blank and is_settled(m)]

@@ -27,10 +27,13 @@ AnyTrigger = Annotated[Decision | Reminder | Incoming, Field(union_mode="left_to
 
 
 class PendingTurn(ToolProgress):
-    """A second attempt at the turn carries on from what this says."""
+    """A stored question that is not yet answered.
+
+    It records progress, so that a second attempt can carry on.
+    """
 
     job: Job
-    """What brought it, and what `scrubjay jobs retry` runs if the turn is given up."""
+    """The job that brought it, which `scrubjay jobs retry` runs if the turn is given up."""
     trigger: AnyTrigger
     attempts: int = 0
     is_held_back: bool = False
@@ -44,7 +47,7 @@ class PendingTurn(ToolProgress):
 
     @property
     def has_begun(self) -> bool:
-        """An earlier attempt has begun the answer, which then outlasts a spent budget."""
+        """Whether an earlier attempt has begun the answer. If so, it is finished even on a spent budget."""
         return bool(self.posted or self.tool_results) or (self.attempts > 1 and not self.trigger.said)
 
     @property
@@ -68,7 +71,7 @@ class PendingTurns:
         self._store = store
 
     def add(self, pending: PendingTurn) -> bool:
-        """False if the message is waiting already."""
+        """Store a pending turn. Returns False if its message is waiting already."""
         try:
             self._store.write(pending.path, pending.model_dump_json().encode(), expect=ABSENT)
         except Conflict:
@@ -80,7 +83,7 @@ class PendingTurns:
         return self._decode(path, stored.data) if stored else None
 
     def paths(self, within: ConversationRef | Folder | None = None) -> list[str]:
-        """In each conversation, the oldest message is first."""
+        """List the pending turns' paths. In each conversation, the oldest message is first."""
         return self._store.list(f"{PENDING.folder}/{within}" if within else PENDING.folder)
 
     def each(
@@ -113,7 +116,10 @@ class PendingTurns:
 
 
 MAX_TURNS_AT_ONCE = 3
-"""Of one person, because their share of the budget is charged only when a turn ends."""
+"""How many turns one person may run at once.
+
+It is limited because tokens are charged only when a turn ends.
+"""
 
 
 class TooManyAtOnce(Busy):
@@ -132,5 +138,8 @@ def join_running(store: Store, hour: LastHour, path: str) -> None:
 
 
 def _is_running(store: Store, path: str) -> bool:
-    """Judge by the lease, so that a turn's end needs no write, and a dead worker's turn stops counting."""
+    """Whether a pending turn is running.
+
+    It goes by the lease, so that a turn's end needs no write, and a dead worker's turn stops counting.
+    """
     return bool(store.stat(path)) and is_held(store, lease_name(conversation_at(path)))

@@ -63,7 +63,7 @@ _GIVEN_UP = {
 
 
 class Fit(Enum):
-    """How a section shrinks."""
+    """How a section is cut down when it does not fit."""
 
     BEST = auto()
     """An excerpt that does not fit is skipped."""
@@ -142,7 +142,7 @@ class Section:
     voice: Voice = Voice.OTHERS
     fit: Fit = Fit.BEST
     share: float = 0.5
-    """The most that it may take of the room that is left when its turn comes."""
+    """The largest share that it may take of the room that is left when `fit` reaches it."""
     omitted: int = 0
     """How many messages it lacks for want of room."""
     when_cut: str = ""

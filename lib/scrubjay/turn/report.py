@@ -25,20 +25,20 @@ MAX_FAULT_CHARACTERS = 400
 
 @dataclass
 class Report:
-    """Filled in as the turn goes. Without a prompt, the model was never reached."""
+    """What has happened in a turn so far. If `prompt` is None, the model was never reached."""
 
     trigger: Trigger
     settings: Settings = field(default_factory=Settings)
     conversation: Conversation = field(default_factory=Conversation)
     files: list[tuple[str, FileText]] = field(default_factory=list)
-    """The question's, as far as they were read."""
+    """The question's files, as far as they were read."""
     model: str = ""
     prompt: Prompt | None = None
     transcript: Transcript = field(default_factory=Transcript)
     earlier_steps: list[ToolCall | ToolResult] = field(default_factory=list)
     """The tool calls of earlier attempts, and those that code made."""
     calls_not_run: list[str] = field(default_factory=list)
-    """Those that an earlier attempt wrote as text."""
+    """The tool calls that an earlier attempt wrote as text, and that never ran."""
     given_by_tools: list[Reference] = field(default_factory=list)
     missed: list[str] = field(default_factory=list)
     """The sources that the prompt had to go without."""
@@ -93,7 +93,8 @@ class Report:
             turn.add("compaction", **self.summary.model_dump(mode="json"))
         if self.fault:
             turn.add("error", error=type(self.fault).__name__)
-        # A purge judges a question or a summary by other rules, and the fields below must go with the turn.
+        # The replies and the record go on the last line, and a purge must erase them with the answer. It
+        # erases a question or a summary by other rules, so those cannot be the last line.
         if "ts" in turn.lines[-1] or turn.lines[-1]["type"] not in ("message", "error"):
             turn.add("end")
         record = self._record(context)

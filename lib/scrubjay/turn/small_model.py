@@ -26,9 +26,12 @@ MISWRITES_SECONDS = HOUR_SECONDS
 """How long a model that wrote a lookup as text is asked about the documents without tools."""
 MAX_REPEATED_CHARACTERS = 300
 MAX_BYTES_OF_PAST = 2500
-"""It reads slowly, and each extra message may mislead it."""
+"""The most that a small model is given of older messages. It reads slowly, and each one may mislead it."""
 NO_NOTES_HINT = 'No note matches. Answer from "What you know about" above.'
-"""It looks among the notes for what the person told it, and takes an empty list for "I do not know"."""
+"""Added when a search of the notes finds nothing.
+
+A small model looks there for the asker's own facts, and takes an empty list for "I do not know".
+"""
 FROM_DOCUMENTS = (
     "If the documents above answer this, find the line that does, and tell them in one or two "
     "sentences, with its exact command, setting or number. Then give that document's link. "
@@ -40,13 +43,14 @@ IN_OWN_WORDS = "Answer in your own words."
 def spelled_out(
     sections: Sequence[Section], trigger: Trigger, tools: Sequence[ToolSpec], added: Iterable[str]
 ) -> list[Section]:
-    """Tell the model step by step what to do. `added` names the operator's among the tools."""
+    """Add step-by-step advice to the sections. `added` has the names of the operator's tools."""
     name = name_of(trigger.message.author)
     suggested = likeliest_tool([tool for tool in tools if tool.name in added], trigger) if tools else ""
 
     def spell_out(section: Section) -> Section:
         if section.name == "documents":
-            # It finds the answer more often if it knows the question as it reads, and loses track of columns.
+            # A small model finds the answer more often if the question comes before the documents. It also
+            # loses track of a table's columns, so each cell is given its column's name.
             question = quoted(clipped(trigger.message.whole_text, MAX_REPEATED_CHARACTERS))
             excerpts = [replace(each, text=with_named_cells(each.text)) for each in section.excerpts]
             return replace(
@@ -58,7 +62,7 @@ def spelled_out(
         if section.name == "past":
             return section.within(MAX_BYTES_OF_PAST)
         if section.name == "own facts":
-            # Without this it repeats "I drive a Saab" as its own words, and invents what it is not told.
+            # Without this advice a small model repeats "I drive a Saab" as its own words, and invents facts.
             advice = (
                 f"These facts are about {name}, not about you. When {name} asks about themselves, "
                 "answer from "
@@ -78,7 +82,7 @@ def spelled_out(
 
 
 def is_for_documents(sections: Sequence[Section], trigger: Trigger, added: Iterable[ToolSpec]) -> bool:
-    """Whether it is a question that passages match, and none of the operator's tools."""
+    """Whether the message is a question that matches some passages, and matches no operator's tool."""
     return (
         "?" in trigger.message.whole_text and _has_passages(sections) and not likeliest_tool(added, trigger)
     )

@@ -18,7 +18,10 @@ from scrubjay.turn.services import Services
 
 
 class Turn:
-    """Use it in a `with` block, which ends with its lines in the log and its blocks detached."""
+    """The state of one running turn.
+
+    Leaving its `with` block waits for the log's writes, and detaches its Letta blocks.
+    """
 
     def __init__(
         self,
@@ -30,7 +33,7 @@ class Turn:
         guard: Callable[[], None],
         pool: Executor,
     ) -> None:
-        """`guard` raises once the conversation's lease is lost."""
+        """Set up the turn's model, log and reply. `guard` raises once the conversation's lease is lost."""
         self.services, self.pending, self.context, self.pool = services, pending, context, pool
         self.record, self.state, self.guard = record, state, guard
         self.platform, self.audience, self.settings = context.platform, context.audience, context.settings
@@ -43,7 +46,10 @@ class Turn:
         self.log = ChannelLog(services.store, self.audience.folder)
         self.logging: Future[None] | None = None
         self.learning: Future[None] | None = None
-        """These two writes run beside the answer, and the turn waits for them at its end."""
+        """`logging` and `learning` are writes that run during the answer.
+
+        The turn waits for them at its end.
+        """
         self.reply = LiveReply(
             self.platform.surface(
                 trigger.destination.model_copy(update={"shows_previews": self.audience.is_public})
@@ -64,7 +70,7 @@ class Turn:
 
     @trigger.setter
     def trigger(self, fuller: Trigger) -> None:
-        """The trigger gains its files, and the words of its recordings, as the turn reads them."""
+        """Replace the trigger with a copy that has its files, or the words of its recordings."""
         self.context.trigger = self.report.trigger = fuller
 
     def __enter__(self) -> Self:
@@ -81,7 +87,7 @@ class Turn:
             self.logging.result()
 
     def settle(self) -> None:
-        """End the block early, for whatever must find the lines in the log."""
+        """Wait for the log's writes and detach the blocks now, before the `with` block ends."""
         self._open.close()
 
     def _detach(self) -> None:

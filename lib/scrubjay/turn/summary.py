@@ -78,7 +78,10 @@ def _is_exchange(entry: Entry) -> bool:
 
 
 def _is_full(turn: Turn, prompt: Prompt) -> bool:
-    """Judge by the model's own count, less the files and tool results, which no summary would shorten."""
+    """Whether the conversation needs a summary.
+
+    It goes by the model's count of tokens, less the files and tool results, which no summary would shorten.
+    """
     transcript = turn.report.transcript
     bulk = sum(len(each.written) for each in prompt.sections if each.voice is Voice.OUTSIDE)
     bulk += sum(len(result.content) for result in transcript.results)

@@ -47,7 +47,7 @@ READS_AT_ONCE = 16
 REMINDER_PAUSE_SECONDS = 5
 STOP_CHECK_SECONDS = 1.0
 SHRINK = 0.6
-"""A prompt that is too long, for a window that nobody has named, is cut to this share."""
+"""If a provider refuses a prompt as too long and names no limit, the prompt is cut to this share."""
 
 
 class CallWrittenAsText(AgentError):
@@ -85,7 +85,7 @@ def take_turn(
 def _answer(turn: Turn) -> None:
     """Get the model's answer.
 
-    Nobody is there to ask again for a reminder, so that waits out a short outage.
+    A reminder is retried through a short outage, since nobody is there to ask again.
     """
     clock, trigger, taint = turn.services.clock, turn.trigger, turn.pending.taint
     started, taint.asker = clock.monotonic(), trigger.sender.id
@@ -198,9 +198,9 @@ def _compose(
 
 
 def _note_taint(taint: Taint, sections: Sequence[Section]) -> None:
-    """Note whose words the prompt holds.
+    """Record whose words the prompt holds, which decides what tool calls need approval.
 
-    A memory vouches for no address, as the model may have written it.
+    An address in a memory is not trusted, since the model may have written it.
     """
     for section in sections:
         for excerpt in section.excerpts:
@@ -230,7 +230,8 @@ def _ask(turn: Turn, runner: ToolRunner, prompt: Prompt, deadline: float, is_fir
         prompt.profile,
         known_tools=TOOLS,
         resume=is_first and turn.pending.attempts > 1,
-        # After a refusal for no stated reason, the next one is no passing fault either.
+        # A prompt that was cut after a refusal is tried only once, since a second refusal is unlikely to
+        # pass.
         tries=1 if prompt.given_up else TRIES,
     )
     try:

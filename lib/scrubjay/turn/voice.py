@@ -61,7 +61,10 @@ def hear(turn: Turn) -> None:
 
 
 def spoken_in(store: Store, folder: Folder, ts: str) -> str:
-    """What was heard in a message lately. No platform knows it, so an edit has to be given it again."""
+    """Return a recent message's transcribed words.
+
+    No platform knows them, so they must be added to each edit.
+    """
     waiting = [turn.trigger for turn in PendingTurns(store).each(folder, ts)]
     known = chain((trigger.message for trigger in waiting), ChannelLog(store, folder).recent())
     return next((message.spoken for message in known if message.ts == ts), "")

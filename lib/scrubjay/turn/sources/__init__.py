@@ -21,12 +21,12 @@ from scrubjay.turn.sources.source import Source
 logger = logging.getLogger(__name__)
 
 SOURCES = [RULES, PAST, DOCUMENTS, NOTES, FACTS]
-"""In the order of the prompt. The later ones have the first claim on LOOKUP_BYTES."""
+"""The sources in the order of the prompt. The later ones get their share of LOOKUP_BYTES first."""
 
 LOOKUP_BYTES = 9000
 """What the optional sources may take together."""
 WAIT_SECONDS = 1.5
-"""How long a turn that has all else waits for an optional source. A slow one is building its index."""
+"""How long a turn waits for an optional source once the rest is loaded. A slow one is building its index."""
 
 
 def gather(
@@ -71,7 +71,7 @@ def _start(source: Source, context: Context) -> Future[Sequence[Section]]:
         except Exception as error:
             found.set_exception(error)
 
-    # Not on the turn's pool, which the turn would wait for at its end.
+    # The search has its own thread, since the turn waits for its pool at its end and must not wait for this.
     threading.Thread(target=run, name=source.name, daemon=True).start()
     return found
 

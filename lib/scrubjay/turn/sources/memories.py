@@ -28,7 +28,7 @@ from scrubjay.turn.sources.source import (
 
 MAX_FACTS, MAX_UNLEARNED = 30, 10
 MAX_CHARACTERS = 6000
-"""The most of one person's facts, and again of the asker's lines that have yet to be learned."""
+"""The most characters of one person's facts. The asker's unlearned lines get as many again."""
 MAX_CHARACTERS_ABOUT_OTHERS = 30_000
 MAX_CHARACTERS_OF_NOTES = 4000
 MAX_WITH_SOURCE = 3
@@ -46,7 +46,8 @@ def find_facts(context: Context) -> list[Section]:
     with ThreadPoolExecutor(8) as pool:
         pending = pool.submit(_pending, context)
         people = {PersonRef(audience.sender.platform, each.id): each for each in _people(context)}
-        # A pass that ends just now has written its facts before it removes its lines.
+        # The unlearned lines are read before the facts. A pass writes its facts before it removes its lines,
+        # so one of the two reads finds them.
         context.unlearned()
 
         def read_facts() -> dict[PersonRef, Future[list[Memory]]]:
@@ -175,7 +176,10 @@ def _pending_line(review: Review, owner: PersonRef, said: MessageRef) -> Item:
 def _most_useful(
     memories: Sequence[Memory], matching: Callable[[], Iterable[Memory]], count: int, room: int
 ) -> list[Memory]:
-    """Choose up to two thirds for being first in `matching`, and the rest for being new. Oldest first."""
+    """Choose the memories for a prompt, and return them oldest first.
+
+    If not all fit, up to two thirds are the best matches, and the rest are the newest.
+    """
     if len(memories) <= count and sum(len(each.text) for each in memories) <= room:
         return sorted(memories, key=_age)
     chosen: dict[str, Memory] = {}

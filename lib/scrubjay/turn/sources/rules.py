@@ -74,7 +74,10 @@ def _excerpt(name: str, text: str) -> Excerpt:
 
 
 def _is_in_several_servers(context: Context) -> bool:
-    """Judge by the scheduled run's list, and for a server that is newer than that by today's turns."""
+    """Whether the bot is in several servers.
+
+    Today's turns reveal any that the scheduled run has not listed yet.
+    """
     channel = context.trigger.channel
     listed = DIRECTORY.at(context.workspace.store, channel.platform).read().server_names
     servers = {channel.server, *listed, *context.settings.servers, *context.today.servers}

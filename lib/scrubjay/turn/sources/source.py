@@ -35,7 +35,7 @@ class Item(NamedTuple):
 
 
 class Review(NamedTuple):
-    """Somebody looks back at a turn."""
+    """Who is looking back at a past turn, and what is needed to read its references."""
 
     workspace: Workspace
     history: History
