@@ -71,7 +71,8 @@ def scheduled(runtime: Runtime, request: Request) -> Response:
         start_run(runtime.services, files)
         return "The run's jobs are queued."
 
-    # The run is one check among the others, so it neither waits for them nor hides what they find.
+    # Queueing the run's jobs is treated as a check, so that it runs beside the others and its failure hides
+    # none of their results.
     return _report(runtime, {"queue": queue, **scheduled_checks(runtime.services, files)})
 
 
@@ -124,7 +125,7 @@ def _require_key(runtime: Runtime, request: Request) -> None:
 
 
 def _body(request: Request) -> bytes:
-    # One byte more tells a body that is too large from one that just fits, also when it comes in chunks.
+    # The limit is one byte higher, so that a chunked body that is too large differs from one that just fits.
     request.max_content_length = MAX_BODY_BYTES + 1
     if (request.content_length or 0) > MAX_BODY_BYTES or len(request.get_data()) > MAX_BODY_BYTES:
         raise TooLarge(f"The body is over {MAX_BODY_BYTES:,} bytes.")
@@ -204,7 +205,7 @@ def _guarded(handler: Handler, runtime: Runtime, request: Request) -> Response:
 
 
 class Entrance:
-    """What `scrubjay serve` answers with from the moment that its port is open.
+    """Answers requests from the moment that `scrubjay serve` opens its port.
 
     While the model loads it acknowledges webhooks, which needs only the queue. Other requests wait.
     """

@@ -165,7 +165,7 @@ def finish_in_letta(services: Workspace, seconds: float = CHORE_SECONDS, must: b
     """
     record, deadline = UPGRADED.at(services.store), time.monotonic() + seconds
     left, deleted = record.read(), set()
-    # With no agent set, a command runs beside the embedded server, which has no blocks.
+    # With no agent set, this is a command of an install with the embedded server, which has no blocks.
     has_agent = bool(services.config.letta_agent_id)
     try:
         if left.awaits_letta:

@@ -26,7 +26,7 @@ Part = TypeVar("Part")
 
 
 def _built_once(build: Callable[["Runtime"], Part]) -> "cached_property[Part]":
-    """From Python 3.12, `cached_property` alone lets two threads build one part."""
+    """Make a cached property that is built under a lock, which `cached_property` lacks from Python 3.12."""
     lock = threading.Lock()
 
     @wraps(build)

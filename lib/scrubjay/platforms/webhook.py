@@ -1,4 +1,4 @@
-"""What the platforms' webhooks share. Everything on the way to an ack imports next to nothing."""
+"""What the platforms' webhooks share. It imports very little, so that a request is acknowledged quickly."""
 
 import os
 import re
@@ -42,7 +42,7 @@ class PlatformSpec(NamedTuple):
     """What is known of a platform before its code is imported."""
 
     name: str
-    """Also its route, its package under `platforms/` and its part of every path and label."""
+    """The platform's name. It also names its route and its package, and is part of every path and label."""
     secret: Callable[[Config], str]
     """Returns the secret that verifies its webhook."""
     token: Callable[[Config], str]

@@ -37,7 +37,10 @@ class Lease:
         wait_seconds: float = 0,
         is_likely_free: bool = False,
     ) -> None:
-        """`is_likely_free` tries the write before any read, which saves a call when the lease is free."""
+        """Prepare the lease without taking it.
+
+        `is_likely_free` tries the write before any read, which saves a call when the lease is free.
+        """
         self._is_likely_free = is_likely_free
         self._store = store
         self._path = LEASES.path(name)

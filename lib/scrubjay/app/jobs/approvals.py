@@ -13,11 +13,14 @@ from scrubjay.turn.services import Services
 
 GONE = "That request has expired. Ask me again."
 MAX_TOLD_CHARACTERS = 1000
-"""Of the arguments, to remind the model which call it was."""
+"""How much of the call's arguments is repeated to the model, to remind it which call was decided."""
 
 
 def decide(services: Services, settings: Settings, command: Command) -> str:
-    """Every step is safe to repeat. Returns what to tell the clicker alone, if anything."""
+    """Record a click on Approve or Deny, and queue the turn that acts on it.
+
+    Returns what to tell the clicker alone, if anything. Every step is safe to repeat.
+    """
     click, key = command.incoming, command.target or command.argument
     platform = services.platforms[click.channel.platform]
     settings.require_valid()
@@ -46,7 +49,7 @@ def decide(services: Services, settings: Settings, command: Command) -> str:
         approval = record.update(claim)
     if not (decided := approval.decision):
         return GONE
-    # Also for a later click, in case the first one's job was lost. The conversation takes the turn once.
+    # A repeated click queues the turn too, in case the first job was lost. The turn still runs only once.
     queue_turn(services, decided)
     platform.settle(
         click.destination, settled(call, "Approved" if decided.is_approved else "Denied", decided.decided_by)

@@ -54,7 +54,7 @@ class Backfilled(Payload):
     platform: str
     channel: str = ""
     server: str = ""
-    """In place of a channel: each postponed channel of this server that has a new message."""
+    """Given instead of `channel`, to backfill this server's postponed channels that have a new message."""
 
 
 class Target(NamedTuple):
@@ -249,7 +249,7 @@ class _ChannelRun:
             cursor.title_digest = digest_of(title)
 
     def _floor(self, cursor: Cursor) -> Position:
-        """The oldest point to fetch. Brings the cursor's `log_start` and `expired` up to date."""
+        """Return the oldest point to fetch, and update the cursor's `log_start` and `expired`."""
         store, folder, now = self._services.store, self._channel.folder, self._clock.now()
         if cursor.log_start is None and self._settings.history_days is not None:
             cursor.log_start = log_start(store, folder, self._backlog)
@@ -285,7 +285,8 @@ class _ChannelRun:
         }
         files_since = self._clock.now() - timedelta(days=self._settings.history_file_days)
         self._record([e.message for e in entries if e.message and e.position not in left_out], files_since)
-        # No later page will come to show whether these are really blank.
+        # Old messages are read only once, so check now that the blank ones are not blank for want of a
+        # permission.
         if any(entry.is_unread and entry.message for entry in entries) and isinstance(self._backlog, Polled):
             self._backlog.require_content()
         return left_out

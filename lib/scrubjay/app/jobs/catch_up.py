@@ -23,9 +23,9 @@ from scrubjay.turn.services import Services
 
 MAX_MESSAGES = 5000
 NEWCOMER_MESSAGES = 200
-"""For someone who has never spoken in the channel."""
+"""How many messages are summed up for someone who has never spoken in the channel."""
 MAX_STEP_BYTES = 24_000
-"""Models miss more of a longer text."""
+"""The most text that one model call is given, since models miss more of a longer text."""
 MAX_ANSWER_CHARACTERS = 3000
 CANNOT_READ = "I could not read this channel's history. If I am not in it yet, add me and ask again."
 ONLY_LOGGED = "I could not read this channel's history just now, so that is only what I had heard."
@@ -36,10 +36,10 @@ class _Missed(NamedTuple):
     messages: list[Message]
     """Oldest first."""
     period: str
-    """In words. Empty for a newcomer."""
+    """The period in words, such as "since you last spoke". It is empty for a newcomer."""
     is_whole: bool
     is_refused: bool
-    """By the platform."""
+    """Whether the platform refused to give the channel's history."""
     may_lack_replies: bool
 
 

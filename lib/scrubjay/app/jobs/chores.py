@@ -53,7 +53,10 @@ class InFolder(Payload):
 
 class Chore(NamedTuple):
     has_work: Callable[[Services, Files], object]
-    """Every scheduled run asks this, so it may list nothing and write nothing."""
+    """Tells whether the chore has work.
+
+    Every scheduled run calls it, so it must use the given listing of files, and write nothing.
+    """
     do: Callable[[Services], None]
     repeats: bool = False
     """Whether the chore is also due every few hours."""

@@ -39,7 +39,7 @@ class _Obeyed(BaseModel):
     at: dict[str, float] = {}
 
     def has(self, command: MessageRef) -> bool:
-        """Format 1 kept the bare `ts`."""
+        """Whether the command has been carried out. Format 1 recorded a command by its `ts` alone."""
         return str(command) in self.at or command.ts in self.at
 
     def add(self, command: MessageRef) -> None:
@@ -87,7 +87,8 @@ def _stop(services: Services, settings: Settings, command: Command) -> str:
     ]
     running = [pending for pending in asked if pending.attempts]
     own = [pending for pending in asked if pending.trigger.sender == incoming.sender]
-    # An admin whose own question still waits means that one, and not the answer before it.
+    # Someone's own waiting question is chosen first, so that an admin does not stop another's answer by
+    # mistake.
     own = [pending for pending in own if pending.attempts] or own[:1]
     chosen = own or (
         running if services.is_admin(incoming.sender.id, settings, incoming.channel.server) else []

@@ -20,7 +20,10 @@ Given = TypeVar("Given", bound=BaseModel)
 
 
 class Payload(BaseModel):
-    """A job may wait in Cloud Tasks across an upgrade, so a payload only ever gains optional fields."""
+    """The base of every job's payload.
+
+    A job may wait in Cloud Tasks across an upgrade, so a payload only ever gains optional fields.
+    """
 
     model_config = ConfigDict(frozen=True)
 

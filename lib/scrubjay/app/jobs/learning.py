@@ -57,7 +57,7 @@ def run_forget(delivery: Delivery, payload: Marked) -> None:
     services, person = delivery.services, PersonRef.parse(payload.person)
     facts = MemoryFile.of_facts(person)
     marked = [each for each in services.memories.with_versions(facts) if each.superseded_by == TO_FORGET]
-    # A line that was taken back takes along whatever a tool or a pass has stored from it.
+    # When a line is retracted, whatever a tool or a pass has stored from it is forgotten too.
     lines = {each.source for each in marked if each.id_when_current in map(line_id, each.source)}
     authority = services.authority(load_settings(services.store), payload.server)
     choice = Choice(
@@ -82,7 +82,10 @@ def finish_forgetting(services: Services) -> None:
 
 
 def overdue_passes(services: Services, files: Files) -> Iterator[tuple[PersonRef, Unlearned, Settings]]:
-    """Also for the lines that have waited while learning was off, or the settings were broken."""
+    """Yield the people whose learning pass is long overdue.
+
+    Its job may be lost, or its lines may have waited while learning was off or the settings were broken.
+    """
     store, time = services.store, services.clock.time()
     people = [PersonRef.parse(key) for key in UNLEARNED.keys(files)]
     if not (people and (settings := valid_settings(store))):

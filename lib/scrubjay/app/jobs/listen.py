@@ -64,7 +64,8 @@ class Listener:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._clock = services.clock
-        # Polls go to any instance, so each sees nearly every chain within a minute, at no cost.
+        # The channels polled in the last minute. Polls are spread over all instances, so this estimates how
+        # many chains are running without reading the store.
         self._channels: TTLCache[str, bool] = TTLCache(100_000, ttl=60)
         self._lock = threading.Lock()
 
@@ -131,7 +132,10 @@ class Listener:
         self._services.queue.put(job, max(0, chain.started + due - self._clock.time()))
 
     def _step(self, channel: Channel, quiet_seconds: float) -> int:
-        """The seconds between polls. It is a power of two, so a slower grid is part of every faster one."""
+        """Return the seconds between polls.
+
+        It is a power of two, so that the poll times of a slow pace are also poll times of every faster one.
+        """
         with self._lock:
             self._channels[channel.folder] = True
             crowd = len(self._channels)
@@ -145,7 +149,10 @@ class Listener:
 
 
 def _elapsed(chain: Chain, clock: Clock) -> float:
-    """The chain's age, and at least the poll's own time, since the queue's clock may be ahead of ours."""
+    """Return the chain's age in seconds.
+
+    It is never less than the poll's due time, since the queue's clock may be ahead of ours.
+    """
     return max(clock.time() - chain.started, chain.due)
 
 

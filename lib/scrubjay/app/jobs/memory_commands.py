@@ -46,7 +46,10 @@ class Answer(NamedTuple):
 class _Offer(BaseModel):
     ids: set[str]
     command: MessageRef
-    """On Slack it may be a message, which then repeats the very words that are to be forgotten."""
+    """The command that asked to forget.
+
+    On Slack it may be a message that repeats the words, so it is withheld too.
+    """
 
 
 class _Offers(BaseModel):
@@ -58,7 +61,7 @@ OFFERS = Records("offers", by_person, _Offers, keep_seconds=DAY_SECONDS)
 
 def show(services: Services, settings: Settings, command: Command) -> str | Answer:
     incoming = command.incoming
-    # Only to take in what an operator has typed into a block.
+    # The sync is here to pick up any fact that an operator has typed into a Letta block.
     services.catch_up_mirror(incoming.sender)
     every = _unlearned(services, command)[::-1] + _own(services, settings, command).current()
     may_forget = _may_forget(services, settings, command)
@@ -117,7 +120,7 @@ def ask_to_forget(services: Services, settings: Settings, command: Command) -> s
 
 
 def forget_all(services: Services, settings: Settings, command: Command) -> str:
-    # This takes in any line that was typed into a block, so that it goes too.
+    # The sync picks up any line that an operator has typed into a Letta block, so that it is erased too.
     services.catch_up_mirror(command.incoming.sender)
     still_there = (
         f" {_still_there(command)}" if _forget(services, settings, command, lambda memory: True) else ""

@@ -1,4 +1,4 @@
-"""The message job: log what was said, and queue up for a turn if it was said to the bot."""
+"""The message job: it logs what was said, and starts a turn if it was said to the bot."""
 
 import threading
 from collections.abc import Sequence
@@ -152,7 +152,7 @@ def may_await_answer(services: Services, entry: Entry) -> bool:
 
 
 def _not_from(services: Services, conversation: ConversationRef, own: Sequence[Message]) -> list[Message]:
-    """Those of the bot's messages that no turn of this conversation has posted, or may be posting now."""
+    """Return the bot's messages that no turn of this conversation has posted, or may be posting now."""
     if not own:
         return []
     # Pending turns are read first, so that a turn that ends meanwhile shows in the record.

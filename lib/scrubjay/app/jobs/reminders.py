@@ -72,7 +72,7 @@ def is_any_due_soon(services: Services, files: Files) -> bool:
 
 
 def queue_reminders(services: Services) -> None:
-    """The safety net: for those beyond the queue's horizon until now, and those whose job was lost."""
+    """Queue every reminder again, for those that were too far off to queue and those whose job was lost."""
     clock = services.clock
     for folder in map(Folder, REMINDERS.keys(services.store)):
         for event in REMINDERS.at(services.store, folder).read().events.values():

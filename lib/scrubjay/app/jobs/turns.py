@@ -59,7 +59,7 @@ def revive(services: Services) -> None:
 
 class _Batches(BaseModel):
     last: dict[int, tuple[int, int, str]] = {}
-    """The order of each batch's last message that may take a turn."""
+    """For each batch, the `Message.order` of its last message whose sender may ask."""
 
     def add(self, message: Message) -> None:
         self.last[_batch(message)] = max(message.order, self.last.get(_batch(message), message.order))

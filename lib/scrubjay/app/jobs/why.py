@@ -15,7 +15,7 @@ from scrubjay.turn.sources.source import Item
 
 SEARCHED_DAYS = 30
 MAX_ITEMS, MAX_CHARACTERS = 12, 200
-"""The items of each kind, and the characters of each, that fit the few messages that a command may post."""
+"""How many items of a kind are shown, and how much of each. A command may post only a few messages."""
 NOT_KEPT = (
     f"I have no record of that message. Choose an answer that I finished in the last {SEARCHED_DAYS} days, "
     "or its question."

@@ -73,8 +73,9 @@ class _Learned:
         self._files = [MemoryFile.of_facts(self._person), *notes]
 
     def follow_deletion(self) -> None:
-        """Forget those that have no other source, and take the message from the sources of the rest."""
-        # The lines first: a pass that ends just now has written its memories before it removes its line.
+        """Forget the memories that came only from this message, and remove it from the others' sources."""
+        # The unlearned lines are read before the memories. A pass writes its memories before it removes its
+        # line, so one of the two reads finds them.
         waiting = [line.as_memory() for line in UNLEARNED.at(self._services.store, self._person).read().lines]
         stored = self._found_in([*self._files, *(file.versions for file in self._files)])
         if any(map(self._depends_on_it, [*waiting, *stored])):
@@ -85,7 +86,7 @@ class _Learned:
             self._drop(lambda memory: True)
 
     def follow_edit(self, settings: Settings, before: str, after: str) -> None:
-        """Drop those that the edit may have made untrue, and have a pass read the message again."""
+        """Drop the memories that the edit may have made untrue, and have a pass read the message again."""
         if not (stored := self._found_in(self._files)):
             return
         line = self._line(after, settings)
@@ -125,7 +126,7 @@ class _Learned:
         return self._ref in memory.source and memory.is_by(self._person.id)
 
     def _depends_on_it(self, memory: Memory) -> bool:
-        """Whether it has no other source, or was put together from the words of several places."""
+        """Whether the memory has no source but this message, or mixes it with words from other places."""
         return self._comes_from_it(memory) and (len(memory.source) == 1 or not memory.channel)
 
     def _drop(self, is_chosen: Callable[[Memory], bool]) -> None:

@@ -79,7 +79,8 @@ class Worker:
             if later := self._kinds[job.kind].run(Delivery(self._services, job, free_lane)):
                 self._put_back(job, later.seconds)
         except (Busy, LeaseLost):
-            # A dead worker's turn must be taken over within the lease's time, of which a third is spare.
+            # The job retries at least every sixth of the lease's time, so that it takes over a dead worker's
+            # turn within the third that `Lease` leaves for that.
             self._put_back(job, min(1 + job.round, self._services.config.lease_seconds / 6))
         except Malformed as error:
             logger.error("A job can never succeed, and was dropped. %s", error, extra={"job": job.name})

@@ -31,13 +31,13 @@ class Part(NamedTuple):
     title: str
     items: list[Item]
     when_empty: str = ""
-    """Without it, an empty part is left out."""
+    """What is shown if the part has no items. Without this text, an empty part is left out."""
 
 
 class Explanation(NamedTuple):
     parts: list[Part]
     stages: list[tuple[str, float]]
-    """Each with the seconds that it took."""
+    """The name of each stage, with the seconds that it took."""
 
     def as_json(self) -> Json:
         sections = [

@@ -9,7 +9,7 @@ from scrubjay.storage.store import Store
 
 
 class KnownNames:
-    """Each method gives None for a name that is not known."""
+    """Looks up cached names. Each method gives None for a name that is not known."""
 
     def __init__(self, store: Store) -> None:
         self._of = cache(partial(Directory, store))

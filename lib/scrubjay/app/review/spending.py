@@ -18,7 +18,7 @@ Sums = dict[str, dict[str, Tally]]
 
 
 def recorded_days(store: Store, days: int) -> dict[str, Day]:
-    """Oldest first, up to today."""
+    """Read the usage of the last `days` days, oldest first."""
     period = (str(now().date() - timedelta(days=ago)) for ago in reversed(range(days)))
     recorded = set(USAGE.keys(store))
     dates = [date for date in period if date in recorded]
@@ -40,7 +40,10 @@ def sums_of(days: dict[str, Day], *, learning: bool) -> Sums:
 
 
 def _by_server(channels: Tallies, servers: dict[str, Tally]) -> Iterator[tuple[str, Tally]]:
-    """Format 1 did not count by server, but a Discord channel's folder names its own."""
+    """Yield each server's tally.
+
+    Format 1 did not count by server, but a Discord channel's folder names its own.
+    """
     by_folder = {Folder(folder): sum(people.values(), Tally()) for folder, people in channels.items()}
     if not servers:
         yield from ((server_in(folder) or UNKNOWN_SERVER, tally) for folder, tally in by_folder.items())

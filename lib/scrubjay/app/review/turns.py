@@ -64,7 +64,7 @@ def recent_turns(store: Store, wanted: TurnFilter) -> Iterator[PastTurn | None]:
     order, changed = count(), context_folders(store)
     folders = sorted(filter(wanted.may_be_in, changed), key=lambda folder: -changed[folder])
     opened = _opened(store, folders)
-    # A file stands in the heap at the latest time that what is left of it can hold.
+    # A file's key in the heap is the latest time that its unread part can hold.
     heap: list[tuple[float, int, PastTurn | tuple[Folder, Iterator[ByteRange] | None]]]
     heap = [(-changed[folder], next(order), (folder, None)) for folder in folders]
     while heap:

@@ -26,7 +26,7 @@ EPHEMERAL = 64
 NO_PINGS: Json = {"parse": []}
 ASK_ABOUT = "Ask Scrubjay"
 TARGET = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,94}")
-"""What fits after the command in a button's id."""
+"""The pattern of the target that may follow the command in a button's id."""
 _PING, _COMMAND, _CLICK = 1, 2, 3
 _OTHER_PEOPLES_DM, _GROUP_DM = 2, 3
 _PONG, _MESSAGE, _DEFERRED, _DEFERRED_UPDATE = 1, 4, 5, 6
@@ -56,7 +56,7 @@ def read_interaction(interaction: Json) -> Ack:
             return _defer(interaction, is_private(interaction))
         case {"data": dict()} if command := command_of(interaction):
             ack = _defer(interaction, private=True)
-            # This shows nothing, and makes the clicked message the one that the token edits.
+            # A deferred update shows nothing, and lets the interaction's token edit the clicked message.
             return ack._replace(body={"type": _DEFERRED_UPDATE}) if COMMANDS[command.name].settles else ack
         case {"data": dict()}:
             return Ack(_notice("I don't know that command. Try `/ask`."))
