@@ -32,7 +32,7 @@ class AgentError(ScrubjayError):
     """Letta or its model failed."""
 
     may_be_the_prompt = False
-    """The provider refused for a reason that may lie in what it was sent, so sending less may help."""
+    """Whether the provider may have refused because of the prompt, so that sending less may help."""
     is_server_error = False
     """The provider blames itself, with HTTP 500 or above."""
     outage = ""
@@ -182,7 +182,7 @@ class Request:
     max_answer_tokens: int = MAX_ANSWER_TOKENS
     """The most that one model call may write."""
     model: str = ""
-    """A handle, in place of the agent's own."""
+    """The handle of a model to use in place of the agent's own."""
 
     @property
     def characters(self) -> int:
@@ -195,13 +195,16 @@ class Description:
 
     model: str
     context_window: int | None
-    """In tokens, as Letta believes it to be. For a model that it does not know, that is too much."""
+    """The window in tokens, as Letta believes it to be.
+
+    Letta overstates it for a model that it does not know.
+    """
     system_prompt: str
     """Its own instructions and blocks, with which every turn's system prompt starts."""
     result_characters: int = sys.maxsize
-    """Letta cuts a longer result of a tool, wherever the cut falls."""
+    """The longest tool result that Letta passes on whole. It cuts a longer one at an arbitrary point."""
     persona: str = ""
-    """The block of that name, as the system prompt has it."""
+    """The text of the block `persona`, as it stands in the system prompt."""
 
 
 class Blocks(Protocol):
@@ -214,12 +217,15 @@ class Blocks(Protocol):
         """The block with this label, and those whose labels go on from it with a slash."""
 
     def create(self, label: str) -> Block:
-        """Labels are not unique, so callers keep each other from creating one twice."""
+        """Create an empty block.
+
+        Labels are not unique, so callers keep each other from creating one twice.
+        """
 
     def write(self, block: Block, value: str) -> None: ...
 
     def delete(self, block: Block) -> None:
-        """Also while it is attached. One that is already gone is no error."""
+        """Delete a block, even an attached one. One that is already gone is no error."""
 
     def attach(self, block_id: str) -> None: ...
 
@@ -261,7 +267,7 @@ class Agent(Protocol):
 
     @property
     def blocks(self) -> Blocks | None:
-        """None where the server cannot keep a block for each person."""
+        """The people's blocks, or None if the server cannot keep a block for each person."""
 
     def check(self) -> str:
         """Prove that Letta is reachable, the key is accepted and the agent exists, and say so."""

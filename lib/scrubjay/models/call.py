@@ -51,7 +51,7 @@ class AnswerTooLong(AgentError):
 
 
 class Models:
-    """A process's way to its agent, and to the models behind that."""
+    """Gives a process its Letta agent, and opens the models behind it."""
 
     def __init__(self, config: Config, store: Store, clock: Clock, build_agent: Callable[[], Agent]) -> None:
         self.config, self.store, self.clock, self._build_agent = config, store, clock, build_agent
@@ -71,7 +71,10 @@ class Models:
 
     @contextmanager
     def erasing_leftovers(self) -> Iterator[None]:
-        """Delete the conversations that outlast the block. The block must wait for all running calls."""
+        """Delete the Letta conversations that exist now, once the `with` block has ended.
+
+        The block must wait for all running calls, so that only dead workers' conversations are left.
+        """
         leftovers = self.agent.leftovers()
         yield
         patiently = Retrying(
@@ -93,7 +96,10 @@ class Models:
 
 
 class Model:
-    """One piece of work's use of a model. It reaches Letta only when it is first asked something."""
+    """A model as one piece of work, such as a turn, uses it.
+
+    It reaches Letta only when first asked something.
+    """
 
     def __init__(self, models: Models, settings: Settings, server: str | None, asker: str, key: str) -> None:
         self._models, self._settings, self._server, self._asker, self._key = (
@@ -111,7 +117,7 @@ class Model:
         self.describe = cache(self._describe)
         self.profile = cache(self._profile)
         self.transcript = Transcript()
-        """Of the latest request, however that has ended."""
+        """The transcript of the latest request, whether or not it succeeded."""
         self.spent = Tally()
         """The tokens of every request so far, answered or not."""
 
@@ -234,7 +240,10 @@ class _Run:
         threading.Thread(target=self._run, args=(clock, resume, tries), name="model", daemon=True).start()
 
     def wait(self) -> bool:
-        """Wait a tick for news. False once the run has ended. Raises whatever ended it badly."""
+        """Wait up to TICK_SECONDS for an event.
+
+        Returns False once the run has ended, and raises if it failed.
+        """
         if not self._has_ended:
             self._changed.wait(TICK_SECONDS)
             self._changed.clear()

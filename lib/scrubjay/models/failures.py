@@ -64,7 +64,10 @@ def one_line(text: str) -> str:
 
 
 def model_failure(said: str, *, retryable: bool = False, was_retried: bool = False) -> AgentError:
-    """`retryable` is the server's opinion. With `was_retried`, it has made its own tries and given up."""
+    """Turn a provider's error text into the AgentError that says what to do.
+
+    `retryable` is the server's opinion. With `was_retried`, it has made its own tries and given up.
+    """
     said = said[:_MOST_READ]
     status = int(found[1]) if (found := re.search(_STATUS, said)) else 0
     if "Refusing to send the prompt" in said:
@@ -75,7 +78,8 @@ def model_failure(said: str, *, retryable: bool = False, was_retried: bool = Fal
     own_words = "" if status in (403, 451) else said
     if re.search(_NO_TOOLS, own_words, re.IGNORECASE):
         return ToolsUnsupported("The model does not support tools.")
-    # A rate limit speaks of tokens too. OpenAI's 429 for one request above it is the only lasting one.
+    # A rate limit's error mentions tokens too. A 429 counts as an overflow only if it says that this one
+    # request is too large, as OpenAI's does.
     if status == 413 or re.search(
         "request too large" if status == 429 else _OVERFLOW, own_words, re.IGNORECASE
     ):

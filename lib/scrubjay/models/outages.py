@@ -26,7 +26,7 @@ class Outage(BaseModel):
     time: float
     may_pass: bool
     is_certain: bool
-    """False while one person's questions may have caused it."""
+    """Whether the model is surely at fault. It is False while one person's questions may be the cause."""
     asker: str = ""
     """The id of that person."""
     setup: str = ""
@@ -35,7 +35,7 @@ class Outage(BaseModel):
 
 class Outages(BaseModel):
     by_model: dict[str, Outage] = {}
-    """By a server's `model`. The agent's own has the empty name."""
+    """The outages by a server's `model` setting. The agent's own model has the empty name."""
 
 
 def _erase(store: Store, collection: Collection, erasure: Erasure) -> None:

@@ -68,12 +68,15 @@ MODEL = Records("model", nothing_personal, Learned)
 
 
 def learned_of(store: Store, chosen: str) -> Record[Learned]:
-    """`chosen` is a server's `model`, or empty for the agent's own."""
+    """Return the record of what is known of a model.
+
+    `chosen` is a server's `model`, or empty for the agent's own.
+    """
     return MODEL.at(store, hashlib.sha256(chosen.encode()).hexdigest()[:16] if chosen else None)
 
 
 def profile_of(agent: Description, setting: str, learned: Learned, now: float) -> Profile:
-    """`setting` is the value of `modelProfile`."""
+    """Build a model's profile. `setting` is the value of `modelProfile`."""
     known = learned.if_current(agent, now)
     return Profile(
         window=known.window or agent.context_window or ASSUMED_WINDOW,
@@ -85,7 +88,10 @@ def profile_of(agent: Description, setting: str, learned: Learned, now: float) -
 
 
 def looks_small(handle: str) -> bool:
-    """Judge by the size in the model's name. Ollama's default tags, which name none, are small."""
+    """Whether a model is small, by the size in its name.
+
+    Ollama's default tags name none, and count as small.
+    """
     if size := re.search(r"(?i)(?<![\dx.])(\d+(?:\.\d+)?)([bm])(?![a-z])", handle):
         return size[2] in "mM" or float(size[1]) <= MOST_BILLIONS_IF_SMALL
     return handle.startswith("ollama/") and handle.endswith(":latest")

@@ -31,7 +31,7 @@ class _Message:
 
 
 class Transcript:
-    """One thread adds events while another reads."""
+    """The events of one run so far. One thread adds them while another reads."""
 
     def __init__(
         self,
@@ -39,7 +39,10 @@ class Transcript:
         begins_in_reasoning: bool = False,
         limit: int = MAX_ANSWER_CHARACTERS,
     ) -> None:
-        """`tools` and `begins_in_reasoning` are what `control.read` needs to know of the model."""
+        """Start an empty transcript.
+
+        `tools` and `begins_in_reasoning` are what `control.read` needs to know of the model.
+        """
         self.steps: list[_Message | Event] = []
         self.limit = self._measure_at = limit
         self.characters = 0

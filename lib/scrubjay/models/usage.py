@@ -27,7 +27,7 @@ class Tally(BaseModel):
     tokens: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
-    """Format 1 counted only their sum."""
+    """Format 1 stored only `tokens`, so its input and output counts are 0."""
     errors: int = 0
     timed_turns: int = 0
     seconds_to_first_words: float = 0
@@ -64,11 +64,11 @@ class Day(BaseModel):
     """Here `turns` counts the model calls of learning passes."""
     servers: dict[str, Tally] = {}
     servers_learning: dict[str, Tally] = {}
-    """The same two by server. Format 1 did not count these."""
+    """`servers` and `servers_learning` total the turns and the learning by server. Format 1 lacks them."""
     people: dict[str, dict[str, int]] = {}
     """The tokens of turns and learning together, by person and then by server."""
     latest_turns: list[str] = []
-    """A turn that is repeated after a crash counts once."""
+    """The keys of the latest turns counted, so that a turn that is repeated after a crash counts once."""
 
     @property
     def tokens(self) -> int:
@@ -146,16 +146,19 @@ class LastHour(BaseModel):
         return [each.person for each in self.named if each.conversation == conversation and each.time > since]
 
     def besides(self, turn: MessageRef) -> list[datetime]:
-        """List when the other turns began.
+        """List when the person's other turns began, for the hourly limit.
 
-        None count if this one was counted, as it was then within the limit.
+        The list is empty if this turn was counted before, since it was within the limit then.
         """
         return (
             [] if str(turn) in self.turns else [datetime.fromtimestamp(t, UTC) for t in self.turns.values()]
         )
 
     def count(self, turn: MessageRef, settings: Settings, now: datetime) -> None:
-        """Raises Denied if turns elsewhere have used up the hour since this one was admitted."""
+        """Count a turn.
+
+        Raises Denied if turns elsewhere have used up the hour since this one was admitted.
+        """
         if denied := policy.over_hourly_limit(settings, self.besides(turn), now):
             raise denied
         self.turns = {key: when for key, when in self.turns.items() if when > (now - policy.HOUR).timestamp()}

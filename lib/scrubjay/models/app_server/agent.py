@@ -102,7 +102,8 @@ class AppServerAgent:
             return storage_folder(connection, self.id)
 
     def list_models_again(self, connection: Connection) -> None:
-        # After a start the server lists its models for each turn, and each listing ends the last.
+        # A server that has just started lists its models for each turn, and a new listing cancels the one
+        # before it. So only one is asked for at a time.
         with self._listing:
             connection.ask("list_models", force=True)
 
@@ -126,7 +127,10 @@ class _Ready(NamedTuple):
 
 
 class AppServerSession:
-    """Each run has a socket to itself, so threads share nothing."""
+    """One piece of work's requests to an App Server.
+
+    Each run has its own socket, so threads share nothing.
+    """
 
     def __init__(self, agent: AppServerAgent, mark: str) -> None:
         self._agent, self._mark = agent, mark

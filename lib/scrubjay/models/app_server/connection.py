@@ -41,7 +41,7 @@ class Refused(AgentError):
 
 
 class Connection:
-    """For one thread."""
+    """An open WebSocket to an App Server. Only one thread may use it."""
 
     def __init__(self, socket: ClientConnection) -> None:
         self._socket = socket
@@ -54,13 +54,13 @@ class Connection:
             raise AgentUnavailable(_DROPPED) from error
 
     def ask(self, command: str, seconds: float = REPLY_SECONDS, /, **fields: object) -> Json:
-        """Frames that arrive before the reply are kept for `receive`."""
+        """Send a command and return its reply. Frames that arrive before the reply are kept for `receive`."""
         request_id = uuid.uuid4().hex
         self.send({"type": command, "request_id": request_id, **fields})
         return self._reply(command, request_id, seconds)
 
     def ask_pages(self, command: str, /, **fields: object) -> list[Json]:
-        """For a command that is answered in several frames."""
+        """Send a command that is answered in several frames, and return them all."""
         pages = [self.ask(command, **fields)]
         while not pages[-1]["done"]:
             pages.append(self._reply(command, pages[0]["request_id"], REPLY_SECONDS))
@@ -99,7 +99,10 @@ class Connection:
 
 @contextmanager
 def connected(base_url: str, token: str, is_embedded: bool = False) -> Iterator[Connection]:
-    """An embedded server that is away is about to be started again, so it is waited for."""
+    """Open a connection.
+
+    An embedded server that is away is about to be started again, so it is waited for.
+    """
     patiently = Retrying(
         retry=retry_if_exception_type((ConnectionError, InvalidMessage)),
         wait=wait_fixed(0.1),

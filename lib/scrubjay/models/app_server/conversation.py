@@ -47,7 +47,10 @@ def storage_folder(connection: Connection, agent_id: str) -> PurePosixPath:
 
 class Conversation:
     def __init__(self, connection: Connection, name: str, storage: Callable[[], PurePosixPath]) -> None:
-        """`storage` finds the server's files, which an ordinary run has no need of."""
+        """Refer to an existing conversation.
+
+        `storage` finds the server's files, and is called only when needed.
+        """
         self.connection, self.id, self._storage = connection, name, cache(storage)
         self.runtime: Json = {"agent_id": None, "conversation_id": name}
 

@@ -61,8 +61,8 @@ class Run:
 
     def start(self) -> Generator[Event, None, None]:
         request = self._request
-        # Many chat templates put the tools after the system prompt, where a changing history would end the
-        # cache.
+        # The background is sent as a user message. Many chat templates put the tools after the system prompt,
+        # so a changing history in the system prompt would keep the tools out of the cache.
         background = [UserMessage(request.background)] if request.background else []
         payload = {
             "kind": "create_message",
@@ -90,7 +90,7 @@ class Run:
         elif stop_reason not in ("end_turn", "max_tokens_exceeded"):
             raise turn_failure(stop_reason, self._error)
         is_cut = stop_reason == "max_tokens_exceeded"
-        # Without its outcome, a resumed request only runs again.
+        # If the outcome cannot be stored, the only cost is that a resumed request runs again.
         with suppress(AgentError):
             self._conversation.finish({"results": self._results, "cut": is_cut})
         if is_cut:

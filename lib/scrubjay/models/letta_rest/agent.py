@@ -51,7 +51,10 @@ class RestAgent:
             self._client.conversations.delete(conversation)
 
     def refresh_stored_prompts(self) -> None:
-        """Letta copies every attached block into a conversation when it creates one."""
+        """Have Letta rebuild the stored prompts of the agent and its conversations.
+
+        Letta copies every attached block into a conversation when it creates one.
+        """
 
         def refresh(conversation: Conversation) -> None:
             with suppress(NotFoundError, BadRequestError):
@@ -76,7 +79,10 @@ class RestAgent:
 
 
 class RestSession:
-    """Its first conversation is created at once, while the caller is still writing the prompt."""
+    """One piece of work's requests to the REST API.
+
+    Its first conversation is created at once, while the caller is still writing the prompt.
+    """
 
     def __init__(self, agent: RestAgent, client: Letta, mark: str) -> None:
         self._agent, self._client, self._mark = agent, client, mark
@@ -149,7 +155,7 @@ def list_models(base_url: str, api_key: str) -> list[str]:
 
 def create_agent(base_url: str, api_key: str, model: str) -> str:
     """Return the new agent's id. It lacks Letta's base tools, which read other conversations."""
-    # The SDK's retry would make a twin.
+    # Retries are off, since one could create a second agent.
     agents = connect(base_url, api_key).with_options(max_retries=0, timeout=60).agents
     with explained():
         try:

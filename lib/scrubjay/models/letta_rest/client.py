@@ -32,12 +32,12 @@ _FIXES = {
     "exceeded-quota": _USED_UP,
     "-usage-exceeded": _USED_UP,
 }
-"""By the words that mark each refusal. One reply may give several reasons, and the first here wins."""
+"""The advice for each refusal, by the words that mark it. If a reply has several, the first here wins."""
 
 
 class _HttpClient(DefaultHttpxClient):
     def __del__(self) -> None:
-        """The SDK closes only a client that it made itself."""
+        """Close the client. The SDK closes only a client that it made itself."""
         with suppress(Exception):
             self.close()
 
@@ -76,7 +76,10 @@ def _without_key(text: str, error: APIStatusError) -> str:
 
 
 def _forbid_vain_retry(response: httpx.Response) -> None:
-    """The SDK repeats every 429, and Letta Cloud also gives that status to refusals that are final."""
+    """Stop the SDK from retrying a final refusal.
+
+    The SDK repeats every 429, and Letta Cloud also gives that status to refusals that are final.
+    """
     if response.status_code == 429:
         response.read()
         with suppress(ValueError):
@@ -85,7 +88,11 @@ def _forbid_vain_retry(response: httpx.Response) -> None:
 
 
 def _require_letta(response: httpx.Response) -> None:
-    """A model's server has a /v1 too, and some answer 200 to any path. Each use starts with one of these."""
+    """Raise NotLetta if the reply for an agent or for the list of models is not Letta's.
+
+    A model's server has a /v1 too, and some answer 200 to any path. Every use of the client starts with one
+    of these two requests.
+    """
     path, status = response.request.url.path, response.status_code
     route = re.search(r"/v1/(agents/[^/]+|models/?)$", path)
     if not route or response.request.method != "GET":
@@ -156,7 +163,10 @@ def fix_for(status: int, body: object) -> str:
 
 
 def _levels(body: object) -> Iterator[Json]:
-    """Letta Cloud stands in front of a server, and may wrap that server's error in one of its own."""
+    """Yield an error's body, and each error nested in it.
+
+    Letta Cloud stands in front of a server, and may wrap that server's error in one of its own.
+    """
     while isinstance(body, dict):
         yield body
         body = body.get("error")

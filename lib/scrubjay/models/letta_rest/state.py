@@ -34,13 +34,13 @@ class Configuration(NamedTuple):
     """The agent as it is stored in Letta."""
 
     description: Description
-    """With its own blocks, and nobody else's."""
+    """The agent's description. Its prompt has the agent's own blocks, and no person's."""
     leaky_tools: list[str]
     llm_config: Json
 
 
 class AgentState:
-    """Implements Blocks."""
+    """Reads the agent's configuration, and implements `Blocks` for its people's blocks."""
 
     def __init__(self, client: Letta, agent_id: str) -> None:
         self._client = client
@@ -89,7 +89,7 @@ class AgentState:
                 if re.fullmatch(_PERSON_LABEL + r"[^/]+", label):
                     # A block that another bot made has no tag.
                     found += self._search(label)
-        # Should twins exist, every process settles on the same one.
+        # If two blocks share a label, sorting makes every process choose the same one.
         ordered = sorted(found, key=lambda block: block.id, reverse=True)
         return {str(block.label): _block(block) for block in ordered if block.label in labels}
 
@@ -101,7 +101,7 @@ class AgentState:
 
     def create(self, label: str) -> Block:
         with explained():
-            # The SDK's retry would make a twin.
+            # Retries are off, since one could create a second block with this label.
             blocks = self._client.with_options(max_retries=0).blocks
             return _block(blocks.create(label=label, value="", tags=[label], limit=BLOCK_LIMIT))
 
@@ -115,7 +115,8 @@ class AgentState:
 
     def attach(self, block_id: str) -> None:
         if not self._was_fit:
-            # The reply to attaching would tell too, but only once the block is on the agent.
+            # The agent is checked first. The reply to attaching would show an unfit agent only once it has
+            # the block.
             self.retrieve()
         with explained(), self._one_at_a_time():
             reply = self._client.agents.blocks.with_raw_response.attach(block_id, agent_id=self._agent_id)
@@ -127,7 +128,7 @@ class AgentState:
 
     @contextmanager
     def _one_at_a_time(self) -> Iterator[None]:
-        """Take turns: several of these calls at once take CPU from the answers that Letta streams."""
+        """Attach or detach one block at a time, since several at once slow the answers that Letta streams."""
         is_alone = self._changing.acquire(timeout=_GIVE_WAY_SECONDS)
         try:
             yield
