@@ -46,12 +46,12 @@ class Found(NamedTuple):
     message: Message
     folder: Folder
     channel: str
-    """Its name, with a # where it is one."""
+    """The channel's name, such as "#general", or words for it, such as "this DM"."""
     link: str
     line: Json
     """As it is logged, with any fields that only the operator's own programs know."""
     exchange: Sequence["Found"] = ()
-    """Of a match: itself with its question, its replies or the rest of its thread, in order."""
+    """For a search's match, the match with its question, its replies or the rest of its thread, in order."""
 
     @property
     def ref(self) -> MessageRef:
@@ -98,7 +98,11 @@ class Wanted:
 
 
 class Archive:
-    """For one search or reading. It asks the platform afresh, so a channel that has turned private is out."""
+    """Searches and reads the past for one viewer.
+
+    Make one for each use: it asks the platform afresh, so that a channel which has turned private is left
+    out.
+    """
 
     def __init__(
         self,
@@ -108,7 +112,9 @@ class Archive:
         server: str | None,
         own: Mapping[Folder, Place | None] | None = None,
     ) -> None:
-        """`server` is the one whose public channels the viewer may read.
+        """Open the past to a viewer.
+
+        `server` is the one whose public channels the viewer may read.
 
         `own` has the folders that they may read besides: their channel, and that of their private questions.
         """
@@ -123,7 +129,7 @@ class Archive:
         self._asked = viewer if isinstance(viewer, Destination) else None
         self._own = list(own or ())
         self._places: dict[Folder, Place | None] = {viewer.channel.folder: None, **(own or {})}
-        """Of the folders that are settled so far. None for one that may not be read, or is no channel."""
+        """The place of each folder looked up so far. It is None if that may not be read, or is no channel."""
         self._pattern = server_folders(viewer.channel.platform, server) if server else ""
         self._corpus = cache(self._list_logs)
         self._when_behind = (

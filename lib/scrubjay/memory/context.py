@@ -32,10 +32,13 @@ MAX_QUERY_CHARACTERS = 2000
 
 
 class Context:
-    """One is loaded for each turn or command. Loading only reads, and reads side by side."""
+    """Who is asking where, and what they may read, change and spend.
+
+    One is loaded for each turn or command. Loading writes nothing, and makes its reads in parallel.
+    """
 
     def __init__(self, workspace: Workspace, trigger: Trigger, prefetch_on: Executor | None = None) -> None:
-        """With `prefetch_on`, it also begins the reads that a turn will need next."""
+        """Load the context. With `prefetch_on`, also begin the reads that a turn will need next."""
         store, self.loaded_at = workspace.store, time.time()
         self.workspace, self.trigger = workspace, trigger
         self.platform = workspace.platforms[trigger.channel.platform]
@@ -111,7 +114,10 @@ class Context:
         return policy.is_open(self.settings, self.place) and policy.may_ask(self.settings, self.asker)
 
     def refusal(self, is_resumed: bool = False) -> Denied | None:
-        """Return why this may not reach the model. An answer that has begun outlasts the limits."""
+        """Return why the message may not reach the model, or None.
+
+        A resumed answer is exempt from the limits.
+        """
         trigger, rule = self.trigger, self.history.rule
         denied = policy.refusal(trigger, rule, self.place, self.asker, self.audience.books, self.can_reach)
         if denied or is_resumed:

@@ -43,7 +43,7 @@ class Workspace:
     platforms: Mapping[str, Platform]
     build_agent: Callable[[], Agent]
     builtin_admins: set[str] = field(default_factory=set)
-    """The playground's, who need no settings file."""
+    """The ids of the playground's admins, who need no settings file."""
     backlogs: Mapping[str, Backlog] = field(default_factory=dict)
     """For each platform that keeps a history."""
     clock: Clock = SYSTEM_CLOCK
@@ -73,7 +73,7 @@ class Workspace:
         return not self.config.letta_agent_id or bool(logged(sync))
 
     def is_admin(self, person_id: str, settings: Settings, server: str | None) -> bool:
-        """With no server, the question is about the whole install."""
+        """Whether the person is an admin of the server, or with no server, of the whole install."""
         return person_id in settings.of(server).admins or person_id in self.builtin_admins
 
     def authority(self, settings: Settings, server: str | None) -> Authority:

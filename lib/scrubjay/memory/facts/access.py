@@ -71,7 +71,10 @@ class Authority(NamedTuple):
 
 
 class MemoryAccess:
-    """A memory must be within the audience's books, and come from a place that a search would reach."""
+    """Decides which memories an audience may read or change.
+
+    A memory must be within the audience's books, and come from a place that a search would reach.
+    """
 
     def __init__(self, store: Store, audience: Audience, access: Access) -> None:
         self.audience, self._access = audience, access
@@ -138,7 +141,11 @@ class OwnMemories:
         settings: Settings,
         here: MemoryAccess | None = None,
     ) -> None:
-        """`here` is for a private question from where they ask. Without it, as much is covered as in a DM."""
+        """Cover one person's memories.
+
+        `here` is the access of a private question from where they ask. Without it, as much is covered as in a
+        DM.
+        """
         self._memories, self._person, self._here = memories, person, here
         self._platform, self._settings = platform, settings
         self._access_in = cache(self._access_as_member)
@@ -161,7 +168,7 @@ class OwnMemories:
         return access is not None and _can_read(access, memory.places)
 
     def current(self) -> list[Memory]:
-        """Newest first within each file."""
+        """Return the person's current memories, newest first within each file."""
         return self._find(self.files)
 
     def earlier(self) -> list[Memory]:

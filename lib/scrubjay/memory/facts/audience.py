@@ -18,7 +18,7 @@ class Audience:
     books: tuple[str, ...]
     """The book that the turn writes, followed by those that it may only read."""
     private_channels: tuple[str, ...]
-    """Those among the books, the narrowest first."""
+    """The books that are private channels, the narrowest first."""
     is_personal: bool
     """Nobody but the sender sees it."""
     folder: Folder
@@ -47,7 +47,10 @@ class Audience:
 
     @property
     def key(self) -> str:
-        """Name what may be read. Only turns with the same key share a history, as answers repeat sources."""
+        """A name for what this audience may read.
+
+        Only turns with the same key share a history, since an answer may repeat what its turn has read.
+        """
         server = self.channel.server
         if self.channel.is_dm or not server:
             return self.book
@@ -78,14 +81,14 @@ class Audience:
 
     @property
     def note_scope(self) -> Scope:
-        """Of a note that is written here."""
+        """The scope of a note that is written here."""
         if self.is_personal:
             return Scope(kind="personal", book=self.book)
         return Scope(kind="server" if self.is_public else "channel", book=self.book)
 
     @property
     def fact_scope(self) -> Scope:
-        """Of a fact that is saved here."""
+        """The scope of a fact that is saved here."""
         return Scope(kind="personal", book=SAID_IN_DM) if self.channel.is_dm else self.note_scope
 
     def may_read(self, memory: Memory) -> bool:
@@ -101,7 +104,10 @@ class Audience:
         return scope.book == everywhere or (is_own and self.channel.is_dm)
 
     def may_change(self, memory: Memory) -> bool:
-        """What a wider place holds is read-only, or a change could carry words out to it."""
+        """Whether the memory may be changed from here.
+
+        One of a wider place may not, since the change could carry private words there.
+        """
         if not self.may_read(memory):
             return False
         if not memory.owner:

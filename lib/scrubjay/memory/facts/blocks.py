@@ -38,7 +38,7 @@ class BlockRef(NamedTuple):
         return cls(person, {"server": "", "personal": _PERSONAL, "channel": scope.book or ""}[scope.kind])
 
     def facts_in(self, text: str, origin: Origin, date: datetime) -> dict[str, Memory]:
-        """By id."""
+        """Parse a block's text into facts, by their ids."""
         facts = (
             fact(self.person, self._scope(line.book), line.text, origin, date) for line in entries.parse(text)
         )
@@ -123,7 +123,10 @@ def _replace(entries: list[Entry], book: str, content: str, replaces: str) -> li
 
 
 def _is_extended_already(text: str, content: str, replaces: str) -> bool:
-    """Whether the swap was made before a crash, as of "a cat" for "a cat and a dog", whose target remains."""
+    """Whether an attempt before a crash has made this replacement already.
+
+    After "a cat" has become "a cat and a dog", the old text is still there, and would be replaced again.
+    """
     if not replaces or replaces not in content or replaces not in text:
         return False
     start = text.index(replaces) - content.index(replaces)

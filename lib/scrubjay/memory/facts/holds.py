@@ -35,7 +35,7 @@ class Holds:
         self._records: dict[str, Record[_Holders]] = {}
 
     def take(self, block_id: str, holder: str) -> None:
-        """Before attaching."""
+        """Record that a turn uses the block. Call this before attaching it."""
         now = time.time()
 
         def join(holders: _Holders) -> None:
@@ -44,7 +44,10 @@ class Holds:
         self._record(block_id).update(join)
 
     def release(self, block_id: str, holder: str) -> None:
-        """The hold goes last, so whatever fails before that leaves a record for a sweep to find."""
+        """End a turn's hold, and detach the block if no other turn holds it.
+
+        The hold is removed last, so that a failure leaves a record for a sweep to find.
+        """
         record, has_detached = self._record(block_id), False
         seen = record.read()
         while True:
@@ -67,7 +70,7 @@ class Holds:
         try:
             self._blocks.detach(block_id)
         except AgentError:
-            # As a hold that has run out, it is the next sweep's.
+            # The hold is marked as expired, so that the next sweep tries the detach again.
             self._record(block_id).update(lambda holders: holders.until.update({holder: 0}))
             raise
 

@@ -34,7 +34,7 @@ logger = logging.getLogger(__name__)
 ATTACH_WAIT_SECONDS = 2
 """The most that a turn waits to learn of any line that an operator has typed into its people's blocks."""
 HEAD_START_SECONDS = 0.6
-"""Attaching keeps Letta busy, and no prompt needs it. So the question goes first."""
+"""How long attaching is put off. It keeps Letta busy and no prompt needs it, so the question goes first."""
 RESPONSIVE_SECONDS = 5
 DETACH_WAIT_SECONDS = 30
 
@@ -51,7 +51,10 @@ _twice = retry(
 class _Put(BaseModel):
     surely: set[str] = set()
     maybe: set[str] = set()
-    """Saved before the block is written, since a crash leaves it unknown whether that write arrived."""
+    """The ids that a write is adding or removing.
+
+    They are saved first, since a crash leaves it unknown whether the write arrived.
+    """
 
 
 class _Mirrored(BaseModel):
@@ -60,12 +63,18 @@ class _Mirrored(BaseModel):
 
 
 MIRRORED = Records("mirrored", copied, _Mirrored, guards_privacy=True)
-"""A purge drops a block's ids only with the block. One that is out of its reach is then emptied, if it is
-ever seen again, instead of being taken for an operator's."""
+"""The ids of the facts that were written into each of a person's blocks.
+
+A purge drops them only when it deletes the block. If a block that it could not reach turns up again, its
+lines are then known to be ours and are removed, instead of being taken for an operator's.
+"""
 
 
 class Mirror:
-    """Does nothing on a server that has no blocks for people. Raises AgentError when Letta fails."""
+    """Keeps people's Letta blocks in step with their stored facts.
+
+    Does nothing on a server that has no blocks for people. Raises AgentError when Letta fails.
+    """
 
     def __init__(self, store: Store, memories: Memories, agent: Agent, lease_seconds: float) -> None:
         self.store = store
@@ -112,7 +121,7 @@ class Mirror:
             record.update(lambda saved: _note(saved, {b.id: _Put(surely=new[b]) for b in found}))
 
     def sync_everyone(self, origin: Origin = "operator") -> None:
-        """Those whose blocks differ from their facts, or have not been synced since they were filled."""
+        """Sync everyone whose blocks differ from their facts, or from the record of what was put there."""
         people: dict[PersonRef, dict[Block, BlockRef]] = {}
         for block, ref in self.everyones().items():
             people.setdefault(ref.person, {})[block] = ref
@@ -133,7 +142,10 @@ class Mirror:
         return self._under(blocks, f"/{self.agent.id}") if blocks else {}
 
     def erase(self, erasure: Erasure, erase_memories: Callable[[], object]) -> None:
-        """The order keeps a crash from leaving a line that would later pass for an operator's."""
+        """Erase a purge's blocks and memories.
+
+        The order of the steps keeps a crash from leaving a line that would later be taken for an operator's.
+        """
         self._delete(erasure)
         self.sync_everyone()
         erase_memories()
@@ -174,7 +186,10 @@ class AttachedBlocks:
         self._facts: Mapping[PersonRef, Future[list[Memory]]] = {}
 
     def begin(self, audience: Audience, facts: Mapping[PersonRef, Future[list[Memory]]]) -> bool:
-        """True if the facts may have changed, because a block differed from them."""
+        """Start syncing and attaching the blocks.
+
+        Returns True if one differed, so the facts must be read again.
+        """
         if self._attaching:
             return False
         self._facts = facts
@@ -183,7 +198,10 @@ class AttachedBlocks:
         return bool(wait([finding], ATTACH_WAIT_SECONDS).done and finding.result())
 
     def end(self, changed: PersonRef | None) -> None:
-        """`changed` is whose facts the turn has changed."""
+        """Detach the blocks.
+
+        `changed` is the person whose facts changed, and their blocks are synced first.
+        """
         self._has_ended.set()
         if self._attaching:
             is_responsive = wait([self._attaching], RESPONSIVE_SECONDS).done

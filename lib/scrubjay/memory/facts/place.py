@@ -19,7 +19,7 @@ from scrubjay.memory.facts.unlearned import Unlearned
 from scrubjay.storage.records import Record
 
 MAX_FACT_CHARACTERS_PER_BOOK = 5000
-"""Of what the agent saves by tool. Per book, so that what a turn cannot see never fills what it can."""
+"""The most characters of facts that a tool may save. It is per book, so that hidden facts take no room."""
 MAX_RECALLED_NOTES = 6
 LEAST_NOTES_OF_MEMBERS = 2
 """Members keep this many places, so that loose matches among admins' notes cannot hide a good one."""
@@ -36,7 +36,10 @@ class PlaceMemories:
         trigger: Trigger,
         date: datetime,
     ) -> None:
-        """`unlearned` is the sender's. The trigger and `date` are recorded on whatever is written."""
+        """Bind the memories to one turn.
+
+        `unlearned` is the sender's. The trigger and `date` are recorded on whatever is written.
+        """
         self.access, self.audience, self.authority = access, access.audience, authority
         self.has_changed_facts = False
         self.to_forget: set[PersonRef] = set()
@@ -78,7 +81,7 @@ class PlaceMemories:
         return self.access.readable(self._memories.find([own], None, query))
 
     def entities(self) -> list[Entity]:
-        """Those that the notes are about, the most used first."""
+        """List the entities that the notes are about, the most used first."""
         used = [entity for note in self.find_notes() for entity in note.about]
         spelling = {entity.key: entity for entity in used}
         return [spelling[key] for key, _ in Counter(entity.key for entity in used).most_common()]

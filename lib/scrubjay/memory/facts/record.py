@@ -26,7 +26,7 @@ from scrubjay.storage import older
 SAID_IN_DM = "dm"
 """The book of a fact that was said in a DM, whose own id other places would not know."""
 TO_FORGET = "nothing"
-"""Supersedes a memory that a tool has erased, until a job has forgotten it."""
+"""The `superseded_by` of a memory that a tool has erased, until a job has forgotten it."""
 MAX_SOURCES = 20
 
 Origin = Literal["tool", "learned", "operator", "migrated"]
@@ -65,7 +65,7 @@ class Memory(BaseModel):
     author: str = ""
     """Whose message the agent was answering."""
     author_name: str = ""
-    """A note's, as it was then."""
+    """The name that a note's author had when it was written."""
     channel: str = ""
     """The folder of the place where it was written. Empty if it has words from several."""
     parent: str = ""
@@ -88,7 +88,7 @@ class Memory(BaseModel):
 
     @property
     def id_when_current(self) -> str:
-        """The id that it had before it was replaced, when it got an ending of its own."""
+        """The id that it had while it was current, without the suffix that an earlier version is given."""
         return self.id.rpartition(".")[0] if self.superseded_by else self.id
 
     @property
@@ -103,7 +103,7 @@ class Memory(BaseModel):
         if not self.channel:
             return said_in
         written_in = {Folder(self.parent or self.channel)}
-        # Once its first message is deleted, it rests on the repeats in other places too.
+        # Once its first message is deleted, the memory comes from the places where it was repeated too.
         return written_in if self.channel in said_in else written_in | said_in
 
     @property
@@ -141,7 +141,7 @@ class Memory(BaseModel):
         return {name: value for name, value in (("date", date), ("source", source)) if value}
 
     def summary(self) -> Json:
-        """For an operator's scripts and a person's export."""
+        """Return the memory as JSON, for an operator's scripts and a person's export."""
         fields = self.model_dump(mode="json", include={"scope", "date", "source", "origin", "superseded_by"})
         return {"id": self.id, "text": self.text, "kind": "fact" if self.owner else "note", **fields}
 

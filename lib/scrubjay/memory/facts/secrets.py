@@ -58,7 +58,10 @@ def holds_card_number(text: str) -> bool:
 
 
 def refuse_card_number(text: str) -> None:
-    """Raise ToolError for one. Someone may well ask to have a password kept, but never such a number."""
+    """Raise ToolError if the text has a card or account number.
+
+    A password passes, as someone may want it kept.
+    """
     if holds_card_number(text):
         raise ToolError("A card or account number is never saved. Tell them so.")
 

@@ -36,13 +36,16 @@ _ORDERS = re.compile(r"(?i)\W*(?:do not|write|draft)\b")
 """Openings that `_ASKS` accepts, and that may well ask for something to be done."""
 _OF_ONESELF = re.compile(r"(?i)\b(?:my|our|i'm|im|i am|i've|i have|we're|we are|(?:since|because|as) i)\b")
 _LONGEST_BARE_QUESTION_WORDS = 6
-"""As in "What is my dog called?", which leaves no room to tell anything."""
+"""A question this short, such as "What is my dog called?", is taken to state nothing about its asker."""
 _MAY_BE_A_SECRET = re.compile(r"(?i)[a-z][^\s\w]*\d|\d[^\s\w]*[a-z]|\A(?!(?:i|my|we)\b)")
-"""After "Here is my password.", all but a plain new statement about oneself."""
+"""Matches a sentence that may be the secret after one like "Here is my password.".
+
+Only a plain statement about oneself does not match.
+"""
 
 
 def statements_in(text: str) -> str:
-    """Without quotations, code, secrets, chatter and bare questions. Empty if nothing is left."""
+    """Return the text without its quotations, code, secrets, chatter and bare questions. It may be empty."""
     kept, follows_secret = [], False
     own = _NOT_THEIRS.sub("", text[: 10 * MAX_CHARACTERS])[:MAX_CHARACTERS]
     for sentence in sentences_of(own.replace("\0", "")):
@@ -78,7 +81,7 @@ def share_told(fact: str, said: str) -> float:
 
 
 def _without_question(sentence: str) -> str:
-    """A small model takes a statement with a question on its end for a question."""
+    """Remove a question from a sentence's end, since a small model would take the whole for a question."""
     told, _, last = sentence.rpartition(", ")
     if told and _is_bare_question(last):
         sentence = told

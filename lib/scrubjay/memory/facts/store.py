@@ -38,24 +38,31 @@ FACTS = collection.Collection("people", collection.in_own_step, suffix=".jsonl")
 VERSIONS = collection.Collection("versions", collection.in_own_step, suffix=".jsonl")
 MAX_MEMORIES_PER_FILE = 25_000
 MAX_VERSIONS_PER_FILE = 5000
-"""The oldest make way."""
+"""The most earlier versions that a file keeps. The oldest are dropped first."""
 MAX_FILE_BYTES = 64 * 2**20
 CACHE_BYTES = 128 * 2**20
 LEAST_SIMILARITY = 0.25
-"""A memory that shares no word with a text matches it from here on."""
+"""The similarity at which a memory matches a text although they share no word."""
 FIRST_SHARE = 3
 """One person's matching notes beyond this many follow everyone else's, so that nobody can crowd a prompt."""
 _OVERHEAD_BYTES = 450
-"""Of Python's objects, for each cached line and file."""
+"""The bytes that Python's objects add to each cached line and file."""
 _LARGE_BYTES = 2**20
 
 Tag = TypeVar("Tag")
 Changes = Mapping[str, Memory | None]
-"""By id. None erases a memory with its earlier versions. One that is closed becomes an earlier version."""
+"""The new state of each changed memory, by id.
+
+None erases a memory with its earlier versions. A memory with `superseded_by` set becomes an earlier version.
+"""
 
 
 class MemoryFile(NamedTuple):
-    """A file's place outranks what its lines say, so a line that is copied in cannot widen its scope."""
+    """A file of notes or facts.
+
+    Its path decides their book or owner, whatever the lines say, so that a line which is copied in cannot
+    widen its scope.
+    """
 
     path: str
     book: str | None = None
@@ -91,7 +98,7 @@ class MemoryFile(NamedTuple):
 
 
 class _Line(NamedTuple):
-    """Enough to rank a memory. Parsed memories would take ten times the room, so they are not kept."""
+    """A memory's raw line, with what ranking needs. Parsed memories would take ten times the room."""
 
     raw: bytes
     id: str | None
@@ -131,7 +138,7 @@ class Memories:
         self._one_large_file = threading.RLock()
 
     def files(self) -> list[MemoryFile]:
-        """Also those that have only earlier versions left."""
+        """List every file of memories, including those that have only earlier versions left."""
         earlier = VERSIONS.keys(self._store, FACTS.name)
         people = {*FACTS.keys(self._store), *(key.removeprefix(f"{FACTS.name}/") for key in earlier)}
         return self.note_files() + [MemoryFile.of_facts(PersonRef.parse(key)) for key in sorted(people)]
@@ -155,20 +162,20 @@ class Memories:
         return list(self.read(MemoryFile.of_facts(owner)).oldest_first())
 
     def of_person(self, file: MemoryFile, person_id: str) -> list[Memory]:
-        """Those that may be by or about the person, newest first."""
+        """Return the file's memories that may be by or about the person, newest first."""
         about = Entity(type="user", id=person_id).key
         lines = reversed(self.read(file).lines)
         return [file.parse(line.raw) for line in lines if line.speaker == person_id or about in line.entities]
 
     def find(self, files: Sequence[MemoryFile], entity: Entity | None, query: str) -> Iterator[Memory]:
-        """Best first with a query, and otherwise newest first."""
+        """Yield the matching memories, best first if there is a query, and otherwise newest first."""
         found = self._newest_first(files, query)
         if entity:
             found = [each for each in found if entity.key in each[1].entities]
         return _parsed(_in_shares(_ranked(found, query, ()) if query.strip() else found))
 
     def recall(self, files: Sequence[MemoryFile], text: str) -> Iterator[Memory]:
-        """Those that match the text, best first."""
+        """Yield the memories that match the text, best first."""
         return _parsed(_ranked(self._newest_first(files, text), text, ()))
 
     def recall_by_standing(
@@ -178,7 +185,10 @@ class Memories:
         about: Iterable[Entity],
         is_senior: Callable[[str], bool],
     ) -> tuple[Iterator[Memory], Iterator[Memory]]:
-        """Those that match the text or are about these entities: the senior speakers', and the members'."""
+        """Find the memories that match the text or are about these entities.
+
+        Returns those of the operator and the admins, and then those of the members.
+        """
         ranked = _in_shares(_ranked(self._newest_first(files, text), text, {entity.key for entity in about}))
         seniors = set(filter(is_senior, {line.speaker for _, line, _ in ranked}))
         return (
@@ -190,7 +200,9 @@ class Memories:
     def change(
         self, file: MemoryFile, decide: Callable[[Contents], Changes], spared: Collection[str] = ()
     ) -> None:
-        """`decide` may run more than once. What it changes or adds becomes the file's newest.
+        """Apply the changes that `decide` returns.
+
+        `decide` may run more than once. What it changes or adds becomes the file's newest.
 
         The earlier versions in `spared` outlast the erasure of what replaced them.
         """
@@ -222,7 +234,7 @@ class Memories:
         self._erase_vectors(file)
 
     def _erase_vectors(self, file: MemoryFile) -> None:
-        """Those of texts that the file no longer has, whether or not a model is set up now."""
+        """Erase the vectors of texts that the file no longer has, whether or not a model is set up now."""
         if blocks := stored_vectors(self._store, file.vectors):
             from scrubjay.memory.search.embeddings import keep_only
 
@@ -298,7 +310,7 @@ class Memories:
         return Contents(file, stored.version, lines)
 
     def _newest_first(self, files: Sequence[MemoryFile], text: str) -> list[tuple[MemoryFile, _Line, float]]:
-        """Each with how close in meaning it is to the text."""
+        """List the files' lines, newest first, each with its similarity in meaning to the text."""
         found = []
         for file in files:
             lines = [line for line in reversed(self.read(file).lines) if line.id is not None]
@@ -321,7 +333,7 @@ class Memories:
 
 
 def best_first(memories: Sequence[Memory], text: str) -> list[Memory]:
-    """Those that share words with the text. Of two that share the same, the later in the list is first."""
+    """Rank the memories that share words with the text. In a tie, the later in the list is first."""
     found = [(each, _Line(b"", each.id, array("I", _hashed_terms(each.text)), ()), 0.0) for each in memories]
     return [memory for memory, *_ in _ranked(found[::-1], text, ())]
 
@@ -338,7 +350,10 @@ def with_predecessors(ids: Collection[str], memories: Iterable[Memory]) -> set[s
 
 
 def _version_id(memory: Memory) -> str:
-    """A fact may become true again, and a note keeps its id, so a version needs an id of its own."""
+    """Make the id of an earlier version.
+
+    A fact may become true again, and a note keeps its id, so a version needs an id of its own.
+    """
     return f"{memory.id}.{hashlib.sha256(encode([memory.text, str(memory.date)])).hexdigest()[:8]}"
 
 
@@ -372,7 +387,7 @@ def _parsed(found: Iterable[tuple[MemoryFile, _Line, float]]) -> Iterator[Memory
 
 
 def _in_shares(found: list[tuple[Tag, _Line, float]]) -> list[tuple[Tag, _Line, float]]:
-    """The same order, but for each speaker's surplus, which goes last."""
+    """Move each speaker's matches beyond FIRST_SHARE to the end, and keep the order otherwise."""
     first, surplus, counts = [], [], Counter[str]()
     for each in found:
         counts[each[1].speaker] += 1
@@ -386,7 +401,9 @@ def _in_shares(found: list[tuple[Tag, _Line, float]]) -> list[tuple[Tag, _Line, 
 def _ranked(
     found: list[tuple[Tag, _Line, float]], text: str, entities: Collection[str]
 ) -> list[tuple[Tag, _Line, float]]:
-    """A word counts for more the fewer memories have it.
+    """Return the lines that match, best first.
+
+    A word counts for more the fewer memories have it.
 
     An entity counts like a common word, and the same meaning like three words that no other memory has.
     """

@@ -27,7 +27,10 @@ BUSY_SPELLS = 5
 """Someone who never pauses gets a pass after this many times `learnAfterSeconds`."""
 FIRST_RETRY_SECONDS = 30
 REFUSALS = 8
-"""These take about an hour. A provider's passing fault can look like a refusal."""
+"""How many refusals mark a line as refused.
+
+They take about an hour, since a passing fault can look like one.
+"""
 
 
 class MemoryUpdate(BaseModel):
@@ -59,7 +62,7 @@ class Line(BaseModel):
         return self.said.channel.server
 
     def as_memory(self) -> Memory:
-        """How it stands in for its facts until the pass, in its sender's prompts and commands."""
+        """Return the line as a memory, which stands in for its facts until a pass has learned them."""
         said, audience = self.said, self.audience
         made = fact(said.sender, audience.fact_scope, said.message.text, "learned", said.message.date)
         known = {"id": line_id(said.ref), "source": (said.ref,), **audience.origin}
@@ -83,18 +86,18 @@ class Unlearned(BaseModel):
         self.lines = [line for line in self.lines if line.said.ref not in messages]
 
     def fail(self, line: Line, now: float, is_refused: bool) -> None:
-        """Each line waits for itself, so one that the model's provider refuses holds up no other."""
+        """Put a failed line off. Each has its own retry time, so that a refused line holds up no other."""
         if saved := self.find(line):
             saved.failures = line.failures + 1
             saved.is_refused = is_refused and saved.failures >= REFUSALS
             saved.retry_at = now + min(FIRST_RETRY_SECONDS * 2 ** min(line.failures, 20), DAY_SECONDS)
 
     def to_learn(self, settings: Settings) -> list[Line]:
-        """The others wait until learning is on again where they were said."""
+        """Return the lines from servers where learning is on. The others wait until it is on again."""
         return [line for line in self.lines if settings.of(line.server).learning]
 
     def due(self, settings: Settings) -> float | None:
-        """In Unix time. None if nothing waits."""
+        """Return when the next pass is due, in Unix time, or None if no line waits."""
         quiet, lines = settings.learn_after_seconds, self.to_learn(settings)
         times = [line.retry_at for line in lines if line.failures]
         if new := [line.said.message.date.timestamp() for line in lines if not line.failures]:
@@ -116,7 +119,7 @@ def _erase(unlearned: Unlearned, key: str, erasure: Erasure) -> None:
 
 
 def _export(unlearned: Unlearned, key: str, person: str) -> list[object]:
-    """Not the line itself, which holds the token of a Discord interaction."""
+    """Export the person's lines as memories, since a stored line holds the token of a Discord interaction."""
     return [line.as_memory().summary() for line in unlearned.lines if line.said.sender.id == person]
 
 
@@ -148,9 +151,10 @@ def forget_job(said: Trigger, person: PersonRef) -> Job:
 def queue_pass(
     queue: Queue, person: PersonRef, unlearned: Unlearned, settings: Settings, now: float, copy: str = ""
 ) -> None:
-    """Call it after each change to the lines. The job is named for them, so asking twice queues one.
+    """Queue the person's next pass. Call it after each change to their lines.
 
-    Cloud Tasks remembers a finished job's name, so one that was lost needs another `copy`.
+    The job is named for the lines, so asking twice queues one. Cloud Tasks remembers a finished job's name,
+    so one that was lost needs another `copy`.
     """
     if (due := unlearned.due(settings)) is not None:
         state = encode([due, [[str(line.said.ref), line.failures] for line in unlearned.lines]])

@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 MAX_FILE_BYTES = ATTACHED.file_bytes
 MAX_FILES_PER_MESSAGE = 20
 MAX_IMAGE_BYTES = 5 * 1024 * 1024
-"""The least that the large model providers accept."""
+"""The largest image that all the large model providers accept."""
 SMALL_FILE_BYTES = 1024 * 1024
 LARGE_DOWNLOADS_AT_ONCE = 2
 _IMAGE_TYPES = {"image/png", "image/jpeg", "image/gif", "image/webp"}
@@ -40,7 +40,10 @@ class FileText(NamedTuple):
     text: str = ""
     is_cut: bool = False
     problem: str = ""
-    """Why it was not read, in words for its sender. Beside a text, it is about a part."""
+    """Why the file was not read, in words for its sender.
+
+    If there is a text too, only a part was not read.
+    """
 
 
 def save_attachments(store: Store, platform: Platform, folder: Folder, message: Message) -> Message:
@@ -74,7 +77,10 @@ def save_attachments(store: Store, platform: Platform, folder: Folder, message: 
 
 
 def possible_messages(folder: Folder, path: str) -> list[str]:
-    """Each `ts` that a kept file may belong to. Its name starts with that, which may hold an underscore."""
+    """List each `ts` that a kept file may belong to.
+
+    Its name starts with a `ts`, which may have an underscore.
+    """
     name = path.removeprefix(f"{attachments_path(folder)}/")
     return [name[: found.start()] for found in re.finditer("_", name)] if name != path else []
 

@@ -18,7 +18,7 @@ MAX_REPLY_PAGES = 20
 BATCH_SIZE = 250
 
 Take = Callable[[Sequence[Entry], bool], set[Position]]
-"""Logs entries, told whether they are of the past. Returns the positions that it has to be given again."""
+"""Logs entries. Its flag says that they are old ones. It returns the positions that it could not log yet."""
 
 
 class _OutOfTime(Exception):
@@ -31,7 +31,10 @@ class Backfill:
     def __init__(
         self, store: Store, backlog: Backlog, channel: Channel, cursor: Cursor, take: Take, floor: Position
     ) -> None:
-        """The run changes `cursor` in place, for the caller to save. Nothing before `floor` is fetched."""
+        """Prepare a run.
+
+        The run changes `cursor` in place, for the caller to save. Nothing before `floor` is fetched.
+        """
         self._store = store
         self._backlog = backlog
         self._channel = channel

@@ -38,13 +38,16 @@ class Entry(NamedTuple):
     ids: tuple[str, ...]
     """The message's `ts`. An answer has an id of its own, and those of the messages that posted it."""
     turn: PastTurn | None = None
-    """Whose lines hold it. None for what was said since the last turn."""
+    """The stored turn that holds it, or None for what was said since the last turn."""
     tool_steps: Sequence[Step] = ()
 
 
 @dataclass
 class Conversation:
-    """Only `told` is checked by `History`, and only that reaches a prompt."""
+    """The history of one conversation.
+
+    Of its messages, only those in `told` are checked by `History` and reach a prompt.
+    """
 
     summary: Summary | None = None
     turns: list[PastTurn] = field(default_factory=list)
@@ -62,7 +65,7 @@ class Conversation:
 
     @property
     def ids(self) -> set[str]:
-        """Of all the messages that it has been told of."""
+        """The ids of all the messages that the stored turns and the summary cover."""
         said = (ts for turn in self.turns for ts in (*(each.ts for each in turn.messages), *turn.replies))
         return {*said, *(self.summary.covers if self.summary else ())}
 
@@ -85,7 +88,7 @@ class Conversation:
 def read_conversation(
     history: History, folder: Folder, name: ConversationRef, audience: str, fresh_since: datetime | None
 ) -> Conversation:
-    """Read back to the start, or to the newest summary that is still true.
+    """Read a conversation's stored turns, back to its start or to the newest summary that is still true.
 
     `audience` is an Audience's key.
     """

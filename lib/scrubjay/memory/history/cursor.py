@@ -19,7 +19,7 @@ from scrubjay.storage.records import Record, Records
 from scrubjay.storage.store import Store
 
 LONGEST_REREAD = timedelta(days=7)
-"""Reading forwards from an imported year would keep the sweep from new questions for days."""
+"""How far back a first backfill may start. Starting a year back would delay new questions for days."""
 
 
 class Cursor(BaseModel):
@@ -28,9 +28,9 @@ class Cursor(BaseModel):
     whole: Position = BEGINNING
     """Everything from `start` up to here is in the log."""
     read: Position = BEGINNING
-    """The latest message seen. Ahead of `whole` while one has to be left out."""
+    """The latest message seen. It is ahead of `whole` while an earlier message cannot be logged yet."""
     staged: list[Position] = []
-    """Where each page begins that waits for older ones, newest first."""
+    """The first position of each fetched page that is stored until older pages are logged, newest first."""
     threads: dict[str, Position] = {}
     """How far each thread is whole, by its root."""
     threads_behind: list[str] = []
@@ -39,7 +39,7 @@ class Cursor(BaseModel):
     back_to: Position | None = None
     """Everything from here up to `start` is in the log, but for replies in `old_threads`."""
     old_threads: dict[str, Position] = {}
-    """How far each has been read, of the threads whose replies from before `start` are still to come."""
+    """For each thread that still lacks replies from before `start`, how far it has been read."""
     expired: Position = BEGINNING
     """What is older was purged or has been past `retentionDays`. It stays gone if that is raised."""
     log_start: Position | None = None
@@ -55,7 +55,7 @@ class Cursor(BaseModel):
     is_outsider: bool = False
     """The log was imported from a private conversation in which the bot never spoke."""
     title_digest: str = ""
-    """Of a forum post's title, when the log was last known to have it."""
+    """A digest of a forum post's title, as the log was last known to have it."""
     bots: list[str] = []
     """The `historyBots` whose messages have been kept all along."""
 
@@ -104,7 +104,7 @@ def _erase_staged_pages(store: Store, collection: Collection, erasure: Erasure) 
 
 
 BACKFILL = Records(BESIDE_LOGS, Personal(_erase_staged_pages), Cursor)
-"""A staged page is on its way into the log, and is exported from there."""
+"""The cursors and the staged pages. They have no export, since a staged page soon joins the log."""
 
 
 def cursor_record(store: Store, folder: Folder) -> Record[Cursor]:

@@ -32,7 +32,7 @@ class Fate(StrEnum):
     DELETED = "deleted"
     FORGOTTEN = "forgotten"
     ERASED = "erased"
-    """By a purge or by retention, or its author is denied."""
+    """A purge or retention has erased it, or its author is denied."""
 
 
 class Checked(NamedTuple):
@@ -42,12 +42,18 @@ class Checked(NamedTuple):
 
 
 class History:
-    """For one reading, such as a turn. It keeps what it has read, so it must not outlive an erasure."""
+    """Reads messages as they stand now, for one use such as a turn.
+
+    It caches, so it must not outlive an erasure.
+    """
 
     def __init__(
         self, store: Store, settings: Settings | None = None, edit_bytes: int | None = RECENT_BYTES
     ) -> None:
-        """`edit_bytes` is how far back each folder's revisions are read. None reads them all."""
+        """Start a reading.
+
+        `edit_bytes` is how far back each folder's revisions are read. None reads them all.
+        """
         self.store, self._settings, self._edit_bytes = store, settings, edit_bytes
         self._rule = cache(self._load_rule)
         self._wordings = cache(lambda person: Wordings(self.rule.tombstones.wordings.get(person, ())))

@@ -35,11 +35,11 @@ class ChannelLog(ZoneMappedJournal):
         self.add([line_of(message) for message in kept], skip_if_unsure=skip_if_unsure)
 
     def recent(self) -> Iterator[Message]:
-        """The latest messages first, wherever in the file they are."""
+        """Yield the recent messages, latest first, wherever in the file they are."""
         return (message for message, _ in self.recent_with_origin())
 
     def recent_with_origin(self) -> Iterator[tuple[Message, bool]]:
-        """The flag is false for a line that was copied in from elsewhere."""
+        """Yield the recent messages, each with whether the bot logged it. An imported line has False."""
         for line in self.latest_first(RECENT_BYTES):
             with suppress(*SHAPE_ERRORS):
                 yield message_of(line), "loggedAt" in line
@@ -80,7 +80,10 @@ def _typed_in(line: Json) -> str:
 
 
 def _surely_typed(text: str) -> str:
-    """A forward or a preview comes on later lines, or under a label in brackets."""
+    """Return the first line, unless it starts with a bracket.
+
+    A forward or a preview comes on later lines, or under a label in brackets, so its author did not type it.
+    """
     return "" if text.startswith("(") else text.partition("\n")[0]
 
 

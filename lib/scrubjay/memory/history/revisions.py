@@ -37,7 +37,7 @@ class Edit(NamedTuple):
         return None if self.text is None else with_title(self.title, self.text)
 
     def applied_to(self, message: Message) -> Message:
-        """An edit that does not know the title leaves it."""
+        """Return the message as edited. An edit that does not know the title leaves it."""
         return message.model_copy(update=self._asdict() | {"title": self.title or message.title})
 
     @property
@@ -98,9 +98,9 @@ class Overlays:
         )
 
     def of(self, folders: str) -> dict[Folder, Overlay]:
-        """`folders` is a pattern."""
+        """Return the overlay of each folder that matches the pattern `folders`."""
         pattern, waiting = REVISIONS.path(folders), f"{UNFLUSHED_LINES}/"
-        # Parts first: one that is flushed meanwhile then shows up in its file.
+        # The unflushed parts are listed before the files, so that one flushed meanwhile shows up in its file.
         parts = self._store.list(waiting + REVISIONS.folder)
         versions = {path: stat.version for path, stat in self._store.find(pattern).items()}
         for part in parts:

@@ -27,7 +27,10 @@ LEAST_SIMILARITY = 0.3
 LEAST_SHARE_OF_BEST, LEAST_SHARE_IN_A_SEARCH = 0.5, 0.1
 LEAST_SHARE_UNDER_A_HEADING = 0.25
 MAX_RERANKED_PASSAGES, LEAST_SHARE_ONCE_RERANKED = 6, 0.85
-"""Reranking orders passages better, so fewer are kept. Each extra one may mislead a small model."""
+"""How many passages are kept after reranking, and how near the best they must score.
+
+Reranking orders them better, so fewer are kept. Each extra one may mislead a small model.
+"""
 FIRST_RANKING_WEIGHT = 0.05
 
 

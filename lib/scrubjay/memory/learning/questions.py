@@ -22,7 +22,10 @@ MAX_FACTS = 8
 MAX_FACT_CHARACTERS = 300
 MAX_ANSWER_CHARACTERS = 4000
 _TRAILING_CHARACTERS = 20
-"""Enough to close a code fence. A model that writes more after its JSON is explaining itself."""
+"""How much may follow the JSON: enough to close a code fence.
+
+A model that writes more is explaining itself.
+"""
 _DAYS = {"yesterday": -1, "today": 0, "tonight": 0, "tomorrow": 1}
 CUE = "Reply with the JSON object only."
 
@@ -103,7 +106,7 @@ You keep a person's facts up to date. Reply with one JSON object and nothing els
 
 
 class Unreadable(ScrubjayError):
-    """Asking again may help, but not for ever."""
+    """The model's answer is not in the form asked for. The line is tried a few more times."""
 
 
 class Question(NamedTuple):
