@@ -45,7 +45,7 @@ _NOBODY = PersonRef("none", "none")
 
 
 class Forgetting(Trail):
-    """It is saved before the memories go, and deleted when all is done."""
+    """The progress of one person's forgetting. It is saved before any memory goes, and deleted at the end."""
 
     chosen: dict[str, set[str]] = {}
     """The ids of the memories to erase, by the path of their file."""
@@ -96,7 +96,7 @@ class Forget:
         """
         services = self._services
         with Lease(self._store, f"{FORGETTING.name}/{self._person}", services.config.lease_seconds):
-            # Twice, since a turn that is running may yet save the fact by tool.
+            # Choosing and erasing run twice, since a running turn may save the fact again by tool.
             for _ in range(2):
                 # A pass that is under way would write what it has read.
                 with learning_lease(self._store, self._person, services.config.lease_seconds, WAIT_SECONDS):

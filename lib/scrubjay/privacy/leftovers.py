@@ -1,4 +1,4 @@
-"""Words outside the history and the memories: in waiting work, dead drafts and an old server's home."""
+"""Erases text that is kept outside history and memory: in waiting jobs, drafts and an old Letta's files."""
 
 import time
 from collections.abc import Iterable

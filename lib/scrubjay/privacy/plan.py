@@ -54,9 +54,9 @@ class Subject(BaseModel):
 class Plan(Trail):
     subject: Subject
     folders: set[Folder] = set()
-    """Those that lose some of their lines."""
+    """The folders that lose only some of their lines."""
     dm_people: set[str] = set()
-    """Whose facts from DMs are erased with the channel."""
+    """The ids of the people whose facts from DMs are erased with the channel."""
 
     @property
     def erasure(self) -> Erasure:
@@ -64,7 +64,7 @@ class Plan(Trail):
         return Erasure(person, channel, frozenset(self.whole_folders))
 
     def erases_line(self, folder: Folder, line: Json) -> bool:
-        """Judge a line of a folder's log, context or revisions."""
+        """Whether the purge erases this line of a folder's log, context or revisions."""
         if "ts" in line:
             is_copy = asker_of(folder) and "channel" not in line
             source = Folder(older.ANY_FOLDER) if is_copy else channel_of(folder, line)
@@ -77,7 +77,10 @@ class Plan(Trail):
         return self.has_turn(str(line.get("turn")), folder) and line.get("type") != "session"
 
     def erases_file(self, folder: Folder, path: str) -> bool:
-        """Judge an attachment by its name, which also finds one whose message never reached the log."""
+        """Whether the purge erases an attachment.
+
+        It goes by name, to find one whose message was never logged.
+        """
         if not path.startswith(f"{attachments_path(folder)}/"):
             return False
         lines = ({"ts": ts} for ts in possible_messages(folder, path))

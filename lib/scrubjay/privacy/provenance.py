@@ -45,7 +45,7 @@ class Trail(BaseModel):
     turns: FoldersByTs = {}
     """The turns whose own words and calls are affected, by the question's `ts`."""
     conversations: dict[str, float] = {}
-    """When each was first given any of this. Its summaries from then on are affected."""
+    """When each conversation was first given anything that is erased. Its later summaries are affected."""
 
     def add_message(self, folder: Folder, ts: str) -> None:
         self.messages.setdefault(ts, set()).add(folder)
@@ -167,7 +167,7 @@ class _Walk:
         )
 
     def _may_have_recalled(self, turn: PastTurn) -> bool:
-        """A turn with no record may have recalled the facts of its asker, or of anyone mentioned."""
+        """Whether a turn with no record may have recalled the person's facts: they asked, or it has an @."""
         question = turn.question
         return bool(
             not turn.record and question and (question.author.id == self._person or "@" in question.text)

@@ -165,7 +165,7 @@ class Purge:
     def _erase_memories(self) -> None:
         for file in self._services.memories.files():
             if file.owner and self.plan.subject.is_person(file.owner.id):
-                # With any line that cannot be read.
+                # The person's files are deleted whole, so that unreadable lines go too.
                 for path in *stored_vectors(self._store, file.vectors), file.versions.path, file.path:
                     self._store.delete(path)
             self._services.memories.erase(file, self.plan.erases_memory)

@@ -22,7 +22,7 @@ class Retained(BaseModel):
     checked: float = 0
     days: float = 0
     versions: list[str] = []
-    """Of the files, when they were last read."""
+    """The versions of the log, the context and the revisions when they were last read."""
     oldest: float | None = None
     """The date of the oldest line that was kept."""
     index_is_stale: bool = False

@@ -41,7 +41,7 @@ def find_tools(context: ToolContext, arguments: Find) -> list[Json]:
 
 def use_tool(context: ToolContext, arguments: Use) -> object:
     """Call a tool that find_tools gave."""
-    # The runner has put the call that this names in its place, unless there is no such tool.
+    # The runner replaces this call with the one that it names, so this runs only for an unknown name.
     raise ToolError("There is no such tool. Call find_tools for the names.")
 
 
@@ -104,9 +104,9 @@ def _is_in_only_server(request: Context) -> bool:
 
 
 def _retry_if_approved(trigger: Trigger, error: PlatformError) -> None:
-    """Raise a passing fault for an approved call, which would be lost.
+    """Raise a temporary fault if the turn is an approved call, so that it is retried instead of lost.
 
-    A question goes on without the tool.
+    An ordinary question goes on without the tool.
     """
     if isinstance(error, Unavailable) and isinstance(trigger, Decision) and trigger.is_approved:
         raise error

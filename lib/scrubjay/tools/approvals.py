@@ -22,7 +22,7 @@ from scrubjay.storage.store import Store
 WAITS_FOR = timedelta(days=1)
 MAX_ARGUMENT_BYTES = 100_000
 MAX_SHOWN_BYTES = 1400
-"""With the rest of its card, within one message on any platform."""
+"""The most bytes of arguments that a card shows, so that it fits one message on any platform."""
 _NOT_PLAIN = regex.compile(r"[`\p{Default_Ignorable_Code_Point}\p{Cf}\p{Zl}\p{Zp}\x7f-\x9f]")
 """What could end the code block, hide text, or show it in another order."""
 
@@ -39,7 +39,7 @@ class Call(BaseModel):
 
 
 class Approval(BaseModel):
-    """It moves one way: waiting, decided, begun, finished."""
+    """The stored state of a call that needs approval: waiting, then decided, then begun, then finished."""
 
     call: Call | None = None
     """None if there is no such approval, or no longer."""

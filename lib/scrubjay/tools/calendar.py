@@ -135,7 +135,10 @@ class PlaceReminders:
 def queue_reminder(
     queue: Queue, folder: Folder, event: StoredReminder, copy: str = "", clock: Clock = SYSTEM_CLOCK
 ) -> None:
-    """`copy` gives the job a new name, where the queue may still remember a lost one."""
+    """Queue a reminder's job if it is due within QUEUE_HORIZON.
+
+    `copy` gives the job a new name, since the queue may still remember the name of a lost one.
+    """
     due = event.due.timestamp()
     if due - clock.time() < QUEUE_HORIZON.total_seconds():
         job = Job(

@@ -70,7 +70,7 @@ NOT_TYPED = "in private I open only the links that you type yourself"
 
 
 class ToolRunner:
-    """It lasts through all of a turn's attempts."""
+    """Runs one turn's tool calls, and keeps their results across the turn's attempts."""
 
     def __init__(
         self,
@@ -80,7 +80,9 @@ class ToolRunner:
         save: Callable[[Callable[[ToolProgress], object]], object],
         guard: Callable[[], None],
     ) -> None:
-        """`save` changes the stored copy of `progress`.
+        """Set up the tools for one turn.
+
+        `save` changes the stored copy of `progress`.
 
         `guard` raises once the turn is no longer this worker's.
         """
@@ -88,7 +90,7 @@ class ToolRunner:
             request, request.trigger, progress, added.usable(tools, request), self._send
         )
         self.read: dict[str, FileText] = {}
-        """What the calls that code has made gave, by a name for the model."""
+        """The results of the calls that code made for the model, by the name that each has in the prompt."""
         self.steps: list[ToolCall | ToolResult] = []
         """Those calls, for the turn's record."""
         self._request, self._progress, self._save, self._guard = request, progress, save, guard
@@ -115,7 +117,7 @@ class ToolRunner:
         return own + chosen
 
     def begin_attempt(self, room: int, most: int) -> None:
-        """`room` is the bytes that the prompt has left. A result may take half of that, up to `most`."""
+        """Start an attempt whose prompt leaves `room` bytes. A result may take half of that, up to `most`."""
         self._room, self._most = room, most
         self._keys: dict[str, str] = {}
         self._repeats: Counter[tuple[str, str]] = Counter()

@@ -24,7 +24,10 @@ _END_OF_SENTENCE = ".,;:!?'*_~]…。"
 
 
 class Taint(BaseModel):
-    """Saved with each tool's result, so that a second attempt at the turn knows it too."""
+    """What a turn has read that could steer its tool calls.
+
+    It is saved with each result, for a second attempt.
+    """
 
     asker: str = ""
     feeds: tuple[str, ...] = ()
@@ -32,16 +35,16 @@ class Taint(BaseModel):
     addresses: dict[str, str] = {}
     """Addresses that the model did not compose, as they were written, by their keys."""
     vouched: dict[str, str] = {}
-    """Those of them that the asker typed or the documents hold."""
+    """The addresses that the asker typed or the documents hold."""
     read_outside_text: bool = False
     """The conversation holds a page, an attached file, a feed, or a tool's result that strangers wrote."""
     heard_others: bool = False
     """The conversation holds a note, or words of someone other than the asker."""
 
     def note_addresses(self, text: str, arguments: str = "") -> None:
-        """Note those in text that the model did not write.
+        """Note the addresses in a text that the model did not write.
 
-        A tool may echo its `arguments`, whose hosts stay out.
+        A tool may echo its `arguments`, so an address whose host is in them is skipped.
         """
         given = _letters(arguments)
         for address in addresses_in(text):

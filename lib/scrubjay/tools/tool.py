@@ -47,7 +47,7 @@ class ToolContext:
     added: Mapping[str, AddedTool]
     """The operator's tools that this asker may use here."""
     send: Callable[[str, FollowUp], None]
-    """Has a message follow the answer, once for each key."""
+    """Queues a message to be posted after the answer, once for each key."""
     result_bytes: int = MAX_RESULT_BYTES
     """A longer result is cut."""
     no_notes_hint: str = ""

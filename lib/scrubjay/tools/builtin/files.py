@@ -9,7 +9,7 @@ from scrubjay.tools.tool import Arguments, ToolContext
 
 KEY = "file"
 MAX_FILES = 5
-"""For one answer. The outbox sends no more, and says so."""
+"""The most files that go with one answer. The outbox sends no more, and says so."""
 MAX_FILE_BYTES = 64_000
 """Four times what `maxAnswerTokens` lets a model write by default."""
 MAX_NAME_CHARACTERS = 40
@@ -33,7 +33,7 @@ def send_file(context: ToolContext, arguments: File) -> Json:
 
 
 def safe_name(name: str) -> str:
-    """No folder, no markup and nothing hidden, with an extension."""
+    """Make a file name safe: it has an extension, and no folder, markup or leading dot."""
     plain = re.sub(r"\.{2,}", ".", re.sub(r"[^\w.-]+", "_", re.split(r"[/\\]", name)[-1])).strip("._-")
     stem, dot, extension = plain.rpartition(".")
     if not (dot and len(extension) <= 10):

@@ -30,7 +30,7 @@ MAY_LACK_REPLIES = "Replies in threads may be missing."
 MAY_LACK_POSTS = "Only what has been logged of the posts is given."
 _FIELDS = ("date", "ts", "user", "userName", "title", "text", "attachments", "isBot", "threadTs", "replyTo")
 _FRAME_BYTES = 400
-"""Of a line's fields besides its text."""
+"""The bytes allowed for a line's fields besides its text."""
 
 
 class Query(Arguments):
@@ -104,7 +104,7 @@ def read_history(context: ToolContext, arguments: Read) -> Json:
     result: Json = {**where, "lines": lines, **notes}
     if found and (period.may_have_more or len(lines) < len(found)):
         dates = [each.message.date for each in found]
-        # Always onwards, even from a crowd of lines that have one date.
+        # The next `since` is always later than this one, even if many lines share one date.
         since = max(dates[min(len(lines), len(dates) - 1)], dates[0] + timedelta(milliseconds=1))
         result["more"] = {"call again with since": timestamp(since)}
     return result

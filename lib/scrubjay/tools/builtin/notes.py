@@ -103,7 +103,7 @@ def people_in(result: str, sender: str) -> list[str]:
 
 
 def _own_facts(context: ToolContext, arguments: Find) -> list[Json]:
-    """Find the asker's own facts, of which a prompt has room for only some, and not for their sources."""
+    """Find the asker's own facts with their sources, since a prompt has room for only some of either."""
     is_asked = (
         arguments.entity.id == context.audience.sender.id if arguments.entity else arguments.query.strip()
     )

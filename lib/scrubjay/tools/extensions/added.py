@@ -75,7 +75,10 @@ class AddedTool:
     schema: Json
     """The whole schema of its arguments. The spec has the plain form that the model reads."""
     run: Callable[[Json, Caller], object]
-    """Gives a value for JSON. It always ends in time, and raises only ToolError, with no secret."""
+    """Runs the tool and returns a JSON value.
+
+    It has a time limit, and raises only ToolError, with no secret.
+    """
     runs_unasked: bool = True
     is_trusted: bool = False
     """It may be given what is said in a private place without approval, whoever has steered the model."""
@@ -146,7 +149,10 @@ def tool(
 
 
 def started(work: Callable[[], Value]) -> Future[Value]:
-    """Run code that may hang or exit on a thread of its own. The process would wait for a pool's at exit."""
+    """Start the work on a daemon thread.
+
+    It may hang, and the process would wait at exit for a pool's thread.
+    """
     outcome: Future[Value] = Future()
 
     def run() -> None:

@@ -31,7 +31,10 @@ class Loaded(NamedTuple):
 
 
 class Extensions:
-    """Keep one for the life of the process. Any thread may use it."""
+    """Loads the operator's tools, and keeps them current.
+
+    Keep one for the life of the process. Any thread may use it.
+    """
 
     def __init__(self, config: Config, store: Store, queue: Queue, clock: Clock) -> None:
         self._config, self._store, self._queue, self._clock = config, store, queue, clock

@@ -43,7 +43,10 @@ def secrets_in_words(words: list[str]) -> set[str]:
 
 class Scrubber:
     def __init__(self, secrets: Iterable[str], quiet: Iterable[str] = ()) -> None:
-        """`quiet` values may be secrets. They are kept out of errors, but a result may need them."""
+        """Take the secrets to hide.
+
+        `quiet` values may be secrets. They are kept out of errors, but a result may need them.
+        """
         self._secrets, self._quiet = set(secrets), set(quiet)
 
     def adding(self, secrets: Iterable[str], quiet: Iterable[str] = ()) -> "Scrubber":

@@ -29,11 +29,11 @@ logger = logging.getLogger(__name__)
 FIRST_WAIT_SECONDS = 12
 """How long a turn waits, in all, for servers that have never been listed."""
 LIST_SECONDS = 60
-"""`npx` and `uvx` download a server when they first run it."""
+"""How long a server may take to list its tools. `npx` and `uvx` download a server when they first run it."""
 FRESH_SECONDS = HOUR_SECONDS
 RETRY_SECONDS = 60
 REFRESH_DELAY_SECONDS = 20
-"""So that a refresh does not take the CPU from the turn that asked for it."""
+"""How long a refresh is put off, so that it does not take the CPU from the turn that asked for it."""
 MOST_TOOLS = 500
 DESCRIPTION_CHARACTERS = 1000
 SCHEMA_BYTES = 16_000
@@ -121,7 +121,11 @@ class KeptList:
             self._refresh_and_log()
 
     def renew(self) -> Future[None] | None:
-        """Asks again on a thread. Returns that if it is worth waiting for, as after a mended install."""
+        """Refresh a stale or failed list on a thread.
+
+        Returns its future only if the last attempt failed quickly, since the operator may have fixed the
+        cause.
+        """
         stored = self._stored()
         if stored.fails_fast:
             return started(self._refresh_and_log)
@@ -192,7 +196,10 @@ class KeptList:
 
 
 def _written(schema: Json) -> Json:
-    """Empty if the schema is too large to keep. The plain form then stands in for it."""
+    """Return the schema to store, or an empty one if it is too large.
+
+    The plain form then stands in for it.
+    """
     data = encode(schema)
     return decode_object(data) if len(data) <= 4 * SCHEMA_BYTES else {}
 
