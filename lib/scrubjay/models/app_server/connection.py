@@ -106,7 +106,7 @@ def connected(base_url: str, token: str, is_embedded: bool = False) -> Iterator[
     patiently = Retrying(
         retry=retry_if_exception_type((ConnectionError, InvalidMessage)),
         wait=wait_fixed(0.1),
-        stop=stop_after_delay(RESTART_SECONDS * is_embedded),
+        stop=stop_after_delay(RESTART_SECONDS if is_embedded else 0),
         reraise=True,
     )
     with ExitStack() as stack:

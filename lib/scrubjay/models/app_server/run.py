@@ -124,7 +124,7 @@ class Run:
             while self._requested and self._requested[0]["tool_call_id"] in self._open_calls:
                 yield self._answer(self._requested.pop(0))
             # After the answer the server may summarise a full context, in silence.
-            deadline = time.monotonic() + max(patience, COMPACT_SECONDS * self._has_answered)
+            deadline = time.monotonic() + max(patience, COMPACT_SECONDS if self._has_answered else 0)
         raise silent_model(patience)
 
     def _read(self, delta: Json) -> Event | None:
