@@ -122,7 +122,7 @@ class Context:
         denied = policy.refusal(trigger, rule, self.place, self.asker, self.audience.books, self.can_reach)
         if denied or is_resumed:
             return denied
-        return policy.over_limit(trigger, rule, self.spent_limit(), self._hour.besides(trigger.ref))
+        return policy.over_limit(trigger, rule, self.spent_limit(), self._hour.other_turns(trigger.ref))
 
     def spent_limit(self, spent_since: int = 0) -> policy.TokenLimit | None:
         return self.today.spent_limit(self.settings, self.trigger.channel.server, self.asker, spent_since)

@@ -13,7 +13,7 @@ from scrubjay.core.clock import SYSTEM_CLOCK, Clock
 from scrubjay.core.config import Config
 from scrubjay.core.layout import PersonRef
 from scrubjay.memory.facts.access import Authority
-from scrubjay.memory.facts.mirror import Mirror, logged
+from scrubjay.memory.facts.mirror import Mirror, log_failure
 from scrubjay.memory.facts.record import Memory
 from scrubjay.memory.facts.store import Memories
 from scrubjay.memory.history.revisions import Overlays
@@ -70,7 +70,7 @@ class Workspace:
             self.mirror.sync(person, ours=ours)
             return True
 
-        return not self.config.letta_agent_id or bool(logged(sync))
+        return not self.config.letta_agent_id or bool(log_failure(sync))
 
     def is_admin(self, person_id: str, settings: Settings, server: str | None) -> bool:
         """Whether the person is an admin of the server, or with no server, of the whole install."""

@@ -145,7 +145,7 @@ class LastHour(BaseModel):
         since, conversation = trigger.message.date.timestamp() - HOUR_SECONDS, str(trigger.conversation)
         return [each.person for each in self.named if each.conversation == conversation and each.time > since]
 
-    def besides(self, turn: MessageRef) -> list[datetime]:
+    def other_turns(self, turn: MessageRef) -> list[datetime]:
         """List when the person's other turns began, for the hourly limit.
 
         The list is empty if this turn was counted before, since it was within the limit then.
@@ -159,7 +159,7 @@ class LastHour(BaseModel):
 
         Raises Denied if turns elsewhere have used up the hour since this one was admitted.
         """
-        if denied := policy.over_hourly_limit(settings, self.besides(turn), now):
+        if denied := policy.over_hourly_limit(settings, self.other_turns(turn), now):
             raise denied
         self.turns = {key: when for key, when in self.turns.items() if when > (now - policy.HOUR).timestamp()}
         self.turns.setdefault(str(turn), now.timestamp())

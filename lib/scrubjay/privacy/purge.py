@@ -120,7 +120,7 @@ class Purge:
                     plan.records.add(event.id)
                     findings.counts["events"] += 1
         findings.counts["memory blocks"] = sum(
-            is_erased_whole(ref, erasure) for ref in services.mirror.everyones().values()
+            is_erased_whole(ref, erasure) for ref in services.mirror.all_blocks().values()
         )
 
     def _count_lines(self, folder: Folder, paths: list[str], findings: Findings) -> None:

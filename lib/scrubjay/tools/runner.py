@@ -41,7 +41,7 @@ TOOLS = {
         Tool(history.read_history, only_reads=True),
         Tool(history.list_channels, only_reads=True),
         Tool(history.search_knowledge, lambda request: request.has_knowledge(), only_reads=True),
-        Tool(web.fetch_url, is_private=False, only_reads=True, is_free=web.may_fetch),
+        Tool(web.fetch_url, is_private=False, only_reads=True, runs_unasked=web.may_fetch),
         Tool(reminders.schedule_event, reminders.can_wake, is_private=False, changes_memory=True),
         Tool(reminders.list_events, reminders.can_wake, is_private=False, only_reads=True),
         Tool(reminders.cancel_event, reminders.can_wake, is_private=False, changes_memory=True),

@@ -90,7 +90,7 @@ class Tool:
     only_reads: bool = False
     """Its results are left out of later turns, which must look again to see things as they stand."""
     changes_memory: bool = False
-    is_free: Callable[[ToolContext, Any], bool] = lambda context, arguments: True
+    runs_unasked: Callable[[ToolContext, Any], bool] = lambda context, arguments: True
     """Whether a call with these arguments may run without approval."""
     saves_about: Callable[[str, str], list[str]] = lambda result, sender: []
     """Given a result and the sender's id, the ids of the people to tell that something was saved."""
@@ -122,7 +122,7 @@ class Tool:
 
     def needs_approval(self, context: ToolContext, arguments: Json) -> bool:
         parsed = self.parse(arguments)
-        return (self.changes_memory and not context.taint.may_change_memory()) or not self.is_free(
+        return (self.changes_memory and not context.taint.may_change_memory()) or not self.runs_unasked(
             context, parsed
         )
 

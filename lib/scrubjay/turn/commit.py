@@ -31,8 +31,10 @@ SEE_BELOW = "See below."
 def commit(turn: Turn) -> None:
     report, trigger, context = turn.report, turn.trigger, turn.context
     rule, said, may_store = context.history.rule, trigger.said, is_logged(context)
-    is_unloaded = isinstance(report.fault, Denied | Cancelled) and not (report.prompt or report.is_withdrawn)
-    if is_unloaded and may_store and said:
+    ended_before_loading = isinstance(report.fault, Denied | Cancelled) and not (
+        report.prompt or report.is_withdrawn
+    )
+    if ended_before_loading and may_store and said:
         turn.finish_logging()
         turn.log.record([said], rule)
     if report.fault and not isinstance(report.fault, Cancelled | Denied):
@@ -52,7 +54,7 @@ def commit(turn: Turn) -> None:
     with ContextFile(turn.services.store, turn.audience.folder) as file:
         if report.prompt or may_store:
             file.add(report.context_lines(context))
-        turn.settle()
+        turn.close()
     if not isinstance(report.fault, Denied):
         context.usage.update(lambda day: day.count(trigger.ref, Account.of(trigger), report.tally()))
     for observe in turn.services.after_turn:

@@ -41,7 +41,7 @@ FRESH_SECONDS = 0.5
 """A context that was loaded more than this long before the lease was taken is loaded again."""
 CLOCK_SKEW_SECONDS = 0.1
 
-_first_in_line: WeakValueDictionary[tuple[int, ConversationRef], threading.Event] = WeakValueDictionary()
+_first_turn_stored: WeakValueDictionary[tuple[int, ConversationRef], threading.Event] = WeakValueDictionary()
 """For each conversation, an event that is set once this process's first job there has stored its turn.
 
 It only saves time and calls to the store. The lease is what keeps turns apart.
@@ -52,17 +52,19 @@ class GivenUp(ScrubjayError):
     """The turn's job is set aside."""
 
 
-def submit(services: Services, new: PendingTurn, in_line: Callable[[], None] = lambda: None) -> Later | None:
+def submit(
+    services: Services, new: PendingTurn, once_stored: Callable[[], None] = lambda: None
+) -> Later | None:
     """Store a message as a pending turn, and answer the conversation's pending turns in order.
 
     Raises Busy if another worker holds the lease. That worker answers the message, and this job comes back
-    later in case it dies. `in_line` is called once the turn is stored.
+    later in case it dies. `once_stored` is called once the turn is stored.
     """
     conversation, turns = new.trigger.conversation, PendingTurns(services.store)
     record = CONVERSATIONS.at(services.store, conversation)
     first, is_written = new.model_copy(update={"attempts": 1}), threading.Event()
     # Slack sends a mention twice. If the second copy were written first, the turn would start a second late.
-    earlier = _first_in_line.setdefault((id(services.store), conversation), is_written)
+    earlier = _first_turn_stored.setdefault((id(services.store), conversation), is_written)
     if earlier is not is_written:
         earlier.wait(IN_LINE_SECONDS)
     with ThreadPoolExecutor(READS_AT_ONCE, "submit") as pool, ExitStack() as stack:
@@ -75,14 +77,14 @@ def submit(services: Services, new: PendingTurn, in_line: Callable[[], None] = l
             lease = stack.enter_context(conversation_lease(services, conversation, is_likely_free=is_alone))
         except Busy:
             is_written.set()
-            if _must_wait(services, new, record.read(), in_line):
+            if _must_wait(services, new, record.read(), once_stored):
                 raise
             return None
         reading, waiting = pool.submit(record.read), pool.submit(turns.paths, conversation)
         erased = pool.submit(TOMBSTONES.at(services.store).read)
         is_new = (is_alone or not _is_answered(new, reading.result())) and turns.add(first)
         is_written.set()
-        in_line()
+        once_stored()
         if is_new and min([first.path, *waiting.result()]) == first.path:
             early = loading.result() if loading and not loading.exception() else None
             is_current = early and _is_current(early, reading.result(), erased.result(), lease)
@@ -196,7 +198,7 @@ def _is_current(context: Context, state: ConversationState, tombstones: Tombston
 
 
 def _must_wait(
-    services: Services, new: PendingTurn, state: ConversationState, in_line: Callable[[], None]
+    services: Services, new: PendingTurn, state: ConversationState, once_stored: Callable[[], None]
 ) -> bool:
     """Store the message as a pending turn, and return whether its job must come back later.
 
@@ -207,7 +209,7 @@ def _must_wait(
     if waiting is None and _is_answered(new, state):
         return False
     if waiting is None and turns.add(new):
-        in_line()
+        once_stored()
         log_waiting(services, new)
     elif trigger.message.attachments and not (waiting and waiting.trigger.message.attachments):
         turns.update(new.path, lambda saved: setattr(saved, "trigger", trigger))

@@ -67,7 +67,7 @@ def final_text(report: Report) -> str:
     fault, transcript, trigger = report.fault, report.transcript, report.trigger
     if report.is_withdrawn:
         return ""
-    text = _with_sound_links(shown(transcript, report.settings, finished=fault is None), report)
+    text = _without_invented_anchors(shown(transcript, report.settings, finished=fault is None), report)
     # What came before the silence, such as "Let me check", is worth posting only to someone who waits.
     if transcript.is_silent and not (trigger.expects_answer or isinstance(trigger, Decision)):
         text = ""
@@ -133,7 +133,7 @@ def _left_something_undone(report: Report) -> bool:
     return bool(calls)
 
 
-def _with_sound_links(text: str, report: Report) -> str:
+def _without_invented_anchors(text: str, report: Report) -> str:
     if not ((prompt := report.prompt) and prompt.profile.is_small):
         return text
     read = [*(section.written for section in prompt.sections), *_results(report)]
@@ -144,7 +144,10 @@ def _source_notes(report: Report) -> list[str]:
     """Give the links that a small model has left out."""
     if not ((prompt := report.prompt) and prompt.profile.is_small):
         return []
-    answer, question = _with_sound_links(report.transcript.answer, report), report.trigger.message.whole_text
+    answer, question = (
+        _without_invented_anchors(report.transcript.answer, report),
+        report.trigger.message.whole_text,
+    )
     excerpts = [
         each for section in prompt.sections if section.name != "question" for each in section.excerpts
     ]

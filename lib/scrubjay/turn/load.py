@@ -307,7 +307,7 @@ def is_open_to_log(services: Workspace, settings: Settings, channel: Channel) ->
 
 
 def log_message(
-    services: Workspace, settings: Settings, trigger: Trigger, once_safe: Callable[[], object]
+    services: Workspace, settings: Settings, trigger: Trigger, once_logged: Callable[[], object]
 ) -> None:
     """Log a message outside a turn, if the policy allows."""
     store, channel, message = services.store, trigger.channel, trigger.message
@@ -317,7 +317,7 @@ def log_message(
     with ChannelLog(store, channel.folder) as log:
         if not message.is_blank and is_open and rule.may_record(log.folder, message):
             log.record([save_attachments(store, platform, log.folder, message)], rule)
-        once_safe()
+        once_logged()
 
 
 def log_waiting(services: Workspace, pending: PendingTurn) -> None:

@@ -86,7 +86,7 @@ class Turn:
         if self.logging:
             self.logging.result()
 
-    def settle(self) -> None:
+    def close(self) -> None:
         """Wait for the log's writes and detach the blocks now, before the `with` block ends."""
         self._open.close()
 

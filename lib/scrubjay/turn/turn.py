@@ -102,7 +102,7 @@ def _answer(turn: Turn) -> None:
         while True:
             try:
                 sections, files = load_sections(turn)
-                return _ask_until_taken(turn, runner(), sections, files, deadline=started + RUN_SECONDS)
+                return _ask_until_accepted(turn, runner(), sections, files, deadline=started + RUN_SECONDS)
             except AgentError as fault:
                 is_late = clock.monotonic() >= started + REMINDER_RETRY_SECONDS
                 if trigger.said or is_late or turn.report.transcript.steps or isinstance(fault, Cancelled):
@@ -113,7 +113,7 @@ def _answer(turn: Turn) -> None:
         turn.report.earlier_steps[:0] = runner().steps
 
 
-def _ask_until_taken(
+def _ask_until_accepted(
     turn: Turn, runner: ToolRunner, sections: list[Section], files: list[File], deadline: float
 ) -> None:
     """Ask the model, and give it less each time that it refuses the prompt."""

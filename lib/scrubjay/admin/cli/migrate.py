@@ -47,7 +47,7 @@ def _in_letta(services: Services) -> str:
     if not services.config.letta_agent_id:
         return "        0  in Letta's blocks, which the embedded server does not have"
     try:
-        blocks = services.mirror.everyones()
+        blocks = services.mirror.all_blocks()
     except (AgentError, ConfigError) as error:
         return f"        ?  in Letta's blocks. {error}"
     count = sum(len(ref.facts_in(block.value, "migrated", now())) for block, ref in blocks.items())

@@ -40,7 +40,7 @@ DETACH_WAIT_SECONDS = 30
 
 Result = TypeVar("Result")
 
-_twice = retry(
+_with_one_retry = retry(
     retry=retry_if_exception_type((AgentUnavailable, StoreError)),
     stop=stop_after_attempt(2),
     wait=wait_fixed(0.5),
@@ -48,7 +48,7 @@ _twice = retry(
 )
 
 
-class _Put(BaseModel):
+class _WrittenIds(BaseModel):
     surely: set[str] = set()
     maybe: set[str] = set()
     """The ids that a write is adding or removing.
@@ -58,7 +58,7 @@ class _Put(BaseModel):
 
 
 class _Mirrored(BaseModel):
-    blocks: dict[str, _Put] = {}
+    blocks: dict[str, _WrittenIds] = {}
     """By the block's id."""
 
 
@@ -82,7 +82,7 @@ class Mirror:
         self._memories = memories
         self._lease_seconds = lease_seconds
 
-    @_twice
+    @_with_one_retry
     def sync(
         self,
         person: PersonRef,
@@ -114,22 +114,23 @@ class Mirror:
             old = {block: set(lines.get(block.id, ())) for block in found}
             new = {block: _ids(found[block], text) for block, text in texts.items()}
             if stale := [block for block in found if old[block] != new[block]]:
-                unsure = {b.id: _Put(surely=old[b] & new[b], maybe=old[b] ^ new[b]) for b in found}
+                unsure = {b.id: _WrittenIds(surely=old[b] & new[b], maybe=old[b] ^ new[b]) for b in found}
                 record.update(lambda saved: _note(saved, unsure))
                 for block in stale:
                     blocks.write(block, texts[block])
-            record.update(lambda saved: _note(saved, {b.id: _Put(surely=new[b]) for b in found}))
+            record.update(lambda saved: _note(saved, {b.id: _WrittenIds(surely=new[b]) for b in found}))
 
     def sync_everyone(self, origin: Origin = "operator") -> None:
         """Sync everyone whose blocks differ from their facts, or from the record of what was put there."""
         people: dict[PersonRef, dict[Block, BlockRef]] = {}
-        for block, ref in self.everyones().items():
+        for block, ref in self.all_blocks().items():
             people.setdefault(ref.person, {})[block] = ref
 
         def sync(person: PersonRef) -> None:
             facts, put = self._memories.facts(person), MIRRORED.at(self.store, person).read().blocks
             if not all(
-                _shows(block, ref, facts) and _ids(ref, block.value) == put.get(block.id, _Put()).surely
+                _shows(block, ref, facts)
+                and _ids(ref, block.value) == put.get(block.id, _WrittenIds()).surely
                 for block, ref in people[person].items()
             ):
                 self.sync(person, origin=origin)
@@ -137,7 +138,7 @@ class Mirror:
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(sync, people))
 
-    def everyones(self) -> dict[Block, BlockRef]:
+    def all_blocks(self) -> dict[Block, BlockRef]:
         blocks = self.agent.blocks
         return self._under(blocks, f"/{self.agent.id}") if blocks else {}
 
@@ -158,11 +159,11 @@ class Mirror:
             Holds(self.store, blocks).sweep()
 
     def _delete(self, erasure: Erasure) -> None:
-        for block, ref in self.everyones().items():
+        for block, ref in self.all_blocks().items():
             if (blocks := self.agent.blocks) and is_erased_whole(ref, erasure):
                 with self._lease(ref.person):
                     blocks.delete(block)
-                    MIRRORED.at(self.store, ref.person).update(partial(_note, put={block.id: _Put()}))
+                    MIRRORED.at(self.store, ref.person).update(partial(_note, put={block.id: _WrittenIds()}))
 
     def _under(self, blocks: Blocks, label: str) -> dict[Block, BlockRef]:
         return {block: ref for block in blocks.find_under(label) if (ref := BlockRef.parse(block.label))}
@@ -193,8 +194,8 @@ class AttachedBlocks:
         if self._attaching:
             return False
         self._facts = facts
-        finding = self._thread.submit(logged, self._find, audience, facts)
-        self._attaching = self._thread.submit(logged, self._attach)
+        finding = self._thread.submit(log_failure, self._find, audience, facts)
+        self._attaching = self._thread.submit(log_failure, self._attach)
         return bool(wait([finding], ATTACH_WAIT_SECONDS).done and finding.result())
 
     def end(self, changed: PersonRef | None) -> None:
@@ -205,8 +206,8 @@ class AttachedBlocks:
         self._has_ended.set()
         if self._attaching:
             is_responsive = wait([self._attaching], RESPONSIVE_SECONDS).done
-            ending = [self._thread.submit(logged, self._rewrite, changed)] if changed else []
-            ending.append(self._thread.submit(logged, self._detach))
+            ending = [self._thread.submit(log_failure, self._rewrite, changed)] if changed else []
+            ending.append(self._thread.submit(log_failure, self._detach))
             wait(ending, DETACH_WAIT_SECONDS if is_responsive else 0)
         self._thread.shutdown(wait=False)
 
@@ -235,12 +236,12 @@ class AttachedBlocks:
         holds = self._holds
 
         def attach(block: str) -> None:
-            _twice(holds.take)(block, self._holder)
+            _with_one_retry(holds.take)(block, self._holder)
             self._has_ended.wait(HEAD_START_SECONDS)
-            _twice(blocks.attach)(block)
+            _with_one_retry(blocks.attach)(block)
 
         with ThreadPoolExecutor(4) as pool:
-            list(pool.map(partial(logged, attach), self._held))
+            list(pool.map(partial(log_failure, attach), self._held))
 
     def _rewrite(self, person: PersonRef) -> None:
         # The turn reads them a second time if the first read fails and a block differs.
@@ -250,14 +251,19 @@ class AttachedBlocks:
     def _detach(self) -> None:
         if holds := self._holds:
             with ThreadPoolExecutor(4) as pool:
-                list(pool.map(lambda block: logged(_twice(holds.release), block, self._holder), self._held))
+                list(
+                    pool.map(
+                        lambda block: log_failure(_with_one_retry(holds.release), block, self._holder),
+                        self._held,
+                    )
+                )
 
 
 def is_erased_whole(ref: BlockRef, erasure: Erasure) -> bool:
     return ref.person.id == erasure.person or ref.place == erasure.channel
 
 
-def logged(work: Callable[..., Result], *arguments: object) -> Result | None:
+def log_failure(work: Callable[..., Result], *arguments: object) -> Result | None:
     try:
         return work(*arguments)
     except Exception as error:
@@ -280,7 +286,7 @@ def _ids(ref: BlockRef, text: str) -> set[str]:
 def _edits(
     owner: PersonRef,
     lines: Mapping[str, Mapping[str, Memory]],
-    put: Mapping[str, _Put],
+    put: Mapping[str, _WrittenIds],
     ours: Set[str],
     own: Contents,
 ) -> Changes:
@@ -289,12 +295,12 @@ def _edits(
     # A fact that `scrubjay memory edit` has reworded keeps an id that no longer follows from its line.
     by_line = {fact_id(owner, each.scope, each.text): each.id for each in own.oldest_first()}
     for block_id, found in lines.items():
-        known = put.get(block_id, _Put())
+        known = put.get(block_id, _WrittenIds())
         untyped = known.surely | known.maybe | ours
         changes |= {by_line[name]: None for name in known.surely - found.keys() if name in by_line}
         changes |= {name: line for name, line in found.items() if name not in untyped and name not in by_line}
     return changes
 
 
-def _note(saved: _Mirrored, put: Mapping[str, _Put]) -> None:
+def _note(saved: _Mirrored, put: Mapping[str, _WrittenIds]) -> None:
     saved.blocks = {block: ids for block, ids in {**saved.blocks, **put}.items() if ids.surely or ids.maybe}

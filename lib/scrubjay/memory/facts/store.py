@@ -172,7 +172,7 @@ class Memories:
         found = self._newest_first(files, query)
         if entity:
             found = [each for each in found if entity.key in each[1].entities]
-        return _parsed(_in_shares(_ranked(found, query, ()) if query.strip() else found))
+        return _parsed(_surplus_last(_ranked(found, query, ()) if query.strip() else found))
 
     def recall(self, files: Sequence[MemoryFile], text: str) -> Iterator[Memory]:
         """Yield the memories that match the text, best first."""
@@ -189,7 +189,9 @@ class Memories:
 
         Returns those of the operator and the admins, and then those of the members.
         """
-        ranked = _in_shares(_ranked(self._newest_first(files, text), text, {entity.key for entity in about}))
+        ranked = _surplus_last(
+            _ranked(self._newest_first(files, text), text, {entity.key for entity in about})
+        )
         seniors = set(filter(is_senior, {line.speaker for _, line, _ in ranked}))
         return (
             _parsed(each for each in ranked if each[1].speaker in seniors),
@@ -386,7 +388,7 @@ def _parsed(found: Iterable[tuple[MemoryFile, _Line, float]]) -> Iterator[Memory
     return (file.parse(line.raw) for file, line, _ in found)
 
 
-def _in_shares(found: list[tuple[Tag, _Line, float]]) -> list[tuple[Tag, _Line, float]]:
+def _surplus_last(found: list[tuple[Tag, _Line, float]]) -> list[tuple[Tag, _Line, float]]:
     """Move each speaker's matches beyond FIRST_SHARE to the end, and keep the order otherwise."""
     first, surplus, counts = [], [], Counter[str]()
     for each in found:

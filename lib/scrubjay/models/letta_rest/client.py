@@ -47,7 +47,7 @@ def connect(base_url: str, api_key: str) -> Letta:
         base_url=base_url,
         api_key=api_key or _NO_KEY,
         timeout=httpx.Timeout(15, connect=5),
-        http_client=_HttpClient(event_hooks={"response": [_forbid_vain_retry, _require_letta]}),
+        http_client=_HttpClient(event_hooks={"response": [_forbid_useless_retry, _require_letta]}),
     )
 
 
@@ -75,7 +75,7 @@ def _without_key(text: str, error: APIStatusError) -> str:
     return redact(text, {key} - {_NO_KEY})
 
 
-def _forbid_vain_retry(response: httpx.Response) -> None:
+def _forbid_useless_retry(response: httpx.Response) -> None:
     """Stop the SDK from retrying a final refusal.
 
     The SDK repeats every 429, and Letta Cloud also gives that status to refusals that are final.
