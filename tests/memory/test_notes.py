@@ -166,3 +166,13 @@ def test_search_reaches_far_back_in_this_server_alone(on_discord, discord, insta
     [[found]] = use(bot, letta, channel, ada, search)
     assert found.items() >= (line | {"ts": "0", "text": texts[0], "channel": channel}).items()
     assert use(bot, letta, discord.channel(guild=discord.guild()), ada, search) == [[]]
+
+
+def test_an_edit_that_shortens_the_workspace_memory_is_made(discord, bot, letta, use):
+    ada = discord.user()
+    bot.configure(admins=[ada])
+    bot.store.write("memory.md", b"Meet Monday and Friday\n")
+    edit = call("edit_workspace_memory", content="Meet Monday", replaces="Meet Monday and Friday")
+    far = call("read_history", since="1600-02-29", until="9996-02-29")
+    results = use(bot, letta, discord.channel(), ada, edit, far)
+    assert (bot.store.read("memory.md").data, "lines" in results[1]) == (b"Meet Monday\n", True)

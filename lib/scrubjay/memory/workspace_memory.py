@@ -33,13 +33,15 @@ def read_workspace_memory(store: Store, server: str | None = None) -> str:
 
 @retry_conflicts
 def edit_workspace_memory(store: Store, content: str, replaces: str, server: str | None = None) -> None:
-    """Making the same edit twice changes nothing more."""
+    """Append to `memory.md`, or replace a part of it. Making the same edit twice changes nothing more."""
     before, version = _read(store, path := path_of(server))
     content, replaces = _with_plain_line_ends(content), _with_plain_line_ends(replaces)
     if not (content.strip() or replaces.strip()):
         raise ToolError("Give the text to add in content.")
     if replaces.strip():
-        if content.strip() and content in before and replaces not in before.replace(content, "\0"):
+        # Where the new text holds the old, the old one is still found after the edit.
+        rest = before.replace(content, "\0") if replaces in content else before
+        if content.strip() and content in before and replaces not in rest:
             return
         if replaces not in before:
             raise ToolError(

@@ -89,6 +89,9 @@ def submit(
             early = loading.result() if loading and not loading.exception() else None
             is_current = early and _is_current(early, reading.result(), erased.result(), lease)
             _answer(services, lease, first, record, reading.result(), early if is_current else None)
+        elif is_new:
+            # An older turn goes first, so this one's attempt is counted when it starts.
+            turns.update(first.path, lambda saved: setattr(saved, "attempts", 0))
         return _drain(services, lease, conversation)
 
 

@@ -65,7 +65,7 @@ class HistorySearch:
     def in_order(
         self, corpus: Corpus, search_filter: SearchFilter, count: int, *, latest: bool = False
     ) -> list[Hit]:
-        """The first `count` lines by date, or the latest, with the rest of their second. Oldest first."""
+        """Return the first or latest `count` lines, oldest first, and any others of the same second."""
         return self.index(corpus).in_order(search_filter, count, latest)
 
     def last_by(self, corpus: Corpus, search_filter: SearchFilter, person: str) -> Json | None:

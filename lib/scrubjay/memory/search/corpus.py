@@ -21,7 +21,7 @@ _OVERHEAD_BYTES = 4096
 INDEX = Collection("index", copied)
 VECTORS = Collection("vectors", copied)
 IN_BACKGROUND = 0
-"""As the seconds to spend on embedding: another thread makes the missing vectors, for later searches."""
+"""Given as a search's seconds for embedding, this leaves the missing vectors to another thread."""
 
 
 class Corpus(NamedTuple):
@@ -41,7 +41,7 @@ class Corpus(NamedTuple):
 
     @classmethod
     def of_server(cls, folders: str) -> "Corpus":
-        """`folders` is from `layout.server_folders`."""
+        """Name all of a server's logs. `folders` is the pattern from `layout.server_folders`."""
         return cls(f"servers/{folders.replace('*', 'all')}", log_path(Folder(folders)))
 
 
@@ -49,7 +49,7 @@ class Evidence(NamedTuple):
     """Limits a search to what people and the chosen feeds have said. The bot's own words prove nothing."""
 
     bot: str
-    """Its id. The questions that it has answered count for less."""
+    """The bot's own id. The messages that it has answered are ranked apart."""
     feeds: frozenset[str] = frozenset()
 
 
@@ -73,7 +73,7 @@ class Effort(NamedTuple):
 
     embed_seconds: float = float("inf")
     when_behind: Callable[[], object] = lambda: None
-    """Called if some are left."""
+    """Called if the search ends with lines that still have no vector."""
 
 
 class Hit(NamedTuple):

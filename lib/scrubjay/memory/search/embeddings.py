@@ -30,11 +30,15 @@ BATCH_TEXTS = 32
 LEAST_SAVED_TEXTS = BATCH_TEXTS
 """Fewer new vectors are not worth a write, since another process makes them again in one call."""
 SAVE_EVERY_TEXTS = 2048
-BACKGROUND_SECONDS, GRACE_SECONDS, LOAD_SECONDS = 3, 0.3, 1
-"""How long a turn's thread embeds, and how long the turn waits for that and for a local model to load."""
+BACKGROUND_SECONDS = 3
+"""How long the thread that a turn starts goes on making vectors."""
+GRACE_SECONDS = 0.3
+"""How long the turn waits for that thread, which is enough for the few texts that are new."""
+LOAD_SECONDS = 1
+"""How long a turn waits for a local model to load."""
 PAUSE_SECONDS = 60
 """How long the model is left alone after a failure, so that it does not hold up every turn."""
-# Models differ widely in the cosine that they give to unrelated texts. These measure it.
+# Models differ widely in the cosine that they give to unrelated texts, so it is measured on these.
 _UNRELATED = (
     "The glacier retreated during the last century.",
     "Simmer the lentils until they are soft.",
@@ -49,6 +53,7 @@ _UNRELATED = (
 
 FULL_BLOCK_BYTES = 4 * 1024 * 1024
 MAX_SMALL_BLOCKS = 8
+_BYTES_BESIDE_A_VECTOR = 28
 UNSAVED = ""
 """The name of the block that only this process has."""
 
@@ -101,7 +106,9 @@ class Loaded:
     def __init__(self, blocks: Mapping[str, Block]) -> None:
         self.blocks = blocks
         self.count = sum(len(block.keys) for block in blocks.values())
-        self.nbytes = sum(block.rows.nbytes for block in blocks.values()) + 28 * self.count
+        self.nbytes = (
+            sum(block.rows.nbytes for block in blocks.values()) + _BYTES_BESIDE_A_VECTOR * self.count
+        )
 
     def lacks(self, keys: Array) -> Array:
         lacking: Array = _positions(self._sorted[0], keys) < 0

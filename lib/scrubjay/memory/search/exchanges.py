@@ -17,7 +17,7 @@ from scrubjay.memory.search.snapshot import Fetched, View
 from scrubjay.text.terms import search_terms
 
 REACH_LINES = 50
-"""How far from a line one that only names its speaker may be, to count as a reply."""
+"""A line that addresses someone by name replies to them only if they spoke within this many lines."""
 MAX_REPLIES = 2
 MAX_THREAD_LINES = 12
 """Of a longer thread, the start and the end are given, since that is where a question and its fix are."""
@@ -28,7 +28,7 @@ _ADDRESS = re.compile(r"\A\W{0,2}(\S+?)[:,]\s|@(\S+)")
 
 
 class Exchanges:
-    """For one search."""
+    """Builds the exchanges of one search, and reads each part of a log only once."""
 
     def __init__(self, view: View) -> None:
         self._view, self._spans, self._fetched = view, view.snapshot.spans, Fetched()
@@ -45,7 +45,7 @@ class Exchanges:
         hits = [hit._replace(log=self.lines[hit.number][0], line=self.lines[hit.number][1]) for hit in hits]
         self._look_up_links(hits)
         linked = {hit.number: self._linked(hit.number) for hit in hits}
-        naming = {number: self._naming(number) for number, found in linked.items() if not found}
+        naming = {number: self._lines_naming_speaker(number) for number, found in linked.items() if not found}
         self.read(each for found in (*linked.values(), *naming.values()) for each in found)
         related = {number: found or self._guessed(number, naming[number]) for number, found in linked.items()}
         self.read(each for found in related.values() for each in found)
@@ -74,8 +74,8 @@ class Exchanges:
         log, line = self.lines[number]
         ts, thread = str(line.get("ts")), str(line.get("threadTs") or "")
         parents = [self._numbers.get((log, str(each)), -1) for each in (line.get("replyTo"), thread)]
-        found = self._holding(REPLY + (thread or ts), log).tolist()
-        replies = self._holding(REPLY + ts, log).tolist() if thread else []
+        found = self._lines_with(REPLY + (thread or ts), log).tolist()
+        replies = self._lines_with(REPLY + ts, log).tolist() if thread else []
         # On Discord a thread is a channel, which has the id of its opening message.
         own_thread = self._spans.get(f"{log.rsplit('/', 2)[0]}/{ts}/{log.rpartition('/')[2]}")
         if span := own_thread or (self._spans[log] if self._is_thread(log) else None):
@@ -92,10 +92,10 @@ class Exchanges:
         channel = log.rsplit("/", 2)[-2]
         return bool(self._view.snapshot.field("ts", self._spans[log].start) == hashed([channel])[0])
 
-    def _naming(self, number: int) -> list[int]:
+    def _lines_naming_speaker(self, number: int) -> list[int]:
         """Return the next few lines that have the name of this one's speaker."""
         log, line = self.lines[number]
-        later = self._holding_all(_name_of(line), log)
+        later = self._lines_with_all(_name_of(line), log)
         return list(later[(later > number) & (later <= number + REACH_LINES)][: 3 * MAX_REPLIES].tolist())
 
     def _guessed(self, number: int, naming: list[int]) -> list[int]:
@@ -109,7 +109,7 @@ class Exchanges:
         ][:MAX_REPLIES]
         questions = []
         for other in _addressed(line):
-            theirs = self._holding_all([SPEAKER + term for term in other], log)
+            theirs = self._lines_with_all([SPEAKER + term for term in other], log)
             questions += theirs[(theirs < number) & (theirs >= number - REACH_LINES)][-1:].tolist()
         if view.to_bot[number]:
             return replies
@@ -119,15 +119,15 @@ class Exchanges:
             replies = list(range(number + 1, min(span.stop, number + (3 if asks(text_of(line)) else 2))))
         return [each for each in self._visible([*questions[:1], *replies]) if not view.to_bot[each]]
 
-    def _holding(self, term: str, log: str) -> Array:
+    def _lines_with(self, term: str, log: str) -> Array:
         span, postings = self._spans[log], self._postings.get(term)
         lines = postings.lines if postings else np.empty(0, np.int32)
         return np.sort(lines[(lines >= span.start) & (lines < span.stop)])
 
-    def _holding_all(self, terms: Sequence[str], log: str) -> Array:
-        lines = self._holding(terms[-1], log) if terms else np.empty(0, np.int32)
+    def _lines_with_all(self, terms: Sequence[str], log: str) -> Array:
+        lines = self._lines_with(terms[-1], log) if terms else np.empty(0, np.int32)
         for term in terms[:-1]:
-            lines = np.intersect1d(lines, self._holding(term, log))
+            lines = np.intersect1d(lines, self._lines_with(term, log))
         return lines
 
     def _visible(self, numbers: Iterable[int]) -> list[int]:

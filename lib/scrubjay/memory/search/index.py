@@ -28,14 +28,16 @@ from scrubjay.memory.search.update import Update
 from scrubjay.storage.store import Store, StoreError, checked
 
 MAX_LINES_OF_A_SECOND = 1000
-MOST_TRIED = 10
+JUDGED_HITS = 10
+"""One of the first this many hits must be relevant, or none is given."""
 LEAST_SHARE_OF_BEST = 0.15
 LEAST_SHARE_IN_PERIOD = 0.9
+"""A period narrows a lookup if a hit in it covers the question nearly as well as any."""
 LEAST_SIMILARITY = 0.5
 """The similarity at which a line is relevant although it has too few of the question's words."""
 _ATTEMPTS = 4
 _CURRENT = "current"
-_TRUST_SECONDS = 3600
+_VIEW_LIFETIME_SECONDS = 3600
 
 Result = TypeVar("Result")
 
@@ -142,6 +144,7 @@ class Index:
         return self._retry_while_stale(lambda suspect: work(self._view(search_filter, suspect)))
 
     def _retry_while_stale(self, attempt: Callable[[Collection[str] | None], Result]) -> Result:
+        """Repeat `attempt`, giving it the logs that the last one found to differ from the index."""
         suspect = None
         for _ in range(_ATTEMPTS):
             try:
@@ -159,7 +162,7 @@ class Index:
             cached: View | None = files.cache.get(files.name, _CURRENT)
             before, logs = (cached.snapshot.logs, files.listed_logs()) if cached else ({}, {})
             # A cached view expires, so that the daily check of checksums also runs in a quiet corpus.
-            is_fresh = cached and time.time() < cached.snapshot.made_at + _TRUST_SECONDS
+            is_fresh = cached and time.time() < cached.snapshot.made_at + _VIEW_LIFETIME_SECONDS
             if cached and is_fresh and before == logs and suspect is None:
                 if cached.search_filter == search_filter:
                     return cached
@@ -209,7 +212,7 @@ class Index:
 
 
 def _by_date(view: View, numbers: Array, count: int, latest: bool) -> list[Hit]:
-    """Read the first or latest lines. The index has no milliseconds, so the last second is read whole."""
+    """Read the first or latest lines. Lines of one second have no order here, so all of those are read."""
     seconds = view.snapshot.column("second")[numbers].astype(np.int64)
     numbers, rank_by = numbers[seconds > 0], seconds[seconds > 0] * (-1 if latest else 1)
     order = rank_by.argsort(kind="stable")
@@ -242,7 +245,7 @@ def _relevant(view: View, query: Query, hits: list[Hit]) -> list[Hit]:
         least = LEAST_SHARE_IN_PERIOD * max(hit.coverage.share for hit in hits)
         hits = timely if any(_fits(hit) and hit.coverage.share >= least for hit in timely) else hits
     said = [hit for hit in hits if not view.to_bot[hit.number]]
-    least = LEAST_SHARE_OF_BEST * said[0].score if any(map(_fits, said[:MOST_TRIED])) else inf
+    least = LEAST_SHARE_OF_BEST * said[0].score if any(map(_fits, said[:JUDGED_HITS])) else inf
     return [hit for hit in hits if (_fits(hit) if view.to_bot[hit.number] else hit.score >= least)]
 
 

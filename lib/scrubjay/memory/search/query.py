@@ -1,6 +1,7 @@
 """What a search looks for, and whether a text holds enough of it to be worth a place in a prompt. No I/O.
 
-Rarity comes from the corpus. The only other knowledge is each language's list of function words.
+Rarity comes from the corpus. A small corpus cannot tell which words are common, so lists of each language's
+function words and of greetings help it.
 """
 
 import math
@@ -17,12 +18,14 @@ from scrubjay.text.languages import function_words, language_of
 from scrubjay.text.periods import Period, periods_in, units_in
 from scrubjay.text.terms import search_terms, terms
 
-PREVIOUS_WEIGHT = 0.5
-MANY_WORDS = 5
-FUNCTION_WEIGHT = 0.15
+PREVIOUS_WEIGHT, FUNCTION_WEIGHT = 0.5, 0.15
+"""How much a term of the previous question counts, and a function word, where any other term counts 1."""
+DETAILED_WORDS = 5
+"""A request with this many content words is too detailed to be small talk."""
 UNSEEN_LINES = 1000
 """Added to a corpus's size, since a few lines cannot show that a word is common."""
 LEAST_SHARE, LEAST_RARITY = 0.6, 0.6
+"""The share that is "most" of a question, and the rarity of a "rare" word."""
 _QUESTION_MARK = re.compile("[?\uff1f\u061f]")
 
 
@@ -34,7 +37,7 @@ class Coverage(NamedTuple):
     """How much of a question a text holds."""
 
     share: float = 0
-    """Of the question's terms, each weighed by its rarity."""
+    """The share of the question's terms that it has, each weighed by its rarity."""
     is_enough: bool = False
 
 
@@ -117,24 +120,25 @@ class Query:
         Two of the question's content words are enough. So is one word that is most of a request, and one
         rare word of a request that is too detailed to be small talk.
         """
-
-        def over(wanted: Collection[str], is_request: bool) -> Coverage:
-            worths = {
-                term: rarity * self.weights[term] * (FUNCTION_WEIGHT if term in self.function_terms else 1)
-                for term, rarity in rarities.items()
-                if term in wanted
-            }
-            content, held = worths.keys() - self.function_terms, {term for term in worths if term in has}
-            share = math.fsum(worths[term] for term in held) / (math.fsum(worths.values()) or 1)
-            rare = {term for term in held if rarities[term] >= LEAST_RARITY}
-            is_most = share >= LEAST_SHARE and (rare or held & content)
-            is_telling = is_most or (len(content) >= MANY_WORDS and rare & content)
-            return Coverage(share, len(held & content) > 1 or (is_request and bool(is_telling)))
-
-        alone = over(self.own_terms, self.is_request)
+        alone = self._coverage_of(self.own_terms, rarities, has, self.is_request)
         if alone.is_enough or not self.previous:
             return alone
-        # A message with a subject of its own, of which the text has nothing, follows up nothing.
-        both = over(self.weights, True)
-        follows = len(self.content_terms) < 2 or not self.content_terms.isdisjoint(has)
-        return both._replace(is_enough=both.is_enough and follows)
+        both = self._coverage_of(self.weights, rarities, has, is_request=True)
+        # A message has changed the subject if it has two content words of its own, and the text has neither.
+        is_follow_up = len(self.content_terms) < 2 or not self.content_terms.isdisjoint(has)
+        return both._replace(is_enough=both.is_enough and is_follow_up)
+
+    def _coverage_of(
+        self, wanted: Collection[str], rarities: Mapping[str, float], has: Collection[str], is_request: bool
+    ) -> Coverage:
+        worths = {
+            term: rarity * self.weights[term] * (FUNCTION_WEIGHT if term in self.function_terms else 1)
+            for term, rarity in rarities.items()
+            if term in wanted
+        }
+        content, held = worths.keys() - self.function_terms, {term for term in worths if term in has}
+        share = math.fsum(worths[term] for term in held) / (math.fsum(worths.values()) or 1)
+        rare = {term for term in held if rarities[term] >= LEAST_RARITY}
+        is_most = share >= LEAST_SHARE and (rare or held & content)
+        one_will_do = is_request and (is_most or (len(content) >= DETAILED_WORDS and rare & content))
+        return Coverage(share, len(held & content) > 1 or bool(one_will_do))

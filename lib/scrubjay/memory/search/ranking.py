@@ -36,6 +36,8 @@ _NEAR_ROWS = slice(TOPIC_LINES - NEAR_LINES, TOPIC_LINES + NEAR_LINES + 1)
 
 @dataclass(frozen=True)
 class Weights:
+    """A share is passed on to other lines, a worth is added to a score, and a gain of 1 doubles a score."""
+
     neighbour: float = 0.2
     """The share of a match that goes to the two lines after it. The two before it get half of that."""
     answer: float = 0.4

@@ -385,7 +385,7 @@ class IndexFiles:
         return name
 
     def each(self, call: Callable[[Item], Result], items: Sequence[Item], threads: int) -> Iterable[Result]:
-        """Map `call` over the items, in parallel if the store is remote. Only those have a write interval."""
+        """Map `call` over the items, in parallel if the store is remote, which its write interval shows."""
         if len(items) < 2 or not self.store.write_interval:
             return map(call, items)
         with ThreadPoolExecutor(threads) as pool:

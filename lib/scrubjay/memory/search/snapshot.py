@@ -42,6 +42,8 @@ Fetched = list[tuple[str, int, bytes]]
 
 
 class Part(NamedTuple):
+    """A segment of the index, with the parts of the logs that it covers."""
+
     segment: str | Segment
     """A stored segment is held by name only, so that the cache alone decides how many stay in memory."""
     ranges: Ranges
@@ -49,7 +51,7 @@ class Part(NamedTuple):
 
 
 class _Run(NamedTuple):
-    """The lines that one part has of one log."""
+    """An unbroken run of one log's lines, which lies in one segment."""
 
     first: int
     log: str
@@ -214,7 +216,7 @@ class View:
         for trait in ("length", "flags"):
             self.traits[trait][self._edited] = self._edits.traits[trait]
         self.to_bot = np.zeros(len(self.hidden), bool)
-        """The lines that the bot has answered. A turn logs its question and its answer together."""
+        """Marks the lines that the bot has answered. A turn logs its answer right after its question."""
         if evidence := search_filter.evidence:
             self.to_bot[snapshot.lines_by([evidence.bot]) - 1] = True
         self.count = len(self.hidden) - int(np.count_nonzero(self.hidden))

@@ -29,7 +29,7 @@ from scrubjay.memory.search.segment import (
 from scrubjay.memory.search.snapshot import Part, Snapshot
 from scrubjay.storage.store import ABSENT
 
-# All of these count bytes of the logs.
+# The sizes below count bytes of the logs, and not of the index.
 TAIL_BYTES = 64 * 1024
 """Up to this much of the logs' ends is indexed in memory only."""
 BLOCK_BYTES = 2 * 1024 * 1024

@@ -177,5 +177,7 @@ def _time(context: ToolContext, name: str, text: str) -> datetime | None:
         time = datetime.fromisoformat(text.strip().upper())
     except ValueError:
         raise ToolError(f"Give {name} in ISO 8601, such as 2027-03-02 or 2027-03-02T09:15:00Z.") from None
-    time = time.replace(year=min(max(time.year, 1900), 9000)) if not 1900 <= time.year <= 9000 else time
+    time = (
+        time.replace(year=min(max(time.year, 1900), 9000), day=1) if not 1900 <= time.year <= 9000 else time
+    )
     return time if time.tzinfo else time.replace(tzinfo=context.request.zone() or UTC)
