@@ -56,7 +56,8 @@ _TOKEN = regex.compile(
 _ASCII_WORD = re.compile(r"[a-z0-9]+")
 _JOINT = re.compile(r"[A-Za-z0-9](?:[-._/\\]|::)[A-Za-z0-9]")
 _IDENTIFIER = re.compile(r"(?<![A-Za-z0-9])[A-Za-z0-9]++(?:(?:[-._/\\]|::)[A-Za-z0-9]++)++")
-_VERSION = re.compile(r"(?<![a-z0-9])v?(\d++\.\d++)((?:\.\d++)*+)(?![a-z])")
+_VERSION = re.compile(r"(?<![a-z0-9])v?(\d++\.\d++)((?:\.\d++)*+)([a-z]?)")
+"""A letter after it makes it none. That is matched, as a failure would be tried again from each number."""
 _NEGATED_AUXILIARY = re.compile(r"\b[a-z]{2,6}n't\b")
 _LETTER = regex.compile(r"\P{M}\p{M}{0,4}")
 _WORD_BY_ITSELF = regex.compile(r"[\p{Han}\p{Hangul}]")
@@ -97,12 +98,12 @@ def search_terms(text: str) -> list[str]:
 
     def take(found: re.Match[str]) -> str:
         whole = found[0].lower()
-        if version := _VERSION.fullmatch(whole):
+        if (version := _VERSION.fullmatch(whole)) and not version[3]:
             # Its numbers alone would make 7.5.4 the same as 4.5.7.
             wholes.extend(dict.fromkeys([version[1] + version[2], version[1]]))
             return " "
         inner = [part for part in re.split(r"[/\\]", whole) if _JOINT.search(part)]
-        inner += [first + rest for first, rest in _VERSION.findall(whole)]
+        inner += [first + rest for first, rest, letter in _VERSION.findall(whole) if not letter]
         wholes.extend(dict.fromkeys([whole, *inner]))
         return found[0]
 

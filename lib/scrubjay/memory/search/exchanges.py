@@ -21,6 +21,8 @@ REACH_LINES = 50
 MAX_REPLIES = 2
 MAX_THREAD_LINES = 12
 """Of a longer thread, the start and the end are given, since that is where a question and its fix are."""
+MAX_LINES_UNDER_AN_OPENING = 500
+"""A longer log is taken for a channel's, and no opening is looked for in the others."""
 LEAST_SHARE_OF_SUBJECT = 0.55
 MAX_SUBJECT_TERMS = 32
 _ADDRESS = re.compile(r"\A\W{0,2}(\S+?)[:,]\s|@(\S+)")
@@ -35,6 +37,7 @@ class Exchanges:
         self.lines: dict[int, tuple[str, Json]] = {}
         self._postings: dict[str, Postings] = {}
         self._numbers: dict[tuple[str, str], int] = {}
+        self._openings: dict[str, list[int]] = {}
 
     def read(self, numbers: Iterable[int]) -> None:
         self.lines |= self._view.read(list(set(numbers) - self.lines.keys()), self._fetched)
@@ -44,6 +47,7 @@ class Exchanges:
         self.read(hit.number for hit in hits)
         hits = [hit._replace(log=self.lines[hit.number][0], line=self.lines[hit.number][1]) for hit in hits]
         self._look_up_links(hits)
+        self._look_up_openings({hit.log for hit in hits} - self._openings.keys())
         linked = {hit.number: self._linked(hit.number) for hit in hits}
         naming = {number: self._lines_naming_speaker(number) for number, found in linked.items() if not found}
         self.read(each for found in (*linked.values(), *naming.values()) for each in found)
@@ -69,6 +73,20 @@ class Exchanges:
         self._postings = self._view.postings(list(terms))
         self._numbers = {place: number for number, place in self._view.snapshot.numbers(parents).items()}
 
+    def _look_up_openings(self, logs: set[str]) -> None:
+        """Find the message that each Discord thread hangs from, which its own log may lack."""
+        short = [
+            log
+            for log in logs
+            if log.count("/") > 1
+            and self._spans[log].stop - self._spans[log].start <= MAX_LINES_UNDER_AN_OPENING
+        ]
+        if short:
+            every, wanted = self._view.snapshot.column("ts"), hashed([log.split("/")[-2] for log in short])
+            found = np.flatnonzero(np.isin(every, wanted))
+            for log, ts in zip(short, wanted, strict=True):
+                self._openings[log] = found[every[found] == ts].tolist()
+
     def _linked(self, number: int) -> list[int]:
         """Return the lines that the platform links to this one, by a reply or a thread."""
         log, line = self.lines[number]
@@ -78,11 +96,13 @@ class Exchanges:
         replies = self._lines_with(REPLY + ts, log).tolist() if thread else []
         # On Discord a thread is a channel, which has the id of its opening message.
         own_thread = self._spans.get(f"{log.rsplit('/', 2)[0]}/{ts}/{log.rpartition('/')[2]}")
-        if span := own_thread or (self._spans[log] if self._is_thread(log) else None):
+        openings = self._openings.get(log, [])
+        parents += [] if number in openings else self._visible(openings)[:1]
+        if span := own_thread or (self._spans[log] if openings or self._is_thread(log) else None):
             found = self._visible(range(span.start, span.stop))
             if own_thread and own_thread != self._spans[log]:
                 found = [each for each in found if self._view.snapshot.field("ts", each) != hashed([ts])[0]]
-        found = sorted(set(found) - {number})
+        found = sorted(set(found) - {number, *openings})
         if len(found) > MAX_THREAD_LINES:
             after = [each for each in found if each > number][:2]
             found = [*found[: MAX_THREAD_LINES // 3], *after, *found[-MAX_THREAD_LINES // 2 :]]

@@ -3,7 +3,6 @@
 A segment is an inverted index of byte ranges of logs. It holds hashes of terms, and no text.
 """
 
-import json
 import logging
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -20,7 +19,8 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 from pydantic_core import from_json
 
-from scrubjay.core.json_text import Json
+from scrubjay.core.errors import Malformed
+from scrubjay.core.json_text import Json, decode
 from scrubjay.memory.search.corpus import INDEX, Cache, Corpus, date_of
 from scrubjay.memory.search.query import asks
 from scrubjay.storage.collection import DAY_SECONDS
@@ -233,8 +233,8 @@ def parse_line(raw: bytes) -> Json | None:
     except ValueError:
         # The fast parser takes no byte order mark, bad byte or lone surrogate.
         try:
-            line = json.loads(raw.decode("utf-8-sig", "replace"))
-        except (ValueError, RecursionError):
+            line = decode(raw.decode("utf-8-sig", "replace"))
+        except Malformed:
             return None
     return line if isinstance(line, dict) else None
 
