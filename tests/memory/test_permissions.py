@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import pytest
 
+from scrubjay.platforms.discord.forwarder import worth_forwarding
 from tests.acting.office import calls_of, composed, write_tools
 from tests.letta_peer.agent import call, everything, finds, judges, returned, system_prompt
 from tests.standins.discord_world import (
@@ -58,6 +59,7 @@ class World:
         for room in self.rooms:
             discord.overwrite(room, discord.bot_id, allow=READ | CONNECT)
         self.said, self.told_in = [], {}
+        self.pages, self.subjects, self.replies, self.gone = [], [], set(), set()
         bot.configure(
             admins=self.admins,
             memberRole="member",
@@ -88,6 +90,29 @@ class World:
                 ]
                 discord.channels[room] |= {"nsfw": False, "permission_overwrites": kept}
 
+    def hold_an_exchange(self):
+        """Someone raises a subject, and another answers by a reply, or in a thread that may then be deleted.
+
+        The answer shares no word with any question, so only its exchange can bring it.
+        """
+        dice, discord, room = self.dice, self.discord, self.dice.choice(self.rooms[:2])
+        first, second = dice.sample(self.people, 2)
+        self.subjects.append(subject := f"quirk{len(self.said)} glitch{len(self.said)}")
+        parent = discord.say(room, first, f"{subject} {self.mark} {len(self.said)}x")
+        how = dice.choice(["reply", "thread", "deleted thread"])
+        place = room if how == "reply" else discord.thread(room, start=parent)
+        self.replies.add(len(self.said) + 1)
+        text = f"{self.mark}r{len(self.said) + 1}x"
+        reply = discord.say(place, second, text, reply_to=parent if how == "reply" else None)
+        self.said += [Said(first, room, False), Said(second, place, False)]
+        for message in parent, reply:
+            for each in worth_forwarding(discord.event(message), discord.bot_id):
+                assert self.bot.post("/discord", json=each).ok
+        self.bot.idle()
+        if how == "deleted thread":
+            self.gone.add(place)
+            del discord.channels[place], discord.history[place], parent["thread"]
+
     def room_of(self, channel):
         return self.discord.channels[channel]["parent_id"] or channel
 
@@ -96,6 +121,8 @@ class World:
 
     def may_be_given(self, asker, origin):
         is_own = asker.user == origin.user
+        if origin.channel in self.gone:
+            return False
         if origin.private or (is_own and asker.private):
             return is_own and asker.private
         if self.room_of(origin.channel) == self.room_of(asker.channel):
@@ -106,7 +133,7 @@ class World:
         )
 
     def secrets_in(self, value):
-        return {int(number) for number in re.findall(rf"{self.mark} (\d+)x", str(value))}
+        return {int(number) for number in re.findall(rf"{self.mark}[ r](\d+)x", str(value))}
 
     def notes(self):
         paths = self.bot.store.list("notes")
@@ -122,6 +149,7 @@ class World:
         asker, number = Said(user, dice.choice(seen), dice.random() < 0.25), len(self.said)
         self.said.append(asker)
         secret, before = f"topic {self.mark} {number}x", self.notes()
+        self.pages.append(number)
         link = self.site.page(f"/{number}", "A page")
         target = dice.choice([*before, "none"])
         about = [{"type": "channel", "id": self.rooms[0]}, {"type": "user", "id": dice.choice(self.people)}]
@@ -135,14 +163,15 @@ class World:
                 call("update_user_memory", content=secret),
             ]
         )
-        steps = [change, call("find_memories"), call("search_history", query="topic", limit=50)]
+        subject = dice.choice(self.subjects[-3:])
+        steps = [change, call("find_memories"), call("search_history", query=f"topic {subject}", limit=50)]
         if asker.private:
-            steps += [call("fetch_url", url=f"{self.site.url}/{each}") for each in range(number)[-3:]]
+            steps += [call("fetch_url", url=f"{self.site.url}/{each}") for each in self.pages[-4:-1]]
             steps.append(call("stock", item=f"item{number}"))
         self.model.teach(
             secret, message=finds(secret, kind=dice.choice(["fact", "team"])), new=judges("replaces")
         )
-        text = f"{secret} {link} <@{dice.choice(self.people)}>{composed(*steps)}"
+        text = f"{secret} {subject}? {link} <@{dice.choice(self.people)}>{composed(*steps)}"
         self.site.calls.clear()
         self.chat.ask(self.bot, asker.channel, user, text, private=asker.private)
         request = self.model.requests()[-1]
@@ -201,11 +230,13 @@ class World:
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("seed", "turns"), [(1, 45), (2, 45), (3, 45), on_server(4, 8)])
+@pytest.mark.parametrize(("seed", "turns"), [(1, 40), (2, 40), (3, 40), on_server(4, 8)])
 def test_no_word_reaches_or_harms_the_wrong_person(on_discord, bot, letta, seed, turns):
     with Site() as site:
         world, from_elsewhere = World(on_discord, bot, letta, site, dice := random.Random(seed)), set()
-        for _ in range(turns):
+        for turn in range(turns):
+            if turn % 5 == 0:
+                world.hold_an_exchange()
             if dice.random() < 0.4:
                 world.change_a_permission()
             waiting = {
@@ -219,4 +250,5 @@ def test_no_word_reaches_or_harms_the_wrong_person(on_discord, bot, letta, seed,
         for user in reversed(world.people):
             world.change_a_permission()
             world.show_and_forget(user)
-    assert from_elsewhere, "nothing was ever recalled, so nothing was proved"
+    assert from_elsewhere - world.replies, "nothing was ever recalled, so nothing was proved"
+    assert from_elsewhere & world.replies, "no reply was ever brought, so nothing was proved"
