@@ -96,7 +96,8 @@ def test_a_reply_whose_author_is_denied_is_not_brought(here):
 def test_a_reversal_is_given_after_its_decision_however_often_the_bot_was_asked(here):
     first, second = "We decided to drop 3.9.", "We are NOT dropping 3.9 after all."
     here.log(here.dev, first, *FILLER, age=40 * DAY)
-    here.log(here.dev, second, *FILLER)
+    here.log(here.dev, second, "Time to stretch.", *FILLER)
+    amend(here, here.dev, {"Time to stretch.": {"isBot": True, "user": here.chat.bot_id}})
     for user in [here.ada, here.bob] * 5:
         stale = script({"say": list("It was decided to drop it.")})
         found = older(here.prompt(f"What was decided?{stale}", here.chat.channel(), user).replace(stale, ""))

@@ -15,9 +15,11 @@ import numpy as np
 from scrubjay.core.json_text import Json
 from scrubjay.memory.search.corpus import SearchFilter
 from scrubjay.memory.search.segment import (
+    ASKS,
     AUTHOR,
     BY_BOT,
     LOCATION,
+    REPLIES,
     REPLY,
     SPEAKER,
     TRAITS,
@@ -218,7 +220,9 @@ class View:
         self.to_bot = np.zeros(len(self.hidden), bool)
         """Marks the lines that the bot has answered. A turn logs its answer right after its question."""
         if evidence := search_filter.evidence:
-            self.to_bot[snapshot.lines_by([evidence.bot]) - 1] = True
+            own, flags = snapshot.lines_by([evidence.bot]), snapshot.traits["flags"]
+            # A reminder answers nothing. Older releases marked no answer, so there a question mark decides.
+            self.to_bot[own[(flags[own] & REPLIES | flags[own - 1] & ASKS) > 0] - 1] = True
         self.count = len(self.hidden) - int(np.count_nonzero(self.hidden))
         self.mean_length = max(1.0, float(self.traits["length"][~self.hidden].sum()) / max(1, self.count))
         overlay_bytes = sum(

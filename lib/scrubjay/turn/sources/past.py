@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from datetime import UTC
 
-from scrubjay.core.layout import MessageRef
 from scrubjay.memory.archive import Found, Wanted
 from scrubjay.memory.context import Context
 from scrubjay.memory.history.history import Fate
@@ -35,18 +34,16 @@ def find(context: Context) -> list[Section]:
 
 def excerpts_of(matches: Sequence[Found]) -> list[Excerpt]:
     """Write each line once, the best match's exchange first. Exchanges that share a line are joined."""
-    leaders: dict[MessageRef, Found] = {}
-    lines: dict[MessageRef, Found] = {}
+    leaders: dict[tuple[str, str], Found] = {}
+    lines: dict[tuple[str, str], Found] = {}
     for match in matches:
-        exchange = {each.ref: each for each in (match, *match.exchange)}
-        leader = next((leaders[ref] for ref in exchange if ref in leaders), match)
+        # A Discord thread's opening may be in two logs.
+        exchange = {(each.message.ts, each.message.author.id): each for each in (match, *match.exchange)}
+        leader = next((leaders[key] for key in exchange if key in leaders), match)
         leaders, lines = dict.fromkeys(exchange, leader) | leaders, lines | exchange
-
-    def place(ref: MessageRef) -> tuple[object, ...]:
-        return leaders[ref].message.order, lines[ref].message.order
-
-    positions = {ref: position for position, ref in enumerate(sorted(lines, key=place))}
-    return [_excerpt(line, leaders[ref], positions[ref]) for ref, line in lines.items()]
+    in_order = sorted(lines, key=lambda key: (leaders[key].message.order, lines[key].message.order))
+    positions = {key: position for position, key in enumerate(in_order)}
+    return [_excerpt(line, leaders[key], positions[key]) for key, line in lines.items()]
 
 
 def read(review: Review, references: Sequence[Reference]) -> list[Item]:
