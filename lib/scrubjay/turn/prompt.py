@@ -246,13 +246,14 @@ def fit(
     tools: Sequence[ToolSpec],
     profile: Profile,
     least: Priority = Priority.IMAGES,
+    guide: str = GUIDE,
 ) -> Prompt:
     """Fit the excerpts of priority `least` and above into the window.
 
     Each section takes its share of the room that is left: the rules first, then the question, then what
     was recalled, beginning with what stands nearest to the question, and last the history.
     """
-    head = "\n\n".join(filter(None, [own_prompt, GUIDE if tools else f"{GUIDE}\n{WITHOUT_TOOLS}"]))
+    head = "\n\n".join(filter(None, [own_prompt, guide if tools else f"{guide}\n{WITHOUT_TOOLS}"]))
     room = profile.prompt_bytes - size_of(head) - bytes_of(tools)
     if room < _LEAST_QUESTION_BYTES:
         raise ConfigError(

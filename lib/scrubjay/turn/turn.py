@@ -35,7 +35,7 @@ from scrubjay.turn.conversation import ConversationState
 from scrubjay.turn.endings import shown
 from scrubjay.turn.load import load_sections, with_files
 from scrubjay.turn.pending import PendingTurn, PendingTurns
-from scrubjay.turn.prompt import Priority, Prompt, Section, Slot, Voice, fit, size_of
+from scrubjay.turn.prompt import GUIDE, Priority, Prompt, Section, Slot, Voice, fit, size_of
 from scrubjay.turn.services import Services
 from scrubjay.turn.sources.conversation import File, files_section, texts_among
 from scrubjay.turn.state import Turn
@@ -194,7 +194,7 @@ def _compose(
     if profile.is_small:
         sections = small_model.spelled_out(sections, turn.trigger, tools, runner.context.added)
         runner.context.no_notes_hint = small_model.NO_NOTES_HINT
-    return fit(own_prompt, sections, tools, profile, least)
+    return fit(own_prompt, sections, tools, profile, least, small_model.GUIDE if profile.is_small else GUIDE)
 
 
 def _note_taint(taint: Taint, sections: Sequence[Section]) -> None:
