@@ -19,7 +19,7 @@ from scrubjay.text.terms import terms
 from scrubjay.tools.added import best_first
 from scrubjay.tools.runner import ToolRunner
 from scrubjay.tools.taint import links_in
-from scrubjay.turn.prompt import Section, quoted
+from scrubjay.turn.prompt import Excerpt, Section, quoted
 from scrubjay.turn.sources.source import name_of
 
 MISWRITES_SECONDS = HOUR_SECONDS
