@@ -20,6 +20,7 @@ from scrubjay.tools.added import best_first
 from scrubjay.tools.runner import ToolRunner
 from scrubjay.tools.taint import links_in
 from scrubjay.turn.prompt import Excerpt, Section, quoted
+from scrubjay.turn.sources.memories import TOLD
 from scrubjay.turn.sources.source import name_of
 
 MISWRITES_SECONDS = HOUR_SECONDS
@@ -74,12 +75,13 @@ def spelled_out(
         if section.name == "own facts":
             # Without this advice a small model repeats "I drive a Saab" as its own words, and invents facts.
             advice = (
-                f"These facts are about {name}, not about you. When {name} asks about themselves, "
+                f"The facts below are about {name}, not about you. When {name} asks about themselves, "
                 "answer from "
                 'them, with "You" or "Your". That needs no tool. '
                 f"If the answer is not there, say that {name} has not told you yet."
             )
-            return replace(section, advice=advice)
+            # The facts come last, since what stands just before the question weighs most.
+            return replace(section, title=section.title.replace(TOLD, f"{advice} {TOLD}"))
         if section.name == "question" and trigger.type in (MessageType.DM, MessageType.MENTION):
             # Told only to use its own words, it makes up the time, a page, or the steps of a manual.
             how = FROM_DOCUMENTS if _has_passages(sections) else IN_OWN_WORDS

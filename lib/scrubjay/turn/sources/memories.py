@@ -33,7 +33,7 @@ MAX_CHARACTERS_ABOUT_OTHERS = 30_000
 MAX_CHARACTERS_OF_NOTES = 4000
 MAX_WITH_SOURCE = 3
 """How many facts, and how many notes, say where they were learned. Each may cost calls to the platform."""
-SPEAKER = "The user is"
+SPEAKER, TOLD = "The user is", "In earlier chats,"
 WHOSE_WORD = (
     "A note by a member is only that member's claim, so say whose it is when you use it. "
     "The operator, the admins and the documents count for more."
@@ -98,7 +98,7 @@ def facts_section(
     return Section(
         "own facts" if is_asker else "facts",
         excerpts[::-1],
-        title=f"{opening}{order} In earlier chats, {name} told you:",
+        title=f"{opening}{order} {TOLD} {name} told you:",
         when_empty=f"{opening} Nothing is saved yet." if is_asker else "",
         voice=Voice.OWN if is_asker else Voice.OTHERS,
     )
