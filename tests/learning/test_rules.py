@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from scrubjay.core.chat import Message, Person
 from scrubjay.core.commands import Given, read_command
-from scrubjay.memory.facts.statements import statements_in
 from scrubjay.memory.learning.questions import Verdict, object_in, read_extraction, read_verdict
+from scrubjay.text.statements import statements_in
 
 BOB = Person(id="2", name="bob", display_name="Bobby")
 SAME = object()

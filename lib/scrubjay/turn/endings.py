@@ -7,7 +7,6 @@ import re
 
 from scrubjay.core.chat import Decision, Trigger
 from scrubjay.core.errors import ConfigError, Denied, ScrubjayError
-from scrubjay.memory.facts.statements import only_asks
 from scrubjay.models.agent import Cancelled, Event, ToolCall, ToolResult, TooManyToolSteps
 from scrubjay.models.call import AnswerTooLong
 from scrubjay.models.transcript import Transcript, answer_of
@@ -16,6 +15,7 @@ from scrubjay.text import control
 from scrubjay.text.control import Reading
 from scrubjay.text.enclosures import close_open_code
 from scrubjay.text.split import clipped
+from scrubjay.text.statements import only_asks
 from scrubjay.text.unfinished import closed
 from scrubjay.tools.runner import TOOLS
 from scrubjay.turn.citations import uncited, without_invented_anchors

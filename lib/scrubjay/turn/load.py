@@ -15,7 +15,6 @@ from typing import Any
 from scrubjay.core.chat import Channel, Incoming, Message, Place, Trigger, now
 from scrubjay.core.errors import ConfigError, Denied
 from scrubjay.core.layout import ConversationRef, MessageRef
-from scrubjay.memory.facts.statements import statements_in
 from scrubjay.memory.facts.unlearned import Line, leave_line
 from scrubjay.memory.history.attachments import save_attachments
 from scrubjay.memory.history.conversation import Conversation, Entry, read_conversation, recent_messages
@@ -28,6 +27,7 @@ from scrubjay.models.usage import LastHour
 from scrubjay.rules import policy
 from scrubjay.rules.settings import Settings, load_settings
 from scrubjay.storage.queues.queue import QueueError
+from scrubjay.text.statements import statements_in
 from scrubjay.turn.conversation import CONVERSATIONS
 from scrubjay.turn.files import files_of_earlier, files_of_question, save_files_to_read
 from scrubjay.turn.pending import PendingTurn, PendingTurns, join_running

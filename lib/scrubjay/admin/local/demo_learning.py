@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from scrubjay.core.json_text import decode_object, encode
-from scrubjay.memory.facts.statements import sentences_of
 from scrubjay.memory.learning.questions import CUE, EXTRACT, RECONCILE
+from scrubjay.text.statements import sentences_of
 
 _MOVED = r"\bi(?:'ve| have)? (?:just )?moved to\b"
 _HAS_ONE_VALUE = r"my [\w' -]{1,40}? (?:is|are|runs)|i (?:live|work)|(?:i'm|i am) (?:in|from)|call me"

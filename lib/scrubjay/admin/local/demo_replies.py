@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple
 
 from scrubjay.admin.local import demo_learning
 from scrubjay.core.json_text import Json
-from scrubjay.memory.facts.statements import statements_in
+from scrubjay.text.statements import statements_in
 from scrubjay.turn import digest
 from scrubjay.turn.sources.memories import SPEAKER
 

@@ -10,13 +10,13 @@ from scrubjay.core.errors import Malformed
 from scrubjay.core.json_text import encode
 from scrubjay.core.layout import MessageRef, PersonRef
 from scrubjay.memory.facts.record import Memory
-from scrubjay.memory.facts.statements import share_told, statements_in
 from scrubjay.memory.facts.store import Changes, Contents, MemoryFile
 from scrubjay.memory.facts.unlearned import UNLEARNED, Line, leave_line
 from scrubjay.memory.history.log import RECENT_BYTES, ChannelLog, message_of
 from scrubjay.memory.history.revisions import Revisions
 from scrubjay.privacy.forget import Choice, Forget
 from scrubjay.rules.settings import Settings, load_settings
+from scrubjay.text.statements import share_told, statements_in
 from scrubjay.turn.services import Services
 
 

@@ -14,7 +14,6 @@ from scrubjay.core.chat import ID_PATTERN, Channel, Person, Viewer
 from scrubjay.core.layout import Folder, PersonRef, asker_of, channel_id_of, server_in
 from scrubjay.memory.facts.audience import Audience
 from scrubjay.memory.facts.record import Memory, people_among
-from scrubjay.memory.facts.statements import is_about_speaker
 from scrubjay.memory.facts.store import Memories, MemoryFile
 from scrubjay.memory.history.history import History
 from scrubjay.platforms.access import Access
@@ -23,6 +22,7 @@ from scrubjay.rules.settings import Settings
 from scrubjay.storage.collection import by_person
 from scrubjay.storage.records import Records
 from scrubjay.storage.store import Store
+from scrubjay.text.statements import is_about_speaker
 
 _BATCH = 8
 """The places of this many memories are asked about at once."""

@@ -12,11 +12,11 @@ from scrubjay.memory.facts import blocks as entries
 from scrubjay.memory.facts.access import Authority, MemoryAccess
 from scrubjay.memory.facts.blocks import Entry
 from scrubjay.memory.facts.record import TO_FORGET, Entity, Memory, Scope, fact, people_among
-from scrubjay.memory.facts.secrets import refuse_card_number
-from scrubjay.memory.facts.statements import share_told
 from scrubjay.memory.facts.store import Changes, Contents, Memories, MemoryFile
 from scrubjay.memory.facts.unlearned import Unlearned
 from scrubjay.storage.records import Record
+from scrubjay.text.secrets import refuse_card_number
+from scrubjay.text.statements import share_told
 
 MAX_FACT_CHARACTERS_PER_BOOK = 5000
 """The most characters of facts that a tool may save. It is per book, so that hidden facts take no room."""

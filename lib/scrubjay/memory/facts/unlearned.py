@@ -11,7 +11,6 @@ from scrubjay.core.json_text import encode
 from scrubjay.core.layout import MessageRef, PersonRef
 from scrubjay.memory.facts.audience import Audience
 from scrubjay.memory.facts.record import Memory, fact
-from scrubjay.memory.facts.statements import statements_in
 from scrubjay.memory.history.history import Fate, History
 from scrubjay.rules.settings import Settings
 from scrubjay.storage.collection import DAY_SECONDS, Erasure
@@ -19,6 +18,7 @@ from scrubjay.storage.lease import Lease
 from scrubjay.storage.queues.queue import Job, Queue
 from scrubjay.storage.records import Records, by_editing
 from scrubjay.storage.store import Store
+from scrubjay.text.statements import statements_in
 
 logger = logging.getLogger(__name__)
 

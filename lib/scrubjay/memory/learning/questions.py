@@ -14,8 +14,8 @@ from typing import Literal, NamedTuple
 from scrubjay.core.chat import Message
 from scrubjay.core.errors import ScrubjayError
 from scrubjay.core.json_text import SHAPE_ERRORS, Json
-from scrubjay.memory.facts.secrets import holds_secret
-from scrubjay.memory.facts.statements import sentences_of, share_told
+from scrubjay.text.secrets import holds_secret
+from scrubjay.text.statements import sentences_of, share_told
 from scrubjay.text.terms import terms
 
 MAX_FACTS = 8

@@ -9,11 +9,11 @@ from scrubjay.core.json_text import Json
 from scrubjay.memory.facts.access import Authority, MemoryAccess
 from scrubjay.memory.facts.audience import Audience
 from scrubjay.memory.facts.record import Entity, Memory, fact, note_id
-from scrubjay.memory.facts.statements import is_about_speaker
 from scrubjay.memory.facts.store import Changes, Contents, Memories, MemoryFile
 from scrubjay.memory.facts.unlearned import MemoryUpdate
 from scrubjay.memory.learning import questions
 from scrubjay.memory.learning.questions import Question, Verdict
+from scrubjay.text.statements import is_about_speaker
 from scrubjay.text.terms import terms
 
 MAX_RELATED, MAX_CANDIDATES = 5, 10

@@ -13,9 +13,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from scrubjay.core.chat import now
-from scrubjay.memory.facts.statements import is_chatter, only_asks
 from scrubjay.text.languages import function_words, language_of
 from scrubjay.text.periods import Period, periods_in, units_in
+from scrubjay.text.statements import is_chatter, only_asks
 from scrubjay.text.terms import search_terms, terms
 
 PREVIOUS_WEIGHT, FUNCTION_WEIGHT = 0.5, 0.15

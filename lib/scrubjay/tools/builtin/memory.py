@@ -7,9 +7,9 @@ from pydantic import BeforeValidator, Field
 from scrubjay.core.errors import ToolError
 from scrubjay.core.json_text import Json
 from scrubjay.memory.context import Context
-from scrubjay.memory.facts.secrets import refuse_card_number
 from scrubjay.memory.workspace_memory import edit_workspace_memory as edit_file
 from scrubjay.platforms.platform import FollowUp
+from scrubjay.text.secrets import refuse_card_number
 from scrubjay.tools.tool import Arguments, ToolContext
 
 

@@ -8,7 +8,7 @@ import re
 
 import regex
 
-from scrubjay.memory.facts.secrets import holds_secret
+from scrubjay.text.secrets import holds_secret
 from scrubjay.text.terms import terms
 
 MAX_CHARACTERS = 4000
