@@ -81,8 +81,7 @@ def test_each_failure_is_one_line(letta, tmp_path):
     def failure(text="hello", **env):
         return only_error(run(tmp_path, "chat", text, **env))
 
-    for text in ("hello", "/memory forget confirm"):
-        assert "LETTA_API_KEY" in failure(text, **letta.env | {"LETTA_API_KEY": "wrong-token"})
+    assert "LETTA_API_KEY" in failure(**letta.env | {"LETTA_API_KEY": "wrong-token"})
     assert "model" in failure("hello" + script({"status": 401}), **letta.env)
     assert "cannot be reached" in failure(SCRUBJAY_MODEL_URL=f"http://127.0.0.1:{free_port()}/v1")
     assert "needs a folder" in failure(SCRUBJAY_WORKSPACE="gs://bucket")

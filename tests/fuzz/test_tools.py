@@ -57,6 +57,7 @@ def valid_calls(tools, chance):
         ("schedule_event", {"text": "t", "at": "2099-01-01T00:00:00", "timezone": chance.choice(ZONES)}),
         ("schedule_event", {"text": "t", "cron": cron, "timezone": chance.choice(ZONES)}),
         ("fetch_url", {"url": markup(chance) or "a.example"}),
+        ("list_channels", {}),
         ("find_tools", {"query": "jay"}),
         ("send_file", {"name": markup(chance)[:50], "content": f"a{markup(chance)}"}),
         ("list_events", {}),

@@ -270,9 +270,9 @@ def test_a_turn_gets_the_latest_lines_from_under_megabytes_of_old_ones(
     sizes, read_range = [], FolderStore.read_range
     monkeypatch.setattr(FolderStore, "read_range", lambda *a: sizes.append(a[3] - a[2]) or read_range(*a))
 
-    chat.ask(bot, channel, chat.user("bob"), "anything new?", private=True)
+    chat.ask(bot, channel, chat.user("bob"), "hello there", private=True)
 
-    assert "only-the-log-has-this" in prompt_of(letta, "anything new?")
+    assert "only-the-log-has-this" in prompt_of(letta, "hello there")
     assert sum(sizes) < 500_000
     assert [record for record in caplog.records if record.levelno >= logging.WARNING] == []
 

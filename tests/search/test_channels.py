@@ -262,7 +262,7 @@ def test_the_operator_searches_a_servers_public_channels(here, scrubjay):
 
 
 ROUTES = {
-    "prompt": "Who said they have a pet?",
+    "prompt": "Who has a furry pet?",
     "search": script(call("search_history", query="pet")),
     "read": script(call("read_history", since="2020-01-01", channel="dev")),
 }
@@ -284,7 +284,7 @@ def test_a_purge_follows_a_line_into_the_channels_that_were_given_it(
     guild, scrubjay, monkeypatch, route, subject
 ):
     monkeypatch.setattr("scrubjay.privacy.leftovers.DRAFT_SECONDS", 0)
-    guild.log(guild.dev, "I have a pet quokka")
+    guild.log(guild.dev, "I have a furry pet quokka")
     guild.log(guild.chat.channel(), *["filler of some length"] * 600, user=guild.ada)
     repeats_it(guild, route)
     scrubjay(
@@ -301,8 +301,8 @@ def test_a_purge_follows_a_line_into_the_channels_that_were_given_it(
 @pytest.mark.parametrize("route", ROUTES)
 def test_forgetting_follows_it_too(here, route):
     here.bot.configure(turnsPerUserPerHour=0)
-    here.model.teach("pet quokka", message=finds("I have a pet quokka"))
-    here.request("I have a pet quokka", here.dev, here.bob)
+    here.model.teach("pet quokka", message=finds("I have a furry pet quokka"))
+    here.request("I have a furry pet quokka", here.dev, here.bob)
     here.bot.pass_time(61)
     repeats_it(here, route)
     offer = here.chat.command(here.bot, here.dev, here.bob, "memory forget")[-1]

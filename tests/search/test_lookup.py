@@ -106,6 +106,16 @@ def test_a_reversal_is_given_after_its_decision_however_often_the_bot_was_asked(
     assert 0 < found.index(first) < found.index(second) and "It was decided" not in found
 
 
+def test_what_was_said_to_the_bot_is_evidence_only_once_a_person_has_replied(here):
+    here.request(ERROR, here.dev)
+    asked = here.question.ts
+    assert older(here.prompt("What is 0x80070005?", here.chat.channel(), here.bob)) == ""
+    here.log(here.dev, FIX, age=0)
+    amend(here, here.dev, {FIX: {"replyTo": asked}})
+    found = older(here.prompt("What is 0x80070005?", here.chat.channel(), here.bob))
+    assert found.index(ERROR) > 0 and FIX in found
+
+
 def test_a_follow_up_gets_what_the_question_before_it_got(here):
     here.log(here.dev, "Snapshots are taken at noon, unless AUTO_SNAP is 0.", *FILLER)
     here.request("When are the snapshots taken?")

@@ -58,6 +58,8 @@ def test_compaction_is_recorded_and_later_prompts_start_from_it(on_discord, star
 
 def test_a_new_agent_takes_over_the_conversation(on_discord, start, peer):
     channel, ada, successor = on_discord.channel(), on_discord.user(), RestAgentUnderTest(peer)
-    on_discord.ask(start(), channel, ada, "an old question")
+    on_discord.ask(old := start(), channel, ada, "an old question")
+    # Both share the workspace's queue, so the old one must not take the next job.
+    old.runtime.queue.close(wait_seconds=2)
     on_discord.ask(start(**successor.env), channel, ada, "hello")
     assert everything(successor.model.requests()[0]).count("an old question") == 1

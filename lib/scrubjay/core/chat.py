@@ -103,6 +103,8 @@ class Message(Value):
     mentions: tuple[Person, ...] = ()
     attachments: tuple[Attachment, ...] = ()
     reactions: dict[str, int] = {}
+    is_to_bot: bool = False
+    """Whether it was a question to the bot. That is known only of a message that starts a turn."""
     is_command: bool = False
     """Typed as a slash command, so the platform's history lacks it."""
     spoken: str = ""
@@ -372,7 +374,8 @@ class Incoming(Trigger):
 
     @property
     def said(self) -> Message:
-        return self.message
+        is_to_bot = self.type in (MessageType.DM, MessageType.MENTION)
+        return self.message.model_copy(update={"is_to_bot": True}) if is_to_bot else self.message
 
     @property
     def named(self) -> tuple[Id, ...]:

@@ -310,7 +310,7 @@ def log_message(
     services: Workspace, settings: Settings, trigger: Trigger, once_logged: Callable[[], object]
 ) -> None:
     """Log a message outside a turn, if the policy allows."""
-    store, channel, message = services.store, trigger.channel, trigger.message
+    store, channel, message = services.store, trigger.channel, trigger.said or trigger.message
     platform = services.platforms[channel.platform]
     is_open = is_open_to_log(services, settings, channel)
     rule = History(store, settings).rule

@@ -19,7 +19,7 @@ from scrubjay.text.terms import terms
 from scrubjay.tools.added import best_first
 from scrubjay.tools.runner import ToolRunner
 from scrubjay.tools.taint import links_in
-from scrubjay.turn.prompt import Excerpt, Section, quoted
+from scrubjay.turn.prompt import Section, quoted
 from scrubjay.turn.sources.memories import TOLD
 from scrubjay.turn.sources.source import name_of
 
@@ -52,7 +52,6 @@ def spelled_out(
     """Add step-by-step advice to the sections. `added` has the names of the operator's tools."""
     name = name_of(trigger.message.author)
     suggested = likeliest_tool([tool for tool in tools if tool.name in added], trigger) if tools else ""
-    has_facts = any(section.name == "own facts" and section.excerpts for section in sections)
 
     def spell_out(section: Section) -> Section:
         if section.name == "documents":
@@ -67,11 +66,7 @@ def spelled_out(
                 advice="",
             )
         if section.name == "past":
-            # What the asker once told it stands among their facts, and twice over it reads as its own words.
-            others = [
-                each for each in section.excerpts if not (has_facts and _stands_alone(each, section, trigger))
-            ]
-            return replace(section, excerpts=others).within(MAX_BYTES_OF_PAST)
+            return section.within(MAX_BYTES_OF_PAST)
         if section.name == "own facts":
             # Without this advice a small model repeats "I drive a Saab" as its own words, and invents facts.
             advice = (
@@ -134,9 +129,3 @@ def call_in(text: str) -> tuple[str, Json] | None:
 
 def _has_passages(sections: Sequence[Section]) -> bool:
     return any(section.name == "documents" and section.excerpts for section in sections)
-
-
-def _stands_alone(excerpt: Excerpt, section: Section, trigger: Trigger) -> bool:
-    """Whether an older message is the asker's, and nobody else spoke in its exchange."""
-    exchange = (each.message for each in section.excerpts if each.footer == excerpt.footer)
-    return all(message and message.author.id == trigger.sender.id for message in exchange)

@@ -246,7 +246,14 @@ def _relevant(view: View, query: Query, hits: list[Hit]) -> list[Hit]:
         hits = timely if any(_fits(hit) and hit.coverage.share >= least for hit in timely) else hits
     said = [hit for hit in hits if not view.to_bot[hit.number]]
     least = LEAST_SHARE_OF_BEST * said[0].score if any(map(_fits, said[:JUDGED_HITS])) else inf
-    return [hit for hit in hits if (_fits(hit) if view.to_bot[hit.number] else hit.score >= least)]
+
+    def is_kept(hit: Hit) -> bool:
+        if not view.to_bot[hit.number]:
+            return hit.score >= least
+        # What people tell the bot reaches prompts as memories. It is evidence only once someone has replied.
+        return _fits(hit) and not all(view.to_bot[each.number] for each in hit.exchange)
+
+    return list(filter(is_kept, hits))
 
 
 def _fits(hit: Hit) -> bool:

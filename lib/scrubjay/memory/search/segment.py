@@ -42,7 +42,7 @@ AUTHOR = "="
 """The prefix of a speaker's id."""
 REPLY = ">"
 """The prefix of the `ts` that a line replies to, or whose thread it is in."""
-ASKS, TELLS_TIME, BY_BOT, REPLIES = 1, 2, 4, 8
+ASKS, TELLS_TIME, BY_BOT, REPLIES, TO_BOT = 1, 2, 4, 8, 16
 """The bits of a line's flags."""
 _CACHED_WORD_CHARS = 32
 
@@ -145,9 +145,8 @@ def _inverted(lines: Sequence[Json], texts: Sequence[str]) -> Segment:
             if parent:
                 label += short_hash(f"{REPLY}{parent}")
         labels.append(label)
-        flags.append(
-            (BY_BOT if get("isBot") else 0) | (ASKS if asks(text) else 0) | (REPLIES if get("replyTo") else 0)
-        )
+        flag = (BY_BOT if get("isBot") else 0) | (TO_BOT if get("toBot") or get("isCommand") else 0)
+        flags.append(flag | (ASKS if asks(text) else 0) | (REPLIES if get("replyTo") else 0))
     (hashes, numbers), (label_hashes, label_numbers) = _postings(words), _postings(labels)
     traits = np.zeros(len(lines), TRAITS)
     traits["length"], traits["flags"] = np.bincount(numbers, minlength=len(lines)).clip(max=255), flags

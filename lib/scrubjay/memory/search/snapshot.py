@@ -22,6 +22,7 @@ from scrubjay.memory.search.segment import (
     REPLIES,
     REPLY,
     SPEAKER,
+    TO_BOT,
     TRAITS,
     Array,
     IndexFiles,
@@ -218,10 +219,11 @@ class View:
         for trait in ("length", "flags"):
             self.traits[trait][self._edited] = self._edits.traits[trait]
         self.to_bot = np.zeros(len(self.hidden), bool)
-        """Marks the lines that the bot has answered. A turn logs its answer right after its question."""
+        """In a search for evidence, marks what was said to the bot."""
         if evidence := search_filter.evidence:
             own, flags = snapshot.lines_by([evidence.bot]), snapshot.traits["flags"]
-            # A reminder answers nothing. Older releases marked no answer, so there a question mark decides.
+            self.to_bot = flags & TO_BOT > 0
+            # A line that was logged unmarked is known by the answer after it. A reminder answers nothing.
             self.to_bot[own[(flags[own] & REPLIES | flags[own - 1] & ASKS) > 0] - 1] = True
         self.count = len(self.hidden) - int(np.count_nonzero(self.hidden))
         self.mean_length = max(1.0, float(self.traits["length"][~self.hidden].sum()) / max(1, self.count))

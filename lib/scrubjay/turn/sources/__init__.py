@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from dataclasses import replace
 
 from scrubjay.core.errors import ScrubjayError
@@ -65,9 +66,15 @@ def gather(
 def _start(source: Source, context: Context) -> Future[Sequence[Section]]:
     found: Future[Sequence[Section]] = Future()
 
+    def find() -> Sequence[Section]:
+        # An optional source gets its second try here. For any other, the whole turn is tried again.
+        with suppress(*[ScrubjayError] if source.is_optional else []):
+            return source.find(context)
+        return source.find(context)
+
     def run() -> None:
         try:
-            found.set_result(source.find(context))
+            found.set_result(find())
         except Exception as error:
             found.set_exception(error)
 
