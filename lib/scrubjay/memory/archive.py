@@ -2,18 +2,19 @@
 
 import logging
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cache, partial
 from itertools import chain, zip_longest
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from scrubjay.core.chat import Channel, Destination, Message, Place, Viewer
 from scrubjay.core.errors import ToolError
 from scrubjay.core.json_text import SHAPE_ERRORS, Json
 from scrubjay.core.layout import Folder, MessageRef, asker_of, channel_id_of, log_path, server_folders
+from scrubjay.core.threads import in_thread
 from scrubjay.memory.history.cursor import cursor_record
 from scrubjay.memory.history.fetched import Fetched, fetch_back
 from scrubjay.memory.history.history import History
@@ -131,7 +132,8 @@ class Archive:
         self._places: dict[Folder, Place | None] = {viewer.channel.folder: None, **(own or {})}
         """The place of each folder looked up so far. It is None if that may not be read, or is no channel."""
         self._pattern = server_folders(viewer.channel.platform, server) if server else ""
-        self._corpus = cache(self._list_logs)
+        self._corpus: Callable[[], Corpus] = cache(self._list_logs)
+        self._revised: Callable[[], Mapping[Folder, Overlay]] = partial(workspace.overlays.of, self._pattern)
         self._when_behind = (
             partial(queue_indexing, workspace, viewer.channel) if self._asked else lambda: None
         )
@@ -155,6 +157,20 @@ class Archive:
         others = sorted(listed, key=lambda f: not (listed[f].is_forum or log_path(f) in logged))
         return [place for folder in dict.fromkeys([*self._own, *others]) if (place := self._places[folder])]
 
+    def prefetch(self) -> Self:
+        """Begin what any search from here needs, side by side, since each takes several calls in a row."""
+
+        def update_index() -> None:
+            logged, here = self._corpus().listing or {}, self._viewer.channel.folder
+            is_alone = logged.keys() <= set(map(log_path, self._own))
+            self._index.index(self._corpus_of(here) if is_alone else self._corpus()).update()
+
+        if self._access:
+            self._corpus, self._revised = in_thread(self._list_logs).result, in_thread(self._revised).result
+            in_thread(self._access.channels)
+            in_thread(update_index)
+        return self
+
     def may_read(self, folders: Iterable[Folder]) -> set[Folder]:
         """Return those of the folders that may be read."""
         return {folder for folder, place in self.places(folders).items() if place or folder in self._own}
@@ -162,10 +178,13 @@ class Archive:
     def search(self, query: Query, limit: int, wanted: Wanted) -> list[Found]:
         """Return the best matches first, with their exchanges. Raises ToolError for an unreadable channel."""
         shared, alone = self._by_index(wanted)
+        if wanted.as_evidence:
+            # In a DM and in private questions, everything was said to the bot.
+            alone = [each for each in alone if (place := self._places.get(each)) and not place.channel.is_dm]
         effort = Effort(wanted.embed_seconds, self._when_behind)
         rankings = [self._search_server(shared, query, limit, wanted, effort)] if shared else []
         for folder in alone:
-            corpus, visible = Corpus.of_channel(folder), self._filter_of(folder, wanted)
+            corpus, visible = self._corpus_of(folder), self._filter_of(folder, wanted)
             rankings.append(self._index.exchanges(corpus, query, limit, visible, effort))
         found = [
             each._replace(exchange=self._found((_folder_with(one.log), one.line) for one in hit.exchange))
@@ -223,7 +242,7 @@ class Archive:
 
     def _read_forum(self, forum: Place, wanted: Wanted, count: int, latest: bool) -> Period:
         posts = self._threads_of(forum.channel.folder)
-        revised = self._workspace.overlays.of(self._pattern)
+        revised = self._revised()
         hits: list[Hit] = []
         # A post may have been deleted or denied. Only those that have lines of the period are asked about.
         while posts:
@@ -262,7 +281,7 @@ class Archive:
         """Index what a search from here would have to."""
         shared, alone = self._by_index(wanted := Wanted())
         if shared:
-            revised = self._workspace.overlays.of(self._pattern)
+            revised = self._revised()
             self._index.prepare(self._corpus(), self._filter(shared, revised, wanted), seconds)
         for folder in alone:
             self._index.prepare(Corpus.of_channel(folder), self._filter_of(folder, wanted), seconds)
@@ -270,6 +289,12 @@ class Archive:
     def _list_logs(self) -> Corpus:
         corpus = Corpus.of_server(self._pattern)
         return corpus._replace(listing=self._workspace.store.find(corpus.pattern) if self._pattern else {})
+
+    def _corpus_of(self, folder: Folder) -> Corpus:
+        """Name one channel's log, with its size if the server's listing has that."""
+        corpus = Corpus.of_channel(folder)
+        stat = (self._corpus().listing or {}).get(corpus.pattern)
+        return corpus._replace(listing={corpus.pattern: stat}) if stat else corpus
 
     def _candidates(self) -> list[Folder]:
         """Return the server's logs that are not known to be out of reach."""
@@ -329,7 +354,7 @@ class Archive:
     def _search_server(
         self, folders: list[Folder], query: Query, limit: int, wanted: Wanted, effort: Effort
     ) -> list[Hit]:
-        visible = self._filter(folders, self._workspace.overlays.of(self._pattern), wanted)
+        visible = self._filter(folders, self._revised(), wanted)
         for rounds_left in reversed(range(MAX_ROUNDS + 1)):
             hits = self._index.exchanges(self._corpus(), query, limit, visible, effort)
             found_in = {_folder_with(each.log) for hit in hits for each in hit.exchange}
@@ -341,7 +366,12 @@ class Archive:
         return [hit for hit in hits if all(self._places.get(_folder_with(each.log)) for each in hit.exchange)]
 
     def _filter_of(self, folder: Folder, wanted: Wanted) -> SearchFilter:
-        return self._filter([folder], {folder: Revisions(self._workspace.store, folder).overlay()}, wanted)
+        # A lookup has the revisions of the server's channels at hand.
+        is_at_hand = wanted.as_evidence and log_path(folder) in (self._corpus().listing or ())
+        revised = (
+            self._revised() if is_at_hand else {folder: Revisions(self._workspace.store, folder).overlay()}
+        )
+        return self._filter([folder], revised, wanted)
 
     def _filter(
         self, folders: Sequence[Folder], revised: Mapping[Folder, Overlay], wanted: Wanted

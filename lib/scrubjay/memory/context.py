@@ -72,6 +72,9 @@ class Context:
         self.previous: Callable[[], str] = lambda: ""
         """Returns what the message may follow up. A turn sets it, as only that reads the conversation."""
         self.query = cache(self._query)
+        self._prefetched: list[Archive] = []
+        if prefetch_on and Query(trigger.message.whole_text[:MAX_QUERY_CHARACTERS]).has_subject:
+            self._prefetched.append(self.archive().prefetch())
 
     @cached_property
     def memories(self) -> PlaceMemories:
@@ -100,6 +103,10 @@ class Context:
 
     def effort(self, embed_seconds: float) -> Effort:
         return Effort(embed_seconds, partial(queue_indexing, self.workspace, self.trigger.channel))
+
+    def archive_for_lookup(self) -> Archive:
+        """Return the archive that began to read as the context was loaded. It serves only one search."""
+        return self._prefetched.pop() if self._prefetched else self.archive()
 
     def archive(self) -> Archive:
         audience, here = self.audience, self.trigger.channel.folder

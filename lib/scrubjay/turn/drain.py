@@ -65,13 +65,15 @@ def submit(
     first, is_written = new.model_copy(update={"attempts": 1}), threading.Event()
     # Slack sends a mention twice. If the second copy were written first, the turn would start a second late.
     earlier = _first_turn_stored.setdefault((id(services.store), conversation), is_written)
-    if earlier is not is_written:
+    if is_first := earlier is is_written or earlier.is_set():
+        _first_turn_stored[id(services.store), conversation] = is_written
+    else:
         earlier.wait(IN_LINE_SECONDS)
     with ThreadPoolExecutor(READS_AT_ONCE, "submit") as pool, ExitStack() as stack:
         stack.callback(is_written.set)
         # Usually no other turn is waiting, so the context loads while the lease is taken and the turn is
         # stored.
-        is_alone = earlier is is_written and not new.job.round
+        is_alone = is_first and not new.job.round
         loading = pool.submit(Context, services, first.trigger, pool) if is_alone else None
         try:
             lease = stack.enter_context(conversation_lease(services, conversation, is_likely_free=is_alone))

@@ -2,6 +2,9 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import compress
 from typing import Annotated
 
 from pydantic import Field, ValidationError, model_validator
@@ -131,7 +134,8 @@ def join_running(store: Store, hour: LastHour, path: str) -> None:
     if path in hour.running:
         return
     if len(hour.running) >= MAX_TURNS_AT_ONCE:
-        hour.running = [other for other in hour.running if _is_running(store, other)]
+        with ThreadPoolExecutor(MAX_TURNS_AT_ONCE) as pool:
+            hour.running = list(compress(hour.running, pool.map(partial(_is_running, store), hour.running)))
     if len(hour.running) >= MAX_TURNS_AT_ONCE:
         raise TooManyAtOnce(f"The asker has {MAX_TURNS_AT_ONCE} turns running.")
     hour.running.append(path)

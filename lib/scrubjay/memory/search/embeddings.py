@@ -8,6 +8,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import wait
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -15,10 +16,11 @@ from typing import NamedTuple
 import numpy as np
 from cachetools import LRUCache, cached
 
+from scrubjay.core.threads import in_thread
 from scrubjay.memory.search.corpus import IN_BACKGROUND, VECTORS, Cache
 from scrubjay.memory.search.models import Embedder, LocalEmbedder, ModelError, Tokens
-from scrubjay.memory.search.segment import Array, StaleIndex, best_effort, digest, load_arrays, save_arrays
-from scrubjay.storage.store import Store, StoreError
+from scrubjay.memory.search.segment import Array, best_effort, digest, load_arrays, save_arrays
+from scrubjay.storage.store import Store
 
 logger = logging.getLogger(__name__)
 
@@ -165,7 +167,7 @@ class Embeddings:
         loaded = self._embed_missing(texts, keys, wanted, len(vector), seconds)
         if seconds == IN_BACKGROUND and loaded.lacks(keys[wanted]).any():
             work = partial(self._embed_missing, texts, keys, wanted, len(vector), BACKGROUND_SECONDS)
-            _in_background(work).join(GRACE_SECONDS)
+            wait([in_thread(work)], GRACE_SECONDS)
             loaded = self._cache.get(texts.name, "") or loaded
         cosines = loaded.cosines(keys[wanted], vector)
         values = np.zeros(len(texts.keys), np.float32)
@@ -188,7 +190,7 @@ class Embeddings:
         if time.monotonic() < self._paused_until:
             return False
         if seconds == IN_BACKGROUND and isinstance(self._model, LocalEmbedder) and not self._model.is_loaded:
-            _in_background(self._load).join(LOAD_SECONDS)
+            wait([in_thread(self._load)], LOAD_SECONDS)
             return self._model.is_loaded
         return True
 
@@ -252,16 +254,6 @@ class Embeddings:
     def _pause(self, error: ModelError) -> None:
         logger.warning("Search goes by words alone for a minute. %s", error)
         self._paused_until = time.monotonic() + PAUSE_SECONDS
-
-
-def _in_background(work: Callable[[], object]) -> threading.Thread:
-    def run() -> None:
-        # A later search or job does what is left.
-        with suppress(StoreError, StaleIndex):
-            work()
-
-    (thread := threading.Thread(target=run, name="embed", daemon=True)).start()
-    return thread
 
 
 def _cut(text: str) -> str:

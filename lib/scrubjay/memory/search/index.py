@@ -25,7 +25,7 @@ from scrubjay.memory.search.ranking import (
 from scrubjay.memory.search.segment import SPEAKER, Array, IndexFiles, Postings, StaleIndex, text_of
 from scrubjay.memory.search.snapshot import Snapshot, View
 from scrubjay.memory.search.update import Update
-from scrubjay.storage.store import Store, StoreError, checked
+from scrubjay.storage.store import Stat, Store, StoreError, checked
 
 MAX_LINES_OF_A_SECOND = 1000
 JUDGED_HITS = 10
@@ -122,6 +122,9 @@ class Index:
 
         return self.use(search_filter, last)
 
+    def update(self) -> None:
+        self.use(SearchFilter(), lambda view: None)
+
     def prepare(self, search_filter: SearchFilter, seconds: float) -> bool:
         def embed(view: View) -> bool:
             if not (self._embeddings and view.count):
@@ -160,7 +163,10 @@ class Index:
         files = self._files
         with self._updating:
             cached: View | None = files.cache.get(files.name, _CURRENT)
-            before, logs = (cached.snapshot.logs, files.listed_logs()) if cached else ({}, {})
+            before, logs = cached.snapshot.logs if cached else {}, files.listed_logs()
+            if _not_grown(before, logs):
+                # The caller's listing may only be older than the cached view, which another search made.
+                logs = files.stat_logs()
             # A cached view expires, so that the daily check of checksums also runs in a quiet corpus.
             is_fresh = cached and time.time() < cached.snapshot.made_at + _VIEW_LIFETIME_SECONDS
             if cached and is_fresh and before == logs and suspect is None:
@@ -168,18 +174,15 @@ class Index:
                     return cached
                 snapshot = cached.snapshot
             else:
-                not_grown = [
-                    log
-                    for log, now in logs.items()
-                    if now != before.get(log, now) and now.size <= before[log].size
-                ]
-                snapshot = self._update([*(suspect or ()), *not_grown])
+                snapshot = self._update(
+                    [*(suspect or ()), *_not_grown(before, logs)], logs if suspect is None else None
+                )
             view = View(snapshot, search_filter)
             files.cache.put(files.name, _CURRENT, view)
             return view
 
-    def _update(self, suspect: Collection[str]) -> Snapshot:
-        first = Update(self._files)
+    def _update(self, suspect: Collection[str], listed: Mapping[str, Stat] | None) -> Snapshot:
+        first = Update(self._files, listed)
         snapshot = first.run(suspect)
         # An erasure may have run meanwhile, and what was just stored must not outlive it.
         if first.changed_segments and (logs := self._files.stat_logs()) != first.logs:
@@ -209,6 +212,11 @@ class Index:
 
     def _current_keys(self) -> Array:
         return self.use(SearchFilter(), lambda view: view.snapshot.column("text"))
+
+
+def _not_grown(before: Mapping[str, Stat], logs: Mapping[str, Stat]) -> list[str]:
+    """Return the logs that have changed without growing, and so have been rewritten."""
+    return [log for log, now in logs.items() if now != before.get(log, now) and now.size <= before[log].size]
 
 
 def _by_date(view: View, numbers: Array, count: int, latest: bool) -> list[Hit]:

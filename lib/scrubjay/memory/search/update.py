@@ -27,7 +27,7 @@ from scrubjay.memory.search.segment import (
     rearranged,
 )
 from scrubjay.memory.search.snapshot import Part, Snapshot
-from scrubjay.storage.store import ABSENT
+from scrubjay.storage.store import ABSENT, Stat
 
 # The sizes below count bytes of the logs, and not of the index.
 TAIL_BYTES = 64 * 1024
@@ -52,11 +52,14 @@ class _Unsaved(NamedTuple):
 class Update:
     """One attempt at making the stored index agree with the logs as they are now."""
 
-    def __init__(self, files: IndexFiles) -> None:
+    def __init__(self, files: IndexFiles, listed: Mapping[str, Stat] | None = None) -> None:
+        """`listed` has the logs, if the caller has just listed them."""
         self._files = files
-        # The manifest is read first, so that it cannot describe newer logs than those listed next.
         self._found, self._version = files.read_manifest()
-        self.logs = files.stat_logs()
+        # A listing from before the manifest was read will do, unless the manifest knows of more.
+        ends = self._found.last_ranges().items()
+        is_recent = listed and all(log in listed and listed[log].size >= each.end for log, each in ends)
+        self.logs = listed if listed and is_recent else files.stat_logs()
         self._manifest = Manifest.model_construct(
             entries=list(self._found.entries), logs=dict(self._found.logs), saved_at=self._found.saved_at
         )

@@ -1,15 +1,16 @@
 """The table of sources that a prompt draws on, and the gathering of their sections."""
 
 import logging
-import threading
 import time
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from scrubjay.core.errors import ScrubjayError
 from scrubjay.core.layout import MessageRef
+from scrubjay.core.threads import in_thread
 from scrubjay.memory.archive import queue_indexing
 from scrubjay.memory.context import Context
 from scrubjay.turn.prompt import Excerpt, Section, size_of
@@ -37,7 +38,7 @@ def gather(
 
     What is out of scope, withheld or in the conversation already is left out.
     """
-    searches = [(source, _start(source, context)) for source in SOURCES]
+    searches = [(source, in_thread(partial(_find, source, context))) for source in SOURCES]
     wait(search for source, search in searches if not source.is_optional)
     told = in_conversation()
     deadline = time.monotonic() + WAIT_SECONDS
@@ -63,24 +64,12 @@ def gather(
     return sections, [source.title.lower() for source, result in results if result is None]
 
 
-def _start(source: Source, context: Context) -> Future[Sequence[Section]]:
-    found: Future[Sequence[Section]] = Future()
-
-    def find() -> Sequence[Section]:
-        # An optional source gets its second try here. For any other, the whole turn is tried again.
-        with suppress(*[ScrubjayError] if source.is_optional else []):
+def _find(source: Source, context: Context) -> Sequence[Section]:
+    # An optional source gets its second try here. For any other, the whole turn is tried again.
+    if source.is_optional:
+        with suppress(ScrubjayError):
             return source.find(context)
-        return source.find(context)
-
-    def run() -> None:
-        try:
-            found.set_result(find())
-        except Exception as error:
-            found.set_exception(error)
-
-    # The search has its own thread, since the turn waits for its pool at its end and must not wait for this.
-    threading.Thread(target=run, name=source.name, daemon=True).start()
-    return found
+    return source.find(context)
 
 
 def _result(

@@ -25,7 +25,7 @@ ADVICE = (
 def find(context: Context) -> list[Section]:
     if not (query := context.query()).has_subject:
         return []
-    found = context.archive().search(
+    found = context.archive_for_lookup().search(
         query, MAX_MATCHES, Wanted(as_evidence=True, embed_seconds=IN_BACKGROUND)
     )
     excerpts = excerpts_of([each for each in found if _tells_something(each, query)])
