@@ -84,7 +84,7 @@ def shown_after(chat, bot, channel, user, model_seconds, text="hello"):
     question = chat.question(channel, user, text + script({"say": ANSWER, "sleep": model_seconds}))
     start = time.monotonic()
     chat.send(bot, question)
-    wait_until(lambda: question.texts == [ANSWER], every=0.1)
+    wait_until(lambda: "".join(question.texts).startswith(ANSWER), every=0.1)
     versions = question.answer()[0].versions
     return tuple(
         next(v.time for v in versions if v.text.startswith(words)) - start for words in ("Scrub", ANSWER)
