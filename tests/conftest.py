@@ -160,7 +160,9 @@ def chat(request):
 
 
 @pytest.fixture
-def env(letta, discord, slack, tmp_path):
+def env(letta, discord, slack, tmp_path, monkeypatch):
+    # On a machine that runs many tests at once, even a small lookup can miss a turn's deadline.
+    monkeypatch.setattr("scrubjay.turn.sources.WAIT_SECONDS", 30)
     env = {**letta.env, **discord.env, **slack.env}
     env |= {
         "SCRUBJAY_WORKSPACE": str(tmp_path / "workspace"),

@@ -304,6 +304,7 @@ def test_forgetting_follows_it_too(here, route):
     here.model.teach("pet quokka", message=finds("I have a furry pet quokka"))
     here.request("I have a furry pet quokka", here.dev, here.bob)
     here.bot.pass_time(61)
+    here.log(here.dev, "As I said, I have a furry pet quokka", age=0)
     repeats_it(here, route)
     offer = here.chat.command(here.bot, here.dev, here.bob, "memory forget")[-1]
     here.chat.press(here.bot, offer, here.bob)
