@@ -134,12 +134,12 @@ def test_a_follow_up_gets_what_the_question_before_it_got(here):
         ("/etc/apt/sources.list", ["/etc/sources/apt.list"]),
     ],
 )
-def test_an_identifier_finds_itself(guild, wanted, others):
+def test_an_identifier_finds_itself(here, wanted, others):
     for number, name in enumerate([wanted, *others]):
-        guild.log(guild.dev, f"News of {name} today", *FILLER[:20], age=(20 - number) * DAY)
+        here.log(here.dev, f"News of {name} today", *FILLER[:20], age=(20 - number) * DAY)
     for query in wanted, f"what changed in {wanted.removeprefix('v')}?":
         assert (
-            wanted in guild.use("search_history", guild.chat.channel(), query=query, channel="dev")[0]["text"]
+            wanted in here.use("search_history", here.chat.channel(), query=query, channel="dev")[0]["text"]
         )
 
 
