@@ -15,7 +15,7 @@ def in_thread(work: Callable[[], Result]) -> Future[Result]:
     def run() -> None:
         try:
             done.set_result(work())
-        except Exception as error:
+        except BaseException as error:
             done.set_exception(error)
 
     threading.Thread(target=run, daemon=True).start()

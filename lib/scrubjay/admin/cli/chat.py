@@ -14,7 +14,7 @@ from scrubjay.admin.cli.environment import open_runtime
 from scrubjay.admin.playground.terminal import Terminal
 from scrubjay.core.errors import ScrubjayError
 from scrubjay.core.logs import redact
-from scrubjay.tools.extensions.added import started
+from scrubjay.core.threads import in_thread
 
 STOP_SECONDS = 5
 
@@ -54,7 +54,7 @@ def chat(text: tuple[str, ...]) -> None:
 
 def _say(terminal: Terminal, line: str) -> None:
     """Run one turn on a thread of its own, so that Ctrl-C stops it as /stop would."""
-    outcome = started(lambda: terminal.say(line))
+    outcome = in_thread(lambda: terminal.say(line))
     try:
         outcome.result()
     except KeyboardInterrupt:

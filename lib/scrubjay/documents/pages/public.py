@@ -5,7 +5,6 @@ import ssl
 import threading
 import time
 from collections.abc import Collection, Iterator
-from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
@@ -13,6 +12,7 @@ import httpcore
 
 from scrubjay.core.errors import ToolError
 from scrubjay.core.hosts import is_listed, is_public
+from scrubjay.core.threads import in_thread
 from scrubjay.documents import FETCHED, Served
 from scrubjay.documents.document import MIB
 from scrubjay.documents.pages.download import DownloadError, TimedOut, get
@@ -58,18 +58,15 @@ class _GuardedNetwork(httpcore.NetworkBackend):
         raise ToolError("The site cannot be reached.")
 
     def _resolve(self, host: str, port: int) -> list[str]:
-        found: Future[list[str]] = Future()
-
-        def look_up() -> None:
+        def look_up() -> list[str]:
             try:
                 answers = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-                found.set_result(list(dict.fromkeys(str(answer[4][0]) for answer in answers)))
             except (OSError, ValueError):
-                found.set_exception(ToolError("No site has that name. Check the address."))
+                raise ToolError("No site has that name. Check the address.") from None
+            return list(dict.fromkeys(str(answer[4][0]) for answer in answers))
 
         # The system's resolver takes no timeout.
-        threading.Thread(target=look_up, daemon=True).start()
-        return found.result(self.seconds_left())
+        return in_thread(look_up).result(self.seconds_left())
 
 
 class _Stream(httpcore.NetworkStream):

@@ -161,9 +161,6 @@ class Snapshot:
                 found[line.number] = line.log, parsed
         return found
 
-    def log_of(self, number: int) -> str:
-        return self._runs[bisect_right(self._firsts, number) - 1].log
-
     def field(self, name: str, number: int) -> int:
         """One field of LOCATION for one line."""
         first, _, part, within = self._runs[bisect_right(self._firsts, number) - 1]

@@ -1,6 +1,5 @@
 """What an added tool is: its options under `@scrubjay.tool`, who is offered it, and the thread it runs on."""
 
-import threading
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeVar, overload
 
 from scrubjay.core.errors import ToolError
 from scrubjay.core.json_text import Json
+from scrubjay.core.threads import in_thread
 from scrubjay.models.agent import ToolSpec
 
 EVERYWHERE = "*"
@@ -148,26 +148,9 @@ def tool(
     return mark if function is None else mark(function)
 
 
-def started(work: Callable[[], Value]) -> Future[Value]:
-    """Start the work on a daemon thread.
-
-    It may hang, and the process would wait at exit for a pool's thread.
-    """
-    outcome: Future[Value] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(work())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return outcome
-
-
 def finished(work: Callable[[], Value], seconds: float, spare_seconds: float = 0) -> Future[Value]:
     """Run a tool's call, and return its outcome. Raises ToolError if it outlasts both periods together."""
-    outcome = started(work)
+    outcome = in_thread(work)
     if wait([outcome], seconds + spare_seconds).not_done:
         raise ToolError(
             f"It gave no result within {seconds:g} s. "

@@ -14,13 +14,14 @@ from pydantic import BaseModel
 from scrubjay.core.clock import Clock
 from scrubjay.core.errors import ToolError
 from scrubjay.core.json_text import Json, decode, decode_object, encode
+from scrubjay.core.threads import in_thread
 from scrubjay.models.agent import ToolSpec
 from scrubjay.storage.collection import DAY_SECONDS, HOUR_SECONDS, nothing_personal
 from scrubjay.storage.queues.queue import Job, Queue
 from scrubjay.storage.records import Records
 from scrubjay.storage.store import Store
 from scrubjay.text.schemas import fields_of, plain_schema, without_idle_nulls
-from scrubjay.tools.extensions.added import AddedTool, Caller, finished, started
+from scrubjay.tools.extensions.added import AddedTool, Caller, finished
 from scrubjay.tools.extensions.mcp_file import Server
 from scrubjay.tools.extensions.secrecy import Scrubber
 
@@ -92,7 +93,7 @@ class KeptList:
             ):
                 self._next_update = now + RETRY_SECONDS
                 self._deadline = self._deadline or time.monotonic() + FIRST_WAIT_SECONDS
-                self._update = started(self._load_or_list)
+                self._update = in_thread(self._load_or_list)
 
     def wait_for_first(self) -> None:
         """Wait for a server's first list. A process waits for a silent server only once."""
@@ -128,9 +129,9 @@ class KeptList:
         """
         stored = self._stored()
         if stored.fails_fast:
-            return started(self._refresh_and_log)
+            return in_thread(self._refresh_and_log)
         if stored.time and stored.is_stale(self._clock.time()):
-            started(self._refresh_and_log)
+            in_thread(self._refresh_and_log)
         return None
 
     def _load_or_list(self) -> None:
@@ -151,7 +152,7 @@ class KeptList:
                 self._refresh_and_log()
 
     def _list_first(self) -> None:
-        listing = started(self._refresh_and_log)
+        listing = in_thread(self._refresh_and_log)
         if wait([listing], max(0, self._deadline - time.monotonic())).not_done:
             # Other processes then need not wait for it too.
             slow = ToolList(fault="It is slow to answer.", time=self._clock.time())

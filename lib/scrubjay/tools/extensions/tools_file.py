@@ -18,9 +18,10 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError,
 
 from scrubjay.core.errors import ToolError
 from scrubjay.core.json_text import Json, decode, encode
+from scrubjay.core.threads import in_thread
 from scrubjay.models.agent import ToolSpec
 from scrubjay.text.schemas import plain_schema, without_idle_nulls
-from scrubjay.tools.extensions.added import MARK, AddedTool, Caller, Options, finished, started
+from scrubjay.tools.extensions.added import MARK, AddedTool, Caller, Options, finished
 from scrubjay.tools.extensions.mcp_file import parse_allow
 from scrubjay.tools.extensions.secrecy import Scrubber
 
@@ -54,7 +55,7 @@ def load_tools(
     os.environ.update({key: value for key, value in named.items() if key not in os.environ})
     scrubber = scrubber.adding((), named.values())
 
-    outcome = started(lambda: _imported(path, source))
+    outcome = in_thread(lambda: _imported(path, source))
     if wait([outcome], IMPORT_SECONDS).not_done:
         return [], [f"{name} did not import within {IMPORT_SECONDS} s. Move slow work into its functions."]
     if (fault := outcome.exception()) is not None:
@@ -183,7 +184,7 @@ def _spec(function: Callable[..., Any], schema: Json) -> ToolSpec:
 def _loop() -> asyncio.AbstractEventLoop:
     """Return the event loop of all calls, because a client that the file keeps is tied to its first loop."""
     loop = asyncio.new_event_loop()
-    started(loop.run_forever)
+    in_thread(loop.run_forever)
     return loop
 
 
