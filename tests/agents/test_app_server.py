@@ -1,8 +1,11 @@
 """What is particular to the App Server: above all, that a chat user never gets its shell."""
 
+import os
 import time
 import uuid
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -58,9 +61,13 @@ def offered(letta):
 
 
 def files_holding(app_server, text):
-    files = [path for path in (app_server.home / ".letta").rglob("*") if path.is_file()]
-    # The server's lock files come and go.
-    return [path for path in files if "-lock" not in str(path) and text.encode() in path.read_bytes()]
+    """Return the server's files that hold a text. Its locks and temporary files come and go meanwhile."""
+    found = []
+    for folder, _, names in os.walk(app_server.home / ".letta"):
+        for path in (Path(folder, name) for name in names):
+            with suppress(FileNotFoundError):
+                found += [path] if text.encode() in path.read_bytes() else []
+    return found
 
 
 def runtime(conversation):

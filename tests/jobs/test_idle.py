@@ -40,8 +40,8 @@ def test_an_idle_run_lists_the_bucket_once_and_changes_nothing(on_discord, on_sl
     bucket.calls.clear()
     assert bot.post("/scheduled").status_code == 200
     billed = [made.path for made in bucket.calls if made.operation not in ("download", "stat")]
-    # The embedded queue lists its folder on a timer of its own, which may go off during the run.
-    billed = [path for path in billed if path != "/list/.state/queue/"]
+    # The embedded queue's own threads list its folder on a timer, and may still be releasing a job's lease.
+    billed = [path for path in billed if "/queue/" not in path]
     assert [path for path in billed if "/receipts/" not in path] == ["/list/"]
 
 
