@@ -74,13 +74,19 @@ def test_a_voice_message_is_answered_logged_found_and_learned(chat, bot, letta, 
     assert (here.texts(), len(speech.calls)) == ([SAID], 2)
 
 
-def test_a_file_with_a_question_is_heard_and_later_found_from_elsewhere(chat, bot, letta, speech):
+def test_an_uploaded_recording_is_heard_but_is_nobodys_own_words(chat, bot, letta):
     asked = chat.file_question(chat.channel(), chat.user(), "sum up", "a.ogg", recording(SAID), "audio/ogg")
     chat.send(bot, asked)
     bot.idle()
-    assert (asked.texts, logged(chat, bot, asked.channel)) == (["ok"], [f"(spoken) {SAID}\nsum up"])
-    chat.ask(bot, asked.channel, chat.user(), "hello")
-    chat.ask(bot, chat.channel(), chat.user(), script(call("search_history", query="bees")))
+    assert SAID in everything(letta.model.requests()[-1])
+    assert (asked.texts, logged(chat, bot, asked.channel), unlearned(bot, SAID)) == (["ok"], ["sum up"], [])
+
+
+def test_a_clip_with_a_question_is_later_found_from_elsewhere(on_slack, slack, bot, letta, speech):
+    asked = on_slack.ask(bot, slack.channel(), slack.user(), "sum up", files=[clip(on_slack)])
+    assert (asked.texts, logged(on_slack, bot, asked.channel)) == (["ok"], [f"(spoken) {SAID}\nsum up"])
+    on_slack.ask(bot, asked.channel, slack.user(), "hello")
+    on_slack.ask(bot, slack.channel(), slack.user(), script(call("search_history", query="bees")))
     assert SAID in str(returned(letta.model.requests()[-1]))
     assert len(speech.calls) == 1
 
@@ -93,10 +99,10 @@ def test_a_voice_message_that_only_the_sweep_finds_is_logged_with_its_words(on_d
     assert (on_discord.public_texts(dm)[-1], logged(on_discord, bot, dm)) == ("ok", ["hello", SAID])
 
 
-def test_a_private_recording_stays_private(on_discord, bot):
+def test_a_private_recording_stays_private(on_discord, bot, letta):
     channel = on_discord.channel()
     on_discord.ask(bot, channel, on_discord.user(), "look", private=True, file=clip(on_discord))
-    assert bot.files_holding(SAID)
+    assert SAID in everything(letta.model.requests()[-1])
     assert [path for path in bot.files_holding(SAID) if on_discord.folder(channel) in path] == []
 
 

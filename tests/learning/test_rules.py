@@ -1,17 +1,16 @@
 """The pure rules of learning, as tables."""
 
-from datetime import UTC, datetime
+from datetime import date
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scrubjay.core.chat import Message, Person
 from scrubjay.core.commands import Given, read_command
 from scrubjay.memory.learning.questions import Verdict, object_in, read_extraction, read_verdict
 from scrubjay.text.statements import statements_in
+from scrubjay.text.subjects import is_about_speaker, names_in
 
-BOB = Person(id="2", name="bob", display_name="Bobby")
 SAME = object()
 
 
@@ -125,14 +124,60 @@ def test_statements_never_add_a_word(text):
         ("Oi! Moro em Recife.", {"kind": "fact", "facts": ["My home town is Recife."]}, ["Moro em Recife."]),
         ("I fly tomorrow", {"kind": "fact", "facts": ["I fly tomorrow."]}, ["I fly tomorrow (2027-01-01)."]),
         ("my wifi: hunter2", {"kind": "fact", "facts": ["My wifi password is hunter2."]}, []),
-        ("@bob is ill", {"kind": "team", "facts": ["Bobby is ill."]}, []),
-        ("@bob we ship daily", {"kind": "team", "facts": ["We ship daily."]}, ["We ship daily."]),
     ],
 )
 def test_what_is_taken_from_the_models_answer(said, answer, facts):
-    date = datetime(2026, 12, 31, 23, tzinfo=UTC)
-    message = Message(ts="1", date=date, author=Person(id="1", name="ada"), text=said, mentions=(BOB,))
-    assert read_extraction(answer, message).facts == facts
+    assert read_extraction(answer, said, date(2026, 12, 31)).facts == facts
+
+
+@pytest.mark.parametrize(
+    ("said", "found", "kept"),
+    [
+        ("my exam was Yesterday", "My exam was yesterday.", "My exam was yesterday (2026-12-30)."),
+        ("My exam is the day after tomorrow.", "My exam is the day after tomorrow.", SAME),
+        ("My exam is the day after tomorrow.", "My exam is tomorrow.", SAME),
+        ("My exam is a week from today.", "My exam is a week from today.", SAME),
+        ("My exam is tomorrow week.", "My exam is tomorrow week.", SAME),
+        ("My exam was a year ago today.", "My exam was a year ago today.", SAME),
+        ("My exam is next Friday.", "My exam is 2027-01-08.", SAME),
+        ("Mein Examen in Physik ist übermorgen.", "Examen in Physik tomorrow.", SAME),
+    ],
+)
+def test_a_relative_date_is_right_or_left_as_it_was_said(said, found, kept):
+    facts = read_extraction({"kind": "fact", "facts": [found]}, said, date(2026, 12, 31)).facts
+    assert facts == [said if kept is SAME else kept]
+
+
+@pytest.mark.parametrize(
+    ("found", "kept"),
+    [("My dog is called Tamsin.", ["My dog is called Tamsin."]), ("I have a dog.", [])],
+)
+def test_a_question_lends_its_subject_and_no_fact(found, kept):
+    answer = {"kind": "fact", "facts": [found]}
+    assert read_extraction(answer, "Tamsin", asked="What is your dog called?").facts == kept
+
+
+@pytest.mark.parametrize(
+    ("text", "is_about_them"),
+    [
+        *[(text, True) for text in ("I ski", "i ski", "On Friday i am away", "The keys are at my desk")],
+        *[
+            (text, True)
+            for text in ("Will is away in May", "Ask Will.", "Ich bin im Mai weg", "Je suis en congé")
+        ],
+        ("Veckomötet hålls i rum 14.", False),
+        ("I rilasci escono il giovedì.", False),
+        ("The invoices will go out on Mondays.", False),
+        ("Standup lasts 15 min", False),
+        ("Willow is the new theme", False),
+    ],
+)
+def test_whether_a_statement_is_about_its_speaker(text, is_about_them):
+    assert is_about_speaker(text, "will", "Will") == is_about_them
+
+
+def test_a_name_is_found_in_a_script_without_spaces():
+    assert names_in("田中さんは入院中です", ["田中", "bob"]) == ["田中"]
 
 
 @pytest.mark.parametrize(

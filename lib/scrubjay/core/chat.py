@@ -75,6 +75,8 @@ class Attachment(Value):
     """Why it was not downloaded, in words for its sender."""
     is_forwarded: bool = False
     """The message's author did not upload it."""
+    is_voice_message: bool = False
+    """It was recorded in the platform's own app. Any other audio may be anybody's voice."""
     hearing: Transcription | None = None
 
     @property

@@ -13,9 +13,11 @@ from scrubjay.text.terms import terms
 
 MAX_CHARACTERS = 4000
 """Discord's longest message. What goes on beyond that is usually pasted."""
+MAX_QUESTION_CHARACTERS = 300
 
 _NOT_THEIRS = re.compile(r"(?ms)```.*?(?:```|\Z)|^ *>>> .*|^ *>[^\n]*")
 _SENTENCE_END = regex.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\s*\n\s*")  # noqa: RUF001
+_QUESTION_MARK = re.compile(r"[?\uff1f\u061f]\W*$")
 _WORD = regex.compile(r"[\p{L}\p{N}\p{M}']+")
 _CHATTER = re.compile(
     r"h+i+|he+y+|hello+|hiya|yo|sup|there|good|morning|afternoon|evening|night|everyone|all|folks|bye|"
@@ -46,14 +48,26 @@ Only a plain statement about oneself does not match.
 
 def statements_in(text: str) -> str:
     """Return the text without its quotations, code, secrets, chatter and bare questions. It may be empty."""
+    told = map(_without_question, own_sentences(text))
+    return " ".join(each for each in told if not is_chatter(each))
+
+
+def own_sentences(text: str) -> list[str]:
+    """Return a text's sentences without its quotations, code and secrets."""
     kept, follows_secret = [], False
     own = _NOT_THEIRS.sub("", text[: 10 * MAX_CHARACTERS])[:MAX_CHARACTERS]
     for sentence in sentences_of(own.replace("\0", "")):
         is_secret = holds_secret(sentence) or (follows_secret and bool(_MAY_BE_A_SECRET.search(sentence)))
         follows_secret = is_secret
-        if not is_secret and (told := _without_question(sentence)) and not is_chatter(told):
-            kept.append(told)
-    return " ".join(kept)
+        if not is_secret:
+            kept.append(sentence)
+    return kept
+
+
+def closing_question(text: str) -> str:
+    """Return the question among a text's last two sentences, which the next message may answer."""
+    last = sentences_of(text[-MAX_CHARACTERS:])[-2:]
+    return " ".join(each for each in last if _QUESTION_MARK.search(each))[-MAX_QUESTION_CHARACTERS:]
 
 
 def only_asks(text: str) -> bool:
@@ -66,12 +80,6 @@ def only_asks(text: str) -> bool:
 
 def sentences_of(text: str) -> list[str]:
     return list(filter(None, _SENTENCE_END.split(text.strip())))
-
-
-def is_about_speaker(text: str, *names: str) -> bool:
-    """Whether a text is in the first person, or has one of its speaker's names."""
-    words = "|".join(re.escape(name) for name in ("I", "my", *names) if name)
-    return bool(re.search(rf"(?i)\b(?:{words})\b", text))
 
 
 def share_told(fact: str, said: str) -> float:

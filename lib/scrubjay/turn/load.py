@@ -15,7 +15,7 @@ from typing import Any
 from scrubjay.core.chat import Channel, Incoming, Message, Place, Trigger, now
 from scrubjay.core.errors import ConfigError, Denied
 from scrubjay.core.layout import ConversationRef, MessageRef
-from scrubjay.memory.facts.unlearned import Line, leave_line
+from scrubjay.memory.facts.unlearned import Asked, Line, leave_line
 from scrubjay.memory.history.attachments import save_attachments
 from scrubjay.memory.history.conversation import Conversation, Entry, read_conversation, recent_messages
 from scrubjay.memory.history.history import History
@@ -27,7 +27,7 @@ from scrubjay.models.usage import LastHour
 from scrubjay.rules import policy
 from scrubjay.rules.settings import Settings, load_settings
 from scrubjay.storage.queues.queue import QueueError
-from scrubjay.text.statements import statements_in
+from scrubjay.text.statements import closing_question, statements_in
 from scrubjay.turn.conversation import CONVERSATIONS
 from scrubjay.turn.files import files_of_earlier, files_of_question, save_files_to_read
 from scrubjay.turn.pending import PendingTurn, PendingTurns, join_running
@@ -273,12 +273,33 @@ def _leave_for_learning(turn: Turn) -> None:
         said=said.model_copy(update={"message": message, "quoted": None, "typed": None}),
         place=turn.context.place,
         is_guest=turn.audience.is_guest,
+        asked=_answered(turn),
     )
     try:
         if not turn.context.memory_access.preferences(said.sender.id).is_paused:
             leave_line(services.store, services.queue, line, turn.settings, services.clock.time())
     except (ConfigError, QueueError) as error:
         logger.warning("A learning pass was not queued. %s", error)
+
+
+def _answered(turn: Turn) -> Asked | None:
+    """Return the question that ends the bot's message which the asker quotes, or its last answer to them."""
+    quoted, told = turn.trigger.quoted, turn.report.conversation.told
+    if quoted:
+        entry = Entry(quoted, (quoted.ts,))
+    else:
+        theirs = (each for each in reversed(told) if _is_with(each, turn.trigger.sender.id))
+        if not (last := next(theirs, None)) or turn.report.conversation.quiet_for:
+            return None
+        entry = last
+    text = closing_question(entry.message.text) if entry.message.is_own else ""
+    return Asked(text=text, ids=entry.ids) if text else None
+
+
+def _is_with(entry: Entry, person: str) -> bool:
+    """Whether an entry is the person's message, or the answer to one."""
+    said = entry.turn.question if entry.turn and entry.message.is_own else entry.message
+    return said is not None and said.author.id == person
 
 
 def with_files(services: Workspace, pending: PendingTurn) -> Trigger:

@@ -77,6 +77,8 @@ def spelled_out(
             )
             # The facts come last, since what stands just before the question weighs most.
             return replace(section, title=section.title.replace(TOLD, f"{advice} {TOLD}"))
+        if section.name == "lately":
+            return replace(section, title=f'{section.title} In them, "I" is {name}, whom you call "you".')
         if section.name == "question" and trigger.type in (MessageType.DM, MessageType.MENTION):
             # Told only to use its own words, it makes up the time, a page, or the steps of a manual.
             how = FROM_DOCUMENTS if _has_passages(sections) else IN_OWN_WORDS

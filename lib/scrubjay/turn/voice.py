@@ -1,7 +1,7 @@
 """Which audio is transcribed, and whose words it then is.
 
-The sender's own becomes the first line of their message. Anyone else's stays the text of a file, which is
-neither logged nor learned.
+A voice message that the sender recorded becomes the first line of their message. Any other audio stays the
+text of a file, which is neither logged nor learned.
 """
 
 import logging
@@ -106,7 +106,8 @@ class _Listener:
 def _with_own_words(asked: Incoming, message: Message, others: Collection[str]) -> Incoming:
     files, said = list(message.attachments), []
     for index, file in enumerate(files):
-        if file.hearing and file.hearing.words and not (file.is_forwarded or file.url in others):
+        is_theirs = file.is_voice_message and not (file.is_forwarded or file.url in others)
+        if is_theirs and file.hearing and file.hearing.words:
             said.append(file.hearing.words)
             files[index] = file.model_copy(update={"hearing": file.hearing.model_copy(update={"words": ""})})
     words, typed = " ".join(said), message.text if asked.typed is None else asked.typed

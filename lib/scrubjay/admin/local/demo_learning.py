@@ -1,4 +1,4 @@
-"""How the demo model learns: fixed rules that answer the same two questions as a real model."""
+"""How the demo model learns: fixed rules that answer the same questions as a real model."""
 
 import re
 from collections.abc import Sequence

@@ -8,7 +8,7 @@ from scrubjay.admin.local import demo_learning
 from scrubjay.core.json_text import Json
 from scrubjay.text.statements import statements_in
 from scrubjay.turn import digest
-from scrubjay.turn.sources.memories import SPEAKER
+from scrubjay.turn.sources.memories import LATELY, SPEAKER
 
 INTRODUCTION = """\
 I am Scrubjay's demo model: a few fixed rules, and no AI. The memory and streaming around me are real. Try:
@@ -99,7 +99,12 @@ def reply_to(request: Json) -> str | Remember:
 
 def _memories(system: str) -> list[_Memory]:
     sections = re.findall(r"(?m)^# What you know about (.*)\n(.*)((?:\n[>(].*)*)", system)
-    return [_Memory(name, role.startswith(SPEAKER), _unquoted(lines)) for name, role, lines in sections]
+    lately = "".join(re.findall(rf"(?m)^{LATELY} .*\n.*((?:\n[>(].*)*)", system))
+    return [
+        _Memory(name, is_speaking, _unquoted(lines + lately if is_speaking else lines))
+        for name, role, lines in sections
+        for is_speaking in [role.startswith(SPEAKER)]
+    ]
 
 
 def _recall(memories: list[_Memory], who: str = "me", topic: str = "") -> str:

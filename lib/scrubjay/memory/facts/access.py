@@ -22,7 +22,7 @@ from scrubjay.rules.settings import Settings
 from scrubjay.storage.collection import by_person
 from scrubjay.storage.records import Records
 from scrubjay.storage.store import Store
-from scrubjay.text.statements import is_about_speaker
+from scrubjay.text.subjects import is_about_speaker
 
 _BATCH = 8
 """The places of this many memories are asked about at once."""

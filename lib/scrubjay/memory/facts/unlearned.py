@@ -41,12 +41,21 @@ class MemoryUpdate(BaseModel):
     replaces: str | None = None
 
 
+class Asked(BaseModel):
+    """The bot's question that a line answers."""
+
+    text: str
+    ids: tuple[str, ...]
+    """By these, forgetting withholds the answer that the question ended."""
+
+
 class Line(BaseModel):
     said: Incoming
     """Its text is cut down to the sender's own statements."""
     place: Place
     """As it was when they spoke."""
     is_guest: bool = False
+    asked: Asked | None = None
     lessons: list[MemoryUpdate] | None = None
     failures: int = 0
     retry_at: float = 0
@@ -113,7 +122,8 @@ def _erase(unlearned: Unlearned, key: str, erasure: Erasure) -> None:
         and erasure.whole_folders.isdisjoint({line.said.channel.folder, line.audience.folder})
     ]
     for line in unlearned.lines:
-        message = line.said.message
+        # The bot's question may repeat anything that its turn was given.
+        message, line.asked = line.said.message, None
         others = tuple(person for person in message.mentions if person.id != erasure.person)
         line.said = line.said.model_copy(update={"message": message.model_copy(update={"mentions": others})})
 

@@ -1,21 +1,20 @@
 """One person's learning pass. It may be killed at any write, and run again."""
 
 import logging
-import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from datetime import date
+from functools import cache, partial
 
-from scrubjay.core.chat import Destination, Incoming, Place, now
+from scrubjay.core.chat import Destination, Incoming, Message, Place, now
 from scrubjay.core.clock import START_TURNS_SECONDS
 from scrubjay.core.errors import ConfigError, Denied, ScrubjayError, ToolError
-from scrubjay.core.json_text import Json
 from scrubjay.core.layout import PersonRef
 from scrubjay.memory.facts.access import MemoryAccess
 from scrubjay.memory.facts.audience import Audience
-from scrubjay.memory.facts.record import TO_FORGET
+from scrubjay.memory.facts.record import TO_FORGET, Memory
 from scrubjay.memory.facts.store import MemoryFile
 from scrubjay.memory.facts.unlearned import (
     UNLEARNED,
@@ -28,14 +27,20 @@ from scrubjay.memory.facts.unlearned import (
 )
 from scrubjay.memory.history.history import History
 from scrubjay.memory.learning import questions, updates
-from scrubjay.memory.learning.questions import Question, Unreadable
+from scrubjay.memory.learning.asking import ask
+from scrubjay.memory.learning.hearsay import Members
+from scrubjay.memory.learning.questions import Ask, Unreadable
 from scrubjay.memory.workspace import Workspace
 from scrubjay.models.agent import AgentError
-from scrubjay.models.usage import USAGE, Account, Tally
+from scrubjay.models.usage import USAGE, Account
 from scrubjay.platforms.live_reply import tell
 from scrubjay.platforms.platform import Platform, PlatformError, Unavailable
 from scrubjay.rules import policy
 from scrubjay.rules.settings import Settings
+from scrubjay.text.periods import zone_named
+from scrubjay.text.relative_days import names_a_day
+from scrubjay.text.secrets import holds_secret
+from scrubjay.text.subjects import is_about_speaker
 
 logger = logging.getLogger(__name__)
 
@@ -59,7 +64,8 @@ class Pass:
         self._record = UNLEARNED.at(services.store, person)
         self._outcome = Outcome()
         self._to_tell: Destination | None = None
-        self._answers: dict[Question, Json] = {}
+        # Answers are kept, so that no line is asked about twice.
+        self._ask = cache(partial(ask, services, settings))
 
     def run(
         self, retry_until: float, wait_seconds: float = 0, seconds: float = START_TURNS_SECONDS
@@ -117,10 +123,9 @@ class Pass:
         guard()
         # The line is gone if the person has paused learning while the model was thinking.
         if decided and self._record.update(save).find(line):
-            for update in decided:
-                guard()
-                updates.apply(self._services.memories, line.said, update)
-            if new := sum(not update.same_as for update in decided):
+            guard()
+            updates.apply(self._services.memories, self._person.platform, decided)
+            if new := updates.count_new(decided):
                 self._outcome.memories += new
                 self._to_tell = line.said.destination
         self._record.update(lambda unlearned: unlearned.remove(line.said.ref))
@@ -133,7 +138,8 @@ class Pass:
             raise Denied(
                 "The day's token budget, or this person's share, is spent, so learning waits until tomorrow."
             )
-        stand = partial(as_they_stand, History(services.store, settings))
+        history = History(services.store, settings)
+        stand = partial(as_they_stand, history)
         place, standing = self._narrower_place(line), list(stand([line]))
         if not (standing and policy.is_open(settings, line.place)):
             return []
@@ -145,11 +151,38 @@ class Pass:
         is_deleted = not said.message.is_command and platform.is_deleted(said.channel, said.message.ts)
         if is_deleted or access.preferences(said.sender.id).is_paused:
             return []
-        if any(self._is_retraction(each.said) for each in stand(self._next_there(line))):
+        if any(
+            self._is_retraction(each.said, _question_before(each, history))
+            for each in stand(self._next_there(line))
+        ):
             self._forget(line)
             return []
-        authority = services.authority(settings, line.server)
-        return updates.decide(services.memories, said, access, authority, partial(self._ask, said))
+        # A turn that is repeated after a crash hands in its line again.
+        if updates.is_learned(services.memories, said):
+            return []
+        authority, asking = services.authority(settings, line.server), self._asking(said)
+        return [
+            update
+            for new in self._found_in(said, audience, _question_before(line, history))
+            for update in updates.reconcile(services.memories, new, access, authority, asking)
+        ]
+
+    def _found_in(self, said: Incoming, audience: Audience, asked: str) -> list[Memory]:
+        """Return the facts and notes that a message states."""
+        message, author, asking = said.message, said.message.author, self._asking(said)
+        if asked and holds_secret(f"{asked} {message.text}"):
+            return []
+        answer = asking(questions.extraction(message.text, asked))
+        found = questions.read_extraction(answer, message.text, day_of(message, self._platform()), asked)
+        members, memories = Members(self._services.store, said.channel), []
+        for text in found.facts:
+            # Where nobody else can read it, what they say of their group is just something about them.
+            is_personal = audience.is_personal or is_about_speaker(text, author.name, author.display_name)
+            if is_personal or not found.is_about_group:
+                memories.append(updates.new_fact(said, audience, text))
+            elif not members.are_named_in(text, message.mentions, asking):
+                memories.append(updates.new_note(said, audience, text))
+        return memories
 
     def _forget(self, line: Line) -> None:
         """Have a job withhold the line's message, and erase whatever a tool has saved from it."""
@@ -162,35 +195,20 @@ class Pass:
         there = (each for each in self._record.read().lines if each.said.channel == line.said.channel)
         return [each for each in there if each.said.message.order > line.said.message.order][:1]
 
-    def _is_retraction(self, said: Incoming) -> bool:
+    def _is_retraction(self, said: Incoming, asked: str) -> bool:
         """Whether a line takes back the one before it.
 
         If the model fails on it, it is tried again in its own turn.
         """
         with suppress(AgentError):
             if len(said.message.text) <= MAX_RETRACTION_CHARACTERS:
-                return questions.is_retraction(self._ask(said, questions.extraction(said.message)))
+                return questions.is_retraction(
+                    self._asking(said)(questions.extraction(said.message.text, asked))
+                )
         return False
 
-    def _ask(self, about: Incoming, question: Question) -> Json:
-        """Ask the model and read its JSON. Answers are kept, so that no line is asked about twice."""
-        if question in self._answers:
-            return self._answers[question]
-        with self._services.models.open(self._settings, about.channel.server, self._person.id) as model:
-            try:
-                transcript = model.ask(question.instructions, question.text, questions.has_said_enough)
-                if not (found := questions.object_in(transcript.answer)) and transcript.is_cut:
-                    raise AgentError("The model reached maxAnswerTokens before it had answered.")
-                self._answers[question] = found[0] if found else {}
-            finally:
-                call, tally = (
-                    os.urandom(8).hex(),
-                    model.spent + Tally(turns=1, errors=question not in self._answers),
-                )
-                USAGE.at(self._services.store, now().date()).update(
-                    lambda day: day.count_learning(call, Account.of(about), tally)
-                )
-        return self._answers[question]
+    def _asking(self, about: Incoming) -> Ask:
+        return partial(self._ask, about.channel.server, Account.of(about))
 
     def _platform(self) -> Platform:
         if not (platform := self._services.platforms.get(self._person.platform)):
@@ -205,3 +223,14 @@ class Pass:
         if place.is_guess and line.failures < TRIES:
             raise Unavailable("A channel's visibility is unknown.")
         return place
+
+
+def day_of(message: Message, platform: Platform) -> date | None:
+    """Return the date on which a message was written, where its author lives. None if that is unknown."""
+    zone = zone_named(platform.time_zone(message.author)) if names_a_day(message.text) else None
+    return message.date.astimezone(zone).date() if zone else None
+
+
+def _question_before(line: Line, history: History) -> str:
+    asked, folders = line.asked, (line.said.channel.folder, line.audience.folder)
+    return asked.text if asked and not history.is_withheld(asked.ids, *folders) else ""

@@ -1,19 +1,19 @@
-"""The two questions that a pass puts to the model, and how its answers are read. No I/O.
+"""The questions that a person's pass puts to the model, and how its answers are read. No I/O.
 
 The model only labels. Whose memory a fact becomes, in which scope and in place of what, is up to the code.
-Both questions and their answers are JSON: asked for plain lines, a small model answers the message instead.
+The questions and their answers are JSON: asked for plain lines, a small model answers the message instead.
 """
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import date
 from typing import Literal, NamedTuple
 
-from scrubjay.core.chat import Message
 from scrubjay.core.errors import ScrubjayError
 from scrubjay.core.json_text import SHAPE_ERRORS, Json
+from scrubjay.text.relative_days import changes_a_day, with_dates
 from scrubjay.text.secrets import holds_secret
 from scrubjay.text.statements import sentences_of, share_told
 from scrubjay.text.terms import terms
@@ -26,7 +26,6 @@ _TRAILING_CHARACTERS = 20
 
 A model that writes more is explaining itself.
 """
-_DAYS = {"yesterday": -1, "today": 0, "tonight": 0, "tomorrow": 1}
 CUE = "Reply with the JSON object only."
 
 EXTRACT = """\
@@ -79,6 +78,31 @@ the kind is "fact" or "team". Leave out passwords, access codes and card numbers
 {"message": "@Lee failed the exam"}
 {"kind": "gossip", "facts": []}"""
 
+WITH_QUESTION = """
+
+"asked" is what the writer was just asked. Read the message as its answer, and take no fact from "asked".
+
+{"asked": "Which languages do you speak?", "message": "Czech and some Hindi"}
+{"kind": "fact", "facts": ["I speak Czech and some Hindi."]}
+
+{"asked": "Shall I list the steps for you?", "message": "the short version"}
+{"kind": "request", "facts": []}"""
+
+NAMING = """\
+You say what one word of a sentence stands for. Reply with one JSON object and nothing else.
+
+{"sentence": "Rose has left the project.", "word": "Rose"}
+{"stands_for": "person"}
+
+{"sentence": "The fair is in April.", "word": "April"}
+{"stands_for": "other"}
+
+{"sentence": "Builds run on the new server.", "word": "Builds"}
+{"stands_for": "other"}
+
+{"sentence": "The keys are with kit.", "word": "kit"}
+{"stands_for": "person"}"""
+
 RECONCILE = """\
 You keep a person's facts up to date. Reply with one JSON object and nothing else.
 
@@ -108,10 +132,16 @@ You keep a person's facts up to date. Reply with one JSON object and nothing els
 class Unreadable(ScrubjayError):
     """The model's answer is not in the form asked for. The line is tried a few more times."""
 
+    def __init__(self) -> None:
+        super().__init__("The model did not answer in the form that it was asked for.")
+
 
 class Question(NamedTuple):
     instructions: str
     text: str
+
+
+Ask = Callable[[Question], Json]
 
 
 class Extracted(NamedTuple):
@@ -125,24 +155,41 @@ class Verdict(NamedTuple):
     """An index into the old facts."""
 
 
-def extraction(message: Message) -> Question:
-    return _question(EXTRACT, {"message": message.text})
+def extraction(said: str, asked: str = "") -> Question:
+    """Ask what a message states. `asked` is the bot's question that it answers, if any."""
+    if asked:
+        return question_of(EXTRACT + WITH_QUESTION, {"asked": asked, "message": said})
+    return question_of(EXTRACT, {"message": said})
 
 
-def read_extraction(answer: Json, message: Message) -> Extracted:
+def read_extraction(answer: Json, said: str, today: date | None = None, asked: str = "") -> Extracted:
+    """Read the model's facts. `today` is the speaker's date, if their time zone is known."""
     if "kind" not in answer:
-        raise Unreadable("The model did not answer in the form that it was asked for.")
+        raise Unreadable
     kind, given = str(answer["kind"]).strip().lower(), answer.get("facts")
     if kind not in ("fact", "team") or not isinstance(given, list):
         return Extracted([])
     texts = (each for each in given[:MAX_FACTS] if isinstance(each, str) and each.strip())
-    facts = [_dated(_one_line(_grounded(text, message.text)), message.date) for text in texts]
-    # A note is read by everyone, and its subject would have no say in it.
-    is_hearsay = kind == "team" and message.mentions
-    kept = [
-        each for each in facts if not (holds_secret(each) or (is_hearsay and _names_others(each, message)))
-    ]
-    return Extracted(list(dict.fromkeys(kept)), kind == "team")
+    facts = (as_kept(_grounded(text, said, asked), today) for text in texts)
+    return Extracted(list(dict.fromkeys(filter(None, facts))), kind == "team")
+
+
+def as_kept(text: str, today: date | None) -> str:
+    """Return a fact on one line and with its dates, or nothing if it holds a secret."""
+    line = " ".join(text.replace("\0", "").encode(errors="replace").decode().split())[:MAX_FACT_CHARACTERS]
+    if holds_secret(line):
+        return ""
+    # Code adds the dates, since a small model would make facts of a date in its prompt.
+    return with_dates(line, today) if today else line
+
+
+def naming(text: str, word: str) -> Question:
+    return question_of(NAMING, {"sentence": text, "word": word})
+
+
+def is_person(answer: Json) -> bool:
+    """Read the answer to `naming`. In doubt, the word is a person."""
+    return str(answer.get("stands_for", "person")).strip().lower() != "other"
 
 
 def is_retraction(answer: Json) -> bool:
@@ -151,7 +198,7 @@ def is_retraction(answer: Json) -> bool:
 
 def reconciliation(old: Sequence[str], new: str) -> Question:
     numbered = {str(number): text[:MAX_FACT_CHARACTERS] for number, text in enumerate(old, 1)}
-    return _question(RECONCILE, {"old": numbered, "new": new})
+    return question_of(RECONCILE, {"old": numbered, "new": new})
 
 
 def read_verdict(answer: Json, old: Sequence[str], new: str) -> Verdict:
@@ -184,36 +231,29 @@ def has_said_enough(answer: str) -> bool:
     return len(answer) > MAX_ANSWER_CHARACTERS or bool(found and len(found[1]) > _TRAILING_CHARACTERS)
 
 
-def _grounded(fact: str, said: str) -> str:
-    """Keep the speaker's own words if the fact has few of them, as it is then translated or invented."""
-    if share_told(fact, said) >= 0.5:
-        return fact
+def closest_sentence(fact: str, said: str) -> str:
+    """Return the speaker's own sentence for a fact, or nothing if none shares a word with it."""
     words = set(terms(fact))
-    closest = max(sentences_of(said), key=lambda sentence: len(words.intersection(terms(sentence))))
-    return said if words.isdisjoint(terms(closest)) else closest
+    closest = max(sentences_of(said), key=lambda each: len(words.intersection(terms(each))), default="")
+    return "" if words.isdisjoint(terms(closest)) else closest
 
 
-def _one_line(text: str) -> str:
-    return " ".join(text.replace("\0", "").encode(errors="replace").decode().split())[:MAX_FACT_CHARACTERS]
-
-
-def _dated(fact: str, said: datetime) -> str:
-    """Add the date to words such as "tomorrow". A small model would make facts of a date in its prompt."""
-
-    def with_date(word: re.Match[str]) -> str:
-        return f"{word[0]} ({said.astimezone(UTC) + timedelta(days=_DAYS[word[0].casefold()]):%Y-%m-%d})"
-
-    return re.sub(rf"(?ai)\b({'|'.join(_DAYS)})\b", with_date, fact)
-
-
-def _question(instructions: str, given: Json) -> Question:
+def question_of(instructions: str, given: Json) -> Question:
     return Question(instructions, f"{json.dumps(given, ensure_ascii=False)}\n{CUE}")
+
+
+def _grounded(fact: str, said: str, asked: str) -> str:
+    """Keep the speaker's own words if the fact has few of them, as it is then translated or invented.
+
+    The question may lend an answer its subject, but a fact with no word of the answer is not the speaker's.
+    """
+    closest = closest_sentence(fact, said)
+    if asked and not closest:
+        return ""
+    if share_told(fact, f"{asked} {said}") >= 0.5 and not changes_a_day(fact, said):
+        return fact
+    return closest or said
 
 
 def _figures(text: str) -> set[str]:
     return set(re.findall(r"\d+", text))
-
-
-def _names_others(text: str, message: Message) -> bool:
-    names = (name for person in message.mentions for name in (person.name, person.display_name) if name)
-    return any(name.casefold() in text.casefold() for name in names)

@@ -1,98 +1,121 @@
-"""What one line changes in memory: first decided with the model, and then applied by code alone."""
+"""What a new memory changes: first decided with the model, and then applied by code alone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import chain, islice
 
 from scrubjay.core.chat import Incoming
-from scrubjay.core.json_text import Json
+from scrubjay.core.layout import PersonRef
 from scrubjay.memory.facts.access import Authority, MemoryAccess
 from scrubjay.memory.facts.audience import Audience
 from scrubjay.memory.facts.record import Entity, Memory, fact, note_id
 from scrubjay.memory.facts.store import Changes, Contents, Memories, MemoryFile
 from scrubjay.memory.facts.unlearned import MemoryUpdate
 from scrubjay.memory.learning import questions
-from scrubjay.memory.learning.questions import Question, Verdict
-from scrubjay.text.statements import is_about_speaker
+from scrubjay.memory.learning.questions import Ask, Verdict
 from scrubjay.text.terms import terms
 
 MAX_RELATED, MAX_CANDIDATES = 5, 10
 """A new fact is compared with those that share its words, and with the newest of the rest."""
+MAX_REPLACED = 3
 
-Ask = Callable[[Question], Json]
+
+def is_learned(memories: Memories, said: Incoming) -> bool:
+    """Whether one of the speaker's latest facts was learned from this message."""
+    latest = islice(memories.find([MemoryFile.of_facts(said.sender)], None, ""), 100)
+    return any(each.origin == "learned" and said.ref in each.source for each in latest)
 
 
-def decide(
-    memories: Memories, said: Incoming, access: MemoryAccess, authority: Authority, ask: Ask
+def new_fact(said: Incoming, audience: Audience, text: str) -> Memory:
+    made = fact(said.sender, audience.fact_scope, text, "learned", said.message.date)
+    return made.model_copy(update={"author": said.sender.id, "source": (said.ref,), **audience.origin})
+
+
+def new_note(said: Incoming, audience: Audience, text: str) -> Memory:
+    fields = {
+        "id": note_id(str(said.ref), text),
+        "owner": "",
+        "author_name": said.message.author.display_name or said.message.author.name,
+        "about": (Entity(type="book", id=audience.book),),
+        "scope": audience.note_scope,
+    }
+    return new_fact(said, audience, text).model_copy(update=fields)
+
+
+def reconcile(
+    memories: Memories, new: Memory, access: MemoryAccess, authority: Authority, ask: Ask
 ) -> list[MemoryUpdate]:
-    """Decide what a line changes, and write nothing.
+    """Decide what a new memory repeats or replaces, and write nothing.
 
     The model is shown only what the speaker may change from there.
     """
-    audience, author = access.audience, said.message.author
-    files = MemoryFile.of_facts(said.sender), MemoryFile.of_notes(said.sender.platform, audience.book)
-    # A turn that is repeated after a crash hands in its line again.
-    if any(_is_learned_from(said, each) for each in islice(memories.find(files[:1], None, ""), 100)):
-        return []
-    found = questions.read_extraction(ask(questions.extraction(said.message)), said.message)
-    updates = []
-    for text in found.facts:
-        # Where nobody else can read it, what they say of their group is just something about them.
-        is_personal = audience.is_personal or is_about_speaker(text, author.name, author.display_name)
-        is_note = found.is_about_group and not is_personal
-        new = _memory(said, audience, text, is_note)
-        candidates = _candidates(memories, files[is_note], new, access, authority)
-        # The agent may have saved it by tool in its turn, and left standing what it corrects.
-        twin = next((c.id for c in candidates if c.source[:1] == new.source and _is_close(c, new)), None)
-        kind, old = _compare(new, [each for each in candidates if each.source[:1] != new.source], ask)
-        # An admin who repeats a member's note makes it their own word.
-        if kind == "same" and old and not old.is_by(new.author):
-            kind = "replaces"
+    candidates = _candidates(memories, _file_of(new, access.audience.sender.platform), new, access, authority)
+    # The agent may have saved it by tool in its turn, and left standing what it corrects.
+    twin = next((c.id for c in candidates if c.source[:1] == new.source and _is_close(c, new)), None)
+    others = [each for each in candidates if each.source[:1] != new.source]
+    replaced: list[Memory] = []
+    # "I eat meat and fish again" ends two facts, so the model is asked again about the rest.
+    while len(replaced) < MAX_REPLACED:
+        kind, old = _compare(new, [each for each in others if each not in replaced], ask)
         if not old or kind == "new":
-            updates.append(MemoryUpdate(memory=new, same_as=twin))
-        elif kind == "same":
-            updates.append(MemoryUpdate(memory=new, same_as=old.id))
-        else:
-            updates.append(MemoryUpdate(memory=new, same_as=twin, replaces=old.id))
-    return updates
+            break
+        if kind == "same" and old.is_by(new.author):
+            if not replaced:
+                return [MemoryUpdate(memory=new, same_as=old.id)]
+            twin = old.id
+            break
+        # An admin who repeats a member's note makes it their own word.
+        if _is_later(old, new):
+            return [MemoryUpdate(memory=new, same_as=twin, replaces=old.id)]
+        replaced.append(old)
+    ended = [MemoryUpdate(memory=new, same_as=twin, replaces=old.id) for old in replaced]
+    return ended or [MemoryUpdate(memory=new, same_as=twin)]
 
 
-def apply(memories: Memories, said: Incoming, update: MemoryUpdate) -> None:
-    new = update.memory
-    file = MemoryFile.of_notes(said.sender.platform, str(new.scope.book))
-    memories.change(MemoryFile.of_facts(said.sender) if new.owner else file, partial(_changes, update))
+def count_new(updates: Iterable[MemoryUpdate]) -> int:
+    return len({each.memory.id for each in updates if not each.same_as})
 
 
-def _changes(update: MemoryUpdate, contents: Contents) -> Changes:
-    new, stored = update.memory, contents.get(update.memory.id)
-    same = stored if stored and stored.text == new.text else contents.get(update.same_as or "")
+def apply(memories: Memories, platform: str, updates: Sequence[MemoryUpdate]) -> None:
+    """Make the updates, with one write to each file. It is safe to repeat."""
+    for file in dict.fromkeys(_file_of(each.memory, platform) for each in updates):
+        its_own = [each for each in updates if _file_of(each.memory, platform) == file]
+        memories.change(file, partial(_all_changes, its_own))
+
+
+def _file_of(memory: Memory, platform: str) -> MemoryFile:
+    if memory.owner:
+        return MemoryFile.of_facts(PersonRef(platform, memory.owner))
+    return MemoryFile.of_notes(platform, str(memory.scope.book))
+
+
+def _all_changes(updates: Sequence[MemoryUpdate], contents: Contents) -> Changes:
+    changes: dict[str, Memory | None] = {}
+
+    def current(name: str | None) -> Memory | None:
+        memory = changes.get(name or "") or contents.get(name or "")
+        return None if memory and memory.superseded_by else memory
+
+    for update in updates:
+        changes |= _changes(update, current)
+    return changes
+
+
+def _changes(update: MemoryUpdate, current: Callable[[str | None], Memory | None]) -> Changes:
+    new, stored = update.memory, current(update.memory.id)
+    same = stored if stored and stored.text == new.text else current(update.same_as)
     # Forgetting it must withhold this message too.
     kept = same.with_sources(*new.source) if same else new
     if same and same.id != update.same_as:
         # The pass was not shown these very words, since their place has closed. They now come from here.
         kept = kept.model_copy(update={"channel": new.channel, "parent": new.parent})
     changes = {} if kept == same else {kept.id: kept}
-    if not (old := contents.get(update.replaces or "")) or old.id == kept.id:
+    if not (old := current(update.replaces)) or old.id == kept.id:
         return changes
     # While the line waited, a tool, an operator or a later line may have corrected it.
-    if old.date and new.date and old.date > new.date:
+    if _is_later(old, new):
         return changes if same else {new.id: new.closed_by(old.id)}
     return {old.id: old.closed_by(kept.id), **changes}
-
-
-def _memory(said: Incoming, audience: Audience, text: str, is_note: bool) -> Memory:
-    made = fact(said.sender, audience.fact_scope, text, "learned", said.message.date)
-    fields: dict[str, object] = {"author": said.sender.id, "source": (said.ref,), **audience.origin}
-    if is_note:
-        about = (Entity(type="book", id=audience.book),)
-        fields |= {
-            "id": note_id(str(said.ref), text),
-            "owner": "",
-            "author_name": said.message.author.display_name or said.message.author.name,
-            "about": about,
-            "scope": audience.note_scope,
-        }
-    return made.model_copy(update=fields)
 
 
 def _candidates(
@@ -126,8 +149,8 @@ def _is_close(one: Memory, other: Memory) -> bool:
     return 2 * len(words[0] & words[1]) >= max(1, min(map(len, words)))
 
 
-def _is_learned_from(said: Incoming, memory: Memory) -> bool:
-    return memory.origin == "learned" and said.ref in memory.source
+def _is_later(one: Memory, other: Memory) -> bool:
+    return bool(one.date and other.date and one.date > other.date)
 
 
 def _plain(text: str) -> str:

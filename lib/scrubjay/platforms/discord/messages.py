@@ -20,6 +20,7 @@ SLASH_COMMAND = 2
 """A type of interaction."""
 NO_PREVIEWS = 1 << 2
 STILL_THINKING = 1 << 7
+VOICE_MESSAGE = 1 << 13
 SILENT = 1 << 12
 """Sent with no notification. Among the bot's own messages, this marks a notice."""
 _BUTTON = 2
@@ -60,13 +61,14 @@ def role_ids(member: Json | None) -> list[str] | None:
     return list(map(str, roles)) if isinstance(roles, list) else None
 
 
-def attachment_of(file: Json, is_forwarded: bool = False) -> Attachment:
+def attachment_of(file: Json, is_forwarded: bool = False, is_voice_message: bool = False) -> Attachment:
     return Attachment(
         name=file["filename"],
         url=file.get("url") or "",
         media_type=file.get("content_type") or "",
         size=file.get("size") or 0,
         is_forwarded=is_forwarded,
+        is_voice_message=is_voice_message,
     )
 
 
@@ -105,7 +107,7 @@ def message_of(raw: Json, names: Names) -> Message | None:
     text, mentions = read_mentions(shown, names, users)
     content = raw.get("content") or ""
     typed = text if content == shown else read_mentions(content, names, users)[0]
-    uploads = raw.get("attachments") or []
+    uploads, is_spoken = raw.get("attachments") or [], bool((raw.get("flags") or 0) & VOICE_MESSAGE)
     return Message(
         ts=raw["id"],
         date=date_of(raw["id"]),
@@ -118,7 +120,9 @@ def message_of(raw: Json, names: Names) -> Message | None:
         is_own=author["id"] == bot_id,
         reply_to=_answered_by(raw, bot_id),
         mentions=mentions,
-        attachments=tuple(attachment_of(file, file not in uploads) for file in _visible_files(raw)),
+        attachments=tuple(
+            attachment_of(file, file not in uploads, is_spoken) for file in _visible_files(raw)
+        ),
         reactions={_emoji_of(each["emoji"]): each["count"] for each in raw.get("reactions") or []},
     )
 

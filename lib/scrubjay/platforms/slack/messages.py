@@ -123,6 +123,7 @@ def attachment_of(file: Json, is_forwarded: bool = False) -> Attachment:
         size=file.get("size") or 0,
         is_page=is_page,
         is_forwarded=is_forwarded,
+        is_voice_message=file.get("subtype") == "slack_audio",
         problem="it is kept outside Slack" if file.get("is_external") else "",
     )
 

@@ -34,6 +34,7 @@ MAX_CHARACTERS_OF_NOTES = 4000
 MAX_WITH_SOURCE = 3
 """How many facts, and how many notes, say where they were learned. Each may cost calls to the platform."""
 SPEAKER, TOLD = "The user is", "In earlier chats,"
+LATELY = "# Said lately by"
 WHOSE_WORD = (
     "A note by a member is only that member's claim, so say whose it is when you use it. "
     "The operator, the admins and the documents count for more."
@@ -61,21 +62,46 @@ def find_facts(context: Context) -> list[Section]:
         readable = context.memory_access.all_readable(stored[ref].result())
         matching = partial(memories.recall, [MemoryFile.of_facts(ref)], message.whole_text)
         if ref == audience.sender:
-            known[person] = _most_useful(readable, matching, MAX_FACTS, MAX_CHARACTERS) + pending.result()
+            known[person] = _most_useful(readable, matching, MAX_FACTS, MAX_CHARACTERS)
         elif readable:
             known[person] = _most_useful(readable, matching, MAX_FACTS, share)
-    every = sorted(chain.from_iterable(known.values()), key=_age)
+    lately = pending.result()
+    every = sorted(chain(*known.values(), lately), key=_age)
     origins = _origins(context, every)
-    return [
+    sections = [
         facts_section(each, facts, each == message.author, origins) for each, facts in reversed(known.items())
     ]
+    return [*sections, lately_section(message.author, lately, origins)] if lately else sections
 
 
 def facts_section(
     person: Person, facts: Sequence[Memory], is_asker: bool, origins: dict[str, str]
 ) -> Section:
     """Write what is known of one person. `facts` are oldest first, and `origins` by their ids."""
-    name, excerpts = name_of(person), []
+    name = name_of(person)
+    role = f"{SPEAKER} {name}." if is_asker else f"The user mentions {who(person)}."
+    opening = f"# What you know about {name}\n{role}"
+    order = " Where two lines disagree, only the later one is true." if len(facts) > 1 else ""
+    return Section(
+        "own facts" if is_asker else "facts",
+        _excerpts(person, facts, origins),
+        title=f"{opening}{order} {TOLD} {name} told you:",
+        when_empty=f"{opening} Nothing is saved yet." if is_asker else "",
+        voice=Voice.OWN if is_asker else Voice.OTHERS,
+    )
+
+
+def lately_section(asker: Person, lines: Sequence[Memory], origins: dict[str, str]) -> Section:
+    """Write the asker's unlearned lines, which no pass has yet told from jokes and passing remarks."""
+    title = (
+        f"{LATELY} {name_of(asker)}\nThese messages from other conversations may or may not state facts. "
+        "Where one corrects what you know, it counts."
+    )
+    return Section("lately", _excerpts(asker, lines, origins), title, voice=Voice.OWN)
+
+
+def _excerpts(person: Person, facts: Sequence[Memory], origins: dict[str, str]) -> list[Excerpt]:
+    excerpts = []
     for position, fact in enumerate(facts):
         learned = fact.learned(origins.get(fact.id, ""))
         where = f" in {encode(learned['source']).decode()}" if "source" in learned else ""
@@ -89,19 +115,12 @@ def facts_section(
             priority=Priority.PENDING if said else Priority.MEMORY,
             position=position,
             # The date follows its facts. Before or beside one, a model may take it for part of the fact.
-            footer=f"(noted on {learned['date']}{where})" if "date" in learned else "",
+            footer=f"({'said' if said else 'noted'} on {learned['date']}{where})"
+            if "date" in learned
+            else "",
         )
         excerpts.append(excerpt)
-    role = f"{SPEAKER} {name}." if is_asker else f"The user mentions {who(person)}."
-    opening = f"# What you know about {name}\n{role}"
-    order = " Where two lines disagree, only the later one is true." if len(facts) > 1 else ""
-    return Section(
-        "own facts" if is_asker else "facts",
-        excerpts[::-1],
-        title=f"{opening}{order} {TOLD} {name} told you:",
-        when_empty=f"{opening} Nothing is saved yet." if is_asker else "",
-        voice=Voice.OWN if is_asker else Voice.OTHERS,
-    )
+    return excerpts[::-1]
 
 
 def find_notes(context: Context) -> list[Section]:
