@@ -13,7 +13,12 @@ from benchmarks.search import as_log, log_line
 CASES = Path(__file__).parent / "cases"
 REWORDINGS = json.loads((CASES / "rewordings.json").read_bytes())["questions"]
 SMALL_TALK = json.loads((CASES / "small_talk.json").read_bytes())["lines"]
-VARIABLES = {"help-chat": "HELP_CHAT_JSON", "locomo": "LOCOMO_JSON", "cloud-chats": "CLOUD_CHATS_ZIP"}
+VARIABLES = {
+    "help-chat": "HELP_CHAT_JSON",
+    "locomo": "LOCOMO_JSON",
+    "cloud-chats": "CLOUD_CHATS_ZIP",
+    "aws-docs": "AWS_DOCS_ZIP",
+}
 DOCUMENTS_URL = "https://example.com/"
 FIRST_ID = 10**18
 """Ids are as long as Discord's, since they take room in a prompt."""
@@ -25,6 +30,8 @@ class Question(NamedTuple):
     """Any one of these lines or documents will do."""
     before: str = ""
     """What the same person asked just before."""
+    answer: str = ""
+    """If given, one excerpt of the document must also have every word of this."""
 
 
 class Community(NamedTuple):
@@ -91,11 +98,23 @@ def cloud_chats():
     yield Community(list(documents.values()), rows, is_chat=False)
 
 
+def aws_docs():
+    with ZipFile(path_of("aws-docs")) as archive:
+        names = [name for name in archive.namelist() if name.endswith(".md")]
+        texts = {name.removeprefix("docs/"): archive.read(name).decode() for name in names}
+        cases = json.loads(archive.read("questions.json"))
+    documents = {name: {"ts": name, "userName": "", "text": text} for name, text in texts.items()}
+    asked = [Question(case["question"], tuple(map(documents.get, case["documents"]))) for case in cases]
+    answered = [each._replace(answer=case["answer"]) for each, case in zip(asked, cases, strict=True)]
+    rows = {"aws-docs, the page": asked, "aws-docs, the answer": answered} | small_talk("aws-docs")
+    yield Community(list(documents.values()), rows, is_chat=False)
+
+
 def small_talk(data_set, lines=SMALL_TALK):
     return {f"small talk beside {data_set}": list(map(Question, lines))}
 
 
-DATA_SETS = {"help-chat": help_chat, "locomo": locomo, "cloud-chats": cloud_chats}
+DATA_SETS = {"help-chat": help_chat, "locomo": locomo, "cloud-chats": cloud_chats, "aws-docs": aws_docs}
 
 
 def scrubjay(env, folder, *words):
@@ -119,5 +138,6 @@ def build_index(env, folder, chat):
 def add_documents(env, folder, chat, documents):
     (docs := folder / "docs").mkdir()
     for document in documents:
+        (docs / document["ts"]).parent.mkdir(parents=True, exist_ok=True)
         (docs / document["ts"]).write_text(document["text"], encoding="utf-8")
     scrubjay(env, folder, "knowledge", "add", docs, "--server", chat.server, "--base-url", DOCUMENTS_URL)

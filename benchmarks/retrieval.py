@@ -1,9 +1,9 @@
 """How often a question's evidence is in the model's first request, and what looking it up costs.
 
-python -m benchmarks.retrieval [words] [meaning] [speed] [help-chat] [locomo] [cloud-chats] [small]
+python -m benchmarks.retrieval [words] [meaning] [speed] [help-chat] [locomo] [cloud-chats] [aws-docs] [small]
 
-HELP_CHAT_JSON, LOCOMO_JSON and CLOUD_CHATS_ZIP name the data. Only `speed` needs Letta, and `small` runs it
-at a hundredth of its size, to see that it works.
+HELP_CHAT_JSON, LOCOMO_JSON, CLOUD_CHATS_ZIP and AWS_DOCS_ZIP name the data. Only `speed` needs Letta, and
+`small` runs it at a hundredth of its size, to see that it works.
 
 Each question is a signed /ask by a new member in a new channel, and stays in the workspace afterwards. The
 settings are the defaults, except that the bot does not go on listening. The model always answers "ok".
@@ -44,10 +44,13 @@ LEAST_FOUND = {
     "help-chat, in other words": 0.75,
     "locomo": 0.87,
     "cloud-chats": 0.96,
+    "aws-docs, the page": 0.92,
+    "aws-docs, the answer": 0.78,
 }
 MOST_FOR_SMALL_TALK = 0.1
 SHORT_LINE_CHARACTERS = 30
 BASELINE_HITS, NEIGHBOURS = 200, 2
+EXCERPT_START = re.compile(rf'(?m)^(?:".*", at )?{re.escape(DOCUMENTS_URL)}|^#')
 MODEL = embedder_for("", "local", "")
 
 
@@ -59,6 +62,10 @@ class Prompt(NamedTuple):
 
     def succeeds(self, question):
         """Whether it holds the evidence. For small talk, whether it holds any excerpt."""
+        if question.answer:
+            pages = tuple(each["ts"] for each in question.evidence)
+            excerpts = [each for each in EXCERPT_START.split(self.text) if each.startswith(pages)]
+            return any(words_of(question.answer) <= words_of(each.partition(" ")[2]) for each in excerpts)
         return any(map(self._holds, question.evidence)) if question.evidence else bool(self.given)
 
     def _holds(self, line):
@@ -68,6 +75,10 @@ class Prompt(NamedTuple):
         # A short line's words may be there by chance.
         is_sure = len(line["text"]) >= SHORT_LINE_CHARACTERS or line["ts"] in self.given
         return is_sure and unquoted(line["text"]) in unquoted(self.text)
+
+
+def words_of(text):
+    return set(re.findall("[a-z0-9]+", text.lower()))
 
 
 @lru_cache(20_000)

@@ -170,7 +170,7 @@ def test_the_passages_of_a_prompt_stay_within_a_budget(guild, add, docs):
     )
     bare = len(guild.prompt("proxy?"))
     add(guild)
-    assert 1000 < len(guild.prompt("proxy?")) - bare < 5300
+    assert 1000 < len(guild.prompt("proxy?")) - bare < 6800
 
 
 @pytest.mark.slow
@@ -298,7 +298,7 @@ def test_passages_follow_headings(markdown, expected):
         ("a LONG\n\n```\nb LONG\n\nc\n```\nd", ["a LONG\n\n```\nb LONG\n\nc\n```", "d"]),
         ("|a|\n|-|\n|b LONG|\n|c LONG|", ["|a|\n|-|\n|b LONG|", "|a|\n|-|\n|c LONG|"]),
         ("a | b\n--|--\nc | LONG\nd | LONG", ["a | b\n--|--\nc | LONG\nd | LONG"]),
-        ("|LONG|\n|-|\n|b LONG|\n|c LONG|", ["|LONG|\n|-|\n|b LONG|\n|c LONG|"]),
+        ("|LONG|\n|-|\n|b LONG|\n|c LONG|", ["|LONG|\n|-|\n|b LONG|", "|LONG|\n|-|\n|c LONG|"]),
         ("A\n==\n\nLONG LONG\n\nB\n==\n\n- LONG LONG", ["A\n==\n\nLONG LONG", "B\n==\n\n- LONG LONG"]),
     ],
 )

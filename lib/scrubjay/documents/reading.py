@@ -14,6 +14,7 @@ _OFFICE_CONTAINER = b"\xd0\xcf\x11\xe0"
 _OPENING_HEADING = re.compile(r"\s*(?:--- *\n.*?\n--- *\n\s*)?# +([^\n]+)", re.DOTALL)
 _OPENS_AS_HTML = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+html|html|head|body)", re.IGNORECASE)
 _MAX_TITLE_CHARACTERS = 200
+_MAX_OUTLINED_CHARACTERS = 200_000
 _MAX_BYTES_IN_PROCESS = MIB
 """Larger plain text is read in the child, since it may take five times its size to decode."""
 
@@ -72,5 +73,13 @@ def _read(data: bytes, suffix: str, limits: Limits) -> Document:
 
 
 def _opening_heading(markdown: str) -> str:
-    match = _OPENING_HEADING.match(markdown[:4000])
-    return match[1].partition(" {#")[0].strip() if match else ""
+    """Return the heading that the whole text is under. A changelog's newest release is no such heading."""
+    # Imported here, since most processes read no file.
+    from scrubjay.text.outline import blocks_of, heading_text
+
+    if not (match := _OPENING_HEADING.match(markdown[:4000])):
+        return ""
+    rest = markdown[match.end() : _MAX_OUTLINED_CHARACTERS]
+    if "\n# " in rest and any(each.level == 1 and not each.depth for each in blocks_of(rest.split("\n"))):
+        return ""
+    return heading_text(match[1].partition(" {#")[0])

@@ -69,6 +69,18 @@ def with_named_cells(text: str) -> str:
     return "\n".join(lines)
 
 
+def without_padding(prose: str) -> str:
+    """Write each table as a block of its own, in its shortest form, however its source aligns it."""
+    if "|" not in prose:
+        return prose
+    lines = prose.split("\n")
+    for table in reversed(list(_tables(lines, [True] * len(lines)))):
+        head, *rows = (f"| {' | '.join(row)} |" for row in table.rows)
+        gap = [""] if table.start and lines[table.start - 1] else []
+        lines[table.start : table.end] = [*gap, head, "|---" * len(table.rule) + "|", *rows]
+    return "\n".join(lines)
+
+
 def _labelled(row: list[str], labels: list[str]) -> list[str]:
     """Put its column's label, if there is one, before each cell that is not empty."""
     pairs = zip_longest(labels, row, fillvalue="")

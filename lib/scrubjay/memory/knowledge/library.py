@@ -11,6 +11,7 @@ from scrubjay.core.errors import Malformed
 from scrubjay.core.json_text import encode
 from scrubjay.memory.history.record import Reference, digest_of
 from scrubjay.memory.knowledge.passages import joined, plain_words
+from scrubjay.memory.knowledge.relevance import fits, in_order, near_the_best
 from scrubjay.memory.search import HistorySearch
 from scrubjay.memory.search.corpus import Corpus, Effort, Hit, SearchFilter
 from scrubjay.memory.search.query import Query
@@ -18,20 +19,17 @@ from scrubjay.storage.collection import Collection, nothing_personal
 from scrubjay.storage.journal import Journal
 from scrubjay.storage.records import retry_conflicts
 from scrubjay.storage.store import ABSENT, Store
-from scrubjay.text.terms import search_terms
 
 KNOWLEDGE = Collection("knowledge", nothing_personal, suffix=".jsonl")
 MAX_BYTES = 200 * 2**20
-LEAST_SIMILARITY = 0.3
-"""The similarity at which a passage fits a message although it has too few of its words."""
 LEAST_SHARE_OF_BEST, LEAST_SHARE_IN_A_SEARCH = 0.5, 0.1
-LEAST_SHARE_UNDER_A_HEADING = 0.25
 MAX_RERANKED_PASSAGES, LEAST_SHARE_ONCE_RERANKED = 6, 0.85
 """How many passages are kept after reranking, and how near the best they must score.
 
 Reranking orders them better, so fewer are kept. Each extra one may mislead a small model.
 """
 FIRST_RANKING_WEIGHT = 0.05
+RERANKED_CANDIDATES = 24
 
 
 class Passage(NamedTuple):
@@ -75,17 +73,16 @@ class Library:
         return self._store.stat(self._path) is not None
 
     def search(self, query: Query, limit: int, effort: Effort) -> list[Passage]:
-        hits = self._search.find(self._corpus, query, limit, SearchFilter(), effort)
-        return self._with_neighbours(_near_the_best(hits, LEAST_SHARE_IN_A_SEARCH))[:limit]
+        hits = self._search.find(self._corpus, query, 2 * limit, SearchFilter(), effort)
+        return self._with_neighbours(in_order(hits, query, LEAST_SHARE_IN_A_SEARCH))[:limit]
 
     def about(self, query: Query, limit: int, effort: Effort) -> list[Passage]:
         """Find the passages that fit a chat message. There are none if it is about something else."""
         hits = self._search.find(self._corpus, query, 2 * limit, SearchFilter(), effort)
-        if not any(_fits(hit, query) for hit in hits):
+        if not any(fits(hit, query) for hit in hits):
             return []
-        return self._with_neighbours(self._reranked(query.text, _near_the_best(hits, LEAST_SHARE_OF_BEST)))[
-            :limit
-        ]
+        best = in_order(hits, query, LEAST_SHARE_OF_BEST)
+        return self._with_neighbours(self._reranked(query.text, best[:RERANKED_CANDIDATES]) or best)[:limit]
 
     def passages(self) -> list[StoredPassage]:
         stored = self._store.read(self._path)
@@ -115,14 +112,15 @@ class Library:
         return self._search.prepare(self._corpus, SearchFilter(), seconds)
 
     def _reranked(self, query: str, hits: list[Hit]) -> list[Hit]:
+        """Return the best by the embeddings model, or none if it cannot rerank."""
         texts = [f"{each.title}. {plain_words(each.text)}" for each in map(_passage, hits)]
         if len(hits) < 2 or not (similarity := self._search.rerank(query, texts)):
-            return hits
+            return []
         scored = [
             hit._replace(score=value + FIRST_RANKING_WEIGHT * hit.score)
             for hit, value in zip(hits, similarity, strict=True)
         ]
-        best = _near_the_best(sorted(scored, key=lambda hit: -hit.score), LEAST_SHARE_ONCE_RERANKED)
+        best = near_the_best(sorted(scored, key=lambda hit: -hit.score), LEAST_SHARE_ONCE_RERANKED)
         # The first ranking's best stays, since the model may not know the language that words matched in.
         if scored[0] not in best[:MAX_RERANKED_PASSAGES]:
             best.insert(MAX_RERANKED_PASSAGES - 1, scored[0])
@@ -161,17 +159,6 @@ def by_section(passages: Iterable[Passage]) -> list[Passage]:
     for each in passages:
         sections.setdefault((each.title, each.link), {})[each.number] = each.text
     return [Passage(*section, joined(texts)) for section, texts in sections.items()]
-
-
-def _fits(hit: Hit, query: Query) -> bool:
-    """Whether a passage is about the query. If its heading has one of the words, a lesser share will do."""
-    is_in_title = not query.content_terms.isdisjoint(search_terms(_passage(hit).title))
-    is_headed = is_in_title and query.is_request and hit.coverage.share >= LEAST_SHARE_UNDER_A_HEADING
-    return hit.coverage.is_enough or is_headed or hit.similarity >= LEAST_SIMILARITY
-
-
-def _near_the_best(hits: list[Hit], share: float) -> list[Hit]:
-    return [hit for hit in hits if hit.score >= share * hits[0].score]
 
 
 def _parsed(data: bytes) -> Iterator[StoredPassage]:

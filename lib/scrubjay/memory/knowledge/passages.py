@@ -7,29 +7,38 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import regex
-from markdown_it import MarkdownIt
-from markdown_it.token import Token
 
+from scrubjay.text.outline import WITHOUT_HTML, blocks_of, code_lines, heading_text
 from scrubjay.text.split import split
+from scrubjay.text.tables import without_padding
 
-VERSION = 2
+VERSION = 3
 """Raise it when the cuts change, so that adding a file again cuts it anew."""
 MAX_PASSAGE_CHARACTERS = 1200
 SHORT_PASSAGE_CHARACTERS = 300
 """Blocks share a passage only up to this. One vector for several subjects is close to none of them."""
-MAX_TITLE_CHARACTERS = MAX_TABLE_HEAD_CHARACTERS = 200
+MAX_TITLE_CHARACTERS = 200
+MAX_TABLE_HEAD_CHARACTERS = 800
 
-_BLOCKS = MarkdownIt("commonmark").disable("inline")
-_INLINE = MarkdownIt("commonmark")
 _FRONT_MATTER = re.compile(r"\A\s*(---|\+\+\+)\n(?=(?:#.*\n|\n)*[\w-]+ ?[:=])((?s:.{0,10000}?))\n\1(?:\n|\Z)")
 _TITLE = re.compile(r"(?m)^title ?[:=] *[\"']?(.+?)[\"']?$")
 _PAGE = re.compile(r"<!-- page (\d+) -->\s*")
 _OWN_ANCHOR = re.compile(r"\s?\{(?:/\*|:)? ?#([^\s{}]+) ?(?:\*/)?\}$")
+_ANCHOR_TAG = re.compile(r"<a (?:name|id)=[\"']([^\s\"']+)[\"'] ?(?:/>|></a>)")
 _UNSEEN = re.compile(
     r"(?sm)(`[^`\n]*`)|<!--(?:(?!<!--).)*?-->|\{/\*(?:(?!\{/\*).)*?\*/\}"
-    r"|^import [^\n]+ from ['\"][^\n]+$"
+    r"|^import [^\n]+ from ['\"][^\n]+$|" + _ANCHOR_TAG.pattern
 )
-"""Comments and MDX's imports, which the published page does not show. Code is matched so that it stays."""
+"""Comments, anchors and MDX's imports, which a page does not show. Code is matched so that it stays."""
+_NEEDLESS_ESCAPE = re.compile(r"(`[^`\n]*`|\$\$?[^$\n]+\$|\\\\|^ *\d+\\[.)])|(?<=.)\\([-.()+_#!])", re.M)
+"""A search finds no version or name with a backslash inside. Code, formulas and false list marks stay."""
+_COMPONENT = re.compile(r"(?m)^[ \t]*</[A-Z][a-z][\w.]*>$")
+_BARE_TAG = re.compile(r"\s*</?[A-Za-z][\w.]*>")
+"""A tag with attributes stays, since it may hold a title or a parameter's name."""
+_ENDS_IN_TAG = re.compile(r"\s*(?:<[A-Za-z/].*|/?|.*[\"}] ?/?)>")
+_HEADING = re.compile(r"\s*#{1,6} ")
+_STRETCH = re.compile(r"(?s).{1,100000}(?:\n|\Z)|.{1,100000} |.{1,100000}")
+"""Splitting takes memory for every character, so a huge block is first cut at a line or a space."""
 _TABLE_HEAD = re.compile(r"(?m)^\|.*\n\|[-:| ]+$")
 _TABLE = re.compile(_TABLE_HEAD.pattern + r"(?P<rows>(?:\n\|.*)+)")
 _RELATIVE_LINK = re.compile(r"((`{1,3})[^`].*?\2)|(?<![\w\])])!?\[([^\[\]]*)\]\((?!//)[\w./%#=-]+\)")
@@ -52,6 +61,8 @@ def pieces_of(markdown: str, title: str, *, has_headings: bool = True) -> Iterat
     markdown = "\n".join(line.rstrip() for line in markdown.replace("\N{NO-BREAK SPACE}", " ").split("\n"))
     if has_headings and (front := _FRONT_MATTER.match(markdown)):
         markdown, title = markdown[front.end() :], own[1] if (own := _TITLE.search(front[2])) else title
+    if has_headings and _COMPONENT.search(markdown):
+        markdown = _without_nesting(markdown)
     for section in _sections(markdown, title) if has_headings else [Piece(title, "", markdown)]:
         head = ""
         for text in _cut(section.text.strip("\n")):
@@ -84,7 +95,8 @@ def joined(texts: Mapping[int, str]) -> str:
 
 def without_relative_links(markdown: str) -> str:
     """Reduce each relative link to its words. It leads nowhere from a chat, and a model may cite it."""
-    lines, code = markdown.split("\n"), _code_lines(_BLOCKS.parse(markdown))
+    lines = markdown.split("\n")
+    code = code_lines(blocks_of(lines))
     return _edit_prose(lines, range(len(lines)), code, lambda prose: _RELATIVE_LINK.sub(r"\1\3", prose))
 
 
@@ -95,10 +107,41 @@ def plain_words(markdown: str) -> str:
     return _BETWEEN_WORDS.sub(" ", _MARKUP.sub("", text).replace(" |", ":"))
 
 
-def _code_lines(tokens: list[Token]) -> set[int]:
-    return {
-        n for each in tokens if each.type in ("fence", "code_block") and each.map for n in range(*each.map)
-    }
+def _without_nesting(mdx: str) -> str:
+    """Turn MDX into Markdown. What is indented inside a component would otherwise be code or HTML."""
+
+    def with_code(text: str) -> tuple[list[str], set[int]]:
+        lines = text.split("\n")
+        return lines, code_lines(blocks_of([each.lstrip() for each in lines], WITHOUT_HTML))
+
+    lines, code = with_code(mdx)
+    lines, code = with_code(
+        _edit_prose(lines, range(len(lines)), code, lambda text: _UNSEEN.sub(_kept, text))
+    )
+    flat: list[str] = []
+    margin: int | None = None  # The indent of the innermost component's content, once a line has shown it.
+    for number, line in enumerate(lines):
+        if number not in code and _ENDS_IN_TAG.fullmatch(line):
+            flat += [] if _BARE_TAG.fullmatch(line) else [line.lstrip()]
+            flat += [""] if any(flat[-1:]) else []
+            margin = None
+            continue
+        if line and (number not in code or number - 1 not in code or margin is None):
+            indent = len(line) - len(line.lstrip())
+            margin = indent if margin is None or _HEADING.match(line) else min(margin, indent)
+        if line or number in code or any(flat[-1:]):
+            flat.append(line[:margin].lstrip() + line[margin:] if line else "")
+    return "\n".join(flat)
+
+
+def _kept(unseen: re.Match[str]) -> str:
+    """Keep code, and an anchor until its heading has been read."""
+    return unseen[0] if unseen[1] or unseen[2] else ""
+
+
+def _as_seen(prose: str, is_escaped: bool) -> str:
+    prose = _UNSEEN.sub(r"\1", prose)
+    return without_padding(_NEEDLESS_ESCAPE.sub(r"\1\2", prose) if is_escaped else prose)
 
 
 def _edit_prose(lines: list[str], numbers: range, code: set[int], change: Callable[[str], str]) -> str:
@@ -119,60 +162,58 @@ def _cut(text: str) -> Iterator[str]:
             passages.append("")
         passages[-1] += f"{block}\n"
     for passage in passages:
-        yield from split(passage.strip("\n"), MAX_PASSAGE_CHARACTERS)
+        for stretch in _STRETCH.findall(passage):
+            yield from split(stretch.strip("\n"), MAX_PASSAGE_CHARACTERS)
 
 
 def _blocks(text: str) -> Iterator[str]:
     """Split text into paragraphs, bullets and rows. Code and numbered steps stay with their lead-in."""
-    lines, starts, outer = text.split("\n"), {0}, ""
-    for token in _BLOCKS.parse(text):
-        if token.map and not token.level:
-            first, end = token.map
-            if outer not in _KEPT_WITH_NEXT and token.type not in _KEPT_WITH_PREVIOUS:
+    lines, starts, outer, first = text.split("\n"), {0}, "", 0
+    for block in blocks_of(lines):
+        if not block.depth:
+            first = block.start
+            if outer not in _KEPT_WITH_NEXT and block.kind not in _KEPT_WITH_PREVIOUS:
                 starts.add(first)
-            outer, head = token.type, "\n".join(lines[first : first + 2])
+            outer, head = block.kind, "\n".join(lines[first : first + 2])
             # The parser's own rule for tables takes memory for every cell. Other tables stay whole.
             if (
                 outer == "paragraph_open"
                 and len(head) <= MAX_TABLE_HEAD_CHARACTERS
                 and _TABLE_HEAD.match(head)
             ):
-                starts.update(row for row in range(first + 3, end) if lines[row].startswith("|"))
-        elif token.map and (outer, token.level) == ("bullet_list_open", 1) and token.map[0] > first:
-            starts.add(token.map[0])
+                starts.update(row for row in range(first + 3, block.end) if lines[row].startswith("|"))
+        elif (outer, block.depth) == ("bullet_list_open", 1) and block.start > first:
+            starts.add(block.start)
     return ("\n".join(lines[start:end]) for start, end in pairwise([*sorted(starts), len(lines)]))
 
 
 def _sections(markdown: str, title: str) -> Iterator[Piece]:
-    lines, tokens = markdown.split("\n"), _BLOCKS.parse(markdown)
-    code = _code_lines(tokens)
+    lines, code = markdown.split("\n"), set[int]()
     headings: dict[int, str] = {0: title}
     slugs: Counter[str] = Counter()
     start, anchor, page = 0, "", ""
+    # Some generators escape every full stop. In other text, such as a PDF's, a backslash is meant.
+    is_escaped = 4 * len(re.findall(r"\\\.(?!\S)", markdown)) > len(re.findall(r"\.(?!\S)", markdown))
 
     def section(end: int) -> Piece:
-        text = _edit_prose(lines, range(start, end), code, lambda prose: _UNSEEN.sub(r"\1", prose))
+        text = _edit_prose(lines, range(start, end), code, lambda prose: _as_seen(prose, is_escaped))
         return Piece(" > ".join(dict.fromkeys(filter(None, headings.values()))), page or anchor, text)
 
-    for position, token in enumerate(tokens):
-        new_page = _PAGE.fullmatch(token.content) if token.type == "html_block" else None
-        if token.level or not token.map or not (new_page or token.type == "heading_open"):
+    for block in blocks_of(lines):
+        code |= code_lines([block])
+        new_page = _PAGE.fullmatch(block.text) if block.kind == "html_block" else None
+        if block.depth or not (new_page or block.level):
             continue
-        yield section(token.map[0])
-        start = token.map[1]
+        yield section(block.start)
+        start = block.end
         if new_page:
             page = f"page={new_page[1]}"
             continue
-        source, level = tokens[position + 1].content, int(token.tag[1])
-        text, own = _plain(_OWN_ANCHOR.sub("", source)), _OWN_ANCHOR.search(source)
-        headings = {each: name for each, name in headings.items() if each < level} | {level: text}
+        text = heading_text(_OWN_ANCHOR.sub("", block.text))
+        own = _OWN_ANCHOR.search(block.text) or _ANCHOR_TAG.search(block.text)
+        headings = {each: name for each, name in headings.items() if each < block.level} | {block.level: text}
         # Anchors are made as GitHub makes them, which most sites that render Markdown follow.
         slug = regex.sub(r"[^\w\- ]", "", text.lower()).replace(" ", "-")
         anchor = own[1] if own else f"{slug}-{slugs[slug]}" if slugs[slug] else slug
         slugs[slug] += 1
     yield section(len(lines))
-
-
-def _plain(heading: str) -> str:
-    parts = _INLINE.parseInline(heading[:1000])[0].children or ()
-    return " ".join("".join(part.content for part in parts if part.type in ("text", "code_inline")).split())

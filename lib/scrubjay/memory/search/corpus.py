@@ -87,6 +87,8 @@ class Hit(NamedTuple):
     """Its position in the corpus. Consecutive lines of a file have consecutive numbers."""
     exchange: Sequence["Hit"] = ()
     """In a search for exchanges, the line's question, its replies or the rest of its thread, in order."""
+    among: int = 0
+    """How many lines were searched."""
 
 
 def date_of(line: Json) -> datetime:

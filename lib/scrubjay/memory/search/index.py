@@ -96,7 +96,9 @@ class Index:
         if found and found[0].is_behind:
             effort.when_behind()
         return {
-            number: Hit("", {}, score, float(found[0].values[number]) if found else 0, number=number)
+            number: Hit(
+                "", {}, score, float(found[0].values[number]) if found else 0, number=number, among=view.count
+            )
             for number, score in scores.items()
         }
 

@@ -9,13 +9,15 @@ from math import log
 import numpy as np
 
 from scrubjay.memory.search.query import Query
-from scrubjay.memory.search.segment import ASKS, SPEAKER, TELLS_TIME, Array, Postings
+from scrubjay.memory.search.segment import ASKS, RELEASE_NOTE, SPEAKER, TELLS_TIME, Array, Postings
 from scrubjay.memory.search.snapshot import GAP_LINES, View
+from scrubjay.text.releases import is_about_releases
 from scrubjay.text.terms import search_terms
 
 MAX_TERMS = 32
 SATURATION = 1.2
 LENGTH_NORMALISATION = 0.5
+PART_LENGTH_NORMALISATION = 0.75
 NEAR_LINES = 2
 TOPIC_LINES = GAP_LINES
 DAYS_TOLD_AFTER = 3
@@ -62,10 +64,26 @@ class Weights:
     """The factor for a line that has no term itself, and only stands near one."""
     whole: float = 1.0
     """What a line gains for having every term, where the best line has 1."""
+    section: float = 0
+    page: float = 0
+    """The worth of the best match among whole sections and whole pages, where the best passage has 1."""
+    release_note: float = 1.0
+    """The factor for a release note, unless the query is about releases. A changelog names every feature."""
 
 
-FOR_DOCUMENTS = Weights(neighbour=0, answer=0, topic=0, when=0, similarity=2, closest=0, whole=0)
-"""Passages gain nothing from neighbours, nor from having every term, which a long one has by chance."""
+FOR_DOCUMENTS = Weights(
+    neighbour=0,
+    answer=0,
+    topic=0,
+    when=0,
+    similarity=2,
+    closest=0,
+    whole=0,
+    section=0.5,
+    page=0.5,
+    release_note=0.5,
+)
+"""Passages gain from their section and page, and not from having every term, as a long one does by chance."""
 
 FOR_EXCHANGES = Weights(neighbour=0.1, topic=0.25, bystander=0.3)
 """Neighbours count for less, since a match brings its own."""
@@ -106,12 +124,20 @@ def rank(
     # Scores start above 0, so that the gains also order lines that match only by speaker or date.
     scores = np.full(len(lines), 0.01, np.float32)
     terms_held = np.zeros(len(lines) + 1, np.uint8)
+    weighted = []
     for term, postings in matches.items():
-        rarity = log(1 + (view.count - len(postings.lines) + 0.5) / (len(postings.lines) + 0.5))
-        worth = rarity * query.weights[term] * (weights.label if term in labels else 1)
-        worth *= weights.function if term in query.function_terms else 1
+        weight = query.weights[term] * (weights.label if term in labels else 1)
+        weight *= weights.function if term in query.function_terms else 1
+        weighted.append((weight, postings))
+        worth = weight * _rarity(len(postings.lines), view.count)
         scores += worth * _presence(view, postings, slots, len(lines), weights)
         terms_held[slots[postings.lines]] += 1
+    if matches and (weights.section or weights.page):
+        sections = view.snapshot.column("ts")
+        around = weights.section * _in_parts(view, weighted, sections, lines)
+        around += weights.page * _in_parts(view, weighted, sections >> 32, lines)
+        scores = _scaled(scores)
+        scores += around * (terms_held[:-1] > 0)
     named = np.zeros(len(lines) + 1, bool)
     for spoken in speakers.values():
         named[slots[spoken]] = True
@@ -195,6 +221,25 @@ def _presence(view: View, postings: Postings, slots: Array, count: int, weights:
     return presence[:-1]
 
 
+def _rarity(holders: int, count: int) -> float:
+    return log(1 + (count - holders + 0.5) / (holders + 0.5))
+
+
+def _in_parts(view: View, weighted: list[tuple[float, Postings]], keys: Array, lines: Array) -> Array:
+    """Score each run of lines that share a key as one text, and give each candidate its run's score."""
+    parts = np.cumsum(np.append(False, keys[1:] != keys[:-1]))
+    lengths = np.bincount(parts, view.traits["length"])
+    count = np.count_nonzero(lengths)
+    norm = 1 - PART_LENGTH_NORMALISATION + PART_LENGTH_NORMALISATION * lengths * count / lengths.sum()
+    scores = np.zeros(len(lengths))
+    for weight, postings in weighted:
+        strength = np.bincount(parts[postings.lines], postings.counts, len(lengths)) / norm
+        scores += (
+            weight * _rarity(int(np.count_nonzero(strength)), int(count)) * strength / (strength + SATURATION)
+        )
+    return _scaled(scores[parts[lines]])
+
+
 def _in_context(view: View, similarity: Array, lines: Array, weights: Weights) -> Array:
     """Each candidate's similarity, with its share of that of the lines around it."""
     scores = similarity[lines]
@@ -211,11 +256,13 @@ def _scaled(scores: Array) -> Array:
 
 
 def _gains(view: View, query: Query, lines: Array, by_named_speaker: Array, weights: Weights) -> Array:
-    """Compute the factor that each candidate earns for its speaker, its date and telling a time."""
+    """Compute the factor that each candidate earns for its speaker, its date and what it tells."""
     traits = view.traits.take(lines)
     gains: Array = 1 + weights.speaker * by_named_speaker
     if _ASKS_WHEN.match(query.text):
         gains *= 1 + weights.when * (traits["flags"] & TELLS_TIME > 0)
+    if weights.release_note != 1 and not is_about_releases(f"{query.text} {query.previous}"):
+        gains *= np.where(traits["flags"] & RELEASE_NOTE, weights.release_note, 1)
     if query.periods:
         gains *= 1 + weights.date * in_periods(query, view.snapshot.column("second")[lines], DAYS_TOLD_AFTER)
     return gains

@@ -25,6 +25,7 @@ from scrubjay.memory.search.corpus import INDEX, Cache, Corpus, date_of
 from scrubjay.memory.search.query import asks
 from scrubjay.storage.collection import DAY_SECONDS
 from scrubjay.storage.store import ABSENT, Conflict, Stat, Store, StoreError
+from scrubjay.text.releases import is_release_note
 from scrubjay.text.terms import TIME_TERMS, search_terms, short_hash
 
 logger = logging.getLogger(__name__)
@@ -33,7 +34,7 @@ Array = NDArray[Any]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-FORMAT = 3
+FORMAT = 4
 _CHECKSUM_READ_BYTES = 4 * 1024 * 1024
 
 SPEAKER = "@"
@@ -42,7 +43,7 @@ AUTHOR = "="
 """The prefix of a speaker's id."""
 REPLY = ">"
 """The prefix of the `ts` that a line replies to, or whose thread it is in."""
-ASKS, TELLS_TIME, BY_BOT, REPLIES, TO_BOT = 1, 2, 4, 8, 16
+ASKS, TELLS_TIME, BY_BOT, REPLIES, TO_BOT, RELEASE_NOTE = 1, 2, 4, 8, 16, 32
 """The bits of a line's flags."""
 _CACHED_WORD_CHARS = 32
 
@@ -56,7 +57,10 @@ LOCATION = np.dtype(
         ("second", "<u4"),
     ]
 )
-"""Where a line is in its log, and what identifies it. `ts` and `text` are hashes."""
+"""Where a line is in its log, and what identifies it. `ts` and `text` are hashes.
+
+A passage has no `ts`. There, the high half is of the hash of its page, and the low half of its section's.
+"""
 TRAITS = np.dtype([("length", "u1"), ("flags", "u1"), ("day", "<u2")])
 """What ranking needs to know of every line."""
 
@@ -122,10 +126,16 @@ def index_bytes(data: bytes, start: int) -> Segment:
     table = table[np.fromiter(map(bool, parsed), bool, len(raws))]
     texts = list(map(text_of, lines))
     table["second"] = list(map(_second_number, lines))
-    table["ts"], table["text"] = hashed([str(line.get("ts")) for line in lines]), hashed(texts)
+    table["ts"], table["text"] = np.frombuffer(b"".join(map(_identity, lines)), "<u8"), hashed(texts)
     segment = _inverted(lines, texts)
     segment.traits["day"] = table["second"] // DAY_SECONDS
     return segment._replace(locations=table)
+
+
+def _identity(line: Json) -> bytes:
+    if "ts" in line or not isinstance(link := line.get("link"), str):
+        return short_hash(str(line.get("ts")))
+    return short_hash(f"{link} {line.get('title')}")[:4] + short_hash(link.partition("#")[0])[:4]
 
 
 def index_texts(texts: Sequence[str]) -> Segment:
@@ -146,6 +156,7 @@ def _inverted(lines: Sequence[Json], texts: Sequence[str]) -> Segment:
                 label += short_hash(f"{REPLY}{parent}")
         labels.append(label)
         flag = (BY_BOT if get("isBot") else 0) | (TO_BOT if get("toBot") or get("isCommand") else 0)
+        flag |= RELEASE_NOTE if title and is_release_note(str(title)) else 0
         flags.append(flag | (ASKS if asks(text) else 0) | (REPLIES if get("replyTo") else 0))
     (hashes, numbers), (label_hashes, label_numbers) = _postings(words), _postings(labels)
     traits = np.zeros(len(lines), TRAITS)

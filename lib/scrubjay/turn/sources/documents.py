@@ -11,8 +11,8 @@ from scrubjay.memory.search.corpus import IN_BACKGROUND
 from scrubjay.turn.prompt import Excerpt, Section, Voice
 from scrubjay.turn.sources.source import NOT_FOR_YOU, Item, Review, Source, address, first_that_fit
 
-MAX_PASSAGES = 12
-MAX_CHARACTERS = 4500
+MAX_PASSAGES = 16
+MAX_CHARACTERS = 6000
 ADVICE = "If these answer the user, answer from them, and give the link of each one that you use."
 
 

@@ -1,0 +1,137 @@
+"""What a reader sees in a document reaches the model with its meaning."""
+
+import tracemalloc
+
+import pytest
+
+from scrubjay.memory.knowledge.passages import pieces_of
+from scrubjay.text import outline
+from scrubjay.text.releases import is_release_note
+from tests.search.server import Server
+
+BASE = "https://docs.example.com"
+
+
+@pytest.fixture
+def knowing(on_discord, bot, letta, scrubjay, tmp_path):
+    """Returns a server whose knowledge is the given files."""
+
+    def add(files, *words):
+        guild = Server(on_discord, bot, letta)
+        (folder := tmp_path / "docs").mkdir()
+        for name, content in files.items():
+            (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        guild.added = scrubjay(
+            "knowledge", "add", str(folder), "--server", guild.id, "--base-url", BASE, *words, env=bot.env
+        )
+        return guild
+
+    return add
+
+
+def test_markdown_inside_mdx_components_keeps_its_structure():
+    mdx = """\
+import Tabs from '@theme/Tabs';
+
+## First
+- one
+<Tabs>
+  <Tab title="On Linux">
+    ## Second
+    Run it:
+    ```sh
+    # no heading
+      <Kept>
+    ```
+    {/*
+    ## Hidden
+
+    */}
+  </Tab>
+</Tabs>
+"""
+    assert list(pieces_of(mdx, "Doc")) == [
+        ("Doc > First", "first", '- one\n\n<Tab title="On Linux">'),
+        ("Doc > Second", "second", "Run it:\n```sh\n# no heading\n  <Kept>\n```"),
+    ]
+
+
+@pytest.mark.parametrize("row", ["| {:140} | {:140} |", "{:140} | {:140}", "  |{:>140}|{:>140}|"])
+def test_a_padded_table_is_cut_like_the_same_table_without_padding(row):
+    cells = [("Key", "Meaning"), *((f"key{n}", "what it means " * 9 + "here") for n in range(30))]
+
+    def pieces(row, dashes):
+        head, *rows = (row.format(*each) for each in cells)
+        return list(pieces_of("\n".join(["Keys:", head, row.format(dashes, dashes), *rows]), "Doc"))
+
+    assert pieces(row, "-" * 140) == (plain := pieces("| {} | {} |", "-"))
+    assert len(plain) > 9 and all("| Key | Meaning |\n|---|---|\n| key" in each.text for each in plain)
+
+
+def test_generated_markdown_has_its_own_anchors_and_no_escapes():
+    markdown = '# Caps<a name="limits"></a>\n\n<a name="x"></a>Use TLS 1\\.2 on us\\-east\\-1, or `a\\.b`\\.'
+    assert list(pieces_of(markdown, "Caps")) == [("Caps", "limits", "Use TLS 1.2 on us-east-1, or `a\\.b`.")]
+    assert next(pieces_of(text := r"Open C:\me\.ssh now.", "Doc")).text == text
+
+
+def test_a_release_is_under_its_own_heading_and_is_given_when_it_is_asked_about(knowing):
+    notes = "".join(f"# v2.{n}.0\n- The proxy no longer drops walnut {n}.\n\n" for n in range(30, 0, -1))
+    guild = knowing({"CHANGELOG.md": notes, "net.md": "# Network\n## Proxy\nSet `HTTPS_PROXY` for a proxy."})
+    prompt = guild.prompt("How do I set a proxy?")
+    assert "HTTPS_PROXY" in prompt and "walnut" not in prompt
+    prompt = guild.prompt("What changed in 2.7.0?", guild.chat.channel())
+    assert '"CHANGELOG > v2.7.0"' in prompt and "walnut 7." in prompt and "2.30.0" not in prompt
+
+
+@pytest.mark.parametrize(
+    ("title", "expected"),
+    [
+        ("Jay > 1.2.0 > Fixed", True),
+        ("Jay > [1.2.0-rc.1] - 2024-05-01", True),
+        ("Jay > 4.1 (May 3rd, 2024)", True),
+        ("Jay > Version 2.0: faster", True),
+        ("Release notes > Spring", True),
+        ("Jay > 2.1 Installing", False),
+        ("Jay > Saving changes", False),
+        ("Jay > Using Python 3.11", False),
+    ],
+)
+def test_which_headings_are_those_of_release_notes(title, expected):
+    assert is_release_note(title) == expected
+
+
+def test_a_passage_gains_from_its_page(knowing):
+    same = "## Limits\nThe most is {}.\n"
+    files = {
+        f"{name}.md": f"# Guide\n## Start\nAll about the {name}.\n{same.format(n)}"
+        for n, name in enumerate(["kiln", "loom", "vat"])
+    }
+    found = knowing(files).use("search_knowledge", query="loom limits")
+    assert next(each["link"] for each in found if "Limits" in each["title"]) == f"{BASE}/loom.md#limits"
+
+
+def test_among_many_passages_a_word_of_small_talk_is_no_match(knowing, monkeypatch):
+    monkeypatch.setattr("scrubjay.memory.knowledge.relevance.MANY_PASSAGES", 1)
+    guild = knowing({"a.md": "# Locales\nThe console also comes in Japanese."})
+    assert "The console" not in guild.prompt("How do you say thank you in Japanese?")
+    assert "The console" in guild.prompt("Is it in Japanese?", guild.chat.channel())
+
+
+def test_a_document_is_cut_the_same_whatever_part_is_parsed_at_once(monkeypatch):
+    code = "```\n" + "# code\n" * 30 + "```\n"
+    bullet = "- a bullet of some words\n"
+    markdown = "".join(f"# H{n}\ntext\n\n{bullet * n}\n{code}" for n in range(20))
+    whole = list(pieces_of(markdown, "Doc"))
+    monkeypatch.setattr(outline, "_WINDOW_LINES", 11)
+    assert list(pieces_of(markdown, "Doc")) == whole
+
+
+@pytest.mark.slow
+def test_a_long_list_takes_little_memory(monkeypatch):
+    monkeypatch.setattr(outline, "_WINDOW_LINES", 200)
+    tracemalloc.start()
+    try:
+        assert sum(each.text.count("- a") for each in pieces_of("- a\n" * 10_000, "Doc")) == 10_000
+        assert tracemalloc.get_traced_memory()[1] < 5 * 2**20
+    finally:
+        tracemalloc.stop()
