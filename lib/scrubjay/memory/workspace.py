@@ -12,6 +12,7 @@ from cachetools import TTLCache, cached
 from scrubjay.core.clock import SYSTEM_CLOCK, Clock
 from scrubjay.core.config import Config
 from scrubjay.core.layout import PersonRef
+from scrubjay.memory.desk.kept import KeptAnswers
 from scrubjay.memory.facts.access import Authority
 from scrubjay.memory.facts.mirror import Mirror, log_failure
 from scrubjay.memory.facts.record import Memory
@@ -23,6 +24,7 @@ from scrubjay.models.call import Models
 from scrubjay.platforms.backlog import Backlog
 from scrubjay.platforms.platform import Platform, PlatformError
 from scrubjay.platforms.spec import PLATFORMS
+from scrubjay.platforms.standing import Standings
 from scrubjay.rules.settings import Settings
 from scrubjay.storage.queues.queue import Queue
 from scrubjay.storage.store import Store
@@ -55,6 +57,8 @@ class Workspace:
         self.memories = Memories(self.store, embeddings=self.embeddings)
         self.search = HistorySearch(self.store, embeddings=self.embeddings)
         self.overlays = Overlays(self.store)
+        self.standings = Standings(self.platforms, self.builtin_admins, self.clock)
+        self.kept_answers = KeptAnswers(self.store)
         self._last_joined: dict[str, str] | None = None
         fresh = TTLCache[object, dict[str, str]](1, SERVERS_FRESH_SECONDS, self.clock.monotonic)
         self._joined = cached(fresh, lock=threading.Lock())(self._list_joined)
@@ -73,8 +77,7 @@ class Workspace:
         return not self.config.letta_agent_id or bool(log_failure(sync))
 
     def is_admin(self, person_id: str, settings: Settings, server: str | None) -> bool:
-        """Whether the person is an admin of the server, or with no server, of the whole install."""
-        return person_id in settings.of(server).admins or person_id in self.builtin_admins
+        return self.standings.is_admin(person_id, settings, server)
 
     def authority(self, settings: Settings, server: str | None) -> Authority:
         return Authority(lambda person_id: self.is_admin(person_id, settings, server))

@@ -42,7 +42,7 @@ def _as_list(value: object) -> object:
 
 def _as_id(text: str) -> str:
     """Return the id in what people paste: a mention, or a Slack id in lower case."""
-    text = re.sub(r"^<[@#][!&]?(\w+)(\|.*)?>$", r"\1", text.strip())
+    text = re.sub(r"^<(?:[@#][!&]?|!subteam\^)(\w+)(\|.*)?>$", r"\1", text.strip())
     return text.upper() if re.fullmatch(r"[bcdegstuw](?=.*\d)[a-z\d]{8,11}", text, re.IGNORECASE) else text
 
 
@@ -80,6 +80,7 @@ def _in_lower_case(value: object) -> object:
 ModelProfile = Annotated[Literal["auto", "small", "capable"], BeforeValidator(_in_lower_case)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 Ids = Annotated[tuple[str, ...], BeforeValidator(_as_ids)]
+Channels = Annotated[Ids, AfterValidator(lambda ids: tuple(each.removeprefix("#") for each in ids))]
 Hosts = Annotated[tuple[str, ...], BeforeValidator(_as_hosts)]
 Place = Annotated[str, AfterValidator(_as_id)]
 Count = Annotated[int, BeforeValidator(_no_switch)]
@@ -119,6 +120,9 @@ class Server(Section):
     daily_token_budget: Count | None = Field(default=None, ge=0)
     daily_tokens_per_user: Count | None = Field(default=None, ge=0)
     history_bots: Ids = ()
+    helpers: Ids = ()
+    help_channels: Channels = ()
+    learn_from: Channels = ()
 
 
 class InEffect(NamedTuple):
@@ -133,6 +137,9 @@ class InEffect(NamedTuple):
     daily_token_budget: int
     daily_tokens_per_user: int
     history_bots: tuple[str, ...]
+    helpers: tuple[str, ...]
+    help_channels: tuple[str, ...]
+    learn_from: tuple[str, ...]
 
 
 class Settings(Section):
@@ -153,7 +160,10 @@ class Settings(Section):
     model_profile: ModelProfile = "auto"
     instructions: dict[Place, str] = {}
     ambient_channels: Ids = ()
-    help_forums: Ids = ()
+    help_forums: Channels = ()
+    help_channels: Channels = ()
+    helpers: Ids = ()
+    solved_tags: Names = ("solved", "resolved", "answered", "fixed")
     thread_channels: Ids = ()
     show_reasoning: bool = False
     show_tools: bool = False
@@ -163,6 +173,7 @@ class Settings(Section):
     fetch_hosts: Hosts = ()
 
     learning: bool = True
+    learn_from: Channels = ()
     learn_after_seconds: Number = Field(default=60, ge=0, le=7 * 24 * 3600)
 
     idle_minutes: Number = Field(default=60, ge=0, le=10_000_000)
@@ -193,6 +204,9 @@ class Settings(Section):
             budget,
             next(tokens for tokens in per_user if tokens is not None),
             self.history_bots + own.history_bots,
+            self.helpers + own.helpers,
+            self.help_channels + own.help_channels,
+            self.learn_from + own.learn_from,
         )
 
     def has_own_budget(self, server: str | None) -> bool:

@@ -8,6 +8,8 @@ from scrubjay.app.jobs.memory_commands import OFFERS
 from scrubjay.app.jobs.turns import BATCHES
 from scrubjay.core import layout
 from scrubjay.memory import workspace_memory
+from scrubjay.memory.desk.kept import KEPT
+from scrubjay.memory.desk.questions import QUESTIONS
 from scrubjay.memory.facts.access import PREFERENCES
 from scrubjay.memory.facts.holds import HOLDS
 from scrubjay.memory.facts.mirror import MIRRORED
@@ -55,6 +57,8 @@ COLLECTIONS: tuple[Collection, ...] = (
         TOMBSTONES,
         CONVERSATIONS,
         KNOWLEDGE,
+        KEPT,
+        QUESTIONS,
         EMBEDDED_HOME,
     ),
     # Counts.

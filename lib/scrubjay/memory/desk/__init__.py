@@ -1,0 +1,1 @@
+"""What the help desk stores: how each question went, and which messages solved one."""

@@ -1,0 +1,65 @@
+"""Whose word counts: an admin's, then a helper's, then a member's."""
+
+import threading
+from collections.abc import Collection, Mapping
+from enum import IntEnum
+
+from cachetools import TTLCache, cached
+from cachetools.keys import hashkey
+
+from scrubjay.core.chat import Person, Viewer
+from scrubjay.core.clock import Clock
+from scrubjay.platforms.platform import Platform, PlatformError, Unavailable
+from scrubjay.rules.settings import Settings
+
+FRESH_SECONDS = 60
+"""How long someone who has lost a role may still count as a helper."""
+
+
+class Standing(IntEnum):
+    MEMBER = 0
+    HELPER = 1
+    ADMIN = 2
+
+    @property
+    def in_words(self) -> str:
+        return ("a member", "a helper", "an admin")[self]
+
+
+class Standings:
+    """Tells each person's standing as it is now. Keep one for each process."""
+
+    def __init__(
+        self, platforms: Mapping[str, Platform], builtin_admins: Collection[str], clock: Clock
+    ) -> None:
+        self._platforms, self._builtin_admins = platforms, builtin_admins
+        self._roles = cached(
+            TTLCache[object, set[str]](10_000, FRESH_SECONDS, clock.monotonic),
+            key=lambda settings, *who: hashkey(*who),
+            condition=threading.Condition(),
+        )(self._fetch_roles)
+
+    def is_admin(self, person_id: str, settings: Settings, server: str | None) -> bool:
+        """Whether the person is an admin of the server, or with no server, of the whole install."""
+        return person_id in settings.of(server).admins or person_id in self._builtin_admins
+
+    def of(self, person_id: str, settings: Settings, platform: str, server: str | None) -> Standing:
+        """Return a person's standing in a server. Raises Unavailable if their roles cannot be learned now."""
+        if self.is_admin(person_id, settings, server):
+            return Standing.ADMIN
+        helpers = set(settings.of(server).helpers)
+        is_helper = person_id in helpers or (
+            helpers and server and helpers & self._roles(settings, platform, server, person_id)
+        )
+        return Standing.HELPER if is_helper else Standing.MEMBER
+
+    def _fetch_roles(self, settings: Settings, platform: str, server: str, person_id: str) -> set[str]:
+        if platform not in self._platforms:
+            return set()
+        viewer = Viewer.in_server(platform, server, Person(id=person_id, name=person_id))
+        try:
+            return self._platforms[platform].access(viewer, settings).roles()
+        except Unavailable:
+            raise
+        except PlatformError:
+            return set()  # They have left the server.
