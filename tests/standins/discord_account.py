@@ -64,7 +64,7 @@ class DiscordAccount(DiscordWorld):
 
     def _get_member(self, call, guild, user):
         self._get_guild(call, guild)
-        if user not in self.users:
+        if user not in self.users or (guild, user) in self.absent:
             raise error(404, 10007, "Unknown Member")
         return {"user": self.users[user], "nick": None, "roles": self.roles_of(guild, user)}
 

@@ -57,7 +57,7 @@ class DiscordApi(DiscordThreads):
         self.token = f"discord-token-{self.bot_id}"
         self.limits = {"channel": (5, 5), "webhook": (5, 2)}  # (writes, seconds); remove one to lift it
         self.webhooks = {}
-        self.absent = set()  # (thread, user); everyone else is in every thread
+        self.absent = set()  # (thread or guild, user); everyone else is in every one
         self._nonces = {}
         self.pinged = []  # each user whom a new message has notified
         self._spec = load_spec(path) if (path := os.environ.get("DISCORD_OPENAPI")) else None

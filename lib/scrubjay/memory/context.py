@@ -55,6 +55,7 @@ class Context:
             self.access = access = self.platform.access(trigger.destination, settings)
             is_guest, can_reach = pool.submit(access.is_guest), pool.submit(_can_reach, access, trigger)
             asker = pool.submit(load_asker, workspace, settings, trigger)
+            dm_server = pool.submit(access.dm_server)
             self.place = self.platform.place(trigger.channel, settings)
         self.today, self._hour, self.can_reach = today.result(), hour.result(), can_reach.result()
         self.asker = asker.result()
@@ -65,7 +66,10 @@ class Context:
         self.memory_access = MemoryAccess(store, self.audience, access)
         self.origins = Origins(self.platform, self.history, trigger.message.author, trigger.channel)
         self.blocks = AttachedBlocks(lambda: workspace.mirror, holder=str(trigger.conversation))
-        server = self.audience.open_server
+        self.dm_server = dm_server.result()
+        if self.dm_server:
+            self.settings = settings.model_copy(update={"persona": settings.of(self.dm_server).persona})
+        self.knowledge_server = server = self.audience.open_server or self.dm_server
         self.library = Library(store, workspace.search, server) if server else None
         self.has_knowledge = cache(lambda: bool(self.library and self.library.exists()))
         self.zone = cache(lambda: zone_named(self.platform.time_zone(trigger.message.author)))

@@ -25,6 +25,7 @@ from scrubjay.platforms.backlog import Backlog
 from scrubjay.platforms.platform import Platform, PlatformError
 from scrubjay.platforms.spec import PLATFORMS
 from scrubjay.platforms.standing import Standings
+from scrubjay.rules.policy import is_server_open
 from scrubjay.rules.settings import Settings
 from scrubjay.storage.queues.queue import Queue
 from scrubjay.storage.store import Store
@@ -84,11 +85,10 @@ class Workspace:
 
     def open_servers(self, settings: Settings) -> dict[str, str]:
         """The platform of each server that the bot is in and may answer in, by id. Raises PlatformError."""
-        allowed, denied = settings.allow.servers, settings.deny.servers
         return {
             server: platform
             for server, platform in self._joined().items()
-            if server not in denied and (server in allowed or not allowed)
+            if is_server_open(settings, server)
         }
 
     def _list_joined(self) -> dict[str, str]:

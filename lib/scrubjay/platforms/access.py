@@ -42,6 +42,10 @@ class Access(ABC):
         """Whether the person may read the channel's earlier messages. Unknown counts as no."""
         return not place.may_hide_past
 
+    def dm_server(self) -> str | None:
+        """The server whose documents and persona the person gets, in a DM that belongs to no server."""
+        return None
+
     @abstractmethod
     def can_see(self) -> bool:
         """Whether the platform says that the person can see the channel. Raises Unavailable."""

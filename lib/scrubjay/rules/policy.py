@@ -134,6 +134,11 @@ def is_open(settings: Settings, place: Place) -> bool:
     )
 
 
+def is_server_open(settings: Settings, server: str) -> bool:
+    allowed = settings.allow.servers
+    return server not in settings.deny.servers and (server in allowed or not allowed)
+
+
 def is_ignored(settings: Settings, person_id: object) -> bool:
     """Whether this person's words must stay out of the log and away from the model."""
     return person_id in settings.deny.users

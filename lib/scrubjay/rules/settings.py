@@ -150,6 +150,7 @@ class Settings(Section):
     allow: Listing = Listing()
     deny: Listing = Listing()
     allow_dms: bool = True
+    dm_server: Place = ""
     new_for_admins_only: bool = False
     allow_outsiders: bool | Ids = False
     turns_per_user_per_hour: Count = Field(default=60, ge=0)

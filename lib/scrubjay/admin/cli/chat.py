@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import click
 
-from scrubjay.admin.cli.display import one_line, warn
+from scrubjay.admin.cli.display import one_line, server_named, warn
 from scrubjay.admin.cli.environment import open_runtime
 from scrubjay.admin.playground.terminal import Terminal
 from scrubjay.core.errors import ScrubjayError
@@ -21,16 +21,20 @@ STOP_SECONDS = 5
 
 @click.command()
 @click.argument("text", nargs=-1)
-def chat(text: tuple[str, ...]) -> None:
+@click.option(
+    "--server", metavar="ID", help="Whose documents and persona to use. Default: dmServer, or sandbox."
+)
+def chat(text: tuple[str, ...], server: str | None) -> None:
     """Talk to the bot in the terminal.
 
     With TEXT, print one answer and exit. Without it, answer each line of standard input.
     /new and /memory show, forget, private or pause work as they do in a chat.
     """
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    server = server_named(server) if server else ""
     is_interactive = not text and sys.stdin.isatty()
     with open_runtime(with_agent=True, needs_workspace=False) as runtime:
-        terminal = Terminal(runtime, click.open_file("-", "w", errors="replace"))
+        terminal = Terminal(runtime, click.open_file("-", "w", errors="replace"), server)
         logging.basicConfig(handlers=[terminal.log_handler], force=True)
         extensions = runtime.services.extensions
         for problem in extensions.load(logs_problems=False).problems:

@@ -243,6 +243,8 @@ def names_in_place_of_ids(settings: Settings) -> list[str]:
         entries = value_at(values, path)
         if path == (_INSTRUCTIONS,):
             entries.pop(EVERY_PLACE, None)
+        elif path == ("dmServer",) and entries:
+            entries = [entries]
         is_list_of_ids = isinstance(entries, list) and path not in (("memberRole",), ("fetchHosts",))
         holds_ids = is_list_of_ids or path in ((_INSTRUCTIONS,), (_SERVERS,))
         if holds_ids and (names := [each for each in entries if not _ID.fullmatch(each)]):

@@ -10,17 +10,19 @@ from functools import partial
 from typing import IO
 
 from scrubjay.admin.playground.board import Board, PageSurface, question_of
-from scrubjay.admin.playground.platform import Playground
+from scrubjay.admin.playground.platform import Playground, RoomAccess
 from scrubjay.admin.playground.typed import OwnJobs, job_of, read_typed
-from scrubjay.admin.playground.world import GUEST, Seat, dm_of
+from scrubjay.admin.playground.world import GUEST, SERVER, Seat, dm_of
 from scrubjay.app.runtime import Runtime
-from scrubjay.core.chat import Command, Destination, Incoming
+from scrubjay.core.chat import Command, Destination, Incoming, Viewer
 from scrubjay.core.commands import CONFIRM, Button
 from scrubjay.core.errors import ScrubjayError
 from scrubjay.memory.history.context_file import ContextFile
 from scrubjay.memory.history.log import ChannelLog
 from scrubjay.models.agent import Cancelled
+from scrubjay.platforms.access import Access
 from scrubjay.platforms.platform import Piece, Posted, Surface
+from scrubjay.rules.settings import Settings
 from scrubjay.storage.queues.queue import Job
 from scrubjay.turn.endings import APOLOGY
 from scrubjay.turn.pending import PendingTurn, PendingTurns
@@ -82,9 +84,21 @@ class _LastComplaint(logging.Handler):
         self.text = f"{record.getMessage()} {record.exc_info[1] if record.exc_info else ''}".strip()
 
 
+class _OperatorAccess(RoomAccess):
+    """Whoever types in the terminal has the workspace, and so may read any server's documents."""
+
+    server = ""
+
+    def dm_server(self) -> str | None:
+        is_own = self.viewer.channel == dm_of(GUEST).channel
+        return (self.server or self.settings.dm_server or SERVER) if is_own else None
+
+
 class Terminal(Playground):
-    def __init__(self, runtime: Runtime, output: IO[str]) -> None:
+    def __init__(self, runtime: Runtime, output: IO[str], server: str = "") -> None:
+        """`server` is the one whose documents and persona the answers get."""
         super().__init__()
+        self._server = server
         self.log_handler = _LastComplaint(logging.WARNING)
         self._runtime = runtime
         self._output = output
@@ -118,6 +132,11 @@ class Terminal(Playground):
         """Drop the pending turn, so that no later process writes an answer that nobody reads."""
         if asked := self._asked:
             PendingTurns(self._runtime.store).remove(PendingTurn(job=job_of(asked), trigger=asked).path)
+
+    def access(self, viewer: Viewer, settings: Settings) -> Access:
+        access = _OperatorAccess(viewer, settings)
+        access.server = self._server
+        return access
 
     def surface(self, to: Destination) -> Surface:
         if to.purpose == "answer":

@@ -10,9 +10,10 @@ from scrubjay.core.chat import OPERATOR, Channel, Place, Viewer
 from scrubjay.core.json_text import Json
 from scrubjay.platforms.access import Access, ChannelList
 from scrubjay.platforms.directory import Directory
-from scrubjay.platforms.discord.api import MISSING_ACCESS, UNKNOWN_CHANNEL, DiscordApi
+from scrubjay.platforms.discord.api import MISSING_ACCESS, UNKNOWN_CHANNEL, UNKNOWN_MEMBER, DiscordApi
 from scrubjay.platforms.discord.messages import channel_of
 from scrubjay.platforms.platform import PlatformError, Unavailable
+from scrubjay.rules import policy
 from scrubjay.rules.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -149,6 +150,22 @@ class DiscordAccess(Access):
         if route.get("roles") is not None and route.get("clicker", self._person) == self._person:
             return set(route["roles"])
         return set(self._get(f"/guilds/{self._server}/members/{self._person}")["roles"])
+
+    def dm_server(self) -> str | None:
+        settings, server = self.settings, self.settings.dm_server
+        if self._server or not (server.isdecimal() and policy.is_server_open(settings, server)):
+            return None
+        try:
+            member = self._get(f"/guilds/{server}/members/{self._person}")
+        except PlatformError as error:
+            if error.code != UNKNOWN_MEMBER:
+                logger.warning(
+                    "A DM gets nothing of dmServer, as the person's membership is unknown. %s", error
+                )
+            return None
+        asker = policy.Asker(self._person, self._person in settings.of(server).admins, roles=member["roles"])
+        # Someone who has yet to accept the server's rules cannot ask in it either.
+        return server if policy.may_ask(settings, asker) and not member.get("pending") else None
 
     def has_bot(self) -> bool:
         try:

@@ -20,7 +20,7 @@ from scrubjay.documents.pages.download import DownloadError, Interrupted, get
 from scrubjay.platforms.platform import MessageGone, PlatformError, RateLimited, Unavailable, retry_briefly_on
 
 UNKNOWN_MESSAGE, UNKNOWN_WEBHOOK, EXPIRED_TOKEN = 10008, 10015, 50027
-UNKNOWN_CHANNEL, MISSING_ACCESS, MISSING_PERMISSIONS = 10003, 50001, 50013
+UNKNOWN_CHANNEL, UNKNOWN_MEMBER, MISSING_ACCESS, MISSING_PERMISSIONS = 10003, 10007, 50001, 50013
 FOLLOW_UPS_SPENT, CANNOT_REPLY = 40094, 160002
 SYSTEM_MESSAGE, INVALID_BODY, THREAD_ARCHIVED = 50021, 50035, 50083
 USER_AGENT = "DiscordBot (https://discord.com/developers/applications, 0.1) Scrubjay"

@@ -36,8 +36,11 @@ def section_of(found: Sequence[Passage]) -> Section:
 
 
 def read(review: Review, references: Sequence[Reference]) -> list[Item]:
-    server = review.channel.server
-    if review.reader and review.reader.audience.open_server != server:
+    # A DM that belongs to no server had the documents of `dmServer`.
+    server = review.channel.server or review.history.rule.settings.dm_server
+    if review.reader:
+        server = review.channel.server or review.reader.dm_server or ""
+    if review.reader and review.reader.knowledge_server != server:
         return [Item(note=NOT_FOR_YOU)]
     library = Library(review.workspace.store, review.workspace.search, server) if server else None
     found = library.at({each.id for each in references}) if library else []

@@ -24,7 +24,10 @@ def find(context: Context) -> list[Section]:
     """Return the rules, the widest first."""
     store, settings, place = context.workspace.store, context.settings, context.place
     server = place.channel.server
-    names = ["persona:", *(f"memory:{each}" for each in (EVERY_PLACE, context.audience.open_server) if each)]
+    names = [
+        f"persona:{context.dm_server or ''}",
+        *(f"memory:{each}" for each in (EVERY_PLACE, context.audience.open_server) if each),
+    ]
     places = dict.fromkeys([EVERY_PLACE, server, place.parent, place.channel.id])
     names += [f"instructions:{each}" for each in places if each]
     with ThreadPoolExecutor(2) as pool:
@@ -60,12 +63,12 @@ def _text_of(store: Store, settings: Settings, server: str | None, name: str) ->
     kind, _, place = name.partition(":")
     if kind == "memory":
         return read_workspace_memory(store, None if place == EVERY_PLACE else place)
-    return settings.of(server).persona if kind == "persona" else settings.instructions.get(place, "")
+    return settings.of(place or server).persona if kind == "persona" else settings.instructions.get(place, "")
 
 
 def _excerpt(name: str, text: str) -> Excerpt:
     references = [Reference(source="rules", id=name, version=digest_of(text))]
-    if name == "persona:":
+    if name.startswith("persona:"):
         # The persona is part of the agent's own prompt, and is only recorded here.
         return Excerpt("", references=references, priority=Priority.REQUIRED)
     memory = "Workspace memory" if name == f"memory:{EVERY_PLACE}" else "This server's memory"
