@@ -8,16 +8,16 @@ from pathlib import Path
 from statistics import mean
 from unittest.mock import patch
 
+from scrubjay.app.runtime import Runtime
 from scrubjay.core.config import read_config
-from scrubjay.memory.knowledge.folder import Source, add
 from scrubjay.memory.knowledge.library import Library
-from scrubjay.memory.knowledge.own_files import OwnFiles
+from scrubjay.memory.knowledge.sources import Source
+from scrubjay.memory.knowledge.sync import Sync
 from scrubjay.memory.search import HistorySearch
 from scrubjay.memory.search.corpus import Effort
 from scrubjay.memory.search.embeddings import Embeddings
 from scrubjay.memory.search.models import embedder_for
 from scrubjay.memory.search.query import Query
-from scrubjay.storage.folder import FolderStore
 from scrubjay.turn.sources import documents
 
 HERE = Path(__file__).parent
@@ -31,9 +31,6 @@ def holds_answer(passage, case):
 
 def measure(name, store, model):
     library = Library(store, HistorySearch(store, embeddings=model and Embeddings(store, model)), "server")
-    source = Source(HERE.parent / "docs", "", False)
-    own = OwnFiles(read_config({}))
-    add(library, source, source.files(own), own)
     library.prepare(float("inf"))
     start = time.perf_counter()
     found = [library.about(Query(case["question"]), documents.MAX_PASSAGES, Effort()) for case in CASES]
@@ -52,7 +49,9 @@ def main():
     print(f"A passage with the answer, of {len(CASES)} questions")
     model = embedder_for("", "local", "")
     with tempfile.TemporaryDirectory() as folder:
-        store = FolderStore(folder)
+        services = Runtime(read_config({"SCRUBJAY_WORKSPACE": folder})).services
+        Sync(services, "server").read(Source(server="server", address=str((HERE.parent / "docs").resolve())))
+        store = services.store
         measure("words alone", store, None)
         with patch.object(Embeddings, "rerank", return_value=None):
             measure("words and meaning", store, model)

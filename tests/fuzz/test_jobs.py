@@ -37,6 +37,7 @@ def a_job_of_each_kind(rig):
     jobs.append(Job("t", "retitle", {"channel": trigger.channel.model_dump()}))
     jobs.append(Job("w", "withdraw", {"channel": trigger.channel.model_dump(), "ts": "1.1"}))
     jobs.append(Job("v", "vectors", {"logs": "C*"}))
+    jobs.append(Job("y", "sync", {"source": "sandbox/ab"}))
     jobs.append(Job("t", "tools", {"key": "ab"}))
     jobs.append(Job("s", "backfill", {"platform": "discord", "server": rig.services["discord"].guild_id}))
     jobs.append(Job("m", "missed", {"platform": "slack"}))

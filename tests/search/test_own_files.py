@@ -90,9 +90,7 @@ def test_what_an_earlier_release_stored_is_gone_before_the_first_turn(here, atta
     }
     with (here.bot.workspace / f".state/knowledge/{here.id}.jsonl").open("a") as stored:
         for file, text in files.items():
-            passage = StoredPassage(
-                title="", anchor="", text=text, link=file, file=file, digest="", source="/"
-            )
+            passage = StoredPassage(title="", text=text, link=file, file=file, digest="", source="/")
             print(passage.model_dump_json(), file=stored)
     with console_on(tmp_path, here.bot.env) as console:
         assert "diary" not in json.dumps(console.get("documents"))

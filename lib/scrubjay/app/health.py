@@ -18,6 +18,7 @@ from scrubjay.core.errors import ConfigError, ScrubjayError
 from scrubjay.core.json_text import Json
 from scrubjay.core.layout import STATE
 from scrubjay.core.logs import redact
+from scrubjay.memory.knowledge.sources import SOURCES, Source
 from scrubjay.models.outages import check_models
 from scrubjay.platforms.platform import Maintenance, PlatformError
 from scrubjay.rules.settings import load_settings
@@ -73,6 +74,12 @@ def basic_checks(services: Services, files: Files | None = None) -> dict[str, Ch
             raise ConfigError(f"`scrubjay serve` could not connect. {' '.join(faults.values())}")
         return "No connection has failed."
 
+    def knowledge() -> str:
+        # A site that is down stops no answer, and its address may be private.
+        count = len(_failing_sources(services.store, files))
+        words = f"Sources of documents whose last sync failed: {count}. See `scrubjay knowledge list`."
+        return words if count else "No source of documents is failing."
+
     with_token = {name: services.platforms[name] for name in services.backlogs}
     return {
         "environment": environment,
@@ -83,8 +90,14 @@ def basic_checks(services: Services, files: Files | None = None) -> dict[str, Ch
             services.store, services.config, services.clock.time(), load_settings(services.store)
         ),
         "connections": connections,
+        "knowledge": knowledge,
         **{name: partial(_token, name, p) for name, p in with_token.items() if isinstance(p, Maintenance)},
     }
+
+
+def _failing_sources(store: Store, files: Files | None) -> list[Source]:
+    is_absent = files and not files.stat(SOURCES.path())
+    return [] if is_absent else [each for each in SOURCES.at(store).read().sources if each.fault]
 
 
 def _require_privacy_records(store: Store, files: Files) -> None:
@@ -178,11 +191,18 @@ def scheduled_checks(services: Services, files: Files | None = None) -> dict[str
             raise ScrubjayError(words)
         return "No file is damaged."
 
+    def knowledge() -> str:
+        if failing := _failing_sources(services.store, files):
+            faults = " ".join(f"{each.address} is not in step. {each.fault}" for each in failing)
+            raise ScrubjayError(f"{faults} Nothing was removed. Try again with `scrubjay knowledge sync`.")
+        return "No source of documents is failing."
+
     tokens = {name: p.check_token for name, p in services.platforms.items() if isinstance(p, Maintenance)}
     return (
         basic_checks(services, store)
         | tokens
         | {"stuckJobs": stuck_jobs, "failedJobs": failed_jobs, "damagedFiles": damaged_files}
+        | {"knowledge": knowledge}
     )
 
 

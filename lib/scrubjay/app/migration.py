@@ -88,7 +88,7 @@ def screen_knowledge(services: Workspace) -> None:
         library = Library(store, services.search, server)
         while (stat := store.stat(KNOWLEDGE.path(server))) and stat.version != screened.get(server):
             if files := own.among(library.each_passage()):
-                library.remove(files)
+                library.replace(files)
                 logger.warning(
                     "Files from a workspace, or with a secret, were removed from the knowledge of %s: %d. "
                     "Members may have been shown them, so replace any key or token that they held.",

@@ -45,6 +45,8 @@ BACKFILL_SECONDS = 10 * 60
 """Files can make a backfill slow, so it stops here and the next run goes on."""
 INDEX_SECONDS = 10 * 60
 """For making vectors, after which the job queues itself again."""
+SYNC_SECONDS = 5 * 60
+"""For one step of reading a site or a repository, after which the job queues itself again."""
 CATCH_UP_SECONDS = 8 * 60
 """No further part of a period is summed up after this, since Discord takes an answer for 15 minutes."""
 ABANDONED_SECONDS = 30 * 60

@@ -52,6 +52,8 @@ class Limits:
 ATTACHED = Limits(file_bytes=25 * MIB, pages=100, characters=20_000, seconds=20, memory_bytes=192 * MIB)
 """Someone is waiting, and the worker has 512 MiB in all."""
 FETCHED = replace(ATTACHED, file_bytes=10 * MIB)
+PUBLISHED = replace(FETCHED, pages=1000, characters=1_000_000, shares_child=True)
+"""A document of a site or a repository that the operator has added, which a worker may have to read."""
 KNOWLEDGE = Limits(
     file_bytes=200 * MIB,
     pages=10_000,

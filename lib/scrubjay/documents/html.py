@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import replace
 
 from bs4 import BeautifulSoup, Tag
@@ -15,6 +16,7 @@ from scrubjay.documents.plain import decode
 _NOT_CONTENT = ("script", "style", "template", "svg", "nav")
 _PERMALINKS = ["headerlink", "hash-link"]
 _HEADINGS = re.compile("^h[1-6]$")
+_ANCHOR = re.compile(r"[^\s{}]+")
 _BAR = re.compile(r"(?<!\\)\|")
 
 
@@ -53,6 +55,12 @@ def cut_after(elements: Iterable[etree._Element], characters: int) -> etree._Ele
 def convert(html: str) -> Document:
     page = BeautifulSoup(html, "lxml")
     title = tag.get_text() if (tag := page.head and page.head.title) else ""
+    tidy(page)
+    return Document(markdown_of(page), title, is_cut=False)
+
+
+def tidy(page: BeautifulSoup) -> None:
+    """Take out menus and scripts, and write each heading's anchor after its text."""
     menus = page.find_all(role="navigation") + page.find_all("a", class_=_PERMALINKS)
     for tag in (*page.find_all(["title", *_NOT_CONTENT]), *menus):
         tag.extract()
@@ -62,6 +70,10 @@ def convert(html: str) -> Document:
             link.unwrap()
         if anchor and heading.get_text().strip():
             heading.append(f" {{#{anchor}}}")
+    _head_definitions(page)
+
+
+def markdown_of(page: BeautifulSoup) -> str:
     for image in page.find_all("img"):
         # Its address says nothing to a reader, and may hold the whole picture.
         image.replace_with(f"[image: {alt}]" if (alt := image.get("alt")) else "")
@@ -79,7 +91,30 @@ def convert(html: str) -> Document:
         escape_underscores=False,
         table_infer_header=True,
     )
-    return Document(converter.convert_soup(page).strip(), title, is_cut=False)
+    return converter.convert_soup(page).strip()
+
+
+def _head_definitions(page: BeautifulSoup) -> None:
+    """Give each entry of Sphinx's reference pages a heading, so that it is found and cited by its name."""
+    enclosing = None
+    for tag in page.select("h1, h2, h3, h4, h5, h6, dl:has(> dt.sig[id])"):
+        if tag.name != "dl":
+            enclosing = tag
+            continue
+        is_member = tag.find_parent("div", class_="definition") is not None
+        entry = tag.select("dt.sig[id]")[0]
+        name = "".join(part.get_text() for part in entry.select(".descclassname, .descname"))
+        anchor = entry["id"] if _ANCHOR.fullmatch(str(entry["id"])) else ""
+        text = f"`{name or entry['id']}`" + (f" {{#{anchor}}}" if anchor else "")
+        for part in tag.find_all(["dt", "dd"], recursive=False):
+            if part.name == "dt":
+                part.string = f"`{part.get_text().strip()}`"
+            part.name = "div"
+        tag.insert(0, page.new_tag("h6" if is_member else "h5", string=text))
+        tag.name, tag["class"] = "div", "definition"
+        # The text after the entry is again under the heading before it.
+        if enclosing and not is_member:
+            tag.insert_after(copy(enclosing))
 
 
 def _keep_columns(page: BeautifulSoup, table: Tag) -> None:
@@ -105,7 +140,8 @@ def _span(cell: Tag, name: str) -> int:
 def _anchor(heading: Tag) -> str:
     """Generators put the id on the heading, on a link inside it, or on the section that it opens."""
     opened = heading.parent if heading.find_previous_sibling(re.compile(r"^(?!span$|a$)")) is None else None
-    for tag in heading, opened if opened and opened.name == "section" else None, heading.find("a", id=True):
-        if tag and re.fullmatch(r"[^\s{}]+", anchor := str(tag.get("id", ""))):
+    section = opened if opened and "section" in (opened.name, *opened.get_attribute_list("class")) else None
+    for tag in heading, section, heading.find("a", id=True):
+        if tag and _ANCHOR.fullmatch(anchor := str(tag.get("id", ""))):
             return anchor
     return ""

@@ -23,7 +23,7 @@ from scrubjay.documents.document import DAMAGED, MIB, TOO_MUCH_MEMORY, Document,
 
 logger = logging.getLogger(__name__)
 
-Kind = Literal["pdf", "docx", "html", "plain", "web"]
+Kind = Literal["pdf", "docx", "html", "plain", "web", "published"]
 _OUT_OF_MEMORY = 70
 _OUT_OF_TIME = 71
 # What Python needs in order to start. A reader has no use for the bot's secrets.

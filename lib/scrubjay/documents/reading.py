@@ -41,6 +41,13 @@ def read_served(served: Served, limits: Limits) -> Document:
     return _within(limits, read_in_child("web", b"\n".join([heading, data]), limits), path)
 
 
+def read_published(served: Served, limits: Limits) -> Document:
+    """Read a page of a documentation site: its main text, with the anchors of its headings."""
+    heading = json.dumps(served.charset).encode()
+    document = read_in_child("published", b"\n".join([heading, served.data]), limits)
+    return _within(limits, document, PurePosixPath(unquote(urlsplit(served.url).path)))
+
+
 def _within(limits: Limits, document: Document, path: PurePosixPath) -> Document:
     markdown = document.markdown
     if not markdown or markdown.isspace():

@@ -12,7 +12,7 @@ from lxml import html as lxml_html
 from scrubjay.documents import html, plain
 from scrubjay.documents.document import Document, Limits, Unreadable
 
-_MIN_MAIN_CHARACTERS = 500
+MIN_MAIN_CHARACTERS = 500
 """With less, the extractor has found no article, as on a short page."""
 _MAX_EXTRACTED_CHARACTERS = 200_000
 """Of the whole page's text, which leaves room for long menus before the article."""
@@ -37,14 +37,15 @@ def _main_text(page: str, url: str, limits: Limits) -> Document:
     is_cut = html.cut_after(root.iter(), _MAX_EXTRACTED_CHARACTERS) is not None
     _make_links_absolute(root, url)
     title, whole = root.findtext(".//title") or "", etree.tostring(root, encoding="utf-8", method="html")
-    main = "" if _is_listing(root) else _extracted(root)
-    document = Document(main, "", False) if len(main) >= _MIN_MAIN_CHARACTERS else html.read(whole, limits)
+    main = "" if _is_listing(root) else extracted(root)
+    document = Document(main, "", False) if len(main) >= MIN_MAIN_CHARACTERS else html.read(whole, limits)
     if not document.markdown.strip():
         raise Unreadable(_NO_TEXT)
     return replace(document, title=title, is_cut=is_cut or document.is_cut)
 
 
-def _extracted(root: etree._Element) -> str:
+def extracted(root: etree._Element) -> str:
+    """Return a page's main text as Markdown, for a page whose markup may not say where that is."""
     import trafilatura.utils
 
     # Trafilatura drops any line or cell that says only "PDF", "Email" or the like, as a share button.

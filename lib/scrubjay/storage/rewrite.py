@@ -30,9 +30,7 @@ def read_lines(store: Store, path: str) -> Iterator[Json]:
     """Yield a file's lines, then those that wait to be flushed. An unreadable line is an empty object."""
     for file in path, *store.list(UNFLUSHED.path(path)):
         stat = store.stat(file)
-        yield from (
-            _parse(raw) for raw in _raw_lines(store, file, 0, stat.size if stat else 0) if raw.strip()
-        )
+        yield from (_parse(raw) for raw in raw_lines(store, file, 0, stat.size if stat else 0) if raw.strip())
 
 
 def seconds_of(line: Json) -> float | None:
@@ -94,7 +92,7 @@ class _Rewrite:
             # It was edited by hand, or the last upload arrived after all.
             self._read, self._kept, self._landmark = 0, 0, b""
         self._copy.truncate(self._copy.seek(self._kept))
-        for raw in _raw_lines(self._store, self._path, self._read, stat.size):
+        for raw in raw_lines(self._store, self._path, self._read, stat.size):
             line = _parse(raw)
             kept = 0 if line and self._should_erase(line) else self._copy.write(raw)
             # A torn last line is read again, with whatever has come to follow it.
@@ -106,8 +104,8 @@ class _Rewrite:
             self._store.upload(self._path, self._copy, expect=stat.version)
 
 
-def _raw_lines(store: Store, path: str, start: int, end: int) -> Iterator[bytes]:
-    """Each with its line break."""
+def raw_lines(store: Store, path: str, start: int, end: int) -> Iterator[bytes]:
+    """Yield the lines in a range of a file, each with its line break, without holding them all."""
     pieces: list[bytes] = []
     for offset in range(start, end, READ_BYTES):
         *whole, rest = store.read_range(path, offset, min(end, offset + READ_BYTES)).split(b"\n")

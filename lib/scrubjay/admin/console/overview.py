@@ -1,6 +1,5 @@
 """The console's shorter lists: documents, what is waiting, and use."""
 
-from collections import Counter
 from datetime import timedelta
 
 from scrubjay.admin.console.names import Names
@@ -30,12 +29,11 @@ class Overview:
         """List the documents. The bot's own files, which an older release may have stored, are left out."""
         rows, own = [], OwnFiles(self._services.config)
         for server in KNOWLEDGE.keys(self._store):
-            passages = Library(self._store, self._services.search, server).passages()
-            hidden = own.among(passages)
-            pages = {each.file: each.page for each in reversed(passages)}
+            library = Library(self._store, self._services.search, server)
+            hidden = own.among(library.each_passage())
             rows += [
-                {"server": self._names.server(server), "file": file, "link": pages[file], "passages": count}
-                for file, count in Counter(each.file for each in passages).items()
+                {"server": self._names.server(server), "file": file, "link": first.page, "passages": count}
+                for file, (first, count) in library.documents().items()
                 if file not in hidden
             ]
         return rows

@@ -18,6 +18,7 @@ from scrubjay.memory.facts.unlearned import UNLEARNED
 from scrubjay.memory.history.cursor import BACKFILL
 from scrubjay.memory.history.revisions import REVISIONS
 from scrubjay.memory.knowledge.library import KNOWLEDGE
+from scrubjay.memory.knowledge.sources import PROGRESS, SOURCES
 from scrubjay.memory.search.corpus import INDEX, VECTORS
 from scrubjay.models.outages import OUTAGES
 from scrubjay.models.profiles import MODEL
@@ -59,6 +60,7 @@ COLLECTIONS: tuple[Collection, ...] = (
         KNOWLEDGE,
         KEPT,
         QUESTIONS,
+        SOURCES,
         EMBEDDED_HOME,
     ),
     # Counts.
@@ -68,7 +70,7 @@ COLLECTIONS: tuple[Collection, ...] = (
     *(OFFERS, FORGETTING, APPROVALS, CARDS),
     # Cursors and caches.
     *(BACKFILL, DIRECTORY, PROFILE, INDEX, VECTORS, RETENTION, MODEL, MIRRORED, FORMAT, UPGRADED),
-    *(TOOL_LISTS, AGENDA),
+    *(TOOL_LISTS, AGENDA, PROGRESS),
     # What the health check reports.
     *(OUTAGES, CONNECTIONS),
     # Last, because erasing the others may leave one of these.

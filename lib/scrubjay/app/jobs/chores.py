@@ -18,6 +18,7 @@ from scrubjay.app.jobs.learning import (
     unfinished_forgetting,
 )
 from scrubjay.app.jobs.reminders import is_any_due_soon, queue_reminders
+from scrubjay.app.jobs.sync import due_sources, queue_syncs
 from scrubjay.app.jobs.turns import abandoned, revive
 from scrubjay.app.migration import awaits_letta, finish_in_letta
 from scrubjay.core.chat import OPERATOR, Channel, Viewer
@@ -84,6 +85,7 @@ CHORES = {
     "forgetting": Chore(unfinished_forgetting, finish_forgetting),
     "expiry": Chore(_has_expired, _expire),
     "migration": Chore(awaits_letta, finish_in_letta),
+    "sources": Chore(due_sources, queue_syncs),
     "blocks": Chore(lambda _, files: HOLDS.keys(files), _detach_abandoned),
 }
 

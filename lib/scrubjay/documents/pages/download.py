@@ -1,4 +1,4 @@
-"""The one downloader: a GET and its redirects, for web pages and for the platforms' files.
+"""The one downloader: a request and its redirects, for web pages, git repositories and the platforms' files.
 
 It is built on httpcore, which sends no cookie and reads no .netrc. No error here quotes an address, which
 may be signed, or anything that a site sent.
@@ -46,6 +46,7 @@ class Response(NamedTuple):
     charset: str
     chunks: Iterator[bytes]
     """The body, decompressed. Only the last chunk may be under 64 KiB."""
+    headers: httpx.Headers
 
 
 @contextmanager
@@ -53,17 +54,19 @@ def get(
     address: str,
     headers_for: Callable[[httpx.URL], Mapping[str, str]],
     network: httpcore.NetworkBackend | None = None,
+    body: bytes | None = None,
 ) -> Iterator[Response]:
     """Follow the redirects from an address, and yield the last response.
 
     `headers_for` is called before each request, and refuses an address by raising. A `network` makes every
-    connection itself. Without one, the environment's proxy is used.
+    connection itself. Without one, the environment's proxy is used. With a `body` the request is a
+    POST, which is how git is asked for files.
     """
     url = _parsed(address.strip())
     try:
         for _ in range(MAX_REDIRECTS + 1):
             sent = {"Host": url.netloc.decode(), **headers_for(url), "Accept-Encoding": "gzip"}
-            with _request(url, sent, network) as response:
+            with _request(url, sent, network, body) as response:
                 headers = httpx.Headers(response.headers)
                 if response.status in _REDIRECTS and "Location" in headers:
                     url = _parsed(headers["Location"], url)
@@ -71,9 +74,8 @@ def get(
                 kind = Message()
                 kind["Content-Type"] = headers.get("Content-Type", "application/octet-stream")
                 chunks = _in_chunks(_decompressed(response, headers.get("Content-Encoding", "").lower()))
-                yield Response(
-                    url, response.status, kind.get_content_type(), kind.get_content_charset(""), chunks
-                )
+                media_type, charset = kind.get_content_type(), kind.get_content_charset("")
+                yield Response(url, response.status, media_type, charset, chunks, headers)
                 return
     except (TimeoutError, httpcore.TimeoutException):
         raise TimedOut("The site took too long to answer.") from None
@@ -99,14 +101,16 @@ def _parsed(address: str, base: httpx.URL | None = None) -> httpx.URL:
 
 @contextmanager
 def _request(
-    url: httpx.URL, headers: Mapping[str, str], network: httpcore.NetworkBackend | None
+    url: httpx.URL, headers: Mapping[str, str], network: httpcore.NetworkBackend | None, body: bytes | None
 ) -> Iterator[httpcore.Response]:
     target = httpcore.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path)
     tls = tls_context() if url.scheme == "https" else None
-    raw_headers = httpx.Headers(headers).raw
+    method, raw_headers = "GET" if body is None else "POST", httpx.Headers(headers).raw
     with (
         httpcore.ConnectionPool(tls, None if network else _proxy_for(url), network_backend=network) as pool,
-        pool.stream("GET", target, headers=raw_headers, extensions={"timeout": _TIMEOUT_SECONDS}) as response,
+        pool.stream(
+            method, target, headers=raw_headers, content=body, extensions={"timeout": _TIMEOUT_SECONDS}
+        ) as response,
     ):
         yield response
 

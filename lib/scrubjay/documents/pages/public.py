@@ -4,18 +4,19 @@ import socket
 import ssl
 import threading
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import httpcore
+import httpx
 
 from scrubjay.core.errors import ToolError
 from scrubjay.core.hosts import is_listed, is_public
 from scrubjay.core.threads import in_thread
 from scrubjay.documents import FETCHED, Served
 from scrubjay.documents.document import MIB
-from scrubjay.documents.pages.download import DownloadError, TimedOut, get
+from scrubjay.documents.pages.download import DownloadError, Response, TimedOut, get
 
 SECONDS = 20
 """For a whole page: names, connections, redirects and the body."""
@@ -95,23 +96,38 @@ class _Stream(httpcore.NetworkStream):
 
 
 @contextmanager
+def requested(
+    address: str,
+    allowed_hosts: Collection[str],
+    headers_for: Callable[[httpx.URL], Mapping[str, str]] = lambda _: {},
+    seconds: float | None = None,
+    body: bytes | None = None,
+) -> Iterator[Response]:
+    """Yield the response, whatever its status, as `get` does. Raises ToolError if there is none."""
+    seconds = seconds or SECONDS
+    network = _GuardedNetwork(allowed_hosts, seconds)
+    try:
+        with get(address, lambda url: {**_HEADERS, **headers_for(url)}, network, body) as response:
+            yield response
+    except TimedOut:
+        raise ToolError(f"The page took over {seconds:g} seconds to arrive.") from None
+    except DownloadError as error:
+        raise ToolError(str(error)) from None
+
+
+@contextmanager
 def downloaded(address: str, allowed_hosts: Collection[str]) -> Iterator[Served]:
     """Yield the page at an address. A large one counts as held in memory until the block ends."""
-    network = _GuardedNetwork(allowed_hosts, SECONDS)
+    deadline = time.monotonic() + SECONDS
     with ExitStack() as held:
-        try:
-            with get(address, lambda _: _HEADERS, network) as response:
-                if not 200 <= response.status < 300:
-                    raise ToolError(_refusal(response.status))
-                data = _body(response.chunks, network, held)
-        except TimedOut:
-            raise ToolError(f"The page took over {SECONDS:g} seconds to arrive.") from None
-        except DownloadError as error:
-            raise ToolError(str(error)) from None
+        with requested(address, allowed_hosts) as response:
+            if not 200 <= response.status < 300:
+                raise ToolError(refusal(response.status))
+            data = _body(response.chunks, deadline, held)
         yield Served(str(response.url), response.media_type, response.charset, data)
 
 
-def _refusal(status: int) -> str:
+def refusal(status: int) -> str:
     if status in (401, 403):
         return f"The site wants a sign-in, or keeps bots out (HTTP {status})."
     if status in (404, 410):
@@ -119,14 +135,14 @@ def _refusal(status: int) -> str:
     return f"The site did not give the page (HTTP {status})."
 
 
-def _body(chunks: Iterator[bytes], network: _GuardedNetwork, held: ExitStack) -> bytes:
+def _body(chunks: Iterator[bytes], deadline: float, held: ExitStack) -> bytes:
     data, is_large = bytearray(), False
     for chunk in chunks:
         data += chunk
         if len(data) > FETCHED.file_bytes:
             raise ToolError(f"The page is over {FETCHED.file_bytes / MIB:g} MiB.")
         if len(data) > MIB and not is_large:
-            if not _large_pages.acquire(timeout=network.seconds_left()):
+            if not _large_pages.acquire(timeout=max(0, deadline - time.monotonic())):
                 raise TimeoutError
             held.callback(_large_pages.release)
             is_large = True

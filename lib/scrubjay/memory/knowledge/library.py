@@ -1,9 +1,10 @@
-"""A server's knowledge: one file with a passage a line, which only the operator's commands write."""
+"""A server's knowledge: one file with a passage a line, which only the operator's sources fill."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
-from io import BytesIO
-from typing import NamedTuple
+from io import BufferedReader, BytesIO
+from typing import IO, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
@@ -18,6 +19,8 @@ from scrubjay.memory.search.query import Query
 from scrubjay.storage.collection import Collection, nothing_personal
 from scrubjay.storage.journal import Journal
 from scrubjay.storage.records import retry_conflicts
+from scrubjay.storage.rewrite import READ_BYTES, raw_lines
+from scrubjay.storage.splice import Splice
 from scrubjay.storage.store import ABSENT, Store
 
 KNOWLEDGE = Collection("knowledge", nothing_personal, suffix=".jsonl")
@@ -46,21 +49,27 @@ class Passage(NamedTuple):
 
 class StoredPassage(BaseModel, frozen=True):
     title: str
-    anchor: str
     text: str
     link: str
     file: str
-    """Its absolute path on the operator's machine."""
+    """Its absolute path on the operator's machine, or its address."""
     digest: str
     """The file's hash, so that a file which has not changed is not read again."""
     source: str
-    """The file or folder that was added."""
+    """The file, folder or address that was added."""
     base_url: str = ""
     drops_extension: bool = False
+    """Older releases kept these two here. They are now in the source's record."""
 
     @property
     def page(self) -> str:
         return self.link.partition("#")[0]
+
+
+class StoredDocument(NamedTuple):
+    first: StoredPassage
+    """Its first passage, without the text."""
+    passages: int
 
 
 class Library:
@@ -84,17 +93,19 @@ class Library:
         best = in_order(hits, query, LEAST_SHARE_OF_BEST)
         return self._with_neighbours(self._reranked(query.text, best[:RERANKED_CANDIDATES]) or best)[:limit]
 
-    def passages(self) -> list[StoredPassage]:
-        stored = self._store.read(self._path)
-        return list(_parsed(stored.data if stored else b""))
-
     def each_passage(self) -> Iterator[StoredPassage]:
-        """Yield every passage, in no order, without holding the whole file in memory."""
-        for byte_range in Journal(self._store, self._path, "link").byte_ranges():
-            yield from _parsed(byte_range.block)
+        """Yield every passage, without holding the whole file in memory."""
+        stat = self._store.stat(self._path)
+        return filter(None, map(_parsed, raw_lines(self._store, self._path, 0, stat.size if stat else 0)))
 
-    def remove(self, files: set[str]) -> None:
-        self.change(lambda stored: [each for each in stored if each.file not in files])
+    def documents(self) -> dict[str, StoredDocument]:
+        """List the documents by their files, in the order of those."""
+        firsts, counts = dict[str, StoredPassage](), Counter[str]()
+        for passage in self.each_passage():
+            if passage.file not in firsts:
+                firsts[passage.file] = passage.model_copy(update={"text": ""})
+            counts[passage.file] += 1
+        return {file: StoredDocument(firsts[file], counts[file]) for file in sorted(firsts)}
 
     def at(self, links: set[str]) -> list[Passage]:
         """Look up the passages that have these links, without parsing the others."""
@@ -102,9 +113,9 @@ class Library:
         lines = (line for each in byte_ranges for link in links for line in each.holding(encode(link)))
         return [_passage(Hit(self._path, line)) for line in lines]
 
-    def change(self, edit: Callable[[list[StoredPassage]], list[StoredPassage]]) -> None:
-        """Rewrite the passages, and unindex those that are dropped. `edit` may run more than once."""
-        if self._write(edit):
+    def replace(self, files: Container[str], added: IO[bytes] | None = None) -> None:
+        """Remove these files' passages and unindex them, and add the lines of `added`, in one write."""
+        if self._write(files, added or BytesIO()):
             self._search.index(self._corpus).drop(self._path)
 
     def prepare(self, seconds: float) -> bool:
@@ -140,17 +151,29 @@ class Library:
         return list(dict.fromkeys([best, *beside, *others]))
 
     @retry_conflicts
-    def _write(self, edit: Callable[[list[StoredPassage]], list[StoredPassage]]) -> bool:
-        """Store the edited passages. Returns whether any were changed or dropped, and not only added."""
-        before, version = self._store.read(self._path) or (b"", ABSENT)
-        data = b"".join(each.model_dump_json().encode() + b"\n" for each in edit(list(_parsed(before))))
-        if len(data) > max(MAX_BYTES, len(before)):
-            raise Malformed(f"A server's knowledge may take {MAX_BYTES // 2**20} MiB. Add fewer documents.")
-        if not data:
+    def _write(self, files: Container[str], added: IO[bytes]) -> bool:
+        """Returns whether any line was removed."""
+        size, version, _ = self._store.stat(self._path) or (0, ABSENT, 0)
+        whole, start = Splice(self._store, self._path), 0
+        for raw in raw_lines(self._store, self._path, 0, size):
+            if (passage := _parsed(raw)) and passage.file not in files:
+                whole.keep(start, len(raw))
+                if not raw.endswith(b"\n"):
+                    whole.add(BytesIO(b"\n"))
+            start += len(raw)
+        kept = whole.size
+        whole.add(added)
+        require_room(whole.size, size)
+        if not whole.size:
             self._store.delete(self._path, expect=version)
-        elif data != before:
-            self._store.upload(self._path, BytesIO(data), expect=version)
-        return not data.startswith(before)
+        elif not whole.size == kept == size:
+            self._store.upload(self._path, BufferedReader(whole, READ_BYTES), expect=version)
+        return kept != size
+
+
+def require_room(size: int, size_before: int = 0) -> None:
+    if size > max(MAX_BYTES, size_before):
+        raise Malformed(f"A server's knowledge may take {MAX_BYTES // 2**20} MiB. Add fewer documents.")
 
 
 def by_section(passages: Iterable[Passage]) -> list[Passage]:
@@ -161,10 +184,10 @@ def by_section(passages: Iterable[Passage]) -> list[Passage]:
     return [Passage(*section, joined(texts)) for section, texts in sections.items()]
 
 
-def _parsed(data: bytes) -> Iterator[StoredPassage]:
-    for raw in BytesIO(data):
-        with suppress(ValidationError):
-            yield StoredPassage.model_validate_json(raw)
+def _parsed(raw: bytes) -> StoredPassage | None:
+    with suppress(ValidationError):
+        return StoredPassage.model_validate_json(raw)
+    return None
 
 
 def _passage(hit: Hit) -> Passage:

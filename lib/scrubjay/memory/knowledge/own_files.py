@@ -8,6 +8,7 @@ from pathlib import Path
 
 from scrubjay.core.config import Config
 from scrubjay.memory.knowledge.library import StoredPassage
+from scrubjay.memory.knowledge.sources import is_address
 from scrubjay.storage.formats import FORMAT
 
 MIN_SECRET_CHARACTERS = 16
@@ -58,7 +59,7 @@ class OwnFiles:
 
     def among(self, passages: Iterable[StoredPassage]) -> set[str]:
         """Names those of the passages' files that are the bot's own or hold a secret."""
-        is_own = cache(lambda file: self.includes(Path(file)))
+        is_own = cache(lambda file: not is_address(file) and self.includes(Path(file)))
         return {p.file for p in passages if is_own(p.file) or self.has_secret(f"{p.title}\n{p.text}")}
 
     def _is_hard_link_into_workspace(self, path: Path) -> bool:

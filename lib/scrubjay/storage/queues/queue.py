@@ -20,6 +20,7 @@ _BACKGROUND_KINDS = {
     "maintenance",
     "missed",
     "retention",
+    "sync",
     "vectors",
 }
 
