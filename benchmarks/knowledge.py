@@ -11,9 +11,9 @@ from tests.letta_peer.agent import system_prompt
 FILES, FILE_BYTES = 1000, 20_000
 
 
-def write_documents(folder, chatter):
+def write_documents(folder, chatter, files=FILES):
     folder.mkdir()
-    for number in range(FILES):
+    for number in range(files):
         page = f"# Page {number}\n"
         while len(page) < FILE_BYTES:
             page += f"\n## {chatter.text(4)}\n\n{chatter.text(60)}.\n\n{chatter.text(60)}.\n"
