@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 
 import pytest
 
@@ -326,6 +327,16 @@ def test_a_repository_gives_its_default_branch_or_a_tag(guild, operator, tmp_pat
         assert "no such branch" in operator.add(f"{host.address}#v2", exits=1)
 
 
+def test_only_the_documents_of_a_large_repository_are_downloaded(guild, operator, tmp_path, monkeypatch):
+    monkeypatch.setattr("scrubjay.documents.pages.git.MAX_DOWNLOAD_BYTES", 20_000)
+    with GitHost(tmp_path / "host") as host:
+        guild.configure(fetchHosts=[host.host])
+        host.commit({"a.md": "Quince.", "large.bin": os.urandom(50_000).hex()})
+        assert "a download of over" in operator.add(host.address, exits=1)
+        host.git("config", "uploadpack.allowFilter", "true")
+        assert "1 added" in operator.add(host.address)
+
+
 @pytest.fixture
 def docs(tmp_path):
     (tmp_path / "docs/guide").mkdir(parents=True)
@@ -432,6 +443,11 @@ PROSE = "The quince is a hard yellow fruit that turns red when it is cooked for 
             '<main><h2 id="api">API</h2><dl><dt class="sig" id="jay.up"><span class="descname">up</span>(n)'
             "</dt><dd><p>Starts.</p></dd></dl><p>After.</p></main>",
             "## API {#api}\n\n##### `up` {#jay.up}\n\n`up(n)`\n\nStarts.\n\n## API {#api}\n\nAfter.",
+        ),
+        (
+            "<main><h2><button>Why?</button></h2><p class='admonition-title'>Warning</p><p>Hot.</p>"
+            "<pre>```\n# Code\n```</pre><div class='toctree-wrapper'>Menu</div></main>",
+            "## Why?\n\nWarning: Hot.\n\n````\n```\n# Code\n```\n````",
         ),
         ("<header><h1>A</h1>Menu</header><p>Short.</p><footer>Menu</footer>", "# A\n\nShort."),
         (

@@ -20,6 +20,14 @@ _ANCHOR = re.compile(r"[^\s{}]+")
 _BAR = re.compile(r"(?<!\\)\|")
 
 
+class _Converter(MarkdownConverter):
+    def convert_pre(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        """Fence code with more backticks than it holds, or an example of Markdown would end its block."""
+        code = text.strip("\n")
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+        return f"\n\n{fence}\n{code}\n{fence}\n\n" if code else ""
+
+
 def read(data: bytes, limits: Limits) -> Document:
     html = text_of(data)
     if len(html) > limits.characters:
@@ -71,6 +79,10 @@ def tidy(page: BeautifulSoup) -> None:
         if anchor and heading.get_text().strip():
             heading.append(f" {{#{anchor}}}")
     _head_definitions(page)
+    for title in page.find_all("p", class_="admonition-title"):
+        # In a paragraph of its own, "Warning" could end up in another passage than what it warns of.
+        if isinstance(text := title.find_next_sibling(), Tag) and text.name == "p":
+            text.insert(0, f"{title.extract().get_text().strip()}: ")
 
 
 def markdown_of(page: BeautifulSoup) -> str:
@@ -84,7 +96,7 @@ def markdown_of(page: BeautifulSoup) -> str:
         item.insert(0, "[x] ")
     for table in page.find_all("table"):
         _keep_columns(page, table)
-    converter = MarkdownConverter(
+    converter = _Converter(
         heading_style=ATX,
         bullets="-",
         escape_asterisks=False,

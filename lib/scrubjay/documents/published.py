@@ -12,7 +12,11 @@ from scrubjay.documents.document import Document, Limits
 _LANDMARKS = ("main article", "[role=main]", "main", "article")
 """How a page marks its main text, the narrowest first."""
 _AROUND_THE_TEXT = "body > header, aside, [role=banner], [role=contentinfo], [role=complementary]"
-_CONTROLS = "footer, button, [role=search], .linenos, .viewcode-link, .md-content__button, .sr-only"
+_CONTROLS = (
+    "footer, [role=search], .toctree-wrapper, .linenos, .viewcode-link, .md-content__button, .sr-only, "
+    "button:not([aria-expanded], [role=tab], :is(h2, h3, h4, h5, h6, dt) *)"
+)
+"""A button that opens a part of the page is kept, since it holds that part's name."""
 _SEARCH_PAGE = (
     "script[src$='searchindex.js'], main #mkdocs-search-results, [role=main] #mkdocs-search-results"
 )

@@ -229,9 +229,11 @@ def _located(given: str) -> tuple[str, Path | None]:
         is_bare_repository = path.suffix == ".git" and (path / "HEAD").is_file()
         return (path.as_uri(), None) if is_bare_repository else (as_text(path), path)
     if not re.fullmatch(
-        r"((git\+)?https?://[^\s/@#?\[]+|(git\+)?https?://\[[\da-f:]+\](:\d+)?|file://)(/\S*)?", text
+        r"(?i)((git\+)?https?://[^\s/@#?\[]+|(git\+)?https?://\[[\da-f:]+\](:\d+)?|file://)(/\S*)?", text
     ):
         raise Malformed("Give an https:// or http:// address with no space or password in it.")
+    if folder := re.fullmatch(r"(https://git(?:hub|lab)\.com/[^/]+/[^/]+)(?:/-)?/tree/([^/]+)/?(.*)", text):
+        return "{}#{}:{}".format(*folder.groups()), None
     return text, None
 
 

@@ -163,7 +163,9 @@ class Crawl:
         changes.update(url, url, digest, lambda: document, suffix, has_anchors=suffix in (".html", ".pdf"))
         if url not in changes.held:
             self._nothing_at(page)
-        page.etag, page.modified = (answer.headers.get(name, "")[:200] for name in ("ETag", "Last-Modified"))
+        page.etag, page.modified = (
+            _validator(answer.headers.get(name, "")) for name in ("ETag", "Last-Modified")
+        )
         page.body, page.digest, page.misses = digest_of(served.data), digest * (url in changes.held), 0
 
     def _moved(self, url: str, page: Page, to: str) -> None:
@@ -235,6 +237,11 @@ def _document(served: Served, suffix: str) -> Document:
         return read_published(served, PUBLISHED)
     name = PurePosixPath(unquote(urlsplit(served.url).path)).stem
     return read_document(served.data, f"{name}{suffix}", PUBLISHED)
+
+
+def _validator(value: str) -> str:
+    """Keep only what can be sent back in a header."""
+    return value if re.fullmatch("[ -~]{1,200}", value) else ""
 
 
 def _bare(url: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from scrubjay.core.json_text import encode
 from scrubjay.memory.context import Context
 from scrubjay.memory.history.record import Reference
-from scrubjay.memory.knowledge.library import Library, Passage, by_section
+from scrubjay.memory.knowledge.library import KNOWLEDGE, Library, Passage, by_section
 from scrubjay.memory.knowledge.passages import without_relative_links
 from scrubjay.memory.search.corpus import IN_BACKGROUND
 from scrubjay.turn.prompt import Excerpt, Section, Voice
@@ -36,14 +36,15 @@ def section_of(found: Sequence[Passage]) -> Section:
 
 
 def read(review: Review, references: Sequence[Reference]) -> list[Item]:
-    # A DM that belongs to no server had the documents of `dmServer`.
-    server = review.channel.server or review.history.rule.settings.dm_server
+    workspace, server = review.workspace, review.channel.server
     if review.reader:
-        server = review.channel.server or review.reader.dm_server or ""
-    if review.reader and review.reader.knowledge_server != server:
-        return [Item(note=NOT_FOR_YOU)]
-    library = Library(review.workspace.store, review.workspace.search, server) if server else None
-    found = library.at({each.id for each in references}) if library else []
+        server = server or review.reader.dm_server
+        if not server or review.reader.knowledge_server != server:
+            return [Item(note=NOT_FOR_YOU)]
+    # A DM that belongs to no server may have had any server's documents.
+    servers = [server] if server else KNOWLEDGE.keys(workspace.store)
+    links = {each.id for each in references}
+    found = [each for name in servers for each in Library(workspace.store, workspace.search, name).at(links)]
     texts = {(each.link, each.reference.version): each.text for each in found}
     items = []
     for reference in references:
