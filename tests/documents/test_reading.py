@@ -94,7 +94,7 @@ def test_a_pdf_has_its_pages_and_its_outline():
         *("<!-- page 1 -->", "Preface", "# Set up", "\\# as root"),
         *("<!-- page 2 -->", "<!-- page 3 -->", "# Network", "Use a proxy"),
     ]
-    assert (document.is_cut, document.scanned_pages) == (False, (2,))
+    assert (document.is_cut, document.left_out) == (False, "its page 2 is a scan, with no text")
 
 
 def test_a_form_has_what_was_filled_in():
@@ -131,7 +131,7 @@ def test_a_long_document_is_cut_before_it_can_fill_the_memory(name):
         ("blank.pdf", pdf(b""), "it has no text"),
         ("program", bytes(range(256)), "it is not a kind of file that I can read"),
         ("no-nul.bin", bytes(range(1, 128)), "it is not a kind of file that I can read"),
-        ("sheet.xlsx", docx().replace(b"word/", b"xl/a/"), "it is not a kind of file that I can read"),
+        ("other.docx", docx().replace(b"word/", b"some/"), "it is not a kind of file that I can read"),
         ("cut.pdf", b"%PDF-1.4\n1 0 obj", "it is damaged"),
         ("cut.docx", docx(paragraph("a"))[:200], "it is damaged"),
         ("deep.html", b"<div>" * 5000 + b"a", "it is nested too deeply"),

@@ -138,9 +138,29 @@ def test_a_malformed_message_is_named_and_costs_no_other(site, tmp_path):
     messages = files[name] if site.chat.name == "slack" else files[name]["messages"]
     messages += [{**messages[0], "ts": "../x", "id": "../x"}, None]
     said = site.run(as_zip(tmp_path / "odd.zip", files))
-    assert "2 malformed, or of an unknown type" in said
+    assert "2 malformed" in said
     assert f"the first that could not be read is message 2 of {name}" in said
     assert site.texts() == ["whole"]
+
+
+def test_a_closed_poll_is_a_notice_and_a_stray_broken_file_is_a_warning(discord_site, tmp_path):
+    discord_site.say("whole")
+    files = exported(discord_site.chat)
+    messages = files[list(files)[-1]]["messages"]
+    messages.append({**messages[0], "id": "7", "type": "PollResult", "content": "The poll has closed."})
+    said = discord_site.run(as_zip(tmp_path / "a.zip", files | {"notes.json": b'{"todo": ["a", '}))
+    assert "1 notices" in said and "malformed" not in said and "unread, such as notes.json" in said
+    assert discord_site.texts() == ["whole"]
+
+
+def test_a_comment_on_a_slack_file_is_its_authors_message(slack_site, tmp_path):
+    slack_site.say("whole")
+    files = exported(slack_site.chat)
+    first, *_ = messages = files[list(files)[-1]]
+    comment = {"user": first["user"], "comment": "Page 2 is wrong"}
+    messages.append({"subtype": "file_comment", "ts": first["ts"] + "1", "text": "", "comment": comment})
+    slack_site.run(as_zip(tmp_path / "a.zip", files))
+    assert slack_site.texts() == ["whole", "Page 2 is wrong"]
 
 
 def test_discord_parts_that_overlap_or_run_backwards_give_one_log_in_order(discord_site, tmp_path):

@@ -7,6 +7,8 @@ import pytest
 from scrubjay.memory.knowledge.passages import pieces_of
 from scrubjay.text import outline
 from scrubjay.text.releases import is_release_note
+from tests.documents import samples
+from tests.letta_peer.agent import everything
 from tests.search.server import Server
 
 BASE = "https://docs.example.com"
@@ -27,6 +29,37 @@ def knowing(on_discord, bot, letta, scrubjay, tmp_path):
         return guild
 
     return add
+
+
+@pytest.mark.slow
+def test_each_kind_of_file_is_found_under_its_heading_and_what_is_left_out_is_named(knowing):
+    filler = "It depends on the bank, and on the day of the week as well. " * 2 + "\n\n"
+    refunds = f"Shop\n####\n\nRefunds & returns\n=================\n\n{filler * 3}Allow nine days.\n"
+    files = {"a.xlsx": samples.workbook(), "b.pptx": samples.deck(), "c.ipynb": samples.notebook()}
+    guild = knowing(files | {"shop.rst": refunds})
+    assert "its charts are left out" in guild.added.stderr
+    prompt = guild.prompt("how do refunds work?")
+    assert "Allow nine days." in prompt and "shop.rst#refunds-returns" in prompt and "===" not in prompt
+    found = guild.use("search_knowledge", query="Kim oaks quinces")
+    assert {(each["title"], each["link"].removeprefix(BASE)) for each in found} == {
+        ("a > Sheet", "/a.xlsx"),
+        ("b > Slide 1: Goals", "/b.pptx"),
+        ("Counting", "/c.ipynb#counting"),
+    }
+
+
+def test_an_attached_deck_is_read_and_the_answer_names_its_chart(on_discord, bot, letta):
+    guild = Server(on_discord, bot, letta)
+    file = guild.service.attachment("plan.pptx", samples.deck(), "application/octet-stream")
+    assert "Hoard acorns" in everything(guild.request("What is the plan?", file=file))
+    assert "its charts are left out" in guild.question.texts[0]
+
+
+def test_a_components_title_stays_with_its_text():
+    entry = '<Accordion\n  title="Why {}?"\n>\n  ' + "Because. " * 40 + "\n</Accordion>\n"
+    mdx = "export const A = () => {\n\n  return 1\n}\n\n" + entry.format("a") + entry.format("b")
+    starts = [piece.text[:37] for piece in pieces_of(mdx, "Doc")]
+    assert starts == [f'<Accordion title="Why {each}?" >\n\nBecause.' for each in "ab"]
 
 
 def test_markdown_inside_mdx_components_keeps_its_structure():

@@ -10,13 +10,20 @@ from scrubjay.documents.document import (
     Served,
     Unreadable,
 )
-from scrubjay.documents.reading import HTML_SUFFIXES, read_document, read_published, read_served
+from scrubjay.documents.reading import (
+    HTML_SUFFIXES,
+    OFFICE_SUFFIXES,
+    read_document,
+    read_published,
+    read_served,
+)
 
 __all__ = [
     "ATTACHED",
     "FETCHED",
     "HTML_SUFFIXES",
     "KNOWLEDGE",
+    "OFFICE_SUFFIXES",
     "PUBLISHED",
     "Document",
     "Limits",

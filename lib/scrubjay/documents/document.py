@@ -1,5 +1,6 @@
 """What reading a file gives, and what it may cost."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from scrubjay.core.errors import ScrubjayError
@@ -22,8 +23,14 @@ class Document:
     """Its own, else its opening heading, else the file's name without the extension."""
     is_cut: bool
     """It goes on past the limit of pages or of characters."""
-    scanned_pages: tuple[int, ...] = ()
-    """Those pages of a PDF that hold a picture and no text."""
+    left_out: str = ""
+    """What a reader sees and the text lacks, in a user's words, such as "its page 2 is a scan"."""
+
+
+def left_out(kinds: Iterable[str]) -> str:
+    """Word `Document.left_out` for kinds of thing, such as "charts"."""
+    *others, last = sorted(kinds) or [""]
+    return last and f"its {', '.join(others)}{' and ' if others else ''}{last} are left out"
 
 
 @dataclass(frozen=True)

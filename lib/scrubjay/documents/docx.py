@@ -1,51 +1,61 @@
 """A Word file as Markdown, by way of HTML."""
 
+import re
+from collections.abc import Iterator
 from dataclasses import replace
+from html import escape
 from io import BytesIO
 from zipfile import ZipFile
 
 import mammoth
 from lxml import etree
 
-from scrubjay.documents.document import TOO_MUCH_MEMORY, UNKNOWN_KIND, Document, Limits, Unreadable
+from scrubjay.documents import office
+from scrubjay.documents.document import Document, Limits, left_out
 from scrubjay.documents.html import convert, cut_after
+from scrubjay.documents.word_markup import spell_out
 
-_BODY = "word/document.xml"
+_BODY = re.compile(r"word/document\d*\.xml")
+_NOTES = re.compile(r"word/(footnotes|endnotes|comments)\.xml")
 _STYLES = """
 p[style-name='Title'] => h1:fresh
 p[style-name='List Bullet'] => ul > li:fresh
-p[style-name='List Number'] => ol > li:fresh
 comment-reference => sup
 """
 
 
 def read(data: bytes, limits: Limits) -> Document:
-    with ZipFile(BytesIO(data)) as archive:
-        if not any(name.startswith("word/") for name in archive.namelist()):
-            raise Unreadable(UNKNOWN_KIND)
-        parts = [part for part in archive.infolist() if part.filename.endswith((".xml", ".rels"))]
-        if sum(part.file_size for part in parts) > limits.memory_bytes:
-            raise Unreadable(TOO_MUCH_MEMORY)
-        start = _start(archive, [part.filename for part in parts], limits.characters)
+    is_cut = False
+    with office.opened(data, "word/", limits) as archive, ZipFile(copy := BytesIO(), "w") as plainer:
+        numbering, styles = (office.parsed(archive, f"word/{name}.xml") for name in ("numbering", "styles"))
+        for name in office.xml_parts(archive):
+            if not (_BODY.fullmatch(name) or _NOTES.fullmatch(name)):
+                plainer.writestr(name, archive.read(name))
+                continue
+            runs = etree.iterparse(
+                archive.open(name), tag="{*}t", resolve_entities=False, remove_comments=True
+            )
+            start = cut_after((run for _, run in runs), limits.characters) if _BODY.fullmatch(name) else None
+            is_cut |= start is not None
+            spell_out(root := office.parsed(archive, name) if start is None else start, numbering, styles)
+            plainer.writestr(name, etree.tostring(root))
+        margins = "".join(dict.fromkeys(_margins(archive)))
+        unread = office.embedded(archive, r"word/_rels/document.*")
     html = mammoth.convert_to_html(
-        start or BytesIO(data),
+        copy,
         style_map=_STYLES,
         include_embedded_style_map=False,
         external_file_access=False,
         # A picture is never unpacked. Its description is kept.
         convert_image=mammoth.images.img_element(lambda image: {}),
     )
-    return replace(convert(html.value), is_cut=start is not None)
+    return replace(convert(html.value + margins), is_cut=is_cut, left_out=left_out(unread))
 
 
-def _start(archive: ZipFile, parts: list[str], characters: int) -> BytesIO | None:
-    """A copy that ends after so many characters, or None if the whole is no longer."""
-    if _BODY not in parts:
-        return None
-    runs = etree.iterparse(archive.open(_BODY), tag="{*}t", resolve_entities=False)
-    if (root := cut_after((run for _, run in runs), characters)) is None:
-        return None
-    with ZipFile(copy := BytesIO(), "w") as shorter:
-        for name in parts:
-            shorter.writestr(name, etree.tostring(root) if name == _BODY else archive.read(name))
-    return copy
+def _margins(archive: ZipFile) -> Iterator[str]:
+    """Yield a paragraph for each header and footer of the pages that is more than a number."""
+    for name in office.xml_parts(archive, r"word/(header|footer)\d*\.xml"):
+        lines = office.parsed(archive, name).iter("{*}p")
+        text = " ".join("".join(run.text or "" for run in each.iter("{*}t")) for each in lines).strip()
+        if any(map(str.isalpha, text)):
+            yield f"<p>Page {'header' if 'header' in name else 'footer'}: {escape(text)}</p>"

@@ -94,6 +94,16 @@ def markdown_of(page: BeautifulSoup) -> str:
         link.name = "a"
     for item in page.find_all("li", class_="checked"):
         item.insert(0, "[x] ")
+    for box in page.find_all("input", type="checkbox"):
+        box.replace_with("[x] " if box.has_attr("checked") else "[ ] ")
+    for raised in page.find_all(["sup", "sub"]):
+        # Unmarked, ten squared reads as 102. A link there leads to a footnote.
+        if re.fullmatch(r"(?!(st|nd|rd|th)$)[\w+\u2212-].*", words := raised.get_text()) and not raised.find(
+            "a"
+        ):
+            raised.replace_with(
+                ("^" if raised.name == "sup" else "_") + (f"({words})" if words[1:] else words)
+            )
     for table in page.find_all("table"):
         _keep_columns(page, table)
     converter = _Converter(

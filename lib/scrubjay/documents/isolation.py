@@ -23,7 +23,7 @@ from scrubjay.documents.document import DAMAGED, MIB, TOO_MUCH_MEMORY, Document,
 
 logger = logging.getLogger(__name__)
 
-Kind = Literal["pdf", "docx", "html", "plain", "web", "published"]
+Kind = Literal["pdf", "docx", "xlsx", "pptx", "notebook", "rst", "html", "plain", "web", "published"]
 _OUT_OF_MEMORY = 70
 _OUT_OF_TIME = 71
 # What Python needs in order to start. A reader has no use for the bot's secrets.
@@ -49,6 +49,8 @@ class _Child:
         ]
         environment = {name: value for name, value in os.environ.items() if name in _INHERITED}
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
+        # openpyxl imports numpy, which would reserve memory for every core.
+        environment["OPENBLAS_NUM_THREADS"] = "1"
         with ExitStack() as stack:
             # A pipe that nobody reads would fill up and stop it.
             self._errors = stack.enter_context(tempfile.TemporaryFile())
@@ -79,8 +81,8 @@ class _Child:
         finally:
             timer.cancel()
         match json.loads(reply):
-            case [markdown, title, is_cut, scanned_pages]:
-                return Document(markdown, title, is_cut, tuple(scanned_pages))
+            case [markdown, title, is_cut, left_out]:
+                return Document(markdown, title, is_cut, left_out)
             case reason:
                 raise Unreadable(reason)
 

@@ -1,7 +1,8 @@
-"""A PDF as Markdown: its text page by page, with its outline as headings."""
+"""A PDF as Markdown: its text page by page, with its tables, and its outline as headings."""
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import closing
 
 import pypdfium2
@@ -10,13 +11,17 @@ from pypdfium2.raw import (
     FPDF_ERR_PASSWORD,
     FPDF_ERR_SECURITY,
     FPDF_PAGEOBJ_IMAGE,
+    FS_RECTF,
     FPDFPage_Flatten,
+    FPDFText_GetLooseCharBox,
+    FPDFText_GetUnicode,
 )
 
+from scrubjay.documents.columns import Box, tables_in
 from scrubjay.documents.document import LOCKED, Document, Limits, Unreadable
+from scrubjay.documents.plain import as_prose
+from scrubjay.text.tables import as_markdown
 
-# What would open a heading, a code block or a page's mark.
-_MARKDOWN_OPENING = re.compile(r"^ *(?=#|```|~~~|<!--)", re.MULTILINE)
 # PDFium's marks for a hyphen at a line's end, and for a glyph that it cannot name.
 _MARKS = re.compile("[\0\x02\ufffe]")
 
@@ -50,13 +55,42 @@ def read(data: bytes, limits: Limits) -> Document:
     if not has_text:
         raise Unreadable("it is a scan, with no text" if scanned else "it has no text")
     return Document(
-        "\n\n".join(pages), pdf.get_metadata_value("Title"), len(pages) < len(pdf), tuple(scanned)
+        "\n\n".join(pages), pdf.get_metadata_value("Title"), len(pages) < len(pdf), _scans(scanned)
     )
 
 
+def _scans(pages: list[int]) -> str:
+    if len(pages) > 1:
+        return f"{len(pages)} of its pages are scans, with no text"
+    return f"its page {pages[0]} is a scan, with no text" if pages else ""
+
+
 def _text(page: pypdfium2.PdfPage) -> str:
-    lines = _MARKS.sub("", page.get_textpage().get_text_range()).splitlines()
-    return _MARKDOWN_OPENING.sub(r"\\", "\n".join(line.rstrip() for line in lines)).strip()
+    characters = page.get_textpage()
+    text = characters.get_text_range()
+    if len(text) != characters.count_chars():
+        # A box is looked up by its character's position, so none may be missing.
+        codes = (FPDFText_GetUnicode(characters, n) for n in range(characters.count_chars()))
+        text = "".join(chr(min(code, 0x10FFFF)) for code in codes)
+    parts, done = [], 0
+    for table in tables_in(text, _words(characters, text, page.get_rotation())):
+        parts += [as_prose(text[done : table.start]), as_markdown(table.rows)]
+        done = table.end
+    whole = _MARKS.sub("", "\n\n".join(filter(None, [*parts, as_prose(text[done:])])))
+    return whole.encode("utf-16", "surrogatepass").decode("utf-16", "ignore")
+
+
+def _words(characters: pypdfium2.PdfTextPage, text: str, rotation: int) -> Iterator[Box]:
+    """Yield each word with its place on the page as that is shown."""
+    first, last, handle = FS_RECTF(), FS_RECTF(), characters.raw
+    for word in re.finditer("[^\\s\x02\ufffe]+", text):
+        FPDFText_GetLooseCharBox(handle, word.start(), first)
+        FPDFText_GetLooseCharBox(handle, word.end() - 1, last)
+        left, bottom = min(first.left, last.left), min(first.bottom, last.bottom)
+        right, top = max(first.right, last.right), max(first.top, last.top)
+        for _ in range(rotation // 90):
+            left, bottom, right, top = bottom, -right, top, -left
+        yield Box(*word.span(), left, bottom, right, top)
 
 
 def _outline(pdf: pypdfium2.PdfDocument) -> dict[int, list[tuple[int, str]]]:

@@ -20,6 +20,8 @@ _ENCODINGS = (
     *("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "cp1251", "gb18030", "big5", "cp932", "cp949"),
 )
+# What would open a heading, a code block or a page's mark.
+_MARKDOWN_OPENING = re.compile(r"^ *(?=#|```|~~~|<!--)", re.MULTILINE)
 _SAMPLE_CHARACTERS = 4096
 _MAX_ODD_SHARE = 0.02
 
@@ -28,6 +30,11 @@ def read(data: bytes, limits: Limits, declared: str | None = None) -> Document:
     # Cut before the replacements, which copy the text. They shrink it by half at most.
     text = decode(data, declared)[: limits.characters * 2 + 2]
     return Document(text.replace("\r\n", "\n").replace("\r", "\n"), "", is_cut=False)
+
+
+def as_prose(text: str) -> str:
+    """Keep text that is not Markdown from changing the structure of the Markdown around it."""
+    return _MARKDOWN_OPENING.sub(r"\\", "\n".join(line.rstrip() for line in text.splitlines())).strip()
 
 
 def decode(data: bytes, declared: str | None = None) -> str:

@@ -7,9 +7,16 @@ from pathlib import PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 from scrubjay.documents.document import LOCKED, MIB, UNKNOWN_KIND, Document, Limits, Served, Unreadable
-from scrubjay.documents.isolation import read_in_child
+from scrubjay.documents.isolation import Kind, read_in_child
 
 HTML_SUFFIXES = (".html", ".htm", ".xhtml")
+OFFICE_SUFFIXES = (".docx", ".xlsx", ".pptx")
+_MARKUP: dict[str, Kind] = {**dict.fromkeys(HTML_SUFFIXES, "html"), ".rst": "rst", ".ipynb": "notebook"}
+_MAIN_PARTS: dict[Kind, bytes] = {
+    "docx": b"word/document",
+    "xlsx": b"xl/workbook",
+    "pptx": b"ppt/presentation",
+}
 _OFFICE_CONTAINER = b"\xd0\xcf\x11\xe0"
 _OPENING_HEADING = re.compile(r"\s*(?:--- *\n.*?\n--- *\n\s*)?# +([^\n]+)", re.DOTALL)
 _OPENS_AS_HTML = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+html|html|head|body)", re.IGNORECASE)
@@ -64,19 +71,25 @@ def _within(limits: Limits, document: Document, path: PurePosixPath) -> Document
 def _read(data: bytes, suffix: str, limits: Limits) -> Document:
     if data.startswith(b"%PDF-") or (suffix == ".pdf" and b"%PDF-" in data[:1024]):
         return read_in_child("pdf", data, limits)
-    if data.startswith(b"PK\x03\x04") and (suffix == ".docx" or b"word/" in data):
-        return read_in_child("docx", data, limits)
+    if data.startswith(b"PK\x03\x04") and (kind := _office_kind(data, suffix)):
+        return read_in_child(kind, data, limits)
     if data.startswith(_OFFICE_CONTAINER):
         # Office wraps an encrypted file in its older format.
         raise Unreadable(LOCKED if "EncryptedPackage".encode("utf-16-le") in data else UNKNOWN_KIND)
-    if suffix in HTML_SUFFIXES:
-        return read_in_child("html", data, limits)
+    if kind := _MARKUP.get(suffix):
+        return read_in_child(kind, data, limits)
     if len(data) > _MAX_BYTES_IN_PROCESS:
         return read_in_child("plain", data, limits)
     # Imported here, since most processes read no file.
     from scrubjay.documents import plain
 
     return plain.read(data, limits)
+
+
+def _office_kind(data: bytes, suffix: str) -> Kind | None:
+    """Tell a zip's kind by the part that it lists last. A file may hold one of another kind."""
+    last = max(_MAIN_PARTS, key=lambda kind: (data.rfind(_MAIN_PARTS[kind]), suffix == f".{kind}"))
+    return last if _MAIN_PARTS[last] in data or suffix in OFFICE_SUFFIXES else None
 
 
 def _opening_heading(markdown: str) -> str:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -67,6 +67,14 @@ def with_named_cells(text: str) -> str:
             if len(named) <= MAX_GROWTH * len(source):
                 lines[table.start : table.end] = [named]
     return "\n".join(lines)
+
+
+def as_markdown(rows: Sequence[Sequence[str]]) -> str:
+    """Write rows of plain text as a table, with the first as its head."""
+    width = max(map(len, rows), default=0)
+    cells = ([" ".join(cell.split()).replace("|", "\\|") for cell in row] for row in rows)
+    lines = [f"| {' | '.join([*row, *[''] * (width - len(row))])} |" for row in cells]
+    return "\n".join([*lines[:1], "|---" * width + "|", *lines[1:]]) if width else ""
 
 
 def without_padding(prose: str) -> str:

@@ -14,23 +14,21 @@ from scrubjay.admin.importing.files import BadExport, Export, File, Part, start_
 from scrubjay.core.chat import Message, Person, Place
 from scrubjay.core.json_text import SHAPE_ERRORS, Json
 from scrubjay.platforms.directory import Directory
-from scrubjay.platforms.discord.messages import REPLY, SLASH_COMMAND, Names, channel_of, message_of
+from scrubjay.platforms.discord.messages import (
+    REPLY,
+    SLASH_COMMAND,
+    Names,
+    channel_of,
+    message_of,
+)
 
 OTHER_FORMATS = {".html": "HTML", ".htm": "HTML", ".csv": "CSV", ".txt": "plain text"}
 _NO_SERVER = "0"
-_KINDS = {
-    "Default": 0,
-    "RecipientAdd": 1,
-    "RecipientRemove": 2,
-    "Call": 3,
-    "ChannelNameChange": 4,
-    "ChannelIconChange": 5,
-    "ChannelPinnedMessage": 6,
-    "GuildMemberJoin": 7,
-    "ThreadCreated": 18,
-    "Reply": REPLY,
-}
-"""The exporter's names for Discord's types of message. It writes any other as its number."""
+_START = re.compile(r'\{\s*"guild"')
+_KINDS = {"Default": 0, "Reply": REPLY, "ChatInputCommand": 20, "ContextMenuCommand": 23}
+"""The types of message that someone says. The exporter writes a type's name or its number."""
+_NOTICE = -1
+"""Stands for any other name, such as that of a closed poll. New releases of the exporter name more."""
 
 
 def read_discord(files: Sequence[File], bot_id: str | None, directory: Directory) -> Export:
@@ -39,7 +37,7 @@ def read_discord(files: Sequence[File], bot_id: str | None, directory: Directory
     for file in (
         file for file in files if not any(name.endswith("_Files") for name in file.path.parent.parts)
     ):
-        if (file.is_json or len(files) == 1) and (place := _place_of(file)):
+        if (file.is_json or len(files) == 1) and (place := _place_of(file, is_alone=len(files) == 1)):
             servers[place.channel.server].append((place, file))
         elif file.is_json or file.path.suffix.lower() in OTHER_FORMATS:
             export.unread.append(file)
@@ -68,9 +66,15 @@ def read_discord(files: Sequence[File], bot_id: str | None, directory: Directory
     return export
 
 
-def _place_of(file: File) -> Place | None:
-    """None for a file of another kind."""
-    if not start_of(file).startswith("{") or (guild := value_at(file, "guild")) is None:
+def _place_of(file: File, is_alone: bool) -> Place | None:
+    """None for a file of another kind. Among others, a broken one is that unless it begins as an export."""
+    start = start_of(file)
+    try:
+        if not start.startswith("{") or (guild := value_at(file, "guild")) is None:
+            return None
+    except BadExport:
+        if is_alone or _START.match(start):
+            raise
         return None
     try:
         about = value_at(file, "channel")
@@ -113,7 +117,7 @@ class _Reader:
             "channel_id": place.channel.id,
             "message_reference": {"message_id": to.get("messageId"), "channel_id": to.get("channelId")},
             "interaction_metadata": command and {"type": SLASH_COMMAND, "id": command.get("id")},
-            "type": int(kind) if kind.isdecimal() else _KINDS[kind],
+            "type": int(kind) if kind.isdecimal() else _KINDS.get(kind, _NOTICE),
             "author": _user(raw["author"]),
             "mentions": mentions,
             "message_snapshots": [{"message": self._body(forwarded, people)}] if forwarded else [],

@@ -37,7 +37,7 @@ class Fate(StrEnum):
     OTHER_BOT = "from other bots"
     BLANK = "with no text or file"
     REPEATED = "repeated in the export"
-    MALFORMED = "malformed, or of an unknown type"
+    MALFORMED = "malformed"
     CLOSED = "in channels that the settings close"
     BETWEEN_PEOPLE = "in DMs between people, which --dms imports"
     DENIED = "from people in deny.users"

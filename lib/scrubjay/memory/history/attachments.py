@@ -107,20 +107,15 @@ def _content(data: bytes, path: str) -> Image | FileText:
         if len(data) > MAX_IMAGE_BYTES:
             return FileText(problem=f"it is an image over {MAX_IMAGE_BYTES // 2**20} MiB")
         return Image(media_type, data)
-    # Whoever attaches a small web page is likely to ask about its source, which also holds its text.
+    # Whoever attaches a small web page, or reStructuredText, may well ask about its source.
     is_web_page = path.lower().endswith(HTML_SUFFIXES) and not path.endswith(_PAGE_SUFFIX)
-    name = "source.txt" if is_web_page and len(data) <= ATTACHED.characters else path
+    is_source = (is_web_page and len(data) <= ATTACHED.characters) or path.lower().endswith(".rst")
+    name = "source.txt" if is_source else path
     try:
         document = read_document(data, name, ATTACHED)
     except Unreadable as reason:
         return FileText(problem=str(reason))
-    return FileText(document.markdown, document.is_cut, _scanned(document.scanned_pages))
-
-
-def _scanned(pages: tuple[int, ...]) -> str:
-    if len(pages) > 1:
-        return f"{len(pages)} of its pages are scans, with no text"
-    return f"its page {pages[0]} is a scan, with no text" if pages else ""
+    return FileText(document.markdown, document.is_cut, document.left_out)
 
 
 @retry_briefly

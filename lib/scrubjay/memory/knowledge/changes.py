@@ -9,13 +9,13 @@ from pathlib import PurePosixPath
 from typing import IO
 from urllib.parse import quote
 
-from scrubjay.documents import HTML_SUFFIXES, Document, Unreadable
+from scrubjay.documents import HTML_SUFFIXES, OFFICE_SUFFIXES, Document, Unreadable
 from scrubjay.memory.knowledge.library import Library, StoredPassage, require_room
 from scrubjay.memory.knowledge.own_files import OwnFiles
 from scrubjay.memory.knowledge.passages import VERSION, pieces_of
 from scrubjay.memory.knowledge.sources import Source, is_address
 
-PLAIN_TEXT = (".txt", ".text", ".rst")
+PLAIN_TEXT = (".txt", ".text")
 _MARKED_ANCHOR = re.compile(r" \{#([^\s{}]+)\}")
 
 
@@ -95,10 +95,8 @@ class Changes:
         )
         if document.is_cut:
             self.outcome.troubles[file] = "it is too long, and only its start was read"
-        elif document.scanned_pages:
-            self.outcome.troubles[file] = (
-                f"{len(document.scanned_pages)} of its pages are scans, with no text"
-            )
+        elif document.left_out:
+            self.outcome.troubles[file] = document.left_out
 
     def unreadable(self, file: str, reason: str) -> None:
         self.outcome.troubles[file] = f"{reason}. Its earlier text stays" if file in self.stored else reason
@@ -125,8 +123,8 @@ def digest_of(data: bytes) -> str:
 def _pieces(document: Document, suffix: str) -> Iterable[tuple[str, str, str]]:
     """Cut a document, and keep only the anchors that a browser can open."""
     pieces = pieces_of(document.markdown, document.title, has_headings=suffix not in PLAIN_TEXT)
-    if suffix not in (*HTML_SUFFIXES, ".docx"):
+    if suffix not in (*HTML_SUFFIXES, *OFFICE_SUFFIXES):
         return pieces
-    # Markdown's renderer makes an anchor for each heading. HTML has only those it names, and Word has none.
+    # Markdown's renderer makes an anchor for each heading. HTML has only those it names, and Office none.
     real = set(_MARKED_ANCHOR.findall(document.markdown)) if suffix in HTML_SUFFIXES else ()
     return (each if each.anchor in real else each._replace(anchor="") for each in pieces)

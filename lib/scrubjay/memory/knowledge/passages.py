@@ -12,7 +12,7 @@ from scrubjay.text.outline import WITHOUT_HTML, blocks_of, code_lines, heading_t
 from scrubjay.text.split import split
 from scrubjay.text.tables import without_padding
 
-VERSION = 3
+VERSION = 4
 """Raise it when the cuts change, so that adding a file again cuts it anew."""
 MAX_PASSAGE_CHARACTERS = 1200
 SHORT_PASSAGE_CHARACTERS = 300
@@ -32,10 +32,13 @@ _UNSEEN = re.compile(
 """Comments, anchors and MDX's imports, which a page does not show. Code is matched so that it stays."""
 _NEEDLESS_ESCAPE = re.compile(r"(`[^`\n]*`|\$\$?[^$\n]+\$|\\\\|^ *\d+\\[.)])|(?<=.)\\([-.()+_#!])", re.M)
 """A search finds no version or name with a backslash inside. Code, formulas and false list marks stay."""
-_COMPONENT = re.compile(r"(?m)^[ \t]*</[A-Z][a-z][\w.]*>$")
+_COMPONENT = re.compile(r"(?m)^[ \t]*(?:</[A-Z][a-z][\w.]*>$|<\w+ className=|<[A-Z][a-z].*/>$)")
+_EXPORT = re.compile(r"(?m)^export (?:const|let|function|default) (?:.*[{(\[]\n(?:.*\n){0,500}?[})\]])?.*")
+_TAG_OVER_LINES = re.compile(r"(?m)^[ \t]*<[A-Za-z][\w.]*(?: [^>\n]*)?\n(?:.*[^>\n]\n){0,20}.*>$")
+_OPENING_TAG = re.compile(r"<[A-Za-z][\w.]* [^>\n]*[^/]>\s*")
 _BARE_TAG = re.compile(r"\s*</?[A-Za-z][\w.]*>")
 """A tag with attributes stays, since it may hold a title or a parameter's name."""
-_ENDS_IN_TAG = re.compile(r"\s*(?:<[A-Za-z/].*|/?|.*[\"}] ?/?)>")
+_TAG_LINE = re.compile(r"\s*<[A-Za-z/].*>")
 _HEADING = re.compile(r"\s*#{1,6} ")
 _STRETCH = re.compile(r"(?s).{1,100000}(?:\n|\Z)|.{1,100000} |.{1,100000}")
 """Splitting takes memory for every character, so a huge block is first cut at a line or a space."""
@@ -115,13 +118,11 @@ def _without_nesting(mdx: str) -> str:
         return lines, code_lines(blocks_of([each.lstrip() for each in lines], WITHOUT_HTML))
 
     lines, code = with_code(mdx)
-    lines, code = with_code(
-        _edit_prose(lines, range(len(lines)), code, lambda text: _UNSEEN.sub(_kept, text))
-    )
+    lines, code = with_code(_edit_prose(lines, range(len(lines)), code, _without_script))
     flat: list[str] = []
     margin: int | None = None  # The indent of the innermost component's content, once a line has shown it.
     for number, line in enumerate(lines):
-        if number not in code and _ENDS_IN_TAG.fullmatch(line):
+        if number not in code and _TAG_LINE.fullmatch(line):
             flat += [] if _BARE_TAG.fullmatch(line) else [line.lstrip()]
             flat += [""] if any(flat[-1:]) else []
             margin = None
@@ -134,9 +135,11 @@ def _without_nesting(mdx: str) -> str:
     return "\n".join(flat)
 
 
-def _kept(unseen: re.Match[str]) -> str:
-    """Keep code, and an anchor until its heading has been read."""
-    return unseen[0] if unseen[1] or unseen[2] else ""
+def _without_script(prose: str) -> str:
+    """Drop MDX's comments, imports and exports, and put each tag on one line."""
+    # Code stays, and so does an anchor until its heading has been read.
+    prose = _EXPORT.sub("", _UNSEEN.sub(lambda found: found[0] if found[1] or found[2] else "", prose))
+    return _TAG_OVER_LINES.sub(lambda tag: " ".join(tag[0].split()), prose)
 
 
 def _as_seen(prose: str, is_escaped: bool) -> str:
@@ -168,12 +171,13 @@ def _cut(text: str) -> Iterator[str]:
 
 def _blocks(text: str) -> Iterator[str]:
     """Split text into paragraphs, bullets and rows. Code and numbered steps stay with their lead-in."""
-    lines, starts, outer, first = text.split("\n"), {0}, "", 0
+    lines, starts, outer, first, leads_in = text.split("\n"), {0}, "", 0, False
     for block in blocks_of(lines):
         if not block.depth:
             first = block.start
-            if outer not in _KEPT_WITH_NEXT and block.kind not in _KEPT_WITH_PREVIOUS:
+            if not leads_in and block.kind not in _KEPT_WITH_PREVIOUS:
                 starts.add(first)
+            leads_in = block.kind in _KEPT_WITH_NEXT or bool(_OPENING_TAG.fullmatch(block.text))
             outer, head = block.kind, "\n".join(lines[first : first + 2])
             # The parser's own rule for tables takes memory for every cell. Other tables stay whole.
             if (

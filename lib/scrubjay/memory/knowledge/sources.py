@@ -10,13 +10,14 @@ from urllib.parse import quote, unquote, urlsplit
 from pydantic import BaseModel
 
 from scrubjay.core.json_text import encode
+from scrubjay.documents import OFFICE_SUFFIXES
 from scrubjay.storage.collection import nothing_personal
 from scrubjay.storage.records import Records
 from scrubjay.storage.store import Store
 
 PAGES = (".md", ".markdown", ".mdx", ".rst", ".html", ".htm")
 """The kinds of file that a site may serve under another ending."""
-SUFFIXES = (*PAGES, ".txt", ".text", ".pdf", ".docx")
+SUFFIXES = (*PAGES, ".txt", ".text", ".ipynb", ".pdf", *OFFICE_SUFFIXES)
 PASSED_OVER = (".*", "~$*", "__MACOSX", "node_modules")
 """Hidden files, and what other programs keep among documents."""
 DUPLICATES = (

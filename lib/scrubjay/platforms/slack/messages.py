@@ -17,8 +17,10 @@ CHANNEL_ID = r"[CDG][A-Z0-9_]{1,40}"
 BY_ID = "slack-file:"
 """Stands for the URL of a file that Slack named only by its id."""
 _PAGES = ("quip", "canvas", "email", "application/vnd.slack-docs")
+_OLDER_SUBTYPES = ("file_comment", "file_mention", "reply_broadcast")
+"""Slack no longer sends these, but exports and old history hold them."""
 # A huddle starts no turn, but what is typed during it is a thread that it opens.
-_READ_SUBTYPES = (*SPOKEN_SUBTYPES, "huddle_thread")
+_READ_SUBTYPES = (*SPOKEN_SUBTYPES, "huddle_thread", *_OLDER_SUBTYPES)
 
 
 class Names(NamedTuple):
@@ -64,6 +66,10 @@ def read_markup(text: str, bot_id: str, names: Names) -> tuple[str, tuple[Person
 
 def message_of(raw: Json, bot: Person, bot_id: str, names: Names) -> Message | None:
     """Read a message. Returns None for a notice, and for the echo of a slash command, whose job logs it."""
+    if raw.get("subtype") == "file_comment" and isinstance(comment := raw.get("comment"), dict):
+        # Only the comment names its author.
+        raw = raw | {"user": comment.get("user") or raw.get("user")}
+        raw["text"] = string(comment.get("comment")) or raw.get("text")
     is_own = raw.get("user") == bot.id or raw.get("bot_id", object()) == bot_id
     if is_own:  # Its buttons are no part of what it said.
         raw = raw | {
