@@ -104,7 +104,7 @@ def test_a_notebook_has_its_prose_code_and_output():
 def test_restructured_text_keeps_what_sphinx_shows_and_reads_no_other_file(tmp_path):
     (other := tmp_path / "other.txt").write_text("walnut")
     source = f"""\
-.. _label:
+.. _set-up-2-0:
 
 Set up 2.0
 ==========

@@ -57,6 +57,10 @@ def read(data: bytes, limits: Limits) -> Document:
         # Markup that could not be parsed stays as it was written.
         if message["level"] > 2 or "deactivated" in message.astext():
             message.replace_self([each for each in message.children if isinstance(each, nodes.literal_block)])
+    for section in tree.findall(nodes.section):
+        # As in Sphinx, a label of the heading's own name comes before the numbered id that the heading gets.
+        if section["ids"][0].startswith("id"):
+            section["ids"].append(section["ids"].pop(0))
     for literal in tree.findall(nodes.literal):
         literal["classes"].append("code")
     html = publish_from_doctree(tree, writer="html5", settings_overrides=_SETTINGS)
