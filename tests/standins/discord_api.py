@@ -31,6 +31,7 @@ ROUTES = {
     **discord_threads.ROUTES,
 }
 PARTS = ("embeds", "components", "attachments")
+CALL_FOR_HELPERS = re.compile(r"🙋( <@&?\d+>)+")
 
 
 def too_fast(seconds, headers):
@@ -170,7 +171,11 @@ class DiscordApi(DiscordThreads):
                 self.attachment(f["filename"], uploads[f"files[{f['id']}]"]) for f in files
             ]
         allowed = body.get("allowed_mentions")
-        if allowed is None or any(allowed.get(kind) for kind in ("parse", "roles")):
+        if allowed and not allowed.get("parse") and (start := CALL_FOR_HELPERS.match(text)):
+            named = {f"<@{each}>" for each in allowed.get("users", ())}
+            if not named | {f"<@&{each}>" for each in allowed.get("roles", ())} <= set(start[0].split()):
+                self.violation(call, "allowed_mentions has someone whom the call does not start with")
+        elif allowed is None or any(allowed.get(kind) for kind in ("parse", "roles")):
             self.violation(call, "allowed_mentions leaves pings enabled")
         elif users := allowed.get("users"):
             if len(users) > 100:

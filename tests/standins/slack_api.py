@@ -44,6 +44,8 @@ SCOPES = {
 PING = re.compile(r"<!(?:channel|here|everyone|subteam)|<@[UW]")
 PING_LINE = re.compile(r'(?<=")<@[UW]\w+>( <@[UW]\w+>)*\\n\\n')
 """In JSON, a first line that only mentions people. It is the one way in which the bot may notify them."""
+CALL_FOR_HELPERS = re.compile(r'(?<="mrkdwn", "text": ")(<(@[UW]|!subteam\^S)\w+> ?)+(?=")')
+"""In JSON, a block that only mentions people and user groups, which is how a call for helpers starts."""
 
 
 def error(name, violation=None, **fields):
@@ -186,7 +188,9 @@ class SlackApi(SlackWorld):
         if any(len(block.get("block_id", "")) > 255 for block in blocks):
             raise error("invalid_blocks", "a block_id is over 255 characters")
         shown = json.dumps([text, markdown, list(map(_without_literals, blocks)), parts.get("attachments")])
-        if PING.search(PING_LINE.sub("", shown)) or is_on(given.get("link_names")):
+        if PING.search(CALL_FOR_HELPERS.sub("", PING_LINE.sub("", shown), 1)) or is_on(
+            given.get("link_names")
+        ):
             self.violation(call, "a raw mention or link_names leaves pings enabled")
         return text or markdown, parts
 

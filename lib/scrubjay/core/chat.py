@@ -224,7 +224,7 @@ class Destination(Viewer):
     shows_previews: bool = True
     """Off for an answer that is not public: a platform fetches a link to preview it, secrets and all."""
     pings: tuple[Id, ...] = ()
-    """The people whom the answer's first message notifies. Code chooses them, and never the model."""
+    """Whom the first message notifies. Code chooses them. A follow-up may also name roles or user groups."""
     purpose: Literal["answer", "follow_up", "notice"] = "answer"
     name: str = ""
     """Of a follow-up: twenty letters and digits, the same in every try, so that it is posted once."""

@@ -26,6 +26,10 @@ class CommandSpec(NamedTuple):
     """Its button is on a message that others may see, and that only `Platform.settle` changes."""
     needs_target: bool = False
     """It cannot be typed, so its word alone is an ordinary message."""
+    menu: str = ""
+    """The entry in a message's menu that gives it, with that message as its target."""
+    keeps_message: bool = False
+    """It is given on a message that must stay. Otherwise its answer may take that message's place."""
 
     @property
     def usage(self) -> str:
@@ -52,12 +56,11 @@ class Button(NamedTuple):
 
 CONFIRM = "Confirm"
 """The label of a button that goes ahead with what a command has asked about."""
-WHY = "Why did it say that?"
-"""The entry in a message's menu that gives the command `why`, with that message as its target."""
+WHY, MARK, ASK_A_PERSON = "Why did it say that?", "Mark as the answer", "Ask a person"
 COMMANDS = {
     command.name: command
     for command in (
-        CommandSpec("stop", "Stop the answer that is being written"),
+        CommandSpec("stop", "Stop the answer that is being written", keeps_message=True),
         CommandSpec("new", "Start a fresh conversation here. People's memory is kept"),
         CommandSpec(
             "catchup",
@@ -79,13 +82,20 @@ COMMANDS = {
         CommandSpec("help", "See what the bot does, and its commands"),
         CommandSpec("approve", option=Option("key", is_number=True), settles=True),
         CommandSpec("deny", option=Option("key", is_number=True), settles=True),
-        CommandSpec("why", needs_target=True),
+        CommandSpec("why", needs_target=True, menu=WHY, keeps_message=True),
+        CommandSpec("mark", needs_target=True, menu=MARK, keeps_message=True),
+        CommandSpec("unmark", needs_target=True),
+        CommandSpec("helpful", needs_target=True, keeps_message=True),
+        CommandSpec("wrong", needs_target=True, keeps_message=True),
+        CommandSpec("person", needs_target=True, keeps_message=True),
+        CommandSpec("person confirm", needs_target=True),
         CommandSpec("memory forget confirm"),
         CommandSpec("memory erase", option=Option("key", is_number=True)),
     )
 }
 GROUPS = {"memory": "See or erase what the bot remembers about you"}
 """Discord describes a group of subcommands too."""
+MENUS = {command.menu: command.name for command in COMMANDS.values() if command.menu}
 LISTED = [command for command in COMMANDS.values() if command.description]
 
 

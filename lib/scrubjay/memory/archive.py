@@ -15,6 +15,7 @@ from scrubjay.core.errors import ToolError
 from scrubjay.core.json_text import SHAPE_ERRORS, Json
 from scrubjay.core.layout import Folder, MessageRef, asker_of, channel_id_of, log_path, server_folders
 from scrubjay.core.threads import in_thread
+from scrubjay.memory.desk.kept import ByMessage
 from scrubjay.memory.history.cursor import cursor_record
 from scrubjay.memory.history.fetched import Fetched, fetch_back
 from scrubjay.memory.history.history import History
@@ -53,6 +54,9 @@ class Found(NamedTuple):
     """As it is logged, with any fields that only the operator's own programs know."""
     exchange: Sequence["Found"] = ()
     """For a search's match, the match with its question, its replies or the rest of its thread, in order."""
+    is_close: bool = False
+    is_kept: bool = False
+    """These two are as in a Hit."""
 
     @property
     def ref(self) -> MessageRef:
@@ -134,6 +138,9 @@ class Archive:
         self._pattern = server_folders(viewer.channel.platform, server) if server else ""
         self._corpus: Callable[[], Corpus] = cache(self._list_logs)
         self._revised: Callable[[], Mapping[Folder, Overlay]] = partial(workspace.overlays.of, self._pattern)
+        self._kept: Callable[[], ByMessage] = cache(
+            partial(workspace.kept_answers.by_message, viewer.channel.server)
+        )
         self._when_behind = (
             partial(queue_indexing, workspace, viewer.channel) if self._asked else lambda: None
         )
@@ -167,6 +174,7 @@ class Archive:
 
         if self._access:
             self._corpus, self._revised = in_thread(self._list_logs).result, in_thread(self._revised).result
+            self._kept = in_thread(self._kept).result
             in_thread(self._access.channels)
             in_thread(update_index)
         return self
@@ -187,7 +195,11 @@ class Archive:
             corpus, visible = self._corpus_of(folder), self._filter_of(folder, wanted)
             rankings.append(self._index.exchanges(corpus, query, limit, visible, effort))
         found = [
-            each._replace(exchange=self._found((_folder_with(one.log), one.line) for one in hit.exchange))
+            each._replace(
+                exchange=self._found((_folder_with(one.log), one.line) for one in hit.exchange),
+                is_close=hit.is_close,
+                is_kept=hit.is_kept,
+            )
             for hit in filter(None, chain.from_iterable(zip_longest(*rankings)))
             for each in self._found([(_folder_with(hit.log), hit.line)])
         ]
@@ -383,7 +395,7 @@ class Archive:
         by_log = {log_path(folder): overlay for folder, overlay in overlays.items()}
         logs, settings = frozenset(map(log_path, folders)), self._history.rule.settings
         feeds = frozenset(settings.of(self._viewer.channel.server).history_bots)
-        evidence = Evidence(self._platform.bot().id, feeds) if wanted.as_evidence else None
+        evidence = Evidence(self._platform.bot().id, feeds, self._kept()) if wanted.as_evidence else None
         return SearchFilter(logs, by_log, wanted.since, wanted.until, settings.deny.users, evidence)
 
     def _found(self, lines: Iterable[tuple[Folder, Json]]) -> list[Found]:

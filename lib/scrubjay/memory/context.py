@@ -1,15 +1,18 @@
 """The request context: who asks where, and so what may be read, changed and spent."""
 
+import threading
 import time
 from collections.abc import Callable, Collection
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache, cached_property, partial
 
+from cachetools import cached
+
 from scrubjay.core.chat import Place, Trigger, now
 from scrubjay.core.errors import Denied
 from scrubjay.core.layout import Folder
-from scrubjay.memory.archive import Archive, queue_indexing
+from scrubjay.memory.archive import Archive, Found, Wanted, queue_indexing
 from scrubjay.memory.facts.access import MemoryAccess, Origins
 from scrubjay.memory.facts.audience import Audience
 from scrubjay.memory.facts.mirror import AttachedBlocks
@@ -17,18 +20,21 @@ from scrubjay.memory.facts.place import PlaceMemories
 from scrubjay.memory.facts.unlearned import UNLEARNED
 from scrubjay.memory.history.history import History
 from scrubjay.memory.knowledge.library import Library
-from scrubjay.memory.search.corpus import Effort
+from scrubjay.memory.search.corpus import IN_BACKGROUND, Effort
 from scrubjay.memory.search.query import Query
 from scrubjay.memory.workspace import Workspace
 from scrubjay.models.usage import LIMITS, USAGE
 from scrubjay.platforms.access import Access
 from scrubjay.platforms.directory import Directory
 from scrubjay.platforms.platform import PlatformError, Unavailable
+from scrubjay.platforms.standing import Standing
 from scrubjay.rules import policy
 from scrubjay.rules.settings import Settings
 from scrubjay.text.periods import zone_named
+from scrubjay.text.statements import is_chatter
 
 MAX_QUERY_CHARACTERS = 2000
+MAX_MATCHES = 28
 
 
 class Context:
@@ -77,8 +83,11 @@ class Context:
         """Returns what the message may follow up. A turn sets it, as only that reads the conversation."""
         self.query = cache(self._query)
         self._prefetched: list[Archive] = []
-        if prefetch_on and Query(trigger.message.whole_text[:MAX_QUERY_CHARACTERS]).has_subject:
+        if prefetch_on and not is_chatter(trigger.message.whole_text[:MAX_QUERY_CHARACTERS]):
             self._prefetched.append(self.archive().prefetch())
+        self.exchanges = cached({}, condition=threading.Condition())(self._look_up)
+        """Returns the exchanges that match the message. The sources that need them share one search."""
+        self.help_place = None if trigger.private else policy.help_place(settings, self.place)
 
     @cached_property
     def memories(self) -> PlaceMemories:
@@ -108,9 +117,11 @@ class Context:
     def effort(self, embed_seconds: float) -> Effort:
         return Effort(embed_seconds, partial(queue_indexing, self.workspace, self.trigger.channel))
 
-    def archive_for_lookup(self) -> Archive:
-        """Return the archive that began to read as the context was loaded. It serves only one search."""
-        return self._prefetched.pop() if self._prefetched else self.archive()
+    def _look_up(self) -> list[Found]:
+        if not (query := self.query()).has_subject:
+            return []
+        archive = self._prefetched.pop() if self._prefetched else self.archive()
+        return archive.search(query, MAX_MATCHES, Wanted(as_evidence=True, embed_seconds=IN_BACKGROUND))
 
     def archive(self) -> Archive:
         audience, here = self.audience, self.trigger.channel.folder
@@ -118,6 +129,15 @@ class Context:
         if audience.folder != here:
             own[audience.folder] = None
         return Archive(self.workspace, self.history, self.trigger.destination, audience.open_server, own)
+
+    @property
+    def is_unasked(self) -> bool:
+        """Whether this is a question in a help channel that nobody has put to the bot."""
+        return bool(self.help_place and self.trigger.said and not self.trigger.expects_answer)
+
+    def standing(self, person_id: str) -> Standing:
+        channel = self.trigger.channel
+        return self.workspace.standings.of(person_id, self.settings, channel.platform, channel.server)
 
     @property
     def is_allowed(self) -> bool:

@@ -1,7 +1,7 @@
 """What a model has said and done so far in one run, with the control text in its words read. No I/O."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 from scrubjay.models.agent import Compaction, Event, Reasoning, Text, ToolCall, ToolResult, Truncated, Usage
@@ -9,6 +9,8 @@ from scrubjay.text import control
 from scrubjay.text.control import SILENT, Reading
 
 MAX_ANSWER_CHARACTERS = 100_000
+DO_NOT_KNOW = "I do not know: I found nothing here that answers that."
+"""Shown for an admission that has no words of its own."""
 TEMPLATE_AT_FAULT = (
     "The model wrote a tool call as text, so the tool did not run. The model's chat template is at fault, "
     "or its server does not parse it. Turn on the server's tool calling (llama.cpp: --jinja; vLLM: "
@@ -56,6 +58,13 @@ class Transcript:
         self._tools = tools
         self._begins_in_reasoning = begins_in_reasoning
 
+    @classmethod
+    def admitting(cls) -> "Transcript":
+        """Return the transcript of an admission that code has decided on."""
+        transcript = cls()
+        transcript.add(Text("", control.UNKNOWN))
+        return transcript
+
     def add(self, event: Event) -> None:
         if isinstance(event, Usage):
             self.prompt_tokens = event.prompt_tokens
@@ -97,6 +106,11 @@ class Transcript:
         """The model's last word was that nothing needs saying."""
         said = [reading for reading in self._readings() if reading.is_silent or answer_of(reading)]
         return bool(said) and (said[-1].is_silent or said[-1].ends_in_silence)
+
+    @property
+    def is_unknown(self) -> bool:
+        """The model's last word was that it has no grounds for an answer."""
+        return any(each.is_unknown for each in [r for r in self._readings() if answer_of(r)][-1:])
 
     @property
     def is_too_long(self) -> bool:
@@ -167,9 +181,11 @@ class Transcript:
     def _reading(self, message: _Message, is_whole: bool) -> Reading:
         if message.kind is Reasoning:
             return Reading(reasoning=message.text if is_whole else control.without_half_tag(message.text))
-        return control.read(
+        reading = control.read(
             message.text, self._tools, is_whole=is_whole, begins_in_reasoning=self._begins_in_reasoning
         )
+        is_bare = is_whole and reading.is_unknown and not reading.answer.strip()
+        return replace(reading, answer=DO_NOT_KNOW, is_silent=False) if is_bare else reading
 
     def _measure(self) -> None:
         """Check the answer against the limit. That takes a full reading, so checks get rarer as it grows."""

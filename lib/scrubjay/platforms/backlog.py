@@ -1,5 +1,6 @@
 """Reading what was said in a channel while nobody was told of it."""
 
+import logging
 from collections.abc import Iterator
 from datetime import datetime
 from decimal import Decimal
@@ -10,9 +11,11 @@ from tenacity import Retrying
 
 from scrubjay.core.chat import Channel, Message, Person, Place, Value
 from scrubjay.core.clock import Clock
-from scrubjay.platforms.platform import PlatformError, RateLimited, retry_patiently
+from scrubjay.platforms.platform import PlatformError, RateLimited, Unavailable, retry_patiently
 from scrubjay.rules.settings import Settings
 from scrubjay.storage.queues.queue import Job
+
+logger = logging.getLogger(__name__)
 
 Position = Decimal
 """A point in a channel's history. Later is larger, and bounds are exclusive."""
@@ -42,14 +45,23 @@ class Page(Value):
     """The latest reply to each message that has any, where threads are not channels of their own."""
 
 
+class Post(NamedTuple):
+    """A forum's post as it is now. Both fields are empty for any other channel."""
+
+    title: str = ""
+    tags: tuple[str, ...] = ()
+    """Their names."""
+
+
 class Listed(NamedTuple):
     place: Place
     latest: Position | None = None
     """Its last message, where a list says."""
     fault: PlatformError | None = None
     """Why it cannot be read, or its threads cannot be listed."""
-    title: str = ""
-    """Set for a forum's post."""
+    post: Post = Post()
+    is_open: bool = True
+    """False for a thread that has been archived."""
     can_join: bool = False
     """The bot can end the fault by joining the channel."""
 
@@ -136,11 +148,28 @@ class ThreadChannels(Backlog, Protocol):
     def forum_of(self, channel: Channel) -> str | None:
         """The id of the forum that this is a post in."""
 
-    def title_of(self, channel: Channel) -> str:
-        """The present title of a forum's post. Empty for any other channel. Raises only Unavailable."""
+    def parent_of(self, channel: Channel) -> str | None:
+        """The id of the channel or forum that this is a thread in."""
 
-    def posts_in(self, name: str) -> list[Channel] | None:
-        """The open posts of the forum with this folder or id. None if it is no forum."""
+    def post_of(self, channel: Channel) -> Post:
+        """Raises only Unavailable."""
+
+    def posts_in(self, name: str) -> list[Listed] | None:
+        """The open posts of the forum with this folder or id, and the latest closed ones that have tags.
+
+        None if it is no forum.
+        """
 
     def open_thread(self, channel: Channel, message: Message) -> Channel:
         """Open a thread on the message, or return the one that is there already."""
+
+
+def thread_on(backlog: ThreadChannels, channel: Channel, question: Message) -> Channel:
+    """Return the thread to answer a question in, or its own channel if none can be opened."""
+    try:
+        return backlog.open_thread(channel, question)
+    except Unavailable:
+        raise
+    except PlatformError as error:
+        logger.warning("A question is answered in its channel, as no thread could be opened. %s", error)
+        return channel

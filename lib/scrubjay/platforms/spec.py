@@ -11,7 +11,7 @@ PLATFORMS: dict[str, PlatformSpec] = {
 
 
 def platform_of(text: str) -> str | None:
-    """Return the platform whose ids of people and servers have this shape."""
+    """Return the platform whose ids of people, groups and servers have this shape."""
     return next((spec.name for spec in PLATFORMS.values() if re.fullmatch(spec.any_id, text.upper())), None)
 
 

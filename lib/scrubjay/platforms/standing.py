@@ -1,5 +1,6 @@
 """Whose word counts: an admin's, then a helper's, then a member's."""
 
+import re
 import threading
 from collections.abc import Collection, Mapping
 from enum import IntEnum
@@ -7,9 +8,10 @@ from enum import IntEnum
 from cachetools import TTLCache, cached
 from cachetools.keys import hashkey
 
-from scrubjay.core.chat import Person, Viewer
+from scrubjay.core.chat import ID_PATTERN, MAX_MENTIONS, Channel, Person, Viewer
 from scrubjay.core.clock import Clock
 from scrubjay.platforms.platform import Platform, PlatformError, Unavailable
+from scrubjay.platforms.spec import PLATFORMS, platform_of
 from scrubjay.rules.settings import Settings
 
 FRESH_SECONDS = 60
@@ -52,6 +54,18 @@ class Standings:
             helpers and server and helpers & self._roles(settings, platform, server, person_id)
         )
         return Standing.HELPER if is_helper else Standing.MEMBER
+
+    def to_call(self, settings: Settings, channel: Channel) -> tuple[str, ...]:
+        """Return the helpers of the channel's platform, or with none, its admins."""
+        own, platform = (
+            settings.of(channel.server),
+            channel.platform if channel.platform in PLATFORMS else None,
+        )
+        helpers, admins = (
+            [each for each in ids if platform_of(each) == platform and re.match(ID_PATTERN, each)]
+            for ids in (own.helpers, [*own.admins, *sorted(self._builtin_admins)])
+        )
+        return tuple(dict.fromkeys(helpers or admins))[:MAX_MENTIONS]
 
     def _fetch_roles(self, settings: Settings, platform: str, server: str, person_id: str) -> set[str]:
         if platform not in self._platforms:

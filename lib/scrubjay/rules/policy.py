@@ -17,6 +17,7 @@ from scrubjay.rules.tombstones import Tombstones
 
 HOUR = timedelta(hours=1)
 TokenLimit = Literal["budget", "share"]
+HelpPlace = Literal["forum", "channel"]
 
 
 @dataclass(frozen=True)
@@ -137,6 +138,14 @@ def is_open(settings: Settings, place: Place) -> bool:
 def is_server_open(settings: Settings, server: str) -> bool:
     allowed = settings.allow.servers
     return server not in settings.deny.servers and (server in allowed or not allowed)
+
+
+def help_place(settings: Settings, place: Place) -> HelpPlace | None:
+    """Return the kind of help place that this is, or is a thread in."""
+    channels = {place.channel.id, place.parent}
+    if _any(channels, settings.help_forums):
+        return "forum"
+    return "channel" if _any(channels, settings.of(place.channel.server).help_channels) else None
 
 
 def is_ignored(settings: Settings, person_id: object) -> bool:

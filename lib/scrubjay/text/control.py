@@ -12,6 +12,8 @@ import regex
 from scrubjay.text.enclosures import find_enclosures
 
 SILENT = "[SILENT]"
+UNKNOWN = "[UNKNOWN]"
+"""Starts an answer for which the model has no grounds."""
 
 _Match = regex.Match[str]
 _FLAGS = regex.VERBOSE | regex.IGNORECASE
@@ -22,6 +24,7 @@ _CALL = r"(?: (?:seed:|minimax:)?(?:tool|function)[_\- ]?(?:calls?|use|request|r
 _GAP = r"[ ]{0,3}"
 _BAR = r"[|\uff5c]"
 _MARKER = rf"\\?[\[\u3010]{{1,2}} {_GAP} silen(?:t|ce) {_GAP} \\?[\]\u3011]{{1,2}} | <silent {_GAP} /?>"
+_UNKNOWN = rf"\\?[\[\u3010]{{1,2}} {_GAP} unknown {_GAP} \\?[\]\u3011]{{1,2}}"
 _TAGS = rf"""
       (?P<think> < {_GAP} {_THOUGHT} {_GAP} > | \[ {_GAP} think(?:ing)? {_GAP} \] | ◁think▷
         | <\|(?:begin_of_thought|start_thinking)\|> | <\|channel\|>analysis<\|message\|> )
@@ -41,9 +44,10 @@ _TAGS = rf"""
           | end[_▁]of[_▁](?:text|turn|turn_token|sentence) ) {_BAR}> )
 """
 _TAG = regex.compile(_TAGS, _FLAGS)
-_TAG_OR_MARKER = regex.compile(f"{_TAGS} | {_MARKER}", _FLAGS)
-_SILENT_MARKER = regex.compile(
-    rf"(?<=\s) [*_]{{1,3}} (?:{_MARKER}) [*_]{{0,3}} | (?:{_MARKER}) (?!\()", _FLAGS
+_TAG_OR_MARKER = regex.compile(f"{_TAGS} | {_MARKER} | {_UNKNOWN}", _FLAGS)
+_SILENT_MARKER, _UNKNOWN_MARKER = (
+    regex.compile(rf"(?<=\s) [*_]{{1,3}} (?:{marker}) [*_]{{0,3}} | (?:{marker}) (?!\()", _FLAGS)
+    for marker in (_MARKER, _UNKNOWN)
 )
 
 _DECORATION = r"""[\s`*_~"'“”>\#-]"""
@@ -54,6 +58,9 @@ _SILENCE = regex.compile(
       | (?: [\[({{] {_GAP} silen(?:t|ce) {_GAP} [)}}]? | (?-i:SILENT) ) (?:{_DECORATION}|\.)*+ \Z )
     """,
     _FLAGS,
+)
+_ADMISSION = regex.compile(
+    rf"{_DECORATION}*+ {_UNKNOWN} (?!\() [*_`]{{0,3}} [ ]? [:.,\u2013\u2014-]? \s*+", _FLAGS
 )
 _LINE_OF_SILENCE = regex.compile(rf"{_DECORATION}*+ (?:{_MARKER}) (?:{_DECORATION}|\.)*+", _FLAGS)
 _ARGUMENTS = regex.compile(
@@ -84,6 +91,8 @@ class Reading:
     is_silent: bool = False
     ends_in_silence: bool = False
     """A marker of silence follows the answer."""
+    is_unknown: bool = False
+    """The model has said that it has no grounds for an answer."""
     has_ended: bool = False
     """The model ended its turn. Whatever it wrote after that, in other people's parts, is dropped."""
     began_in_reasoning: bool = False
@@ -107,14 +116,17 @@ def read(
         return Reading(reasoning=answer)
     if fenced := _fenced_call(answer, bare_call, is_whole):
         answer, calls = "", calls if fenced.partial else [*calls, answer.strip()]
-    silence = _SILENCE.match(answer, partial=not is_whole)
-    shown, ends_in_silence = ("", False) if silence else _without_markers(answer)
+    admission = _ADMISSION.match(answer)
+    said = _without_markers(answer[admission.end() if admission else 0 :], _UNKNOWN_MARKER)[0]
+    silence = _SILENCE.match(said, partial=not is_whole)
+    shown, ends_in_silence = ("", False) if silence else _without_markers(said, _SILENT_MARKER)
     return Reading(
         answer=shown,
         reasoning="\n\n".join(filter(None, map(str.strip, scan.reasoning))),
         calls=tuple(calls),
         is_silent=bool(silence and not silence.partial),
         ends_in_silence=ends_in_silence,
+        is_unknown=said != answer,
         has_ended=scan.has_ended,
         began_in_reasoning=scan.began_in_reasoning,
     )
@@ -294,10 +306,10 @@ def without_half_tag(text: str) -> str:
     return text
 
 
-def _without_markers(answer: str) -> tuple[str, bool]:
-    """The answer without the markers of silence that were added to it, and whether one of them ends it."""
+def _without_markers(answer: str, pattern: regex.Pattern[str]) -> tuple[str, bool]:
+    """The answer without the markers that were added to it, and whether one of them ends it."""
     kept, start, prose = [], 0, _Prose(answer)
-    for marker in _SILENT_MARKER.finditer(answer):
+    for marker in pattern.finditer(answer):
         if not prose.holds(marker.start()):
             continue
         ends_line = _ENDS_LINE.match(answer, marker.end())

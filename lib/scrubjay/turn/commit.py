@@ -5,6 +5,7 @@ import logging
 from scrubjay.core.chat import Person, Revision, now
 from scrubjay.core.errors import Denied
 from scrubjay.memory.context import Context
+from scrubjay.memory.desk.questions import Outcome, Result
 from scrubjay.memory.facts.unlearned import UNLEARNED, forget_job
 from scrubjay.memory.history.context_file import ContextFile
 from scrubjay.memory.history.revisions import withdrawal_job
@@ -14,8 +15,9 @@ from scrubjay.platforms.live_reply import tell
 from scrubjay.platforms.platform import FollowUp, PlatformError, Unavailable
 from scrubjay.rules import policy
 from scrubjay.tools.runner import TOOLS, has_run
+from scrubjay.turn import help_desk
 from scrubjay.turn.conversation import ConversationState
-from scrubjay.turn.endings import NO_ANSWER, final_text
+from scrubjay.turn.endings import NO_ANSWER, EmptyAnswer, final_text
 from scrubjay.turn.outbox import send_outbox
 from scrubjay.turn.pending import PendingTurns
 from scrubjay.turn.report import Report
@@ -41,25 +43,30 @@ def commit(turn: Turn) -> None:
         logger.error("%s", report.fault)
     if isinstance(report.fault, Denied) and not (said or str(report.fault)):
         logger.warning("An event in %s was skipped, for lack of access or of budget.", turn.audience.folder)
-    _deliver(turn, may_store)
+    result = _deliver(turn, may_store)
     turn.finish_logging()
     if turn.learning:
         turn.learning.result()
     _take_back_from_learning(turn)
     turn.guard()
     turn.log.record(report.replies, rule)
+    if result:
+        help_desk.note_result(context, report, result)
     report.summary = summarise_if_full(turn)
-    report.spent, report.given_by_tools = turn.model.spent, turn.pending.given
+    report.spent = turn.model.spent
+    # A question in a help channel that had nothing to go on has cost nothing, and is no turn.
+    is_turn = report.prompt or report.fault
     turn.guard()
     with ContextFile(turn.services.store, turn.audience.folder) as file:
-        if report.prompt or may_store:
+        if report.prompt or (may_store and is_turn):
             file.add(report.context_lines(context))
         turn.close()
-    if not isinstance(report.fault, Denied):
+    if is_turn and not isinstance(report.fault, Denied):
         context.usage.update(lambda day: day.count(trigger.ref, Account.of(trigger), report.tally()))
     for observe in turn.services.after_turn:
         observe(report)
-    turn.record.update(lambda state: _conclude(turn, state))
+    for record in turn.records:
+        record.update(lambda state: _conclude(turn, state))
     _send_notices(turn)
     facts = {"conversation": str(trigger.conversation), "ts": trigger.message.ts, "type": trigger.type}
     outcome = {"ok": report.fault is None, "tokens": report.tally().tokens}
@@ -76,15 +83,21 @@ def is_logged(context: Context) -> bool:
     return not policy.is_ignored(context.settings, trigger.sender.id)
 
 
-def _deliver(turn: Turn, may_store: bool) -> None:
-    report = turn.report
-    outbox = _reread_pending(turn)
+def _deliver(turn: Turn, may_store: bool) -> Result | None:
+    """Post the answer and what follows it. Returns what the help desk is to note."""
+    report, context = turn.report, turn.context
+    outbox, report.given_by_tools = _reread_pending(turn), turn.pending.given
     text = final_text(report)
     if outbox and turn.trigger.expects_answer and text in ("", NO_ANSWER):
         # Discord may take no follow-up once the placeholder is deleted.
         text = SEE_BELOW
+    elif text and not (report.fault or report.transcript.answer) and turn.trigger.expects_answer:
+        report.fault = EmptyAnswer("The model's answer was empty.")
+    if context.is_unasked and (text or turn.pending.posted):
+        turn.move_to_thread()
+    result = help_desk.result_of(context, report) if may_store else None
     try:
-        turn.reply.finish(text)
+        turn.reply.finish(text, buttons=help_desk.buttons_for(context, result) if text else ())
     except Unavailable:
         raise
     except PlatformError as fault:
@@ -98,6 +111,7 @@ def _deliver(turn: Turn, may_store: bool) -> None:
         if sent.piece and may_store
     ]
     report.replies += send_outbox(turn, outbox, may_store)
+    return result and (Outcome.FAILED if report.fault else result)
 
 
 def _reread_pending(turn: Turn) -> dict[str, FollowUp]:

@@ -23,6 +23,7 @@ from scrubjay.storage.lease import Busy, Lease, LeaseLost
 from scrubjay.storage.queues.failed import set_aside
 from scrubjay.storage.queues.queue import Later
 from scrubjay.storage.records import Record
+from scrubjay.turn import help_desk
 from scrubjay.turn.commit import is_logged
 from scrubjay.turn.conversation import CONVERSATIONS, ConversationState, conversation_lease
 from scrubjay.turn.endings import APOLOGY
@@ -145,6 +146,8 @@ def give_up(
         if is_logged(context := Context(services, trigger)):
             with ContextFile(services.store, context.audience.folder) as file:
                 file.add(report.context_lines(context))
+            if result := help_desk.result_of(context, report):
+                help_desk.note_result(context, report, result)
     # Whatever made the turn fail may well fail again.
     except Exception as error:
         logger.warning("A turn that was given up has no record (%s).", type(error).__name__)

@@ -31,6 +31,8 @@ NO_ROOM_TO_ANSWER = "Sorry, I reached my length limit before I got to an answer.
 TOOL_NOT_RUN = "Sorry, I tried to use a tool and it did not run, so I have not done that."
 TOOL_NOT_RUN_NOTE = "_(I tried to use a tool here and it did not run, so that part was not done.)_"
 CUT_NOTE = "_(Cut off here: I reached my length limit.)_"
+NEAREST = "The nearest that I found, which may be about something else:"
+MAX_NEAREST = 3
 
 _LOOKUP = rf"\b({'|'.join(name for name, tool in TOOLS.items() if tool.only_reads)})\b"
 _CUT_SHORT: dict[type[ScrubjayError], str] = {
@@ -43,6 +45,10 @@ _ASKS_FOR_ACTION = re.compile(
 )
 _LETTAS_MEMORY_TOOL = re.compile(r"memor|conversation_search")
 _BREAK = "\n\n"
+
+
+class EmptyAnswer(ScrubjayError):
+    """Somebody was waiting, and the model wrote nothing for them to read."""
 
 
 def shown(transcript: Transcript, settings: Settings, finished: bool) -> str:
@@ -65,7 +71,7 @@ def shown(transcript: Transcript, settings: Settings, finished: bool) -> str:
 def final_text(report: Report) -> str:
     """Return what should stand in the chat when the turn is over."""
     fault, transcript, trigger = report.fault, report.transcript, report.trigger
-    if report.is_withdrawn:
+    if report.is_withdrawn or report.holds_back:
         return ""
     text = _without_invented_anchors(shown(transcript, report.settings, finished=fault is None), report)
     # What came before the silence, such as "Let me check", is worth posting only to someone who waits.
@@ -87,7 +93,7 @@ def final_text(report: Report) -> str:
         unheard = _file_notes(report) if trigger.expects_answer and trigger.message.has_audio else []
         notes = [*filter(None, [_excuse(transcript, trigger)]), *unheard]
         return _with_notes(text, notes) if notes else ""
-    notes = _source_notes(report)
+    notes = _nearest(report) if transcript.is_unknown else _source_notes(report)
     if _left_something_undone(report):
         notes.append(TOOL_NOT_RUN_NOTE)
     notes += _file_notes(report)
@@ -141,8 +147,8 @@ def _without_invented_anchors(text: str, report: Report) -> str:
 
 
 def _source_notes(report: Report) -> list[str]:
-    """Give the links that a small model has left out."""
-    if not ((prompt := report.prompt) and prompt.profile.is_small):
+    """Give the links that a small model has left out, and in a help place that any model has."""
+    if not ((prompt := report.prompt) and (prompt.profile.is_small or report.help_place)):
         return []
     answer, question = (
         _without_invented_anchors(report.transcript.answer, report),
@@ -152,11 +158,21 @@ def _source_notes(report: Report) -> list[str]:
         each for section in prompt.sections if section.name != "question" for each in section.excerpts
     ]
     links = uncited(answer, question, excerpts, _results(report))
+    return [f"See {' and '.join(map(_as_link, links))}"] if links else []
+
+
+def _nearest(report: Report) -> list[str]:
+    """Offer the pages and posts that came closest to a question that the bot cannot answer."""
+    pages: dict[str, str] = {}
+    for link in filter(None, (each.link for each in report.evidence)):
+        pages.setdefault(link.partition("#")[0], link)
+    links = [link for link in list(pages.values())[:MAX_NEAREST] if link not in report.transcript.answer]
+    return ["\n".join([NEAREST, *(f"- {_as_link(link)}" for link in links)])] if links else []
+
+
+def _as_link(link: str) -> str:
     # A document with no address has only its path.
-    written = (
-        f"<{link}>" if re.fullmatch(r"https?://[^\s<>]+", link) else inline_code(link) for link in links
-    )
-    return [f"See {' and '.join(written)}"] if links else []
+    return f"<{link}>" if re.fullmatch(r"https?://[^\s<>]+", link) else inline_code(link)
 
 
 def _results(report: Report) -> list[str]:

@@ -28,6 +28,7 @@ from scrubjay.rules import policy
 from scrubjay.rules.settings import Settings, load_settings
 from scrubjay.storage.queues.queue import QueueError
 from scrubjay.text.statements import closing_question, statements_in
+from scrubjay.turn import help_desk
 from scrubjay.turn.conversation import CONVERSATIONS
 from scrubjay.turn.files import files_of_earlier, files_of_question, save_files_to_read
 from scrubjay.turn.pending import PendingTurn, PendingTurns, join_running
@@ -98,6 +99,7 @@ def load_sections(turn: Turn) -> tuple[list[Section], list[File]]:
         history_section(conversation, keeps_first=place.is_thread or bool(trigger.message.thread)),
         reactions_section(recent if starts_session and turn.settings.reaction_summaries else ()),
         *recalled,
+        *help_desk.sections_for(context, [each.message for each in conversation.told], pool),
         quoted_section(trigger.quoted),
         question_section(trigger, place, zone.result()),
     ], files_of_question(services.store, trigger)
@@ -106,10 +108,10 @@ def load_sections(turn: Turn) -> tuple[list[Section], list[File]]:
 def _read_conversation(turn: Turn, stored: Future[Conversation]) -> list[Message]:
     """Put the conversation in the turn's report, and return the channel's recent messages."""
     services, context, trigger, history = turn.services, turn.context, turn.trigger, turn.context.history
-    folder, count = (
-        trigger.channel.folder,
-        services.config.context_message_count if turn.audience.sees_past else 0,
-    )
+    # An unasked question that opens a thread stands alone. What others were saying is not about it.
+    stands_alone = context.is_unasked and trigger.answer_thread == trigger.message.ts
+    count = services.config.context_message_count if turn.audience.sees_past and not stands_alone else 0
+    folder = trigger.channel.folder
     save = partial(save_attachments, services.store, turn.platform, turn.log.folder)
     saving, fresh = turn.pool.submit(save, trigger.message), turn.pool.submit(_fresh_since, turn)
     recent: list[Message] = []

@@ -16,11 +16,15 @@ from scrubjay.memory.history.record import MAX_MESSAGES, Reference, TurnRecord
 from scrubjay.models.agent import Cancelled, Reasoning, Text, ToolCall, ToolResult
 from scrubjay.models.transcript import Transcript
 from scrubjay.models.usage import Tally
+from scrubjay.rules.policy import HelpPlace
 from scrubjay.rules.settings import Settings
+from scrubjay.text.control import SILENT
 from scrubjay.text.split import clipped
-from scrubjay.turn.prompt import Priority, Prompt
+from scrubjay.turn.prompt import Excerpt, Priority, Prompt
 
 MAX_FAULT_CHARACTERS = 400
+EVIDENCE = ("answers", "documents", "past")
+"""The sources that an answer about the community rests on, the weightiest first."""
 
 
 @dataclass
@@ -51,12 +55,26 @@ class Report:
     """When each stage was reached, from the start of the turn."""
     is_withdrawn: bool = False
     """The question was deleted."""
+    help_place: HelpPlace | None = None
     started: float = field(default_factory=time.monotonic)
     started_at: datetime = field(default_factory=now)
 
     @property
     def tool_steps(self) -> list[ToolCall | ToolResult]:
         return [*self.earlier_steps, *self.transcript.tool_steps]
+
+    @property
+    def evidence(self) -> list[Excerpt]:
+        """The prompt's excerpts of kept answers, documents and history, the best of each first."""
+        sections = {each.name: each.excerpts for each in self.prompt.sections} if self.prompt else {}
+        return [excerpt for name in EVIDENCE for excerpt in sections.get(name, ())]
+
+    @property
+    def holds_back(self) -> bool:
+        """Whether nobody called the bot to this question, and it has no whole answer that it is sure of."""
+        transcript = self.transcript
+        is_unsure = bool(self.fault) or transcript.is_unknown or transcript.is_cut
+        return bool(self.help_place and self.trigger.said) and not self.trigger.expects_answer and is_unsure
 
     @property
     def images_refused(self) -> bool:
@@ -126,7 +144,7 @@ class Report:
                 case Reasoning(_, text):
                     turn.add("reasoning", text=text)
                 case Text(_, text):
-                    turn.add("message", role="assistant", text=text)
+                    turn.add("message", role="assistant", text=SILENT if self.holds_back else text)
                 case ToolCall(call_id, name, arguments):
                     turn.add("tool_call", callId=call_id, name=name, arguments=arguments)
                 case ToolResult(call_id, content, ok):

@@ -3,15 +3,17 @@
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, wait
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 from scrubjay.core.chat import Trigger
 from scrubjay.memory.context import Context
 from scrubjay.memory.history.log import ChannelLog
+from scrubjay.platforms.backlog import ThreadChannels, thread_on
 from scrubjay.platforms.live_reply import LiveReply
 from scrubjay.storage.records import Record
-from scrubjay.turn.conversation import ConversationState
+from scrubjay.turn.conversation import CONVERSATIONS, ConversationState
 from scrubjay.turn.pending import PendingTurn, PendingTurns
 from scrubjay.turn.report import Report
 from scrubjay.turn.services import Services
@@ -35,10 +37,12 @@ class Turn:
     ) -> None:
         """Set up the turn's model, log and reply. `guard` raises once the conversation's lease is lost."""
         self.services, self.pending, self.context, self.pool = services, pending, context, pool
-        self.record, self.state, self.guard = record, state, guard
+        self.records, self.state, self.guard = [record], state, guard
         self.platform, self.audience, self.settings = context.platform, context.audience, context.settings
         trigger = context.trigger
-        self.report = Report(trigger, self.settings, is_withdrawn=pending.withdrawn)
+        self.report = Report(
+            trigger, self.settings, is_withdrawn=pending.withdrawn, help_place=context.help_place
+        )
         self.save = partial(PendingTurns(services.store).update, pending.path)
         """Changes the stored pending turn."""
         key = f"{trigger.conversation}/{trigger.message.ts}/{pending.job.retried_at:.0f}"
@@ -50,18 +54,7 @@ class Turn:
 
         The turn waits for them at its end.
         """
-        self.reply = LiveReply(
-            self.platform.surface(
-                trigger.destination.model_copy(update={"shows_previews": self.audience.is_public})
-            ),
-            pending.posted,
-            save=lambda posted: self.save(lambda saved: setattr(saved, "posted", posted)),
-            guard=guard,
-            resumed=pending.attempts > 1,
-            of_other_answers=state.own_messages,
-            quiet=not trigger.expects_answer,
-            clock=services.clock,
-        )
+        self.reply = self._new_reply()
         self._open = ExitStack()
 
     @property
@@ -89,6 +82,37 @@ class Turn:
     def close(self) -> None:
         """Wait for the log's writes and detach the blocks now, before the `with` block ends."""
         self._open.close()
+
+    def move_to_thread(self) -> None:
+        """Open a thread on the question, where threads are channels, and end the turn there.
+
+        An unasked question gets its thread only now, since the bot may have had nothing to say.
+        """
+        trigger, backlog = self.trigger, self.services.backlogs.get(self.trigger.channel.platform)
+        if self.context.place.is_thread or not isinstance(backlog, ThreadChannels):
+            return
+        self.finish_logging()
+        thread = thread_on(backlog, trigger.channel, trigger.message)
+        self.trigger = trigger.model_copy(update={"channel": thread, "answer_thread": None})
+        self.audience = self.context.audience = replace(self.audience, channel=thread, folder=thread.folder)
+        self.records.append(CONVERSATIONS.at(self.services.store, self.trigger.conversation))
+        self.log = self._open.enter_context(ChannelLog(self.services.store, thread.folder))
+        # The question's files stay with its line in the channel's log.
+        self.log.record([trigger.message], self.context.history.rule)
+        self.reply = self._new_reply()
+
+    def _new_reply(self) -> LiveReply:
+        to = self.trigger.destination.model_copy(update={"shows_previews": self.audience.is_public})
+        return LiveReply(
+            self.platform.surface(to),
+            self.pending.posted,
+            save=lambda posted: self.save(lambda saved: setattr(saved, "posted", posted)),
+            guard=self.guard,
+            resumed=self.pending.attempts > 1,
+            of_other_answers=self.state.own_messages,
+            quiet=not self.trigger.expects_answer,
+            clock=self.services.clock,
+        )
 
     def _detach(self) -> None:
         # A worker that has taken over the lease holds the same blocks, which must stay attached.

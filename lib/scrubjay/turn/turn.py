@@ -4,7 +4,7 @@ It runs under its conversation's lease, and every step is safe to repeat after a
 """
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -23,13 +23,13 @@ from scrubjay.models.agent import (
     ToolResult,
     ToolsUnsupported,
 )
-from scrubjay.models.call import TRIES
+from scrubjay.models.call import TRIES, Model
 from scrubjay.models.profiles import Profile
 from scrubjay.models.transcript import Transcript
 from scrubjay.storage.records import Record
 from scrubjay.tools.runner import TOOLS, ToolRunner
 from scrubjay.tools.taint import Taint
-from scrubjay.turn import small_model
+from scrubjay.turn import help_desk, small_model
 from scrubjay.turn.commit import commit
 from scrubjay.turn.conversation import ConversationState
 from scrubjay.turn.endings import shown
@@ -102,6 +102,9 @@ def _answer(turn: Turn) -> None:
         while True:
             try:
                 sections, files = load_sections(turn)
+                if turn.context.is_unasked and not help_desk.has_grounds(sections):
+                    turn.report.transcript = Transcript.admitting()
+                    return None
                 return _ask_until_accepted(turn, runner(), sections, files, deadline=started + RUN_SECONDS)
             except AgentError as fault:
                 is_late = clock.monotonic() >= started + REMINDER_RETRY_SECONDS
@@ -121,12 +124,17 @@ def _ask_until_accepted(
     profile, report.model = model.profile(), model.describe().model
     added = [tool.spec for tool in runner.context.added.values()]
     is_lookup = profile.is_small and small_model.is_for_documents(sections, turn.trigger, added)
-    if is_lookup and profile.miswrites_lookups:
+    if turn.context.is_unasked or (is_lookup and profile.miswrites_lookups):
         profile = replace(profile, takes_tools=False)
     learned: dict[str, object] = {}
     first = prompt = _compose(turn, runner, sections, files, profile, least)
+    is_in_doubt = profile.is_small and small_model.is_in_doubt(sections, turn.context, added)
     while True:
         try:
+            if is_in_doubt and not _finds_grounds(turn, prompt, deadline):
+                report.prompt, report.transcript = prompt, Transcript.admitting()
+                break
+            is_in_doubt = False
             _ask(turn, runner, prompt, deadline, is_first=prompt is first)
             break
         except AgentError as fault:
@@ -187,7 +195,7 @@ def _compose(
     own_prompt = turn.model.describe().system_prompt
     tools = runner.offered(profile.prompt_bytes // 2 - size_of(own_prompt)) if profile.takes_tools else []
     _note_taint(turn.pending.taint, [*sections, files_section(files, Slot.QUESTION)])
-    if not tools:
+    if not (tools or turn.context.is_unasked):
         runner.read_links()
     files = [*files, *runner.read.items()]
     sections, turn.report.files = [*sections, files_section(files, Slot.QUESTION)], texts_among(files)
@@ -214,7 +222,7 @@ def _note_taint(taint: Taint, sections: Sequence[Section]) -> None:
 
 def _ask(turn: Turn, runner: ToolRunner, prompt: Prompt, deadline: float, is_first: bool) -> None:
     """Run the model and its tools on one prompt, while the answer streams into the chat."""
-    report, model, clock = turn.report, turn.model, turn.services.clock
+    report, model = turn.report, turn.model
 
     def call_tool(call: ToolCall) -> ToolResult:
         # A tool may search the log for what was just said.
@@ -222,7 +230,7 @@ def _ask(turn: Turn, runner: ToolRunner, prompt: Prompt, deadline: float, is_fir
         return runner.call(call)
 
     runner.begin_attempt(prompt.profile.prompt_bytes - prompt.size, model.describe().result_characters)
-    report.prompt, checked = prompt, clock.monotonic()
+    report.prompt = prompt
     report.reached("composed")
     turn.guard()
     news = model.stream(
@@ -236,13 +244,8 @@ def _ask(turn: Turn, runner: ToolRunner, prompt: Prompt, deadline: float, is_fir
     )
     try:
         with closing(news):
-            for transcript in news:
-                turn.guard()
-                if clock.monotonic() > checked + STOP_CHECK_SECONDS:
-                    checked = clock.monotonic()
-                    _stop_if_due(turn, is_late=checked > deadline)
+            for transcript in _watched(turn, model, news, deadline):
                 turn.reply.update(partial(shown, transcript, turn.settings, finished=False))
-                turn.reply.signal_busy()
     finally:
         report.transcript = said = model.transcript
         if said.first_words_at:
@@ -255,10 +258,49 @@ def _ask(turn: Turn, runner: ToolRunner, prompt: Prompt, deadline: float, is_fir
             raise CallWrittenAsText("The model wrote a tool call as text.")
 
 
-def _stop_if_due(turn: Turn, is_late: bool) -> None:
+def _finds_grounds(turn: Turn, prompt: Prompt, deadline: float) -> bool:
+    """Ask a small model whether its prompt holds the answer. It would take any marker on offer."""
+    context = turn.context
+    if not any(
+        each.text for section in prompt.sections if section.name != "question" for each in section.excerpts
+    ):
+        return False
+    # It has a session of its own, so that a second attempt cannot take the verdict for the answer.
+    with turn.services.models.open(
+        turn.settings, turn.trigger.channel.server, turn.trigger.sender.id
+    ) as model:
+        news = model.stream(small_model.verdict_request(prompt, context), prompt.profile, known_tools=TOOLS)
+        try:
+            with closing(news):
+                for transcript in _watched(turn, model, news, deadline):
+                    verdict = small_model.verdict_in(transcript.answer, context)
+                    if verdict is not None or transcript.characters > small_model.MAX_VERDICT_CHARACTERS:
+                        model.cancel()
+                        break
+        finally:
+            turn.model.spent += model.spent
+    if (verdict := small_model.verdict_in(model.transcript.answer, context)) is None:
+        return not context.help_place or help_desk.has_grounds(prompt.sections)
+    return verdict
+
+
+def _watched(turn: Turn, model: Model, news: Iterable[Transcript], deadline: float) -> Iterator[Transcript]:
+    """Pass on a model's news, while the chat shows that it is busy and someone may stop it."""
+    clock = turn.services.clock
+    checked = clock.monotonic()
+    for transcript in news:
+        turn.guard()
+        if clock.monotonic() > checked + STOP_CHECK_SECONDS:
+            checked = clock.monotonic()
+            _stop_if_due(turn, model, is_late=checked > deadline)
+        yield transcript
+        turn.reply.signal_busy()
+
+
+def _stop_if_due(turn: Turn, model: Model, is_late: bool) -> None:
     if (PendingTurns(turn.services.store).read(turn.pending.path) or turn.pending).stopped:
-        turn.model.cancel()
+        model.cancel()
         raise Cancelled("Someone stopped the answer.")
     if is_late:
-        turn.model.cancel()
+        model.cancel()
         raise AgentError(f"The answer took more than {RUN_SECONDS // 60} minutes.")

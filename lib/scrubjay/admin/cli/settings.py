@@ -239,13 +239,18 @@ def values_of(settings: Settings | Server, *, only_set: bool = False) -> Json:
 def names_in_place_of_ids(settings: Settings) -> list[str]:
     """A warning for each key with an entry that cannot match. Only the playground's ids are words."""
     values, warnings = values_of(settings), []
-    for path in *key_paths(), *((_SERVERS, server, "admins") for server in settings.servers):
+    own_keys = [str(field.alias) for field in Server.model_fields.values()]
+    for path in *key_paths(), *((_SERVERS, server, key) for server in settings.servers for key in own_keys):
         entries = value_at(values, path)
         if path == (_INSTRUCTIONS,):
             entries.pop(EVERY_PLACE, None)
         elif path == ("dmServer",) and entries:
             entries = [entries]
-        is_list_of_ids = isinstance(entries, list) and path not in (("memberRole",), ("fetchHosts",))
+        is_list_of_ids = isinstance(entries, list) and path[0] not in (
+            "memberRole",
+            "fetchHosts",
+            "solvedTags",
+        )
         holds_ids = is_list_of_ids or path in ((_INSTRUCTIONS,), (_SERVERS,))
         if holds_ids and (names := [each for each in entries if not _ID.fullmatch(each)]):
             entry = mistakes.described(names[0]) or repr(names[0][:60])

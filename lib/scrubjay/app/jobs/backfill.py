@@ -7,10 +7,12 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from scrubjay.app.jobs.agenda import postponed
+from scrubjay.app.jobs.handovers import keep_replies
+from scrubjay.app.jobs.help_places import help_place_of
 from scrubjay.app.jobs.kind import Delivery, Payload, log_fault, valid_settings
 from scrubjay.app.jobs.messages import may_await_answer
-from scrubjay.app.jobs.threads import is_help_post, new_posts_in
-from scrubjay.app.jobs.titles import note_title
+from scrubjay.app.jobs.posts import is_tag_new, note_tags, note_title, posts_to_read
+from scrubjay.app.jobs.threads import forum_of
 from scrubjay.core.chat import Channel, Message
 from scrubjay.core.errors import Malformed
 from scrubjay.core.json_text import Json
@@ -29,7 +31,7 @@ from scrubjay.memory.history.cursor import (
 )
 from scrubjay.memory.history.log import ChannelLog, line_of
 from scrubjay.memory.history.record import digest_of
-from scrubjay.platforms.backlog import Backlog, Entry, Listed, Polled, Position, ThreadChannels
+from scrubjay.platforms.backlog import Backlog, Entry, Listed, Polled, Position, Post, ThreadChannels
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.privacy.retention import RETENTION
 from scrubjay.rules.policy import LogRule, is_history
@@ -92,8 +94,8 @@ def find_targets(
     for name, given in watched.items():
         if name not in known:
             logger.error(
-                "watchChannels or helpForums has %r, which is no channel id of a platform that is set up. "
-                "Give the channel's id, not its name.",
+                "watchChannels, helpForums or helpChannels has %r, which is no channel id of a platform "
+                "that is set up. Give the channel's id, not its name.",
                 given[:60],
             )
     return list(targets.values())
@@ -106,7 +108,10 @@ def awaits_invitation(files: Files, settings: Settings, folder: Folder) -> bool:
 
 def _watched(settings: Settings) -> dict[str, str]:
     """Each watched channel's id, with the way that the settings spell it."""
-    return {name.removeprefix("#"): name for name in (*settings.watch_channels, *settings.help_forums)}
+    helped = (name for server in (None, *settings.servers) for name in settings.of(server).help_channels)
+    return {
+        name.removeprefix("#"): name for name in (*settings.watch_channels, *settings.help_forums, *helped)
+    }
 
 
 def run_backfill(delivery: Delivery, payload: Backfilled) -> None:
@@ -132,7 +137,7 @@ def channels_within(services: Services, target: Target) -> list[Folder] | None:
     """The channels of a server, or the posts of a forum, that need a backfill. None for any other target."""
     store, backlog = services.store, services.backlogs[target.platform]
     if not target.is_server:
-        return new_posts_in(services, target.platform, target.name)
+        return posts_to_read(services, target.platform, target.name)
     try:
         latest = backlog.latest_messages(target.name) if isinstance(backlog, Polled) else {}
     except PlatformError as fault:
@@ -189,7 +194,9 @@ def is_up_to_date(services: Services, settings: Settings, listed: Listed) -> boo
     )
     if cursor.lacks_any_of(settings.of(channel.server).history_bots):
         return False
-    if listed.title and digest_of(listed.title) != cursor.title_digest:
+    if listed.post.title and digest_of(listed.post.title) != cursor.title_digest:
+        return False
+    if is_tag_new(services, settings, channel, listed.post):
         return False
     return listed.latest is not None and listed.latest <= cursor.whole and cursor.is_finished(floor)
 
@@ -225,7 +232,7 @@ class _ChannelRun:
             outcome.is_behind = not work.run(pages)
             if self._met_blanks and isinstance(self._backlog, Polled):
                 self._backlog.require_content()
-            self._follow_title(cursor)
+            self._follow_post(cursor)
         except PlatformError as fault:
             outcome.fault, outcome.fault_is_new = fault, str(fault) != before.fault
         cursor.fault = str(outcome.fault or "")
@@ -242,11 +249,13 @@ class _ChannelRun:
         outcome.has_moved |= outcome.logged > 0
         return outcome
 
-    def _follow_title(self, cursor: Cursor) -> None:
-        title = self._backlog.title_of(self._channel) if isinstance(self._backlog, ThreadChannels) else ""
-        if title and digest_of(title) != cursor.title_digest:
-            note_title(self._services.store, self._settings, self._channel, title)
-            cursor.title_digest = digest_of(title)
+    def _follow_post(self, cursor: Cursor) -> None:
+        post = self._backlog.post_of(self._channel) if isinstance(self._backlog, ThreadChannels) else Post()
+        if post.title and digest_of(post.title) != cursor.title_digest:
+            note_title(self._services.store, self._settings, self._channel, post.title)
+            cursor.title_digest = digest_of(post.title)
+        if post.title and not self._outcome.is_behind:
+            note_tags(self._services, self._settings, self._channel, post)
 
     def _floor(self, cursor: Cursor) -> Position:
         """Return the oldest point to fetch, and update the cursor's `log_start` and `expired`."""
@@ -271,9 +280,13 @@ class _ChannelRun:
         # However little history is wanted, the sweep needs the questions that may still be answered.
         start = self._backlog.position_at(now - ANSWER_WITHIN)
         # A help post's opening may have been missed although a reply to it is logged.
-        if store.stat(log_path(folder)) and not is_help_post(self._services, self._settings, self._channel):
+        if store.stat(log_path(folder)) and not self._is_help_post():
             start = max(starting_point(store, folder, self._backlog), min(floor, start))
         cursor.start = cursor.whole = start
+
+    def _is_help_post(self) -> bool:
+        services, channel = self._services, self._channel
+        return bool(help_place_of(services, self._settings, channel) and forum_of(services, channel))
 
     def _take(self, entries: Sequence[Entry], is_past: bool) -> set[Position]:
         return self._take_past(entries) if is_past else self._take_new(entries)
@@ -299,6 +312,8 @@ class _ChannelRun:
         self._record(
             [e.message for e in entries if e.message and e.position not in left_out and e not in spoken]
         )
+        said = (e.message for e in entries if e.message and e.position not in left_out)
+        keep_replies(self._services, self._settings, self._channel, said)
         for entry in filter(self._awaits_answer, entries):
             if self._answers and entry.job:
                 self._services.queue.put(entry.job)

@@ -4,12 +4,14 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import timedelta
 from typing import NamedTuple
 
 from pydantic import Field
 
 from scrubjay.app.health import RECEIPTS
 from scrubjay.app.jobs.catalog import COLLECTIONS
+from scrubjay.app.jobs.handovers import expire_handovers
 from scrubjay.app.jobs.kind import Delivery, Payload, log_fault, valid_settings
 from scrubjay.app.jobs.learning import (
     finish_forgetting,
@@ -26,6 +28,8 @@ from scrubjay.core.clock import INDEX_SECONDS
 from scrubjay.core.errors import ConfigError, Malformed
 from scrubjay.core.layout import Folder
 from scrubjay.memory.archive import Archive
+from scrubjay.memory.desk.kept import KEPT
+from scrubjay.memory.desk.questions import expire_questions
 from scrubjay.memory.facts.holds import HOLDS
 from scrubjay.memory.history.history import History
 from scrubjay.memory.knowledge.library import Library
@@ -72,6 +76,16 @@ def _expire(services: Services) -> None:
         collection.expire(services.store, services.clock.time())
 
 
+def _expire_outcomes(services: Services) -> None:
+    """Erase the help desk's references to messages that `retentionDays` has taken."""
+    if (settings := valid_settings(services.store)) and settings.retention_days:
+        cutoff = services.clock.now() - timedelta(days=settings.retention_days)
+        expire_questions(services.store, cutoff)
+        expire_handovers(services.store, cutoff)
+        for server in KEPT.keys(services.store):
+            services.kept_answers.withdraw(server, lambda said: said.date < cutoff)
+
+
 def _detach_abandoned(services: Services) -> None:
     # The health check reports a Letta that is down.
     with suppress(AgentError, ConfigError):
@@ -84,6 +98,7 @@ CHORES = {
     "turns": Chore(abandoned, revive),
     "forgetting": Chore(unfinished_forgetting, finish_forgetting),
     "expiry": Chore(_has_expired, _expire),
+    "outcomes": Chore(lambda *_: False, _expire_outcomes),
     "migration": Chore(awaits_letta, finish_in_letta),
     "sources": Chore(due_sources, queue_syncs),
     "blocks": Chore(lambda _, files: HOLDS.keys(files), _detach_abandoned),

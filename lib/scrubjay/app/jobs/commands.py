@@ -7,7 +7,7 @@ from functools import partial
 
 from pydantic import BaseModel
 
-from scrubjay.app.jobs import memory_commands
+from scrubjay.app.jobs import help_commands, memory_commands
 from scrubjay.app.jobs.approvals import decide
 from scrubjay.app.jobs.catch_up import catch_up
 from scrubjay.app.jobs.memory_commands import Answer
@@ -139,6 +139,12 @@ def _help(services: Services, settings: Settings, command: Command) -> str:
 HANDLERS: dict[str, Handler] = {
     "help": _help,
     "why": why,
+    "mark": help_commands.mark,
+    "unmark": help_commands.unmark,
+    "helpful": help_commands.vote,
+    "wrong": help_commands.vote,
+    "person": help_commands.ask_a_person,
+    "person confirm": help_commands.ask_a_person,
     "stop": _stop,
     "new": _start_afresh,
     "catchup": catch_up,

@@ -1,15 +1,18 @@
 """The message job: it logs what was said, and starts a turn if it was said to the bot."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 
 from cachetools import LRUCache
 
 from scrubjay.app.jobs.commands import run_command
+from scrubjay.app.jobs.handovers import is_with_helper, keep_replies
+from scrubjay.app.jobs.help_places import as_help_question, help_place_of
 from scrubjay.app.jobs.kind import Delivery, Payload
-from scrubjay.app.jobs.threads import forum_of, in_own_thread, note_moved, opens_help_post, with_its_thread
-from scrubjay.app.jobs.turns import queue_batch
-from scrubjay.core.chat import Command, Incoming, Message, Revision
+from scrubjay.app.jobs.threads import forum_of, in_own_thread, note_moved, with_its_thread
+from scrubjay.app.jobs.turns import queue_batch, queue_turn
+from scrubjay.core.chat import Command, Incoming, Message, MessageType, Revision
 from scrubjay.core.errors import Malformed
 from scrubjay.core.json_text import SHAPE_ERRORS, Json
 from scrubjay.core.layout import ConversationRef, log_path
@@ -18,7 +21,7 @@ from scrubjay.memory.history.revisions import Revisions, withdrawal_job
 from scrubjay.platforms.backlog import Entry
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.rules import policy
-from scrubjay.rules.settings import load_settings
+from scrubjay.rules.settings import Settings, load_settings
 from scrubjay.storage.queues.queue import Job, Later
 from scrubjay.turn.conversation import CONVERSATIONS
 from scrubjay.turn.drain import stop, submit
@@ -49,7 +52,13 @@ class Messages:
                 for each in with_its_thread(services, revision):
                     self._revise(each, is_original=each is revision)
             case Incoming() as incoming:
-                if question := _as_question(services, incoming) or self._overhear(delivery, incoming):
+                settings = cache(partial(load_settings, services.store))
+                question = _as_question(services, settings, incoming)
+                if question := question or self._overhear(delivery, settings(), incoming):
+                    if job.can_wait and not incoming.expects_answer:
+                        # The job came as chatter, and a turn must not hold up the chatter behind it.
+                        queue_turn(services, question)
+                        return None
                     placed = in_own_thread(services, question)
                     later = submit(services, PendingTurn(job=job, trigger=placed), let_next_start)
                     if later is None and placed.channel != question.channel:
@@ -57,23 +66,29 @@ class Messages:
                     return later
         return None
 
-    def _overhear(self, delivery: Delivery, incoming: Incoming) -> Incoming | None:
+    def _overhear(self, delivery: Delivery, settings: Settings, incoming: Incoming) -> Incoming | None:
         """Logs the message. Returns it as a question if it turns out to be one."""
         services, message = self._services, incoming.message
         as_question = incoming.model_copy(update={"replies_to_bot": True})
+        in_help_place = not message.is_bot and help_place_of(services, settings, incoming.channel)
+
+        def is_reply_to_bot() -> bool:
+            is_in_thread = not in_help_place and self._bot_is_in_thread(incoming)
+            return is_in_thread and not is_with_helper(services, lambda: settings, incoming)
+
         # A spoken question is logged by its turn, once it has been transcribed.
-        if message.has_audio and not message.is_bot and self._bot_is_in_thread(incoming):
+        if message.has_audio and not message.is_bot and is_reply_to_bot():
             return as_question
-        settings = load_settings(services.store)
         # A reply in a thread may turn out to be a question, so the channel's next message waits for it.
         log_message(
             services, settings, incoming, (lambda: None) if message.thread else delivery.let_next_start
         )
         if message.is_bot or message.is_blank:
             return None
-        if self._bot_is_in_thread(incoming):
+        keep_replies(services, settings, incoming.channel, [message])
+        if is_reply_to_bot():
             return as_question
-        ambient = settings.ambient_channels
+        ambient = () if in_help_place else settings.ambient_channels
         is_ambient = ambient and (
             incoming.channel.id in ambient or forum_of(services, incoming.channel) in ambient
         )
@@ -130,7 +145,8 @@ class Messages:
 def question_in(services: Services, job: Job) -> Incoming | None:
     """The job's message, if it is addressed to the bot."""
     received = receive(services, job) if job.kind == "message" else None
-    return _as_question(services, received) if isinstance(received, Incoming) else None
+    settings = cache(partial(load_settings, services.store))
+    return _as_question(services, settings, received) if isinstance(received, Incoming) else None
 
 
 def may_await_answer(services: Services, entry: Entry) -> bool:
@@ -161,12 +177,12 @@ def _not_from(services: Services, conversation: ConversationRef, own: Sequence[M
     return [each for each in own if each.ts not in known and not (asked and each.order[0] >= min(asked))]
 
 
-def _as_question(services: Services, incoming: Incoming) -> Incoming | None:
+def _as_question(services: Services, settings: Callable[[], Settings], incoming: Incoming) -> Incoming | None:
     if incoming.message.is_bot:
         return None
-    if incoming.expects_answer:
-        return incoming
-    return incoming.model_copy(update={"mentions_bot": True}) if opens_help_post(services, incoming) else None
+    if incoming.type is MessageType.REPLY:
+        return None if is_with_helper(services, settings, incoming) else incoming
+    return incoming if incoming.expects_answer else as_help_question(services, settings(), incoming)
 
 
 def receive(services: Services, job: Job) -> Incoming | Command | Revision | None:

@@ -104,6 +104,7 @@ class _Run:
             seconds = min(REPEAT_SECONDS, days * DAY_SECONDS / 40)
             if agenda.take("chore/retention", settings_version, seconds):
                 yield from (Work("retention", {"folder": folder}) for folder in self._folders)
+                yield Work("chores", {"only": "outcomes"})
 
     def _vectors(self) -> Iterator[Work]:
         """A job for each server's logs or documents that have changed, whoever wrote them."""

@@ -1,11 +1,14 @@
-"""Forums' posts, and questions that are answered in a thread of their own. Slack needs neither."""
+"""Threads: what was said in one, and questions that are answered in a thread of their own."""
 
 import logging
+from collections.abc import Callable
+from datetime import timedelta
+from itertools import islice
 
-from scrubjay.core.chat import Channel, Incoming, Revision
-from scrubjay.core.layout import Folder, log_path
+from scrubjay.core.chat import MAX_THREAD_MESSAGES, Channel, Destination, Incoming, Message, Revision
 from scrubjay.memory.context import is_allowed
-from scrubjay.platforms.backlog import ThreadChannels
+from scrubjay.memory.history.history import History
+from scrubjay.platforms.backlog import ThreadChannels, thread_on
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.rules.settings import Settings, load_settings
 from scrubjay.turn.conversation import CONVERSATIONS
@@ -15,35 +18,59 @@ from scrubjay.turn.services import Services
 
 logger = logging.getLogger(__name__)
 
+_SKEW = timedelta(minutes=1)
+"""How far the platform's clock may be ahead of ours."""
+
 
 def forum_of(services: Services, channel: Channel) -> str | None:
+    return _above(services, channel, lambda backlog: backlog.forum_of(channel))
+
+
+def parent_of(services: Services, channel: Channel) -> str | None:
+    return _above(services, channel, lambda backlog: backlog.parent_of(channel))
+
+
+def _above(services: Services, channel: Channel, ask: Callable[[ThreadChannels], str | None]) -> str | None:
     backlog = services.backlogs.get(channel.platform)
     if channel.is_dm or not isinstance(backlog, ThreadChannels):
         return None
     try:
-        return backlog.forum_of(channel)
+        return ask(backlog)
     except Unavailable:
         raise
     except PlatformError:
         return None
 
 
-def is_help_post(services: Services, settings: Settings, channel: Channel) -> bool:
-    forums = {name.removeprefix("#") for name in settings.help_forums}
-    return bool(forums) and forum_of(services, channel) in forums
+def said_before(
+    services: Services, history: History, before: Destination, count: int | None
+) -> list[Message]:
+    """Return a channel's last `count` messages, or for None all of a thread, oldest first.
 
-
-def opens_help_post(services: Services, incoming: Incoming) -> bool:
-    """Whether this opens a post in a help forum, and its author may ask.
-
-    A post's first message has the post's own id. Its author did not call the bot, and so hears no refusal.
+    Only the log has slash commands, and only the platform has what was said while nobody listened.
     """
-    if incoming.message.ts != incoming.channel.id or incoming.message.is_blank:
-        return False
-    settings = load_settings(services.store)
-    return is_help_post(services, settings, incoming.channel) and _is_allowed_there(
-        services, settings, incoming
+    folder, platform, thread = (
+        before.channel.folder,
+        services.platforms[before.channel.platform],
+        before.thread,
     )
+    here = (m for m in history.log(folder).recent() if m.thread == thread or m.ts == thread)
+    logged = list(islice((m for m in here if m.date < before.date), count or MAX_THREAD_MESSAGES))
+    try:
+        fetched = platform.history(before, count) if services.config.context_message_count else []
+    except Unavailable:
+        raise
+    except PlatformError as error:
+        logger.warning("A thread is read from the log alone. %s", error)
+        fetched = []
+    every = {each.ts: each for each in (*fetched, *logged)}
+    return history.current(sorted(every.values(), key=lambda each: each.order), folder)
+
+
+def thread_of(services: Services, history: History, incoming: Incoming) -> list[Message]:
+    """Return the whole thread that a message or a command is in, as it is now."""
+    now = {"date": services.clock.now() + _SKEW, "follows": "nothing", "thread": incoming.message.thread}
+    return said_before(services, history, incoming.destination.model_copy(update=now), None)
 
 
 def with_its_thread(services: Services, revision: Revision) -> list[Revision]:
@@ -64,17 +91,13 @@ def note_moved(services: Services, question: Incoming) -> None:
 def in_own_thread(services: Services, question: Incoming) -> Incoming:
     """In `threadChannels`, open a thread on the question and move it there. Elsewhere, leave it as it is."""
     backlog, channel = services.backlogs.get(question.channel.platform), question.channel
-    if channel.is_dm or question.message.is_command or not isinstance(backlog, ThreadChannels):
+    is_posted = question.expects_answer and not question.message.is_command
+    if channel.is_dm or not (is_posted and isinstance(backlog, ThreadChannels)):
         return question
     settings = load_settings(services.store)
     if channel.id not in settings.thread_channels or not _may_open(services, settings, question):
         return question
-    try:
-        thread = backlog.open_thread(channel, question.message)
-    except Unavailable:
-        raise
-    except PlatformError as error:
-        logger.warning("A question is answered in its channel, as no thread could be opened. %s", error)
+    if (thread := thread_on(backlog, channel, question.message)) == channel:
         return question
     log_message(services, settings, question, lambda: None)
     return question.model_copy(update={"channel": thread})
@@ -88,24 +111,9 @@ def _may_open(services: Services, settings: Settings, question: Incoming) -> boo
     )
     if is_waiting or CONVERSATIONS.at(store, question.conversation).read().has_answered(ts):
         return False
-    return _is_allowed_there(services, settings, question)
+    return is_allowed_there(services, settings, question)
 
 
-def _is_allowed_there(services: Services, settings: Settings, question: Incoming) -> bool:
+def is_allowed_there(services: Services, settings: Settings, question: Incoming) -> bool:
     place = services.platforms[question.channel.platform].place(question.channel, settings)
     return is_allowed(services, settings, question, place)
-
-
-def new_posts_in(services: Services, platform: str, name: str) -> list[Folder] | None:
-    """A watched forum's open posts that have no log yet. None for any other channel, and for a log."""
-    backlog = services.backlogs[platform]
-    if "/" in name or not isinstance(backlog, ThreadChannels):
-        return None
-    try:
-        posts = backlog.posts_in(name)
-    except PlatformError:
-        # The channel's own backfill meets the fault too, and reports it.
-        return None
-    if posts is None:
-        return None
-    return [post.folder for post in posts if services.store.stat(log_path(post.folder)) is None]

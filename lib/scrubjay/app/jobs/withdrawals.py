@@ -32,6 +32,9 @@ def run_withdrawal(delivery: Delivery, payload: Withdrawn) -> None:
     texts = [
         each.typed for each in Revisions(services.store, channel.folder).edits_of(payload.ts, RECENT_BYTES)
     ]
+    if texts and texts[-1] is None:
+        deleted = MessageRef(channel.folder, payload.ts)
+        services.kept_answers.withdraw(channel.server, lambda said: said.ref == deleted)
     message = _logged(services, channel, payload.ts) if texts else None
     if not message or message.is_bot:
         return

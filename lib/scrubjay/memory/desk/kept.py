@@ -4,10 +4,10 @@ Nothing is copied, so edits, deletions, forgetting and audiences apply as they d
 """
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 from cachetools import LRUCache, cached
 from pydantic import ValidationError
@@ -27,6 +27,12 @@ MAX_MESSAGES = 6
 REWRITE_SECONDS = 30
 """The length of the lease under which marks are removed."""
 
+Reply = TypeVar("Reply")
+Key = tuple[str, str]
+"""A message's `ts` and author. It leaves out the folder, since one that opens a Discord thread is in two."""
+ByMessage = Mapping[Key, Sequence[MessageRef]]
+"""For each message of a kept answer, its question followed by what solved it."""
+
 
 class Said(Value):
     """Names a message, and who wrote it."""
@@ -43,8 +49,7 @@ class Said(Value):
         return cls(ref=ref, author=message.author.id, date=message.date, version=version)
 
     @property
-    def key(self) -> tuple[str, str]:
-        """Leaves out the folder, since a message that opens a Discord thread is in two."""
+    def key(self) -> Key:
         return self.ref.ts, self.author
 
 
@@ -101,7 +106,7 @@ class Kept(NamedTuple):
         }
 
 
-def ends_of(replies: Sequence[MessageRef]) -> Sequence[MessageRef]:
+def ends_of(replies: Sequence[Reply]) -> Sequence[Reply]:
     """Keep the start and the end of a long thread, since that is where its fix is."""
     return replies if len(replies) <= MAX_MESSAGES else [*replies[:2], *replies[2 - MAX_MESSAGES :]]
 
@@ -113,10 +118,12 @@ class KeptAnswers:
         self._store = store
         self._read = cached(LRUCache(16), condition=threading.Condition())(self._parse)
 
-    def of(self, server: str | None) -> dict[tuple[str, str], Kept]:
-        """Return the solved questions by their `Said.key`. The caller must not change the result."""
-        stat = self._store.stat(path := _path(server))
-        return self._read(path, stat.version) if stat else {}
+    def of(self, server: str | None) -> Mapping[Key, Kept]:
+        """Return the solved questions."""
+        return self._current(server)[0]
+
+    def by_message(self, server: str | None) -> ByMessage:
+        return self._current(server)[1]
 
     def marks(self, server: str | None) -> Iterator[Mark]:
         return (mark for kept in self.of(server).values() for mark in kept.marks)
@@ -146,11 +153,17 @@ class KeptAnswers:
                 self.add(server, mark.model_copy(update={"answers": tuple(rest)}))
         self.remove(server, touched.__contains__)
 
-    def _parse(self, path: str, version: str) -> dict[tuple[str, str], Kept]:
-        found: dict[tuple[str, str], list[Mark]] = {}
+    def _current(self, server: str | None) -> tuple[Mapping[Key, Kept], ByMessage]:
+        stat = self._store.stat(path := _path(server))
+        return self._read(path, stat.version) if stat else ({}, {})
+
+    def _parse(self, path: str, version: str) -> tuple[Mapping[Key, Kept], ByMessage]:
+        marks: dict[Key, list[Mark]] = {}
         for mark in _marks_among(read_lines(self._store, path)):
-            found.setdefault(mark.question.key, []).append(mark)
-        return {key: Kept(tuple(marks)) for key, marks in found.items()}
+            marks.setdefault(mark.question.key, []).append(mark)
+        solved = {key: Kept(tuple(each)) for key, each in marks.items()}
+        exchanges = ([kept.question, *kept.answers] for kept in solved.values())
+        return solved, {said.key: [one.ref for one in each] for each in exchanges for said in each}
 
 
 def _path(server: str | None) -> str:

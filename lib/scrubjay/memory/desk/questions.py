@@ -148,6 +148,15 @@ def questions_of(
     ]
 
 
+def expire_questions(store: Store, cutoff: datetime) -> None:
+    def keep_later(day: Day) -> None:
+        day.questions = {ref: each for ref, each in day.questions.items() if each.said.date >= cutoff}
+
+    for key in QUESTIONS.keys(store):
+        if key.rpartition("/")[2] <= _day_of(cutoff):
+            QUESTIONS.at(store, key).update(keep_later)
+
+
 def _day_of(date: datetime) -> str:
     return f"{date.astimezone(UTC):%Y%m%d}"
 

@@ -41,6 +41,8 @@ class Passage(NamedTuple):
     text: str
     number: int = 0
     """Its place among the server's passages."""
+    is_close: bool = False
+    """As in a Hit."""
 
     @property
     def reference(self) -> Reference:
@@ -148,7 +150,7 @@ class Library:
             if (each.title, each.link) == (best.title, best.link)
             and not (each.text.startswith("|") and best.text.startswith("|"))
         ]
-        return list(dict.fromkeys([best, *beside, *others]))
+        return list({each.number: each for each in (best, *beside, *others)}.values())
 
     @retry_conflicts
     def _write(self, files: Container[str], added: IO[bytes]) -> bool:
@@ -192,4 +194,4 @@ def _parsed(raw: bytes) -> StoredPassage | None:
 
 def _passage(hit: Hit) -> Passage:
     title, link, text = (str(hit.line.get(name, "")) for name in ("title", "link", "text"))
-    return Passage(title, link, text, hit.number)
+    return Passage(title, link, text, hit.number, hit.is_close)

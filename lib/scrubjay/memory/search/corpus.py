@@ -4,13 +4,14 @@ import threading
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
 from scrubjay.core.json_text import Json
-from scrubjay.core.layout import Folder, log_path
+from scrubjay.core.layout import Folder, MessageRef, log_path
 from scrubjay.memory.search.query import Coverage
 from scrubjay.storage.collection import Collection, copied
 from scrubjay.storage.store import Stat, Store
@@ -20,6 +21,7 @@ _OVERHEAD_BYTES = 4096
 
 INDEX = Collection("index", copied)
 VECTORS = Collection("vectors", copied)
+CLOSE_SHARE, CLOSE_SIMILARITY = 0.5, 0.65
 IN_BACKGROUND = 0
 """Given as a search's seconds for embedding, this leaves the missing vectors to another thread."""
 
@@ -51,6 +53,8 @@ class Evidence(NamedTuple):
     bot: str
     """The bot's own id. The messages that it has answered are ranked apart."""
     feeds: frozenset[str] = frozenset()
+    kept: Mapping[tuple[str, str], Sequence[MessageRef]] = MappingProxyType({})
+    """By a message's `ts` and author, the kept answer that it is part of: its question and what solved it."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +93,13 @@ class Hit(NamedTuple):
     """In a search for exchanges, the line's question, its replies or the rest of its thread, in order."""
     among: int = 0
     """How many lines were searched."""
+    is_kept: bool = False
+    """Its exchange is a kept answer."""
+
+    @property
+    def is_close(self) -> bool:
+        """Whether it may well answer the question, and does not only share some of its words."""
+        return self.coverage.share >= CLOSE_SHARE or self.similarity >= CLOSE_SIMILARITY
 
 
 def date_of(line: Json) -> datetime:

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from scrubjay.core.json_text import Json
+from scrubjay.core.layout import log_path
 from scrubjay.memory.search.corpus import Hit
 from scrubjay.memory.search.query import asks
 from scrubjay.memory.search.segment import ASKS, REPLY, SPEAKER, Array, Postings, hashed, text_of
@@ -38,6 +39,7 @@ class Exchanges:
         self._postings: dict[str, Postings] = {}
         self._numbers: dict[tuple[str, str], int] = {}
         self._openings: dict[str, list[int]] = {}
+        self._kept = evidence.kept if (evidence := view.search_filter.evidence) else {}
 
     def read(self, numbers: Iterable[int]) -> None:
         self.lines |= self._view.read(list(set(numbers) - self.lines.keys()), self._fetched)
@@ -48,7 +50,8 @@ class Exchanges:
         hits = [hit._replace(log=self.lines[hit.number][0], line=self.lines[hit.number][1]) for hit in hits]
         self._look_up_links(hits)
         self._look_up_openings({hit.log for hit in hits} - self._openings.keys())
-        linked = {hit.number: self._linked(hit.number) for hit in hits}
+        kept = {hit.number: self._kept_with(hit.line) for hit in hits}
+        linked = {hit.number: kept[hit.number] or self._linked(hit.number) for hit in hits}
         naming = {number: self._lines_naming_speaker(number) for number, found in linked.items() if not found}
         self.read(each for found in (*linked.values(), *naming.values()) for each in found)
         related = {number: found or self._guessed(number, naming[number]) for number, found in linked.items()}
@@ -59,7 +62,8 @@ class Exchanges:
                     Hit(*self.lines[each], number=each)
                     for each in sorted({hit.number, *related[hit.number]})
                     if each in self.lines
-                ]
+                ],
+                is_kept=bool(kept[hit.number]),
             )
             for hit in hits
         ]
@@ -70,6 +74,8 @@ class Exchanges:
             terms |= {REPLY + str(line.get(name)) for name in ("ts", "threadTs")} | set(_name_of(line))
             terms |= {SPEAKER + term for name in _addressed(line) for term in name}
             parents[log] += [str(line[name]) for name in ("replyTo", "threadTs") if line.get(name)]
+            for each in self._kept.get(_key_of(line), ()):
+                parents[log_path(each.folder)].append(each.ts)
         self._postings = self._view.postings(list(terms))
         self._numbers = {place: number for number, place in self._view.snapshot.numbers(parents).items()}
 
@@ -86,6 +92,14 @@ class Exchanges:
             found = np.flatnonzero(np.isin(every, wanted))
             for log, ts in zip(short, wanted, strict=True):
                 self._openings[log] = found[every[found] == ts].tolist()
+
+    def _kept_with(self, line: Json) -> list[int]:
+        """Return the lines of the kept answer that has this one, if its question and an answer still show."""
+        numbers = [
+            self._numbers.get((log_path(m.folder), m.ts), -1) for m in self._kept.get(_key_of(line), ())
+        ]
+        shown = self._visible(each for each in numbers if each >= 0)
+        return shown if len(shown) > 1 and shown[0] == numbers[0] else []
 
     def _linked(self, number: int) -> list[int]:
         """Return the lines that the platform links to this one, by a reply or a thread."""
@@ -170,6 +184,10 @@ def newest_on_subject(view: View, hit: Hit) -> int | None:
     latest = close[view.traits["day"][close] == view.traits["day"][close].max()].tolist()
     newest: int = max([number, *latest], key=lambda each: (view.snapshot.field("second", each), each))
     return None if newest == number else newest
+
+
+def _key_of(line: Json) -> tuple[str, str]:
+    return str(line.get("ts")), str(line.get("user"))
 
 
 def _name_of(line: Json) -> list[str]:

@@ -26,11 +26,13 @@ from scrubjay.memory.search.segment import SPEAKER, Array, IndexFiles, Postings,
 from scrubjay.memory.search.snapshot import Snapshot, View
 from scrubjay.memory.search.update import Update
 from scrubjay.storage.store import Stat, Store, StoreError, checked
+from scrubjay.text.terms import search_terms
 
 MAX_LINES_OF_A_SECOND = 1000
 JUDGED_HITS = 10
 """One of the first this many hits must be relevant, or none is given."""
 LEAST_SHARE_OF_BEST = 0.15
+LEAST_SHARE_IF_KEPT = 1 / 3
 LEAST_SHARE_IN_PERIOD = 0.9
 """A period narrows a lookup if a hit in it covers the question nearly as well as any."""
 LEAST_SIMILARITY = 0.5
@@ -254,17 +256,28 @@ def _relevant(view: View, query: Query, hits: list[Hit]) -> list[Hit]:
         timely = list(compress(hits, in_periods(query, seconds)))
         least = LEAST_SHARE_IN_PERIOD * max(hit.coverage.share for hit in hits)
         hits = timely if any(_fits(hit) and hit.coverage.share >= least for hit in timely) else hits
+    hits = [hit._replace(is_kept=hit.is_kept and _is_like(hit, query)) for hit in hits]
     said = [hit for hit in hits if not view.to_bot[hit.number]]
     least = LEAST_SHARE_OF_BEST * said[0].score if any(map(_fits, said[:JUDGED_HITS])) else inf
 
-    def is_kept(hit: Hit) -> bool:
+    def is_given(hit: Hit) -> bool:
+        if hit.is_kept:
+            return True
         if not view.to_bot[hit.number]:
             return hit.score >= least
         # What people tell the bot reaches prompts as memories. It is evidence only once someone has replied.
         return _fits(hit) and not all(view.to_bot[each.number] for each in hit.exchange)
 
-    return list(filter(is_kept, hits))
+    return list(filter(is_given, hits))
 
 
 def _fits(hit: Hit) -> bool:
     return hit.coverage.is_enough or hit.similarity >= LEAST_SIMILARITY
+
+
+def _is_like(hit: Hit, query: Query) -> bool:
+    """Whether a kept answer is about the question. It is given first, so two shared words are too few."""
+    question = min((each.line for each in hit.exchange), key=lambda line: str(line.get("date")))
+    shares_subject = not query.content_terms.isdisjoint(search_terms(text_of(question)))
+    has_words = shares_subject and hit.coverage.is_enough and hit.coverage.share >= LEAST_SHARE_IF_KEPT
+    return has_words or hit.similarity >= LEAST_SIMILARITY

@@ -28,6 +28,8 @@ MAX_SIMILAR_LINES = 200
 
 MAX_LINES_TO_BOT = 6
 """Ranked apart from the others, so that a question that is often asked cannot crowd out its answer."""
+MAX_KEPT_LINES = 16
+"""The lines of kept answers are ranked apart too, so that no amount of talk can crowd them out."""
 
 _ASKS_WHEN = re.compile(r"(?i)\W*(when|how long|(in |on )?(what|which) (year|month|day|date))\b")
 _BATCH_LINES = 8192
@@ -159,6 +161,7 @@ def rank(
     to_bot = view.to_bot[lines]
     best = _best(view, lines[~to_bot], scores[~to_bot], limit)
     best |= _best(view, lines[to_bot], scores[to_bot], MAX_LINES_TO_BOT)
+    best |= _best(view, lines[view.kept[lines]], scores[view.kept[lines]], MAX_KEPT_LINES)
     return dict(sorted(best.items(), key=lambda each: -each[1]))
 
 

@@ -217,7 +217,11 @@ class View:
             self.traits[trait][self._edited] = self._edits.traits[trait]
         self.to_bot = np.zeros(len(self.hidden), bool)
         """In a search for evidence, marks what was said to the bot."""
+        self.kept = np.zeros(len(self.hidden), bool)
+        """In a search for evidence, marks the lines of kept answers."""
         if evidence := search_filter.evidence:
+            if evidence.kept:
+                self.kept = np.isin(snapshot.column("ts"), hashed([ts for ts, _ in evidence.kept]))
             own, flags = snapshot.lines_by([evidence.bot]), snapshot.traits["flags"]
             self.to_bot = flags & TO_BOT > 0
             # A line that was logged unmarked is known by the answer after it. A reminder answers nothing.

@@ -13,7 +13,7 @@ import filetype
 
 from scrubjay.core.chat import Person
 from scrubjay.core.clock import SYSTEM_CLOCK, Clock
-from scrubjay.core.commands import GROUPS, LISTED, WHY, CommandSpec
+from scrubjay.core.commands import GROUPS, LISTED, MENUS, CommandSpec
 from scrubjay.core.config import Config
 from scrubjay.core.errors import ConfigError, ScrubjayError
 from scrubjay.core.json_text import Json
@@ -272,7 +272,7 @@ def commands_for(app: Json) -> list[Json]:
         _entry(_SLASH, "ask", "Ask the bot something", options=ask, **where),
         *(_entry(_SLASH, name, GROUPS[name], options=options, **where) for name, options in groups.items()),
         *(_command(_SLASH, name, spec) | where for name, action, spec in words if not action),
-        *({"type": _MESSAGE_MENU, "name": name, **where} for name in (ASK_ABOUT, WHY)),
+        *({"type": _MESSAGE_MENU, "name": name, **where} for name in (ASK_ABOUT, *MENUS)),
     ]
 
 

@@ -5,11 +5,11 @@ import threading
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from cachetools import LRUCache, cached
+from cachetools import LRUCache, TTLCache, cached
 
 from scrubjay.core.chat import Channel, Message, Person
 from scrubjay.core.json_text import Json
-from scrubjay.platforms.backlog import BEGINNING, Entry, Listed, Page, Position, waiting_out_limits
+from scrubjay.platforms.backlog import BEGINNING, Entry, Listed, Page, Position, Post, waiting_out_limits
 from scrubjay.platforms.discord import SNOWFLAKE
 from scrubjay.platforms.discord.access import (
     FORUM_TYPES,
@@ -30,6 +30,7 @@ from scrubjay.platforms.webhook import message_job
 from scrubjay.rules.settings import Settings
 
 HAS_THREAD = 160004
+TAGS_FRESH_SECONDS = 10
 MAX_THREAD_NAME = 50
 """Discord takes 100 characters, and an emoji may count as two."""
 _NAME = re.compile(rf"(?:discord/(dm|{SNOWFLAKE})/)?({SNOWFLAKE})")
@@ -49,6 +50,8 @@ class DiscordBacklog:
         self._api = discord.api
         # Neither a channel's parent nor whether it is a forum ever changes.
         self._described = cached(LRUCache(10_000), lock=threading.Lock())(self._describe)
+        fresh = TTLCache[object, Json](1000, TAGS_FRESH_SECONDS, self._api.clock.monotonic)
+        self._forum = cached(fresh, lock=threading.Lock())(lambda forum: self._api.get(f"/channels/{forum}"))
 
     def channel_id(self, name: str) -> str | None:
         return found[2] if (found := _NAME.fullmatch(name)) else None
@@ -124,29 +127,39 @@ class DiscordBacklog:
         threads = self._api.get(f"/guilds/{server}/threads/active")["threads"]
         return {raw["id"]: _latest(raw) for raw in (*self._api.get(f"/guilds/{server}/channels"), *threads)}
 
-    def forum_of(self, channel: Channel) -> str | None:
+    def parent_of(self, channel: Channel) -> str | None:
         kind, parent, _ = self._described(channel.id)
-        return parent if kind in THREAD_TYPES and self._described(parent)[0] in FORUM_TYPES else None
+        return parent if kind in THREAD_TYPES else None
 
-    def title_of(self, channel: Channel) -> str:
+    def forum_of(self, channel: Channel) -> str | None:
+        parent = self.parent_of(channel)
+        return parent if parent and self._described(parent)[0] in FORUM_TYPES else None
+
+    def post_of(self, channel: Channel) -> Post:
         self._discord.look_up_parents([channel.id] if channel.server else [])
         try:
             parent = self._discord.directory.parent_of(channel.id)
-            is_post = parent and self._described(parent)[0] in FORUM_TYPES
+            if not (parent and self._described(parent)[0] in FORUM_TYPES):
+                return Post()
+            raw = self._discord.read_thread(channel.id)
+            return _post_of(raw, self._forum(parent) if raw.get("applied_tags") else {})
         except Unavailable:
             raise
         except PlatformError:
-            return ""
-        return self._discord.name_of_thread(channel.id) if is_post else ""
+            return Post()
 
-    def posts_in(self, name: str) -> list[Channel] | None:
-        kind, _, server = self._described(forum := str(self.channel_id(name)))
+    def posts_in(self, name: str) -> list[Listed] | None:
+        kind, _, server = self._described(forum_id := str(self.channel_id(name)))
         if kind not in FORUM_TYPES:
             return None
-        threads = self._api.get(f"/guilds/{server}/threads/active")["threads"]
-        return [
-            channel_of(each["id"], server, is_dm=False) for each in threads if each.get("parent_id") == forum
-        ]
+        forum, posts = self._forum(forum_id), self._api.get(f"/guilds/{server}/threads/active")["threads"]
+        if forum.get("available_tags"):
+            # A post is often closed in the moment that it is tagged as solved.
+            closed = self._api.get(f"/channels/{forum_id}/threads/archived/public", limit=PAGE_SIZE)[
+                "threads"
+            ]
+            posts += [each for each in closed if each.get("applied_tags")]
+        return [_listed(server, each, forum) for each in posts if each.get("parent_id") == forum_id]
 
     def open_thread(self, channel: Channel, message: Message) -> Channel:
         # Not the question's words, which would outlast its deletion there.
@@ -245,8 +258,16 @@ def _archived(api: DiscordApi, parent: str) -> Iterator[Json]:
 
 def _listed(server: str, raw: Json, parent: Json | None = None) -> Listed:
     place = public_place(server, raw["id"], raw.get("name"), parent["id"] if parent else None)
-    is_post = parent and parent["type"] in FORUM_TYPES
-    return Listed(place, latest=_latest(raw), title=one_line_title(place.name) if is_post else "")
+    post = _post_of(raw, parent) if parent and parent["type"] in FORUM_TYPES else Post()
+    return Listed(
+        place, latest=_latest(raw), post=post, is_open=not (raw.get("thread_metadata") or {}).get("archived")
+    )
+
+
+def _post_of(thread: Json, forum: Json) -> Post:
+    applied = thread.get("applied_tags") or ()
+    tags = tuple(tag["name"] for tag in forum.get("available_tags") or () if tag["id"] in applied)
+    return Post(one_line_title(thread.get("name")), tags)
 
 
 def _latest(raw: Json) -> Position:

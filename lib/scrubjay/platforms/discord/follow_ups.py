@@ -1,6 +1,6 @@
 """What Discord shows besides answers: files, cards with buttons, and notices for one person.
 
-Each is silent or ephemeral, which tells whatever reads the channel that it is no part of an answer.
+Each is ephemeral or fits `is_follow_up`, which tells whatever reads the channel that it is no answer.
 """
 
 import re
@@ -12,7 +12,7 @@ from typing import Any
 from scrubjay.core.chat import Destination, Person, now
 from scrubjay.core.json_text import Json
 from scrubjay.platforms.discord.api import FOLLOW_UPS_SPENT, MISSING_ACCESS, MISSING_PERMISSIONS, DiscordApi
-from scrubjay.platforms.discord.messages import SILENT, STILL_THINKING, position_of
+from scrubjay.platforms.discord.messages import CALL, SILENT, STILL_THINKING, is_follow_up, position_of
 from scrubjay.platforms.discord.surfaces import (
     LIMIT_CHARACTERS,
     InteractionToken,
@@ -25,7 +25,7 @@ from scrubjay.platforms.discord.surfaces import (
     request_for,
     rows_of,
 )
-from scrubjay.platforms.discord.webhook import EPHEMERAL
+from scrubjay.platforms.discord.webhook import EPHEMERAL, NO_PINGS
 from scrubjay.platforms.platform import (
     MessageGone,
     Piece,
@@ -51,7 +51,11 @@ class FollowUpSurface(Surface):
         self._token = InteractionToken(api, to) if has_token(to, privately=to.private) else None
 
     def lay_out(self, whole: Piece) -> list[Piece]:
-        return [_fitted(whole)]
+        if not self._to.pings:
+            return [_fitted(whole)]
+        roles = self._mentions["roles"]
+        names = " <@".join(f"{'&' if each in roles else ''}{each}>" for each in self._to.pings)
+        return [_fitted(Piece(text=f"{CALL}{names} {whole.text}", buttons=whole.buttons))]
 
     def post(self, index: int, piece: Piece) -> Posted:
         if is_outside_channel(self._to):
@@ -73,7 +77,7 @@ class FollowUpSurface(Surface):
             posted_as(raw, piece)
             for raw in reversed(self._api.get(self._path, limit=100))
             if raw["author"]["id"] == bot_id
-            and raw.get("flags", 0) & SILENT
+            and is_follow_up(raw)
             and int(raw["id"]) > int(position_of(self._to))
             and raw["content"].strip() == piece.text.strip()
             and [file["size"] for file in raw.get("attachments") or []] == sizes
@@ -84,8 +88,18 @@ class FollowUpSurface(Surface):
     def _path(self) -> str:
         return f"{channel_path(self._api, self._to)}/messages"
 
+    @cached_property
+    def _mentions(self) -> Json:
+        """Whom the message may notify. Only the server's list tells a role's id from a person's."""
+        server, pings = self._to.channel.server, self._to.pings
+        roles = {role["id"] for role in self._api.get(f"/guilds/{server}/roles")} if server else set()
+        # The role with the server's own id is @everyone.
+        chosen = {"roles": [each for each in pings if each in roles and each != server]}
+        return NO_PINGS | chosen | {"users": [each for each in pings if each not in roles]}
+
     def _as_bot(self, piece: Piece) -> Posted:
-        request = _request(piece, flags=SILENT, nonce=self._to.name, enforce_nonce=True)
+        how = {"allowed_mentions": self._mentions} if self._to.pings else {"flags": SILENT}
+        request = _request(piece, nonce=self._to.name, enforce_nonce=True, **how)
         return posted_as(self._api.call("POST", self._path, **request), piece)
 
     def _by_interaction(self, piece: Piece) -> Posted | None:

@@ -23,6 +23,8 @@ STILL_THINKING = 1 << 7
 VOICE_MESSAGE = 1 << 13
 SILENT = 1 << 12
 """Sent with no notification. Among the bot's own messages, this marks a notice."""
+CALL = "\N{HAPPY PERSON RAISING ONE HAND} <@"
+"""How a call for helpers starts. It has to notify them, so it cannot be marked as SILENT."""
 _BUTTON = 2
 _MENUS = {3, 5, 6, 7, 8}
 
@@ -91,6 +93,11 @@ def read_mentions(text: str, names: Names, users: Iterable[Json]) -> tuple[str, 
     return text.strip(), tuple(people.values())
 
 
+def is_follow_up(raw: Json) -> bool:
+    """Whether one of the bot's own messages is a notice, a card or a file, and so no part of an answer."""
+    return bool((raw.get("flags") or 0) & SILENT) or (raw.get("content") or "").startswith(CALL)
+
+
 def message_of(raw: Json, names: Names) -> Message | None:
     """Read a message. Returns None for a placeholder, and for Discord's notices and the bot's own."""
     if raw.get("type") == THREAD_STARTER and raw.get("referenced_message"):
@@ -98,7 +105,7 @@ def message_of(raw: Json, names: Names) -> Message | None:
     if raw.get("type", 0) not in _CONVERSATION_TYPES or (raw.get("flags") or 0) & STILL_THINKING:
         return None
     author, bot_id = raw["author"], names.bot_id
-    if author["id"] == bot_id and (raw.get("flags") or 0) & SILENT:
+    if author["id"] == bot_id and is_follow_up(raw):
         return None
     if author["id"] == bot_id:  # Its buttons and its links' previews are no part of what it said.
         raw = raw | {"components": [], "embeds": []}

@@ -22,7 +22,7 @@ from scrubjay.core.chat import (
     Viewer,
 )
 from scrubjay.core.clock import SYSTEM_CLOCK, Clock
-from scrubjay.core.commands import WHY
+from scrubjay.core.commands import MARK, WHY
 from scrubjay.core.config import Config
 from scrubjay.core.json_text import Json
 from scrubjay.platforms.access import Access
@@ -53,7 +53,8 @@ PAGE_SIZE = 100
 class Discord(Account, Platform):
     usage = usage_of(
         "Ask with `/ask`, which can be private, or mention me or send me a DM. "
-        f"To see what an answer drew on, open its menu and choose **Apps > {WHY}**.",
+        f"To see what an answer drew on, open its menu and choose **Apps > {WHY}**. "
+        f"On a reply that solved your question, choose **{MARK}** there.",
         command_prefix="/",
     )
 
@@ -185,19 +186,19 @@ class Discord(Account, Platform):
     def _title(self, post: str) -> str:
         with self._lock:
             name = self._thread_names.get(post)
-        return name or self.name_of_thread(post)
+        return name or one_line_title(self.read_thread(post).get("name"))
 
-    def name_of_thread(self, thread: str) -> str:
-        """Ask for its present name, which is empty if the bot cannot see it. Raises Unavailable."""
+    def read_thread(self, thread: str) -> Json:
+        """Fetch it as it is now, which is empty if the bot cannot see it. Raises Unavailable."""
         try:
-            name = one_line_title(self.api.get(f"/channels/{thread}").get("name"))
+            raw: Json = self.api.get(f"/channels/{thread}")
         except Unavailable:
             raise
         except PlatformError:
-            return ""
+            return {}
         with self._lock:
             self._thread_names.pop(thread, None)
-        return name
+        return raw
 
     def _known_person(self, user_id: str) -> Person:
         return self.directory.person(user_id) or Person(id=user_id, name=user_id)

@@ -131,7 +131,13 @@ def interaction_of(interaction: Json, app_id: str, names: Names) -> Incoming | C
     )
     if command := command_of(interaction):
         route = _click_route(interaction) if COMMANDS[command.name].settles else {"command": True}
-        incoming = incoming.model_copy(update={"reply_route": incoming.reply_route | route})
+        # Without the relay, the log may lack the message that was chosen.
+        chosen = (
+            message_of(target_of(interaction), names)
+            if command.name == "mark" and "resolved" in interaction["data"]
+            else None
+        )
+        incoming = incoming.model_copy(update={"reply_route": incoming.reply_route | route, "quoted": chosen})
         return Command.model_validate({**command._asdict(), "incoming": incoming})
     resolved = interaction["data"].get("resolved") or {}
     if interaction["data"]["name"] == ASK_ABOUT:

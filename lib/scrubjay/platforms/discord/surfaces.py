@@ -17,7 +17,13 @@ from scrubjay.platforms.discord.api import (
     UNKNOWN_WEBHOOK,
     DiscordApi,
 )
-from scrubjay.platforms.discord.messages import NO_PREVIEWS, SILENT, STILL_THINKING, date_of, position_of
+from scrubjay.platforms.discord.messages import (
+    NO_PREVIEWS,
+    STILL_THINKING,
+    date_of,
+    is_follow_up,
+    position_of,
+)
 from scrubjay.platforms.discord.webhook import EPHEMERAL, NO_PINGS, TARGET
 from scrubjay.platforms.platform import MessageGone, Piece, PlatformError, Posted, RateLimited, Surface
 from scrubjay.text.split import split
@@ -98,7 +104,7 @@ class ChannelSurface(Surface):
             for message in reversed(self._api.get(f"{self._channel}/messages", limit=100))
             if message["author"]["id"] == bot_id
             and int(message["id"]) > int(position)
-            and not message.get("flags", 0) & (STILL_THINKING | SILENT)
+            and not (message.get("flags", 0) & STILL_THINKING or is_follow_up(message))
             and _question_of(message) in (question, None)
         ]
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from nacl.bindings import crypto_sign_BYTES, crypto_sign_open
 from nacl.exceptions import BadSignatureError
 
-from scrubjay.core.commands import COMMANDS, GROUPS, WHY, Given
+from scrubjay.core.commands import COMMANDS, GROUPS, MENUS, Given
 from scrubjay.core.errors import Malformed
 from scrubjay.core.json_text import Json, decode_object, encode
 from scrubjay.platforms.discord import SNOWFLAKE
@@ -68,9 +68,9 @@ def command_of(interaction: Json) -> Given | None:
     match interaction["data"]:
         case {"custom_id": str(custom_id)} if interaction["type"] == _CLICK:
             return _read_click(custom_id)
-        case {"name": name, "target_id": target} if name == WHY and interaction["type"] == _COMMAND:
+        case {"name": str(name), "target_id": target} if name in MENUS and interaction["type"] == _COMMAND:
             require(SNOWFLAKE, target_id=target)
-            return Given("why", target=target)
+            return Given(MENUS[name], target=target)
         case {"name": str(group), "options": [{"name": str(action)} as data]} if group in GROUPS:
             name = f"{group} {action}"
         case {"name": str(name)} as data:

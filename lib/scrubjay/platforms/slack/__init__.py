@@ -11,6 +11,6 @@ SPEC = PlatformSpec(
     socket_token=lambda config: config.slack_app_token,
     person_id=r"[UW](?=[A-Z]*\d)[A-Z0-9]{8,}",
     channel_id=r"[CDG](?=[A-Z]*\d)[A-Z0-9]{8,}",
-    any_id=r"[TEUW](?=[A-Z]*\d)[A-Z0-9]+",
+    any_id=r"[STEUW](?=[A-Z]*\d)[A-Z0-9]+",
     link=r"[\w.:-]+/archives/(?P<channel>[A-Z\d]+)/p(?P<ts>\d+)(?P<micro>\d{6})",
 )

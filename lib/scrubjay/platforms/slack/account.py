@@ -6,7 +6,7 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, stop
 
 from scrubjay.core.chat import Person
 from scrubjay.core.clock import SYSTEM_CLOCK, Clock
-from scrubjay.core.commands import LISTED, WHY
+from scrubjay.core.commands import LISTED, MENUS
 from scrubjay.core.config import Config
 from scrubjay.core.json_text import Json
 from scrubjay.platforms.directory import Directory
@@ -144,14 +144,17 @@ def manifest(request_url: str, name: str = "Scrubjay") -> Json:
         "usage_hint": " | ".join(["ask [private] question", *(each.usage for each in LISTED)]),
         "should_escape": True,
     }
-    why = {"name": WHY, "type": "message", "callback_id": "why", "description": "See what an answer drew on"}
+    shortcuts = [
+        {"name": menu, "type": "message", "callback_id": name, "description": menu}
+        for menu, name in MENUS.items()
+    ]
     return {
         "display_information": {"name": name, "description": "A chat bot with a long memory"},
         "features": {
             "app_home": {"messages_tab_enabled": True, "messages_tab_read_only_enabled": False},
             "bot_user": {"display_name": name, "always_online": True},
             "slash_commands": [command],
-            "shortcuts": [why],
+            "shortcuts": shortcuts,
         },
         "oauth_config": {"scopes": {"bot": sorted([*SCOPES, JOIN_SCOPE])}},
         "settings": {

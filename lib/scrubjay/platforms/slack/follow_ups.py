@@ -16,7 +16,7 @@ from scrubjay.platforms.platform import (
 from scrubjay.platforms.slack import files
 from scrubjay.platforms.slack.access import People
 from scrubjay.platforms.slack.api import NOT_A_MEMBER, SlackApi
-from scrubjay.platforms.slack.layout import body_of, escaped, name_of
+from scrubjay.platforms.slack.layout import body_of, escaped, name_of, section
 from scrubjay.platforms.slack.messages import date_of
 from scrubjay.platforms.slack.surfaces import (
     SPARES_URL,
@@ -47,6 +47,9 @@ class FollowUpSurface(Surface):
             self._may_be_shared = False
             return Posted(ts=upload, date=now(), is_upload=True)
         body = body_of(piece.text, to.name, piece.buttons, self._thread)
+        if to.pings:
+            names = (f"<!subteam^{each}>" if each.startswith("S") else f"<@{each}>" for each in to.pings)
+            body["blocks"].insert(0, section(" ".join(names)))
         if self._in_dm or not to.private:
             try:
                 ts = api.call("chat.postMessage", channel=self._channel, thread_ts=self._thread, **body)["ts"]

@@ -20,7 +20,7 @@ from scrubjay.core.chat import (
     Viewer,
 )
 from scrubjay.core.clock import SYSTEM_CLOCK, Clock
-from scrubjay.core.commands import WHY
+from scrubjay.core.commands import MARK, WHY
 from scrubjay.core.config import Config
 from scrubjay.core.json_text import Json
 from scrubjay.platforms.access import Access
@@ -47,7 +47,8 @@ MAX_PAGES = 100
 class Slack(Account, Platform):
     usage = usage_of(
         "Mention me, send me a DM, or use `/scrubjay ask` or `/scrubjay ask private`. In a thread, type a "
-        f"command after mentioning me. To see what an answer drew on, open its menu and choose **{WHY}**",
+        f"command after mentioning me. To see what an answer drew on, open its menu and choose **{WHY}** "
+        f"On a reply that solved your question, choose **{MARK}** there.",
         command_prefix="/scrubjay ",
     )
 

@@ -133,7 +133,7 @@ class Receiver:
             route |= {"clicker": click["user_id"], "clicked_in": click["channel_id"]}
         else:
             # What answers a confirmation takes its place, so that its button cannot be pressed again.
-            route = incoming.reply_route | {"replace": click["action_id"] not in ("stop", "why")}
+            route = incoming.reply_route | {"replace": not COMMANDS[click["action_id"]].keeps_message}
         message = incoming.message.model_copy(update={"thread": thread})
         changes = {"message": message, "answer_thread": thread, "reply_route": route}
         return _command(Given(click["action_id"], target=target), incoming.model_copy(update=changes))

@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 from urllib.parse import parse_qsl
 
-from scrubjay.core.commands import COMMANDS, Given, listed_in_words, read_command
+from scrubjay.core.commands import COMMANDS, MENUS, Given, listed_in_words, read_command
 from scrubjay.core.errors import Malformed
 from scrubjay.core.json_text import Json, decode_object
 from scrubjay.platforms.webhook import NOT_QUEUED, Ack, Unauthorized, message_job, require, require_recent
@@ -130,9 +130,11 @@ def _read_form(form: dict[str, str]) -> Ack:
 def _as_click(payload: Json) -> Json:
     """Turn a message's shortcut into a click on a button of it. Anything else stays as it is."""
     match payload:
-        case {"type": "message_action", "callback_id": "why", "message": {"ts": ts} as message}:
+        case {"type": "message_action", "callback_id": name, "message": {"ts": ts} as message} if (
+            name in MENUS.values()
+        ):
             thread = message.get("thread_ts") or ""
-            action = {"action_id": "why", "value": f"{thread if thread != ts else ''}/{ts}"}
+            action = {"action_id": name, "value": f"{thread if thread != ts else ''}/{ts}"}
             return payload | {"type": "block_actions", "actions": [action]}
     return payload
 

@@ -14,6 +14,7 @@ from scrubjay.core.threads import in_thread
 from scrubjay.memory.archive import queue_indexing
 from scrubjay.memory.context import Context
 from scrubjay.turn.prompt import Excerpt, Section, size_of
+from scrubjay.turn.sources.answers import ANSWERS
 from scrubjay.turn.sources.documents import DOCUMENTS
 from scrubjay.turn.sources.memories import FACTS, NOTES
 from scrubjay.turn.sources.past import PAST
@@ -22,7 +23,7 @@ from scrubjay.turn.sources.source import Source
 
 logger = logging.getLogger(__name__)
 
-SOURCES = [RULES, PAST, DOCUMENTS, NOTES, FACTS]
+SOURCES = [RULES, ANSWERS, PAST, DOCUMENTS, NOTES, FACTS]
 """The sources in the order of the prompt. The later ones get their share of LOOKUP_BYTES first."""
 
 LOOKUP_BYTES = 9000
@@ -40,7 +41,7 @@ def gather(
     """
     searches = [(source, in_thread(partial(_find, source, context))) for source in SOURCES]
     wait(search for source, search in searches if not source.is_optional)
-    told = in_conversation()
+    told = set(in_conversation())
     deadline = time.monotonic() + WAIT_SECONDS
     results = [(source, _result(source, search, context, deadline)) for source, search in searches]
     found = [(source, each) for source, sections in results for each in sections or ()]
@@ -54,13 +55,16 @@ def gather(
             return False
         return all(each.place in (None, *readable) for each in excerpt.references)
 
-    sections, room = list[Section](), LOOKUP_BYTES
-    for source, section in reversed(found):
+    sections, room = [section for _, section in found], LOOKUP_BYTES
+    for index in sorted(range(len(found)), key=lambda each: (found[each][0].goes_first, each), reverse=True):
+        source, section = found[index]
         kept = replace(section, excerpts=list(filter(is_wanted, section.excerpts)))
         if source.is_optional:
-            kept = kept.within(room)
+            kept = kept.within(room / 2 if source.goes_first else room)
             room -= size_of(kept.written)
-        sections.insert(0, kept)
+        if source.goes_first:
+            told.update(each.message for one in kept.excerpts for each in one.references if each.message)
+        sections[index] = kept
     return sections, [source.title.lower() for source, result in results if result is None]
 
 

@@ -14,6 +14,7 @@ from scrubjay.turn.sources.source import NOT_FOR_YOU, Item, Review, Source, addr
 MAX_PASSAGES = 16
 MAX_CHARACTERS = 6000
 ADVICE = "If these answer the user, answer from them, and give the link of each one that you use."
+LOOSE = "None of them has most of the question's words, so they may well be about something else."
 
 
 def find(context: Context) -> list[Section]:
@@ -29,10 +30,11 @@ def section_of(found: Sequence[Passage]) -> Section:
         for each in first_that_fit((len(_excerpt(each).written) for each in found), MAX_CHARACTERS)
     ]
     excerpts = [
-        _excerpt(whole, [each.reference for each in kept if each[:2] == whole[:2]], -rank)
+        _excerpt(whole, [each for each in kept if each[:2] == whole[:2]], -rank)
         for rank, whole in enumerate(by_section(kept))
     ]
-    return Section("documents", excerpts, "# From the documents", ADVICE, voice=Voice.DOCUMENTS, share=0.6)
+    advice = ADVICE if any(each.is_close for each in kept) else f"{ADVICE} {LOOSE}"
+    return Section("documents", excerpts, "# From the documents", advice, voice=Voice.DOCUMENTS, share=0.6)
 
 
 def read(review: Review, references: Sequence[Reference]) -> list[Item]:
@@ -57,9 +59,16 @@ def read(review: Review, references: Sequence[Reference]) -> list[Item]:
     return items
 
 
-def _excerpt(passage: Passage, references: Sequence[Reference] = (), position: int = 0) -> Excerpt:
+def _excerpt(passage: Passage, parts: Sequence[Passage] = (), position: int = 0) -> Excerpt:
     heading = f"{encode(passage.title).decode()}, at {address(passage.link)}, says:"
-    return Excerpt(without_relative_links(passage.text), heading, passage.link, references, position=position)
+    return Excerpt(
+        without_relative_links(passage.text),
+        heading,
+        passage.link,
+        [each.reference for each in parts],
+        position=position,
+        is_close=any(each.is_close for each in parts),
+    )
 
 
 DOCUMENTS = Source("documents", "Documents", find, read)

@@ -3,17 +3,15 @@
 from collections.abc import Sequence
 from datetime import UTC
 
-from scrubjay.memory.archive import Found, Wanted
+from scrubjay.memory.archive import Found
 from scrubjay.memory.context import Context
 from scrubjay.memory.history.history import Fate
 from scrubjay.memory.history.record import Reference
-from scrubjay.memory.search.corpus import IN_BACKGROUND
 from scrubjay.memory.search.query import Query, asks
 from scrubjay.text.terms import search_terms
 from scrubjay.turn.prompt import Excerpt, Section, Voice
 from scrubjay.turn.sources.source import NOT_FOR_YOU, Item, Review, Source, address, name_of, plain
 
-MAX_MATCHES = 28
 MAX_LINE_CHARACTERS = 1500
 TITLE = "# Older messages that may help\nThe oldest are first. Each exchange ends with its place and link."
 ADVICE = (
@@ -23,12 +21,8 @@ ADVICE = (
 
 
 def find(context: Context) -> list[Section]:
-    if not (query := context.query()).has_subject:
-        return []
-    found = context.archive_for_lookup().search(
-        query, MAX_MATCHES, Wanted(as_evidence=True, embed_seconds=IN_BACKGROUND)
-    )
-    excerpts = excerpts_of([each for each in found if _tells_something(each, query)])
+    found = [each for each in context.exchanges() if not each.is_kept]
+    excerpts = excerpts_of([each for each in found if _tells_something(each, context.query())])
     return [Section("past", excerpts, TITLE, ADVICE, voice=Voice.OWN, share=0.6)]
 
 
@@ -88,6 +82,7 @@ def _excerpt(line: Found, leader: Found, position: int) -> Excerpt:
         position=position,
         footer=f"(on {date} in {where}{link})",
         message=message,
+        is_close=leader.is_close,
     )
     return excerpt.clipped(MAX_LINE_CHARACTERS)
 

@@ -57,6 +57,8 @@ class Source(NamedTuple):
     """Shows what the references point to today."""
     is_optional: bool = True
     """The turn goes on without it if it fails or is slow."""
+    goes_first: bool = False
+    """It takes its room before the others, and they do not repeat its messages."""
 
 
 def first_that_fit(sizes: Iterable[int], room: int) -> list[int]:

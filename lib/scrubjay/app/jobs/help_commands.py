@@ -1,0 +1,193 @@
+"""The help desk's buttons, and "Mark as the answer". Each returns what to tell the person alone."""
+
+import logging
+from collections.abc import Callable
+from datetime import timedelta
+from functools import wraps
+
+from scrubjay.app.jobs.handovers import Call, Called, destination_of, expect_correction, waiting_for
+from scrubjay.app.jobs.help_places import is_question
+from scrubjay.app.jobs.memory_commands import Answer
+from scrubjay.app.jobs.threads import said_before, thread_of
+from scrubjay.core.chat import Command, Message, Trigger
+from scrubjay.core.commands import ASK_A_PERSON, CONFIRM, Button
+from scrubjay.memory.context import Context
+from scrubjay.memory.desk.kept import Mark, Said
+from scrubjay.memory.desk.questions import Question, Vote, change_question, find_question
+from scrubjay.memory.history.record import digest_of
+from scrubjay.platforms.live_reply import NOTICE_SECONDS, LiveReply
+from scrubjay.platforms.platform import PlatformError, Posted, Unavailable
+from scrubjay.platforms.standing import Standing
+from scrubjay.rules.policy import NOT_AVAILABLE_TO_YOU
+from scrubjay.rules.settings import Settings
+from scrubjay.storage.lease import Busy
+from scrubjay.turn.endings import inline_code
+from scrubjay.turn.help_desk import vote_buttons
+from scrubjay.turn.load import log_message
+from scrubjay.turn.pending import PendingTurns
+from scrubjay.turn.services import Services
+
+logger = logging.getLogger(__name__)
+
+LOOK_BACK_MESSAGES = 50
+"""How far before an answer its question is looked for, where no thread or reply links the two."""
+MARKED_WRONG = "\N{WARNING SIGN}\N{VARIATION SELECTOR-16} **A helper has marked this answer as wrong.**"
+NO_QUESTION = (
+    "I cannot tell which question that answers. Choose a reply to the question, or one in its thread."
+)
+
+_OnQuestion = Callable[[Services, Context, Command, Question], str | Answer]
+
+
+def _about_question(handle: _OnQuestion) -> Callable[[Services, Settings, Command], str | Answer]:
+    """Find the question that a button is about, and check that the clicker may see it."""
+
+    @wraps(handle)
+    def handler(services: Services, settings: Settings, command: Command) -> str | Answer:
+        click, target = command.incoming, (command.target or "").partition("_")[0]
+        if not (context := Context(services, click)).is_allowed:
+            return NOT_AVAILABLE_TO_YOU
+        # The pending turns are read first, since a turn stores its question just after it shows the buttons.
+        is_ending = any(PendingTurns(services.store).each(ts=target.partition("-")[2]))
+        question = find_question(services.store, click.channel, target)
+        if not question and is_ending:
+            raise Busy("The question's turn has not ended.")
+        if not question or (question.is_personal and question.said.author != click.sender.id):
+            return Called.GONE.value
+        return handle(services, context, command, question)
+
+    return handler
+
+
+@_about_question
+def vote(services: Services, context: Context, command: Command, question: Question) -> str | Answer:
+    voter, is_helpful = context.asker.id, command.name == "helpful"
+    is_helpers = not question.is_personal and context.standing(voter) > Standing.MEMBER
+    cast = {voter: Vote(is_helpful=is_helpful, is_helpers=is_helpers)}
+    after = question.model_copy(update={"votes": question.votes | cast})
+    # The vote is stored last, so that a second attempt still sees what it changes.
+    if after.is_wrong_by_helper != question.is_wrong_by_helper:
+        _show_again(services, context, after)
+    change_question(services.store, question, lambda saved: saved.votes.update(cast))
+    if is_helpful:
+        return "Thank you. I have noted that it helped."
+    can_call = not question.is_handed_over and services.standings.to_call(context.settings, question.channel)
+    buttons = (
+        [Button(ASK_A_PERSON, "person", question.target)]
+        if can_call and context.trigger.can_post_later
+        else []
+    )
+    if not is_helpers:
+        return Answer("Thank you. I have noted that it is wrong.", buttons)
+    expect_correction(services, question, voter)
+    return Answer(
+        "I have marked it as wrong. Reply to it with the right answer, and I will keep that.", buttons
+    )
+
+
+@_about_question
+def ask_a_person(services: Services, context: Context, command: Command, question: Question) -> str | Answer:
+    """Call the helpers. A private question is passed on only once its asker has confirmed its exact text."""
+    clicker = context.asker.id
+    if clicker != question.said.author and question.votes.get(clicker, Vote(is_helpful=True)).is_helpful:
+        return "Only the person who asked can call someone to that question."
+    call = Call(services, context.settings, question)
+    if question.is_personal and call.message and not question.is_handed_over:
+        seen = f"{question.target}_{digest_of(f'{call.channel} {call.text}')}"
+        if command.target != seen:
+            place = call.channel and context.platform.place(call.channel, context.settings)
+            where = f"in {inline_code('#' + place.name) if place.name else 'this channel'}" if place else ""
+            act = (
+                f"post exactly this {where}, for everyone there to read"
+                if place
+                else "send exactly this to the helpers"
+            )
+            return Answer(f"I would {act}:\n\n{call.text}", [Button(CONFIRM, "person confirm", seen)])
+    return call.make(clicker).value
+
+
+def _show_again(services: Services, context: Context, question: Question) -> None:
+    """Put the warning above the bot's answer, or take it off."""
+    since = question.said.date.timestamp()
+    found = context.history.find(question.replies, question.channel.folder, since=since)
+    shown = [message for ts in question.replies if ts in found and (message := found[ts].message)]
+    if not shown:
+        return
+    parts = [MARKED_WRONG] * question.is_wrong_by_helper + [each.text for each in shown]
+    surface = context.platform.surface(destination_of(question))
+    reply = LiveReply(surface, [Posted(ts=m.ts, date=m.date) for m in shown], clock=services.clock)
+    try:
+        reply.finish("\n\n".join(parts), NOTICE_SECONDS, buttons=vote_buttons(question.target))
+    except Unavailable:
+        raise
+    except PlatformError as error:
+        logger.warning("An answer could not be marked as wrong. %s", error)
+
+
+def mark(services: Services, settings: Settings, command: Command) -> str | Answer:
+    click, context = command.incoming, Context(services, command.incoming)
+    if not context.is_allowed:
+        return NOT_AVAILABLE_TO_YOU
+    if click.channel.is_dm or not (click.can_post_later and context.audience.sees_past):
+        return "I keep answers only in a server's channels, for people who may read their history."
+    marker, history, folder = context.asker.id, context.history, click.channel.folder
+    thread = thread_of(services, history, click) if context.place.is_thread or click.message.thread else []
+    shown = [*thread, *history.current(filter(None, [click.quoted]), folder)]
+    logged = history.find([str(command.target)], folder).get(str(command.target))
+    answer = logged.message if logged else next((m for m in shown if m.ts == command.target), None)
+    if not answer:
+        return "I have no record of that message, so I cannot keep it."
+    if answer.is_bot:
+        return 'I keep only what people have written. If my own answer solved it, click "Helpful" under it.'
+    is_helper = context.standing(marker) > Standing.MEMBER
+    if not (found := _question_of(services, context, answer, thread, None if is_helper else marker)):
+        return NO_QUESTION
+    question, unlogged = found
+    if not (is_helper or question.author == marker):
+        return "Only the person who asked, or a helper, can mark the answer."
+    for message in *unlogged, *([] if logged else [answer]):
+        log_message(services, settings, Trigger(channel=click.channel, message=message), lambda: None)
+    answers, now = (Said.of(answer, folder),), services.clock.now()
+    services.kept_answers.add(
+        click.channel.server, Mark(question=question, answers=answers, how="marked", by=marker, date=now)
+    )
+    is_senior = is_helper or context.standing(answer.author.id) > Standing.MEMBER
+    whose = "" if is_senior else ", as a member's word"
+    words = f"I have kept that answer. Whoever asks the same gets it first{whose}, with its link."
+    return Answer(words, [Button("Undo", "unmark", answer.ts)])
+
+
+def unmark(services: Services, settings: Settings, command: Command) -> str:
+    click = command.incoming
+
+    def is_theirs(each: Mark) -> bool:
+        return each.by == click.sender.id and any(said.ref.ts == command.target for said in each.answers)
+
+    services.kept_answers.remove(click.channel.server, is_theirs)
+    return "I have taken your mark off that message."
+
+
+def _question_of(
+    services: Services, context: Context, answer: Message, thread: list[Message], asker: str | None
+) -> tuple[Said, list[Message]] | None:
+    """Find what a message answers, and return with it the message to log, if the log lacks that."""
+    channel = context.trigger.channel
+    handed = [
+        each.question for _, each in waiting_for(services, channel, [answer]) if not each.question.is_personal
+    ]
+    if mine := [each.said for each in handed if asker in (None, each.said.author)]:
+        return mine[-1], []
+    moment = {"ts": answer.ts, "date": answer.date - timedelta(milliseconds=1), "follows": "message"}
+    before = context.trigger.destination.model_copy(update=moment)
+    said = thread or said_before(services, context.history, before, LOOK_BACK_MESSAGES)
+    earlier = [each for each in said if each.order < answer.order and not each.is_bot]
+    asked = [
+        m
+        for m in earlier
+        if is_question(m) and (m.author.id == asker if asker else m.author != answer.author)
+    ]
+    replied_to = [each for each in earlier if each.ts == answer.reply_to]
+    if not (chosen := earlier[:1] if thread else replied_to or asked[-1:]):
+        return None
+    is_logged = context.history.find([chosen[0].ts], channel.folder, since=chosen[0].date.timestamp())
+    return Said.of(chosen[0], channel.folder), [] if is_logged else chosen
