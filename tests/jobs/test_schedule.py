@@ -43,6 +43,7 @@ def test_a_first_run_only_queues_jobs(discord, slack, tmp_path, caplog):
         ("maintenance",),
         *(("backfill", *channel) for channel in channels),
         *(("retention", folder) for folder in logs),
+        ("chores", "outcomes"),
     ]
     assert sorted((job["kind"], *job["payload"].values()) for job in bot.jobs()) == sorted(expected)
     assert discord.calls_to(HISTORY["discord"]) == slack.calls_to(HISTORY["slack"]) == []
@@ -50,7 +51,7 @@ def test_a_first_run_only_queues_jobs(discord, slack, tmp_path, caplog):
 
     bot.configure()
     start_run(services)
-    assert len({job["name"] for job in bot.jobs()}) == 2 * len(expected) - len(logs) - 1
+    assert len({job["name"] for job in bot.jobs()}) == 2 * len(expected) - len(logs) - 2
 
 
 def test_runs_at_once_answer_a_watched_mention_once_and_log_the_rest(bot, on_discord, discord, caplog):

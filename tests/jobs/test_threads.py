@@ -33,7 +33,7 @@ def test_a_new_post_is_answered_once_if_it_mentions_the_bot_or_is_in_a_help_foru
         discord.forum_post(ada, text, forum=forum) for text in (f"<@{discord.bot_id}> hello", "it broke")
     ]
     posts.append(discord.forum_post(ada, "in another forum"))
-    discord.say(posts[1], ada, "me too")
+    discord.say(posts[1], discord.user("bob"), "me too")
     for message in (m for post in posts for m in discord.messages(post)) if source == "relay" else ():
         relay(bot, discord, message)
     bot.idle() if source == "relay" else bot.run_schedule()
@@ -56,7 +56,7 @@ def test_a_missed_help_post_is_answered_although_a_reply_to_it_was_heard(bot, di
     ada = discord.user()
     bot.configure(helpForums=[f"#{forum}"])
     post = discord.forum_post(ada, "it broke", forum=forum)
-    relay(bot, discord, discord.say(post, ada, "on Linux"))
+    relay(bot, discord, discord.say(post, discord.user("bob"), "on Linux too"))
     bot.idle()
     bot.run_schedule()
     assert answers(discord, post) == ["ok"]

@@ -520,7 +520,8 @@ def test_a_model_that_writes_its_lookups_as_text_is_asked_about_documents_withou
     def offers_of_tools(text):
         before = len(guild.model.requests())
         guild.request(text)
-        return [bool(request["tools"]) for request in guild.model.requests()[before:]]
+        answers = (each for each in guild.model.requests()[before:] if "documents_are_about" not in str(each))
+        return [bool(request["tools"]) for request in answers]
 
     add(guild)
     written = '{"name": "search_knowledge", "arguments": {"query": "proxy"}}'

@@ -30,7 +30,7 @@ def test_commands_are_registered_for_the_installs_that_the_app_has(discord, user
     register_commands(read_config(discord.env))
     registered = {command["name"]: command["integration_types"] for command in discord.commands[None]}
     names = "ask", "memory", "stop", "new", "catchup", "help", "Ask Scrubjay", "Why did it say that?"
-    assert registered == dict.fromkeys(names, installs)
+    assert registered == dict.fromkeys([*names, "Mark as the answer"], installs)
 
 
 def test_commands_are_not_registered_for_another_app(discord):

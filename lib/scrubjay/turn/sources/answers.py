@@ -27,8 +27,8 @@ class _Solved(NamedTuple):
 
 def find(context: Context) -> list[Section]:
     """Return the best kept answers. Helpers' go first, so that members cannot crowd them out."""
-    matches = [each for each in context.exchanges() if each.is_kept]
-    every = context.workspace.kept_answers.of(context.trigger.channel.server) if matches else {}
+    every = context.workspace.kept_answers.of(context.trigger.channel.server)
+    matches = [each for each in context.exchanges() if each.is_kept] if every else []
     solved: dict[Key, _Solved] = {}
     for match in matches:
         lines = {(line.message.ts, line.message.author.id): line for line in match.exchange}
