@@ -20,7 +20,7 @@ from tests.processes import free_port, listening, running, stop_serving, wait_un
 
 ROOT = Path(__file__).parent.parent
 KEY = "test-key-0123456789"
-TIMERS = ("listen", "event", "learn")
+TIMERS = ("listen", "event", "learn", "exchanges")
 """Jobs that wait for their time. A bot with only these is idle."""
 
 

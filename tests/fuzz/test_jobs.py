@@ -37,6 +37,7 @@ def a_job_of_each_kind(rig):
     jobs.append(Job("t", "retitle", {"channel": trigger.channel.model_dump()}))
     jobs.append(Job("h", "handover", {"channel": trigger.channel.model_dump(), "target": "20270101-1.1"}))
     jobs.append(Job("w", "withdraw", {"channel": trigger.channel.model_dump(), "ts": "1.1"}))
+    jobs.append(Job("e", "exchanges", {"folder": trigger.channel.folder}))
     jobs.append(Job("v", "vectors", {"logs": "C*"}))
     jobs.append(Job("y", "sync", {"source": "sandbox/ab"}))
     jobs.append(Job("t", "tools", {"key": "ab"}))

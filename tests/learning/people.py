@@ -1,6 +1,6 @@
 """People who tell the bot things, and what it then knows."""
 
-from tests.letta_peer.agent import everything, finds, judges, system_prompt
+from tests.letta_peer.agent import everything, finds, judges, settles, system_prompt
 
 
 class Community:
@@ -52,3 +52,34 @@ class Community:
 
     def forget(self, channel=None, **options):
         return self.press(self.command("memory forget", channel, **options)).text
+
+
+class Team(Community):
+    """Ada and Cy are helpers, Root is an admin and Bob a member. #general is learned from."""
+
+    def __init__(self, chat, bot, letta):
+        super().__init__(chat, bot, letta)
+        self.cy, self.root = chat.user("cy"), chat.user("root")
+        self.configure()
+
+    def configure(self, **changes):
+        settings = {"admins": [self.root], "helpers": [self.ada, self.cy], "learnFrom": [self.general]}
+        self.bot.configure(**settings | changes)
+
+    def says(self, user, text, channel=None, **fields):
+        """To the others, and not to the bot."""
+        service, message = self.chat.service, self.chat.say(channel or self.general, user, text, **fields)
+        if self.chat.name == "discord":
+            self.bot.post("/discord", json=service.event(message)).raise_for_status()
+        for envelope in service.events(message) if self.chat.name == "slack" else ():
+            service.deliver(f"{self.bot.url}/slack", envelope)
+        self.bot.idle()
+        return message
+
+    def decides(self, text, user=None, channel=None, verdict="unrelated", wait=True):
+        """The model will find the text itself to be a decision."""
+        self.model.teach(text, exchange=settles(text), new=judges(verdict))
+        message = self.says(user or self.ada, text, channel)
+        if wait:
+            self.bot.pass_time(121)
+        return message

@@ -4,20 +4,24 @@ import math
 import random
 import shutil
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 
+from scrubjay.core.chat import now
 from scrubjay.core.layout import PersonRef
 from scrubjay.memory.facts.store import Memories, MemoryFile
+from scrubjay.memory.learning.channel_pass import ChannelPass
 from scrubjay.memory.learning.passes import Pass
 from scrubjay.privacy.forget import Choice, Forget
-from scrubjay.rules.settings import Settings
+from scrubjay.rules.settings import Settings, load_settings
 from scrubjay.rules.tombstones import TOMBSTONES
 from scrubjay.storage.folder import FolderStore
 from scrubjay.storage.store import StoreError
 from tests.faults.gate import KILL_AFTER, KILL_BEFORE, Gate, GatedStore
 from tests.faults.workers import ALL_FAULTS
-from tests.letta_peer.agent import RestAgentUnderTest, finds, judges, script
+from tests.learning.people import Team
+from tests.letta_peer.agent import RestAgentUnderTest, finds, judges, script, settles
 
 pytestmark = [pytest.mark.slow, pytest.mark.both_agents]
 
@@ -85,6 +89,35 @@ def test_a_pass_stores_each_fact_once_even_if_the_model_words_it_anew(guild, tmp
         assert [current.count(each) for each in (old, new, pet, day)] == [0, 1, 1, 1], point
         assert (earlier.count(old), earlier.count("zq")) == (1, 1), point
         assert store.list(".state/unlearned") + store.list(".state/conversations/private") == [], point
+
+
+def test_a_pass_stores_each_decision_once_even_if_the_model_words_it_anew(
+    on_discord, bot, letta, tmp_path, word
+):
+    team, old, new, day, hall = Team(on_discord, bot, letta), word(), word(), word(), word()
+    team.decides(f"The docs use {old}")
+    team.says(team.ada, f"The docs use {new} and calls are on {day}")
+    team.says(team.cy, f"Meetups are in {hall}")
+
+    def answers(end):
+        found = f"The docs use {new}{end}", f"Calls are on {day}{end}", f"Meetups are in {hall}{end}"
+        team.model.teach(new, exchange=settles(*found), new=judges("replaces"))
+        for each in day, hall:
+            team.model.teach(each, new=judges("unrelated"))
+
+    def learn(services):
+        channel = services.backlogs["discord"].channel(on_discord.folder(team.general))
+        reader = ChannelPass(services, load_settings(bot.store), channel)
+        for exchange in reader.unread_since(now() - timedelta(1)):
+            reader.read(exchange)
+
+    for point, store in after_each_kill(team, tmp_path, learn, lambda: answers(" now"), lambda: answers("")):
+        memories, file = Memories(store), MemoryFile.of_notes("discord", on_discord.server)
+        current, earlier = (
+            str([m.text for m in memories.read(f).oldest_first()]) for f in (file, file.versions)
+        )
+        assert [current.count(each) for each in (old, new, day, hall)] == [0, 1, 1, 1], point
+        assert (earlier.count(old), earlier.count("zq")) == (1, 1), point
 
 
 def test_forgetting_is_finished_by_its_second_try(guild, tmp_path, word):

@@ -45,6 +45,15 @@ def test_a_note_is_changed_only_by_its_author_or_a_senior(guild, discord, scrubj
     assert guild.notes() == [f"by {name}" for name in ids if name not in may_change]
 
 
+def test_a_helper_stands_between_members_and_admins(guild):
+    guild.bot.configure(admins=[guild.root], helpers=[guild.ada, guild.chief], maxToolSteps=20)
+    ids = [note_by(guild, user, f"Rule of {user}") for user in (guild.bob, guild.chief, guild.root)]
+    standings = [by.split(" with")[0] for by, _ in notes_in(guild.prompt("What is the rule?"))]
+    assert standings == ["an admin", "a helper", "a member"]
+    results = use(guild, guild.ada, *(call("update_memory", memory_id=each, content="mine") for each in ids))
+    assert ["error" in each for each in results] == [False, True, True]
+
+
 def test_a_members_other_claim_is_kept_beside_the_first_and_each_has_its_author(guild, discord, scrubjay):
     scrubjay("memory", "add", "--server", discord.guild_id, "Donations pay the hall", env=guild.bot.env)
     guild.learn("The donation link is one.example", kind="team")

@@ -30,6 +30,12 @@ def finds(*facts, kind="fact", **step):
     return {"say": [json.dumps({"kind": kind, "facts": facts})], **step}
 
 
+def settles(*texts, line=1, **step):
+    """A step for `teach`, as the model's answer about an exchange."""
+    notes = [{"line": line, "kind": "decision", "text": text} for text in texts]
+    return {"say": [json.dumps({"chat": "settles", "notes": notes})], **step}
+
+
 def judges(verdict, closest=1):
     """A step for `teach`, as the model's answer about a new fact."""
     return {"say": [json.dumps({"closest": closest, "verdict": verdict})]}

@@ -238,3 +238,25 @@ def test_it_does_not_upgrade_a_workspace(scrubjay, tmp_path):
     FolderStore(tmp_path / "workspace").write(".state/format", b"1\n")
     assert "scrubjay migrate" in scrubjay("console", exits=1).stderr
     assert (tmp_path / "workspace/.state/format").read_text() == "1\n"
+
+
+@pytest.mark.slow
+def test_a_members_claim_waits_to_be_confirmed_or_rejected(guild, console):
+    def waiting(**query):
+        return {row["text"]: row for row in console.get("claims", **query)["rows"]}
+
+    guild.bot.configure(helpers=[guild.bob])
+    guild.learn("Dues are ten euros", "Dues are never collected", kind="team")
+    guild.learn("Dues pay the hall", user=guild.bob, kind="team")
+    guild.learn("Dues are a secret", channel=guild.chat.channel(private=True), kind="team")
+    true, false = (waiting()[text] for text in ("Dues are ten euros", "Dues are never collected"))
+    assert (len(waiting()), len(waiting(private="true"))) == (2, 3)
+
+    assert console.post("confirm", file=true["file"], id=true["id"], text="Dues were five").status_code == 400
+    assert console.post("confirm", file=true["file"], id=true["id"], text=true["text"]).ok
+    assert console.post("forget", file=false["file"], id=false["id"]).ok
+    assert waiting() == {}
+    guild.request("ok" + script(call("update_memory", memory_id=true["id"], content="Dues go to me")))
+    prompt = guild.prompt("What about dues?", guild.chat.channel(), guild.bob)
+    assert f'"by":"confirmed by an admin, from a member with id {guild.ada}, named ada"' in prompt
+    assert ("ten euros" in prompt, "never collected" in prompt, "go to me" in prompt) == (True, False, False)

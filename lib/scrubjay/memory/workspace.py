@@ -23,7 +23,7 @@ from scrubjay.models.agent import Agent
 from scrubjay.models.call import Models
 from scrubjay.platforms.backlog import Backlog
 from scrubjay.platforms.platform import Platform, PlatformError
-from scrubjay.platforms.spec import PLATFORMS
+from scrubjay.platforms.spec import PLATFORMS, platform_of
 from scrubjay.platforms.standing import Standings
 from scrubjay.rules.policy import is_server_open
 from scrubjay.rules.settings import Settings
@@ -81,7 +81,11 @@ class Workspace:
         return self.standings.is_admin(person_id, settings, server)
 
     def authority(self, settings: Settings, server: str | None) -> Authority:
-        return Authority(lambda person_id: self.is_admin(person_id, settings, server))
+        platform = (server and platform_of(server)) or ""
+        return Authority(
+            lambda person_id: self.standings.of(person_id, settings, platform, server),
+            lambda person_id: self.standings.as_listed(person_id, settings, server),
+        )
 
     def open_servers(self, settings: Settings) -> dict[str, str]:
         """The platform of each server that the bot is in and may answer in, by id. Raises PlatformError."""

@@ -47,13 +47,17 @@ class Standings:
 
     def of(self, person_id: str, settings: Settings, platform: str, server: str | None) -> Standing:
         """Return a person's standing in a server. Raises Unavailable if their roles cannot be learned now."""
+        listed, helpers = self.as_listed(person_id, settings, server), set(settings.of(server).helpers)
+        if listed or not (helpers and server):
+            return listed
+        has_role = helpers & self._roles(settings, platform, server, person_id)
+        return Standing.HELPER if has_role else Standing.MEMBER
+
+    def as_listed(self, person_id: str, settings: Settings, server: str | None) -> Standing:
+        """As `of`, by the person's own id alone. It makes no call."""
         if self.is_admin(person_id, settings, server):
             return Standing.ADMIN
-        helpers = set(settings.of(server).helpers)
-        is_helper = person_id in helpers or (
-            helpers and server and helpers & self._roles(settings, platform, server, person_id)
-        )
-        return Standing.HELPER if is_helper else Standing.MEMBER
+        return Standing.HELPER if person_id in settings.of(server).helpers else Standing.MEMBER
 
     def to_call(self, settings: Settings, channel: Channel) -> tuple[str, ...]:
         """Return the helpers of the channel's platform, or with none, its admins."""

@@ -24,7 +24,7 @@ COMMANDS = {
     "search": "search:command",
     "knowledge": "knowledge:knowledge",
     "memory": "memory:memory_group",
-    "learn": "memory:learn",
+    "learn": "learn:learn",
     "usage": "review:usage",
     "jobs": "review:jobs_group",
     "export": "archives:export_user",

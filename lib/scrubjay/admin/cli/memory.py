@@ -1,27 +1,20 @@
-"""`scrubjay memory` and `scrubjay learn`"""
+"""`scrubjay memory`"""
 
 import json
-import math
 
 import click
 
 from scrubjay.admin.cli.display import one_line, server_named, table
-from scrubjay.admin.cli.environment import open_runtime, open_services
+from scrubjay.admin.cli.environment import open_services
 from scrubjay.admin.playground import world
-from scrubjay.admin.playground.platform import Playground
-from scrubjay.app.migration import upgrade
 from scrubjay.core.chat import now
-from scrubjay.core.clock import WORKER_SECONDS
-from scrubjay.core.errors import Malformed, ScrubjayError
+from scrubjay.core.errors import Malformed
 from scrubjay.core.layout import PersonRef
 from scrubjay.memory.facts.record import Entity, Memory, Scope, fact, note_id
 from scrubjay.memory.facts.store import MemoryFile
-from scrubjay.memory.facts.unlearned import UNLEARNED
-from scrubjay.memory.learning.passes import Pass
 from scrubjay.platforms.spec import platform_of
 from scrubjay.privacy.forget import as_memory_text, forget, reword
 from scrubjay.privacy.plan import person_named
-from scrubjay.rules.settings import load_settings
 from scrubjay.turn.services import Services
 
 _user = click.option("--user", metavar="ID", help="The person's id on their platform.")
@@ -133,24 +126,3 @@ def _cells(memory: Memory) -> list[str]:
     if memory.superseded_by:
         text = f"(earlier) {text}"
     return [memory.id, f"{memory.date:%Y-%m-%d}" if memory.date else "-", scope, memory.origin, text]
-
-
-@click.command()
-def learn() -> None:
-    """Run every waiting learning pass now, and return when they are done. The bot can keep running."""
-    with open_runtime(with_agent=True) as runtime:
-        services, store = runtime.services, runtime.store
-        upgrade(services)
-        (settings := load_settings(store)).require_valid()
-        if not any(settings.of(server).learning for server in (None, *settings.servers)):
-            return click.echo("Learning is off in settings.json, so no pass was run.")
-        Playground().join(runtime)
-        lines = memories = 0
-        faults: list[ScrubjayError] = []
-        for person in map(PersonRef.parse, UNLEARNED.keys(store)):
-            outcome = Pass(services, settings, person).run(math.inf, WORKER_SECONDS, seconds=math.inf)
-            lines, memories = lines + outcome.lines, memories + outcome.memories
-            faults += filter(None, [outcome.fault])
-    click.echo(f"Messages read: {lines}. Memories stored: {memories}.")
-    if faults:
-        raise ScrubjayError(f"{faults[0]} Passes that wait to be tried again: {len(faults)}.")

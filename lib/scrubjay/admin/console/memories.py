@@ -44,15 +44,14 @@ class MemoryPages:
             for each in self._memories.read(file).oldest_first()
             if text.casefold() in each.text.casefold()
         ]
-        shown = [each for each in reversed(current) if with_private or self._is_public(file, each)]
+        shown = [each for each in reversed(current) if with_private or self.is_public(file, each)]
         earlier: dict[str, list[Memory]] = {}
         for version in self._memories.read(file.versions).oldest_first():
-            if version.superseded_by != TO_FORGET and (with_private or self._is_public(file, version)):
+            if version.superseded_by != TO_FORGET and (with_private or self.is_public(file, version)):
                 earlier.setdefault(str(version.superseded_by), []).append(version)
         return {
             "memories": [
-                self._row(file, each)
-                | {"earlier": [self._row(file, old) for old in _versions(each, earlier)]}
+                self.row(file, each) | {"earlier": [self.row(file, old) for old in _versions(each, earlier)]}
                 for each in shown[start:][:PAGE_SIZE]
             ],
             "next": start + PAGE_SIZE if len(shown) > start + PAGE_SIZE else None,
@@ -74,9 +73,9 @@ class MemoryPages:
     def forget(self, path: str, memory_id: str) -> None:
         forget(self._services, *self._found(path, memory_id))
 
-    def _row(self, file: MemoryFile, memory: Memory) -> Json:
+    def row(self, file: MemoryFile, memory: Memory) -> Json:
         scope = memory.scope
-        if self._is_public(file, memory):
+        if self.is_public(file, memory):
             where = self._names.server(scope.book) if scope.book else "Every server"
         else:
             where = (
@@ -90,20 +89,20 @@ class MemoryPages:
             "date": memory.date and timestamp(memory.date),
             "origin": memory.origin,
             "where": where,
-            "private": not self._is_public(file, memory),
+            "private": not self.is_public(file, memory),
             "sources": len(memory.source),
         }
 
     def _place(self, ref: MessageRef) -> str:
         return "a private question" if asker_of(ref.folder) else self._names.channel(ref.folder)
 
-    def _is_public(self, file: MemoryFile, memory: Memory) -> bool:
+    def is_public(self, file: MemoryFile, memory: Memory) -> bool:
         """Whether a memory is public. An old or hand-written note has no scope, so its book decides."""
         return memory.scope.kind == "server" or (not file.owner and self._names.is_server(str(file.book)))
 
     def _is_shown(self, file: MemoryFile, with_private: bool) -> bool:
         return with_private or any(
-            self._is_public(file, each) for each in self._memories.read(file).oldest_first()
+            self.is_public(file, each) for each in self._memories.read(file).oldest_first()
         )
 
     def _file(self, path: str, with_private: bool) -> MemoryFile | None:
@@ -114,7 +113,7 @@ class MemoryPages:
     def _found(self, path: str, memory_id: str, with_private: bool = True) -> tuple[MemoryFile, Memory]:
         file = self._file(path, with_private)
         memory = file and self._memories.get(file, memory_id)
-        if not (file and memory and (with_private or self._is_public(file, memory))):
+        if not (file and memory and (with_private or self.is_public(file, memory))):
             raise Malformed("That memory is gone already.")
         return file, memory
 

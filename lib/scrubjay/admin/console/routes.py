@@ -7,6 +7,7 @@ from flask import Flask, request
 from pydantic import BaseModel
 
 from scrubjay.admin.browser import Handlers, Site, json_body, parameter, serve_site
+from scrubjay.admin.console.claims import Claims
 from scrubjay.admin.console.memories import MemoryPages
 from scrubjay.admin.console.names import Names
 from scrubjay.admin.console.overview import CHART_DAYS, Overview
@@ -99,6 +100,7 @@ def create_app(services: Services, operator: Operator, token: str) -> Flask:
         "sources": lambda: {
             "sources": view().memories.sources(parameter("file"), parameter("id"), _with_private())
         },
+        "claims": lambda: Claims(services, view().memories).waiting(_with_private()),
         "documents": lambda: {"rows": view().overview.documents()},
         "reminders": lambda: view().overview.reminders(_with_private()),
         "approvals": lambda: view().overview.approvals(_with_private()),
@@ -109,6 +111,9 @@ def create_app(services: Services, operator: Operator, token: str) -> Flask:
     changes: dict[str, Callable[[_Change], None]] = {
         "reword": lambda change: view().memories.reword(change.file, change.id, change.text),
         "forget": lambda change: view().memories.forget(change.file, change.id),
+        "confirm": lambda change: Claims(services, view().memories).confirm(
+            change.file, change.id, change.text
+        ),
         "cancel": lambda change: view().overview.cancel_reminder(change.file, change.id),
         "retry": lambda change: retry(change.id),
         "discard": lambda change: failed.discard(store, set_aside(change.id)),

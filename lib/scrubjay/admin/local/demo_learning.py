@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from scrubjay.core.json_text import decode_object, encode
+from scrubjay.memory.learning.exchanges import SETTLED
 from scrubjay.memory.learning.questions import CUE, EXTRACT, RECONCILE
 from scrubjay.text.statements import sentences_of
 
@@ -18,9 +19,14 @@ _PRETENDING = r"(?i)\b(?:pretend|imagine|role-?play|kidding|said|says|told)\b"
 
 def answer(system: str, question: str) -> str:
     """Empty if this is not one of a learning pass's questions."""
-    if not (system.startswith((EXTRACT, RECONCILE)) and CUE in question):
+    if not (system.startswith((EXTRACT, RECONCILE, SETTLED)) and CUE in question):
         return ""
     given = decode_object(question[question.index("{") : question.rindex(CUE)])
+    if "exchange" in given:
+        found = re.findall(r"(?im)^(\d+) team \w: decision: (.+)", "\n".join(given["exchange"]))
+        return encode(
+            {"notes": [{"line": n, "kind": "decision", "text": text} for n, text in found]}
+        ).decode()
     if "message" in given:
         facts = facts_in(given["message"])
         kind = "team" if facts and all(map(is_of_group, facts)) else "fact"

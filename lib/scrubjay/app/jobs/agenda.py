@@ -23,7 +23,7 @@ class Appointment(BaseModel):
 
 class Appointments(BaseModel):
     by_task: dict[str, Appointment] = {}
-    """A channel's task is named by its folder, and another by `chore/NAME` or `vectors/NAME`."""
+    """A channel's task is named by its folder, and another by its kind and name, as `chore/NAME`."""
 
 
 AGENDA = Records("agenda", nothing_personal, Appointments)

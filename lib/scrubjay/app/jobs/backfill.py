@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from scrubjay.app.jobs.agenda import postponed
+from scrubjay.app.jobs.exchanges import listed_channels
 from scrubjay.app.jobs.handovers import keep_replies
 from scrubjay.app.jobs.help_places import help_place_of
 from scrubjay.app.jobs.kind import Delivery, Payload, log_fault, valid_settings
@@ -94,8 +95,8 @@ def find_targets(
     for name, given in watched.items():
         if name not in known:
             logger.error(
-                "watchChannels, helpForums or helpChannels has %r, which is no channel id of a platform "
-                "that is set up. Give the channel's id, not its name.",
+                "watchChannels, helpForums, helpChannels or learnFrom has %r, which is no channel id of a "
+                "platform that is set up. Give the channel's id, not its name.",
                 given[:60],
             )
     return list(targets.values())
@@ -109,9 +110,8 @@ def awaits_invitation(files: Files, settings: Settings, folder: Folder) -> bool:
 def _watched(settings: Settings) -> dict[str, str]:
     """Each watched channel's id, with the way that the settings spell it."""
     helped = (name for server in (None, *settings.servers) for name in settings.of(server).help_channels)
-    return {
-        name.removeprefix("#"): name for name in (*settings.watch_channels, *settings.help_forums, *helped)
-    }
+    names = *settings.watch_channels, *settings.help_forums, *helped, *listed_channels(settings)
+    return {name.removeprefix("#"): name for name in names}
 
 
 def run_backfill(delivery: Delivery, payload: Backfilled) -> None:

@@ -20,6 +20,7 @@ from scrubjay.memory.history.cursor import BACKFILL
 from scrubjay.memory.history.revisions import REVISIONS
 from scrubjay.memory.knowledge.library import KNOWLEDGE
 from scrubjay.memory.knowledge.sources import PROGRESS, SOURCES
+from scrubjay.memory.learning.progress import EXCHANGES_READ
 from scrubjay.memory.search.corpus import INDEX, VECTORS
 from scrubjay.models.outages import OUTAGES
 from scrubjay.models.profiles import MODEL
@@ -71,7 +72,7 @@ COLLECTIONS: tuple[Collection, ...] = (
     *(OFFERS, FORGETTING, APPROVALS, CARDS, HANDOVERS),
     # Cursors and caches.
     *(BACKFILL, DIRECTORY, PROFILE, INDEX, VECTORS, RETENTION, MODEL, MIRRORED, FORMAT, UPGRADED),
-    *(TOOL_LISTS, AGENDA, PROGRESS),
+    *(TOOL_LISTS, AGENDA, EXCHANGES_READ, PROGRESS),
     # What the health check reports.
     *(OUTAGES, CONNECTIONS),
     # Last, because erasing the others may leave one of these.

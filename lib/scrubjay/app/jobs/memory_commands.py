@@ -27,10 +27,11 @@ PAGE_SIZE = 10
 MAX_OFFERS = 10
 ELSEWHERE = "Other people's notes about you in another server or a private channel can be shown there."
 FORGET_WARNING = (
-    "This erases everything that `memory show` lists here, but for admins' notes, and cannot be undone. "
+    "This erases everything that `memory show` lists here, but for admins' and helpers' notes, "
+    "and cannot be undone. "
     "To erase only some of it, add a word or two, as in `memory forget about:my dog`."
 )
-OF_ADMINS = "Notes about you by an admin, which only whoever runs me can erase"
+OF_ADMINS = "Notes about you by an admin or a helper, which only whoever runs me can erase"
 ANSWERS_GO_TOO = "I also stop reading my earlier answers that may have used it."
 STILL_THERE = (
     "I no longer read the messages that it came from, or my answers that may have used it. "
@@ -127,7 +128,7 @@ def forget_all(services: Services, settings: Settings, command: Command) -> str:
     )
     elsewhere = "" if command.incoming.channel.is_dm else f"\n\n{ELSEWHERE}"
     is_any_left = bool(_own(services, settings, command).current())
-    but = ", but for the notes that an admin wrote" if is_any_left else ""
+    but = ", but for the notes that an admin wrote, and any helper's" if is_any_left else ""
     return f"Done. I have erased what `memory show` listed here{but}.{still_there}{elsewhere}"
 
 

@@ -7,6 +7,7 @@ from functools import cache, partial
 from cachetools import LRUCache
 
 from scrubjay.app.jobs.commands import run_command
+from scrubjay.app.jobs.exchanges import queue_reading
 from scrubjay.app.jobs.handovers import is_with_helper, keep_replies
 from scrubjay.app.jobs.help_places import as_help_question, help_place_of
 from scrubjay.app.jobs.kind import Delivery, Payload
@@ -86,6 +87,7 @@ class Messages:
         if message.is_bot or message.is_blank:
             return None
         keep_replies(services, settings, incoming.channel, [message])
+        queue_reading(services, settings, incoming.channel)
         if is_reply_to_bot():
             return as_question
         ambient = () if in_help_place else settings.ambient_channels

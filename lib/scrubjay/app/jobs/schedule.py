@@ -12,10 +12,12 @@ from typing import NamedTuple
 from scrubjay.app.jobs.agenda import Agenda
 from scrubjay.app.jobs.backfill import QUIET_FOR, Target, awaits_invitation, find_targets, has_work
 from scrubjay.app.jobs.chores import CHORES
+from scrubjay.app.jobs.exchanges import folders_to_read
 from scrubjay.app.jobs.vectors import texts_in
 from scrubjay.core.json_text import Json
 from scrubjay.core.layout import STATE, Folder, folders_with_log, is_in_private, log_path, server_in
 from scrubjay.memory.history.cursor import Cursor, cursor_path, cursor_record, oldest_wanted
+from scrubjay.memory.learning.channel_pass import LOOKS_BACK
 from scrubjay.platforms.backlog import Backlog
 from scrubjay.platforms.directory import DIRECTORY
 from scrubjay.platforms.platform import Maintenance
@@ -75,7 +77,12 @@ class _Run:
                 )
                 for name in platforms
             ]
-            due = [*self._chores(), *self._vectors(), *(work for each in backfills for work in each.result())]
+            due = [
+                *self._chores(),
+                *self._vectors(),
+                *self._exchanges(),
+                *(work for each in backfills for work in each.result()),
+            ]
             list(pool.map(queue, range(len(due)), due))
         # The agenda is saved last, so that the next run queues whatever this one could not.
         # With broken settings no channel was asked about, and saving would drop them all.
@@ -116,6 +123,15 @@ class _Run:
             inputs = [model, *map(self._version, paths)]
             if self._agenda.take(f"vectors/{texts.logs or texts.knowledge}", inputs, REPEAT_SECONDS):
                 yield Work("vectors", texts.model_dump())
+
+    def _exchanges(self) -> Iterator[Work]:
+        """A job for each `learnFrom` log that has changed lately. It repeats, as a pass may fail."""
+        since = self._services.clock.time() - LOOKS_BACK.total_seconds()
+        for folder in folders_to_read(self._services, self._settings, self._folders):
+            if (log := self._files.stat(log_path(folder))) and log.modified > since:
+                inputs = [log.version, self._version(SETTINGS_PATH)]
+                if self._agenda.take(f"exchanges/{folder}", inputs, REPEAT_SECONDS):
+                    yield Work("exchanges", {"folder": folder})
 
     def _backfills(self, backlog: Backlog, targets: Sequence[Target]) -> list[Work]:
         """The jobs for one platform's channels, spaced out to fit its rate limit."""

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
 
+from scrubjay.app.jobs.exchanges import queue_rereading
 from scrubjay.app.jobs.kind import Delivery, Payload
 from scrubjay.core.chat import Channel, Id, Incoming, Message, Place
 from scrubjay.core.errors import Malformed
@@ -14,7 +15,9 @@ from scrubjay.memory.facts.store import Changes, Contents, MemoryFile
 from scrubjay.memory.facts.unlearned import UNLEARNED, Line, leave_line
 from scrubjay.memory.history.log import RECENT_BYTES, ChannelLog, message_of
 from scrubjay.memory.history.revisions import Revisions
+from scrubjay.memory.learning.channel_pass import is_learned_from, readers_of
 from scrubjay.privacy.forget import Choice, Forget
+from scrubjay.privacy.leftovers import wait_for_writers
 from scrubjay.rules.settings import Settings, load_settings
 from scrubjay.text.statements import share_told, statements_in
 from scrubjay.turn.services import Services
@@ -39,11 +42,16 @@ def run_withdrawal(delivery: Delivery, payload: Withdrawn) -> None:
     if not message or message.is_bot:
         return
     settings = load_settings(services.store)
+    if is_overheard := is_learned_from(services.store, settings, channel):
+        wait_for_writers(services, [readers_of(channel.folder)])
     learned = _Learned(services, platform.place(channel, settings), message)
     if (latest := texts[-1]) is None:
         learned.follow_deletion()
-    else:
-        learned.follow_edit(settings, str([message.text, *texts][-2]), latest)
+        return
+    before = str([message.text, *texts][-2])
+    learned.follow_edit(settings, before, latest)
+    if is_overheard and before != latest:
+        queue_rereading(services, channel, message, delivery.job.name)
 
 
 def _logged(services: Services, channel: Channel, ts: str) -> Message | None:
@@ -60,6 +68,10 @@ def _logged(services: Services, channel: Channel, ts: str) -> Message | None:
             if backlog.position_at(logged_at) < position:
                 break
     return None
+
+
+def _has_lost_a_word(memory: Memory, before: str, after: str) -> bool:
+    return share_told(memory.text, after) < share_told(memory.text, before)
 
 
 class _Learned:
@@ -90,7 +102,13 @@ class _Learned:
 
     def follow_edit(self, settings: Settings, before: str, after: str) -> None:
         """Drop the memories that the edit may have made untrue, and have a pass read the message again."""
-        if not (stored := self._found_in(self._files)):
+        stored = self._found_in(self._files)
+        # The channel's pass reads such a message again, and a person's pass never may.
+        if any(each.origin == "overheard" for each in stored):
+            if not before.startswith(after) or any(_has_lost_a_word(each, before, after) for each in stored):
+                self._drop(lambda memory: True)
+            return
+        if not stored:
             return
         line = self._line(after, settings)
         scopes = line.audience.fact_scope, line.audience.note_scope
@@ -100,10 +118,10 @@ class _Learned:
         )
 
         def is_outdated(memory: Memory) -> bool:
-            has_lost_a_word = share_told(memory.text, after) < share_told(memory.text, before)
             # An added word can reverse a fact. A link's preview also comes as an edit, with the same words.
             has_new_words = not before.startswith(after)
-            return has_lost_a_word or (has_new_words and can_learn_again and memory.origin == "learned")
+            is_read_again = has_new_words and can_learn_again and memory.origin == "learned"
+            return is_read_again or _has_lost_a_word(memory, before, after)
 
         if outdated := list(filter(is_outdated, stored)):
             self._drop(is_outdated)

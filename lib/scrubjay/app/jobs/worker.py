@@ -11,6 +11,7 @@ from typing import Any
 from scrubjay.app.jobs import (
     backfill,
     chores,
+    exchanges,
     handovers,
     learning,
     listen,
@@ -53,6 +54,7 @@ class Worker:
             "drain": Kind(turns.Drain, turns.run_drain),
             "event": Kind(reminders.Due, reminders.run_reminder),
             "learn": Kind(learning.Learn, learning.run_pass),
+            "exchanges": Kind(exchanges.ToRead, exchanges.run_exchanges),
             "forget": Kind(learning.Marked, learning.run_forget),
             "withdraw": Kind(withdrawals.Withdrawn, withdrawals.run_withdrawal),
             "retitle": Kind(posts.Retitled, posts.run_retitle),

@@ -18,12 +18,14 @@ from scrubjay.memory.facts.store import Memories, MemoryFile
 from scrubjay.memory.history.history import History
 from scrubjay.platforms.access import Access
 from scrubjay.platforms.platform import Platform, PlatformError
+from scrubjay.platforms.standing import Standing
 from scrubjay.rules.settings import Settings
 from scrubjay.storage.collection import by_person
 from scrubjay.storage.records import Records
 from scrubjay.storage.store import Store
 from scrubjay.text.subjects import is_about_speaker
 
+_OPERATOR = max(Standing) + 1
 _BATCH = 8
 """The places of this many memories are asked about at once."""
 
@@ -43,31 +45,55 @@ PREFERENCES = Records("preferences", by_person, Preferences, guards_privacy=True
 
 
 class Authority(NamedTuple):
-    """Whose word counts. The operator and the admins overrule members, and nobody overrules their equal."""
+    """Whose word counts: the operator's, an admin's, a helper's, a member's. Nobody overrules their equal."""
 
-    is_admin: Callable[[str], bool]
+    standing_of: Callable[[str], Standing]
+    """It may ask the platform for roles, so it is only for whoever acts."""
+    as_listed: Callable[[str], Standing]
 
-    def is_senior(self, speaker: str) -> bool:
-        """Whether this `Memory.speaker` is the operator or an admin."""
-        return not speaker or self.is_admin(speaker)
+    def is_admin(self, person_id: str) -> bool:
+        return self.as_listed(person_id) is Standing.ADMIN
+
+    def is_team(self, person_id: str) -> bool:
+        return self.standing_of(person_id) >= Standing.HELPER
+
+    def helps_by_group(self, person_id: str) -> bool:
+        """Whether only a role or a user group makes the person a helper, which their notes must record."""
+        return self.standing_of(person_id) > self.as_listed(person_id)
+
+    def rank(self, speaker: str, is_vouched_for: bool) -> int:
+        """How much a memory's word counts, as a Standing or above them all."""
+        if not speaker:
+            return _OPERATOR
+        return max(self.as_listed(speaker), Standing.HELPER if is_vouched_for else Standing.MEMBER)
+
+    def is_claim(self, memory: Memory) -> bool:
+        """Whether there is only a member's word for it."""
+        return self._rank_of(memory) == Standing.MEMBER
 
     def may_change(self, person_id: str, memory: Memory) -> bool:
-        return memory.is_by(person_id) or (self.is_admin(person_id) and not self.is_senior(memory.speaker))
+        if memory.is_by(person_id):
+            return not memory.is_confirmed or self.is_team(person_id)
+        return self._rank_of(memory) < Standing.ADMIN and self.standing_of(person_id) > self._rank_of(memory)
+
+    def may_reverse(self, person_id: str, decision: Memory) -> bool:
+        """Whether the person's later decision is the current one. An equal's stays stored as it is."""
+        return self.is_team(person_id) and self.standing_of(person_id) >= self._rank_of(decision)
 
     def may_forget(self, person_id: str, memory: Memory) -> bool:
         """People may erase their own words, and what a member has had noted about them."""
-        return memory.is_by(person_id) or (memory.is_of(person_id) and not self.is_senior(memory.speaker))
+        return memory.is_by(person_id) or (memory.is_of(person_id) and self.is_claim(memory))
 
     def byline(self, note: Memory, name: str) -> str:
-        """Name a note's author for a prompt. The rank comes first, so that no name can pass for one."""
+        """Name a note's author for a prompt. The standing comes first, so that no name can pass for one."""
         if not note.speaker:
             return "the operator"
-        standing = "an admin" if self.is_admin(note.speaker) else "a member"
-        return (
-            f"{standing} with id {note.speaker}, named {name}"
-            if name
-            else f"{standing} with id {note.speaker}"
-        )
+        standing = Standing(self.rank(note.speaker, note.by_helper)).in_words
+        author = f"{standing} with id {note.speaker}" + (f", named {name}" if name else "")
+        return f"confirmed by an admin, from {author}" if note.is_confirmed else author
+
+    def _rank_of(self, memory: Memory) -> int:
+        return self.rank(memory.speaker, memory.is_vouched_for)
 
 
 class MemoryAccess:

@@ -22,7 +22,7 @@ MAX_FACT_CHARACTERS_PER_BOOK = 5000
 """The most characters of facts that a tool may save. It is per book, so that hidden facts take no room."""
 MAX_RECALLED_NOTES = 6
 LEAST_NOTES_OF_MEMBERS = 2
-"""Members keep this many places, so that loose matches among admins' notes cannot hide a good one."""
+"""Helpers and members each keep this many places, so that loose matches above them cannot hide a good one."""
 
 
 class PlaceMemories:
@@ -57,19 +57,38 @@ class PlaceMemories:
             "origin": "tool",
         }
         author = trigger.message.author
-        self._note_stamp = self._stamp | {"author_name": author.display_name or author.name}
+        self._author_name = author.display_name or author.name
 
     def find_notes(self, entity: Entity | None = None, query: str = "") -> Iterator[Memory]:
         return self.access.readable(self._memories.find(self._books, entity, query))
 
     def recall_notes(self, text: str, about: Iterable[Entity]) -> list[Memory]:
-        """The notes for a prompt: the operator's and the admins' first, and then the members'."""
-        senior, members = self._memories.recall_by_standing(
-            self._books, text, about, self.authority.is_senior
-        )
-        first = list(islice(self.access.readable(senior), MAX_RECALLED_NOTES))
-        room = max(MAX_RECALLED_NOTES - len(first), LEAST_NOTES_OF_MEMBERS)
-        return [*first, *islice(self.access.readable(members), room)]
+        """The notes for a prompt, highest standing first. A reversed decision gives way to the later one."""
+        by_rank = self._memories.recall_by_standing(self._books, text, about, self.authority.rank)
+        notes: list[Memory] = []
+        for rank in sorted(by_rank, reverse=True):
+            room = max(MAX_RECALLED_NOTES - len(notes), LEAST_NOTES_OF_MEMBERS)
+            notes += islice(self.access.readable(by_rank[rank]), room)
+        return list({each.id: each for each in map(self._as_last_decided, notes)}.values())
+
+    def reversed_by(self, note: Memory) -> Memory | None:
+        """Return what a decision has replaced, if that may be read here."""
+        old = self._memories.reversed_by(self._book_of(note), note)
+        return old if old and self.access.may_read(old) else None
+
+    def _as_last_decided(self, note: Memory) -> Memory:
+        if not note.label:
+            return note
+        book = self._memories.read(self._book_of(note))
+        later = book.get(book.reversed_ids.get(note.id, ""))
+        return later if later and self.access.may_read(later) else note
+
+    def _book_of(self, note: Memory) -> MemoryFile:
+        return MemoryFile.of_notes(self.audience.sender.platform, str(note.scope.book))
+
+    def _note_stamp(self) -> dict[str, object]:
+        by_helper = self.authority.helps_by_group(self.audience.sender.id)
+        return self._stamp | {"author_name": self._author_name, "by_helper": by_helper, "is_confirmed": False}
 
     def author_of(self, note: Memory) -> str:
         """Name the note's author, with their rank. The directory has the name if the note lacks it."""
@@ -89,7 +108,7 @@ class PlaceMemories:
     def add_note(self, note_id: str, text: str, about: tuple[Entity, ...]) -> Memory:
         self._check_may_save(text, about)
         note = Memory(id=note_id, text=text, about=about, scope=self.audience.note_scope)
-        note = note.model_copy(update=self._note_stamp)
+        note = note.model_copy(update=self._note_stamp())
         self._memories.change(self._books[0], lambda book: {} if book.get(note_id) else {note_id: note})
         return note
 
@@ -103,7 +122,7 @@ class PlaceMemories:
                 # A term's id can tell a secret of this place, so the note now comes from here too.
                 new = self._also_from_here(new)
             else:
-                new = new.model_copy(update={"text": text, **self._note_stamp})
+                new = new.model_copy(update={"text": text, **self._note_stamp()})
             self._check_may_save(new.text, new.about)
             updated[note_id] = new
             return updated

@@ -19,7 +19,7 @@ from pydantic import (
 
 from scrubjay.core.chat import ID_PATTERN
 from scrubjay.core.json_text import Json, encode
-from scrubjay.core.layout import Folder, MessageRef, PersonRef
+from scrubjay.core.layout import Folder, MessageRef, PersonRef, server_in
 from scrubjay.memory.history.record import Reference
 from scrubjay.storage import older
 
@@ -29,7 +29,9 @@ TO_FORGET = "nothing"
 """The `superseded_by` of a memory that a tool has erased, until a job has forgotten it."""
 MAX_SOURCES = 20
 
-Origin = Literal["tool", "learned", "operator", "migrated"]
+Origin = Literal["tool", "learned", "overheard", "operator", "migrated"]
+"""`learned` is from what was said to the bot, and `overheard` from a `learnFrom` channel."""
+Label = Literal["decision", "announcement", "fact"]
 
 
 class Entity(BaseModel):
@@ -74,7 +76,17 @@ class Memory(BaseModel):
     date: AwareDatetime | None = None
     origin: Origin = "migrated"
     superseded_by: str | None = None
-    """The id of the memory that took its place. Such an earlier version never reaches the model."""
+    """The id of the memory that took its place. It is then an earlier version."""
+    by_helper: bool = False
+    """Its author was a helper by a role or a user group, which would cost a call to learn again."""
+    is_confirmed: bool = False
+    """An admin has confirmed this claim of a member's."""
+    label: Label | None = None
+    """What the team has settled with it. Only such a note is given with what it `reverses`."""
+    reverses: tuple[str, ...] = ()
+    """The ids of the notes that it has ended, the latest first. An equal's stays in the book."""
+    thread: str | None = None
+    """The Slack thread that it was said in, for its link."""
 
     @model_validator(mode="wrap")
     @classmethod
@@ -95,6 +107,16 @@ class Memory(BaseModel):
     def speaker(self) -> str:
         """The id of the person whose word it is. Empty for a note that the operator wrote or reworded."""
         return self.owner or ("" if self.origin == "operator" else self.author)
+
+    @property
+    def is_vouched_for(self) -> bool:
+        """Whether it counts as a helper's word, whoever its author is now."""
+        return self.by_helper or self.is_confirmed
+
+    @property
+    def server(self) -> str | None:
+        """The server that it comes from, as far as its folder or its scope tells."""
+        return server_in(Folder(self.channel)) or (self.scope.book if self.scope.kind == "server" else None)
 
     @property
     def places(self) -> set[Folder]:

@@ -1,6 +1,6 @@
 """Memories in the workspace: a JSON-lines file for each book's notes, and one for each person's facts.
 
-Each has a second file for its earlier versions. No turn reads that one, so none can reach a prompt.
+Each has a second file for its earlier versions. A turn reads that one only to say what a decision replaced.
 """
 
 import hashlib
@@ -9,9 +9,10 @@ import math
 import sys
 import threading
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
+from functools import cache
 from io import BytesIO
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -22,7 +23,7 @@ from scrubjay.core import layout
 from scrubjay.core.errors import ToolError
 from scrubjay.core.json_text import encode
 from scrubjay.core.layout import PersonRef
-from scrubjay.memory.facts.record import Entity, Memory, Scope
+from scrubjay.memory.facts.record import TO_FORGET, Entity, Memory, Scope
 from scrubjay.memory.search.corpus import IN_BACKGROUND, stored_vectors
 from scrubjay.storage import collection
 from scrubjay.storage.records import retry_conflicts
@@ -108,6 +109,8 @@ class _Line(NamedTuple):
     key: int = 0
     """Names the vector of its text."""
     speaker: str = ""
+    is_vouched_for: bool = False
+    reverses: tuple[str, ...] = ()
 
 
 class Contents(NamedTuple):
@@ -123,6 +126,11 @@ class Contents(NamedTuple):
     def get(self, memory_id: str) -> Memory | None:
         found = (line for line in reversed(self.lines) if line.id == memory_id)
         return next((self.file.parse(line.raw) for line in found), None)
+
+    @property
+    def reversed_ids(self) -> dict[str, str]:
+        """The id of each note that a later one has reversed, with that one's id."""
+        return {old: str(line.id) for line in self.lines for old in line.reverses}
 
 
 class Memories:
@@ -158,6 +166,19 @@ class Memories:
         """A current memory or an earlier version."""
         return self.read(file).get(memory_id) or self.read(file.versions).get(memory_id)
 
+    def reversed_by(self, file: MemoryFile, note: Memory) -> Memory | None:
+        """Find the latest note that this one has ended, unless that has been erased since."""
+        if not note.reverses:
+            return None
+        name = note.reverses[0]
+        if standing := self.read(file).get(name):
+            return standing
+        versions = (
+            line for line in reversed(self.read(file.versions).lines) if str(line.id).startswith(name)
+        )
+        latest = next((file.parse(line.raw) for line in versions), None)
+        return latest if latest and latest.superseded_by != TO_FORGET else None
+
     def facts(self, owner: PersonRef) -> list[Memory]:
         return list(self.read(MemoryFile.of_facts(owner)).oldest_first())
 
@@ -183,20 +204,17 @@ class Memories:
         files: Sequence[MemoryFile],
         text: str,
         about: Iterable[Entity],
-        is_senior: Callable[[str], bool],
-    ) -> tuple[Iterator[Memory], Iterator[Memory]]:
-        """Find the memories that match the text or are about these entities.
+        rank: Callable[[str, bool], int],
+    ) -> dict[int, Iterator[Memory]]:
+        """Find the memories that match the text or are about these entities, by the rank of their word.
 
-        Returns those of the operator and the admins, and then those of the members.
+        `rank` is given a memory's `speaker` and `is_vouched_for`.
         """
-        ranked = _surplus_last(
-            _ranked(self._newest_first(files, text), text, {entity.key for entity in about})
-        )
-        seniors = set(filter(is_senior, {line.speaker for _, line, _ in ranked}))
-        return (
-            _parsed(each for each in ranked if each[1].speaker in seniors),
-            _parsed(each for each in ranked if each[1].speaker not in seniors),
-        )
+        ranked = _ranked(self._newest_first(files, text), text, {entity.key for entity in about})
+        ranks, rank_of = defaultdict(list), cache(rank)
+        for each in _surplus_last(ranked):
+            ranks[rank_of(each[1].speaker, each[1].is_vouched_for)].append(each)
+        return {number: _parsed(found) for number, found in ranks.items()}
 
     @retry_conflicts
     def change(
@@ -381,7 +399,16 @@ def _index(file: MemoryFile, raw: bytes) -> _Line:
     speaker = [Entity(type="user", id=memory.author)] if memory.origin == "learned" and memory.author else []
     entities = tuple(sys.intern(each.key) for each in (*memory.about, *speaker))
     key = int.from_bytes(short_hash(memory.text), "little")
-    return _Line(raw, memory.id, words, entities, key, sys.intern(memory.speaker))
+    return _Line(
+        raw,
+        memory.id,
+        words,
+        entities,
+        key,
+        sys.intern(memory.speaker),
+        memory.is_vouched_for,
+        memory.reverses,
+    )
 
 
 def _parsed(found: Iterable[tuple[MemoryFile, _Line, float]]) -> Iterator[Memory]:

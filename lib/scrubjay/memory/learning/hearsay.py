@@ -11,6 +11,7 @@ from scrubjay.memory.learning.questions import Ask
 from scrubjay.platforms.directory import DIRECTORY
 from scrubjay.storage.store import Store
 from scrubjay.text.subjects import names_in
+from scrubjay.text.terms import STOP_WORDS
 
 MAX_NAMES_ASKED = 3
 
@@ -43,6 +44,7 @@ class Members:
 
 
 def _names_of(people: Iterable[tuple[str, str]]) -> set[str]:
-    """Each name whole and in its parts, since "ada.lovelace" is called Ada."""
+    """Each name whole and in its parts, since "will.smith" is called Will. "Bob the Builder" is not The."""
     names = {name for person in people for name in person}
-    return names | {part for name in names for part in re.findall(r"[^\W\d_]{3,}", name)}
+    parts = (each for name in names for each in enumerate(re.findall(r"[^\W\d_]{3,}", name.lower())))
+    return names | {part for place, part in parts if part not in STOP_WORDS or (not place and part != "the")}

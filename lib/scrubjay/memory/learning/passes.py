@@ -12,7 +12,7 @@ from scrubjay.core.chat import Destination, Incoming, Message, Place, now
 from scrubjay.core.clock import START_TURNS_SECONDS
 from scrubjay.core.errors import ConfigError, Denied, ScrubjayError, ToolError
 from scrubjay.core.layout import PersonRef
-from scrubjay.memory.facts.access import MemoryAccess
+from scrubjay.memory.facts.access import Authority, MemoryAccess
 from scrubjay.memory.facts.audience import Audience
 from scrubjay.memory.facts.record import TO_FORGET, Memory
 from scrubjay.memory.facts.store import MemoryFile
@@ -163,11 +163,11 @@ class Pass:
         authority, asking = services.authority(settings, line.server), self._asking(said)
         return [
             update
-            for new in self._found_in(said, audience, _question_before(line, history))
+            for new in self._found_in(said, audience, authority, _question_before(line, history))
             for update in updates.reconcile(services.memories, new, access, authority, asking)
         ]
 
-    def _found_in(self, said: Incoming, audience: Audience, asked: str) -> list[Memory]:
+    def _found_in(self, said: Incoming, audience: Audience, authority: Authority, asked: str) -> list[Memory]:
         """Return the facts and notes that a message states."""
         message, author, asking = said.message, said.message.author, self._asking(said)
         if asked and holds_secret(f"{asked} {message.text}"):
@@ -181,7 +181,7 @@ class Pass:
             if is_personal or not found.is_about_group:
                 memories.append(updates.new_fact(said, audience, text))
             elif not members.are_named_in(text, message.mentions, asking):
-                memories.append(updates.new_note(said, audience, text))
+                memories.append(updates.new_note(said, audience, text, authority))
         return memories
 
     def _forget(self, line: Line) -> None:

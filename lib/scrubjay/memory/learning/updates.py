@@ -18,6 +18,7 @@ from scrubjay.text.terms import terms
 MAX_RELATED, MAX_CANDIDATES = 5, 10
 """A new fact is compared with those that share its words, and with the newest of the rest."""
 MAX_REPLACED = 3
+MAX_REVERSED = 20
 
 
 def is_learned(memories: Memories, said: Incoming) -> bool:
@@ -31,11 +32,12 @@ def new_fact(said: Incoming, audience: Audience, text: str) -> Memory:
     return made.model_copy(update={"author": said.sender.id, "source": (said.ref,), **audience.origin})
 
 
-def new_note(said: Incoming, audience: Audience, text: str) -> Memory:
+def new_note(said: Incoming, audience: Audience, text: str, authority: Authority) -> Memory:
     fields = {
         "id": note_id(str(said.ref), text),
         "owner": "",
         "author_name": said.message.author.display_name or said.message.author.name,
+        "by_helper": authority.helps_by_group(said.sender.id),
         "about": (Entity(type="book", id=audience.book),),
         "scope": audience.note_scope,
     }
@@ -53,23 +55,29 @@ def reconcile(
     # The agent may have saved it by tool in its turn, and left standing what it corrects.
     twin = next((c.id for c in candidates if c.source[:1] == new.source and _is_close(c, new)), None)
     others = [each for each in candidates if each.source[:1] != new.source]
-    replaced: list[Memory] = []
+    ended: list[Memory] = []
     # "I eat meat and fish again" ends two facts, so the model is asked again about the rest.
-    while len(replaced) < MAX_REPLACED:
-        kind, old = _compare(new, [each for each in others if each not in replaced], ask)
+    for _ in range(MAX_REPLACED):
+        kind, old = _compare(new, others, ask)
         if not old or kind == "new":
             break
+        may_change = authority.may_change(new.author, old)
         if kind == "same" and old.is_by(new.author):
-            if not replaced:
-                return [MemoryUpdate(memory=new, same_as=old.id)]
             twin = old.id
             break
-        # An admin who repeats a member's note makes it their own word.
+        if kind == "same" and not may_change:
+            if not ended:
+                return []
+            break
+        # From here on, a repeat is a senior's, who makes the note their own word.
         if _is_later(old, new):
             return [MemoryUpdate(memory=new, same_as=twin, replaces=old.id)]
-        replaced.append(old)
-    ended = [MemoryUpdate(memory=new, same_as=twin, replaces=old.id) for old in replaced]
-    return ended or [MemoryUpdate(memory=new, same_as=twin)]
+        if may_change or authority.may_reverse(new.author, old):
+            ended.append(old)
+        others.remove(old)
+    new = _ending(new, ended)
+    replaced: list[str | None] = [old.id for old in ended if authority.may_change(new.author, old)]
+    return [MemoryUpdate(memory=new, same_as=twin, replaces=each) for each in replaced or [None]]
 
 
 def count_new(updates: Iterable[MemoryUpdate]) -> int:
@@ -81,6 +89,14 @@ def apply(memories: Memories, platform: str, updates: Sequence[MemoryUpdate]) ->
     for file in dict.fromkeys(_file_of(each.memory, platform) for each in updates):
         its_own = [each for each in updates if _file_of(each.memory, platform) == file]
         memories.change(file, partial(_all_changes, its_own))
+
+
+def _ending(new: Memory, ended: Sequence[Memory]) -> Memory:
+    """Have a decision name what it ends. A note that ends a decision is one too."""
+    if not (label := new.label or next((old.label for old in ended if old.label), None)):
+        return new
+    ids = [*(old.id for old in ended), *(each for old in ended for each in old.reverses)]
+    return new.model_copy(update={"label": label, "reverses": tuple(dict.fromkeys(ids))[:MAX_REVERSED]})
 
 
 def _file_of(memory: Memory, platform: str) -> MemoryFile:
@@ -106,6 +122,9 @@ def _changes(update: MemoryUpdate, current: Callable[[str | None], Memory | None
     same = stored if stored and stored.text == new.text else current(update.same_as)
     # Forgetting it must withhold this message too.
     kept = same.with_sources(*new.source) if same else new
+    if same and new.reverses:
+        reverses = tuple(dict.fromkeys((*new.reverses, *same.reverses)))[:MAX_REVERSED]
+        kept = kept.model_copy(update={"label": new.label, "reverses": reverses})
     if same and same.id != update.same_as:
         # The pass was not shown these very words, since their place has closed. They now come from here.
         kept = kept.model_copy(update={"channel": new.channel, "parent": new.parent})
@@ -123,12 +142,15 @@ def _candidates(
 ) -> list[Memory]:
     """Find what the new memory may repeat or replace, in its own scope, so that no DM changes a public fact.
 
-    Someone else's word is left out, so that a different claim is kept beside it.
+    The word of an equal or a senior is left out, so that a different claim is kept beside it. Only what
+    the team has settled is compared with all else that it has.
     """
+    ended = memories.read(file).reversed_ids
 
     def is_rival(old: Memory) -> bool:
         is_in_scope = old.scope.book == new.scope.book and access.audience.may_change(old)
-        return is_in_scope and authority.may_change(new.author, old)
+        is_teams = bool(old.label) and authority.is_team(new.author)
+        return is_in_scope and old.id not in ended and (is_teams or authority.may_change(new.author, old))
 
     related = islice(access.readable(filter(is_rival, memories.recall([file], new.text))), MAX_RELATED)
     newest = islice(access.readable(filter(is_rival, memories.find([file], None, ""))), MAX_CANDIDATES)

@@ -14,6 +14,7 @@ from scrubjay.memory.facts.store import MemoryFile, best_first
 from scrubjay.memory.facts.unlearned import UNLEARNED, as_they_stand, is_unlearned
 from scrubjay.memory.history.history import Fate
 from scrubjay.memory.history.record import Reference
+from scrubjay.memory.learning.questions import MAX_FACT_CHARACTERS
 from scrubjay.turn.prompt import Excerpt, Priority, Section, Voice
 from scrubjay.turn.sources.source import (
     NOT_FOR_YOU,
@@ -37,7 +38,7 @@ SPEAKER, TOLD = "The user is", "In earlier chats,"
 LATELY = "# Said lately by"
 WHOSE_WORD = (
     "A note by a member is only that member's claim, so say whose it is when you use it. "
-    "The operator, the admins and the documents count for more."
+    "The operator, the admins, the helpers and the documents count for more."
 )
 
 
@@ -130,8 +131,17 @@ def find_notes(context: Context) -> list[Section]:
     origins, excerpts = _origins(context, notes), []
     for note in notes:
         facts = note.model_dump(include={"id", "about"}) | {"by": context.memories.author_of(note)}
-        heading = framed("note", facts | note.learned(origins.get(note.id, "")))
-        excerpts.append(Excerpt(note.text, heading, references=[note.reference]))
+        facts |= ({"kind": note.label} if note.label else {}) | note.learned(origins.get(note.id, ""))
+        references = [note.reference]
+        if old := context.memories.reversed_by(note):
+            by = context.memories.author_of(old)
+            facts["replaces"] = {
+                "no longer true": old.text[:MAX_FACT_CHARACTERS],
+                "by": by,
+                **old.learned(""),
+            }
+            references.append(old.reference.model_copy(update={"id": old.id_when_current}))
+        excerpts.append(Excerpt(note.text, framed("note", facts), references=references))
     kept = first_that_fit((len(each.written) for each in excerpts), MAX_CHARACTERS_OF_NOTES)
     return [Section("notes", [excerpts[each] for each in kept], f"# Notes that may help\n{WHOSE_WORD}")]
 

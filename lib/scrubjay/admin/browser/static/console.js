@@ -118,7 +118,7 @@ function turns(query) {
 // People and notes
 
 const MAX_LISTED = 200;
-const ORIGINS = { learned: "learned", tool: "saved by the agent", operator: "written by the operator", migrated: "" };
+const ORIGINS = { learned: "learned", overheard: "learned from a channel", tool: "saved by the agent", operator: "written by the operator", migrated: "" };
 const FORGET = "Forget this and its earlier versions? The bot also stops reading the messages that it came from.";
 
 const about = (memory) => facts(when(memory.date), ORIGINS[memory.origin], memory.where, memory.private && tag("private"));
@@ -197,6 +197,24 @@ const fileList = (title, path, whenEmpty) => (query) => {
 
 const people = fileList("People", "people", "Nobody was found.");
 const notes = fileList("Notes", "books", "No notes were found. Those of private places are hidden until you ask for them.");
+
+function claims() {
+  const card = (claim, reload) => [
+    typed(claim.text),
+    facts(claim.person),
+    about(claim),
+    claim.sources > 0 && sources(claim.file, claim),
+    actions(
+      button("Confirm", () => post("confirm", { file: claim.file, id: claim.id, text: claim.text }).then(reload)),
+      dangerous("Reject", FORGET, () => post("forget", { file: claim.file, id: claim.id }).then(reload)),
+    ),
+  ];
+  const load = async (reload) => {
+    const { rows, more } = await get("claims");
+    return [list(rows, (claim) => card(claim, reload), "No claim waits."), more > 0 && quiet(`${count(more, "older claim")} will follow.`)];
+  };
+  return [heading("Claims"), quiet("Until you confirm a member's note, the bot gives it only as that member's claim."), loaded(load)];
+}
 
 // Knowledge, waiting work, use and health
 
@@ -294,7 +312,7 @@ function health() {
 
 // Choosing a view
 
-const VIEWS = { Turns: turns, People: people, Notes: notes, Knowledge: documents, Waiting: waiting, Use: use, Health: health };
+const VIEWS = { Turns: turns, People: people, Notes: notes, Claims: claims, Knowledge: documents, Waiting: waiting, Use: use, Health: health };
 
 /** The view and its filters are in the address, so that Back and reloading keep them. */
 function show() {
