@@ -24,7 +24,7 @@ from scrubjay.storage.splice import Splice
 from scrubjay.storage.store import ABSENT, Store
 
 KNOWLEDGE = Collection("knowledge", nothing_personal, suffix=".jsonl")
-MAX_BYTES = 200 * 2**20
+MAX_BYTES = 400 * 2**20
 LEAST_SHARE_OF_BEST, LEAST_SHARE_IN_A_SEARCH = 0.5, 0.1
 MAX_RERANKED_PASSAGES, LEAST_SHARE_ONCE_RERANKED = 6, 0.85
 """How many passages are kept after reranking, and how near the best they must score.
