@@ -108,6 +108,12 @@ class Changes:
         self.held -= dropped
         self.outcome.counts["dropped"] += 0 if is_replaced else len(dropped)
 
+    def discard(self) -> None:
+        """Give up the changes, so that `save` stores none."""
+        self._pending.truncate(self._pending.seek(0))
+        self._outdated.clear()
+        self.outcome.counts.clear()
+
     def save(self) -> bool:
         """Store the changes. False if there were none."""
         has_changes = bool(self.pending_bytes or self._outdated & self.stored.keys())

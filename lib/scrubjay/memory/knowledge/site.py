@@ -226,6 +226,8 @@ class Crawl:
         if not live:
             raise Unavailable("No page with text was found there.")
         if 2 * len(live) < progress.documents_before:
+            # A notice of maintenance at every address would otherwise take the first page's place.
+            changes.discard()
             raise Unavailable("Most of its pages are gone. If that is meant, remove it and add it again.")
         changes.drop(changes.held - live)
 
