@@ -16,7 +16,9 @@ from tests.faults.workers import MessageTasks, gated_worker
 from tests.letta_peer.agent import RestAgentUnderTest
 from tests.processes import wait_until
 
-AROUND_THE_PING_AND_THE_MARK = r"^kill.* (write .state/handovers/.* in make|write .state/kept)"
+AROUND_THE_PING_AND_THE_MARK = (
+    r"^kill (before store write .state/handovers/.* #2|after store append .state/kept)"
+)
 
 
 def play(platform, peer, folder, gate):
