@@ -103,10 +103,11 @@ def test_reasoning_is_kept_apart_from_the_answer(session):
 
 
 def test_the_tokens_of_every_model_call_are_reported(session):
-    steps = {**note(), "prompt_tokens": 100}, {"say": "done", "prompt_tokens": 200}
+    steps = {**note(), "prompt_tokens": 100}, {"say": "done", "prompt_tokens": 200, "cached_tokens": 90}
     usage = only(Usage, session.run(request(*steps)))
     assert sum(call.prompt_tokens for call in usage) == 300
     assert sum(call.completion_tokens for call in usage) == 10
+    assert sum(call.cache_read_tokens for call in usage) == 90
 
 
 def test_messages_reach_the_model_in_order_and_the_last_is_the_newest(session, letta):

@@ -102,7 +102,7 @@ def test_the_window_is_learned_from_a_server_that_tells(server, window):
 def test_cached_tokens_count_as_part_of_the_prompt(tmp_path):
     with serving(Caching) as url, embedded_letta({"SCRUBJAY_MODEL_URL": url}, tmp_path) as letta:
         agent = agent_of(letta)
-        assert only(Usage, agent.open("turn").run(request())) == [Usage(1000, 5)]
+        assert only(Usage, agent.open("turn").run(request())) == [Usage(1000, 5, 900, 70)]
 
 
 @pytest.mark.server

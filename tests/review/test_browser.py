@@ -1,12 +1,15 @@
 """The console in a real Chromium."""
 
+import re
 from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect
 
+from scrubjay.app.jobs.worker import Worker
 from scrubjay.platforms.webhook import message_job
-from scrubjay.storage.queues.failed import set_aside
+from scrubjay.storage.queues.failed import failed_jobs, retry, set_aside
+from scrubjay.storage.store import StoreError
 from tests.acting.office import write_tools
 from tests.browser import HOSTILE, PHONE, is_too_wide, tab_to, watched_page
 from tests.letta_peer.agent import call, remember, script
@@ -109,7 +112,8 @@ def test_the_keyboard_alone_filters_opens_corrects_and_deletes(browser, guild, t
         press(".filters input", "Space")
         expect(turns).to_have_count(1)
         press(".why > summary")
-        expect(page.locator(".trace")).to_contain_text("AgentError")
+        expect(page.locator(".trace")).to_contain_text("Model failed")
+        expect(page.locator(".tag.danger")).to_have_text("model failed")
         page.reload()
         expect(turns).to_have_count(1)
 
@@ -141,5 +145,71 @@ def test_a_failed_job_is_run_again(browser, guild, tmp_path):
         # The second click of a double click on the job above, which has just left the list.
         assert not button.evaluate("b => b.dispatchEvent(new MouseEvent('click', {detail: 2})) && b.ariaBusy")
         button.click()
-        expect(page.locator("#view")).to_contain_text("No job is set aside.")
+        expect(page.locator("#view")).to_contain_text("No public job is set aside.")
         wait_until(lambda: question.texts == ["ok"])
+
+
+def test_each_run_of_a_question_opens_its_own_record_with_its_cause(browser, guild, tmp_path, monkeypatch):
+    def fail(*_):
+        raise StoreError("The disk is full.")
+
+    bot = guild.bot
+    bot.configure(learning=False)
+    question, jobs = guild.chat.question(guild.general, guild.ada, "hello"), []
+    with monkeypatch.context() as patch:
+        patch.setattr(bot.runtime.queue, "put", lambda job, *delay: jobs.append(job))
+        guild.chat.send(bot, question)
+        patch.setattr("scrubjay.turn.drain.take_turn", fail)
+        worker = Worker(bot.runtime.services)
+        for _ in range(2):
+            while jobs:
+                worker.run(jobs.pop())
+            [set_by] = failed_jobs(bot.store)
+            assert set_by.reason == "Its turn failed 5 times. The disk is full."
+            retry(bot.store, bot.runtime.queue, set_by)
+    worker.run(jobs.pop())
+    with opened(browser, guild, tmp_path) as page:
+        turns = page.locator(".why")
+        expect(turns).to_have_count(3)
+        expect(turns.locator(".tag.danger")).to_have_text(["set aside"] * 2)
+        for turn, has_failed in zip(turns.all(), (False, True, True), strict=True):
+            turn.locator("summary").click()
+            expect(turn.locator(".trace")).to_contain_text("hello")
+            shown = turn.locator(".trace").text_content()
+            assert ("The disk is full." in shown, "Answerok" in shown) == (has_failed, not has_failed)
+
+
+def test_it_hides_nothing_loses_no_draft_and_shows_the_cost(browser, guild, tmp_path):
+    guild.bot.configure(learning=False)
+    steps = remember("keeps bees"), remember("fears moths"), call("order", item="tea\u202e\u200b\U000e0041")
+    guild.request("go" + script(*steps), guild.general)
+    # As if that turn had been a hosted model's.
+    store, [day] = guild.bot.store, guild.bot.store.list(".state/usage")
+    priced = re.sub(rb'(?<="models":\{")[^"]+', b"anthropic/claude-haiku-4-5", store.read(day).data)
+    store.write(day, priced)
+    reminder = call("schedule_event", text="hush", at="2099-01-01T00:00:00Z")
+    guild.request("go" + script(reminder), guild.chat.dm(guild.ada))
+    escaped = r"tea\u202e\u200b\udb40\udc41"
+    with opened(browser, guild, tmp_path) as page:
+        page.locator(".why > summary").click()
+        expect(page.locator(".trace .row", has_text="Called order")).to_contain_text(escaped)
+        view = visit(page, "Waiting")
+        expect(view.locator("code")).to_contain_text(escaped)
+        expect(view).to_contain_text("No public reminder is set.")
+
+        visit(page, "People").get_by_role("link").click()
+        page.locator("li", has_text="keeps bees").get_by_role("button", name="Correct").click()
+        page.get_by_label("The memory's text").fill("keeps wasps")
+        page.get_by_role("button", name="Delete").click()
+        expect(view).not_to_contain_text("moths")
+        expect(page.get_by_label("The memory's text")).to_have_value("keeps wasps")
+        page.get_by_role("button", name="Save").click()
+        expect(page.get_by_label("The memory's text")).to_have_count(0)
+        assert guild.texts() == ["keeps wasps"]
+
+        total = visit(page, "Use").locator("tr", has_text="Total")
+        expect(total.locator("td").nth(4)).to_have_text(re.compile(r"^\$0\.\d*[1-9]"))
+        expect(view).not_to_contain_text("No price")
+        page.get_by_label("Show what is private").check()
+        expect(total).to_contain_text("at least $0.")
+        expect(view).to_contain_text("No price is known for")

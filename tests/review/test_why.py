@@ -88,8 +88,8 @@ def test_a_refused_and_a_failed_turn_have_records_and_a_closed_place_has_none(he
     refused = ask(here, "two")
     here.bot.configure(deny={"channels": [here.other]})
     closed = ask(here, "three", channel=here.other)
-    assert "AgentError" in why(link_to(here, failed))
-    assert "Denied: Sorry, you have reached your limit" in why(link_to(here, refused))
+    assert "Model failed" in why(link_to(here, failed))
+    assert "Refused: Sorry, you have reached your limit" in why(link_to(here, refused))
     assert "two" in why(link_to(here, refused))
     assert "has no turn" in why(link_to(here, closed), exits=1)
     assert here.bot.files_holding("three") == []
@@ -215,7 +215,7 @@ def test_a_purge_that_has_only_begun_hides_the_words_already(guild, why):
 
 def test_a_turn_that_is_given_up_has_a_record(guild, why, monkeypatch):
     monkeypatch.setattr(drain, "MAX_ATTEMPTS", 0)
-    assert "GivenUp: Its turn failed" in why(link_to(guild, ask(guild, "hello")))
+    assert "Set aside: Its turn failed" in why(link_to(guild, ask(guild, "hello")))
 
 
 def test_the_asker_is_not_shown_a_document_that_was_removed(here, busy_turn, scrubjay):

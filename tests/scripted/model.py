@@ -85,7 +85,7 @@ class Model:
                 for name, arguments in step.get("calls", [])
             ),
             *[Truncated()] * (step.get("finish") == "length"),
-            Usage(step.get("prompt_tokens", len(sent) // 4), COMPLETION_TOKENS),
+            Usage(step.get("prompt_tokens", len(sent) // 4), COMPLETION_TOKENS, step.get("cached_tokens", 0)),
         ]
         for count, chunk in enumerate(chunks):
             # Over HTTP, a chunk that names the role comes first.

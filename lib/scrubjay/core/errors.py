@@ -19,3 +19,8 @@ class ToolError(ScrubjayError):
 
 class Denied(ScrubjayError):
     """The policy keeps this turn from the model. The message, which may be empty, is posted instead."""
+
+
+def cause_of(error: Exception) -> str:
+    """Say why work failed. Only the kind of an unexpected fault is given, since its words may be anyone's."""
+    return str(error) if isinstance(error, ScrubjayError) else f"It met a fault: {type(error).__name__}."

@@ -157,6 +157,12 @@ class Usage:
 
     prompt_tokens: int
     completion_tokens: int
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    """What the provider read from its cache, and wrote to it. Both are part of `prompt_tokens`."""
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(**{name: count + getattr(other, name) for name, count in vars(self).items()})
 
 
 Event = Text | Reasoning | ToolCall | ToolResult | Compaction | Truncated | Usage

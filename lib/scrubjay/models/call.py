@@ -26,6 +26,7 @@ from scrubjay.models.agent import (
     Description,
     Request,
     Session,
+    Usage,
     UserMessage,
 )
 from scrubjay.models.outages import note_call
@@ -216,12 +217,12 @@ class Model:
         return profile_of(self.describe(), self._own.model_profile, learned, self._models.clock.time())
 
     def _count(self, request: Request, is_cut_short: bool) -> None:
-        read, written = self.transcript.usage.prompt_tokens, self.transcript.usage.completion_tokens
+        usage = self.transcript.usage
         # Letta reports a call's tokens only at its end, and stopping must not make a call free.
-        if is_cut_short and (request.tools or not read + written):
-            read += request.characters // CHARACTERS_PER_TOKEN
-            written += self.transcript.characters // CHARACTERS_PER_TOKEN
-        self.spent += Tally.of_tokens(read, written)
+        if is_cut_short and (request.tools or usage == Usage(0, 0)):
+            characters = request.characters, self.transcript.characters
+            usage += Usage(*(count // CHARACTERS_PER_TOKEN for count in characters))
+        self.spent += Tally.of_call(request.model, usage)
 
 
 class _Run:

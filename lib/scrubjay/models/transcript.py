@@ -68,10 +68,7 @@ class Transcript:
     def add(self, event: Event) -> None:
         if isinstance(event, Usage):
             self.prompt_tokens = event.prompt_tokens
-            self.usage = Usage(
-                self.usage.prompt_tokens + event.prompt_tokens,
-                self.usage.completion_tokens + event.completion_tokens,
-            )
+            self.usage += event
         elif isinstance(event, Text | Reasoning):
             self.characters += len(event.delta) if isinstance(event, Text) else 0
             last = self.steps[-1] if self.steps else None

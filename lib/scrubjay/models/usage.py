@@ -4,12 +4,13 @@ Days are in UTC. The counts hold across instances.
 """
 
 from datetime import UTC, datetime
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from pydantic import BaseModel
 
 from scrubjay.core.chat import Person, Trigger
 from scrubjay.core.layout import PRIVATE, MessageRef
+from scrubjay.models.agent import Usage
 from scrubjay.rules import policy
 from scrubjay.rules.settings import Settings
 from scrubjay.storage.collection import HOUR_SECONDS, Collection, Erasure, Personal, by_person
@@ -22,6 +23,19 @@ _REMEMBERED_TURNS = 200
 _REMEMBERED_PEOPLE = 100
 
 
+class Tokens(BaseModel):
+    """One model's tokens, by what they cost."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    """These two are part of `input`."""
+
+    def __add__(self, other: "Tokens") -> "Tokens":
+        return Tokens(**{name: count + getattr(other, name) for name, count in self})
+
+
 class Tally(BaseModel):
     turns: int = 0
     tokens: int = 0
@@ -32,13 +46,29 @@ class Tally(BaseModel):
     timed_turns: int = 0
     seconds_to_first_words: float = 0
     """Summed over the timed turns, which are those that said something."""
+    models: dict[str, Tokens] = {}
+    """Earlier releases did not store the model, so these may sum to less than `tokens`."""
 
     @classmethod
-    def of_tokens(cls, read: int, written: int) -> Self:
-        return cls(tokens=read + written, input_tokens=read, output_tokens=written)
+    def of_call(cls, model: str, usage: Usage) -> Self:
+        read, written = usage.prompt_tokens, usage.completion_tokens
+        own = Tokens(
+            input=read,
+            output=written,
+            cache_read=usage.cache_read_tokens,
+            cache_write=usage.cache_write_tokens,
+        )
+        models = {model: own} if read + written else {}
+        return cls(tokens=read + written, input_tokens=read, output_tokens=written, models=models)
+
+    @property
+    def counts(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "models"}
 
     def __add__(self, other: "Tally") -> "Tally":
-        return Tally(**{name: value + getattr(other, name) for name, value in self})
+        added = {name: own + self.models.get(name, Tokens()) for name, own in other.models.items()}
+        counts = {name: value + getattr(other, name) for name, value in self.counts.items()}
+        return Tally(**counts, models=self.models | added)
 
 
 Tallies = dict[str, dict[str, Tally]]

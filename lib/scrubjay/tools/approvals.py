@@ -23,7 +23,7 @@ WAITS_FOR = timedelta(days=1)
 MAX_ARGUMENT_BYTES = 100_000
 MAX_SHOWN_BYTES = 1400
 """The most bytes of arguments that a card shows, so that it fits one message on any platform."""
-_NOT_PLAIN = regex.compile(r"[`\p{Default_Ignorable_Code_Point}\p{Cf}\p{Zl}\p{Zp}\x7f-\x9f]")
+_INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}\p{Cf}\p{Zl}\p{Zp}\x7f-\x9f]")
 """What could end the code block, hide text, or show it in another order."""
 
 
@@ -114,9 +114,12 @@ def _shown(call: Call) -> str:
 
 
 def _in_json(call: Call) -> str:
-    """Write the arguments as JSON, with escapes for whatever could hide or reorder text."""
-    text = json.dumps(call.arguments, ensure_ascii=False, indent=1)
-    return _NOT_PLAIN.sub(lambda found: json.dumps(found[0])[1:-1].replace("`", "\\u0060"), text)
+    return visible(json.dumps(call.arguments, ensure_ascii=False, indent=1)).replace("`", "\\u0060")
+
+
+def visible(arguments: str) -> str:
+    """Put JSON's escapes for whatever could hide or reorder the text of a call's arguments."""
+    return _INVISIBLE.sub(lambda found: json.dumps(found[0])[1:-1], arguments)
 
 
 def _start_of(text: str) -> str:

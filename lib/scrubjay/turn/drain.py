@@ -11,8 +11,9 @@ from weakref import WeakValueDictionary
 
 from scrubjay.core.chat import Message
 from scrubjay.core.clock import START_TURNS_SECONDS
-from scrubjay.core.errors import Malformed, ScrubjayError
+from scrubjay.core.errors import Malformed, ScrubjayError, cause_of
 from scrubjay.core.layout import ConversationRef
+from scrubjay.core.logs import redact
 from scrubjay.memory.context import Context
 from scrubjay.memory.history.context_file import ContextFile
 from scrubjay.models.usage import LIMITS
@@ -144,8 +145,11 @@ def give_up(
         bot = platform.bot()
         report.replies = [Message(ts=sent.ts, date=sent.date, author=bot, text="") for sent in reply.posted]
         if is_logged(context := Context(services, trigger)):
+            lines = report.context_lines(context)
+            # With the usual id, this line would make the ending of a later run pass for a duplicate.
+            lines[-1]["id"] += f":{pending.job.retried_at}"
             with ContextFile(services.store, context.audience.folder) as file:
-                file.add(report.context_lines(context))
+                file.add(lines)
             if result := help_desk.result_of(context, report):
                 help_desk.note_result(context, report, result)
     # Whatever made the turn fail may well fail again.
@@ -180,7 +184,9 @@ def _answer(
     elif (platform := pending.trigger.channel.platform) not in services.platforms:
         give_up(services, pending, f"Its platform, {platform}, is not set up.")
     elif pending.attempts > MAX_ATTEMPTS:
-        give_up(services, pending, f"Its turn failed {MAX_ATTEMPTS} times.", lease.check)
+        give_up(
+            services, pending, f"Its turn failed {MAX_ATTEMPTS} times. {pending.cause}".strip(), lease.check
+        )
     else:
         if (since := state.fresh_for(pending.trigger.message.date)) and since != state.fresh_since:
             state = record.update(lambda saved: saved.start_afresh(since))
@@ -190,11 +196,22 @@ def _answer(
             lease.check()
             PendingTurns(services.store).update(pending.path, _hold_back)
             raise
-        except Malformed as error:
-            # The worker drops a malformed job, and somebody is waiting for this one.
-            raise ScrubjayError(str(error)) from error
+        except Exception as error:
+            if pending.attempts == MAX_ATTEMPTS:
+                _keep_cause(services, lease, pending, cause_of(error))
+            if isinstance(error, Malformed):
+                # The worker drops a malformed job, and somebody is waiting for this one.
+                raise ScrubjayError(str(error)) from error
+            raise
     lease.check()
     PendingTurns(services.store).remove(pending.path)
+
+
+def _keep_cause(services: Services, lease: Lease, pending: PendingTurn, cause: str) -> None:
+    with suppress(ScrubjayError, LeaseLost):
+        lease.check()
+        words = redact(cause, services.config.secrets)
+        PendingTurns(services.store).update(pending.path, lambda saved: setattr(saved, "cause", words))
 
 
 def _is_current(context: Context, state: ConversationState, tombstones: Tombstones, lease: Lease) -> bool:

@@ -39,6 +39,8 @@ class PendingTurn(ToolProgress):
     """The job that brought it, which `scrubjay jobs retry` runs if the turn is given up."""
     trigger: AnyTrigger
     attempts: int = 0
+    cause: str = ""
+    """Why its last attempt failed, for the operator."""
     is_held_back: bool = False
     """It waits because its asker has too many turns running."""
     stopped: bool = False

@@ -1,17 +1,16 @@
 """`scrubjay jobs` and `scrubjay usage`: what has failed, and what has been spent."""
 
 import json
-from collections.abc import Callable
 
 import click
 
 from scrubjay.admin.cli.display import one_line, table
 from scrubjay.admin.cli.environment import open_runtime, operator_queue
 from scrubjay.app.review.names import KnownNames
-from scrubjay.app.review.spending import GROUPS, Sums, recorded_days, sums_of
+from scrubjay.app.review.spending import GROUPS, Spent, in_all, recorded_days, sums_of
 from scrubjay.core.errors import ConfigError
 from scrubjay.core.json_text import Json
-from scrubjay.models.usage import Tally
+from scrubjay.models.usage import Day
 from scrubjay.storage.queues import failed
 from scrubjay.storage.store import Store
 
@@ -20,9 +19,14 @@ _ids = click.argument("ids", nargs=-1)
 _every = click.option("--all", "every", is_flag=True, help="Every job that is set aside.")
 _json = click.option("--json", "as_json", is_flag=True, help="Print a JSON array.")
 _HEADINGS = {
-    "secondsToFirstWords": "First words",
+    "turns": "Turns",
     "calls": "Learning calls",
+    "tokens": "Tokens",
+    "dollars": "Cost",
+    "errors": "Errors",
+    "secondsToFirstWords": "First words",
     "inputTokens": "Input",
+    "cachedTokens": "Cached",
     "outputTokens": "Output",
 }
 
@@ -112,69 +116,74 @@ def _short(job: failed.Failed) -> str:
 @click.option("--by", type=click.Choice(GROUPS, case_sensitive=False), multiple=True, help="Default: each.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def usage(days: int, by: tuple[str, ...], as_json: bool) -> None:
-    """Show turns, tokens, errors and the mean time to first words, and what learning has cost.
+    """Show turns, tokens, dollars and errors, for answers and for learning.
 
-    Days are in UTC.
+    Days are in UTC. Dollars are at list prices, so your provider's bill may differ.
     """
+    groups = list(dict.fromkeys(by or GROUPS))
     with open_runtime() as runtime:
         recorded, names = recorded_days(runtime.store, days), KnownNames(runtime.store)
-        turns = _report(sums_of(recorded, learning=False), names, _figures)
-        learning = _report(sums_of(recorded, learning=True), names, _learning_figures)
-    groups = dict.fromkeys(by or GROUPS)
-    if as_json:
-        asked = ("total", *groups)
-        click.echo(json.dumps({k: turns[k] for k in asked} | {"learning": {k: learning[k] for k in asked}}))
-        return
-    tables = [_table(group, report) for report in (turns, learning) if report["day"] for group in groups]
-    click.echo(
-        "\n\n".join(tables) or f"No turns in {runtime.config.workspace} for this period. Try more --days."
-    )
+        turns, learning = (_Report(recorded, names, learning=each) for each in (False, True))
+        total = in_all(recorded)[0]
+        if as_json:
+            money = _money(total) | {"unpricedModels": sorted(total.unpriced)}
+            click.echo(json.dumps(turns.as_json(groups) | {"learning": learning.as_json(groups), **money}))
+        elif tables := [
+            each.table(group) for each in (turns, learning) if each.total.turns for group in groups
+        ]:
+            summary = [f"Cost of answers and learning, at list prices: {total.cost}.", *total.left_out]
+            click.echo("\n\n".join([*tables, "\n".join(map(one_line, summary))]))
+        else:
+            click.echo(f"No turns in {runtime.config.workspace} for this period. Try more --days.")
 
 
-def _report(sums: Sums, names: KnownNames, figures: Callable[[Tally], Json]) -> Json:
-    report: Json = {"total": figures(sum(sums["day"].values(), Tally()))}
-    report["day"] = [{"id": date, **figures(tally)} for date, tally in sums["day"].items()]
-    for group, name_of in ("server", names.server), ("channel", names.channel), ("person", names.person):
-        report[group] = [
-            {
-                "id": key,
-                "name": name_of(key),
-                **figures(tally),
-                **(_input_and_output(tally) if group == "server" else {}),
+class _Report:
+    """What the turns of some days have spent, or what their learning has."""
+
+    def __init__(self, days: dict[str, Day], names: KnownNames, *, learning: bool) -> None:
+        self._days, self._names, self._learning = days, names, learning
+        self.total = sums_of(days, "total", learning=learning)["total"]
+
+    def as_json(self, groups: list[str]) -> Json:
+        return {"total": self._figures(self.total, "total")} | {
+            group: [label | self._figures(spent, group) for label, spent in self._rows(group)]
+            for group in groups
+        }
+
+    def table(self, group: str) -> str:
+        figures = [name for name in self._figures(self.total, group) if name in _HEADINGS]
+        lines = []
+        for label, spent in *self._rows(group), ({"id": "Total"}, self.total):
+            values = self._figures(spent, group)
+            seconds = values.get("secondsToFirstWords")
+            worded = {
+                "dollars": spent.cost,
+                "secondsToFirstWords": "-" if seconds is None else f"{seconds:.1f} s",
             }
-            for key, tally in sorted(sums[group].items(), key=lambda item: -item[1].tokens)
-        ]
-    return report
+            title = f"{label['name']} ({label['id']})" if label.get("name") else label["id"]
+            lines.append([title, *(worded.get(name) or f"{values[name]:,}" for name in figures)])
+        heading = [group.title(), *(_HEADINGS[name] for name in figures)]
+        return table(heading, lines, right=range(1, len(heading)))
+
+    def _rows(self, group: str) -> list[tuple[Json, Spent]]:
+        sums = sums_of(self._days, group, learning=self._learning).items()
+        if group == "day":
+            return [({"id": date}, spent) for date, spent in sums]
+        name_of = {"server": self._names.server, "channel": self._names.channel, "person": self._names.person}
+        largest_first = sorted(sums, key=lambda item: -item[1].tokens)
+        return [({"id": key, "name": name_of[group](key)}, spent) for key, spent in largest_first]
+
+    def _figures(self, spent: Spent, group: str) -> Json:
+        figures: Json = {"calls" if self._learning else "turns": spent.turns, "tokens": spent.tokens}
+        figures |= _money(spent) | {"errors": spent.errors}
+        if not self._learning:
+            timed = spent.timed_turns
+            figures["secondsToFirstWords"] = round(spent.seconds_to_first_words / timed, 2) if timed else None
+        if group == "server":
+            figures["inputTokens"], figures["cachedTokens"] = spent.input_tokens, spent.cached_tokens
+            figures["outputTokens"] = spent.output_tokens
+        return figures
 
 
-def _figures(tally: Tally) -> Json:
-    mean = round(tally.seconds_to_first_words / tally.timed_turns, 2) if tally.timed_turns else None
-    return {"turns": tally.turns, "tokens": tally.tokens, "errors": tally.errors, "secondsToFirstWords": mean}
-
-
-def _learning_figures(tally: Tally) -> Json:
-    return {"calls": tally.turns, "tokens": tally.tokens, "errors": tally.errors}
-
-
-def _input_and_output(tally: Tally) -> Json:
-    return {"inputTokens": tally.input_tokens, "outputTokens": tally.output_tokens}
-
-
-def _table(group: str, report: Json) -> str:
-    def cell(figure: str, value: float | None) -> str:
-        if figure != "secondsToFirstWords":
-            return f"{value:,}"
-        return "-" if value is None else f"{value:.1f} s"
-
-    figures = [figure for figure in report[group][0] if figure not in ("id", "name")]
-    total: Json = {f: sum(row[f] for row in report[group]) for f in figures if f not in report["total"]}
-    total |= {"id": "Total", **report["total"]}
-    rows = (
-        [
-            f"{row['name']} ({row['id']})" if row.get("name") else row["id"],
-            *(cell(f, row[f]) for f in figures),
-        ]
-        for row in (*report[group], total)
-    )
-    heading = [group.title(), *(_HEADINGS.get(figure, figure.title()) for figure in figures)]
-    return table(heading, rows, right=range(1, len(heading)))
+def _money(spent: Spent) -> Json:
+    return {"dollars": round(spent.dollars, 6), "unpricedTokens": spent.tokens - spent.priced_tokens}

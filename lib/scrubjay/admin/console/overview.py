@@ -3,17 +3,17 @@
 from datetime import timedelta
 
 from scrubjay.admin.console.names import Names
-from scrubjay.app.review.spending import sums_of
+from scrubjay.app.review.spending import Spent, in_all
 from scrubjay.core.chat import Channel, now
 from scrubjay.core.errors import Malformed
 from scrubjay.core.json_text import Json, encode
 from scrubjay.core.layout import Folder, is_in_private
 from scrubjay.memory.knowledge.library import KNOWLEDGE, Library
 from scrubjay.memory.knowledge.own_files import OwnFiles
-from scrubjay.models.usage import Day, Tally
+from scrubjay.models.usage import Day
 from scrubjay.storage.journal import timestamp
 from scrubjay.text.split import clipped
-from scrubjay.tools.approvals import APPROVALS, WAITS_FOR
+from scrubjay.tools.approvals import APPROVALS, WAITS_FOR, visible
 from scrubjay.tools.calendar import REMINDERS
 from scrubjay.turn.services import Services
 
@@ -65,7 +65,7 @@ class Overview:
         rows = [
             {
                 "tool": call.tool,
-                "arguments": clipped(encode(call.arguments).decode(), MAX_ARGUMENT_CHARACTERS),
+                "arguments": clipped(visible(encode(call.arguments).decode()), MAX_ARGUMENT_CHARACTERS),
                 "date": timestamp(call.asked_at),
                 "person": call.origin.message.author.display_name or call.origin.message.author.name,
                 "place": self._place(call.origin.channel),
@@ -78,27 +78,27 @@ class Overview:
         return _listed(rows, with_private)
 
     def use(self, days: dict[str, Day]) -> Json:
-        """Each server's tokens for each day, learning included, and its sums."""
+        """Each server's tokens and their cost for each day, learning included, and its sums."""
         dates = [str(now().date() - timedelta(days=ago)) for ago in reversed(range(CHART_DAYS))]
-        servers: dict[str, dict[str, Tally]] = {}
-        for date, day in days.items():
-            for learning in False, True:
-                for server, tally in sums_of({date: day}, learning=learning)["server"].items():
-                    spent = tally.model_copy(update={"turns": 0, "errors": 0}) if learning else tally
-                    by_date = servers.setdefault(server, {})
-                    by_date[date] = by_date.get(date, Tally()) + spent
+        total, servers, daily = in_all(days)
         rows = [
             {
                 "name": self._names.server(server),
-                "days": [by_date.get(date, Tally()).tokens for date in dates],
-                **sum(by_date.values(), Tally()).model_dump(),
+                "days": [daily[server][date].tokens for date in dates],
+                "costs": [daily[server][date].cost for date in dates],
+                **_figures(spent),
             }
-            for server, by_date in servers.items()
+            for server, spent in sorted(servers.items(), key=lambda item: -item[1].tokens)
         ]
-        return {"dates": dates, "servers": sorted(rows, key=lambda row: -sum(row["days"]))}
+        return {"dates": dates, "servers": rows, "total": _figures(total), "leftOut": total.left_out}
 
     def _place(self, channel: Channel) -> str:
         return "a DM" if channel.is_dm else self._names.channel(channel.folder)
+
+
+def _figures(spent: Spent) -> Json:
+    names = "turns", "errors", "tokens", "input_tokens", "cached_tokens", "output_tokens", "cost"
+    return {name: getattr(spent, name) for name in names}
 
 
 def _listed(rows: list[Json], with_private: bool) -> Json:

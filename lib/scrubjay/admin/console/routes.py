@@ -89,7 +89,7 @@ def create_app(services: Services, operator: Operator, token: str) -> Flask:
         "turns": lambda: view().turns.page(_wanted(), parameter("after")),
         "trace": lambda: {
             "trace": view().turns.record(
-                MessageRef(Folder(parameter("folder")), parameter("ts")), _with_private()
+                MessageRef(Folder(parameter("folder")), parameter("ts")), parameter("ending"), _with_private()
             )
         },
         "people": lambda: {"files": view().memories.people(_with_private())},

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from cachetools import TTLCache
 
 from scrubjay.admin.console.names import Names
-from scrubjay.app.review.explanation import explain, place_of, question_of
-from scrubjay.app.review.spending import UNKNOWN_SERVER, sums_of
+from scrubjay.app.review.explanation import explain, in_words, place_of, question_of
+from scrubjay.app.review.spending import UNKNOWN_SERVER, by_server
 from scrubjay.app.review.turns import OPENED_AT_ONCE, TurnFilter, recent_turns
 from scrubjay.core.errors import Malformed
 from scrubjay.core.json_text import Json
@@ -62,8 +62,8 @@ class Turns:
             rows = list(pool.map(lambda each: self._row(history, *each), found))
         return {"turns": rows, "more": more}
 
-    def record(self, message: MessageRef, with_private: bool) -> Json | None:
-        turn = ContextFile(self._store, message.folder).find_turn(message.ts)
+    def record(self, message: MessageRef, ending: str, with_private: bool) -> Json | None:
+        turn = ContextFile(self._store, message.folder).find_turn(message.ts, ending=ending)
         if not (turn and turn.record) or (turn.record.is_private and not with_private):
             return None
         return explain(self._services, turn).as_json()
@@ -77,6 +77,7 @@ class Turns:
             for folder, people in day.channels.items()
             for person in people
         }
+        servers = (server for day in days.values() for server, _ in by_server(day, learning=False))
 
         def named(ids: Iterable[str], name: Callable[[str], str]) -> list[Json]:
             real = set(ids) - {ANONYMOUS, NO_SERVER, PRIVATE, UNKNOWN_SERVER}
@@ -85,7 +86,7 @@ class Turns:
             )
 
         return {
-            "server": named(sums_of(days, learning=False)["server"], names.server),
+            "server": named(servers, names.server),
             "channel": named((folder for folder, _ in spoken), names.channel),
             "person": named((person for _, person in spoken), names.person),
         }
@@ -96,11 +97,12 @@ class Turns:
         return {
             "folder": turn.folder,
             "ts": turn.ref.ts,
+            "ending": turn.ending,
             "date": timestamp(record.date),
             "person": record.person.display_name or record.person.name,
             "place": place_of(record),
             "server": self._names.server(record.channel.server) if record.channel.server else "",
             "question": clipped(question.text, MAX_QUESTION_CHARACTERS) or f"({question.note or 'no words'})",
-            "fault": record.fault if record.has_failed else "",
+            "fault": in_words(record.fault) if record.has_failed else "",
             "private": record.is_private,
         }

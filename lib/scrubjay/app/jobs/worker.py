@@ -25,7 +25,7 @@ from scrubjay.app.jobs import (
 )
 from scrubjay.app.jobs.kind import Delivery, Kind, Payload
 from scrubjay.core.chat import Command, Incoming
-from scrubjay.core.errors import Malformed, ScrubjayError
+from scrubjay.core.errors import Malformed, ScrubjayError, cause_of
 from scrubjay.platforms.live_reply import tell
 from scrubjay.storage.lease import Busy, LeaseLost
 from scrubjay.storage.queues.failed import set_aside
@@ -99,7 +99,7 @@ class Worker:
                 backoff = min(0.5 * 2**job.failures, MAX_BACKOFF_SECONDS)
                 self._put_back(job._replace(failures=job.failures + 1), backoff)
             else:
-                self._give_up(job, str(error) if expected else f"It met a fault: {type(error).__name__}.")
+                self._give_up(job, cause_of(error))
         if next(self._jobs_run) % JOBS_BETWEEN_TRIMS == 0:
             _trim_heap()
 

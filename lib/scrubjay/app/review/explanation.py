@@ -14,6 +14,7 @@ from scrubjay.memory.history.history import Fate, History
 from scrubjay.memory.history.record import TurnRecord
 from scrubjay.memory.workspace import Workspace
 from scrubjay.storage.collection import DAY_SECONDS
+from scrubjay.tools.approvals import visible
 from scrubjay.turn import sources
 from scrubjay.turn.sources.source import NOT_FOR_YOU, Item, Review
 
@@ -25,6 +26,20 @@ _STAGES = {
     "answered": "Rest of the answer",
     "delivered": "Delivery",
 }
+_FAULTS = {
+    "stopped": ["Cancelled"],
+    "refused": ["Denied"],
+    "set aside": ["GivenUp"],
+    "not set up": ["ConfigError", "NotLetta", "UnfitAgent", "UnknownModel"],
+    "account limit": ["AccountLimit"],
+    "model failed": ["AgentError", "AgentUnavailable", "CallWrittenAsText", "Refused", "ToolsUnsupported"],
+    "prompt too long": ["ContextOverflow"],
+    "answer too long": ["AnswerTooLong"],
+    "too many steps": ["TooManyToolSteps"],
+    "no answer": ["EmptyAnswer"],
+    "not delivered": ["MessageGone", "PlatformError"],
+}
+"""A record stores its fault as the name of a class. These are the words for each."""
 
 
 class Part(NamedTuple):
@@ -62,7 +77,9 @@ def explain(workspace: Workspace, turn: PastTurn, reader: Context | None = None)
     no_work = no_answer or (WITHHELD if any(_is_gone(item) for part in before for item in part.items) else "")
     if not no_work and any(item.note == NOT_FOR_YOU for item in drawn_on):
         no_work = NOT_FOR_YOU
-    fault = [Item(turn.error, record.fault_words if record else "")] if turn.error else []
+    fault = (
+        [Item(in_words(turn.error).capitalize(), record.fault_words if record else "")] if turn.error else []
+    )
     summary = [Item(text=turn.summary.summary)] if turn.summary else []
     no_summary = no_work or (WITHHELD if history.is_withheld([turn.summary_id], turn.folder) else "")
     parts = [
@@ -78,6 +95,10 @@ def explain(workspace: Workspace, turn: PastTurn, reader: Context | None = None)
         Part("Model", [_model(record)] if record and record.model else []),
     ]
     return Explanation([each for each in parts if each.items or each.when_empty], _stages(record))
+
+
+def in_words(fault: str) -> str:
+    return next((words for words, names in _FAULTS.items() if fault in names), "failed")
 
 
 def question_of(history: History, turn: PastTurn) -> Item:
@@ -141,7 +162,8 @@ def _steps(turn: PastTurn, *kinds: str) -> list[Item]:
     items = []
     for step in (step for step in turn.steps if step.kind in kinds):
         labels = {"tool_call": f"Called {step.tool}", "tool_result": "Result" if step.ok else "Failed"}
-        items.append(Item(labels.get(step.kind, ""), step.text))
+        text = visible(step.text) if step.kind == "tool_call" else step.text
+        items.append(Item(labels.get(step.kind, ""), text))
     return items
 
 

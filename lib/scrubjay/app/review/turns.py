@@ -76,12 +76,7 @@ def recent_turns(store: Store, wanted: TurnFilter) -> Iterator[PastTurn | None]:
             for line in byte_range.holding(*wanted.needles):
                 turn = PastTurn(folder, [line])
                 if "turn" in line and turn.record and wanted.matches(turn.record):
-                    own = (
-                        each
-                        for each in byte_range.holding(encode(line["turn"]))
-                        if each.get("turn") == line["turn"]
-                    )
-                    whole = PastTurn(folder, [*reversed([each for each in own if each != line]), line])
+                    whole = PastTurn.ending_with(folder, line, byte_range.holding(encode(line["turn"])))
                     heapq.heappush(heap, (-whole.written, next(order), whole))
             heapq.heappush(heap, (-byte_range.back_to, next(order), (folder, byte_ranges)))
         yield None

@@ -6,7 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import NamedTuple
+from itertools import dropwhile, takewhile
+from typing import NamedTuple, Self
 
 from pydantic import AwareDatetime
 
@@ -58,6 +59,18 @@ class PastTurn:
     folder: Folder
     lines: list[Json]
     """Oldest first. The last names the replies and has the record."""
+
+    @classmethod
+    def ending_with(cls, folder: Folder, last: Json, newest_first: Iterable[Json]) -> Self:
+        """Pick one turn's lines. A question that an operator ran again has a turn for each run."""
+        own = (line for line in newest_first if line.get("turn") == last["turn"])
+        before = [line for line in dropwhile(lambda line: line != last, own) if line != last]
+        return cls(folder, [last, *takewhile(lambda line: "replies" not in line, before)][::-1])
+
+    @property
+    def ending(self) -> str:
+        """The id of its last line, which tells it from other runs of its question."""
+        return str(self.lines[-1].get("id", ""))
 
     @property
     def id(self) -> str:
@@ -180,23 +193,23 @@ class ContextFile(Journal):
                 return
         yield from (PastTurn(self.folder, lines) for lines in unfinished.values())
 
-    def find_turn(self, ts: str, since: float = 0) -> PastTurn | None:
-        """Find the turn that answered this message, or posted it.
+    def find_turn(self, ts: str, since: float = 0, ending: str = "") -> PastTurn | None:
+        """Find the turn that answered this message, or posted it: the latest, or the one with this `ending`.
 
         The search ends at the Unix time `since`.
         """
-        lines: list[Json] = []
+        last: Json | None = None
+        turn, lines = None, list[Json]()
         for byte_range in self.byte_ranges():
-            lines = lines or [line for line in byte_range.holding(encode(ts)) if _ends_turn_of(line, ts)][:1]
-            if lines:
-                turn = lines[-1]["turn"]
-                earlier = (line for line in byte_range.holding(encode(turn)) if line.get("turn") == turn)
-                lines[:0] = [line for line in earlier if line != lines[-1]][::-1]
-                since = PastTurn(self.folder, lines).written - TURN_SECONDS
+            ends = (line for line in byte_range.holding(encode(ts)) if _ends_turn_of(line, ts))
+            if last := last or next((line for line in ends if ending in ("", line.get("id"))), None):
+                lines += byte_range.holding(encode(last["turn"]))
+                turn = PastTurn.ending_with(self.folder, last, lines)
+                since = turn.written - TURN_SECONDS
             # The question comes before all that the agent did.
-            if byte_range.back_to < since or any(line.get("ts") == line["turn"] for line in lines):
+            if byte_range.back_to < since or (turn and turn.question):
                 break
-        return PastTurn(self.folder, lines) if lines else None
+        return turn
 
 
 def _ends_turn_of(line: Json, ts: str) -> bool:

@@ -201,8 +201,8 @@ def _event_of(message: Json) -> Event | None:
         case "summary_message":
             return Compaction()
         case "usage_statistics":
-            prompt = sum(message.get(part) or 0 for part in _PROMPT_PARTS)
-            return Usage(prompt, message.get("completion_tokens") or 0)
+            fresh, *cached = (message.get(part) or 0 for part in _PROMPT_PARTS)
+            return Usage(fresh + sum(cached), message.get("completion_tokens") or 0, *cached)
     return None
 
 

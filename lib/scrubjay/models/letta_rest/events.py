@@ -18,6 +18,8 @@ from scrubjay.models.agent import (
     Usage,
 )
 
+_USAGE_COUNTS = ("prompt_tokens", "completion_tokens", "cached_input_tokens", "cache_write_tokens")
+
 
 class Reader:
     """Reads the messages of one turn in order, and joins the fragments of tool calls."""
@@ -59,7 +61,7 @@ class Reader:
                     if alert.get("type") == "system_alert":
                         yield Compaction()
             case "usage_statistics":
-                usage = Usage(message.get("prompt_tokens") or 0, message.get("completion_tokens") or 0)
+                usage = Usage(*(message.get(count) or 0 for count in _USAGE_COUNTS))
                 # Letta loses the provider's reason for stopping in most streams, but the count tells.
                 is_at_limit = (
                     self.stop_reason == "end_turn" and usage.completion_tokens >= self._answer_tokens

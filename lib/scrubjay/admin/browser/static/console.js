@@ -5,6 +5,9 @@ import { why } from "./trace.js";
 
 const get = (path, query) => getRoute(path, { ...query, private: $("#private").checked });
 
+/** Says that a list is empty, which is known only of its public part while the rest is hidden. */
+const no = (words) => `No ${$("#private").checked ? "" : "public "}${words}.`;
+
 const heading = (text) => element("h2", { tabIndex: -1 }, element("bdi", {}, text));
 const actions = (...buttons) => element("div", { className: "actions" }, buttons);
 const filters = (...controls) => element("div", { className: "filters" }, ...controls);
@@ -74,7 +77,7 @@ function turnCard(turn) {
     element("span", { className: "typed" }, turn.question),
     facts(when(turn.date), turn.person, turn.place, turn.server, turn.private && tag("private"), turn.fault && tag(turn.fault, "danger")),
   ];
-  return element("li", {}, why(summary, () => get("trace", { folder: turn.folder, ts: turn.ts })));
+  return element("li", {}, why(summary, () => get("trace", { folder: turn.folder, ts: turn.ts, ending: turn.ending })));
 }
 
 async function turnList(query) {
@@ -83,7 +86,7 @@ async function turnList(query) {
     const page = await get("turns", { ...Object.fromEntries(query), after });
     const added = page.turns.map(turnCard);
     cards.append(...added);
-    const last = cards.children.length ? "There are no older turns." : "No turn was found.";
+    const last = cards.children.length ? "There are no older turns." : no("turn was found");
     end.replaceChildren(page.more ? button("Look further back", () => older(page.more)) : quiet(last));
     if (after) (added[0]?.querySelector("summary") ?? end.firstChild).focus();
   };
@@ -131,10 +134,21 @@ function sources(file, memory) {
   return details;
 }
 
+/** Unsaved corrections, which outlast the drawing of their list. */
+const drafts = new Map();
+const draftOf = (file, memory) => `${file} ${memory.id}`;
+
 function editor(file, memory, reload) {
-  const box = element("textarea", { value: memory.text, dir: "auto", ariaLabel: "The memory's text" });
-  const save = button("Save", () => post("reword", { file, id: memory.id, text: box.value }).then(reload));
-  return element("div", {}, box, actions(save, button("Cancel", reload)));
+  const key = draftOf(file, memory);
+  const keep = () => drafts.set(key, box.value);
+  const box = element("textarea", { value: drafts.get(key) ?? memory.text, dir: "auto", ariaLabel: "The memory's text", oninput: keep });
+  keep();
+  const close = () => {
+    drafts.delete(key);
+    return reload();
+  };
+  const save = button("Save", () => post("reword", { file, id: memory.id, text: box.value }).then(close));
+  return element("div", {}, box, actions(save, button("Cancel", close)));
 }
 
 function memoryCard(file, memory, reload) {
@@ -152,7 +166,7 @@ function memoryCard(file, memory, reload) {
     about(memory),
     memory.sources > 0 && sources(file, memory),
     memory.earlier.length > 0 && element("details", {}, summary, list(memory.earlier, version)),
-    buttons,
+    drafts.has(draftOf(file, memory)) ? editor(file, memory, reload) : buttons,
   ];
 }
 
@@ -251,12 +265,12 @@ function waiting() {
   ];
   return [
     heading("Failed jobs"),
-    listing("jobs", job, "No job is set aside."),
+    listing("jobs", job, no("job is set aside")),
     heading("Approvals"),
     quiet("Each is decided on its card in the chat."),
-    listing("approvals", approval, "No call waits for approval."),
+    listing("approvals", approval, no("call waits for approval")),
     heading("Reminders"),
-    listing("reminders", reminder, "No reminder is set."),
+    listing("reminders", reminder, no("reminder is set")),
   ];
 }
 
@@ -268,7 +282,10 @@ function table(headings, rows) {
   return element("div", { className: "wide", tabIndex: 0 }, whole);
 }
 
-function chart({ dates, servers }) {
+const FIGURES = { turns: "Turns", errors: "Errors", tokens: "Tokens", cost: "Cost", input_tokens: "Input", cached_tokens: "Cached", output_tokens: "Output" };
+
+function chart({ dates, servers, total, leftOut }) {
+  const sums = (row) => Object.keys(FIGURES).map((name) => row[name].toLocaleString());
   const totals = dates.map((_, day) => servers.reduce((sum, { days }) => sum + days[day], 0));
   const most = Math.max(1, ...totals);
   const bars = dates.map((date, day) => {
@@ -280,18 +297,16 @@ function chart({ dates, servers }) {
     return element("div", {}, stack);
   });
   const used = dates.map((date, day) => [date, day]).filter(([, day]) => totals[day] > 0);
-  const figures = used.map(([date, day]) => [date, ...servers.map(({ days }) => days[day].toLocaleString())]);
+  const figures = used.map(([date, day]) => [date, ...servers.map(({ days, costs }) => `${days[day].toLocaleString()} (${costs[day]})`)]);
   return [
     quiet(`Tokens a day, learning included. The highest bar is ${most.toLocaleString()}.`),
     element("div", { className: "chart", role: "img", ariaLabel: "Tokens by day and server. The tables below have the figures." }, bars),
     element("p", { className: "axis quiet" }, element("span", {}, dates[0]), element("span", {}, `${dates.at(-1)} (UTC)`)),
     table(
-      ["Server", "Turns", "Errors", "Tokens", "Input", "Output"],
-      servers.map((server, index) => [
-        [swatch(index), element("bdi", {}, server.name)],
-        ...["turns", "errors", "tokens", "input_tokens", "output_tokens"].map((name) => server[name].toLocaleString()),
-      ]),
+      ["Server", ...Object.values(FIGURES)],
+      [...servers.map((server, index) => [[swatch(index), element("bdi", {}, server.name)], ...sums(server)]), ["Total", ...sums(total)]],
     ),
+    quiet(["Costs are at list prices.", ...leftOut].join(" ")),
     element("details", {}, element("summary", {}, "By day"), table(["Day", ...servers.map(({ name }) => name)], figures)),
   ];
 }
@@ -299,7 +314,7 @@ function chart({ dates, servers }) {
 function use() {
   const load = async () => {
     const found = await get("use");
-    return found.servers.length ? chart(found) : [quiet(`No turns in the last ${found.dates.length} days.`)];
+    return found.servers.length ? chart(found) : [quiet(no(`turns in the last ${found.dates.length} days`))];
   };
   return [heading("Use"), loaded(load)];
 }
