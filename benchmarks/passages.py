@@ -26,7 +26,7 @@ CASES = json.loads((HERE / "cases/tuning_manual.json").read_bytes())
 
 def holds_answer(passage, case):
     text = " ".join(passage.text.split())
-    return passage.link in case["links"] and bool(re.search(case["answer"], text, re.IGNORECASE))
+    return passage.link in case["documents"] and bool(re.search(case["pattern"], text, re.IGNORECASE))
 
 
 def measure(name, store, model):

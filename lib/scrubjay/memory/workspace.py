@@ -50,6 +50,8 @@ class Workspace:
     backlogs: Mapping[str, Backlog] = field(default_factory=dict)
     """For each platform that keeps a history."""
     clock: Clock = SYSTEM_CLOCK
+    extra_lookup_seconds: float = 0
+    """How much longer than usual a turn waits for its lookups, where nobody waits for the turn."""
 
     def __post_init__(self) -> None:
         # Made at once, so that no two threads each make a cache of their own.

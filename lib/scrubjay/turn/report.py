@@ -46,6 +46,8 @@ class Report:
     given_by_tools: list[Reference] = field(default_factory=list)
     missed: list[str] = field(default_factory=list)
     """The sources that the prompt had to go without."""
+    has_grounds: bool = False
+    """What was looked up is close enough to the question to be worth a model call in a help channel."""
     summary: Summary | None = None
     """Made after the answer, if the conversation had grown too long."""
     fault: ScrubjayError | None = None

@@ -102,7 +102,8 @@ def _answer(turn: Turn) -> None:
         while True:
             try:
                 sections, files = load_sections(turn)
-                if turn.context.is_unasked and not help_desk.has_grounds(sections):
+                turn.report.has_grounds = help_desk.has_grounds(sections)
+                if turn.context.is_unasked and not turn.report.has_grounds:
                     turn.report.transcript = Transcript.admitting()
                     return None
                 return _ask_until_accepted(turn, runner(), sections, files, deadline=started + RUN_SECONDS)

@@ -143,7 +143,7 @@ class DiscordAccess(Access):
         self._server, self._person = viewer.channel.server or "", viewer.person.id
 
     def roles(self) -> set[str]:
-        if not self._server:
+        if not self._server or self.viewer.person == OPERATOR:
             return set()
         route = self.viewer.route
         # The roles that came with a click are the clicker's.

@@ -42,7 +42,7 @@ def gather(
     searches = [(source, in_thread(partial(_find, source, context))) for source in SOURCES]
     wait(search for source, search in searches if not source.is_optional)
     told = set(in_conversation())
-    deadline = time.monotonic() + WAIT_SECONDS
+    deadline = time.monotonic() + WAIT_SECONDS + context.workspace.extra_lookup_seconds
     results = [(source, _result(source, search, context, deadline)) for source, search in searches]
     found = [(source, each) for source, sections in results for each in sections or ()]
     references = (r for _, each in found for excerpt in each.excerpts for r in excerpt.references)
