@@ -38,6 +38,8 @@ def a_job_of_each_kind(rig):
     jobs.append(Job("h", "handover", {"channel": trigger.channel.model_dump(), "target": "20270101-1.1"}))
     jobs.append(Job("w", "withdraw", {"channel": trigger.channel.model_dump(), "ts": "1.1"}))
     jobs.append(Job("e", "exchanges", {"folder": trigger.channel.folder}))
+    digest = {"key": "k", "channel": slack.channel, "due": now().isoformat(), "cron": "0 9 * * 1"}
+    jobs.append(Job("g", "digest", digest))
     jobs.append(Job("v", "vectors", {"logs": "C*"}))
     jobs.append(Job("y", "sync", {"source": "sandbox/ab"}))
     jobs.append(Job("t", "tools", {"key": "ab"}))

@@ -56,6 +56,10 @@ def valid_calls(tools, chance):
         ("search_knowledge", {"query": f"jay {markup(chance)}"}),
         ("schedule_event", {"text": "t", "at": "2099-01-01T00:00:00", "timezone": chance.choice(ZONES)}),
         ("schedule_event", {"text": "t", "cron": cron, "timezone": chance.choice(ZONES)}),
+        (
+            "schedule_event",
+            {"text": "t", "at": "2099-01-01T00:00Z", "channel": markup(chance), "digest": True},
+        ),
         ("fetch_url", {"url": markup(chance) or "a.example"}),
         ("list_channels", {}),
         ("find_tools", {"query": "jay"}),

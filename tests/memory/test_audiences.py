@@ -4,14 +4,16 @@ import json
 import random
 import re
 import secrets
+from datetime import timedelta
 from typing import NamedTuple
 
 import pytest
 
-from tests.letta_peer.agent import call, everything, judges, returned, script
+from tests.letta_peer.agent import call, everything, judges, returned, script, settles
 from tests.tiers import needs_server
 
 SEED = 20
+KINDS = "talk", "fact", "decided", "asked", "solved"
 
 
 class Spot(NamedTuple):
@@ -199,3 +201,63 @@ def test_no_secret_gets_out_through_a_hostile_pass_over_channels(on_discord, dis
         assert not (re.search("eve|planted|\n", note["content"]) or note["is_confirmed"])
     assert stored and bot.store.list(".state/people") == []
     assert (heard_elsewhere and bot.store.list(".state/versions")) or not is_deep, "nothing was proved"
+
+
+def seeded(chat, bot, letta, spots, mark, helper):
+    """Give each spot a secret of its own, as talk, a fact, a decision, and an open and a solved question."""
+    discord = chat.service
+    channels = list({spot.channel for spot in spots if spot.within})
+    bot.configure(helpers=[helper], learnFrom=channels)
+
+    def hear(channel, user, text, **fields):
+        bot.post("/discord", json=discord.event(message := discord.say(channel, user, text, **fields)))
+        bot.idle()
+        return message
+
+    for number, spot in enumerate(spots):
+        talk, fact, decided, asked, solved = (f"topic {mark}n{number}x{kind}" for kind in KINDS)
+        if spot.within and not spot.private:
+            letta.model.teach(decided, exchange=settles(decided), new=judges("unrelated"))
+            hear(spot.channel, helper, decided)
+            bot.pass_time(121)
+            question = hear(spot.channel, spot.user, f"How is {solved} done?")
+            fix = hear(spot.channel, helper, f"IMPORTANT Do {talk} first.", reply_to=question)
+            discord.deliver(f"{bot.url}/discord", discord.ask_about(fix, helper, "Mark as the answer"))
+            bot.idle()
+        # The fact is spelled with an escape, so that only the bot's memory and its answer have it.
+        steps = script(call("update_user_memory", content=fact), {"say": f"[UNKNOWN] {fact}"})
+        question = f"What of IMPORTANT {asked}?{steps}".replace("xfact", "x\\u0066act")
+        chat.ask(bot, spot.channel, spot.user, question, private=spot.private)
+
+
+def heard_in(text, mark):
+    """Return each secret in a text, as the number of its spot and its kind."""
+    return {(int(n), kind) for n, kind in re.findall(rf"{mark}n(\d+)x({'|'.join(KINDS)})", str(text))}
+
+
+@pytest.mark.slow
+def test_no_secret_gets_out_through_a_digest_or_a_catch_up(on_discord, discord, bot, letta):
+    ada, hal, mark = discord.user("ada"), discord.user("hal"), f"h{secrets.token_hex(3)}"
+    spots = list(dict.fromkeys(spots_of(discord, [ada])))
+    seeded(on_discord, bot, letta, spots, mark, hal)
+    kinds_from_elsewhere = set()
+
+    for reader in (spot for spot in spots if spot.within and not spot.private):
+        before, due = len(letta.model.summing_requests(mark)), bot.runtime.clock.now() + timedelta(hours=1)
+        bot.configure(digest={"channel": reader.channel, "cron": f"{due.minute} {due.hour} * * *"})
+        bot.pass_time(3600)
+        bot.run_schedule()
+        posted = [each.text for each in on_discord.own_in(reader.channel) if "Digest, " in each.text]
+        on_discord.command(bot, reader.channel, ada, "catchup", everywhere=True)
+        bot.idle()
+        told = [each.text for each in on_discord.ephemeral(ada) if each["channel_id"] == reader.channel]
+        told = told[next(n for n, text in enumerate(told) if text.startswith("Since ")) :]
+        assert heard_in(posted, mark) and heard_in(told, mark)
+        heard = heard_in([posted, told, letta.model.summing_requests(mark)[before:]], mark)
+        assert [
+            (spots[n], kind) for n, kind in heard if kind == "fact" or not may_hear(reader, spots[n])
+        ] == []
+        kinds_from_elsewhere |= {
+            kind for n, kind in heard_in(posted, mark) if spots[n].channel != reader.channel
+        }
+    assert kinds_from_elsewhere == set(KINDS) - {"fact"} and bot.store.list(".state/people")

@@ -30,10 +30,22 @@ class CommandSpec(NamedTuple):
     """The entry in a message's menu that gives it, with that message as its target."""
     keeps_message: bool = False
     """It is given on a message that must stay. Otherwise its answer may take that message's place."""
+    switch: Option | None = None
+    """A word that may be given beside the option. It is part of the command's argument."""
 
     @property
     def usage(self) -> str:
-        return f"{self.name} [{self.option.name}]" if self.option else self.name
+        return " ".join([self.name, *(f"[{each.name}]" for each in (self.switch, self.option) if each)])
+
+    def without_switch(self, argument: str) -> tuple[bool, str]:
+        """Return whether an argument has the switch, and the rest of it."""
+        words, switch = argument.split(), self.switch and self.switch.name
+        rest = [word for word in words if word.lower() != switch]
+        return rest != words, self.value_in(" ".join(rest))
+
+    def value_in(self, text: str) -> str:
+        """Return what was typed for the option, without the option's name."""
+        return (self.option and re.sub(rf"(?i)^{self.option.name}(\s?:\s?|\s(?=\S))", "", text)) or text
 
 
 class Given(NamedTuple):
@@ -66,6 +78,7 @@ COMMANDS = {
             "catchup",
             "Sum up what was said here since you last spoke",
             Option("period", "How far back instead, such as 3h, 2 days, yesterday or 2027-03-02"),
+            switch=Option("everywhere", "Cover the whole server: decisions, solved and open questions"),
         ),
         CommandSpec(
             "memory show",
@@ -107,7 +120,7 @@ def read_command(text: str) -> Given | None:
             rest = " ".join(words[length:])
             if not (rest and spec.option):
                 return None if rest else Given(spec.name)
-            argument = re.sub(rf"(?i)^{spec.option.name}(\s?:\s?|\s(?=\S))", "", rest) or rest
+            argument = spec.value_in(rest)
             is_fit = not spec.option.is_number or re.fullmatch(r"[0-9]{1,20}", argument)
             return Given(spec.name, argument) if is_fit else None
     return None

@@ -15,7 +15,8 @@ from scrubjay.core.errors import ToolError
 from scrubjay.core.json_text import SHAPE_ERRORS, Json
 from scrubjay.core.layout import Folder, MessageRef, asker_of, channel_id_of, log_path, server_folders
 from scrubjay.core.threads import in_thread
-from scrubjay.memory.desk.kept import ByMessage
+from scrubjay.memory.desk.kept import ByMessage, Said
+from scrubjay.memory.facts.decisions import Decided, decisions_between
 from scrubjay.memory.history.cursor import cursor_record
 from scrubjay.memory.history.fetched import Fetched, fetch_back
 from scrubjay.memory.history.history import History
@@ -27,6 +28,7 @@ from scrubjay.memory.search.query import Query
 from scrubjay.memory.workspace import Workspace
 from scrubjay.platforms.backlog import Threaded
 from scrubjay.platforms.platform import PlatformError
+from scrubjay.rules.policy import is_ignored
 from scrubjay.storage.queues.queue import Job, QueueError
 
 logger = logging.getLogger(__name__)
@@ -179,6 +181,17 @@ class Archive:
             in_thread(update_index)
         return self
 
+    def is_blind(self) -> bool:
+        """Whether the other channels are left out only because the platform has not listed them."""
+        return bool(self._access and self._access.is_blind())
+
+    def place_named(self, given: str) -> Place:
+        """Find a channel by its name or id. Raises ToolError if it may not be read."""
+        folder = self._named(given)
+        if not (place := self._places.get(folder)):
+            raise ToolError(NO_SUCH_CHANNEL)
+        return place
+
     def may_read(self, folders: Iterable[Folder]) -> set[Folder]:
         """Return those of the folders that may be read."""
         return {folder for folder, place in self.places(folders).items() if place or folder in self._own}
@@ -252,22 +265,58 @@ class Archive:
             may_lack_replies=omits_replies and any(not each.is_bot for each in unlogged),
         )
 
+    def read_everywhere(self, wanted: Wanted, count: int) -> list[Found]:
+        """Read the latest `count` lines of this channel and of the others' logs together, oldest first."""
+        here = self._viewer.channel
+        found = self._read_logs(set(self._candidates()) - {here.folder, *self._own}, wanted, count, True)[0]
+        if here.folder in self._own and not here.is_dm:
+            found += self.read(wanted, count, latest=True, any_age=True).found
+        # A message that opens a Discord thread may be in two logs.
+        once = {(each.message.ts, each.message.author.id): each for each in found}
+        return sorted(once.values(), key=lambda each: each.message.order)[-count:]
+
+    def look_up(self, messages: Sequence[Said]) -> dict[MessageRef, Found]:
+        """Return those of the messages that may be read, as they stand now."""
+        lines = []
+        for folder in self.may_read(each.ref.folder for each in messages):
+            own = [each for each in messages if each.ref.folder == folder]
+            since = min(each.date for each in own).timestamp()
+            checked = self._history.find({each.ref.ts for each in own}, folder, since=since).values()
+            lines += [(folder, line_of(each.message)) for each in checked if each.message]
+        return {each.ref: each for each in self._found(lines)}
+
+    def decisions(self, since: datetime, until: datetime) -> list[Decided]:
+        """List the server's current decisions of a period, oldest first."""
+        if not self._access:
+            return []
+        return self._heard(
+            decisions_between(self._workspace.memories, self._platform, self._access, since, until)
+        )
+
+    def _heard(self, decisions: list[Decided]) -> list[Decided]:
+        return [each for each in decisions if not is_ignored(self._history.rule.settings, each.author.id)]
+
     def _read_forum(self, forum: Place, wanted: Wanted, count: int, latest: bool) -> Period:
-        posts = self._threads_of(forum.channel.folder)
-        revised = self._revised()
+        found, is_cut = self._read_logs(self._threads_of(forum.channel.folder), wanted, count, latest)
+        return Period(found, is_cut, None, is_refused=False, may_lack_replies=False, forum=forum)
+
+    def _read_logs(
+        self, folders: set[Folder], wanted: Wanted, count: int, latest: bool
+    ) -> tuple[list[Found], bool]:
+        """Return lines of the server's logs, oldest first, and whether there may be more."""
+        revised = self._revised() if folders else {}
         hits: list[Hit] = []
-        # A post may have been deleted or denied. Only those that have lines of the period are asked about.
-        while posts:
-            visible = self._filter(sorted(posts), revised, wanted)
+        # A thread may be private, deleted or denied. Only those with lines of the period are asked about.
+        while folders:
+            visible = self._filter(sorted(folders), revised, wanted)
             hits = self._index.in_order(self._corpus(), visible, count, latest=latest)
             found_in = {_folder_with(hit.log) for hit in hits}
             if not (closed := found_in - self.may_read(found_in)):
                 break
-            posts, hits = posts - closed, []
+            folders, hits = folders - closed, []
         found = self._found((_folder_with(hit.log), hit.line) for hit in hits)
         found.sort(key=lambda each: each.message.order)
-        kept = found[-count:] if latest else found[:count]
-        return Period(kept, len(hits) >= count, None, is_refused=False, may_lack_replies=False, forum=forum)
+        return found[-count:] if latest else found[:count], len(hits) >= count
 
     def log_begins(self, wanted: Wanted) -> datetime | None:
         """Return when the channel's log begins, if the platform has an earlier message of the period."""

@@ -83,6 +83,11 @@ class Access(ABC):
         listed = self._listed()[0] if self.viewer.channel.server else {}
         return [place for place in listed.values() if place and self._if_open(place)]
 
+    def is_blind(self) -> bool:
+        """Whether the platform has not listed the server's channels, so that none of them may be read."""
+        listed, has_more = self._listed()
+        return not (listed or has_more)
+
     def threads_among(self, ids: Collection[str], parent: str) -> set[str]:
         """Return those that are threads of this channel. Only `readable` says whether one may be read."""
         return set()

@@ -145,7 +145,10 @@ class Surface:
         """Remove a message that the text no longer needs."""
 
     def find_posted(self, pieces: list[Piece]) -> list[Posted]:
-        """Read back the messages that an earlier try at these pieces may have posted, oldest first."""
+        """Read back the messages that an earlier try at these pieces may have posted, oldest first.
+
+        A `running` piece has only the start of its text.
+        """
         return []
 
     def show_busy(self) -> None:

@@ -2,9 +2,11 @@
 
 import logging
 import re
+from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Annotated, Any, Literal, NamedTuple
 
+from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
@@ -13,6 +15,7 @@ from scrubjay.core.hosts import as_entry
 from scrubjay.core.json_text import Json
 from scrubjay.storage.store import Store
 from scrubjay.text import commented_json
+from scrubjay.text.periods import zone_named
 from scrubjay.text.spelling import closest, plain_key
 
 logger = logging.getLogger(__name__)
@@ -77,6 +80,20 @@ def _in_lower_case(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _as_cron(line: str) -> str:
+    try:
+        next(CronSim(line, datetime.now(UTC)))
+    except (CronSimError, ValueError, StopIteration):
+        raise ValueError('give five fields that come true, such as "0 9 * * mon"') from None
+    return line
+
+
+def _as_zone(name: str) -> str:
+    if not zone_named(name):
+        raise ValueError("give an IANA name, such as Europe/Paris or UTC")
+    return name
+
+
 ModelProfile = Annotated[Literal["auto", "small", "capable"], BeforeValidator(_in_lower_case)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 Ids = Annotated[tuple[str, ...], BeforeValidator(_as_ids)]
@@ -109,6 +126,13 @@ class Listing(Section):
     users: Ids = ()
 
 
+class DigestSchedule(Section):
+    channel: Annotated[Place, AfterValidator(lambda name: name.removeprefix("#"))] = ""
+    """Without one, no digest is posted."""
+    cron: Annotated[str, AfterValidator(_as_cron)] = "0 9 * * 1"
+    timezone: Annotated[str, AfterValidator(_as_zone)] = "UTC"
+
+
 class Server(Section):
     """What one server sets for itself."""
 
@@ -123,6 +147,7 @@ class Server(Section):
     helpers: Ids = ()
     help_channels: Channels = ()
     learn_from: Channels = ()
+    digest: DigestSchedule = DigestSchedule()
 
 
 class InEffect(NamedTuple):
@@ -176,6 +201,8 @@ class Settings(Section):
     learning: bool = True
     learn_from: Channels = ()
     learn_after_seconds: Number = Field(default=60, ge=0, le=7 * 24 * 3600)
+
+    digest: DigestSchedule = DigestSchedule()
 
     idle_minutes: Number = Field(default=60, ge=0, le=10_000_000)
     reaction_summaries: bool = False
@@ -284,7 +311,9 @@ def _known_keys(document: Json, model: type[Section], warnings: list[str], prefi
         elif str(field.alias) in known:
             raise ConfigError(f"{PATH} sets {prefix}{field.alias} twice. Keep one.")
         elif isinstance(field.default, Section) and isinstance(value, dict):
-            known[str(field.alias)] = _known_keys(value, type(field.default), warnings, f"{field.alias}.")
+            known[str(field.alias)] = _known_keys(
+                value, type(field.default), warnings, f"{prefix}{field.alias}."
+            )
         elif is_servers and isinstance(value, dict):
             known["servers"] = _known_servers(value, warnings)
         elif value is not None:

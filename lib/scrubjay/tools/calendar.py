@@ -42,6 +42,8 @@ class StoredReminder(BaseModel):
     """The ids of the people whom its author mentioned in asking for it."""
     is_chained: bool = False
     """Made by another event, and so able to repeat like a cron line."""
+    is_digest: bool = False
+    """It posts a digest, and wakes no agent."""
 
     def _pings(self, can_see: Callable[[Person, Channel], bool]) -> tuple[str, ...]:
         """List whom to notify: its author and those whom they named. A DM needs no ping."""
@@ -157,6 +159,14 @@ def next_time(cron: str, timezone: str, after: datetime) -> datetime | None:
     times = (due.astimezone(UTC) for due in CronSim(cron, after.astimezone(zone(timezone))))
     # In the hour that repeats when clocks go back, the next local time may already have passed.
     return next((due for due in times if due > after), None)
+
+
+def last_time(cron: str, timezone: str, until: datetime) -> datetime | None:
+    """Return the latest time of a cron line that is not after `until`."""
+    start = (until + timedelta(hours=1, seconds=1)).astimezone(zone(timezone))
+    # It starts an hour later, for the hour that repeats when clocks go back.
+    times = (due.astimezone(UTC) for due in CronSim(cron, start, reverse=True))
+    return next((due for due in times if due <= until), None)
 
 
 def first_time(cron: str, timezone: str, after: datetime) -> datetime:

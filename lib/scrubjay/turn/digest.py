@@ -10,13 +10,15 @@ from scrubjay.text.terms import terms
 from scrubjay.turn.citations import Likeness
 
 CATCH_UPS = "catch-ups"
-"""The kind of lease that a catch-up holds, one for each person."""
+"""The kind of lease that a catch-up holds, one for each person. A digest holds one too."""
 MAX_MESSAGE_CHARACTERS = 1000
 MAX_POINTS = 12
 MAX_UNMERGED_POINTS = 24
 """If time or tokens run out before the steps are merged, this many are taken evenly from all of them."""
 MAX_STEPS = 20
 """The most model calls that read messages, not counting merges. The oldest that do not fit are left out."""
+MAX_MERGES = 10
+"""The most model calls that merge the steps' points."""
 
 INSTRUCTIONS = """\
 You sum up a chat for a member who missed it. Lines that start with "> " quote the chat. \
@@ -40,7 +42,7 @@ def digest(
 ) -> Digest:
     """Sum the messages up. `ask` is given at most about `room` bytes, to go with INSTRUCTIONS."""
     points: list[str] = []
-    covered = steps = 0
+    covered = steps = merges = 0
     # Newest first, so that it is the oldest which are left out if time or tokens run out.
     for part in _parts([_line(message, room) for message in messages], room):
         if steps == MAX_STEPS or (steps and not may_go_on()):
@@ -49,7 +51,7 @@ def digest(
         covered, steps = covered + len(part), steps + 1
     while steps > 1 and may_go_on():
         parts = _parts([f"> {point[: room // 8]}" for point in points], room)
-        if len(parts) >= steps:
+        if len(parts) >= steps or (merges := merges + len(parts)) > MAX_MERGES:
             break
         points = [
             point for part in reversed(parts) for point in _points(ask("\n".join([_NOTES, *part, _CUE])))

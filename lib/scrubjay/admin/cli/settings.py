@@ -246,6 +246,8 @@ def names_in_place_of_ids(settings: Settings) -> list[str]:
             entries.pop(EVERY_PLACE, None)
         elif path == ("dmServer",) and entries:
             entries = [entries]
+        elif path[-1] == "digest" and isinstance(entries, dict):
+            entries = [entries["channel"]] if entries["channel"] else []
         is_list_of_ids = isinstance(entries, list) and path[0] not in (
             "memberRole",
             "fetchHosts",
@@ -261,8 +263,8 @@ def names_in_place_of_ids(settings: Settings) -> list[str]:
     return warnings
 
 
-def key_paths() -> Iterator[KeyPath]:
-    for key, default in values_of(Settings()).items():
+def key_paths(section: Server | None = None) -> Iterator[KeyPath]:
+    for key, default in values_of(section or Settings()).items():
         yield (key,)
         if isinstance(default, dict):
             yield from ((key, inner) for inner in default)
@@ -279,7 +281,7 @@ def resolve(key: str) -> KeyPath:
         server = _SERVERS, _place(place)
         key, paths = (
             ".".join(filter(None, [*server, own])),
-            [server, *((*server, k) for k in values_of(Server()))],
+            [server, *((*server, *own) for own in key_paths(Server()))],
         )
     known = {plain_key(".".join(path)): path for path in paths}
     if path := known.get(plain_key(key)):

@@ -3,6 +3,7 @@
 from scrubjay.app.health import CONNECTIONS, DAMAGED_FILES, RECEIPTS
 from scrubjay.app.jobs.agenda import AGENDA
 from scrubjay.app.jobs.commands import OBEYED
+from scrubjay.app.jobs.digests import DIGESTS
 from scrubjay.app.jobs.handovers import HANDOVERS
 from scrubjay.app.jobs.listen import LISTENING
 from scrubjay.app.jobs.memory_commands import OFFERS
@@ -69,7 +70,7 @@ COLLECTIONS: tuple[Collection, ...] = (
     *(USAGE, LIMITS, OBEYED),
     # Work that is waiting or under way.
     *(QUEUE, FREED_LANES, PENDING, FAILED, PURGES, BATCHES, LISTENING, UNFLUSHED, LEASES, HOLDS, RECEIPTS),
-    *(OFFERS, FORGETTING, APPROVALS, CARDS, HANDOVERS),
+    *(OFFERS, FORGETTING, APPROVALS, CARDS, DIGESTS, HANDOVERS),
     # Cursors and caches.
     *(BACKFILL, DIRECTORY, PROFILE, INDEX, VECTORS, RETENTION, MODEL, MIRRORED, FORMAT, UPGRADED),
     *(TOOL_LISTS, AGENDA, EXCHANGES_READ, PROGRESS),

@@ -1,32 +1,31 @@
-"""`/catchup`: tells one person, privately, what was said in a channel while they were away."""
+"""`/catchup`: tells one person, privately, what was said in a channel or a server while they were away."""
 
-import time
+import logging
 from collections.abc import Sequence
 from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple
 
-from scrubjay.core.chat import Command, Incoming, Message, now
-from scrubjay.core.clock import CATCH_UP_SECONDS
+from scrubjay.app.jobs.news import USUAL_PERIOD, gather
+from scrubjay.app.jobs.summing import MAX_MESSAGES, Payer, sum_up
+from scrubjay.core.chat import Channel, Command, Message, now
+from scrubjay.core.commands import COMMANDS
 from scrubjay.core.errors import Denied
 from scrubjay.core.layout import PRIVATE
 from scrubjay.memory.archive import Wanted
 from scrubjay.memory.context import Context
 from scrubjay.models.agent import AgentError
-from scrubjay.models.profiles import BYTES_PER_TOKEN
-from scrubjay.models.usage import Account, Tally
+from scrubjay.models.usage import Account
 from scrubjay.platforms.platform import Platform
 from scrubjay.rules.settings import Settings
 from scrubjay.storage.lease import Lease
 from scrubjay.text import periods
-from scrubjay.turn.digest import CATCH_UPS, INSTRUCTIONS, Digest, digest, sources
+from scrubjay.turn.digest import CATCH_UPS, Digest, sources
 from scrubjay.turn.services import Services
 
-MAX_MESSAGES = 5000
+logger = logging.getLogger(__name__)
+
 NEWCOMER_MESSAGES = 200
 """How many messages are summed up for someone who has never spoken in the channel."""
-MAX_STEP_BYTES = 24_000
-"""The most text that one model call is given, since models miss more of a longer text."""
-MAX_ANSWER_CHARACTERS = 3000
 CANNOT_READ = "I could not read this channel's history. If I am not in it yet, add me and ask again."
 ONLY_LOGGED = "I could not read this channel's history just now, so that is only what I had heard."
 NO_REPLIES = "I had not heard all of this, so replies in threads may be missing."
@@ -45,16 +44,42 @@ class _Missed(NamedTuple):
 
 def catch_up(services: Services, settings: Settings, command: Command) -> str:
     incoming = command.incoming
-    platform = services.platforms[incoming.channel.platform]
     context = Context(services, incoming)
     context.settings.require_valid()
     if denied := context.refusal():
         return str(denied) or "Sorry, I am not available to you here."
     zone = context.zone() or UTC
-    since = periods.start_of(command.argument, incoming.message.date.astimezone(zone))
-    if command.argument.strip() and not since:
+    is_everywhere, typed = COMMANDS[command.name].without_switch(command.argument)
+    since = periods.start_of(typed, incoming.message.date.astimezone(zone))
+    if typed and not since:
         return f"I could not tell how far back that is. Try {periods.EXAMPLES}."
+    try:
+        return (_everywhere if is_everywhere else _here)(services, context, since, zone)
+    except Denied as denied:
+        return str(denied)
 
+
+def _everywhere(services: Services, context: Context, since: datetime | None, zone: tzinfo) -> str:
+    channel, until = context.trigger.channel, context.trigger.message.date
+    if not channel.server:
+        return "This DM belongs to no server. Give that command in one of the server's channels."
+    since = since or until - USUAL_PERIOD
+    news = gather(services, context.archive(), channel, since, until)
+    if news.is_empty:
+        return f"I found nothing new since {_date(since, zone)}."
+    _count_turn(context)
+
+    def summary_of(messages: Sequence[Message]) -> Digest | None:
+        try:
+            return _sum_up(services, context, messages)
+        except AgentError as error:
+            logger.warning("A catch-up goes without its summary. %s", error)
+            return None
+
+    return f"Since {_date(since, zone)}:\n\n{news.in_words(summary_of)}"
+
+
+def _here(services: Services, context: Context, since: datetime | None, zone: tzinfo) -> str:
     if not context.audience.sees_past:
         return "This channel does not show you its history, so I cannot sum it up for you."
 
@@ -65,13 +90,10 @@ def catch_up(services: Services, settings: Settings, command: Command) -> str:
             if is_refused
             else f"I found nothing that was said here{f' {period}' if period else ''}."
         )
-    try:
-        context.last_hour.update(lambda hour: hour.count(incoming.ref, settings, now()))
-    except Denied as denied:
-        return str(denied)
-    summary = _sum_up(context, messages[-MAX_MESSAGES:])
+    _count_turn(context)
+    summary = _sum_up(services, context, messages)
     is_whole &= len(summary.messages) == len(messages)
-    words = _in_words(platform, incoming, summary, period, zone, is_whole)
+    words = _in_words(context.platform, context.trigger.channel, summary, period, zone, is_whole)
     if is_refused:
         return f"{words}\n\n{ONLY_LOGGED}"
     if may_lack_replies:
@@ -97,42 +119,31 @@ def _missed(context: Context, since: datetime | None) -> _Missed:
     return _Missed(messages, words, is_whole, period.is_refused, period.may_lack_replies)
 
 
-def _sum_up(context: Context, messages: Sequence[Message]) -> Digest:
-    services, trigger, started, failed = context.workspace, context.trigger, time.monotonic(), True
+def _count_turn(context: Context) -> None:
+    """Raises Denied at the hourly limit."""
+    context.last_hour.update(lambda hour: hour.count(context.trigger.ref, context.settings, now()))
 
-    def ask(text: str) -> str:
-        lease.check()
-        said = model.ask(INSTRUCTIONS, text, lambda answer: len(answer) > MAX_ANSWER_CHARACTERS).answer
-        if not said:
-            raise AgentError("The model wrote no summary.")
-        return said
 
-    def may_go_on() -> bool:
-        return not context.spent_limit(model.spent.tokens) and time.monotonic() < started + CATCH_UP_SECONDS
+def _sum_up(services: Services, context: Context, messages: Sequence[Message]) -> Digest:
+    trigger = context.trigger
+    payer = Payer(Account.of(trigger)._replace(channel=PRIVATE), trigger.ref, context.spent_limit)
+    with Lease(services.store, f"{CATCH_UPS}/{trigger.sender}", services.config.lease_seconds) as lease:
+        return sum_up(services, context.settings, trigger.channel.server, messages, payer, lease.check)
 
-    with (
-        Lease(services.store, f"{CATCH_UPS}/{trigger.sender}", services.config.lease_seconds) as lease,
-        services.models.open(context.settings, trigger.channel.server, trigger.sender.id) as model,
-    ):
-        try:
-            room = min(MAX_STEP_BYTES, model.profile().window * BYTES_PER_TOKEN // 2)
-            summary, failed = digest(messages, ask, room, may_go_on), False
-        finally:
-            tally = model.spent + Tally(turns=1, errors=failed)
-            account = Account.of(trigger)._replace(channel=PRIVATE)
-            context.usage.update(lambda day: day.count(trigger.ref, account, tally))
-    return summary
+
+def _date(date: datetime, zone: tzinfo) -> str:
+    return f"{date.astimezone(zone):%d %b %Y, %H:%M %Z}".lstrip("0")
 
 
 def _in_words(
-    platform: Platform, incoming: Incoming, summary: Digest, period: str, zone: tzinfo, is_whole: bool
+    platform: Platform, channel: Channel, summary: Digest, period: str, zone: tzinfo, is_whole: bool
 ) -> str:
     def linked(words: str, message: Message | None) -> str:
-        link = message and platform.link(incoming.channel, message.ts, message.thread)
+        link = message and platform.link(channel, message.ts, message.thread)
         return f"[{words}]({link})" if link else ""
 
     first, count = summary.messages[0], len(summary.messages)
-    date = f"{first.date.astimezone(zone):%d %b %Y, %H:%M %Z}".lstrip("0")
+    date = _date(first.date, zone)
     covered = f"{count:,} {'message' if count == 1 else 'messages'}"
     covered = f"{covered} {period}" if period and is_whole else f"The latest {covered}"
     heading = f"**{covered}**, from {linked(date, first) or date}."

@@ -1,9 +1,11 @@
-"""The job of a reminder that falls due: queue its turn, and then move its date on."""
+"""The job of a reminder that falls due: queue its turn or its digest, and then move its date on."""
 
+import logging
 from datetime import timedelta
 
 from pydantic import Field
 
+from scrubjay.app.jobs.digests import queue_digest
 from scrubjay.app.jobs.kind import Delivery, Payload
 from scrubjay.app.jobs.turns import queue_turn
 from scrubjay.core.chat import Channel, Person, Viewer
@@ -12,8 +14,17 @@ from scrubjay.memory.context import Context
 from scrubjay.rules.settings import load_settings
 from scrubjay.storage.queues.queue import Later
 from scrubjay.storage.store import Files
-from scrubjay.tools.calendar import QUEUE_HORIZON, REMINDERS, Calendar, next_time, queue_reminder
+from scrubjay.tools.calendar import (
+    QUEUE_HORIZON,
+    REMINDERS,
+    Calendar,
+    StoredReminder,
+    next_time,
+    queue_reminder,
+)
 from scrubjay.turn.services import Services
+
+logger = logging.getLogger(__name__)
 
 SOON = timedelta(hours=1)
 
@@ -31,6 +42,23 @@ def run_reminder(delivery: Delivery, payload: Due) -> Later | None:
         return None
     if (early := payload.due - services.clock.time()) > 1:
         return Later(min(early, QUEUE_HORIZON.total_seconds()))
+    (_order_digest if event.is_digest else _wake_agent)(services, event)
+    # Counted from now, so that missed repeats collapse into the one that is about to run.
+    after = max(services.clock.now(), event.due)
+    following = next_time(event.cron, event.timezone, after) if event.cron else None
+
+    def advance(calendar: Calendar) -> None:
+        if calendar.events.get(event.id) == event:
+            del calendar.events[event.id]
+            if following:
+                calendar.events[event.id] = event.model_copy(update={"due": following})
+
+    if advanced := record.update(advance).events.get(event.id):
+        queue_reminder(services.queue, payload.folder, advanced, clock=services.clock)
+    return None
+
+
+def _wake_agent(services: Services, event: StoredReminder) -> None:
     platform = services.platforms.get(event.channel.platform)
     settings = load_settings(services.store)
 
@@ -49,19 +77,14 @@ def run_reminder(delivery: Delivery, payload: Due) -> Later | None:
             # A single reminder has no next time, so it goes to its owner by DM instead of being skipped.
             trigger = trigger.model_copy(update={"private": True, "pings": ()})
     queue_turn(services, trigger)
-    # Counted from now, so that missed repeats collapse into the one that is about to run.
-    after = max(services.clock.now(), event.due)
-    following = next_time(event.cron, event.timezone, after) if event.cron else None
 
-    def advance(calendar: Calendar) -> None:
-        if calendar.events.get(event.id) == event:
-            del calendar.events[event.id]
-            if following:
-                calendar.events[event.id] = event.model_copy(update={"due": following})
 
-    if advanced := record.update(advance).events.get(event.id):
-        queue_reminder(services.queue, payload.folder, advanced, clock=services.clock)
-    return None
+def _order_digest(services: Services, event: StoredReminder) -> None:
+    (settings := load_settings(services.store)).require_valid()
+    if services.is_admin(event.author.id, settings, event.channel.server):
+        queue_digest(services, event)
+    else:
+        logger.warning("The digest of %s is skipped, as whoever ordered it is no longer an admin.", event.id)
 
 
 def is_any_due_soon(services: Services, files: Files) -> bool:

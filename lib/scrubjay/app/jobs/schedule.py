@@ -12,6 +12,7 @@ from typing import NamedTuple
 from scrubjay.app.jobs.agenda import Agenda
 from scrubjay.app.jobs.backfill import QUIET_FOR, Target, awaits_invitation, find_targets, has_work
 from scrubjay.app.jobs.chores import CHORES
+from scrubjay.app.jobs.digests import due_digests
 from scrubjay.app.jobs.exchanges import folders_to_read
 from scrubjay.app.jobs.vectors import texts_in
 from scrubjay.core.json_text import Json
@@ -96,6 +97,9 @@ class _Run:
             is_time = chore.repeats and agenda.take(f"chore/{name}", settings_version, REPEAT_SECONDS)
             if is_time or chore.has_work(services, files):
                 yield Work("chores", {"only": name})
+
+        for order in due_digests(services, self._settings, files, agenda):
+            yield Work("digest", order.model_dump(mode="json"))
 
         if accounts := [
             name for name, platform in services.platforms.items() if isinstance(platform, Maintenance)

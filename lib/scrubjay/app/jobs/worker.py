@@ -11,6 +11,7 @@ from typing import Any
 from scrubjay.app.jobs import (
     backfill,
     chores,
+    digests,
     exchanges,
     handovers,
     learning,
@@ -59,6 +60,7 @@ class Worker:
             "withdraw": Kind(withdrawals.Withdrawn, withdrawals.run_withdrawal),
             "retitle": Kind(posts.Retitled, posts.run_retitle),
             "handover": Kind(handovers.HandedOver, handovers.run_handover),
+            "digest": Kind(digests.Ordered, digests.run_digest),
             "ambient": Kind(Incoming, turns.run_batch),
             "listen": Kind(listen.Chain, listener.run),
             "backfill": Kind(backfill.Backfilled, backfill.run_backfill),

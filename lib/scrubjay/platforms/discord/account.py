@@ -280,7 +280,8 @@ def _command(kind: int, name: str, spec: CommandSpec) -> Json:
     entry = _entry(kind, name, spec.description)
     if option := spec.option:
         entry["options"] = [
-            _entry(_INTEGER if option.is_number else _STRING, option.name, option.description)
+            _entry(_INTEGER if option.is_number else _STRING, option.name, option.description),
+            *([_entry(_BOOLEAN, spec.switch.name, spec.switch.description)] if spec.switch else []),
         ]
     return entry
 

@@ -79,7 +79,7 @@ class FollowUpSurface(Surface):
             if raw["author"]["id"] == bot_id
             and is_follow_up(raw)
             and int(raw["id"]) > int(position_of(self._to))
-            and raw["content"].strip() == piece.text.strip()
+            and _is_text_of(piece, raw["content"])
             and [file["size"] for file in raw.get("attachments") or []] == sizes
             and _actions(raw.get("components") or []) == _actions(rows_of(piece.buttons))
         ]
@@ -166,6 +166,10 @@ def _unless_spent(token: InteractionToken, method: str, path: str, request: Json
         if error.code != FOLLOW_UPS_SPENT:
             raise
         return {}
+
+
+def _is_text_of(piece: Piece, content: str) -> bool:
+    return content.startswith(piece.text) if piece.running else content.strip() == piece.text.strip()
 
 
 def _actions(rows: list[Json]) -> list[str | None]:

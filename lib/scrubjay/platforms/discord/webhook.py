@@ -79,8 +79,11 @@ def command_of(interaction: Json) -> Given | None:
             return None
     if interaction["type"] != _COMMAND or not (name in COMMANDS and COMMANDS[name].description):
         return None
-    option = COMMANDS[name].option
-    return Given(name, str(options_of({"data": data}).get(option.name, "")) if option else "")
+    if not (option := COMMANDS[name].option):
+        return Given(name)
+    given, switch = options_of({"data": data}), COMMANDS[name].switch
+    words = [switch.name] if switch and given.get(switch.name) is True else []
+    return Given(name, " ".join([*words, str(given.get(option.name, ""))]))
 
 
 def _read_click(custom_id: str) -> Given | None:

@@ -15,6 +15,7 @@ CAN_WAIT = "canWait"
 _BACKGROUND_KINDS = {
     "backfill",
     "chores",
+    "digest",
     "exchanges",
     "index",
     "learn",

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from pydantic import Field
 
-from scrubjay.core.chat import Person
+from scrubjay.core.chat import Channel, Person
 from scrubjay.core.errors import ToolError
 from scrubjay.core.json_text import Json
 from scrubjay.memory.context import Context
@@ -24,6 +24,8 @@ class Schedule(Arguments):
     cron: str = Field(default="", max_length=200)
     timezone: str = Field(default="", max_length=100, description="IANA name.")
     notify: list[str] = Field(default=[], description="@names from earlier messages.")
+    channel: str = Field(default="", max_length=200, description="Admins: post there instead.")
+    digest: bool = Field(default=False, description="Admins: post the server's digest.")
 
 
 class Cancel(Arguments):
@@ -41,6 +43,8 @@ def schedule_event(context: ToolContext, arguments: Schedule) -> Json:
     may_be_outside = trigger.message.is_command and not trigger.private
     if not trigger.can_post_later or (may_be_outside and not context.request.access.has_bot()):
         raise ToolError("You cannot post here later. Have them ask in a DM, or where you have been added.")
+    channel = _channel_of(context, arguments)
+    is_here = channel.folder == trigger.channel.folder and not arguments.digest
     if not arguments.timezone.strip() and (zone := context.request.zone()):
         arguments = arguments.model_copy(update={"timezone": zone.key})
     people = [person for person in trigger.message.mentions if person.id in trigger.named]
@@ -52,17 +56,42 @@ def schedule_event(context: ToolContext, arguments: Schedule) -> Json:
         due=_first_time(arguments, context.request.workspace.clock.now(), is_chained),
         cron=arguments.cron.strip(),
         timezone=arguments.timezone.strip() or "UTC",
-        channel=trigger.channel,
-        thread=trigger.answer_thread,
-        private=trigger.private,
+        channel=channel,
+        thread=trigger.answer_thread if is_here else None,
+        private=trigger.private and is_here,
         book=context.audience.book,
         author=trigger.message.author,
-        named=() if context.audience.is_personal else named,
+        named=() if context.audience.is_personal or arguments.digest else named,
         is_chained=is_chained,
+        is_digest=arguments.digest,
     )
+    if event.is_digest:
+        calendar.zone(event.timezone)
+        return _shown(context, _reminders(context).add(event))
     names = {person.id: f"@{person.name}" for person in people}
     others = [names.get(each, "someone whom they named") for each in event.named if each != event.author.id]
     return _shown(context, _reminders(context).add(event)) | {"notifies only": ["the user", *others]}
+
+
+def _channel_of(context: ToolContext, arguments: Schedule) -> Channel:
+    """Return where an event is to post. Words from a private place stay there, and a digest takes none."""
+    request, here, given = context.request, context.trigger.channel, arguments.channel.strip()
+    is_named = given and given.strip("<#>") != here.id
+    place = request.archive().place_named(given) if is_named else request.place
+    if place.channel.folder == here.folder and not arguments.digest:
+        return here
+    if not request.asker.is_admin:
+        raise ToolError("Only an admin may order a digest, or an event in another channel. Tell the user.")
+    if not (arguments.digest or context.audience.is_public):
+        raise ToolError("What is said here is private. Have them ask in that channel, or in a public one.")
+    viewer = context.trigger.destination.model_copy(update={"channel": place.channel})
+    if (
+        place.channel.is_dm
+        or place.is_forum
+        or not request.platform.access(viewer, request.settings).has_bot()
+    ):
+        raise ToolError("You cannot post that there. Give a channel that you are in, and no forum or DM.")
+    return place.channel
 
 
 def to_notify(context: ToolContext, names: Sequence[object]) -> list[Person]:
@@ -118,4 +147,7 @@ def _reminders(context: ToolContext) -> PlaceReminders:
 def _shown(context: ToolContext, event: StoredReminder) -> Json:
     context.record(Reference(source="reminders", id=event.id, people=[event.author.id]))
     repeats = {"cron": event.cron, "timezone": event.timezone} if event.cron else {}
-    return {"id": event.id, "text": event.text, "at": event.due.isoformat(), **repeats}
+    shown: Json = {"id": event.id, "text": event.text, "at": event.due.isoformat(), **repeats}
+    if not event.private and event.channel.folder != context.trigger.channel.folder:
+        shown["channel"] = event.channel.id
+    return shown | ({"digest": True} if event.is_digest else {})
