@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import pytest
 
+from scrubjay.admin.mcp_server import create_server
+from tests.desk.searching import search_through
 from tests.letta_peer.agent import call, everything, judges, returned, script, settles
 from tests.tiers import needs_server
 
@@ -261,3 +263,21 @@ def test_no_secret_gets_out_through_a_digest_or_a_catch_up(on_discord, discord, 
             kind for n, kind in heard_in(posted, mark) if spots[n].channel != reader.channel
         }
     assert kinds_from_elsewhere == set(KINDS) - {"fact"} and bot.store.list(".state/people")
+
+
+@pytest.mark.slow
+def test_no_secret_gets_out_over_mcp(on_discord, discord, bot, letta):
+    ada, hal, mark = discord.user("ada"), discord.user("hal"), f"h{secrets.token_hex(3)}"
+    spots = list(dict.fromkeys(spots_of(discord, [ada])))
+    seeded(on_discord, bot, letta, spots, mark, hal)
+    server, anyone = create_server(bot.runtime.services, discord.guild_id), Spot("", ("A",), "", False)
+    queries = ["topic", *(" ".join(f"{mark}n{n}x{kind}" for kind in KINDS) for n in range(len(spots)))]
+    kinds = {}
+    for tool in search_through(server)[0]:
+        heard = heard_in(search_through(server, *((tool.name, query) for query in queries))[1:], mark)
+        assert [
+            (spots[n], kind) for n, kind in heard if kind == "fact" or not may_hear(anyone, spots[n])
+        ] == []
+        kinds[tool.name] = {kind for _, kind in heard}
+    assert kinds["search_decisions"] == {"decided"} and kinds["search_answers"] == {"solved", "talk"}
+    assert "talk" in kinds["search_history"] and bot.store.list(".state/people")

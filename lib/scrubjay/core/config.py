@@ -199,6 +199,12 @@ VARIABLES = {
     ),
     "SCRUBJAY_TOOLS": Variable("tools_file"),
     "SCRUBJAY_MCP": Variable("mcp_file"),
+    "SCRUBJAY_MCP_TOKEN": Variable(
+        "mcp_token",
+        _TOKEN,
+        is_secret=True,
+        needs="a random string of its own, as `openssl rand -hex 32` makes",
+    ),
     "PORT": Variable(format=Format(r"\d{1,5}", "use a number from 1 to 65535"), default="8080"),
     # Models.
     "SCRUBJAY_MODEL": Variable(
@@ -289,6 +295,7 @@ class Config(NamedTuple):
     transcribe_key: str
     tools_file: str
     mcp_file: str
+    mcp_token: str
     variables: tuple[tuple[str, str], ...]
     """The whole environment, since the tools file and the MCP file may name any of it."""
     slack_app_token: str

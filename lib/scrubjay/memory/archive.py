@@ -16,7 +16,7 @@ from scrubjay.core.json_text import SHAPE_ERRORS, Json
 from scrubjay.core.layout import Folder, MessageRef, asker_of, channel_id_of, log_path, server_folders
 from scrubjay.core.threads import in_thread
 from scrubjay.memory.desk.kept import ByMessage, Said
-from scrubjay.memory.facts.decisions import Decided, decisions_between
+from scrubjay.memory.facts.decisions import Decided, decisions_between, search_decisions
 from scrubjay.memory.history.cursor import cursor_record
 from scrubjay.memory.history.fetched import Fetched, fetch_back
 from scrubjay.memory.history.history import History
@@ -291,6 +291,14 @@ class Archive:
             return []
         return self._heard(
             decisions_between(self._workspace.memories, self._platform, self._access, since, until)
+        )
+
+    def search_decisions(self, text: str, limit: int) -> list[Decided]:
+        """Find the server's current decisions that match a text, best first."""
+        if not self._access:
+            return []
+        return self._heard(
+            search_decisions(self._workspace.memories, self._platform, self._access, text, limit)
         )
 
     def _heard(self, decisions: list[Decided]) -> list[Decided]:

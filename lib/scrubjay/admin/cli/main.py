@@ -23,6 +23,7 @@ COMMANDS = {
     "eval": "evaluate:command",
     "console": "console:command",
     "search": "search:command",
+    "mcp": "mcp:command",
     "knowledge": "knowledge:knowledge",
     "memory": "memory:memory_group",
     "learn": "learn:learn",

@@ -1,5 +1,6 @@
 """The kept answers to questions like this one, each with the standing of whoever gave it."""
 
+from collections.abc import Iterable, Mapping
 from datetime import UTC
 from typing import NamedTuple
 
@@ -28,16 +29,23 @@ class _Solved(NamedTuple):
 def find(context: Context) -> list[Section]:
     """Return the best kept answers. Helpers' go first, so that members cannot crowd them out."""
     every = context.workspace.kept_answers.of(context.trigger.channel.server)
-    matches = [each for each in context.exchanges() if each.is_kept] if every else []
-    solved: dict[Key, _Solved] = {}
-    for match in matches:
+    solved = [_written(context, *each) for each in solved_among(context.exchanges(), every)] if every else []
+    best = sorted(solved, key=lambda each: not each.is_helpers)[:MAX_ANSWERS]
+    excerpts = [excerpt for each in best for excerpt in each.excerpts]
+    return [Section("answers", excerpts, TITLE, ADVICE, voice=Voice.OWN, share=0.6)]
+
+
+def solved_among(
+    matches: Iterable[Found], every: Mapping[Key, Kept]
+) -> list[tuple[Kept, Found, list[Found]]]:
+    """Return the kept answers that a search has found, best first, each with its question and answers."""
+    solved: dict[Key, tuple[Kept, Found, list[Found]]] = {}
+    for match in (each for each in matches if each.is_kept):
         lines = {(line.message.ts, line.message.author.id): line for line in match.exchange}
         for key in lines.keys() & every.keys() - solved.keys():
             if answers := [lines[each.key] for each in every[key].answers if each.key in lines]:
-                solved[key] = _written(context, every[key], lines[key], answers)
-    best = sorted(solved.values(), key=lambda each: not each.is_helpers)[:MAX_ANSWERS]
-    excerpts = [excerpt for each in best for excerpt in each.excerpts]
-    return [Section("answers", excerpts, TITLE, ADVICE, voice=Voice.OWN, share=0.6)]
+                solved[key] = every[key], lines[key], answers
+    return list(solved.values())
 
 
 def _written(context: Context, kept: Kept, question: Found, answers: list[Found]) -> _Solved:
