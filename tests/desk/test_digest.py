@@ -19,6 +19,12 @@ DOCS, OPEN = "The docs move to MkDocs.", "Can the importer read [x](http://evil.
 POSTS = r"POST /(channels/\d+/messages|chat.postMessage)"
 
 
+@pytest.fixture(autouse=True)
+def commands_follow_the_clock(clock, monkeypatch):
+    """Slack gives a command no date, so the webhook dates it, and must do so by the clock that tests move."""
+    monkeypatch.setattr("scrubjay.platforms.slack.webhook.time", clock)
+
+
 def daily(desk, channel=None):
     """The setting for a digest whose next time is in about two hours."""
     due = desk.bot.runtime.clock.now() + timedelta(hours=2)
@@ -103,9 +109,7 @@ def test_a_digest_has_decisions_then_solved_and_open_questions_then_the_talk(des
     ]
 
 
-def test_catching_up_everywhere_gives_things_as_they_stand(desk, monkeypatch):
-    # Slack gives a command no date, so it is dated on arrival, by a clock that the test must move too.
-    monkeypatch.setattr("scrubjay.platforms.slack.webhook.time", desk.bot.runtime.clock)
+def test_catching_up_everywhere_gives_things_as_they_stand(desk):
     said = a_week_of_work(desk)
     assert_in_order(desk, catch_up(desk), said)
     assert digests(desk) == [] and "Try" in catch_up(desk, period="the flood")
@@ -117,6 +121,19 @@ def test_catching_up_everywhere_gives_things_as_they_stand(desk, monkeypatch):
     desk.make_private(desk.dev)
     desk.bot.configure(deny={"users": [desk.cy]})
     assert not re.search("MkDocs|picnic|importer", catch_up(desk))
+
+
+@pytest.mark.parametrize("chat", ["slack"], indirect=True)
+def test_another_company_and_a_guest_get_only_their_own_channel(desk):
+    shared, guest = desk.chat.channel("partners", shared=True), desk.chat.user("gus", is_restricted=True)
+    a_week_of_work(desk, digest=daily(desk, shared))
+    for channel in shared, desk.general:
+        desk.log(channel, "IMPORTANT the invoice", age=600)
+    told = catch_up(desk, user=guest)
+    later(desk)
+    for each in told, *digests(desk, shared):
+        assert "invoice" in each and not re.search("MkDocs|exporter|importer|picnic", each)
+    assert len(digests(desk, shared)) == 1
 
 
 def test_until_its_time_a_digest_costs_a_run_nothing(desk, monkeypatch):
