@@ -37,7 +37,8 @@ def gather(
 ) -> tuple[list[Section], list[str]]:
     """Ask all sources at once. Return their sections, and the titles of those that were slow or failed.
 
-    What is out of scope, withheld or in the conversation already is left out.
+    What is out of scope, withheld or in the conversation already is left out. A kept answer stays whole even
+    so, since the conversation does not say what it solves, or whose word it is.
     """
     searches = [(source, in_thread(partial(_find, source, context))) for source in SOURCES]
     wait(search for source, search in searches if not source.is_optional)
@@ -49,16 +50,18 @@ def gather(
     places = {each.place for each in references if each.place}
     readable = context.archive().may_read(places) if places else set()
 
-    def is_wanted(excerpt: Excerpt) -> bool:
+    def is_wanted(source: Source, excerpt: Excerpt) -> bool:
         messages = [each.message for each in excerpt.references if each.message]
-        if any(each in told or context.history.is_withheld([each.ts], each.folder) for each in messages):
+        if not (source.goes_first or told.isdisjoint(messages)):
+            return False
+        if any(context.history.is_withheld([each.ts], each.folder) for each in messages):
             return False
         return all(each.place in (None, *readable) for each in excerpt.references)
 
     sections, room = [section for _, section in found], LOOKUP_BYTES
     for index in sorted(range(len(found)), key=lambda each: (found[each][0].goes_first, each), reverse=True):
         source, section = found[index]
-        kept = replace(section, excerpts=list(filter(is_wanted, section.excerpts)))
+        kept = replace(section, excerpts=list(filter(partial(is_wanted, source), section.excerpts)))
         if source.is_optional:
             kept = kept.within(room / 2 if source.goes_first else room)
             room -= size_of(kept.written)
