@@ -17,6 +17,8 @@ _MARKER = re.compile(
 _LANGUAGE = re.compile(r"[ \t]*([\w+#.-]{1,32})(?!\S)")
 _INFO_LINE = re.compile(r".{0,100}(?:\n|\Z)")
 _ONLY_A_LANGUAGE = re.compile(r"[\w+#.-]*[ \t\r]*(?:\n|\Z)")
+_MAY_BE_MARKUP = re.compile(r"[*_~|<\[\\]|&#?\w+;")
+_OPENS_A_BLOCK = re.compile(r">.*|#+|-#|[-+]|\d+[.)]")
 
 
 class Enclosure(NamedTuple):
@@ -99,6 +101,17 @@ def _closing_fence(text: str, opener: re.Match[str], run: str) -> re.Match[str] 
         pattern = r"^[ \t>]*(?P<run>~{3,})(?=[ \t\r]*$)"
     fences = re.compile(pattern, re.MULTILINE).finditer(text, opener.end())
     return next((fence for fence in fences if len(fence["run"]) >= len(run)), None)
+
+
+def as_typed(text: str) -> str:
+    """Write someone's words as one line of Markdown, in which `__init__.py` or `*args` stays as it is.
+
+    Such words become code, since Slack and a terminal have no escapes. A backtick becomes an apostrophe.
+    """
+    return " ".join(
+        f"`{word}`" if _MAY_BE_MARKUP.search(word) or (not index and _OPENS_A_BLOCK.fullmatch(word)) else word
+        for index, word in enumerate(text.replace("`", "'").split())
+    )
 
 
 def close_open_code(text: str) -> str:

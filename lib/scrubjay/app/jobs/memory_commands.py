@@ -20,6 +20,7 @@ from scrubjay.privacy.forget import Choice, Forget
 from scrubjay.rules.settings import Settings
 from scrubjay.storage.collection import DAY_SECONDS, by_person
 from scrubjay.storage.records import Records
+from scrubjay.text.enclosures import as_typed
 from scrubjay.text.terms import terms
 from scrubjay.turn.services import Services
 
@@ -79,8 +80,11 @@ def show(services: Services, settings: Settings, command: Command) -> str | Answ
     shown = list(enumerate(every, 1))[(page - 1) * PAGE_SIZE :][:PAGE_SIZE]
     platform = services.platforms[incoming.channel.platform]
     sources = Origins(platform, History(services.store, settings), incoming.message.author, incoming.channel)
+    # In Markdown, a list that does not start at 1 needs a blank line before it.
     parts = [
-        "\n".join([f"**{heading}**", *(f"{number}. {_line(each, sources.of(each))}" for number, each in own)])
+        "\n".join(
+            [f"**{heading}**", "", *(f"{number}. {_line(each, sources.of(each))}" for number, each in own)]
+        )
         for heading, own in groupby(shown, lambda item: heading_of(item[1]))
     ]
     buttons = [
@@ -241,9 +245,7 @@ def _line(memory: Memory, source: str = "") -> str:
         source or ("from whoever runs me" if memory.origin == "operator" else ""),
         "no longer current" if memory.superseded_by else "",
     ]
-    # A stray backtick would turn the rest of the page into code.
-    text = " ".join(memory.text.replace("`", "'").split())
-    return " · ".join(filter(None, [text, ", ".join(filter(None, facts))]))
+    return " · ".join(filter(None, [as_typed(memory.text), ", ".join(filter(None, facts))]))
 
 
 def _heading(memory: Memory) -> str:
