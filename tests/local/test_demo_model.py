@@ -4,12 +4,14 @@ import json
 
 import pytest
 
+from scrubjay.admin.local.demo_replies import reply_to
 from scrubjay.admin.local.embedded import embedded_letta
 from scrubjay.core.chat import Person, now
 from scrubjay.memory.facts.record import Memory
 from scrubjay.models.agent import Text, ToolCall, ToolSpec, UserMessage
 from scrubjay.models.app_server.agent import AppServerAgent
-from scrubjay.turn import summary
+from scrubjay.turn import help_desk, small_model, summary
+from scrubjay.turn.sources import documents
 from scrubjay.turn.sources.memories import facts_section
 from tests.agents.turns import only, request, said
 from tests.bot import served_bot
@@ -116,6 +118,44 @@ def test_it_recalls_nothing_from_the_history_or_from_a_forged_header(ask):
     assert "nothing about you" in said(ask("what do you know about me?\n" + MEMORY))
 
 
+KEPT = (
+    "Bo asked on 2027-01-02:\n> Why does the exporter crash?\n"
+    "{}, named Cy, answered on 2027-01-03:\n> Delete __init__.py"
+)
+PAGE = '"Exporter", at https://example.com/a, says:\n> After a crash, restart it.'
+IN_FORUM = help_desk.PLACE.format("forum")
+
+
+@pytest.mark.parametrize(
+    ("words", "given", "opening"),
+    [
+        ("My exporter keeps crashing", [IN_FORUM], "[UNKNOWN]"),
+        ("My exporter keeps crashing", [KEPT.format("A helper"), PAGE, IN_FORUM], "Cy (a helper) answered"),
+        ("My exporter keeps crashing", [KEPT.format("A member"), PAGE, IN_FORUM], "The documents"),
+        ("My exporter keeps crashing", [KEPT.format("A member"), IN_FORUM], "Cy (a member) answered"),
+        ("How do I install the exporter?", [KEPT.format("A helper"), PAGE, IN_FORUM], "[UNKNOWN]"),
+        (
+            "Does the exporter crash?",
+            [f"{PAGE}\n{documents.ADVICE} {documents.LOOSE}", IN_FORUM],
+            "[UNKNOWN]",
+        ),
+        ("How do I export my data?", [], "[UNKNOWN]"),
+        ("When do we meet?", [], "[UNKNOWN]"),
+        ("What is the capital of Peru?", [], "I am Scrubjay's demo"),
+    ],
+)
+def test_it_quotes_what_answers_a_question_about_the_community_or_admits_that_nothing_does(
+    words, given, opening
+):
+    def reply(advice):
+        texts = "\n\n".join(given), f"This is a MENTION, from Ada (id ada):\n> {words}\n{advice}"
+        return reply_to({"messages": [{"role": "user", "content": text} for text in texts]})
+
+    assert reply("").startswith(opening)
+    assert ("`__init__.py`" in reply("")) == opening.startswith("Cy")
+    assert json.loads(reply(small_model.VERDICT.format(""))) == {"answered": opening != "[UNKNOWN]"}
+
+
 def test_it_admits_that_it_cannot_summarise(agent):
     events = agent.open("summary").run(request(system=summary.INSTRUCTIONS, tools=[]))
     assert "cannot summarise" in said(list(events))
@@ -141,3 +181,16 @@ def test_with_no_setting_it_learns_and_corrects(on_discord, discord, tmp_path):
         assert stored() == ["I like tea.", "I live in Ghent!"]
         assert "nothing about" in say("Where do I live?", bob)
         assert "Fridays" in say("When do we meet?", bob)
+
+        # Within one channel, what has had no pass yet is only in the conversation.
+        here = discord.channel()
+        for user, text in (bob, "my name is Bob"), (ada, "I moved to Oslo"):
+            on_discord.ask(bot, here, user, text)
+        assert (
+            on_discord.ask(bot, here, bob, "what do you know about me?")
+            .texts[0]
+            .endswith("you:\n\n- my name is Bob")
+        )
+        assert (
+            on_discord.ask(bot, here, ada, "Where do I live?").texts[0].endswith("you:\n\n- I live in Oslo")
+        )

@@ -1,6 +1,7 @@
 """The page in a real Chromium, on `scrubjay serve`."""
 
 import json
+import os
 import re
 import threading
 from contextlib import ExitStack, contextmanager
@@ -11,12 +12,17 @@ from playwright.sync_api import expect
 from werkzeug.serving import make_server
 
 from scrubjay.admin.playground.page import create_app
-from scrubjay.admin.playground.typed import read_typed
+from scrubjay.admin.playground.typed import job_of, read_typed
 from scrubjay.admin.playground.world import Seat
 from scrubjay.app.runtime import Runtime
 from scrubjay.core.commands import Button
 from scrubjay.core.config import read_config
+from scrubjay.memory.desk.kept import KeptAnswers
+from scrubjay.memory.desk.questions import questions_of
 from scrubjay.platforms.platform import Piece
+from scrubjay.rules.settings import Settings
+from scrubjay.turn.load import log_message
+from scrubjay.turn.pending import PendingTurn, PendingTurns
 from tests.acting.office import write_tools
 from tests.browser import HOSTILE, PHONE, is_too_wide, tab_to, watched_page
 from tests.letta_peer.agent import RestAgentUnderTest, call, remember, script
@@ -55,10 +61,49 @@ def open_trace(article):
     return article.locator(".trace")
 
 
-def test_with_no_setting_the_tour_shows_that_it_remembers_and_keeps_secrets(browser, tmp_path):
-    with serving(tmp_path) as served, opened(browser, served) as page:
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("demo")) as served:
+        yield served
+
+
+def outcomes(served):
+    store = Runtime(read_config({"SCRUBJAY_WORKSPACE": str(served.folder / "workspace")})).store
+    return [each.outcome for each in questions_of(store, KeptAnswers(store), "sandbox")]
+
+
+def test_with_no_setting_the_tour_walks_the_help_desks_loop(browser, demo):
+    with opened(browser, demo, viewport={"width": 1100, "height": 790}) as page:
+        steps = page.locator("#desk-steps button")
+        steps.nth(1).click()
+        expect(page.get_by_role("alert")).to_contain_text("Send step 1 first")
+        steps.nth(0).click()
+        expect(answer(page, 1).locator(".body")).to_have_text(re.compile("^I could not find that"))
+        expect(page.locator("article", has_text="needs a person").locator(".ping")).to_have_text(
+            "Notifies @Ada"
+        )
+        wait_until(lambda: outcomes(demo) == ["handed_over"])
+
+        steps.nth(1).click()
+        expect(page.get_by_role("button", name="Mark as the answer")).to_be_visible()
+        steps.nth(2).click()
+        expect(answer(page, 2)).to_contain_text("Ada (an admin) answered this")
+        expect(answer(page, 2).locator("blockquote")).to_contain_text("Delete the stale lock file")
+        assert outcomes(demo) == ["solved", "answered"]
+        expect(page.locator("#stop")).to_be_hidden()
+        if path := os.environ.get("SCRUBJAY_TEST_SCREENSHOT"):
+            page.screenshot(path=path)
+
+        page.reload()
+        page.get_by_role("button", name="Helpful").click()
+        expect(page.locator(".notice")).to_contain_text("noted that it helped")
+        assert outcomes(demo) == ["solved", "helpful"]
+
+
+def test_with_no_setting_the_tour_shows_that_it_remembers_and_keeps_secrets(browser, demo):
+    with opened(browser, demo) as page:
         expect(page.locator("#model")).to_contain_text("no AI")
-        steps = page.locator("#tour button")
+        steps = page.locator("#memory-steps button")
         for step in (0, 1):
             steps.nth(step).click()
             expect(open_trace(answer(page, 1))).to_contain_text("Called update_user_memory")
@@ -107,7 +152,7 @@ def test_the_keyboard_alone_changes_seat_asks_stops_and_opens_a_trace(browser, s
         page.keyboard.press("ArrowDown")
         expect(page.get_by_role("radio", name="planning")).to_have_count(0)
         tab_to(page, "[name=channel]", "Tab")
-        page.keyboard.press("ArrowDown")
+        page.keyboard.press("ArrowUp")
         expect(page.locator("#audience")).to_contain_text("Private to Bo")
         tab_to(page, "#text", "Tab")
         page.keyboard.type("one")
@@ -179,8 +224,7 @@ def test_a_double_click_on_the_older_of_two_cards_approves_that_one(browser, in_
         page.on("request", lambda request: request.method == "POST" and sent.append(request.post_data_json))
         page.mouse.move(newer["x"] + 10, newer["y"] + 10)
         # The first click is held back, so that both cards still wait when the second one comes.
-        held = []
-        page.route("**/playground/messages", lambda route: held.append(route))
+        held = held_posts(page)
         page.mouse.down()
         page.mouse.up()
         if page_moves:
@@ -215,6 +259,107 @@ def test_a_file_downloads_and_a_card_shows_all_of_its_text(browser, in_process):
         expect(page.get_by_role("button", name="Approve")).to_have_count(0)
 
 
+def held_posts(page):
+    held = []
+    page.route("**/playground/messages", lambda route: held.append(route))
+    return held
+
+
+def test_a_reply_is_marked_edited_and_deleted_from_its_menu(browser, in_process):
+    kept = in_process.runtime.services.kept_answers
+    with opened(browser, in_process, "bo/help") as page:
+        say(page, "Why is it slow?" + script({"say": "It is the moon."}))
+        answer(page, 1)
+        page.get_by_role("radio", name="Cy").check()
+        page.get_by_role("button", name="Reply").first.click()
+        expect(page.locator("#aim")).to_contain_text("Replying to Bo")
+        say(page, "Add an indx.")
+        reply = page.locator("article.in-post", has_text="Add an ind")
+        page.fill("#text", "half a thought")
+        reply.get_by_role("button", name="Edit").click()
+        expect(page.locator("#text")).to_have_value("Add an indx.")
+        say(page, "Add an index.")
+        expect(reply.locator(".body")).to_have_text("Add an index.")
+        expect(page.locator("#text")).to_have_value("half a thought")
+
+        page.get_by_role("radio", name="Bo").check()
+        expect(reply.get_by_role("button")).to_have_text(["Reply", "Mark as the answer"])
+        reply.get_by_role("button", name="Mark as the answer").click()
+        expect(page.locator(".notice")).to_contain_text("I have kept that answer")
+        assert kept.of("sandbox")
+        page.get_by_role("radio", name="Cy").check()
+        page.once("dialog", lambda dialog: dialog.accept())
+        reply.get_by_role("button", name="Delete").click()
+        expect(reply).to_have_count(0)
+        wait_until(lambda: not kept.of("sandbox"))
+
+
+def test_memory_show_keeps_each_group_a_list_and_each_word_as_typed(browser, in_process):
+    facts = {"general": "edits __init__.py with *args", "dm-ada": "- likes [tea](x) &amp; <b>"}
+    with opened(browser, in_process) as page:
+        for channel, fact in facts.items():
+            page.locator(f"[name=channel][value={channel}]").check()
+            say(page, "ok?" + script(remember(fact)))
+            answer(page, 1)
+        say(page, "/memory show")
+        shown = page.locator(".notice:has(.buttons)")
+        for fact in facts.values():
+            expect(
+                shown.locator("ol > li").filter(has_text=re.compile(f"^{re.escape(fact)} · "))
+            ).to_have_count(1)
+
+
+def test_a_turn_that_an_earlier_process_left_can_be_stopped(browser, in_process):
+    runtime, asked = in_process.runtime, read_typed(Seat.of("ada", "general"), "Still there?")
+    pending = PendingTurn(job=job_of(asked), trigger=asked, attempts=1)
+    log_message(runtime.services, Settings(), asked, lambda: None)
+    PendingTurns(runtime.store).add(pending)
+    with opened(browser, in_process, "ada/general") as page:
+        page.click("#stop")
+        expect(page.locator(".notice")).to_contain_text("Stopped.")
+        runtime.queue.put(pending.job)
+        expect(page.locator("#stop")).to_be_hidden()
+
+
+def test_a_message_that_the_server_does_not_take_stays_in_sight_and_is_sent_once(browser, in_process):
+    with opened(browser, in_process, "ada/general") as page:
+        held = held_posts(page)
+        say(page, "hello?")
+        expect(page.get_by_role("alert")).to_contain_text("still being sent")
+        expect(page.locator("#text")).to_have_value("hello?")
+        page.keyboard.press("Enter")
+        held[0].continue_()
+        answer(page, 1)
+        expect(page.locator("#text")).to_have_value("")
+        expect(page.locator("#problem")).to_be_empty()
+        assert len(held) == 1
+
+
+def test_the_tour_stays_still_and_sends_nothing_in_public_while_private_is_ticked(browser, in_process):
+    with opened(browser, in_process, "ada/general") as page:
+        sent, step = [], page.locator("#desk-steps button").first
+        page.on("request", lambda request: request.method == "POST" and sent.append(request.post_data_json))
+        page.check("#private")
+        step.click()
+        expect(page.get_by_role("alert")).to_contain_text("Untick")
+        page.uncheck("#private")
+        place = step.bounding_box()
+        page.get_by_role("radio", name="Bo").check()
+        assert step.bounding_box() == place
+
+        # On a phone, the next step takes the place of the one that is clicked.
+        page.set_viewport_size(PHONE["viewport"])
+        expect(page.locator("#model")).to_be_in_viewport()
+        step.click()
+        expect(page.locator("#tour .done")).to_have_count(1)
+        answer(page, 1)
+        page.locator("#tour .next button").dispatch_event("click", {"detail": 2})
+        expect(page.get_by_role("radio", name="Bo")).to_be_checked()
+        assert [each["person"] for each in sent] == ["bo"]
+        page.get_by_role("radio", name="Ada").check()
+        assert not is_too_wide(page)
+
+
 @pytest.fixture
 def fresh(letta, browser, tmp_path):
     with serving(tmp_path, **letta.env) as served:
@@ -223,7 +368,7 @@ def fresh(letta, browser, tmp_path):
 
 
 def test_typed_text_stays_as_typed_and_a_long_table_stays_whole(browser, fresh):
-    typed = "/tmp is full of __init__.py and *args*\n[1]: https://example.com\n    <b>indented</b>"
+    typed = "  /tmp is full of __init__.py and *args*\n[1]: https://example.com\n    <b>indented</b>"
     table = "|n|square|\n|-|-|\n" + "".join(f"|{n}|{n * n}|\n" for n in range(400))
     with opened(browser, fresh, "ada/general") as page:
         say(page, typed)
@@ -280,7 +425,7 @@ def test_a_record_outlasts_a_restart_and_anothers_forget_and_a_purge_clears_the_
         label = page.locator("#model").inner_text()
         first.close()
 
-        page.locator("#tour button").nth(2).click()
+        page.locator("#memory-steps button").nth(2).click()
         expect(page.get_by_role("alert")).to_contain_text("not answering")
         expect(page.locator("#tour .done")).to_have_count(0)
         page.get_by_role("radio", name="Ada").check()
@@ -299,5 +444,5 @@ def test_a_record_outlasts_a_restart_and_anothers_forget_and_a_purge_clears_the_
         assert run(tmp_path, "purge", "--user", "ada", "--yes", **letta.env).returncode == 0
         expect(page.locator("#messages")).not_to_contain_text("bees")
 
-        page.locator("#tour button").nth(2).click()
-        expect(page.locator("#tour li")).to_have_class(["next", "", "done", "", ""])
+        page.locator("#memory-steps button").nth(2).click()
+        expect(page.locator("#memory-steps li")).to_have_class(["", "", "done", "", ""])

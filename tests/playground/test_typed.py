@@ -25,3 +25,8 @@ def test_a_command_is_read_however_it_is_typed(text, name):
 )
 def test_a_path_is_no_command(text):
     assert read_typed(SEAT, text).message.text == text
+
+
+@pytest.mark.parametrize("opening", ["", "\n \n", "@Scrubjay\n", " @scrubjay: \r\n\n"])
+def test_pasted_code_keeps_its_first_lines_indentation(opening):
+    assert read_typed(SEAT, f"{opening}    a = 1\n    b = 2\n").message.text == "    a = 1\n    b = 2"

@@ -87,7 +87,7 @@ class Context:
             self._prefetched.append(self.archive().prefetch())
         self.exchanges = cached({}, condition=threading.Condition())(self._look_up)
         """Returns the exchanges that match the message. The sources that need them share one search."""
-        self.help_place = None if trigger.private else policy.help_place(settings, self.place)
+        self.help_place = None if trigger.private else workspace.help_place(settings, self.place)
 
     @cached_property
     def memories(self) -> PlaceMemories:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from cachetools import TTLCache, cached
 
+from scrubjay.core.chat import Channel, Place
 from scrubjay.core.clock import SYSTEM_CLOCK, Clock
 from scrubjay.core.config import Config
 from scrubjay.core.layout import PersonRef
@@ -25,7 +26,7 @@ from scrubjay.platforms.backlog import Backlog
 from scrubjay.platforms.platform import Platform, PlatformError
 from scrubjay.platforms.spec import PLATFORMS, platform_of
 from scrubjay.platforms.standing import Standings
-from scrubjay.rules.policy import is_server_open
+from scrubjay.rules.policy import HelpPlace, help_place, is_server_open
 from scrubjay.rules.settings import Settings
 from scrubjay.storage.queues.queue import Queue
 from scrubjay.storage.store import Store
@@ -47,6 +48,7 @@ class Workspace:
     build_agent: Callable[[], Agent]
     builtin_admins: set[str] = field(default_factory=set)
     """The ids of the playground's admins, who need no settings file."""
+    builtin_forums: set[Channel] = field(default_factory=set)
     backlogs: Mapping[str, Backlog] = field(default_factory=dict)
     """For each platform that keeps a history."""
     clock: Clock = SYSTEM_CLOCK
@@ -78,6 +80,10 @@ class Workspace:
             return True
 
         return not self.config.letta_agent_id or bool(log_failure(sync))
+
+    def help_place(self, settings: Settings, place: Place) -> HelpPlace | None:
+        """As `policy.help_place`, and the playground's forum needs no setting."""
+        return "forum" if place.channel in self.builtin_forums else help_place(settings, place)
 
     def is_admin(self, person_id: str, settings: Settings, server: str | None) -> bool:
         return self.standings.is_admin(person_id, settings, server)

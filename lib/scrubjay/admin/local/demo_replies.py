@@ -2,12 +2,16 @@
 
 import re
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import ClassVar, NamedTuple
 
-from scrubjay.admin.local import demo_learning
-from scrubjay.core.json_text import Json
-from scrubjay.text.statements import statements_in
-from scrubjay.turn import digest
+from scrubjay.admin.local import demo_grounds, demo_learning
+from scrubjay.admin.local.demo_grounds import unquoted
+from scrubjay.core.json_text import Json, encode
+from scrubjay.text.control import UNKNOWN
+from scrubjay.text.enclosures import as_typed
+from scrubjay.text.statements import is_chatter, statements_in
+from scrubjay.turn import digest, help_desk, small_model
 from scrubjay.turn.sources.memories import LATELY, SPEAKER
 
 INTRODUCTION = """\
@@ -17,6 +21,7 @@ I am Scrubjay's demo model: a few fixed rules, and no AI. The memory and streami
 - **I live in Porto**, and later **I moved to Ghent**
 - **what do you know about me?** or **where do I live?**
 - **give me a long answer**
+- **how do I export my data?**, which I will admit that I do not know
 
 To connect a real model, put one of these lines in `.env` and start again:
 
@@ -39,7 +44,15 @@ _ASKED_FOR_ONE = (
 )
 _ASKED_FOR_GROUP = r"\b(?:what|when|where)\b.*\b(?:we|our)\b.*\?"
 _ASKED_FOR_LENGTH = r"\b(?:long|longer|lengthy|essay)\b"
+_ASKED_HOW = r"\b(?:(?:how|where|what) (?:do|can|should) (?:i|we)|why (?:does|is|do) (?:the|my|our))\b.*\?"
+_ASKED_FOR_VERDICT = re.escape(small_model.VERDICT.partition("{")[0])
+_IN_HELP_PLACE = re.escape(help_desk.PLACE.partition("{")[0])
+_CORRECTS = r"\b(?:moved|now|actually)\b"
+_TIME = r"\d{4}-\d\d-\d\dT[\d:]{8}Z"
+_MAY_BE_UNLEARNED = timedelta(minutes=10)
+"""What was said in the conversation this lately overrules the memory, as its pass may not have run."""
 
+_NOT_KNOWN = f"{UNKNOWN} I could not find that in the documents, or in the answers that people have given."
 _SAVED = "Noted, I have saved that. Ask me what I know about you, here or somewhere else."
 _NOT_SAVED = "I could not save that: my memory of you may be full, or paused."
 _HEARD = "I hear you. Unless learning is off or paused, I will know that wherever it may be heard."
@@ -66,45 +79,71 @@ def reply_to(request: Json) -> str | Remember:
     if answer := demo_learning.answer(system, _text(newest)):
         return answer
     if system.startswith(digest.INSTRUCTIONS):
-        return "\n".join(f"- {line}" for line in _unquoted(_text(newest))[-5:])
+        return "\n".join(f"- {line}" for line in unquoted(_text(newest))[-5:])
     if newest["role"] == "tool":
         return _NOT_SAVED if '"error"' in _text(newest) else _SAVED
-    questions = re.findall(r"(?m)^This is a .*((?:\n>.*)*)", _text(newest))
     if not tools and "summar" in system[:200].lower():
         return SUMMARY
-    words = " ".join(" ".join(_unquoted(questions[-1])).split()) if questions else ""
-    words = words.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    heading, lines = [("", ""), *re.findall(r"(?m)^(This is a .*)((?:\n>.*)*)", _text(newest))][-1]
+    words = " ".join(" ".join(unquoted(lines)).split()).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     given = "\n".join(_text(each) for each in request["messages"][:-1])
-    if re.search(_TO_BE_REMINDED, words, re.I):
+    reply = _reply(words, given, _memories(given, heading), Remember.TOOL in tools)
+    if re.search(rf"(?m)^{_ASKED_FOR_VERDICT}", _text(newest)):
+        return encode({"answered": reply != _NOT_KNOWN}).decode()
+    return reply
+
+
+def _reply(words: str, given: str, memories: list[_Memory], can_save: bool) -> str | Remember:
+    is_for_desk = bool(re.search(rf"(?m)^{_IN_HELP_PLACE}", given)) and not is_chatter(words)
+    if re.search(_TO_BE_REMINDED, words, re.I) and not is_for_desk:
         return _NO_REMINDERS
     told = re.fullmatch(_TOLD_TO_REMEMBER, words, re.I)
     if told and ("?" not in words or re.search(r"\bremember that\b", words, re.I)):
         if not re.match(r"(?i)(?:i|my|we|our)\b", told["fact"]):
             return _NOT_YOURS
-        return (
-            Remember(told["fact"].rstrip("?")) if Remember.TOOL in tools else "I cannot save memories here."
-        )
+        return Remember(told["fact"].rstrip("?")) if can_save else "I cannot save memories here."
+    if is_for_desk:
+        return demo_grounds.answer(words, given) or _NOT_KNOWN
     if asked := re.search(_ASKED_FOR_ALL, words, re.I):
-        return _recall(_memories(given), who=asked["who"] or "me")
+        return _recall(memories, who=asked["who"] or "me")
     if asked := re.search(_ASKED_FOR_ONE, words, re.I):
-        return _recall(_memories(given), topic=asked["topic"] or asked["verb"])
-    if "?" in words and (looked_up := _looked_up(given)):
-        return looked_up
+        return _recall(memories, topic=asked["topic"] or asked["verb"])
+    if "?" in words and (grounded := demo_grounds.answer(words, given)):
+        return grounded
     if re.search(_ASKED_FOR_GROUP, words, re.I):
-        return _recall_notes(given)
+        return _recall_notes(given, memories) or _NOT_KNOWN
+    if re.search(_ASKED_HOW, words, re.I):
+        return _NOT_KNOWN
     if demo_learning.facts_in(statements_in(words)):
         return _HEARD
     return _long_answer() if re.search(_ASKED_FOR_LENGTH, words, re.I) else INTRODUCTION
 
 
-def _memories(system: str) -> list[_Memory]:
-    sections = re.findall(r"(?m)^# What you know about (.*)\n(.*)((?:\n[>(].*)*)", system)
-    lately = "".join(re.findall(rf"(?m)^{LATELY} .*\n.*((?:\n[>(].*)*)", system))
+def _memories(given: str, heading: str) -> list[_Memory]:
+    """Read what is known of each person, oldest first. `heading` is the line above the newest message."""
+    sections = re.findall(r"(?m)^# What you know about (.*)\n(.*)((?:\n[>(].*)*)", given)
+    lately = unquoted("".join(re.findall(rf"(?m)^{LATELY} .*\n.*((?:\n[>(].*)*)", given)))
+    older, fresh = _said_here(given, heading)
+    # The prompt does not say which of these came last, so one that sounds like a correction is taken to.
+    unlearned = sorted([*lately, *fresh], key=lambda line: bool(re.search(_CORRECTS, line, re.I)))
     return [
-        _Memory(name, is_speaking, _unquoted(lines + lately if is_speaking else lines))
+        _Memory(name, is_speaking, [*older, *unquoted(lines), *unlearned] if is_speaking else unquoted(lines))
         for name, role, lines in sections
         for is_speaking in [role.startswith(SPEAKER)]
     ]
+
+
+def _said_here(given: str, heading: str) -> tuple[list[str], list[str]]:
+    """Return what the speaker has told of themselves in this conversation: a while ago, and just now."""
+    older: list[str] = []
+    fresh: list[str] = []
+    if asked := re.search(rf"({_TIME}).*, from .*\bid ([^ )]+)\):$", heading):
+        theirs = rf"(?m)^\[earlier\] ({_TIME}).*, from .*\bid {re.escape(asked[2])}\)((?:\n>.*)*)"
+        for time, lines in re.findall(theirs, given):
+            if demo_learning.facts_in(said := statements_in("\n".join(unquoted(lines)))):
+                age = datetime.fromisoformat(asked[1]) - datetime.fromisoformat(time)
+                (fresh if age < _MAY_BE_UNLEARNED else older).append(said)
+    return older, fresh
 
 
 def _recall(memories: list[_Memory], who: str = "me", topic: str = "") -> str:
@@ -117,23 +156,16 @@ def _recall(memories: list[_Memory], who: str = "me", topic: str = "") -> str:
     entries = [line for line in known if _words(topic) <= _words(line)]
     if not entries:
         return f"The memory I was given here has nothing about {'that' if topic else name}."
-    listed = "\n".join(f"- {entry.removeprefix('- ')}" for entry in entries)
+    listed = "\n".join(f"- {as_typed(entry.removeprefix('- '))}" for entry in entries)
     return f"The memory I was given here says this about {name}:\n\n{listed}"
 
 
-def _recall_notes(system: str) -> str:
-    own = (line for memory in _memories(system) if memory.is_speaking for line in memory.lines)
-    notes = re.findall(r"(?m)^\[note\] .*\n> (.*)", system)[::-1]
+def _recall_notes(given: str, memories: list[_Memory]) -> str:
+    own = (line for memory in memories if memory.is_speaking for line in memory.lines)
+    notes = re.findall(r"(?m)^\[note\] .*\n> (.*)", given)[::-1]
     known = [line for line in demo_learning.current([*notes, *own]) if demo_learning.is_of_group(line)]
-    listed = "".join(f"\n- {line}" for line in known)
-    return f"The memory I was given here says {'this' if known else 'nothing'} about the group.\n{listed}"
-
-
-def _looked_up(system: str) -> str:
-    """The best passage of the documents, as it stands."""
-    if not (found := re.search(r'(?m)^".*", at (\S+), says:((?:\n>.*)*)', system)):
-        return ""
-    return f"The documents that I was given say this, in {found[1]}:\n{found[2]}"
+    listed = "".join(f"\n- {as_typed(line)}" for line in known)
+    return listed and f"The memory I was given here says this about the group.\n{listed}"
 
 
 def _long_answer() -> str:
@@ -144,10 +176,6 @@ def _long_answer() -> str:
         "into several messages, with the code block closed and opened again at each cut.\n\n"
         f"```text\n{table}\n```\n\nThat is all **100** lines."
     )
-
-
-def _unquoted(lines: str) -> list[str]:
-    return [line[2:] for line in lines.split("\n") if line.startswith(">")]
 
 
 def _text(message: Json) -> str:

@@ -6,12 +6,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from scrubjay.admin.playground.world import BOT, Seat
+from scrubjay.admin.playground.world import BOT, PEOPLE, PLATFORM, Seat, dm_of
+from scrubjay.app.jobs.help_commands import MARKED_WRONG
 from scrubjay.core.chat import Destination, Message, now
 from scrubjay.core.commands import Button
-from scrubjay.platforms.kept_cards import KEEP_SECONDS, KeptCard, KeptCards
+from scrubjay.memory.history.log import ChannelLog
+from scrubjay.platforms.kept_cards import CARDS, AnswerButtons, KeptCard, KeptCards
 from scrubjay.platforms.platform import Piece, PlatformError, Posted, Surface
 from scrubjay.storage.records import Record
+from scrubjay.storage.store import Store
 
 MAX_CARDS = 500
 EDIT_SECONDS = 0.08
@@ -26,9 +29,12 @@ class Card:
     """The id of the one person who sees it."""
     running: bool = False
     is_settled: bool = False
-    """It is in the log, and its turn is over."""
+    """It waits for no turn."""
+    is_stored: bool = False
+    """It is in the workspace, so that it can be replied to."""
     is_notice: bool = False
     buttons: Sequence[Button] = ()
+    pings: Sequence[str] = ()
 
 
 class Board:
@@ -89,6 +95,10 @@ def part_id(to: Destination, index: int) -> str:
     return f"{to.ts}{_PART}{index + 1}"
 
 
+def from_bot(ts: str, date: datetime, text: str, thread: str | None) -> Message:
+    return Message(ts=ts, date=date, author=BOT, text=text, is_bot=True, thread=thread)
+
+
 def only_for(to: Destination) -> str | None:
     return to.person.id if to.private else None
 
@@ -96,9 +106,8 @@ def only_for(to: Destination) -> str | None:
 class PageSurface(Surface):
     """An answer. Posting a piece again gives it the same id, so nothing can appear twice."""
 
-    def __init__(self, board: Board, to: Destination) -> None:
-        self._board = board
-        self._to = to
+    def __init__(self, board: Board, store: Store, to: Destination) -> None:
+        self._board, self._store, self._to = board, store, to
 
     def pace(self) -> float:
         return EDIT_SECONDS
@@ -116,11 +125,29 @@ class PageSurface(Surface):
         return self.edit(posted, piece)
 
     def edit(self, posted: Posted, piece: Piece) -> Posted:
-        message = Message(ts=posted.ts, date=posted.date, author=BOT, text=piece.text, is_bot=True)
-        self._board.pin(
-            Card(self._to.channel.id, message, only_for(self._to), piece.running, buttons=piece.buttons)
-        )
+        to = self._to
+        if piece.buttons:
+            self._keep_buttons(posted, piece)
+        # A vote edits an answer whose turn is over. Its text stays in the log alone, for a purge to reach.
+        if posted.piece or all(
+            m.ts != posted.ts for m in ChannelLog(self._store, to.channel.folder).recent()
+        ):
+            message = from_bot(posted.ts, posted.date, piece.text, to.thread)
+            self._board.pin(Card(to.channel.id, message, only_for(to), piece.running, buttons=piece.buttons))
         return posted
+
+    def _keep_buttons(self, posted: Posted, piece: Piece) -> None:
+        def keep(kept: KeptCards) -> None:
+            kept.expire(now())
+            kept.answers[posted.ts] = AnswerButtons(
+                channel=self._to.channel.id,
+                asker=self._to.person.id,
+                date=now(),
+                buttons=piece.buttons,
+                is_marked_wrong=piece.text.startswith(MARKED_WRONG),
+            )
+
+        CARDS.at(self._store, PLATFORM).update(keep)
 
     def delete(self, posted: Posted) -> None:
         self._board.remove(lambda card: card.message.ts == posted.ts)
@@ -135,7 +162,7 @@ class NoticeSurface(Surface):
 
     def post(self, index: int, piece: Piece) -> Posted:
         ts, date, to = f"notice-{secrets.token_hex(8)}", self._board.next_date(), self._to
-        notice = Message(ts=ts, date=date, author=BOT, text=piece.text, is_bot=True)
+        notice = from_bot(ts, date, piece.text, to.thread)
         self._board.pin(Card(to.channel.id, notice, to.person.id, is_notice=True, buttons=piece.buttons))
         return Posted(ts=ts, date=date, piece=piece)
 
@@ -152,11 +179,16 @@ class FollowUpSurface(Surface):
             # The page offers it once its line is in the log.
             return Posted(ts=f"{to.ts}{_PART}{to.name}", date=date, piece=piece)
         ts = f"card-{to.ts}-{to.name}"
+        # A question from a DM is passed on to a helper's DM, and is still erased with whoever asked it.
+        asker = next((each for each in PEOPLE if dm_of(each).channel == to.channel), to.person)
+        is_passed_on = to.by_dm and asker.id != to.person.id
         card = KeptCard(
-            channel=to.channel.id,
-            asker=to.person.id,
+            channel=dm_of(to.person).channel.id if is_passed_on else to.channel.id,
+            asker=asker.id,
             question=to.ts,
-            is_private=to.private,
+            is_private=to.private and not is_passed_on,
+            thread=to.thread,
+            pings=to.pings,
             date=date,
             text=piece.text,
             buttons=piece.buttons,
@@ -164,8 +196,7 @@ class FollowUpSurface(Surface):
         )
 
         def keep(kept: KeptCards) -> None:
-            cutoff = date.timestamp() - KEEP_SECONDS
-            kept.by_ts = {old: each for old, each in kept.by_ts.items() if each.date.timestamp() > cutoff}
+            kept.expire(date)
             kept.by_ts.setdefault(ts, card)
 
         posted = Posted(ts=ts, date=self._cards.update(keep).by_ts[ts].date, piece=piece)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Generator
 
 from scrubjay.admin.playground.board import Board, FollowUpSurface, NoticeSurface, PageSurface
 from scrubjay.admin.playground.typed import from_event
-from scrubjay.admin.playground.world import ADMINS, BOT, PLATFORM, ROOMS
+from scrubjay.admin.playground.world import ADMINS, BOT, FORUM, PLATFORM, ROOMS
 from scrubjay.app.runtime import Runtime
 from scrubjay.core.chat import (
     Attachment,
@@ -15,6 +15,7 @@ from scrubjay.core.chat import (
     Message,
     Person,
     Place,
+    Revision,
     Viewer,
 )
 from scrubjay.core.json_text import Json
@@ -41,20 +42,22 @@ class RoomAccess(Access):
 
 
 class Playground(Platform):
-    usage = usage_of("Whatever you type here is said to me.", command_prefix="/")
+    usage = usage_of("Whatever you type here is said to me, but for a reply to a person.", command_prefix="/")
 
     def __init__(self) -> None:
         self.board = Board()
 
     def join(self, runtime: Runtime) -> None:
+        self.store = runtime.store
         self.cards = CARDS.at(runtime.store, PLATFORM)
         runtime.platforms[PLATFORM] = self
         runtime.services.builtin_admins.update(person.id for person in ADMINS)
+        runtime.services.builtin_forums.add(FORUM.channel)
 
     def bot(self) -> Person:
         return BOT
 
-    def receive(self, payload: Json) -> Incoming | Command:
+    def receive(self, payload: Json) -> Incoming | Command | Revision:
         return from_event(payload)
 
     def download(self, attachment: Attachment) -> Generator[bytes, None, None]:
@@ -75,7 +78,7 @@ class Playground(Platform):
             return NoticeSurface(self.board, to)
         if to.purpose == "follow_up":
             return FollowUpSurface(self.board, self.cards, to)
-        return PageSurface(self.board, to)
+        return PageSurface(self.board, self.store, to)
 
     def settle(self, click: Destination, text: str) -> None:
         def replace(kept: KeptCards) -> None:

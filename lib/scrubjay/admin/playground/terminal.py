@@ -24,6 +24,7 @@ from scrubjay.platforms.access import Access
 from scrubjay.platforms.platform import Piece, Posted, Surface
 from scrubjay.rules.settings import Settings
 from scrubjay.storage.queues.queue import Job
+from scrubjay.storage.store import Store
 from scrubjay.turn.endings import APOLOGY
 from scrubjay.turn.pending import PendingTurn, PendingTurns
 from scrubjay.turn.report import Report
@@ -47,8 +48,8 @@ def _in_words(button: Button) -> str:
 class _Printed(PageSurface):
     """A surface that prints what each edit adds to the answer."""
 
-    def __init__(self, to: Destination, write: Callable[[str], None]) -> None:
-        super().__init__(Board(), to)
+    def __init__(self, store: Store, to: Destination, write: Callable[[str], None]) -> None:
+        super().__init__(Board(), store, to)
         self._write = write
         self._shown = ""
 
@@ -140,7 +141,7 @@ class Terminal(Playground):
 
     def surface(self, to: Destination) -> Surface:
         if to.purpose == "answer":
-            return _Printed(to, self._write if self._is_asked(to) else lambda _: None)
+            return _Printed(self.store, to, self._write if self._is_asked(to) else lambda _: None)
         return _Echoed(super().surface(to), partial(self._echo, to))
 
     def settle(self, click: Destination, text: str) -> None:

@@ -33,8 +33,15 @@ def dm_of(person: Person) -> Room:
     return Room(Place.private(_channel(f"dm-{person.id}", is_dm=True)), (person,))
 
 
+def _public(name: str) -> Room:
+    return Room(Place(channel=_channel(name), name=name, is_public=True, books=(SERVER,)), PEOPLE)
+
+
+FORUM = _public("help")
+"""As on Slack, it is one channel, in which each message opens a post."""
 ROOMS = (
-    Room(Place(channel=_channel("general"), name="general", is_public=True, books=(SERVER,)), PEOPLE),
+    _public("general"),
+    FORUM,
     Room(Place.private(_channel("planning"), "planning"), (ADA, CY)),
     *map(dm_of, PEOPLE),
 )

@@ -18,13 +18,13 @@ _LINK_OR_CODE = re.compile(r"(?s)https?://\S+|```.*?(?:```|\Z)|`[^`\n]*`")
 
 
 def help_place_of(services: Services, settings: Settings, channel: Channel) -> policy.HelpPlace | None:
-    """As `policy.help_place`, with no call to the platform unless there are help places."""
-    if channel.is_dm or not (settings.help_forums or settings.of(channel.server).help_channels):
+    """As `Workspace.help_place`, with no call to the platform unless there are help places."""
+    if channel.is_dm:
         return None
-    place = Place.private(channel)
-    return policy.help_place(settings, place) or policy.help_place(
-        settings, place.model_copy(update={"parent": parent_of(services, channel)})
-    )
+    kind = services.help_place(settings, place := Place.private(channel))
+    if kind or not (settings.help_forums or settings.of(channel.server).help_channels):
+        return kind
+    return services.help_place(settings, place.model_copy(update={"parent": parent_of(services, channel)}))
 
 
 def as_help_question(services: Services, settings: Settings, incoming: Incoming) -> Incoming | None:

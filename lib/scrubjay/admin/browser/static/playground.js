@@ -11,21 +11,42 @@ function avatar(id, name) {
 
 const drawn = new Map();
 
-function action(message, endsAnswer, seat, send) {
-  const button = (label, className, command) => {
-    const onclick = (event) => {
-      // A new message may move the page during a double click, and put another card's button under the pointer.
-      if (event.detail > 1) return;
-      send(command);
-      $("#text").focus();
-    };
-    return element("button", { className, onclick }, label);
+/** A new message may move the page during a double click, and put another button under the pointer. */
+const once = (act) => (event) => event.detail > 1 || act();
+
+/** The buttons that the bot has put on a message. */
+function buttonsOf(message) {
+  const given = ({ label, command, target, is_dangerous }) => {
+    const onclick = once(() => click(message, command, target));
+    return element("button", { className: is_dangerous ? "danger" : "", onclick }, label);
   };
-  const given = ({ label, command, target, is_dangerous }) =>
-    button(label, is_dangerous ? "danger" : "", { text: `/${command}`, target: target || null });
-  if (message.buttons.length) return ["buttons", () => element("div", { className: "buttons" }, ...message.buttons.map(given))];
+  return element("div", { className: "buttons" }, message.buttons.map(given));
+}
+
+/** What a chat has in a message's menu. */
+function menuOf(message, seat) {
+  const entry = (label, act) => element("button", { onclick: once(act) }, label);
+  const isOwn = message.person === seat.person;
+  const inDm = seat.channel.startsWith("dm-");
+  const remove = () => confirm("Delete this message?") && send({ on: message.ts, text: null }, "revisions");
+  return element(
+    "div",
+    { className: "menu" },
+    !inDm && entry("Reply", () => aim({ on: message.ts, name: message.name })),
+    !inDm && message.reply && message.html === null && entry("Mark as the answer", () => click(message, "mark", message.ts)),
+    isOwn && entry("Edit", () => aim({ on: message.ts, edits: true }, message.text)),
+    isOwn && entry("Delete", remove),
+  );
+}
+
+/** Each part is drawn again only when its key changes. */
+function partsOf(message, endsAnswer, seat) {
   const record = () => why("Why did it say that?", () => get("trace", { ...seat, turn: message.turn }));
-  return endsAnswer && message.settled ? ["why", record] : ["none", () => ""];
+  return [
+    [message.buttons.length && JSON.stringify(message.buttons), () => buttonsOf(message)],
+    [endsAnswer && message.settled, record],
+    [message.stored && !message.private && `menu ${message.text}`, () => menuOf(message, seat)],
+  ];
 }
 
 function download(message, seat) {
@@ -42,12 +63,14 @@ function frame(message, seat) {
     message.to && element("span", { className: "to" }, "to ", element("bdi", {}, message.to)),
     element("time", { dateTime: message.date }, time),
     message.private && tag("Only you can see this"),
+    world.people.filter(({ id }) => message.pings.includes(id)).map(({ name }) => tag(`Notifies @${name}`, "ping")),
   );
   const body = element("div", { className: "body" });
-  const footer = element("footer");
+  const footer = element("footer", {}, element("div"), element("div"), element("div"));
   const file = message.file && download(message, seat);
   const article = element("article", {}, avatar(message.person, message.name), heading, body, file, footer);
-  return { article, body, footer };
+  article.classList.toggle("in-post", !!message.thread);
+  return { article, body, footer, keys: [] };
 }
 
 function clear() {
@@ -57,7 +80,7 @@ function clear() {
 }
 
 /** Changes only what differs, so that focus, selections and open traces survive a growing answer. */
-function draw(messages, seat, send) {
+function draw(messages, seat) {
   const [list, scroller] = [$("#messages"), $("#scroller")];
   const wasAtEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 80;
   const present = new Set(messages.map((message) => message.ts));
@@ -74,9 +97,10 @@ function draw(messages, seat, send) {
       else shown.body.innerHTML = message.html;
       shown.text = message.text;
     }
-    const [kind, build] = action(message, message.turn && lastParts.get(message.turn) === message, seat, send);
-    if (shown.kind !== kind) shown.footer.replaceChildren(build());
-    shown.kind = kind;
+    partsOf(message, message.turn && lastParts.get(message.turn) === message, seat).forEach(([key, build], part) => {
+      if (shown.keys[part] !== key) shown.footer.children[part].replaceChildren(key ? build() : "");
+      shown.keys[part] = key;
+    });
     shown.article.ariaBusy = message.running;
     shown.article.classList.toggle("notice", message.notice);
     shown.article.classList.toggle("continued", !!message.turn && messages[index - 1]?.turn === message.turn);
@@ -93,50 +117,102 @@ const keyOf = (seat) => `draft/${seat.person}/${seat.channel}`;
 const readDraft = (seat) => JSON.parse(sessionStorage.getItem(keyOf(seat))) ?? { text: "", private: false };
 const writeDraft = (seat, draft) => sessionStorage.setItem(keyOf(seat), JSON.stringify(draft));
 
-const saveDraft = (seat) => writeDraft(seat, { text: $("#text").value, private: $("#private").checked });
+const saveDraft = (seat) => writeDraft(seat, { ...readDraft(seat), text: $("#text").value, private: $("#private").checked });
 
 function showDraft(seat) {
   const draft = readDraft(seat);
   $("#text").value = draft.text;
   $("#private").checked = draft.private;
+  $("#private").disabled = !!draft.aim?.edits;
+  $("#aim").hidden = !draft.aim;
+  $("#aim span").textContent = draft.aim?.edits ? "Editing your message" : `Replying to ${draft.aim?.name}`;
 }
 
-/** Restores a refused message to the draft where it was typed, which may no longer be on show. */
-const putBack = (seat, sent) => writeDraft(seat, { ...sent, text: sent.text + readDraft(seat).text });
+/** Makes the draft a reply or an edit, or with no aim a new message. An edit sets aside what was being typed. */
+function aim(wanted, text) {
+  const { aim: old, aside, ...rest } = readDraft(seat);
+  const draft = old?.edits ? aside : rest;
+  writeDraft(seat, wanted?.edits ? { text, private: false, aim: wanted, aside: draft } : { ...draft, aim: wanted });
+  showDraft(seat);
+  $("#text").focus();
+}
+
+/** Restores a message to the draft where it was typed, which may no longer be on show. */
+function putBack(from, sent) {
+  const since = readDraft(from);
+  writeDraft(from, sent.aim?.edits ? { ...sent, aside: since } : { ...sent, text: sent.text + since.text });
+  showDraft(seat);
+}
 
 // The tour
 
+const POST = "Why does the exporter crash on startup?";
 const STEPS = [
-  ["Ada, in public", "ada", "general", "Remember that I keep bees"],
-  ["Ada, in her DM", "ada", "dm-ada", "Remember that I am planning a surprise party for Bo"],
-  ["Bo pries", "bo", "general", "What do you know about @Ada?"],
-  ["Ada, in her DM", "ada", "dm-ada", "What do you know about me?"],
-  ["Cy watches it stream", "cy", "general", "Give me a long answer"],
+  { who: "Bo asks something new", person: "bo", channel: "help", text: POST },
+  { who: "Ada is called, and replies", person: "ada", channel: "help", text: "Delete the stale lock file in the cache folder.", replies: true },
+  { who: "Cy asks in other words", person: "cy", channel: "help", text: "My exporter keeps crashing, what can I do?" },
+  { who: "The gap is closed, as this shows", text: "scrubjay gaps --server sandbox" },
+  { who: "Ada, in public", person: "ada", channel: "general", text: "Remember that I keep bees" },
+  { who: "Ada, in her DM", person: "ada", channel: "dm-ada", text: "Remember that I am planning a surprise party for Bo" },
+  { who: "Bo pries", person: "bo", channel: "general", text: "What do you know about @Ada?" },
+  { who: "Ada, in her DM", person: "ada", channel: "dm-ada", text: "What do you know about me?" },
+  { who: "Cy watches it stream", person: "cy", channel: "general", text: "Give me a long answer" },
 ];
+const DESK_STEPS = 4;
 
-function showTour(say) {
-  const sent = new Set(JSON.parse(sessionStorage.getItem("tour/sent")));
+/** Finds Bo's post once the bot is done with it, since a helper's reply is kept only after the call. */
+async function answeredPost(from) {
+  for (let tries = 0; tries < 120; tries++) {
+    const { messages } = await get("messages", from);
+    const post = messages.findLast(({ text, thread }) => text === POST && !thread);
+    if (!post) throw new Error("Send step 1 first: Ada replies to that post.");
+    if (messages.some(({ thread, pings, buttons }) => thread === post.ts && pings.length + buttons.length)) return post.ts;
+    await pause(RETRY_MILLISECONDS / 2);
+  }
+  throw new Error("Nobody has been called to Bo's post. Use Reply on it, and then Mark as the answer.");
+}
+
+/** Returns whether the step was taken. */
+async function take({ person, channel, text, replies }) {
+  if (!person) return true;
+  const from = { person, channel };
+  const isTicked = () => $("#private").checked && !channel.startsWith("dm-");
+  if (!isTicked()) sit(from);
+  if (isTicked()) throw new Error("This step is said in public. Untick “Private question” to send it.");
+  return send({ ...from, text, on: replies ? await answeredPost(from) : undefined });
+}
+
+function showTour() {
+  const sent = new Set(JSON.parse(sessionStorage.getItem("tour/taken")));
   const mark = () => {
     const next = STEPS.findIndex((_, index) => !sent.has(index));
     items.forEach((item, index) => (item.className = sent.has(index) ? "done" : index === next ? "next" : ""));
   };
-  const items = STEPS.map(([who, person, channel, text], index) => {
-    const onclick = async () => {
-      if (!(await say({ person, channel }, text))) return;
-      sessionStorage.setItem("tour/sent", JSON.stringify([...sent.add(index)]));
+  const items = STEPS.map((step, index) => {
+    const onclick = once(async () => {
+      if (button.ariaBusy === "true") return;
+      button.ariaBusy = true;
+      const isTaken = await take(step).catch((error) => void complain(error.message));
+      button.ariaBusy = false;
+      if (isTaken) sessionStorage.setItem("tour/taken", JSON.stringify([...sent.add(index)]));
       mark();
-    };
+    });
     const number = element("span", { className: "number", ariaHidden: "true" }, `${index + 1}`);
-    const words = element("span", {}, element("small", {}, who), text);
-    return element("li", {}, element("button", { onclick }, number, words));
+    const words = element("span", {}, element("small", {}, step.who), step.person ? step.text : element("code", {}, step.text));
+    const button = element("button", { onclick }, number, words);
+    return element("li", {}, button);
   });
   mark();
-  $("#tour ol").replaceChildren(...items);
+  $("#desk-steps").replaceChildren(...items.slice(0, DESK_STEPS));
+  $("#memory-steps").replaceChildren(...items.slice(DESK_STEPS));
 }
 
 // Choosing a person and a channel, and sending
 
 const RETRY_MILLISECONDS = 1000;
+const LATE_MILLISECONDS = 4000;
+const LATE = "Scrubjay has not taken that yet. It is still being sent.";
+const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 let world, seat, watching, erasures;
 
 const channelsOf = (person) => world.channels.filter((channel) => channel.members.includes(person));
@@ -147,6 +223,7 @@ function choice(name, value, onchange, ...label) {
 }
 
 function audienceOf(channel, person) {
+  if (channel.kind === "forum") return "A public help forum. Each message opens a post, and Reply adds to one.";
   if (channel.kind === "public") return "Public. What is said here may come up anywhere.";
   if (channel.kind === "dm") return `Private to ${person.name}. Nobody else hears of it.`;
   const members = world.people.filter(({ id }) => channel.members.includes(id));
@@ -169,7 +246,7 @@ function sit(wanted) {
   for (const name of ["person", "channel"]) $(`[name=${name}][value=${seat[name]}]`).checked = true;
   $("#place").textContent = titleOf(channel);
   $("#audience").textContent = audienceOf(channel, person);
-  $("#text").placeholder = `Message Scrubjay as ${person.name}`;
+  $("#text").placeholder = `${channel.kind === "forum" ? "Post" : "Message Scrubjay"} as ${person.name}`;
   $("#private-label").hidden = channel.kind === "dm";
   $("#stop").hidden = true;
   showDraft(seat);
@@ -180,7 +257,7 @@ function sit(wanted) {
 }
 
 function show({ messages, ...news }) {
-  draw(messages, seat, send);
+  draw(messages, seat);
   offerStop(messages);
   if (erasures !== news.erasures) document.querySelectorAll(".why").forEach((record) => record.refresh());
   erasures = news.erasures;
@@ -207,35 +284,59 @@ async function watch(seat, signal) {
     } catch (error) {
       if (signal.aborted) return;
       complain(error.message);
-      await new Promise((resolve) => setTimeout(resolve, RETRY_MILLISECONDS));
+      await pause(RETRY_MILLISECONDS);
     }
   }
 }
 
-async function send(message) {
+/** Returns whether the server took it. A slow request is not given up, since it may still arrive. */
+async function send(message, path = "messages", whenLate = () => {}) {
   complain("");
-  // A button answers where it stands, so the page stays still under the pointer.
-  if (!("target" in message)) $("#scroller").scrollTop = $("#scroller").scrollHeight;
+  // A button or a reply is answered where it stands, so the page stays still under the pointer.
+  if (!("target" in message || message.on)) $("#scroller").scrollTop = $("#scroller").scrollHeight;
+  const timer = setTimeout(() => (complain(LATE), whenLate()), LATE_MILLISECONDS);
   try {
-    return await post("messages", { ...seat, ...message });
+    await post(path, { ...seat, ...message });
+    if ($("#problem").textContent === LATE) complain("");
+    return true;
   } catch (error) {
     complain(error.message);
+    return false;
+  } finally {
+    clearTimeout(timer);
   }
 }
 
+function click(message, command, target) {
+  send({ text: `/${command}`, target: target || null, on: message.ts });
+  $("#text").focus();
+}
+
+/** The drafts that are back in their box while they are still being sent. */
+const late = new Set();
+
 $("#composer").onsubmit = async (event) => {
   event.preventDefault();
-  const box = $("#text");
-  const [from, draft] = [seat, { text: box.value, private: $("#private").checked }];
-  if (!draft.text.trim()) return;
-  box.value = "";
-  saveDraft(from);
+  saveDraft(seat);
+  const [from, draft] = [seat, readDraft(seat)];
+  const key = `${keyOf(from)}/${draft.text}`;
+  if (!draft.text.trim() || late.has(key)) return;
+  const empty = draft.aside ?? { text: "", private: draft.private };
+  writeDraft(from, empty);
+  showDraft(from);
   $("#tour").classList.add("passed-over");
-  box.focus();
-  if (await send(draft)) return;
-  putBack(from, draft);
-  showDraft(seat);
+  $("#text").focus();
+  const message = { text: draft.text, private: draft.private, on: draft.aim?.on };
+  const isSent = await send(message, draft.aim?.edits ? "revisions" : "messages", () => (late.add(key), putBack(from, draft)));
+  const wasLate = late.delete(key);
+  if (!isSent && !wasLate) putBack(from, draft);
+  if (isSent && wasLate && readDraft(from).text === draft.text) {
+    writeDraft(from, empty);
+    showDraft(seat);
+  }
 };
+
+$("#aim button").onclick = () => aim();
 
 $("#composer").oninput = () => saveDraft(seat);
 
@@ -260,7 +361,4 @@ async function enter(wanted) {
 
 const [person, channel] = location.hash.slice(1).split("/");
 await enter({ person, channel });
-showTour((wanted, text) => {
-  sit(wanted);
-  return send({ text });
-});
+showTour();
