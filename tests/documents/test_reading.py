@@ -97,6 +97,12 @@ def test_a_pdf_has_its_pages_and_its_outline():
     assert (document.is_cut, document.left_out) == (False, "its page 2 is a scan, with no text")
 
 
+@pytest.mark.parametrize(("side", "left_out"), [(40, ""), (300, "its pictures are left out")])
+def test_a_picture_beside_a_pdfs_text_is_named_unless_it_is_as_small_as_a_logo(side, left_out):
+    picture = PICTURE.replace(b"100", b"%d" % side)
+    assert read_document(pdf(written("Page 1") + b" " + picture), "a.pdf", ATTACHED).left_out == left_out
+
+
 def test_a_form_has_what_was_filled_in():
     assert "Kim" in read_document(pdf(written("Name"), filled_in="Kim"), "a.pdf", ATTACHED).markdown
 

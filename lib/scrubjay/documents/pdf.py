@@ -18,12 +18,14 @@ from pypdfium2.raw import (
 )
 
 from scrubjay.documents.columns import Box, tables_in
-from scrubjay.documents.document import LOCKED, Document, Limits, Unreadable
+from scrubjay.documents.document import LOCKED, Document, Limits, Unreadable, left_out
 from scrubjay.documents.plain import as_prose
 from scrubjay.text.tables import as_markdown
 
 # PDFium's marks for a hyphen at a line's end, and for a glyph that it cannot name.
 _MARKS = re.compile("[\0\x02\ufffe]")
+_LEAST_SHARE_OF_PAGE = 0.03
+"""A smaller picture is taken for a logo or an icon."""
 
 
 def read(data: bytes, limits: Limits) -> Document:
@@ -37,7 +39,7 @@ def read(data: bytes, limits: Limits) -> Document:
     pages: list[str] = []
     scanned = []
     characters = 0
-    has_text = False
+    has_text = has_pictures = False
     for index in range(min(len(pdf), limits.pages)):
         if characters > limits.characters:
             break
@@ -49,14 +51,21 @@ def read(data: bytes, limits: Limits) -> Document:
             text = _text(page)
             if not text and any(page.get_objects([FPDF_PAGEOBJ_IMAGE])):
                 scanned.append(index + 1)
+            elif not has_pictures:
+                has_pictures = _has_picture(page)
         has_text |= bool(text)
         pages.append(f"<!-- page {index + 1} -->\n{_with_headings(text, outline[index])}".strip())
         characters += len(pages[-1])
     if not has_text:
         raise Unreadable("it is a scan, with no text" if scanned else "it has no text")
-    return Document(
-        "\n\n".join(pages), pdf.get_metadata_value("Title"), len(pages) < len(pdf), _scans(scanned)
-    )
+    unread = ", and ".join(filter(None, [_scans(scanned), left_out(["pictures"] * has_pictures)]))
+    return Document("\n\n".join(pages), pdf.get_metadata_value("Title"), len(pages) < len(pdf), unread)
+
+
+def _has_picture(page: pypdfium2.PdfPage) -> bool:
+    least_area = _LEAST_SHARE_OF_PAGE * page.get_width() * page.get_height()
+    bounds = (each.get_bounds() for each in page.get_objects([FPDF_PAGEOBJ_IMAGE]))
+    return any((right - left) * (top - bottom) >= least_area for left, bottom, right, top in bounds)
 
 
 def _scans(pages: list[int]) -> str:
