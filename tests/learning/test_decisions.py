@@ -3,11 +3,13 @@
 import json
 import re
 from datetime import timedelta
+from zipfile import ZipFile
 
 import pytest
 
 from scrubjay.core.chat import Viewer, now
 from scrubjay.memory.facts.decisions import decisions_between, search_decisions
+from scrubjay.memory.learning.channel_pass import logged_around
 from scrubjay.rules.settings import load_settings
 from tests.learning.people import Team
 from tests.letta_peer.agent import judges, settles
@@ -99,6 +101,32 @@ def test_nothing_else_costs_a_call(guild):
     assert (guild.notes(), exchanges_read(guild)) == ([], [])
 
 
+@pytest.mark.parametrize("text", ["We drop the oldest Python, i.e. 3.8.", "All of the I/O is now async."])
+def test_an_abbreviation_is_not_the_first_person(guild, text):
+    guild.decides(text)
+    assert guild.notes() == [text]
+
+
+def test_a_private_channels_decision_stays_there_and_ends_no_public_one(here):
+    staff = here.chat.channel("staff", private=True)
+    here.configure(learnFrom=[here.general, staff])
+    here.decides(DOCS)
+    here.decides(DOCS_AGAIN, channel=staff, verdict="replaces")
+    assert [each.note.text for each in listed(here)] == list(given(here)) == [DOCS]
+    assert DOCS_AGAIN in here.prompt("What did we decide about the docs?", staff)
+
+
+def test_a_replaced_decision_is_exported_and_forgotten_as_its_authors(guild, scrubjay, tmp_path):
+    guild.decides(DOCS)
+    guild.decides(DOCS_AGAIN, guild.root, verdict="replaces")
+    scrubjay("export", "--user", guild.ada, str(tmp_path / "ada.zip"), env=guild.bot.env)
+    with ZipFile(tmp_path / "ada.zip") as archive:
+        assert [each["text"] for each in json.loads(archive.read("earlier_versions.json"))] == [DOCS]
+    guild.forget()
+    assert "MkDocs" not in guild.all_it_sees("What did we decide about the docs?", user=guild.bob)
+    assert guild.notes() == [DOCS_AGAIN]
+
+
 def test_a_helper_by_role_counts_as_one(guild, discord):
     guild.configure(helpers=[discord.role("Helpers", members=[guild.ada])])
     guild.decides(DOCS)
@@ -180,6 +208,34 @@ def test_a_decision_follows_an_edit_and_a_deletion(on_slack, slack, bot, letta):
     assert here.notes() == []
 
 
+def test_words_that_are_edited_out_are_not_told_as_what_was_replaced(on_slack, slack, bot, letta):
+    here = Team(on_slack, bot, letta)
+    message = here.decides(DOCS)
+    here.decides(DOCS_AGAIN, verdict="replaces")
+    slack.deliver(f"{bot.url}/slack", slack.edit(message, "thanks"))
+    bot.pass_time(121)
+    assert "replaces" not in given(here)[DOCS_AGAIN] and here.notes(earlier=True) == []
+
+
+@pytest.mark.parametrize("verdict", ["replaces", "same"])
+def test_a_members_later_claim_does_not_end_a_decision_that_is_read_after_it(guild, scrubjay, verdict):
+    claim = DOCS_AGAIN if verdict == "replaces" else DOCS
+    guild.chat.say(guild.general, guild.ada, DOCS, age=5 * DAY)
+    guild.learn(claim, user=guild.bob, kind="team", channel=guild.other)
+    guild.model.teach(DOCS, exchange=settles(DOCS), new=judges(verdict))
+    scrubjay("learn", "--since", "9d", env=guild.bot.env)
+    assert [each.note.text for each in listed(guild)] == [DOCS]
+
+
+def test_reading_an_old_message_again_loads_only_the_days_around_it(guild):
+    for days in 30, 20, 10:
+        guild.chat.say(guild.general, guild.bob, str(days), age=days * DAY)
+    guild.bot.run_schedule()
+    folder, then = guild.chat.folder(guild.general), now() - timedelta(20)
+    assert [each.text for each in logged_around(guild.bot.store, folder, then, then)] == ["20"]
+    assert [each.text for each in logged_around(guild.bot.store, folder, then, None)] == ["20", "10"]
+
+
 def test_a_forgotten_or_purged_decision_does_not_come_back(guild, scrubjay):
     guild.decides("Releases are monthly.", guild.cy)
     guild.decides(DOCS)
@@ -222,4 +278,5 @@ def test_history_is_read_on_request_with_an_estimate_and_carries_on_after_a_stop
     guild.model.teach(DOCS, exchange=settles(DOCS), new=judges("replaces"))
     learn("30d")
     assert (guild.notes(), guild.notes(earlier=True)) == (["Releases are monthly.", DOCS_AGAIN], [DOCS])
+    assert given(guild)[DOCS_AGAIN]["replaces"]["no longer true"] == DOCS
     assert "To read: 0 exchanges" in learn("30d")

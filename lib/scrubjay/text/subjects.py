@@ -28,6 +28,7 @@ def is_about_speaker(text: str, *names: str) -> bool:
 
 def is_in_first_person(text: str) -> bool:
     """Whether a text says "I" or "my" in its own language. In Swedish "i" is "in", and in Italian "the"."""
+    text = re.sub(r"(?i)\bi(?:\.e|/o)\b", "", text)
     words = set(re.findall(r"\w+", text.lower()))
     counts = function_word_counts(text) | {"english": len(words & STOP_WORDS)}
     likeliest = {language for language, count in counts.items() if count == max(counts.values())}

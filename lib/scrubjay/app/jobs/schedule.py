@@ -131,11 +131,12 @@ class _Run:
     def _exchanges(self) -> Iterator[Work]:
         """A job for each `learnFrom` log that has changed lately. It repeats, as a pass may fail."""
         since = self._services.clock.time() - LOOKS_BACK.total_seconds()
-        for folder in folders_to_read(self._services, self._settings, self._folders):
-            if (log := self._files.stat(log_path(folder))) and log.modified > since:
-                inputs = [log.version, self._version(SETTINGS_PATH)]
-                if self._agenda.take(f"exchanges/{folder}", inputs, REPEAT_SECONDS):
-                    yield Work("exchanges", {"folder": folder})
+        logs = {folder: self._files.stat(log_path(folder)) for folder in self._folders}
+        versions = {folder: log.version for folder, log in logs.items() if log and log.modified > since}
+        for folder in folders_to_read(self._services, self._settings, versions):
+            inputs = [versions[folder], self._version(SETTINGS_PATH)]
+            if self._agenda.take(f"exchanges/{folder}", inputs, REPEAT_SECONDS):
+                yield Work("exchanges", {"folder": folder})
 
     def _backfills(self, backlog: Backlog, targets: Sequence[Target]) -> list[Work]:
         """The jobs for one platform's channels, spaced out to fit its rate limit."""

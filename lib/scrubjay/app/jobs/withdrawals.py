@@ -10,7 +10,7 @@ from scrubjay.core.chat import Channel, Id, Incoming, Message, Place
 from scrubjay.core.errors import Malformed
 from scrubjay.core.json_text import encode
 from scrubjay.core.layout import MessageRef, PersonRef
-from scrubjay.memory.facts.record import Memory
+from scrubjay.memory.facts.record import TO_FORGET, Memory
 from scrubjay.memory.facts.store import Changes, Contents, MemoryFile
 from scrubjay.memory.facts.unlearned import UNLEARNED, Line, leave_line
 from scrubjay.memory.history.log import RECENT_BYTES, ChannelLog, message_of
@@ -74,6 +74,10 @@ def _has_lost_a_word(memory: Memory, before: str, after: str) -> bool:
     return share_told(memory.text, after) < share_told(memory.text, before)
 
 
+def _erasing(ids: set[str], contents: Contents) -> Changes:
+    return dict.fromkeys(ids)
+
+
 class _Learned:
     """The memories that one message is a source of."""
 
@@ -102,6 +106,7 @@ class _Learned:
 
     def follow_edit(self, settings: Settings, before: str, after: str) -> None:
         """Drop the memories that the edit may have made untrue, and have a pass read the message again."""
+        self._erase_replaced(lambda note: _has_lost_a_word(note, before, after))
         stored = self._found_in(self._files)
         # The channel's pass reads such a message again, and a person's pass never may.
         if any(each.origin == "overheard" for each in stored):
@@ -129,6 +134,14 @@ class _Learned:
             if can_learn_again and line.said.message.text:
                 services = self._services
                 leave_line(services.store, services.queue, line, settings, services.clock.time())
+
+    def _erase_replaced(self, is_outdated: Callable[[Memory], bool]) -> None:
+        """Erase the message's notes that are earlier versions, since a decision is given with those."""
+        memories = self._services.memories
+        for file in (each for each in self._files if not each.owner):
+            earlier = filter(self._depends_on_it, self._found_in([file.versions]))
+            if ids := {each.id for each in earlier if each.superseded_by != TO_FORGET and is_outdated(each)}:
+                memories.change(file.versions, partial(_erasing, ids))
 
     def _line(self, text: str, settings: Settings) -> Line:
         channel = self._place.channel

@@ -92,7 +92,7 @@ class ChannelPass:
         if not is_learned_from(store, self._settings, channel):
             return []
         history, progress = History(store, self._settings, edit_bytes=None), Progress(store, channel.folder)
-        logged = history.current(_logged_since(store, channel.folder, since - _CONTEXT_REACH), channel.folder)
+        logged = history.current(logged_around(store, channel.folder, since, until), channel.folder)
         logged = [*self._opening_in_parent(history, logged), *logged]
         # What is said to the bot has a pass of its own, and the bot's words are never learned.
         messages = [each for each in logged if not (each.is_bot or each.is_to_bot or each.is_command)]
@@ -212,12 +212,14 @@ class ChannelPass:
         return updates.reconcile(services.memories, note, access, self._authority, self._ask)
 
 
-def _logged_since(store: Store, folder: Folder, since: datetime) -> list[Message]:
-    """Return a log's messages from that time on, oldest first."""
+def logged_around(store: Store, folder: Folder, since: datetime, until: datetime | None) -> list[Message]:
+    """Return a log's messages of a period, and of a day on either side, oldest first."""
     messages = []
     for line in ChannelLog(store, folder).latest_first(sys.maxsize):
         with suppress(*SHAPE_ERRORS):
-            if (message := message_of(line)).date < since:
+            if (message := message_of(line)).date < since - _CONTEXT_REACH:
                 break
-            messages.append(message)
+            # After an edit of an old message, all that follows it would not fit in a worker's memory.
+            if not until or message.date <= until + _CONTEXT_REACH:
+                messages.append(message)
     return sorted(messages, key=lambda each: each.order)

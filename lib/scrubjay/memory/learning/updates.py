@@ -70,10 +70,11 @@ def reconcile(
                 return []
             break
         # From here on, a repeat is a senior's, who makes the note their own word.
-        if _is_later(old, new):
+        if not _is_later(old, new):
+            ended += [old] if may_change or authority.may_reverse(new.author, old) else []
+        # A junior's later word stands beside it, as it would have if they had been read in their order.
+        elif old.is_by(new.author) or not may_change:
             return [MemoryUpdate(memory=new, same_as=twin, replaces=old.id)]
-        if may_change or authority.may_reverse(new.author, old):
-            ended.append(old)
         others.remove(old)
     new = _ending(new, ended)
     replaced: list[str | None] = [old.id for old in ended if authority.may_change(new.author, old)]
@@ -133,7 +134,12 @@ def _changes(update: MemoryUpdate, current: Callable[[str | None], Memory | None
         return changes
     # While the line waited, a tool, an operator or a later line may have corrected it.
     if _is_later(old, new):
-        return changes if same else {new.id: new.closed_by(old.id)}
+        if same:
+            return changes
+        if new.label and new.id not in old.reverses:
+            told = {"label": old.label or new.label, "reverses": (*old.reverses, new.id)[:MAX_REVERSED]}
+            changes[old.id] = old.model_copy(update=told)
+        return {**changes, new.id: new.closed_by(old.id)}
     return {old.id: old.closed_by(kept.id), **changes}
 
 
