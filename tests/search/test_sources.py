@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import zlib
 
 import pytest
 
@@ -214,6 +215,28 @@ def test_a_site_that_is_down_or_half_answers_removes_nothing(guild, operator, or
     assert "1 dropped" in operator.run("sync") and "Failed" not in operator.run("list")
 
 
+def test_a_notice_replaces_no_page_however_long_it_stands(operator, orchard, monkeypatch):
+    monkeypatch.setattr("scrubjay.memory.knowledge.site.MAX_MISSES", 0)
+    operator.add(orchard.docs)
+    before = operator.stored()
+    orchard.fail("sitemap", 503, times=1)
+    orchard.fail("", 200, page("Back soon."), headers=HTML, times=None)
+    for _ in range(2):
+        operator.run("sync", exits=1)
+        assert operator.stored() == before
+
+
+def test_a_page_of_links_alone_is_still_followed_after_many_syncs(operator, site, monkeypatch):
+    monkeypatch.setattr("scrubjay.memory.knowledge.site.MAX_MISSES", 1)
+    site.page("/docs/", page("Welcome.", "trees"))
+    site.page("/docs/trees", "<main><h1>Trees</h1></main>")
+    operator.add(site.docs)
+    operator.run("sync")
+    site.page("/docs/trees", '<nav><a href="fig">Fig</a></nav><main><h1>Trees</h1></main>')
+    site.page("/docs/fig", page("Wrap the fig."))
+    assert "1 added" in operator.run("sync")
+
+
 def test_what_is_removed_stays_out_until_it_is_added_again(guild, operator, orchard):
     operator.add(orchard.docs)
     operator.run("remove", f"{orchard.docs}sloe.html")
@@ -338,6 +361,35 @@ def test_only_the_documents_of_a_large_repository_are_downloaded(guild, operator
         assert "1 added" in operator.add(host.address)
 
 
+@pytest.mark.parametrize("kept_as", ["git", "plain files", "a plain pack"])
+def test_a_file_that_unpacks_to_too_much_is_not_unpacked(guild, operator, tmp_path, monkeypatch, kept_as):
+    monkeypatch.setattr("scrubjay.documents.pages.git.MAX_DOWNLOAD_BYTES", 20_000)
+    with GitHost(tmp_path / "host", is_plain="plain" in kept_as) as host:
+        guild.configure(fetchHosts=[host.host])
+        host.commit({"a.md": "Quince.", "log.txt": "a" * 30_000})
+        if kept_as == "a plain pack":
+            host.git("repack", "-qad")
+        assert "a file of over" in operator.add(host.address, exits=1)
+
+
+def test_a_small_difference_that_makes_a_huge_file_is_not_applied(guild, operator, tmp_path):
+    with GitHost(tmp_path / "host", is_plain=True) as host:
+        guild.configure(fetchHosts=[host.host])
+        host.commit({"a.md": "Quince."})
+        host.git("repack", "-qad")
+        # A pack of one entry: six bytes of difference, which make 2 ** 28 bytes of a file of one byte.
+        entry = b"\x76" + bytes(20) + zlib.compress(b"\x01\x80\x80\x80\x80\x01")
+        host.fail(r"\.pack$", 200, b"PACK\0\0\0\2\0\0\0\1" + entry + bytes(20))
+        assert "a file of over 50 MiB" in operator.add(host.address, exits=1)
+
+
+def test_a_repository_of_too_many_files_is_refused(operator, tmp_path, monkeypatch):
+    monkeypatch.setattr("scrubjay.documents.pages.git.MAX_PATHS", 3)
+    with GitHost(tmp_path / "host") as host:
+        host.commit({f"{each}.md": each for each in FRUITS})
+        assert "over 3 files" in operator.add(host.repository.as_uri(), exits=1)
+
+
 @pytest.fixture
 def docs(tmp_path):
     (tmp_path / "docs/guide").mkdir(parents=True)
@@ -354,6 +406,33 @@ def test_a_part_of_a_folder_that_is_added_again_keeps_its_links(operator, docs):
     assert operator.add(docs / "guide/sloe.md") == "Files: 1 updated.\n"
     assert operator.add(docs / "guide") == "Files: 4 unchanged.\n"
     assert operator.stored() == before | {"https://example.com/docs/guide/sloe": "Water it."}
+
+
+def test_a_sync_keeps_the_documents_of_a_folder_that_is_empty_now(operator, docs):
+    operator.add(docs)
+    (docs / "guide").rename(docs.with_name("unmounted"))
+    assert "no documents" in operator.run("sync", exits=1) and len(operator.stored()) == 4
+
+
+def test_a_sync_does_not_bring_back_a_file_whose_published_page_took_its_place(operator, docs, site):
+    operator.add(docs, "--base-url", site.docs, "--drop-extension")
+    operator.add(site.page("/docs/guide/sloe", page("As published.")))
+    before = operator.stored()
+    operator.run("sync")
+    assert operator.stored() == before and "Prune the sloe." not in before.values()
+
+
+@pytest.mark.parametrize("as_repository", [False, True])
+def test_the_source_of_an_mkdocs_site_gets_its_addresses_and_anchors(operator, tmp_path, as_repository):
+    text = "# Café & bar\nA\n## Set-up -- now\nB\n## Set-up now\nC\n## Мир\nD\n## Own { #mine .wide }\nE"
+    with GitHost(tmp_path / "host") as host:
+        host.commit({"mkdocs.yml": "site_name: Jay", "docs/a.md": text})
+        address = f"{host.repository.as_uri()}#:docs" if as_repository else tmp_path / "host/tree/docs"
+        operator.add(address, "--base-url", "https://x.org")
+        assert next(iter(operator.stored())) == "https://x.org/a.md#caf%C3%A9--bar"
+        operator.add(address, "--drop-extension")
+    anchors = ["cafe-bar", "set-up-now", "set-up-now_1", "_1", "mine"]
+    assert list(operator.stored("https://x.org/a/#")) == anchors
 
 
 def test_a_sync_reads_a_folder_that_an_older_release_added(guild, operator, docs):
@@ -404,7 +483,7 @@ def test_a_dropped_extension_gives_the_sites_own_address(path, is_sphinx, suffix
     source = Source(
         server="", address="/docs", base_url="https://x.org", drops_extension=True, page_suffix=suffix
     )
-    assert source.link(path, is_sphinx) == f"https://x.org/{link}"
+    assert source.link(path, "sphinx" * is_sphinx) == f"https://x.org/{link}"
 
 
 @pytest.mark.parametrize(

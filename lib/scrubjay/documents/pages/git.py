@@ -1,12 +1,16 @@
 """Reads the files of a git repository's newest commit through the guarded downloader, with no git program."""
 
+import hashlib
+import re
 import tempfile
+import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from io import BytesIO
+from io import SEEK_CUR, BytesIO
+from itertools import islice
 from stat import S_ISREG
 from types import SimpleNamespace
-from typing import Any
+from typing import IO, Any
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
@@ -14,6 +18,7 @@ from dulwich.client import AbstractHttpGitClient
 from dulwich.dumb import DumbRemoteHTTPRepo
 from dulwich.object_store import BaseObjectStore, ObjectStoreGraphWalker, iter_tree_contents, peel_sha
 from dulwich.objects import Commit, ObjectID
+from dulwich.pack import DELTA_TYPES, read_pack_header, take_msb_bytes, unpack_object
 from dulwich.refs import Ref
 from dulwich.repo import Repo
 
@@ -23,6 +28,9 @@ from scrubjay.documents.pages.public import refusal, requested
 from scrubjay.documents.pages.visitor import Unavailable
 
 MAX_DOWNLOAD_BYTES = 50 * MIB
+"""Also of any one file in it, once that is unpacked."""
+MAX_PATHS = 200_000
+_CACHE_BYTES = 8 * MIB
 SECONDS = 120
 """For one download."""
 
@@ -33,7 +41,6 @@ class _Client(AbstractHttpGitClient):
     def __init__(self, url: str, allowed_hosts: Collection[str]) -> None:
         super().__init__(url, thin_packs=False, quiet=True)
         self._allowed_hosts = allowed_hosts
-        self.downloaded_bytes = 0
 
     def _http_request(
         self,
@@ -52,7 +59,10 @@ class _Client(AbstractHttpGitClient):
             for chunk in response.chunks:
                 if received.tell() + received.write(chunk) > MAX_DOWNLOAD_BYTES:
                     raise Unavailable(f"It takes a download of over {MAX_DOWNLOAD_BYTES // MIB} MiB.")
-        self.downloaded_bytes += received.tell()
+        if response.status == 200 and url.endswith(".pack"):
+            _check_pack(received)
+        elif response.status == 200 and re.search(r"/objects/\w\w/\w+$", url):
+            _check_size(len(zlib.decompressobj().decompress(received.getbuffer(), MAX_DOWNLOAD_BYTES + 1)))
         received.seek(0)
         reply = SimpleNamespace(
             status=response.status,
@@ -87,10 +97,6 @@ class Repository:
     def __exit__(self, *_: object) -> None:
         self._open.close()
 
-    @property
-    def downloaded_bytes(self) -> int:
-        return self._client.downloaded_bytes
-
     def newest(self) -> tuple[str, str]:
         """Return the id of the newest commit, and the name of its branch. No file is fetched."""
         with _explained():
@@ -107,11 +113,15 @@ class Repository:
             self._fetch([commit], depth=1, filter_spec=b"blob:none")
             found = peel_sha(self._objects, ObjectID(commit.encode()))[1]
             assert isinstance(found, Commit)
-            return {
+            entries = iter_tree_contents(self._objects, found.tree, include_trees=True)
+            ids = {
                 each.path.decode(errors="replace"): each.sha.decode()
-                for each in iter_tree_contents(self._objects, found.tree)
+                for each in islice(entries, MAX_PATHS)
                 if S_ISREG(each.mode)
             }
+            if next(entries, None):
+                raise Unavailable(f"It has over {MAX_PATHS:,} files and folders.")
+            return ids
 
     def contents(self, ids: Sequence[str]) -> Iterator[bytes]:
         with _explained():
@@ -133,6 +143,7 @@ class Repository:
         folder = self._open.enter_context(tempfile.TemporaryDirectory())
         self._copy = self._open.enter_context(Repo.init_bare(folder))
         self._objects = self._copy.object_store
+        self._copy.object_store.delta_base_cache_limit = _CACHE_BYTES
         return listed.refs, listed.symrefs.get(Ref(b"HEAD"), b"")
 
     def _names(self) -> list[bytes]:
@@ -143,12 +154,39 @@ class Repository:
         if not (self._copy and (missing := [each for each in wanted if each not in self._objects])):
             return
         pack, keep, _ = self._copy.object_store.add_pack()
+        self._open.callback(pack.close)
         # Told of no commit that is here, the server sends just what is asked for.
         walker = ObjectStoreGraphWalker([], lambda _: [])
         self._client.fetch_pack(
             b"", lambda refs, depth=None: missing, walker, pack.write, ref_prefix=[b"HEAD"], **options
         )
+        _check_pack(pack)
         keep()
+
+
+def _check_pack(pack: IO[bytes]) -> None:
+    """Refuse a pack that declares too large a file. Dulwich unpacks each one whole, to its declared size."""
+    pack.seek(0)
+    for _ in range(read_pack_header(pack.read)[1]):
+        start = pack.tell()
+        first, *rest = take_msb_bytes(pack.read)[0]
+        _check_size(first & 0xF | _number(rest) << 4)
+        pack.seek(start)
+        entry, unused = unpack_object(pack.read, hashlib.sha1, zlib_bufsize=4096)
+        pack.seek(-len(unused), SEEK_CUR)
+        if entry.pack_type_num in DELTA_TYPES:
+            # A difference from another file starts with that one's size, and then its own.
+            difference = BytesIO(b"".join(entry.decomp_chunks))
+            _check_size(max(_number(take_msb_bytes(difference.read)[0]) for _ in range(2)))
+
+
+def _number(digits: Sequence[int]) -> int:
+    return sum((each & 0x7F) << 7 * place for place, each in enumerate(digits))
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_DOWNLOAD_BYTES:
+        raise Unavailable(f"It sends a file of over {MAX_DOWNLOAD_BYTES // MIB} MiB.")
 
 
 @contextmanager

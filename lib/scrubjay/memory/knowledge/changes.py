@@ -10,6 +10,7 @@ from typing import IO
 from urllib.parse import quote
 
 from scrubjay.documents import HTML_SUFFIXES, OFFICE_SUFFIXES, Document, Unreadable
+from scrubjay.memory.knowledge.anchors import Generator
 from scrubjay.memory.knowledge.library import Library, StoredPassage, require_room
 from scrubjay.memory.knowledge.own_files import OwnFiles
 from scrubjay.memory.knowledge.passages import VERSION, pieces_of
@@ -66,6 +67,7 @@ class Changes:
         read: Callable[[], Document],
         suffix: str = "",
         has_anchors: bool = True,
+        generator: Generator = "",
     ) -> None:
         """Read a document unless it is unchanged. One that cannot be read keeps its earlier text."""
         if self.has(file, link, digest):
@@ -79,7 +81,8 @@ class Changes:
         if self.own.has_secret(f"{document.title}\n{document.markdown}"):
             self.outcome.troubles[file] = "it holds one of the bot's keys or tokens, so it was left out"
             return self.outcome.count("left out")
-        for title, anchor, text in _pieces(document, suffix or PurePosixPath(file).suffix.lower()):
+        suffix = suffix or PurePosixPath(file).suffix.lower()
+        for title, anchor, text in _pieces(document, suffix, generator):
             cited = f"{link}#{quote(anchor, safe='=')}" if anchor and has_anchors else link
             passage = StoredPassage(
                 title=title, text=text, link=cited, file=file, digest=digest, source=self.source.address
@@ -122,13 +125,15 @@ class Changes:
         return has_changes
 
 
-def digest_of(data: bytes) -> str:
-    return f"{hashlib.sha256(data).hexdigest()[:16]}.{VERSION}"
+def digest_of(data: bytes, generator: Generator = "") -> str:
+    return f"{hashlib.sha256(data).hexdigest()[:16]}.{VERSION}{generator}"
 
 
-def _pieces(document: Document, suffix: str) -> Iterable[tuple[str, str, str]]:
+def _pieces(document: Document, suffix: str, generator: Generator) -> Iterable[tuple[str, str, str]]:
     """Cut a document, and keep only the anchors that a browser can open."""
-    pieces = pieces_of(document.markdown, document.title, has_headings=suffix not in PLAIN_TEXT)
+    pieces = pieces_of(
+        document.markdown, document.title, has_headings=suffix not in PLAIN_TEXT, generator=generator
+    )
     if suffix not in (*HTML_SUFFIXES, *OFFICE_SUFFIXES):
         return pieces
     # Markdown's renderer makes an anchor for each heading. HTML has only those it names, and Office none.

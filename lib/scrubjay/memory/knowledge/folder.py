@@ -7,6 +7,7 @@ from pathlib import Path
 
 from scrubjay.core.errors import Malformed
 from scrubjay.documents import KNOWLEDGE, read_document
+from scrubjay.memory.knowledge.anchors import Generator
 from scrubjay.memory.knowledge.changes import Changes, digest_of
 from scrubjay.memory.knowledge.sources import is_address, is_document, is_under
 
@@ -20,16 +21,24 @@ def read_folder(changes: Changes, part: Path | None = None) -> None:
     source, root = changes.source, Path(changes.source.address)
     if part and as_text(part) == source.address:
         root = part
-    start, is_sphinx = part or root, (root / "conf.py").is_file()
+    start, generator = part or root, source.generator(lambda name: (root / name).is_file())
+    # Without a base URL a link is only a path, which other folders may have too.
+    taken = {
+        each.page for each in changes.stored.values() if source.base_url and each.file not in changes.held
+    }
     links: dict[str, str] = {}
     for file in _files(changes, root, start):
         name, known = as_text(file), changes.stored.get(as_text(file))
         if file != root and not is_document(name):
             changes.outcome.counts["of other kinds passed over"] += 1
         elif name not in source.removed and (part or not known or known.source == source.address):
-            links[name] = source.link(_within(root, file), is_sphinx)
-            _read(changes, file, links[name])
+            links[name] = source.link(_within(root, file), generator)
+            if part or known or links[name] not in taken:
+                _read(changes, file, links[name], generator)
     if not part:
+        if not links:
+            # A disk that is not mounted looks like an empty folder.
+            raise Malformed("It has no documents now. If that is meant, remove it.")
         return changes.drop(changes.held - links.keys())
     # The same pages may have been added from another folder. If most of that folder's pages are among
     # these, it was a copy of this one, and all of it is replaced.
@@ -81,7 +90,7 @@ def _files(changes: Changes, root: Path, start: Path) -> list[Path]:
     return sorted(file for file in found if not (is_document(file.name) and own.includes(file)))
 
 
-def _read(changes: Changes, file: Path, link: str) -> None:
+def _read(changes: Changes, file: Path, link: str, generator: Generator) -> None:
     name = as_text(file)
     try:
         if not file.is_file():
@@ -90,7 +99,8 @@ def _read(changes: Changes, file: Path, link: str) -> None:
             data = opened.read(KNOWLEDGE.file_bytes + 1)
     except OSError as error:
         return changes.unreadable(name, f"it could not be opened ({error.strerror})")
-    changes.update(name, link, digest_of(data), partial(read_document, data, as_text(file.name), KNOWLEDGE))
+    read = partial(read_document, data, as_text(file.name), KNOWLEDGE)
+    changes.update(name, link, digest_of(data, generator), read, generator=generator)
 
 
 def _refuse(error: OSError) -> None:

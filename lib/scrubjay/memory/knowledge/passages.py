@@ -1,13 +1,11 @@
 """Cuts a document in Markdown into passages that follow its headings, and tidies their text. No I/O."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-import regex
-
+from scrubjay.memory.knowledge.anchors import Anchors, Generator
 from scrubjay.text.outline import WITHOUT_HTML, blocks_of, code_lines, heading_text
 from scrubjay.text.split import split
 from scrubjay.text.tables import without_padding
@@ -23,7 +21,7 @@ MAX_TABLE_HEAD_CHARACTERS = 800
 _FRONT_MATTER = re.compile(r"\A\s*(---|\+\+\+)\n(?=(?:#.*\n|\n)*[\w-]+ ?[:=])((?s:.{0,10000}?))\n\1(?:\n|\Z)")
 _TITLE = re.compile(r"(?m)^title ?[:=] *[\"']?(.+?)[\"']?$")
 _PAGE = re.compile(r"<!-- page (\d+) -->\s*")
-_OWN_ANCHOR = re.compile(r"\s?\{(?:/\*|:)? ?#([^\s{}]+) ?(?:\*/)?\}$")
+_OWN_ANCHOR = re.compile(r"\s?\{(?:/\*|:)? ?#([^\s{}]+)(?: [^{}]*)?\}$")
 _ANCHOR_TAG = re.compile(r"<a (?:name|id)=[\"']([^\s\"']+)[\"'] ?(?:/>|></a>)")
 _UNSEEN = re.compile(
     r"(?sm)(`[^`\n]*`)|<!--(?:(?!<!--).)*?-->|\{/\*(?:(?!\{/\*).)*?\*/\}"
@@ -59,14 +57,19 @@ class Piece(NamedTuple):
     text: str
 
 
-def pieces_of(markdown: str, title: str, *, has_headings: bool = True) -> Iterator[Piece]:
+def pieces_of(
+    markdown: str, title: str, *, has_headings: bool = True, generator: Generator = ""
+) -> Iterator[Piece]:
     """Cut a document into passages. Without `has_headings`, as in plain text, # starts no section."""
     markdown = "\n".join(line.rstrip() for line in markdown.replace("\N{NO-BREAK SPACE}", " ").split("\n"))
     if has_headings and (front := _FRONT_MATTER.match(markdown)):
         markdown, title = markdown[front.end() :], own[1] if (own := _TITLE.search(front[2])) else title
     if has_headings and _COMPONENT.search(markdown):
         markdown = _without_nesting(markdown)
-    for section in _sections(markdown, title) if has_headings else [Piece(title, "", markdown)]:
+    sections = (
+        _sections(markdown, title, Anchors(generator)) if has_headings else [Piece(title, "", markdown)]
+    )
+    for section in sections:
         head = ""
         for text in _cut(section.text.strip("\n")):
             # A row says little without the names of its columns.
@@ -191,10 +194,9 @@ def _blocks(text: str) -> Iterator[str]:
     return ("\n".join(lines[start:end]) for start, end in pairwise([*sorted(starts), len(lines)]))
 
 
-def _sections(markdown: str, title: str) -> Iterator[Piece]:
+def _sections(markdown: str, title: str, anchors: Anchors) -> Iterator[Piece]:
     lines, code = markdown.split("\n"), set[int]()
     headings: dict[int, str] = {0: title}
-    slugs: Counter[str] = Counter()
     start, anchor, page = 0, "", ""
     # Some generators escape every full stop. In other text, such as a PDF's, a backslash is meant.
     is_escaped = 4 * len(re.findall(r"\\\.(?!\S)", markdown)) > len(re.findall(r"\.(?!\S)", markdown))
@@ -216,8 +218,5 @@ def _sections(markdown: str, title: str) -> Iterator[Piece]:
         text = heading_text(_OWN_ANCHOR.sub("", block.text))
         own = _OWN_ANCHOR.search(block.text) or _ANCHOR_TAG.search(block.text)
         headings = {each: name for each, name in headings.items() if each < block.level} | {block.level: text}
-        # Anchors are made as GitHub makes them, which most sites that render Markdown follow.
-        slug = regex.sub(r"[^\w\- ]", "", text.lower()).replace(" ", "-")
-        anchor = own[1] if own else f"{slug}-{slugs[slug]}" if slugs[slug] else slug
-        slugs[slug] += 1
+        anchor = own[1] if own else anchors.of(text)
     yield section(len(lines))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from functools import partial
+from posixpath import normpath
 from urllib.parse import quote, urlsplit
 
 from scrubjay.core.layout import STATE
@@ -47,23 +48,25 @@ def read_repository(
         if not source.base_url and (before_branch := FORGES.get(urlsplit(url).hostname or "")):
             base_url = f"{url.rstrip('/').removesuffix('.git')}/{before_branch}/{quote(f'{branch}/{start}')}"
             source = source.model_copy(update={"base_url": base_url})
+        generator = source.generator(lambda name: normpath(start + name) in everything)
 
         def identity(path: str) -> tuple[str, str, str]:
-            return names[path], source.link(path, "conf.py" in ids), digest_of(ids[path].encode())
+            return names[path], source.link(path, generator), digest_of(ids[path].encode(), generator)
 
         if commit != progress.commit or not progress.waiting:
             progress.commit = commit
             progress.waiting = [path for path in names if not changes.has(*identity(path))]
             changes.outcome.counts["unchanged"] += len(names) - len(progress.waiting)
-        most_bytes = repository.downloaded_bytes + MAX_DOWNLOAD_BYTES
+        # What is fetched stays in memory until the step ends.
+        room = MAX_DOWNLOAD_BYTES
         progress.waiting = [path for path in progress.waiting if path in names]
         while batch := progress.waiting[:FILES_A_REQUEST]:
             for path, data in zip(batch, repository.contents([ids[path] for path in batch]), strict=True):
-                changes.update(*identity(path), partial(read_document, data, path, PUBLISHED))
+                read = partial(read_document, data, path, PUBLISHED)
+                changes.update(*identity(path), read, generator=generator)
                 progress.waiting.remove(path)
-                if progress.waiting and is_over():
+                room -= len(data)
+                if progress.waiting and (room < 0 or is_over()):
                     return
-            if progress.waiting and repository.downloaded_bytes > most_bytes:
-                return
         changes.drop(changes.held - set(names.values()))
         progress.documents_before = len(changes.held)

@@ -38,7 +38,7 @@ class Crawl:
         self._source, self._pages = changes.source, progress.pages
         self._start = _STANDS_FOR_FOLDER.sub("", joined(self._source.address, ""))
         self._folder = f"{self._start.partition('?')[0].rstrip('/')}/"
-        self._known = {_INDEX.sub("", _bare(url)) for url in self._pages}
+        self._known = set(map(_name, self._pages))
         waiting = set(progress.waiting)
         self._texts = {page.digest for url, page in self._pages.items() if url not in waiting}
         """Those of the pages that this sync has read, by which it knows one page at two addresses."""
@@ -70,16 +70,13 @@ class Crawl:
         for url in held:
             self._pages.setdefault(url, Page(digest=self._changes.stored[url].digest))
         for url, page in list(self._pages.items()):
-            if page.misses > MAX_MISSES or not self._covers(url):
+            if (page.misses > MAX_MISSES and url not in held) or not self._covers(url):
                 del self._pages[url]
         # Stored pages go first, so that of two addresses with one text the same one is always kept.
         progress.waiting = sorted(self._pages, key=lambda url: url not in held)
-        progress.faults, progress.first_fault, progress.documents_before = (
-            0,
-            "",
-            len(held & self._pages.keys()),
-        )
-        self._known, self._texts = {_INDEX.sub("", _bare(url)) for url in self._pages}, set()
+        progress.faults, progress.first_fault = 0, ""
+        progress.documents_before = len(held & self._pages.keys())
+        self._known, self._texts = set(map(_name, self._pages)), set()
         self._find(self._start, 0)
         followed = progress.follows_links
         progress.follows_links = not self._find_listed() or progress.lists_only_versions
@@ -139,6 +136,8 @@ class Crawl:
     def _read(self, url: str, page: Page, answer: Answer) -> None:
         changes, served = self._changes, answer.served
         if answer.is_html:
+            # A page with no text of its own is still asked for, since it may come to link others.
+            page.misses = 0
             if (links := Links(served)).refresh not in ("", url):
                 return self._moved(url, page, links.refresh)
             for link in links if self._progress.follows_links else ():
@@ -178,7 +177,7 @@ class Crawl:
             and not any(each.startswith(to) and each != to for each in self._pages)
         ):
             self._progress.follows_links = self._progress.lists_only_versions = True
-        self._known.discard(_INDEX.sub("", _bare(to)))
+        self._known.discard(_name(to))
         self._find(to, page.depth)
         self._nothing_at(page)
 
@@ -192,7 +191,7 @@ class Crawl:
         """Take in an address that is listed or linked."""
         if page := self._pages.get(url):
             page.depth, page.misses = min(page.depth, depth), 0
-        elif (name := _INDEX.sub("", _bare(url))) not in self._known and self._covers(url):
+        elif (name := _name(url)) not in self._known and self._covers(url):
             if depth > MAX_DEPTH or len(self._pages) >= MAX_PAGES:
                 limit = f"{MAX_DEPTH} links deep" if depth > MAX_DEPTH else f"{MAX_PAGES:,} addresses"
                 self._changes.outcome.troubles[self._source.address] = (
@@ -221,13 +220,14 @@ class Crawl:
     def _end(self) -> None:
         progress, changes = self._progress, self._changes
         live = {url for url, page in self._pages.items() if page.digest}
+        if are_most_gone := 2 * len(live) < progress.documents_before:
+            # A notice of maintenance at every address would otherwise take the first page's place.
+            changes.discard()
         if progress.faults:
             raise Unavailable(f"Requests that failed: {progress.faults:,}. {progress.first_fault}")
         if not live:
             raise Unavailable("No page with text was found there.")
-        if 2 * len(live) < progress.documents_before:
-            # A notice of maintenance at every address would otherwise take the first page's place.
-            changes.discard()
+        if are_most_gone:
             raise Unavailable("Most of its pages are gone. If that is meant, remove it and add it again.")
         changes.drop(changes.held - live)
 
@@ -244,6 +244,11 @@ def _document(served: Served, suffix: str) -> Document:
 def _validator(value: str) -> str:
     """Keep only what can be sent back in a header."""
     return value if re.fullmatch("[ -~]{1,200}", value) else ""
+
+
+def _name(url: str) -> str:
+    """What the spellings of one page's address have in common."""
+    return _INDEX.sub("", _bare(url))
 
 
 def _bare(url: str) -> str:

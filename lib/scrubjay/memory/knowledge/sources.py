@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from typing import Literal
@@ -11,6 +12,7 @@ from pydantic import BaseModel
 
 from scrubjay.core.json_text import encode
 from scrubjay.documents import OFFICE_SUFFIXES
+from scrubjay.memory.knowledge.anchors import Generator
 from scrubjay.storage.collection import nothing_personal
 from scrubjay.storage.records import Records
 from scrubjay.storage.store import Store
@@ -66,12 +68,21 @@ class Source(BaseModel, frozen=True):
         """Whether a path within the source is excluded, hidden or a duplicate."""
         return _matches(path, (*self.exclude, *DUPLICATES, *PASSED_OVER))
 
-    def link(self, path: str, is_sphinx: bool = False) -> str:
+    def generator(self, has_file: Callable[[str], bool]) -> Generator:
+        """Tell what builds the pages that are linked, by the files in and beside the source's folder."""
+        if not self.drops_extension:
+            return ""
+        if has_file("conf.py"):
+            return "sphinx"
+        return "mkdocs" if any(map(has_file, ("../mkdocs.yml", "../mkdocs.yaml"))) else ""
+
+    def link(self, path: str, generator: Generator = "") -> str:
         """Make the link of a path within the source. Without a base URL, it stays a path."""
         file = PurePosixPath(path)
         if self.drops_extension and file.suffix.lower() in PAGES:
-            is_sphinx |= file.suffix.lower() == ".rst"
-            suffix = ".html" * is_sphinx if self.page_suffix is None else self.page_suffix
+            is_sphinx = generator == "sphinx" or file.suffix.lower() == ".rst"
+            usual = ".html" if is_sphinx else "/" if generator == "mkdocs" else ""
+            suffix = usual if self.page_suffix is None else self.page_suffix
             folder = f"{file.parent}/" if file.parent.parts else ""
             if file.stem.lower() in (("index",) if is_sphinx else ("index", "readme")):
                 path = (
