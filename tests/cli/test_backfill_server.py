@@ -48,10 +48,9 @@ def test_discords_public_channels_threads_and_posts_are_taken_in_and_nothing_els
 
     assert logs(site) == {channel: ["see #general"] for channel in public} | {post: ["a post"]}
     assert "5 messages logged in 2 channels and 3 threads.\n2 left out" in printed
-    assert "2 could not be read" in printed
-    reasons = printed.splitlines()[-4:]
-    assert reasons[::2] == ["  #unseen", "  #unread"]
-    assert "View Channel" in reasons[1] and "Read Message History" in reasons[3]
+    count, names, reason, unlisted = printed.splitlines()[-4:]
+    assert (count, names) == ("1 could not be read:", "  #unread") and "Read Message History" in reason
+    assert "does not list a channel that the bot cannot view" in unlisted
     assert site.jobs() == []
 
 

@@ -15,6 +15,7 @@ from tests.letta_peer.agent import RestAgentUnderTest
 from tests.letta_peer.app_server import MODEL, AppServerUnderTest, app_server_peer
 from tests.standins.cloud_tasks import CloudTasks
 from tests.standins.server import Reply, StandIn
+from tests.standins.transcriber import Transcriber
 
 
 class DropsInstructions(StandIn):
@@ -163,3 +164,11 @@ def test_each_servers_own_model_is_tried(doctor, env, letta, app_server, back_en
     checks = doctor(env, exits=1)
     assert "model of 1" in marked(checks, "ok")
     assert "servers.2.model" in str(checks["model of 2"])
+
+
+def test_the_speech_model_is_tried(doctor, letta):
+    letta.model.follow(attentive=True)
+    with Transcriber() as speech:
+        assert doctor(letta.env | speech.env)["transcription"].startswith("ok")
+        gone = doctor(letta.env | speech.env | {"SCRUBJAY_TRANSCRIBE_MODEL": "gone"}, exits=1)
+    assert re.match("FAIL .*404.*SCRUBJAY_TRANSCRIBE_MODEL", gone["transcription"])

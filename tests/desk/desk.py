@@ -26,7 +26,9 @@ class Desk(Server):
         self.is_discord, service = chat.name == "discord", chat.service
         self.hal, self.cy = chat.user("hal"), chat.user("cy")
         self.role = (
-            service.role("Helpers", members=[self.hal]) if self.is_discord else service.group(self.hal)
+            service.role("Helpers", members=[self.hal], mentionable=True)
+            if self.is_discord
+            else service.group(self.hal)
         )
         self.forum = chat.channel("help", **({"type": FORUM} if self.is_discord else {}))
         self.support = chat.channel("support")
@@ -105,7 +107,7 @@ class Desk(Server):
             return re.findall(r"<(?:@|!subteam\^)(\w+)>", json.dumps(message.get("blocks")))
         sent = (each.body for each in self.service.calls_to("POST /channels/.*/messages"))
         allowed = next((b["allowed_mentions"] for b in sent if b and b.get("content") == message.text), {})
-        return [] if message["flags"] & 1 << 12 else [*allowed.get("roles", ()), *allowed.get("users", ())]
+        return [] if message["flags"] & 1 << 12 else [*message["mention_roles"], *allowed.get("users", ())]
 
     def shown(self, message):
         return (

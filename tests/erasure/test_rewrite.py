@@ -1,5 +1,7 @@
 import json
+import tempfile
 import tracemalloc
+from unittest import mock
 
 import pytest
 
@@ -76,3 +78,15 @@ def test_a_large_file_is_never_held_in_memory(tmp_path):
     tracemalloc.stop()
     assert peak < 10 * 2**20
     assert store.read(LOG).data == kept * 4000
+
+
+def test_no_copy_is_made_and_short_ranges_are_read_together(store, monkeypatch):
+    store.write(
+        LOG, b"".join(line(ts, "ada") + line(-ts, "bob") for ts in range(1, 500)) + line(0, "ada")[:-2]
+    )
+    monkeypatch.setattr(tempfile, "TemporaryFile", None)
+    with monkeypatch.context() as patch:
+        patch.setattr(store, "read_range", reads := mock.Mock(wraps=store.read_range))
+        remove_adas(store)
+    assert store.read(LOG).data == b"".join(line(-ts, "bob") for ts in range(1, 500))
+    assert sum(call.args[0] == LOG for call in reads.call_args_list) < 20

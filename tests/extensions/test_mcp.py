@@ -3,12 +3,15 @@ import re
 import socket
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
+from mcp.types import Tool
 
 from scrubjay.core.errors import ToolError
-from scrubjay.tools.extensions import tool_lists
+from scrubjay.tools.extensions import mcp_client, tool_lists
 from tests.extensions.servers import TIME_SERVER, TOKEN, Shop, mcp_env
 from tests.processes import wait_until
 
@@ -164,3 +167,30 @@ def test_a_deaf_child_and_its_own_children_end_when_we_are_killed(tmp_path):
             return True
 
     wait_until(has_ended, 30)
+
+
+def test_on_cloud_run_calls_to_programs_queue(process, tmp_path, monkeypatch):
+    running, counts, may_end = [], [], threading.Event()
+
+    def call_tool(server, name, arguments):
+        running.append(name)
+        counts.append(len(running))
+        may_end.wait()
+        return running.pop()
+
+    monkeypatch.setattr(
+        mcp_client, "list_tools", lambda *_: [Tool(name="now", input_schema={"type": "object"})]
+    )
+    monkeypatch.setattr(mcp_client, "call_tool", call_tool)
+    bot = process(K_SERVICE="worker", **mcp_env(tmp_path, a=TIME_SERVER, b=TIME_SERVER))
+    with ThreadPoolExecutor(7) as pool:
+        try:
+            calls = [pool.submit(bot.call, name) for name in bot.by_name()]
+            wait_until(lambda: len(running) == 2)
+            with monkeypatch.context() as impatient, pytest.raises(ToolError, match="Nothing was done"):
+                impatient.setattr(tool_lists, "QUEUE_SECONDS", 0)
+                bot.call("a__now")
+            calls += [pool.submit(bot.call, "b__now") for _ in range(5)]
+        finally:
+            may_end.set()
+    assert [each.result() for each in calls] == ["now"] * 7 and max(counts) == 2

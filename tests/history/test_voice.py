@@ -3,6 +3,8 @@
 import pytest
 
 from scrubjay.admin.local.model_choice import transcriber_of
+from scrubjay.core.config import read_config
+from scrubjay.memory.history.transcription import model_of
 from scrubjay.turn import turn
 from tests.learning.people import Community
 from tests.letta_peer.agent import call, everything, finds, judges, newest_user_message, returned, script
@@ -226,3 +228,19 @@ def test_a_providers_key_goes_only_to_that_provider():
     assert transcriber_of("openai", keys)["SCRUBJAY_TRANSCRIBE_KEY"] == "sk-1"
     assert transcriber_of("openai", keys | {"SCRUBJAY_TRANSCRIBE_URL": "http://127.0.0.1:1"}) == {}
     assert [transcriber_of(each, keys) for each in ("anthropic", "groq", "openai-compatible")] == [{}] * 3
+
+
+@pytest.mark.parametrize(
+    ("env", "model"),
+    [
+        (transcriber_of("openai", {"OPENAI_API_KEY": "k"}), "gpt-transcribe"),
+        (transcriber_of("mistral", {"MISTRAL_API_KEY": "k"}), "voxtral-mini-transcribe-latest"),
+        (
+            {"SCRUBJAY_TRANSCRIBE_URL": "https://api.openai.com/v1", "SCRUBJAY_TRANSCRIBE_MODEL": "mine"},
+            "mine",
+        ),
+        ({"SCRUBJAY_TRANSCRIBE_URL": "http://127.0.0.1:8000"}, "whisper-1"),
+    ],
+)
+def test_the_default_model_is_that_of_the_host(env, model):
+    assert model_of(read_config(env)) == model

@@ -1,7 +1,9 @@
 import pytest
 
+from scrubjay.admin.local import model_choice
 from scrubjay.admin.local.model_choice import choose_model
 from scrubjay.core.errors import ConfigError
+from tests.bot import ROOT
 from tests.local.model_servers import KEY, Keyed, Ollama, serving
 from tests.processes import free_port
 
@@ -58,3 +60,17 @@ def test_a_model_that_cannot_work_gets_one_line_with_the_fix(environ, fix):
         choose_model({name: value.format(**urls) for name, value in environ.items()})
     assert "\n" not in str(failure.value)
     assert "hunter2" not in str(failure.value)
+
+
+def test_in_the_image_ollama_is_looked_for_on_the_host_and_the_advice_is_dockers(monkeypatch):
+    assert "ENV SCRUBJAY_IN_DOCKER=1" in (ROOT / "Dockerfile").read_text()
+    assert f"{model_choice._DOCKERS_HOST}:host-gateway" in (ROOT / "compose.yaml").read_text()
+    docker = {"SCRUBJAY_IN_DOCKER": "1", "SCRUBJAY_MODEL": "ollama/seer"}
+    with serving(Ollama) as url:
+        monkeypatch.setattr(model_choice, "_OLLAMA_URL", f"{url}/v1")
+        monkeypatch.setattr(model_choice, "_DOCKERS_HOST", "localhost")
+        assert choose_model(docker).server_settings["OLLAMA_BASE_URL"].startswith("http://localhost:")
+    with pytest.raises(ConfigError, match="that address is the container itself"):
+        choose_model(docker | {"SCRUBJAY_MODEL_URL": f"http://127.0.0.1:{free_port()}"})
+    assert "OLLAMA_HOST=" in model_choice.docker_advice(docker, "http://host.docker.internal:11434/v1")
+    assert model_choice.docker_advice({}, url) == ""

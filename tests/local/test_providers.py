@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from scrubjay.admin.local.embedded import app_server
+from scrubjay.admin.local.embedded import _PRELOAD, app_server
 from scrubjay.admin.local.model_choice import choose_model
 from scrubjay.core.config import PROVIDERS
-from scrubjay.models.agent import AgentError, ContextOverflow
+from scrubjay.models.agent import AgentError, AgentUnavailable, ContextOverflow
 from scrubjay.models.app_server.agent import AppServerAgent, create_agent
 from tests.agents.turns import request
 
@@ -21,7 +21,8 @@ OFFLINE = Path(__file__).with_name("offline_providers.mjs").as_uri()
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     home = tmp_path_factory.mktemp("letta")
-    with app_server(home, "token", {**KEYS, "NODE_OPTIONS": f"--import={OFFLINE}"}) as url:
+    options = f"--import={OFFLINE} --import={_PRELOAD.as_uri()}"
+    with app_server(home, "token", {**KEYS, "NODE_OPTIONS": options}) as url:
         yield url, home / "requests.jsonl"
 
 
@@ -62,3 +63,29 @@ def test_anthropics_cached_prefix_starts_with_tools_that_hold_nobodys_memory(ser
     ada, bob = (json.loads(json.loads(line)["body"]) for line in requests.read_text().splitlines()[-2:])
     assert (ada["tools"], ada["system"]) == (bob["tools"], bob["system"])
     assert "Ada keeps bees." in json.dumps(ada["messages"])
+
+
+@pytest.mark.parametrize(
+    ("newer", "listed"),
+    [
+        ("anthropic/claude-sonnet-5-6", "anthropic/claude-sonnet-5-5"),
+        ("anthropic/claude-haiku-5-5", "anthropic/claude-sonnet-5-5"),
+        ("openai/gpt-6.2-sol", "openai/gpt-6.1-sol"),
+        ("openrouter/anthropic/claude-sonnet-5.6", "openrouter/anthropic/claude-sonnet-5.5"),
+    ],
+)
+def test_a_model_newer_than_lettas_list_is_called_as_its_forerunner_is(server, newer, listed):
+    url, requests = server
+    for handle in newer, listed:
+        with pytest.raises(AgentError, match="Check the model's key"):
+            ask(url, handle)
+    new, old = (json.loads(line) for line in requests.read_text().splitlines()[-2:])
+    sent, usual = json.loads(new["body"]), json.loads(old["body"])
+    assert sent["model"] == newer.partition("/")[2] and new["url"] == old["url"]
+    assert sent.keys() == usual.keys() and sent.get("thinking") == usual.get("thinking")
+
+
+def test_a_model_like_none_fails_for_good_and_lists_what_will_work(server):
+    with pytest.raises(AgentError, match=r"it knows: .*anthropic/claude-haiku-4-5") as failure:
+        ask(server[0], "anthropic/haiku")
+    assert not isinstance(failure.value, AgentUnavailable) and "/model" not in str(failure.value)

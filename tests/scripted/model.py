@@ -7,7 +7,7 @@ import uuid
 from scrubjay.models.agent import Cancelled, Reasoning, Text, ToolCall, Truncated, Usage
 from scrubjay.models.failures import model_failure, silent_model
 from tests.letta_peer.agent import newest_user_message, system_prompt
-from tests.letta_peer.model import chunks_of, learning_question, next_step, refusal_of
+from tests.letta_peer.model import BAD_CALL, chunks_of, learning_question, next_step, refusal_of
 
 COMPLETION_TOKENS = 5
 
@@ -77,6 +77,9 @@ class Model:
         wait(step.get("sleep", 0))
         if "status" in step or (step.get("refuse_images") and b'"image_url"' in sent):
             raise model_failure(f"{step.get('status', 400)}: scripted failure", was_retried=True)
+        if step.get("bad_call"):
+            yield from (Reasoning(message_id, chunk) for chunk in chunks_of(step, "think"))
+            raise model_failure(BAD_CALL, was_retried=True)
         chunks = [
             *(Reasoning(message_id, chunk) for chunk in chunks_of(step, "think")),
             *(Text(message_id, chunk) for chunk in chunks_of(step, "say")),

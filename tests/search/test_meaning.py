@@ -4,13 +4,16 @@ import json
 import os
 import re
 import sys
+import threading
 import time
 
 import numpy as np
 import pytest
 
 from scrubjay.app.jobs import vectors
+from scrubjay.core.threads import in_thread
 from scrubjay.memory.knowledge.library import Library
+from scrubjay.memory.search import models
 from scrubjay.memory.search.embeddings import MAX_SMALL_BLOCKS
 from scrubjay.memory.search.models import embedder_for
 from scrubjay.text.terms import short_hash
@@ -266,3 +269,27 @@ def test_doctor_tries_the_model(env, embeddings, scrubjay, change, words):
     env = env | embeddings.env | {"SCRUBJAY_EMBED_URL": embeddings.url} | change
     printed = scrubjay("doctor", "--no-model", "--json", env=env, exits=1).stdout
     assert words in json.loads(printed)["checks"]["embeddings"]["detail"] and KEY not in printed
+
+
+def test_a_model_that_is_slow_to_load_gets_one_request_that_waits_for_it(monkeypatch):
+    has_given_up, waiting = threading.Event(), []
+
+    class Cold(Embeddings):
+        def handle(self, call):
+            has_given_up.wait()
+            return super().handle(call)
+
+    monkeypatch.setattr(models, "QUERY_SECONDS", 0.05)
+    monkeypatch.setattr(models, "in_thread", lambda work: waiting.append(in_thread(work)))
+    with Cold() as server:
+        model = embedder_for(*server.env.values())
+        try:
+            for _ in range(2):
+                with pytest.raises(models.ModelError):
+                    model.embed(["a dog"])
+            [request] = waiting
+            assert not request.done()
+        finally:
+            has_given_up.set()
+        request.result()
+        assert "." in server.texts

@@ -2,7 +2,7 @@
 
 import re
 
-from tests.standins.discord_world import DiscordWorld
+from tests.standins.discord_world import VIEW_CHANNEL, DiscordWorld
 from tests.standins.server import Refusal
 
 ROUTES = {
@@ -34,7 +34,7 @@ class DiscordAccount(DiscordWorld):
         super().__init__()
         self.public_key = self.description = ""
         self.message_content_intent = True
-        self.members_intent = self.user_install = self.is_public = False
+        self.members_intent = self.is_reviewed = self.user_install = self.is_public = False
         self.interactions_url = None
         self.commands = {}  # guild id, or None for global -> commands
         self.nicknames = {}  # guild id -> the bot's
@@ -48,13 +48,20 @@ class DiscordAccount(DiscordWorld):
 
     def _list_guilds(self, call):
         joined = [guild for guild in self.guilds if self.roles_of(guild, self.bot_id)]
-        return [{"id": guild, "name": self.guilds[guild]["name"]} for guild in _page(call, joined, 200, 200)]
+        keys = ["id", "name", *["approximate_member_count"] * (call.query.get("with_counts") == "true")]
+        listed = (
+            {"approximate_member_count": len(self.users)} | self.guilds[g]
+            for g in _page(call, joined, 200, 200)
+        )
+        return [{key: guild[key] for key in keys} for guild in listed]
 
     def _list_channels(self, call, guild):
+        """Only those that the bot can view."""
         self._get_guild(call, guild)
-        return [
+        listed = (
             c for c in self.channels.values() if c.get("guild_id") == guild and "thread_metadata" not in c
-        ]
+        )
+        return [c for c in listed if self.granted(c["id"], self.bot_id) & VIEW_CHANNEL]
 
     def _list_members(self, call, guild):
         """Everyone is in every server."""
@@ -100,7 +107,7 @@ class DiscordAccount(DiscordWorld):
             "id": self.app_id, "name": "Scrubjay", "description": self.description, "icon": None,
             "bot": bot, "owner": bot, "bot_public": self.is_public, "bot_require_code_grant": False,
             "verify_key": self.public_key, "interactions_endpoint_url": self.interactions_url,
-            "flags": self.message_content_intent << 19 | self.members_intent << 15,
+            "flags": self.message_content_intent << 19 - self.is_reviewed | self.members_intent << 15,
             "integration_types_config": {"0": {}, "1": {}} if self.user_install else {"0": {}},
         }  # fmt: skip
 

@@ -60,7 +60,7 @@ class DiscordApi(DiscordThreads):
         self.webhooks = {}
         self.absent = set()  # (thread or guild, user); everyone else is in every one
         self._nonces = {}
-        self.pinged = []  # each user whom a new message has notified
+        self.pinged = []  # each user and role that a new message has notified
         self._spec = load_spec(path) if (path := os.environ.get("DISCORD_OPENAPI")) else None
 
     def rate_limit(self, match, retry_after=0.2, times=1):
@@ -358,7 +358,13 @@ class DiscordApi(DiscordThreads):
         message = self.say(channel, self.bot_id, text, target, flags=(body.get("flags") or 0) & ~EPHEMERAL)
         pinged = (body.get("allowed_mentions") or {}).get("users", [])
         message.update(parts, mentions=[self.users[user] for user in pinged if user in self.users])
-        self.pinged += pinged
+        roles = {role["id"]: role for role in self.guilds.get(place.get("guild_id"), {}).get("roles", ())}
+        message["mention_roles"] = [
+            role
+            for role in (body.get("allowed_mentions") or {}).get("roles", ())
+            if role in roles and (roles[role]["mentionable"] or bits & world.MENTION_EVERYONE)
+        ]
+        self.pinged += [*pinged, *message["mention_roles"]]
         if nonce is None:
             return self._as_seen(message)
         self._nonces[nonce] = message

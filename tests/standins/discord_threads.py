@@ -6,6 +6,7 @@ from tests.standins import discord_world as world
 from tests.standins.discord_account import DiscordAccount, error, invalid
 
 ROUTES = {
+    r"(?:PATCH|DELETE) /channels/(\d+)": "_change_thread",
     r"POST /channels/(\d+)/messages/(\d+)/threads": "_start_thread",
     r"GET /guilds/(\d+)/threads/active": "_list_active_threads",
     r"GET /channels/(\d+)/threads/archived/public": "_list_archived_threads",
@@ -35,6 +36,18 @@ class DiscordThreads(DiscordAccount):
         if message in self.channels:
             raise error(400, 160004, "A thread has already been created for this message")
         return self.channels[self.thread(channel, call.body["name"], start=self.history[channel][message])]
+
+    def _change_thread(self, call, thread):
+        """Its creator may close a thread, but not delete it."""
+        may_manage, place = self._access(thread) & world.MANAGE_THREADS, self.channels[thread]
+        if "thread_metadata" not in place or not (
+            may_manage or (call.method == "PATCH" and place["owner_id"] == self.bot_id)
+        ):
+            raise error(403, 50013, "Missing Permissions")
+        if call.method == "DELETE":
+            return self.channels.pop(thread)
+        place["thread_metadata"].update(call.body)
+        return place
 
     def _list_active_threads(self, call, guild):
         """Private ones too."""

@@ -12,7 +12,7 @@ ADMINISTRATOR, VIEW_CHANNEL, SEND_MESSAGES = 1 << 3, 1 << 10, 1 << 11
 ATTACH_FILES, READ_MESSAGE_HISTORY, SEND_MESSAGES_IN_THREADS = 1 << 15, 1 << 16, 1 << 38
 CONNECT = 1 << 20
 MEMBER_PERMISSIONS = VIEW_CHANNEL | SEND_MESSAGES | READ_MESSAGE_HISTORY | SEND_MESSAGES_IN_THREADS | CONNECT
-CREATE_PUBLIC_THREADS = 1 << 35
+MENTION_EVERYONE, MANAGE_THREADS, CREATE_PUBLIC_THREADS = 1 << 17, 1 << 34, 1 << 35
 BOT_PERMISSIONS = 309304872000
 SUPPRESS_EMBEDS, EPHEMERAL, LOADING = 4, 64, 128
 TEXT, DM, PUBLIC_THREAD, PRIVATE_THREAD, FORUM = 0, 1, 11, 12, 15
@@ -199,6 +199,11 @@ class DiscordWorld(StandIn):
         return self._roles.get((guild, user), [])
 
     def permissions(self, channel, user):
+        bits = self.granted(channel, user)
+        # Reading a voice channel's chat also takes Connect.
+        return 0 if self.channels[channel]["type"] in (VOICE, STAGE) and not bits & CONNECT else bits
+
+    def granted(self, channel, user):
         """Discord's order: the roles' sum, then overwrites for @everyone, the roles and the member."""
         place = self.channels[channel]
         if "guild_id" not in place:
@@ -220,9 +225,6 @@ class DiscordWorld(StandIn):
                 bits &= ~int(each["deny"])
             for each in overwrites:
                 bits |= int(each["allow"])
-        # Reading a voice channel's chat also takes Connect.
-        if place["type"] in (VOICE, STAGE) and not bits & CONNECT:
-            return 0
         return bits
 
     def _add_channel(self, **fields):

@@ -26,6 +26,7 @@ METHODS = {
     "/conversations.members": "_conversation_members",
     "/conversations.open": "_open",
     "/conversations.list": "_conversation_list",
+    "/files.delete": "_delete_file",
     "/files.info": "_file_info",
     "/files.getUploadURLExternal": "_upload_url",
     "/files.completeUploadExternal": "_complete_upload",
@@ -389,7 +390,20 @@ class SlackApi(SlackWorld):
     def _group_list(self, call, given):
         self._need("usergroups:read")
         listed = is_on(given.get("include_users"))
-        return {"usergroups": [{"id": g} | ({"users": u} if listed else {}) for g, u in self.groups.items()]}
+        groups = [
+            {"id": group, "handle": "helpers", "date_delete": int(group in self.disabled_groups)}
+            | ({"users": users} if listed else {})
+            for group, users in self.groups.items()
+        ]
+        return {
+            "usergroups": [g for g in groups if is_on(given.get("include_disabled")) or not g["date_delete"]]
+        }
+
+    def _delete_file(self, call, given):
+        self._need("files:write")
+        if not self.files.pop(given.get("file"), None):
+            raise error("file_not_found")
+        return {}
 
     def _file_info(self, call, given):
         self._need("files:read")

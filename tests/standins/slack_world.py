@@ -39,6 +39,7 @@ class SlackWorld(StandIn):
         self.history = {}  # channel id -> ts -> Message
         self.files = {}  # file id -> (payload, content)
         self.groups = {}  # user group id -> user ids
+        self.disabled_groups = set()
         self.enterprise_id = None
         self._ephemeral = []  # (user id, Message)
         self._ids = itertools.count(1)

@@ -1,6 +1,8 @@
 """OpenAI's transcription API. Its model hears whatever `recording` put after a file's header."""
 
+import wave
 from email import message_from_bytes
+from io import BytesIO
 
 from tests.standins.server import Refusal, Reply, StandIn
 
@@ -32,6 +34,11 @@ class Transcriber(StandIn):
         parts = {part.get_param("name", header="Content-Disposition"): part for part in form.get_payload()}
         if parts["model"].get_payload() != MODEL:
             raise Refusal(404, {"error": {"code": "model_not_found"}})
+        if parts["file"].get_filename().endswith(".wav"):
+            with wave.open(BytesIO(parts["file"].get_payload(decode=True))) as sound:
+                if sound.getnframes() < sound.getframerate() / 10:
+                    raise Refusal(400, {"error": {"code": "audio_too_short"}})
+            return Reply(200, {"text": ""})
         data, header = parts["file"].get_payload(decode=True), HEADERS.get(parts["file"].get_filename()[-3:])
         if not (header and data.startswith(header) and len(data) <= MAX_BYTES):
             raise Refusal(

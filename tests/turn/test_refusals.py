@@ -19,6 +19,7 @@ from tests.letta_peer.agent import (
 from tests.letta_peer.app_server import AppServerUnderTest
 from tests.letta_peer.model import tokens_of
 from tests.processes import wait_until
+from tests.scripted.agent import Session
 from tests.tiers import on_server
 
 LEFT_OUT = "ok\n\n_(My model could not take everything, so I left out "
@@ -251,3 +252,22 @@ def test_what_a_tool_returned_to_an_abandoned_attempt_is_recorded(on_slack, slac
     (answer,) = on_slack.ask(bot, channel, ada, script(call("search_history", query="pelican"))).texts
     assert answer.startswith("ok")
     assert [line["type"] for line in bot.context(channel)].count("tool_result") == 2
+
+
+@pytest.mark.parametrize("kind", ["scripted", on_server("app_server")])
+def test_a_call_that_the_provider_refuses_is_asked_for_again_and_lastly_without_tools(ask, model):
+    assert (
+        ask("hi" + script({"think": "Hm.", "bad_call": True, "without_tools": {"say": "Hello"}})) == "Hello"
+    )
+    *with_tools, last = model.requests()
+    assert len(with_tools) >= 2 and all(each["tools"] for each in with_tools) and not last.get("tools")
+    assert ask("hi") == "ok" and model.requests()[-1]["tools"]
+
+
+@pytest.mark.parametrize(("name", "most"), [("claude-sonnet-5-5", 16_384), ("claude-haiku-4-5", 4096)])
+def test_a_model_that_thinks_within_its_limit_gets_room_for_that(ask, letta, monkeypatch, name, most):
+    letta.handle, limits, run = f"anthropic/{name}", [], Session.run
+    monkeypatch.setattr(
+        Session, "run", lambda *given: limits.append(given[1].max_answer_tokens) or run(*given)
+    )
+    assert ask("hi") == "ok" and limits[0] == most

@@ -205,6 +205,7 @@ VARIABLES = {
         is_secret=True,
         needs="a random string of its own, as `openssl rand -hex 32` makes",
     ),
+    "SCRUBJAY_IN_DOCKER": Variable(),
     "PORT": Variable(format=Format(r"\d{1,5}", "use a number from 1 to 65535"), default="8080"),
     # Models.
     "SCRUBJAY_MODEL": Variable(

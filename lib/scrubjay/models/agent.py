@@ -58,6 +58,14 @@ class ToolsUnsupported(AgentError):
     """The model's server refuses any request that offers tools."""
 
 
+class SchemaRefused(AgentError):
+    """The provider refuses the whole request for the schema of one of its tools."""
+
+
+class BadToolCall(AgentUnavailable):
+    """The provider checked the model's tool call itself, and failed the request instead of passing it on."""
+
+
 class TooManyToolSteps(AgentError):
     """The model asked for another tool after the last step allowed."""
 

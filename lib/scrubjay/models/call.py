@@ -31,12 +31,21 @@ from scrubjay.models.agent import (
 )
 from scrubjay.models.outages import note_call
 from scrubjay.models.persona import as_set
-from scrubjay.models.profiles import ANSWER_SHARE, Profile, learn, learned_of, profile_of
+from scrubjay.models.profiles import (
+    ANSWER_SHARE,
+    Profile,
+    checks_calls,
+    learn,
+    learned_of,
+    profile_of,
+    thinking_tokens,
+)
 from scrubjay.models.transcript import MAX_ANSWER_CHARACTERS, TEMPLATE_AT_FAULT, Transcript
 from scrubjay.models.usage import Tally
 from scrubjay.rules.settings import Settings
 from scrubjay.storage.collection import HOUR_SECONDS
 from scrubjay.storage.store import Store
+from scrubjay.text.schemas import with_nulls
 
 logger = logging.getLogger(__name__)
 
@@ -167,12 +176,17 @@ class Model:
         those that are not offered, but whose calls the model may write all the same.
         """
         profile, settings = profile or self.profile(), self._settings
+        handle = self.describe().model
+        if checks_calls(handle):
+            tools = [replace(each, parameters=with_nulls(each.parameters)) for each in request.tools]
+            request = replace(request, tools=tools)
+        most = settings.max_answer_tokens + thinking_tokens(handle)
         request = replace(
             request,
-            model=self.describe().model,
+            model=handle,
             max_tool_steps=settings.max_tool_steps,
             stall_seconds=settings.stall_seconds,
-            max_answer_tokens=min(settings.max_answer_tokens, int(profile.window * ANSWER_SHARE)),
+            max_answer_tokens=min(most, int(profile.window * ANSWER_SHARE)),
         )
         names = {*known_tools, *(tool.name for tool in request.tools)}
         run = _Run(

@@ -6,7 +6,9 @@ from scrubjay.models.agent import (
     SMALLEST_WINDOW,
     AgentError,
     AgentUnavailable,
+    BadToolCall,
     ContextOverflow,
+    SchemaRefused,
     ToolsUnsupported,
 )
 
@@ -35,6 +37,15 @@ _NO_TOOLS = (
     r"|no endpoints found that support tool"  # OpenRouter
     r"|requires --jinja"  # llama.cpp
     r"|requires --enable-auto-tool-choice"  # vLLM
+)
+_BAD_SCHEMA = (
+    r"tools\.\d+\.\S*(?:input_schema|parameters)"  # Anthropic
+    r"|invalid schema for function|tools\[\d+\]\.\S*parameters"  # OpenAI
+    r"|function_declarations\[\d+\]"  # Gemini
+)
+_BAD_CALL = (  # Groq
+    r"tool_use_failed|tool call validation failed|failed to parse tool call|failed to call a function"
+    r"|tool choice is none, but model called a tool"
 )
 _OVERFLOW = (
     r"context[ _](?:size|window|length)|(?:prompt|input) (?:is )?too long|request[ _]too[ _]large"
@@ -76,6 +87,11 @@ def model_failure(said: str, *, retryable: bool = False, was_retried: bool = Fal
         return failure
     # Moderation quotes what it flagged, which is anybody's words.
     own_words = "" if status in (403, 451) else said
+    if re.search(_BAD_CALL, own_words, re.IGNORECASE):
+        # The provider quotes the call, which may be private.
+        return BadToolCall("The model's provider refused a tool call that the model wrote.")
+    if re.search(_BAD_SCHEMA, own_words, re.IGNORECASE):
+        return SchemaRefused(f"The model's provider refuses a tool's schema: {one_line(said)}")
     if re.search(_NO_TOOLS, own_words, re.IGNORECASE):
         return ToolsUnsupported("The model does not support tools.")
     # A rate limit's error mentions tokens too. A 429 counts as an overflow only if it says that this one

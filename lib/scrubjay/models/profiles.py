@@ -21,6 +21,7 @@ ANSWER_SHARE = 0.25
 BYTES_PER_TOKEN = 3
 """English takes about four. No tokenizer is at hand, so the guess errs towards a prompt that fits."""
 MOST_BILLIONS_IF_SMALL = 9
+THINKING_TOKENS = 12_288
 NO_TOOLS = (
     "The model does not support tools, so it is asked without them. It still learns and remembers, "
     "but cannot search history or set a reminder. For those, choose a model with tools."
@@ -32,6 +33,8 @@ class Profile:
     window: int = ASSUMED_WINDOW
     """In tokens."""
     takes_tools: bool = True
+    takes_added_schemas: bool = True
+    """If not, the provider has refused an added tool's schema, and the model reads those as text."""
     is_small: bool = False
     """It gets the help in turn/small_model.py, which would make a capable model's answers worse."""
     begins_in_reasoning: bool = False
@@ -95,6 +98,16 @@ def looks_small(handle: str) -> bool:
     if size := re.search(r"(?i)(?<![\dx.])(\d+(?:\.\d+)?)([bm])(?![a-z])", handle):
         return size[2] in "mM" or float(size[1]) <= MOST_BILLIONS_IF_SMALL
     return handle.startswith("ollama/") and handle.endswith(":latest")
+
+
+def thinking_tokens(handle: str) -> int:
+    """Return the tokens to add to a call's limit, which Claude spends on thinking from version 5."""
+    return THINKING_TOKENS if re.search(r"claude-[a-z]+-([5-9]|\d\d)\b", handle) else 0
+
+
+def checks_calls(handle: str) -> bool:
+    """Whether the provider fails a request in which the model's tool call does not match its schema."""
+    return handle.startswith("groq/")
 
 
 def learn(record: Record[Learned], agent: Description, now: float, facts: dict[str, object]) -> None:

@@ -26,6 +26,7 @@ from scrubjay.core.commands import LISTED, Button
 from scrubjay.core.errors import ScrubjayError
 from scrubjay.core.json_text import SHAPE_ERRORS, Json
 from scrubjay.platforms.access import Access
+from scrubjay.platforms.inspection import Inspector
 from scrubjay.rules.settings import Profile, Settings
 from scrubjay.storage.collection import nothing_personal
 from scrubjay.storage.records import Records
@@ -222,6 +223,9 @@ class Maintenance(Protocol):
 
     def diagnose(self) -> dict[str, Callable[[], str]]:
         """Return the further checks of `scrubjay doctor`, by name."""
+
+    def inspector(self) -> Inspector:
+        """Return what answers the doctor's questions. It asks the platform each thing only once."""
 
     def load_directory(self) -> None:
         """Page through the lists of channels and people, and cache their names in the workspace."""

@@ -1,12 +1,11 @@
 """Read a JSON-lines file from its start, and replace it with a copy that lacks some lines."""
 
 import json
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
-from typing import BinaryIO, cast
+from io import BufferedReader
 
 from pydantic_core import from_json
 
@@ -16,6 +15,7 @@ from scrubjay.storage.collection import Collection, in_own_step
 from scrubjay.storage.journal import Journal
 from scrubjay.storage.lease import Lease
 from scrubjay.storage.records import retry_conflicts
+from scrubjay.storage.splice import Splice
 from scrubjay.storage.store import Conflict, Store, StoreError
 
 READ_BYTES = 2 * 1024 * 1024
@@ -49,13 +49,10 @@ def remove_lines(store: Store, path: str, key: str, should_erase: LineTest, leas
 
     `key` is the journal's.
     """
-    with (
-        rewrite_lease(store, path, lease_seconds) as lease,
-        tempfile.TemporaryFile() as copy,
-    ):
+    with rewrite_lease(store, path, lease_seconds) as lease:
         try:
             _flush(store, path, key)
-            _Rewrite(store, path, should_erase, cast(BinaryIO, copy), lease).finish()
+            _Rewrite(store, path, should_erase, lease).finish()
         except Conflict:
             raise StoreError(f"{path} stayed busy, and was left as it is. Try again later.") from None
 
@@ -72,14 +69,14 @@ def _flush(store: Store, path: str, key: str) -> None:
 class _Rewrite:
     """After a conflict it reads only what was added, so that a long file in a busy channel gets done."""
 
-    def __init__(self, store: Store, path: str, should_erase: LineTest, copy: BinaryIO, lease: Lease) -> None:
+    def __init__(self, store: Store, path: str, should_erase: LineTest, lease: Lease) -> None:
         self._store = store
         self._path = path
         self._should_erase = should_erase
-        self._copy = copy
         self._lease = lease
         self._read = 0
-        self._kept = 0
+        self._gaps: list[tuple[int, int]] = []
+        """Where each run of lines to erase starts and ends, before `_read`."""
         self._landmark = b""
         """The bytes that end at `_read`."""
 
@@ -90,18 +87,28 @@ class _Rewrite:
             return
         if self._store.read_range(self._path, self._read - len(self._landmark), self._read) != self._landmark:
             # It was edited by hand, or the last upload arrived after all.
-            self._read, self._kept, self._landmark = 0, 0, b""
-        self._copy.truncate(self._copy.seek(self._kept))
+            self._read, self._gaps, self._landmark = 0, [], b""
+        end = stat.size
         for raw in raw_lines(self._store, self._path, self._read, stat.size):
             line = _parse(raw)
-            kept = 0 if line and self._should_erase(line) else self._copy.write(raw)
-            # A torn last line is read again, with whatever has come to follow it.
-            if raw.endswith(b"\n"):
-                self._read, self._kept = self._read + len(raw), self._kept + kept
-                self._landmark = (raw if raw.strip() else self._landmark + raw)[-_LANDMARK_BYTES:]
-        if self._copy.tell() < stat.size:
+            is_erased = bool(line) and self._should_erase(line)
+            if not raw.endswith(b"\n"):
+                # A torn last line is read again, with whatever has come to follow it.
+                end = self._read if is_erased else end
+                break
+            if is_erased:
+                follows = self._gaps and self._gaps[-1][1] == self._read
+                self._gaps.append((self._gaps.pop()[0] if follows else self._read, self._read + len(raw)))
+            self._read += len(raw)
+            self._landmark = (raw if raw.strip() else self._landmark + raw)[-_LANDMARK_BYTES:]
+        rest, at = Splice(self._store, self._path), 0
+        for start, after in *self._gaps, (end, end):
+            if start > at:
+                rest.keep(at, start - at)
+            at = after
+        if rest.size < stat.size:
             self._lease.check()
-            self._store.upload(self._path, self._copy, expect=stat.version)
+            self._store.upload(self._path, BufferedReader(rest, READ_BYTES), expect=stat.version)
 
 
 def raw_lines(store: Store, path: str, start: int, end: int) -> Iterator[bytes]:

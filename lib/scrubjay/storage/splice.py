@@ -7,6 +7,8 @@ from typing import IO, Any, NamedTuple
 
 from scrubjay.storage.store import Conflict, Store
 
+READ_AHEAD_BYTES = 1024 * 1024
+
 
 class _Part(NamedTuple):
     at: int
@@ -27,6 +29,7 @@ class Splice(RawIOBase):
         self._store, self._path = store, path
         self._parts: list[_Part] = []
         self.size = self._position = 0
+        self._ahead, self._ahead_start = b"", 0
 
     def keep(self, start: int, length: int) -> None:
         last = self._parts[-1] if self._parts else None
@@ -57,13 +60,16 @@ class Splice(RawIOBase):
         start, length = part.start + self._position - part.at, min(len(buffer), end - self._position)
         if part.origin:
             part.origin.seek(start)
-        data = (
-            part.origin.read(length)
-            if part.origin
-            else self._store.read_range(self._path, start, start + length)
-        )
+        data = part.origin.read(length) if part.origin else self._stored(start, length)
         if len(data) < length:
             raise Conflict(self._path)
         buffer[:length] = data
         self._position += length
         return length
+
+    def _stored(self, start: int, length: int) -> bytes:
+        """Read ahead, since a bucket would be asked once for each of thousands of short ranges."""
+        if not self._ahead_start <= start <= self._ahead_start + len(self._ahead) - length:
+            end = start + max(length, READ_AHEAD_BYTES)
+            self._ahead, self._ahead_start = self._store.read_range(self._path, start, end), start
+        return self._ahead[start - self._ahead_start : start - self._ahead_start + length]

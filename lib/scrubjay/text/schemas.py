@@ -65,6 +65,22 @@ def plain_schema(root: Json, tells_defaults: bool = False) -> Json:
     return schema
 
 
+def with_nulls(schema: Json) -> Json:
+    """Let each optional field of a plain schema be null, which models write for one that they leave out."""
+
+    def nullable(field: Json) -> Json:
+        if not isinstance(field.get("type"), str):
+            return field
+        choices = {"enum": [*field["enum"], None]} if "enum" in field else {}
+        return field | {"type": list(dict.fromkeys([field["type"], "null"]))} | choices
+
+    required = _list(schema.get("required"))
+    fields = {
+        name: each if name in required else nullable(each) for name, each in _properties(schema).items()
+    }
+    return schema | {"properties": fields}
+
+
 def fields_of(root: Json) -> Json:
     """The schemas of an object's fields by name, with those that only its unions or references give."""
     fields: Json = {}

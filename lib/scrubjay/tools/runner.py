@@ -97,15 +97,18 @@ class ToolRunner:
         self._asked: set[str] = set()
         self.begin_attempt(2 * MAX_RESULT_BYTES, MAX_RESULT_BYTES)
 
-    def offered(self, room: int) -> list[ToolSpec]:
+    def offered(self, room: int, lists_added: bool = True) -> list[ToolSpec]:
         """Choose the tools for `room` bytes.
 
-        The operator's come last, so that the list always starts the same.
+        The operator's come last, so that the list always starts the same. Without `lists_added`, the
+        model has to find them.
         """
         own = [tool.spec for tool in TOOLS.values() if tool.is_usable(self._request)]
         theirs = [tool.spec for tool in self.context.added.values()]
         if (left := min(room - bytes_of(own), MAX_BYTES_OF_ADDED_TOOLS)) < 0:
             return []
+        if theirs and not lists_added:
+            return own + [tool.spec for tool in FINDERS]
         if bytes_of(theirs) <= left:
             return own + theirs
         chosen = [tool.spec for tool in FINDERS]

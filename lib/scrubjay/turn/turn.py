@@ -17,8 +17,10 @@ from scrubjay.memory.context import Context
 from scrubjay.models.agent import (
     SMALLEST_WINDOW,
     AgentError,
+    BadToolCall,
     Cancelled,
     ContextOverflow,
+    SchemaRefused,
     ToolCall,
     ToolResult,
     ToolsUnsupported,
@@ -148,6 +150,8 @@ def _ask_until_accepted(
             profile, least = less
             if isinstance(fault, ToolsUnsupported):
                 learned["refuses_tools"] = True
+            elif isinstance(fault, SchemaRefused):
+                logger.warning("%s Run `scrubjay doctor`, which names the tool.", fault)
             elif isinstance(fault, ContextOverflow) and fault.window:
                 learned["window"] = fault.window
             elif isinstance(fault, CallWrittenAsText) and is_lookup:
@@ -169,7 +173,9 @@ def next_attempt(
     """
     profile, given = prompt.profile, {excerpt.priority for excerpt in prompt.excerpts}
     least = Priority(max(prompt.given_up) + 1) if prompt.given_up else Priority.IMAGES
-    if isinstance(fault, ToolsUnsupported | CallWrittenAsText):
+    if isinstance(fault, SchemaRefused) and profile.takes_added_schemas:
+        return replace(profile, takes_added_schemas=False), least
+    if isinstance(fault, ToolsUnsupported | CallWrittenAsText | BadToolCall | SchemaRefused):
         return (replace(profile, takes_tools=False), least) if prompt.tools else None
     if isinstance(fault, ContextOverflow):
         if fault.window and fault.window < profile.window:
@@ -194,7 +200,8 @@ def _compose(
     least: Priority,
 ) -> Prompt:
     own_prompt = turn.model.describe().system_prompt
-    tools = runner.offered(profile.prompt_bytes // 2 - size_of(own_prompt)) if profile.takes_tools else []
+    room = profile.prompt_bytes // 2 - size_of(own_prompt)
+    tools = runner.offered(room, profile.takes_added_schemas) if profile.takes_tools else []
     _note_taint(turn.pending.taint, [*sections, files_section(files, Slot.QUESTION)])
     if not (tools or turn.context.is_unasked):
         runner.read_links()

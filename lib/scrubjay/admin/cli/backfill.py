@@ -186,6 +186,10 @@ def take_in(services: Services, platform: str, server: str, joins: bool = False)
     if closed := {each.place.channel.id for each in listed} - {each.place.channel.id for each in wanted}:
         click.echo(f"{len(closed):,} left out, because the settings close them.")
     _report(list(unread.values()))
+    if platform == "discord":
+        click.echo(
+            "Discord does not list a channel that the bot cannot view. If one is missing, let it in there."
+        )
     return not unread
 
 

@@ -9,6 +9,8 @@ import click
 
 from scrubjay.admin.cli import mistakes
 from scrubjay.admin.cli.display import one_line
+from scrubjay.admin.cli.doctor_channel import ChannelTrial
+from scrubjay.admin.cli.doctor_help_desk import check_help_desk, has_help_desk
 from scrubjay.admin.cli.environment import (
     ENV_FILE,
     has_workspace,
@@ -16,7 +18,7 @@ from scrubjay.admin.cli.environment import (
     operator_queue,
     read_environment,
 )
-from scrubjay.admin.cli.probe import Findings, probe, tool_trouble
+from scrubjay.admin.cli.probe import Findings, probe, refused_tools, tool_trouble
 from scrubjay.admin.cli.settings import names_in_place_of_ids
 from scrubjay.admin.cli.setup_letta import list_models
 from scrubjay.admin.local.demo_server import HANDLE as DEMO
@@ -26,11 +28,12 @@ from scrubjay.app.runtime import Runtime
 from scrubjay.core.config import read_config
 from scrubjay.core.errors import ConfigError, ScrubjayError
 from scrubjay.core.json_text import Json
+from scrubjay.memory.history.transcription import check_transcriber
 from scrubjay.models.agent import AgentError
 from scrubjay.models.letta_rest.agent import RestAgent
 from scrubjay.models.profiles import forget_learned
 from scrubjay.platforms.platform import Caution, Maintenance, PlatformError, Unavailable
-from scrubjay.rules.settings import PATH, load_settings, parse_settings
+from scrubjay.rules.settings import PATH, Settings, load_settings, parse_settings
 from scrubjay.storage.queues import embedded
 from scrubjay.storage.queues.cloud_tasks import CloudTasksQueue
 from scrubjay.storage.queues.queue import QueueError
@@ -81,11 +84,12 @@ def _show(name: str, result: Json) -> None:
 
 
 @click.command()
-@click.option("--no-model", is_flag=True, help="Leave out the proofs that call the model, 5 times.")
+@click.option("--no-model", is_flag=True, help="Leave out the proofs that call the model, 5 times or more.")
+@click.option("--channel", metavar="ID", help="Also post, edit, stream and upload there, and then clean up.")
 @click.option("--wait", type=click.IntRange(1, 600), default=60, show_default=True, metavar="SECONDS",
               help="How long the cloud's worker gets to run a test job.")  # fmt: skip
 @click.option("--json", "as_json", is_flag=True, help="Print a report in the form of /health.")
-def doctor(no_model: bool, wait: int, as_json: bool) -> None:
+def doctor(no_model: bool, channel: str | None, wait: int, as_json: bool) -> None:
     """Check each link, from the tokens to the model, and name the fix. Exits 1 on a fault."""
     report = Report(as_json)
     environ = read_environment()
@@ -95,11 +99,13 @@ def doctor(no_model: bool, wait: int, as_json: bool) -> None:
         # No other check runs, since it could send a misplaced secret to the wrong service.
         report.run({"environment": partial(_fail, ConfigError(" ".join(faults)))})
     else:
-        _check_links(report, environ, no_model, wait)
+        _check_links(report, environ, no_model, channel, wait)
     report.finish()
 
 
-def _check_links(report: Report, environ: Mapping[str, str], no_model: bool, wait: int) -> None:
+def _check_links(
+    report: Report, environ: Mapping[str, str], no_model: bool, channel: str | None, wait: int
+) -> None:
     config, run = read_config(environ), report.run
     is_new = not config.workspace.startswith("gs://") and not has_workspace(config)
     with ExitStack() as stack:
@@ -128,14 +134,14 @@ def _check_links(report: Report, environ: Mapping[str, str], no_model: bool, wai
 
         if embeddings := runtime.services.embeddings:
             run({"embeddings": embeddings.check})
+        if runtime.config.transcribe_url and not no_model:
+            run({"transcription": partial(check_transcriber, runtime.config)})
         loaded = runtime.services.extensions.load(logs_problems=False)
         if added := added_checks(loaded, lambda: runtime.services.open_servers(load_settings(runtime.store))):
             run(added)
 
         # Each of these would only repeat the fault of the link before it.
-        for name, platform in runtime.platforms.items():
-            if isinstance(platform, Maintenance) and report.passed(name):
-                run({f"{name} {part}": check for part, check in platform.diagnose().items()})
+        _check_platforms(report, runtime, channel)
         if runtime.config.queue and report.passed("queue") and report.passed("store"):
             run({"worker": partial(_worker, runtime, wait)})
         if report.passed("letta"):
@@ -146,10 +152,32 @@ def _check_links(report: Report, environ: Mapping[str, str], no_model: bool, wai
             if not no_model and run({"model": partial(_model, runtime, found)}):
                 run({"memory": found[0].memory})
                 run({"tool call": partial(_tool_call, runtime)})
+                if loaded.own or loaded.lists:
+                    run({"added tools": partial(_added_tools, runtime)})
                 run({"instructions": found[0].instructions, "privacy": found[0].privacy})
             servers = {} if no_model else load_settings(runtime.store).servers
             if chosen := [server for server, own in servers.items() if own.model]:
                 run({f"model of {server}": partial(_own_model, runtime, server) for server in chosen})
+
+
+def _check_platforms(report: Report, runtime: Runtime, channel: str | None) -> None:
+    services, inspectors = runtime.services, {}
+    settings = load_settings(runtime.store) if report.passed("settings") else Settings()
+    for name, platform in runtime.platforms.items():
+        if isinstance(platform, Maintenance) and report.passed(name):
+            checks = platform.diagnose()
+            if name in services.backlogs:
+                inspectors[name] = platform.inspector()
+                if has_help_desk(settings):
+                    checks["help desk"] = partial(check_help_desk, services, settings, name, inspectors[name])
+            report.run({f"{name} {part}": check for part, check in checks.items()})
+    if channel is None:
+        return
+    for name, inspector in inspectors.items():
+        if found := services.backlogs[name].channel_id(channel.strip()):
+            return ChannelTrial(services, name, inspector, found).run(report.run)
+    advice = "--channel takes the id of a channel, on a platform whose token has passed its check."
+    report.run({"channel": partial(_fail, ConfigError(advice))})
 
 
 def _fail(error: ScrubjayError) -> str:
@@ -260,6 +288,18 @@ def _own_model(runtime: Runtime, server: str) -> str:
         except AgentError as error:
             raise AgentError(f"{error} Check servers.{server}.model in {PATH}.") from None
     return f"{settings.of(server).model} answers."
+
+
+def _added_tools(runtime: Runtime) -> str:
+    services = runtime.services
+    if not (specs := [tool.spec for tool in services.extensions.tools()]):
+        return "There is no added tool to offer."
+    if refused := refused_tools(services.models, load_settings(runtime.store), specs):
+        raise AgentError(
+            f"The model's provider refuses a request that offers {', '.join(refused)}. Correct each one's "
+            "schema, or turn its server off."
+        )
+    return f"The model's provider refuses none of the added tools, of which there are {len(specs)}."
 
 
 def _tool_call(runtime: Runtime) -> str:

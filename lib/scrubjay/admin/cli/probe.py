@@ -15,11 +15,17 @@ from scrubjay.core.chat import Channel, Incoming, Message, Person, Place, now
 from scrubjay.memory.facts.record import Scope, fact
 from scrubjay.models.agent import (
     AgentError,
+    BadToolCall,
+    ContextOverflow,
+    Request,
+    SchemaRefused,
     ToolCall,
     ToolResult,
     ToolSpec,
     ToolsUnsupported,
+    TooManyToolSteps,
     Usage,
+    UserMessage,
 )
 from scrubjay.models.call import Models
 from scrubjay.models.profiles import NO_TOOLS
@@ -140,6 +146,28 @@ def tool_trouble(models: Models, settings: Settings) -> str:
     if transcript.results:
         return ""
     return TEMPLATE_AT_FAULT if transcript.wrote_call_as_text else _NO_CALL
+
+
+def refused_tools(models: Models, settings: Settings, tools: Sequence[ToolSpec]) -> list[str]:
+    """Offer the tools to the model in one call, and name those that its provider refuses. None is run."""
+    request = Request("Call no tool.", [UserMessage("Say hello in one word.")], tools=tools)
+    try:
+        with models.open(settings, None) as model:
+            for _ in model.stream(request, tries=1):
+                pass
+    except (ToolsUnsupported, BadToolCall, TooManyToolSteps):
+        pass
+    except AgentError as error:
+        if not (isinstance(error, SchemaRefused | ContextOverflow) or error.may_be_the_prompt):
+            raise
+        if half := len(tools) // 2:
+            return [
+                name
+                for part in (tools[:half], tools[half:])
+                for name in refused_tools(models, settings, part)
+            ]
+        return [] if isinstance(error, ContextOverflow) else [tools[0].name]
+    return []
 
 
 def _padding() -> str:

@@ -14,6 +14,7 @@ from scrubjay.admin.cli.probe import require_answer
 from scrubjay.admin.local.embedded import embedded_letta, require_installed
 from scrubjay.admin.local.model_choice import (
     choose_model,
+    docker_advice,
     key_variable,
     names_a_model,
     ollama_models,
@@ -165,7 +166,8 @@ def _ask_for_model(answers: Answers) -> bool:
     """Ask which model should answer. Returns False for the demo."""
     pulled = ollama_models(answers.environ)
     offers = {f"ollama/{name}": "on the Ollama that is running" for name in pulled[:_LISTED_LOCAL_MODELS]}
-    rows = (offers or {"ollama/NAME": "on Ollama. None with a model is running here"}) | {
+    none = f"on Ollama. None with a model is running here.{docker_advice(answers.environ)}".removesuffix(".")
+    rows = (offers or {"ollama/NAME": none}) | {
         "PROVIDER": f"with an API key of {', '.join(PROVIDERS)}",
         "server": "on an OpenAI-compatible server, such as LM Studio, llama.cpp or vLLM",
         "demo": "fixed rules and no AI, for a first look",

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 import requests
 
@@ -15,11 +16,12 @@ from scrubjay.core.json_text import SHAPE_ERRORS, Json
 from scrubjay.models.agent import MAX_ANSWER_TOKENS
 
 _TRANSCRIBERS = {
-    "openai": ("https://api.openai.com/v1", "gpt-4o-mini-transcribe"),
-    "groq": ("https://api.groq.com/openai/v1", "whisper-large-v3-turbo"),
-    "mistral": ("https://api.mistral.ai/v1", "voxtral-mini-latest"),
+    "openai": "https://api.openai.com/v1",
+    "groq": "https://api.groq.com/openai/v1",
+    "mistral": "https://api.mistral.ai/v1",
 }
 _OLLAMA_URL = "http://127.0.0.1:11434/v1"
+_DOCKERS_HOST = "host.docker.internal"
 _ANSWER_SECONDS = 5
 _LOAD_SECONDS = 120
 _NO_ANSWER = (requests.RequestException, StopIteration, *SHAPE_ERRORS)
@@ -53,9 +55,7 @@ def choose_model(environ: Mapping[str, str]) -> Model | None:
     if not names_a_model(environ):
         return None
     if _setting(environ, "SCRUBJAY_MODEL_URL"):
-        return _compatible(
-            _url(environ, "SCRUBJAY_MODEL_URL"), read_variable(environ, "SCRUBJAY_MODEL_KEY"), name
-        )
+        return _compatible(environ, name)
     if not (provider := _provider(environ)):
         raise ConfigError(
             f"SCRUBJAY_MODEL does not say where the model is. Start it with one of ollama/, "
@@ -63,7 +63,7 @@ def choose_model(environ: Mapping[str, str]) -> Model | None:
         )
     name = re.sub(f"(?i)^{provider}/(?=.)", "", name)
     if provider == "ollama":
-        return _ollama(_url(environ, "OLLAMA_BASE_URL") or _OLLAMA_URL, name)
+        return _ollama(environ, name)
     return _hosted(environ, provider, name)
 
 
@@ -85,7 +85,7 @@ def key_variable(environ: Mapping[str, str]) -> str:
 def ollama_models(environ: Mapping[str, str]) -> list[str]:
     """The models for chat that a running Ollama has pulled. Nothing is loaded."""
     try:
-        names = _listed(_url(environ, "OLLAMA_BASE_URL") or _OLLAMA_URL, "", "")
+        names = _listed(_ollama_url(environ), "", "")
     except ConfigError:
         return []
     return [name for name in names if "embed" not in name.lower()]
@@ -93,21 +93,15 @@ def ollama_models(environ: Mapping[str, str]) -> list[str]:
 
 def served_models(environ: Mapping[str, str]) -> list[str]:
     """The models at SCRUBJAY_MODEL_URL, of which there is at least one."""
-    return list(_offered(_url(environ, "SCRUBJAY_MODEL_URL"), read_variable(environ, "SCRUBJAY_MODEL_KEY")))
+    return list(_offered(environ))
 
 
 def transcriber_of(provider: str, environ: Mapping[str, str]) -> dict[str, str]:
     """The variables with which the model's own provider hears voice messages, if no other is named."""
     if provider not in _TRANSCRIBERS or _setting(environ, "SCRUBJAY_TRANSCRIBE_URL"):
         return {}
-    (url, model), key = _TRANSCRIBERS[provider], read_variable(environ, PROVIDERS[provider].variable)
-    if not key:
-        return {}
-    return {
-        "SCRUBJAY_TRANSCRIBE_URL": url,
-        "SCRUBJAY_TRANSCRIBE_MODEL": _setting(environ, "SCRUBJAY_TRANSCRIBE_MODEL") or model,
-        "SCRUBJAY_TRANSCRIBE_KEY": key,
-    }
+    key = read_variable(environ, PROVIDERS[provider].variable)
+    return {"SCRUBJAY_TRANSCRIBE_URL": _TRANSCRIBERS[provider], "SCRUBJAY_TRANSCRIBE_KEY": key} if key else {}
 
 
 def _provider(environ: Mapping[str, str]) -> str:
@@ -128,14 +122,34 @@ def _hosted(environ: Mapping[str, str], provider: str, name: str) -> Model:
     return Model(handle, f"{handle}, with {variable}", {variable: key})
 
 
-def _offered(url: str, key: str) -> dict[str, Json]:
-    if not (listed := _listed(url, key, "Start it, or correct SCRUBJAY_MODEL_URL.")):
+def docker_advice(environ: Mapping[str, str], url: str = "") -> str:
+    """Say how the container reaches a model's server on its host. Outside the image, say nothing."""
+    if not _setting(environ, "SCRUBJAY_IN_DOCKER"):
+        return ""
+    if urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1", "0.0.0.0"):
+        return f" In Docker that address is the container itself. The host is {_DOCKERS_HOST}."
+    return (
+        " On Linux, a server on the host must listen on Docker's bridge and not only on loopback. "
+        "For Ollama, start it with OLLAMA_HOST=172.17.0.1."
+    )
+
+
+def _ollama_url(environ: Mapping[str, str]) -> str:
+    host = _DOCKERS_HOST if _setting(environ, "SCRUBJAY_IN_DOCKER") else "127.0.0.1"
+    return _url(environ, "OLLAMA_BASE_URL") or _OLLAMA_URL.replace("127.0.0.1", host)
+
+
+def _offered(environ: Mapping[str, str]) -> dict[str, Json]:
+    url, key = _url(environ, "SCRUBJAY_MODEL_URL"), read_variable(environ, "SCRUBJAY_MODEL_KEY")
+    fix = f"Start it, or correct SCRUBJAY_MODEL_URL.{docker_advice(environ, url)}"
+    if not (listed := _listed(url, key, fix)):
         raise ConfigError(f"The model server at {url} lists no models. Load one there.")
     return listed
 
 
-def _compatible(url: str, key: str, name: str) -> Model:
-    listed = _offered(url, key)
+def _compatible(environ: Mapping[str, str], name: str) -> Model:
+    url, key = _url(environ, "SCRUBJAY_MODEL_URL"), read_variable(environ, "SCRUBJAY_MODEL_KEY")
+    listed = _offered(environ)
     names = list(listed)
     if name and name not in names:
         raise ConfigError(f"SCRUBJAY_MODEL is not served at {url}. Use one of: {', '.join(names[:10])}.")
@@ -144,8 +158,9 @@ def _compatible(url: str, key: str, name: str) -> Model:
     return Model(f"openai-compatible/{name}", f"{name} at {url}", url=url, key=key, served=served)
 
 
-def _ollama(url: str, name: str) -> Model:
-    names = _listed(url, "", "Run `ollama serve`, or correct OLLAMA_BASE_URL.")
+def _ollama(environ: Mapping[str, str], name: str) -> Model:
+    url = _ollama_url(environ)
+    names = _listed(url, "", f"Run `ollama serve`, or correct OLLAMA_BASE_URL.{docker_advice(environ, url)}")
     tagged = name if name in names else f"{name}:latest"
     if tagged not in names:
         raise ConfigError(f"Ollama does not have the model in SCRUBJAY_MODEL. Run: ollama pull {name}")

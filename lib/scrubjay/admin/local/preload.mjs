@@ -11,6 +11,7 @@ process.stdin.on("end", () => process.exit()).resume().unref();
 const CHANGES = [
   ["class ProviderTurnExecutor {", "$& static { globalThis.scrubjayExecutor(this); }"],
   ["agents.push(stripEmptyAgentSettings(newAgent));", "$& globalThis.scrubjayTrim(agents);"],
+  ["class LocalPiModelsRuntime {", "$& static { globalThis.scrubjayModels(this); }"],
 ];
 
 // Each request has a conversation, and the server rewrites one file with the settings of them all.
@@ -37,6 +38,32 @@ globalThis.scrubjayExecutor = ({ prototype }) => {
     return stream;
   };
 };
+
+// The server has a fixed list of hosted models. A newer one is called as the latest of its line is, on the
+// provider's own API. An OpenAI-compatible address would lose images, and with some models tools.
+globalThis.scrubjayModels = ({ prototype }) => {
+  const { resolveTurn } = prototype;
+  prototype.resolveTurn = async function (provider, id, alias, ...rest) {
+    const listed = this.isRuntimeManagedProvider(provider) ? [] : this.models.getModels(provider).map((each) => each.id);
+    const like = listed.includes(id) || listed.includes(alias) ? undefined : forerunner(id, listed);
+    const turn = await resolveTurn.call(this, provider, id, like ?? alias, ...rest);
+    return like && turn.model ? { ...turn, model: { ...turn.model, id, name: id } } : turn;
+  };
+};
+
+// Of the models that start with the same word and are no newer, the newest, and then the most alike in name.
+function forerunner(id, listed) {
+  const line = (name) => name.match(/^(.*\/)?[a-z]*/i)[0];
+  const version = (name) => {
+    const [, major, minor = 0] = name.slice(line(name).length).match(/(\d+)(?:[.-](\d\d?)\b)?/) ?? [];
+    return major * 100 + Number(minor);
+  };
+  const words = (name) => new Set(name.match(/[a-z]+/gi));
+  const distance = (name) => words(name).symmetricDifference(words(id)).size;
+  return listed
+    .filter((name) => line(name) === line(id) && version(name) <= version(id))
+    .sort((a, b) => version(b) - version(a) || distance(a) - distance(b) || a.length - b.length)[0];
+}
 
 registerHooks({
   load(url, context, next) {

@@ -33,6 +33,7 @@ _FAULTS = {
     "not set up": ["ConfigError", "NotLetta", "UnfitAgent", "UnknownModel"],
     "account limit": ["AccountLimit"],
     "model failed": ["AgentError", "AgentUnavailable", "CallWrittenAsText", "Refused", "ToolsUnsupported"],
+    "tool refused": ["BadToolCall", "SchemaRefused"],
     "prompt too long": ["ContextOverflow"],
     "answer too long": ["AnswerTooLong"],
     "too many steps": ["TooManyToolSteps"],

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -13,12 +14,15 @@ from scrubjay.core.config import EMBED_LOCAL
 from scrubjay.core.errors import ScrubjayError
 from scrubjay.core.installation import missing_extra
 from scrubjay.core.json_text import SHAPE_ERRORS
+from scrubjay.core.threads import in_thread
 from scrubjay.memory.search.segment import Array
 
 LOCAL_MODEL = "Xenova/all-MiniLM-L6-v2"
 MAX_TOKENS = 256
 QUERY_SECONDS, BATCH_SECONDS = 5, 30
 """Timeouts. That of a query is short, because someone waits for it."""
+WAKE_SECONDS = 300
+"""How long a server gets to load its model, with nobody waiting."""
 _FILES = ("tokenizer.json", "onnx/model_quantized.onnx")
 _MAY_BE_THE_TEXT = (400, 413, 422, 500)
 """Statuses that one text may have caused. llama.cpp answers 500 to a text with too many tokens."""
@@ -58,6 +62,7 @@ class ServedEmbedder:
         self._model = {"model": model} if model else {}
         self._client = httpx.Client(headers={"Authorization": f"Bearer {key}"} if key else {})
         self.name = model or f"The model at {httpx.URL(url).netloc.decode()}"
+        self._waking = threading.Lock()
 
     def embed(self, texts: Sequence[str]) -> Array:
         response = self._post(texts)
@@ -79,9 +84,19 @@ class ServedEmbedder:
         try:
             return self._client.post(self._url, json={**self._model, "input": list(texts)}, timeout=seconds)
         except httpx.HTTPError as error:
+            if isinstance(error, httpx.ReadTimeout) and self._waking.acquire(blocking=False):
+                in_thread(self._wake)
             raise ModelError(
                 f"SCRUBJAY_EMBED_URL gave no answer ({type(error).__name__}). Check that its server runs."
             ) from None
+
+    def _wake(self) -> None:
+        """Send one patient request. Ollama unloads an idle model, and stops a load if its client leaves."""
+        try:
+            with suppress(httpx.HTTPError):
+                self._client.post(self._url, json={**self._model, "input": ["."]}, timeout=WAKE_SECONDS)
+        finally:
+            self._waking.release()
 
 
 def _vectors_in(response: httpx.Response, count: int) -> Array:

@@ -1,5 +1,6 @@
 """An agent on an App Server. It runs no turn, but each request takes its prompt and model from it."""
 
+import difflib
 import re
 import threading
 from collections.abc import Generator, Iterator
@@ -26,6 +27,7 @@ from scrubjay.models.persona import PERSONA, SYSTEM, own_prompt
 
 NAME = "scrubjay"
 _MOST_LISTED = 10_000
+_MOST_SUGGESTED = 12
 _IN_PROMPT = r"(?:system/(?P<nested>.+)|(?P<top>(?!MEMORY\.md)[^/]+))\.md"
 _INDEX, _BARE_INDEX = "MEMORY.md", "# Memory"
 # The server allows an answer only what is left of the window less 4,096 tokens, which in a small window
@@ -101,11 +103,11 @@ class AppServerAgent:
         with self.connect() as connection:
             return storage_folder(connection, self.id)
 
-    def list_models_again(self, connection: Connection) -> None:
+    def list_models_again(self, connection: Connection) -> list[str]:
         # A server that has just started lists its models for each turn, and a new listing cancels the one
         # before it. So only one is asked for at a time.
         with self._listing:
-            connection.ask("list_models", force=True)
+            return _handles(connection)
 
     @contextmanager
     def connect(self) -> Iterator[Connection]:
@@ -164,9 +166,8 @@ class AppServerSession:
             self._conversations.append(conversation.id)
             try:
                 yield from Run(conversation, request).start()
-            except UnknownModel as error:
-                self._agent.list_models_again(connection)
-                raise AgentUnavailable(str(error)) from None
+            except UnknownModel:
+                raise _unknown(chosen.model, self._agent.list_models_again(connection)) from None
 
     def cancel(self) -> None:
         if self._conversations:
@@ -186,6 +187,24 @@ class AppServerSession:
             connection = stack.enter_context(self._agent.connect())
             configuration = _read_configuration(connection, self._agent.id)
             return _Ready(stack.pop_all(), connection, configuration)
+
+
+def _unknown(model: str, listed: list[str]) -> AgentError:
+    """Fail for good if the provider's models are listed without this one. Otherwise the list may be late."""
+    others = [each for each in listed if each.partition("/")[0] == model.partition("/")[0]]
+    if not others or {model, f"{model}:latest"} & set(others):
+        return AgentUnavailable(
+            f"Letta does not know the model {model}. Check its name, and its provider's key."
+        )
+    nearest = difflib.get_close_matches(model, others, _MOST_SUGGESTED, 0)
+    return UnknownModel(
+        f"Letta does not know the model {model}. The nearest that it knows: {', '.join(nearest)}."
+    )
+
+
+def _handles(connection: Connection) -> list[str]:
+    entries = connection.ask("list_models", force=True)["entries"]
+    return list(dict.fromkeys(entry["handle"] for entry in entries))
 
 
 def _marked(connection: Connection, mark: str) -> list[Json]:
@@ -230,5 +249,4 @@ def create_agent(
 def list_models(url: str, token: str) -> list[str]:
     """List the handles. An App Server takes any model, or none, and fails only at the first turn."""
     with connected(url, token) as connection:
-        entries = connection.ask("list_models", force=True)["entries"]
-    return list(dict.fromkeys(entry["handle"] for entry in entries))
+        return _handles(connection)

@@ -27,7 +27,7 @@ from scrubjay.models.agent import (
     UserMessage,
 )
 from scrubjay.models.app_server.conversation import Conversation
-from scrubjay.models.failures import model_failure, one_line, silent_model
+from scrubjay.models.failures import model_failure, silent_model
 
 # The server's `prompt_tokens` leaves out what the provider read from its cache or wrote to it.
 _PROMPT_PARTS = ("prompt_tokens", "cached_input_tokens", "cache_write_tokens")
@@ -181,7 +181,7 @@ def turn_failure(stop_reason: str, error: Json) -> AgentError:
         return Cancelled("The run was cancelled.")
     said = str(error.get("message") or stop_reason)
     if said.startswith("Unknown model"):
-        return UnknownModel(f"The model failed: {one_line(said)}")
+        return UnknownModel(UnknownModel.outage)
     return model_failure(said, retryable=bool(error.get("retryable")))
 
 

@@ -46,17 +46,17 @@ class Member(NamedTuple):
 
     def can_see(self, channel: Json) -> bool:
         """Whether they see the channel's messages as those arrive."""
-        return self._has(_needed_to_see(channel), channel)
+        return self.has(_needed_to_see(channel), channel)
 
     def can_read(self, channel: Json) -> bool:
         """Whether they can also read its earlier messages."""
-        return self._has(_needed_to_see(channel) | _READ_HISTORY, channel)
+        return self.has(_needed_to_see(channel) | _READ_HISTORY, channel)
 
     def can_read_past(self, channel: Json) -> bool:
         """Whether they have Read Message History, for someone who is known to be in the channel."""
-        return self._has(_READ_HISTORY, channel)
+        return self.has(_READ_HISTORY, channel)
 
-    def _has(self, needed: int, channel: Json) -> bool:
+    def has(self, needed: int, channel: Json) -> bool:
         permissions = 0
         for role in self.roles:
             if role["id"] in self.role_ids or role["id"] == self.server:

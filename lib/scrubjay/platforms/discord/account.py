@@ -22,6 +22,7 @@ from scrubjay.documents.pages.download import DownloadError, get
 from scrubjay.platforms.directory import Directory
 from scrubjay.platforms.discord.access import THREAD_TYPES, Member
 from scrubjay.platforms.discord.api import UNKNOWN_CHANNEL, USER_AGENT, DiscordApi
+from scrubjay.platforms.discord.inspection import PERMISSION_BITS, DiscordInspector
 from scrubjay.platforms.discord.messages import person_of
 from scrubjay.platforms.discord.webhook import ASK_ABOUT
 from scrubjay.platforms.platform import PROFILE, Caution, PlatformError, Unavailable, retry_briefly
@@ -34,16 +35,8 @@ MAX_MEMBERS = 10_000
 """For each server. Anyone else's name is looked up when it is needed."""
 # Each intent has one flag for reviewed apps, and one for small ones.
 _MEMBERS_INTENT, CONTENT_INTENT = 0b11 << 14, 0b11 << 18
-PERMISSION_BITS = {
-    "View Channels": 10,
-    "Send Messages": 11,
-    "Embed Links": 14,
-    "Attach Files": 15,
-    "Read Message History": 16,
-    "Change Nickname": 26,
-    "Create Public Threads": 35,
-    "Send Messages in Threads": 38,
-}
+_REVIEWED_CONTENT_INTENT = 1 << 18
+USERS_BEFORE_REVIEW = 10_000
 _SLASH, _MESSAGE_MENU = 1, 3
 SUBCOMMAND, _STRING, _INTEGER, _BOOLEAN, _ATTACHMENT = 1, 3, 4, 5, 11
 _SERVER_INSTALL, _USER_INSTALL = 0, 1
@@ -69,11 +62,14 @@ class Account:
         app = cache(lambda: self.api.get("/applications/@me"))
         return {
             "app": lambda: self._check_app(app()),
-            "intent": lambda: _check_intent(app()),
+            "intent": lambda: self._check_intent(app()),
             "commands": lambda: self._check_commands(app()),
             "endpoint": lambda: _check_endpoint(app(), self._config.connects),
             "access": lambda: _check_access(app(), load_settings(self._store)),
         }
+
+    def inspector(self) -> DiscordInspector:
+        return DiscordInspector(self.api)
 
     def load_directory(self) -> None:
         may_list_members = self.api.get("/applications/@me").get("flags", 0) & _MEMBERS_INTENT
@@ -140,10 +136,10 @@ class Account:
         """Return the name of each server that the bot is in, by its id."""
         return {each["id"]: each.get("name") or "" for each in self._paged("/users/@me/guilds", GUILD_PAGE)}
 
-    def _paged(self, path: str, limit: int) -> Iterator[Json]:
+    def _paged(self, path: str, limit: int, **query: str) -> Iterator[Json]:
         after = "0"
         while True:
-            page = self.api.get(path, limit=limit, after=after)
+            page = self.api.get(path, limit=limit, after=after, **query)
             yield from page
             if len(page) < limit:
                 return
@@ -157,6 +153,23 @@ class Account:
         if app["verify_key"].lower() != self._config.discord_public_key.lower():
             raise PlatformError(f"DISCORD_PUBLIC_KEY is not this app's. Set it to {app['verify_key']}.")
         return f"The id and the public key are those of the app {app['name']}."
+
+    def _check_intent(self, app: Json) -> str:
+        if not (flags := app.get("flags", 0)) & CONTENT_INTENT:
+            return Caution(
+                "The Message Content intent is off. Commands, mentions and DMs work, but other messages "
+                "arrive blank: the bot has no channel context or history to search, and cannot read a reply "
+                "to an /ask answer. Turn it on under Bot in the developer portal, and restart the bot."
+            )
+        guilds = self._paged("/users/@me/guilds", GUILD_PAGE, with_counts="true")
+        members = sum(each.get("approximate_member_count", 0) for each in guilds)
+        if members >= USERS_BEFORE_REVIEW and not flags & _REVIEWED_CONTENT_INTENT:
+            return Caution(
+                f"The bot's servers have about {members:,} members, and from {USERS_BEFORE_REVIEW:,} users "
+                "Discord reviews the Message Content intent. Apply in the developer portal within 90 days of "
+                "its notice, or messages will arrive blank."
+            )
+        return "The Message Content intent is on."
 
     def _check_commands(self, app: Json) -> str:
         registered = _full_names(self.api.get(f"/applications/{app['id']}/commands"))
@@ -174,16 +187,6 @@ def _full_names(commands: list[Json]) -> list[str]:
         words = [each["name"] for each in command.get("options") or () if each["type"] == SUBCOMMAND]
         names += [f"{command['name']} {word}" for word in words] or [command["name"]]
     return names
-
-
-def _check_intent(app: Json) -> str:
-    if app.get("flags", 0) & CONTENT_INTENT:
-        return "The Message Content intent is on."
-    return Caution(
-        "The Message Content intent is off. Commands, mentions and DMs work, but other messages arrive "
-        "blank: the bot has no channel context or history to search, and cannot read a reply to an /ask "
-        "answer. Turn it on under Bot in the developer portal."
-    )
 
 
 def _check_access(app: Json, settings: Settings) -> str:

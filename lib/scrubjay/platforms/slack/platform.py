@@ -30,6 +30,7 @@ from scrubjay.platforms.slack.access import People, SlackAccess, place_of
 from scrubjay.platforms.slack.account import Account
 from scrubjay.platforms.slack.api import Allowance
 from scrubjay.platforms.slack.follow_ups import FollowUpSurface, settle
+from scrubjay.platforms.slack.inspection import SlackInspector
 from scrubjay.platforms.slack.messages import attachments_of, ts_of
 from scrubjay.platforms.slack.receiver import Receiver
 from scrubjay.platforms.slack.streaming import ThreadSurface
@@ -60,6 +61,9 @@ class Slack(Account, Platform):
 
     def bot(self) -> Person:
         return self._people.bot()
+
+    def inspector(self) -> SlackInspector:
+        return SlackInspector(self.api, self._allowance)
 
     def read(self, raws: list[Json]) -> list[Message]:
         return self._receiver.read(raws)

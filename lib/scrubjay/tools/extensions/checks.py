@@ -69,6 +69,8 @@ def _server(kept: KeptList, servers: ListServers) -> str:
     if listed.is_cut:
         warnings.append(f"Only its first {MOST_TOOLS} tools are used.")
     detail, cautions = _offer([tool.name for tool in listed.tools], server.allow, servers)
+    if adapted := [tool.name for tool in listed.tools if tool.is_adapted]:
+        detail += f" Arguments are adapted, so that providers take them, in: {', '.join(adapted)}."
     return _report(detail, warnings + cautions)
 
 

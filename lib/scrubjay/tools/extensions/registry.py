@@ -12,7 +12,14 @@ from scrubjay.storage.store import Store
 from scrubjay.tools.extensions.added import AddedTool
 from scrubjay.tools.extensions.mcp_file import load_servers
 from scrubjay.tools.extensions.secrecy import Scrubber, secret_values
-from scrubjay.tools.extensions.tool_lists import FIRST_WAIT_SECONDS, KeptList, ToolList, mcp_tools
+from scrubjay.tools.extensions.tool_lists import (
+    BOX_PROGRAMS,
+    CLOUD_PROGRAMS,
+    FIRST_WAIT_SECONDS,
+    KeptList,
+    ToolList,
+    mcp_tools,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -80,7 +87,10 @@ class Extensions:
         servers, mcp_problems = load_servers(config.mcp_file, variables)
         secrets = [*config.secrets, *secret_values(variables), *(s for each in servers for s in each.secrets)]
         scrubber = Scrubber(secrets)
-        lists = [KeptList(each, scrubber, self._store, self._queue, self._clock) for each in servers]
+        programs = threading.Semaphore(CLOUD_PROGRAMS if config.on_cloud_run else BOX_PROGRAMS)
+        lists = [
+            KeptList(each, scrubber, self._store, self._queue, self._clock, programs) for each in servers
+        ]
         if not config.tools_file:
             return Loaded([], lists, [], mcp_problems)
         from scrubjay.tools.extensions.tools_file import load_tools

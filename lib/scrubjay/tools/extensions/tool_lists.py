@@ -6,8 +6,9 @@ import re
 import threading
 import time
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Future, wait
+from contextlib import contextmanager
 
 from pydantic import BaseModel
 
@@ -22,6 +23,7 @@ from scrubjay.storage.records import Records
 from scrubjay.storage.store import Store
 from scrubjay.text.schemas import fields_of, plain_schema, without_idle_nulls
 from scrubjay.tools.extensions.added import AddedTool, Caller, finished
+from scrubjay.tools.extensions.fitting import fitted, with_names
 from scrubjay.tools.extensions.mcp_file import Server
 from scrubjay.tools.extensions.secrecy import Scrubber
 
@@ -41,6 +43,10 @@ SCHEMA_BYTES = 16_000
 NAME_CHARACTERS = 64
 SPARE_SECONDS = 15
 """Added to a call's time, to import the SDK and to end a server that will not stop."""
+CLOUD_PROGRAMS, BOX_PROGRAMS = 2, 16
+"""How many stdio servers run at once. Each takes about 60 MiB, and a cloud worker has 512 for everything."""
+QUEUE_SECONDS = 40
+"""How long a call waits for one of those to end. With its own time, it is under an App Server's 300."""
 
 
 class Listed(BaseModel):
@@ -50,6 +56,10 @@ class Listed(BaseModel):
     """In the plain form that the model reads."""
     written: Json = {}
     """The same as the server wrote it, which calls are checked against."""
+    renamed: dict[str, str] = {}
+    """The server's name for each argument that `parameters` has under another."""
+    is_adapted: bool = False
+    """A provider could have refused its arguments as the server wrote them."""
     claims_to_only_read: bool = False
     """For the doctor's advice. It decides nothing."""
 
@@ -72,7 +82,17 @@ TOOL_LISTS = Records("tool-lists", nothing_personal, ToolList, keep_seconds=90 *
 class KeptList:
     """One server's list, in this process and in the workspace."""
 
-    def __init__(self, server: Server, scrubber: Scrubber, store: Store, queue: Queue, clock: Clock) -> None:
+    def __init__(
+        self,
+        server: Server,
+        scrubber: Scrubber,
+        store: Store,
+        queue: Queue,
+        clock: Clock,
+        programs: threading.Semaphore,
+    ) -> None:
+        """`programs` counts the stdio servers that the whole process runs."""
+        self._programs = programs
         self.server, self.key = server, server.key
         self.scrubber = scrubber.adding(server.secrets, server.variables.values())
         self.current = ToolList()
@@ -81,6 +101,19 @@ class KeptList:
         self._next_update = 0.0
         self._update: Future[None] | None = None
         self._deadline = 0.0
+
+    @contextmanager
+    def in_turn(self) -> Iterator[None]:
+        """Wait until there is room to start the server, if it is a program, or raise ToolError."""
+        if not self.server.entry.command:
+            yield
+            return
+        if not self._programs.acquire(timeout=QUEUE_SECONDS):
+            raise ToolError("Too many tools are running just now. Nothing was done. Try again later.")
+        try:
+            yield
+        finally:
+            self._programs.release()
 
     def start_update(self) -> None:
         """Brings `current` up to date on a thread, if it is due."""
@@ -180,19 +213,22 @@ class KeptList:
     def _ask(self) -> ToolList:
         from scrubjay.tools.extensions.mcp_client import list_tools
 
-        tools = list_tools(self.server, LIST_SECONDS, MOST_TOOLS)
-        listed = {
-            tool.name: Listed(
+        with self.in_turn():
+            tools = list_tools(self.server, LIST_SECONDS, MOST_TOOLS)
+        listed = {}
+        for tool in tools[:MOST_TOOLS]:
+            parameters, renamed = fitted(plain := self.scrubber.value(_parameters(tool.input_schema)))
+            listed[tool.name] = Listed(
                 name=tool.name,
                 description=" ".join(self.scrubber.value(tool.description or "").split())[
                     :DESCRIPTION_CHARACTERS
                 ],
-                parameters=self.scrubber.value(_parameters(tool.input_schema)),
+                parameters=parameters,
+                renamed=renamed,
+                is_adapted=parameters != plain,
                 written=self.scrubber.value(_written(tool.input_schema)),
                 claims_to_only_read=bool(tool.annotations and tool.annotations.read_only_hint),
             )
-            for tool in tools[:MOST_TOOLS]
-        }
         return ToolList(tools=list(listed.values()), is_cut=len(tools) > MOST_TOOLS, time=self._clock.time())
 
 
@@ -229,7 +265,7 @@ def mcp_tools(lists: Sequence[KeptList], taken: Collection[str]) -> list[AddedTo
         if uses[name] > 1 or len(name) > NAME_CHARACTERS:
             mark = hashlib.sha256(encode([kept.server.name, tool.name])).hexdigest()[:8]
             name = f"{name[: NAME_CHARACTERS - 9]}_{mark}"
-        tools[name] = _added(kept, tool, name)
+        tools[name] = with_names(_added(kept, tool, name), tool.renamed)
     return [tool for name, tool in tools.items() if name not in taken]
 
 
@@ -252,7 +288,8 @@ def _added(kept: KeptList, tool: Listed, name: str) -> AddedTool:
         return scrubber.result(call_tool(server, tool.name, without_idle_nulls(schema, arguments)))
 
     def run(arguments: Json, caller: Caller) -> object:
-        outcome = finished(lambda: call(arguments), server.seconds, SPARE_SECONDS)
+        with kept.in_turn():
+            outcome = finished(lambda: call(arguments), server.seconds, SPARE_SECONDS)
         if (error := outcome.exception()) is not None:
             unusable = f"The server's reply is unusable ({type(error).__name__}). It may still have acted."
             raise ToolError(scrubber.error(str(error)) if isinstance(error, ToolError) else unusable)

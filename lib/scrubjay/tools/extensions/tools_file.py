@@ -22,6 +22,7 @@ from scrubjay.core.threads import in_thread
 from scrubjay.models.agent import ToolSpec
 from scrubjay.text.schemas import plain_schema, without_idle_nulls
 from scrubjay.tools.extensions.added import MARK, AddedTool, Caller, Options, finished
+from scrubjay.tools.extensions.fitting import fitted, with_names
 from scrubjay.tools.extensions.mcp_file import parse_allow
 from scrubjay.tools.extensions.secrecy import Scrubber
 
@@ -140,8 +141,9 @@ def tool_from(function: Callable[..., Any], options: Options, scrubber: Scrubber
             raise ToolError(scrubber.error(text))
         return outcome.result()
 
-    return AddedTool(
-        _spec(function, plain_schema(schema)),
+    shown, renamed = fitted(plain_schema(schema))
+    tool = AddedTool(
+        _spec(function, shown),
         schema,
         run,
         runs_unasked=not options.needs_approval,
@@ -151,6 +153,7 @@ def tool_from(function: Callable[..., Any], options: Options, scrubber: Scrubber
         gives_outside_text=options.outside_text,
         allow=parse_allow(options.allow),
     )
+    return with_names(tool, renamed)
 
 
 def in_words(error: BaseException) -> str:
