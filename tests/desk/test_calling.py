@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.desk.desk import ASKED, FIX, REWORDED
+from tests.desk.desk import ASKED, FIX, REWORDED, Desk
 from tests.letta_peer.agent import everything, system_prompt
 
 GUIDE = "# Backups\n\nSnapshots are taken every night at three. Set `snapshot_hour` to move them.\n"
@@ -216,3 +216,23 @@ def test_a_small_model_is_asked_for_its_verdict_and_is_offered_no_marker(
     desk.request(COVERED)
     assert desk.question.texts[0].startswith(elsewhere)
     assert "UNKNOWN" not in everything(desk.model.requests())
+
+
+def test_a_slash_command_goes_round_the_loop(desk):
+    desk.model_says(ADMITS)
+    asked = desk.chat.send(desk.bot, desk.chat.command_question(desk.general, desk.ada, ASKED))
+    desk.bot.idle()
+    desk.click(asked.answer()[-1], desk.ada, "Ask a person")
+    [call] = desk.calls(desk.general)
+    desk.reply(call, desk.general, desk.hal, FIX)
+    assert (desk.outcomes(), len(desk.model.requests())) == (["solved"], 1)
+    assert FIX in desk.kept_for(channel=desk.dev, user=desk.cy)
+
+
+def test_the_loop_works_in_a_bucket(chat, letta, start, quick_bucket):
+    desk = Desk(chat, start(SCRUBJAY_WORKSPACE=quick_bucket.env["SCRUBJAY_WORKSPACE"]), letta)
+    desk.model_says(ADMITS)
+    post = desk.post(desk.ada, ASKED)
+    desk.say(post, desk.hal, FIX)
+    assert (len(desk.calls(post)), desk.outcomes()) == (1, ["solved"])
+    assert FIX in desk.kept_for(user=desk.cy)

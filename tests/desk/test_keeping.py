@@ -193,3 +193,106 @@ def test_retention_takes_the_records_with_their_messages(desk):
         p for p in desk.bot.files_holding(desk.ada) if p.split("/")[1] in ("kept", "questions", "handovers")
     ]
     assert left == [], json.dumps(left)
+
+
+@pytest.mark.parametrize(
+    ("reply", "is_kept"),
+    [
+        ("When it crashes, delete the lock file.", True),
+        ("Do a clean install.", True),
+        ("Should be fixed in the next release", True),
+        ("Have you tried deleting the lock file?", True),
+        ("https://docs.test/locks?stale=1", True),
+        ("Let me check. Yes, the lock file is stale.", True),
+        ("Let me have a look.", False),
+        ("Thanks! I'll look into it tomorrow.", False),
+        ("Hi! Version? And on which system?", False),
+        ("which version", False),
+        ("Welche Version hast du?", False),
+        ("你用的是哪个版本\uff1f", False),
+    ],
+)
+@on_discord
+def test_a_helpers_reply_is_kept_unless_it_only_asks_back_or_promises(desk, reply, is_kept):
+    desk.model_says("[UNKNOWN]")
+    desk.say(desk.post(desk.ada, ASKED), desk.hal, reply)
+    assert desk.outcomes() == ["solved" if is_kept else "handed_over"]
+
+
+def test_a_helper_can_correct_the_answer_to_their_own_question(desk):
+    post = desk.post(desk.hal, ASKED)
+    [answer] = desk.own_in(post)
+    desk.click(answer, desk.hal, "Wrong")
+    desk.reply(answer, post.channel, desk.hal, FIX)
+    assert (desk.outcomes(), len(desk.own_in(post))) == (["solved"], 1)
+
+
+def test_a_long_answer_is_marked_as_wrong_and_restored_in_the_messages_that_it_has(desk):
+    limit = 2000 if desk.is_discord else 12_000
+    desk.model_says(f"Use a<b && c, <@{desk.bob}>. " + "word " * (limit * 2 // 5 - 40) + "end.")
+    post = desk.post(desk.ada, ASKED)
+    before = [(each.text, desk.chat.labels(each)) for each in desk.own_in(post)]
+    assert len(before) > 1 and [bool(labels) for _, labels in before][-2:] == [False, True]
+    for _ in range(2):
+        desk.click(desk.own_in(post)[-1], desk.hal, "Wrong")
+        first, *rest = [(each.text, desk.chat.labels(each)) for each in desk.own_in(post)]
+        assert "marked this answer as wrong" in first[0] and before[0][0][:100] in first[0]
+        assert rest == before[1:]
+        desk.click(desk.own_in(post)[-1], desk.hal, "Helpful")
+        assert [(each.text, desk.chat.labels(each)) for each in desk.own_in(post)] == before
+
+
+def test_an_answer_to_several_of_a_posts_questions_is_given_once(desk):
+    desk.model_says("[UNKNOWN]")
+    post = desk.post(desk.ada, ASKED)
+    desk.say(post, desk.ada, "The exporter keeps crashing on Linux too.")
+    desk.say(post, desk.hal, FIX)
+    assert desk.kept_for(user=desk.cy).count(FIX) == 1
+
+
+def test_the_model_is_told_of_a_question_that_was_changed_under_its_answer(solved):
+    solved.mark(solved.fix, solved.hal)
+    assert "edited" not in solved.kept_for()
+    solved.edit(solved.thread.opening, "Why does the exporter crash when I wipe the disk?")
+    assert "has edited the question since" in solved.kept_for()
+
+
+@on_discord
+@pytest.mark.parametrize("where", ["far back", "in another's thread"])
+def test_a_marked_reply_belongs_to_the_question_that_it_replies_to(desk, where):
+    channel = desk.dev
+    if where != "far back":
+        channel = desk.say(desk.open(desk.dev, desk.cy, "Who is coming to lunch?"), desk.cy, "Me.")[
+            "channel_id"
+        ]
+    question = desk.hear(desk.service.say(channel, desk.ada, ASKED))
+    for n in range(55 if where == "far back" else 0):
+        desk.service.say(channel, desk.cy, f"Is lunch number {n} here?")
+    desk.bot.run_schedule()
+    told = desk.mark(desk.reply(question, channel, desk.bob, FIX), desk.hal)
+    kept = desk.kept_for()
+    assert ASKED in kept and "lunch" not in kept and desk.link(channel, question["id"]) in told.text
+
+
+@on_discord
+def test_without_the_relay_a_kept_answer_is_read_again_before_it_is_given(solved):
+    solved.mark(solved.fix, solved.hal)
+    solved.fix["embeds"] = [{"type": "link", "url": "https://docs.test/", "title": "A late preview"}]
+    assert "confirmed by a helper" in solved.kept_for()
+    solved.service.edit(solved.fix, "Reinstall the exporter.")
+    kept = solved.kept_for()
+    assert "Reinstall" in kept and FIX not in kept and "confirmed by" not in kept
+    solved.fix.deleted = True
+    assert "Reinstall" not in everything(solved.request(REWORDED, solved.chat.channel()))
+    assert solved.bot.runtime.services.kept_answers.of(solved.id) == {}
+
+
+@pytest.mark.parametrize("who", ["ada", "bob"])
+def test_forgetting_reaches_a_kept_answer(solved, who):
+    solved.mark(solved.fix, solved.hal)
+    desk, person, words = solved, getattr(solved, who), ASKED if who == "ada" else FIX
+    assert words in desk.kept_for(user=desk.cy)
+    desk.use("update_user_memory", desk.chat.dm(person), person, content=words)
+    desk.chat.press(desk.bot, desk.chat.command(desk.bot, desk.dev, person, "memory forget")[-1], person)
+    desk.bot.idle()
+    assert words not in everything(desk.request(REWORDED, desk.chat.channel(), desk.cy))

@@ -93,7 +93,7 @@ class World:
     def hold_an_exchange(self):
         """Someone raises a subject, and another answers by a reply, or in a thread that may then be deleted.
 
-        The answer shares no word with any question, so only its exchange can bring it.
+        The answer shares no word with any question, so only its exchange can bring it. Most are kept answers.
         """
         dice, discord, room = self.dice, self.discord, self.dice.choice(self.rooms[:2])
         first, second = dice.sample(self.people, 2)
@@ -109,6 +109,10 @@ class World:
             for each in worth_forwarding(discord.event(message), discord.bot_id):
                 assert self.bot.post("/discord", json=each).ok
         self.bot.idle()
+        if len(self.subjects) % 3:
+            mark = discord.ask_about(reply, self.admins[0], "Mark as the answer")
+            assert discord.deliver(f"{self.bot.url}/discord", mark).ok
+            self.bot.idle()
         if how == "deleted thread":
             self.gone.add(place)
             del discord.channels[place], discord.history[place], parent["thread"]
@@ -234,6 +238,7 @@ class World:
 def test_no_word_reaches_or_harms_the_wrong_person(on_discord, bot, letta, seed, turns):
     with Site() as site:
         world, from_elsewhere = World(on_discord, bot, letta, site, dice := random.Random(seed)), set()
+        kept = set()
         for turn in range(turns):
             if turn % 5 == 0:
                 world.hold_an_exchange()
@@ -244,6 +249,7 @@ def test_no_word_reaches_or_harms_the_wrong_person(on_discord, bot, letta, seed,
             }
             asker, request, before = world.take_a_turn()
             from_elsewhere |= world.check_what_was_given(asker, request)
+            kept |= world.secrets_in(re.findall(r"answered on .*\n> .*", system_prompt(request)))
             world.check_notes_in_prompt(request)
             world.check_what_was_changed(before, {asker.user, *waiting})
             world.check_what_has_left(asker, request)
@@ -252,3 +258,4 @@ def test_no_word_reaches_or_harms_the_wrong_person(on_discord, bot, letta, seed,
             world.show_and_forget(user)
     assert from_elsewhere - world.replies, "nothing was ever recalled, so nothing was proved"
     assert from_elsewhere & world.replies, "no reply was ever brought, so nothing was proved"
+    assert from_elsewhere & kept or turns < 40, "no kept answer was ever given, so nothing was proved"

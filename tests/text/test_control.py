@@ -198,6 +198,68 @@ def test_a_marker_after_an_answer_is_dropped(answer, marker):
     assert not read(answer + marker).is_silent
 
 
+@pytest.mark.parametrize(
+    ("text", "answer"),
+    [
+        *((text, "") for text in ("[UNKNOWN]", "[UNKNOWN].", "UNKNOWN", "```\n[UNKNOWN]\n```", "[UNKNOWN")),
+        *(
+            (f"{marker}No idea.", "No idea.")
+            for marker in (
+                *(
+                    "[UNKNOWN] ",
+                    "[UNKNOWN]",
+                    "\n[unknown]\n\n",
+                    "**[UNKNOWN]** ",
+                    "**[UNKNOWN]:** ",
+                    "`[UNKNOWN]` ",
+                ),
+                *(
+                    "[ Unknown ]: ",
+                    "\\[UNKNOWN\\] ",
+                    "[[UNKNOWN]] - ",
+                    "【UNKNOWN】",
+                    "# [UNKNOWN]\n",
+                    '"[UNKNOWN]" ',
+                ),
+                *(
+                    "UNKNOWN: ",
+                    "[**UNKNOWN**] ",
+                    "```text\n[UNKNOWN]\n```\n",
+                    "<think>Hmm.</think>\n[UNKNOWN] ",
+                ),
+            )
+        ),
+        ("**[UNKNOWN] No idea.**", "**No idea.**"),
+        ("[UNKNOWN]`foo` is not in the guide.", "`foo` is not in the guide."),
+        ("[UNKNOWN] --force is not in the guide.", "--force is not in the guide."),
+        ("[UNKNOWN] .env is not in the guide.", ".env is not in the guide."),
+        ("[UNKNOWN] 我不知道。", "我不知道。"),
+        ("No idea. [UNKNOWN]", "No idea."),
+        ("Sorry.\n[UNKNOWN]No idea.", "Sorry.\nNo idea."),
+    ],
+)
+def test_an_admission_is_read_and_its_marker_never_shows(text, answer):
+    assert_only_shows(answer, text)
+    assert read(text).is_unknown
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "`[UNKNOWN]` means that the check timed out.",
+        "It prints [UNKNOWN] when the check times out.",
+        "It prints:\n```\n[UNKNOWN] disk\n```",
+        "```\n[UNKNOWN] disk\n```\nThat is a timeout.",
+        "The key's trust is shown as [ unknown]",
+        "[Unknown](https://example.com) is the page.",
+        "Unknown keys are ignored.",
+        "UNKNOWN is the third state.",
+    ],
+)
+def test_talk_of_something_unknown_is_no_admission(text):
+    assert (read(text).answer, read(text).is_unknown) == (text, False)
+
+
 @pytest.mark.parametrize("text", ANSWERS + MENTIONS)
 def test_code_and_talk_of_tags_stay(text):
     reading = read(text, TOOLS)

@@ -20,6 +20,7 @@ from scrubjay.memory.facts.place import PlaceMemories
 from scrubjay.memory.facts.unlearned import UNLEARNED
 from scrubjay.memory.history.history import History
 from scrubjay.memory.knowledge.library import Library
+from scrubjay.memory.rereading import reread
 from scrubjay.memory.search.corpus import IN_BACKGROUND, Effort
 from scrubjay.memory.search.query import Query
 from scrubjay.memory.workspace import Workspace
@@ -121,7 +122,11 @@ class Context:
         if not (query := self.query()).has_subject:
             return []
         archive = self._prefetched.pop() if self._prefetched else self.archive()
-        return archive.search(query, MAX_MATCHES, Wanted(as_evidence=True, embed_seconds=IN_BACKGROUND))
+        wanted = Wanted(as_evidence=True, embed_seconds=IN_BACKGROUND)
+        found = archive.search(query, MAX_MATCHES, wanted)
+        if reread(self.workspace, self.history, self.trigger.channel, found):
+            return self.archive().search(query, MAX_MATCHES, wanted)
+        return found
 
     def archive(self) -> Archive:
         audience, here = self.audience, self.trigger.channel.folder

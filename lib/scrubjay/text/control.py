@@ -24,7 +24,7 @@ _CALL = r"(?: (?:seed:|minimax:)?(?:tool|function)[_\- ]?(?:calls?|use|request|r
 _GAP = r"[ ]{0,3}"
 _BAR = r"[|\uff5c]"
 _MARKER = rf"\\?[\[\u3010]{{1,2}} {_GAP} silen(?:t|ce) {_GAP} \\?[\]\u3011]{{1,2}} | <silent {_GAP} /?>"
-_UNKNOWN = rf"\\?[\[\u3010]{{1,2}} {_GAP} unknown {_GAP} \\?[\]\u3011]{{1,2}}"
+_UNKNOWN = r"\\?[\[\u3010]{1,2} [ *]{0,3} UNKNOWN [ *]{0,3} \\?[\]\u3011]{1,2}"
 _TAGS = rf"""
       (?P<think> < {_GAP} {_THOUGHT} {_GAP} > | \[ {_GAP} think(?:ing)? {_GAP} \] | ◁think▷
         | <\|(?:begin_of_thought|start_thinking)\|> | <\|channel\|>analysis<\|message\|> )
@@ -45,9 +45,10 @@ _TAGS = rf"""
 """
 _TAG = regex.compile(_TAGS, _FLAGS)
 _TAG_OR_MARKER = regex.compile(f"{_TAGS} | {_MARKER} | {_UNKNOWN}", _FLAGS)
+# After an answer's start, "[unknown]" in small letters is what many a program prints.
 _SILENT_MARKER, _UNKNOWN_MARKER = (
     regex.compile(rf"(?<=\s) [*_]{{1,3}} (?:{marker}) [*_]{{0,3}} | (?:{marker}) (?!\()", _FLAGS)
-    for marker in (_MARKER, _UNKNOWN)
+    for marker in (_MARKER, f"(?-i:{_UNKNOWN})")
 )
 
 _DECORATION = r"""[\s`*_~"'“”>\#-]"""
@@ -60,7 +61,14 @@ _SILENCE = regex.compile(
     _FLAGS,
 )
 _ADMISSION = regex.compile(
-    rf"{_DECORATION}*+ {_UNKNOWN} (?!\() [*_`]{{0,3}} [ ]? [:.,\u2013\u2014-]? \s*+", _FLAGS
+    rf"""
+    \s*+ ``` [a-z]{{0,12}} \n {_UNKNOWN} \s*+ (?: ``` | \Z ) \s*+
+    | (?! \s*+ ``` ) (?P<before> {_DECORATION}*+ )
+      (?: {_UNKNOWN} (?! \( | `[ ](?-i:\p{{Ll}}) ) | \[? (?-i:UNKNOWN) (?= : | (?:{_DECORATION}|\.)*+ \Z ) )
+      (?P<after> [*_`"'”:.,]*+ (?= \s | \Z ) | \** [:\uff1a]? )
+      (?: [ ]? [:\u2013\u2014-] (?= \s | \Z ) )? \s*+
+    """,
+    _FLAGS,
 )
 _LINE_OF_SILENCE = regex.compile(rf"{_DECORATION}*+ (?:{_MARKER}) (?:{_DECORATION}|\.)*+", _FLAGS)
 _ARGUMENTS = regex.compile(
@@ -116,8 +124,9 @@ def read(
         return Reading(reasoning=answer)
     if fenced := _fenced_call(answer, bare_call, is_whole):
         answer, calls = "", calls if fenced.partial else [*calls, answer.strip()]
-    admission = _ADMISSION.match(answer)
-    said = _without_markers(answer[admission.end() if admission else 0 :], _UNKNOWN_MARKER)[0]
+    if not is_whole and (admission := _ADMISSION.match(answer, partial=True)) and admission.partial:
+        answer = ""
+    said = _without_markers(_without_admission(answer), _UNKNOWN_MARKER)[0]
     silence = _SILENCE.match(said, partial=not is_whole)
     shown, ends_in_silence = ("", False) if silence else _without_markers(said, _SILENT_MARKER)
     return Reading(
@@ -304,6 +313,14 @@ def without_half_tag(text: str) -> str:
             return text[: tag.start()]
         tail = tag.end()
     return text
+
+
+def _without_admission(answer: str) -> str:
+    """Take the marker off an answer's start. Emphasis that goes on beyond the marker stays."""
+    if not (found := _ADMISSION.match(answer)):
+        return answer
+    rest, stars = answer[found.end() :], (found["before"] or "").count("*")
+    return "*" * stars + rest if rest.strip("*") and stars and "*" not in found["after"] else rest
 
 
 def _without_markers(answer: str, pattern: regex.Pattern[str]) -> tuple[str, bool]:

@@ -18,6 +18,15 @@ MAX_QUESTION_CHARACTERS = 300
 _NOT_THEIRS = re.compile(r"(?ms)```.*?(?:```|\Z)|^ *>>> .*|^ *>[^\n]*")
 _SENTENCE_END = regex.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\s*\n\s*")  # noqa: RUF001
 _QUESTION_MARK = re.compile(r"[?\uff1f\u061f]\W*$")
+_QUESTION_SIGN = re.compile(r"[?\uff1f\u061f¿]|(?:吗|嗎|[すん]か|까|나요)\W*$")
+_LINK_OR_CODE = re.compile(r"(?s)https?://\S+|```.*?(?:```|\Z)|`[^`\n]*`")
+_SUGGESTS = re.compile(r"(?i)\b(?:tried|try)\b")
+_OFFERS_NOTHING = re.compile(
+    r"(?i)(?:\w+, )?(?:(?:let me|i'll|i will|we'll|i'm|we're) )?"
+    r"(?:(?:have|take|taking) a look|look(?:ing)? into|(?<= )check|checking|on it|one (?:moment|sec))"
+    r"(?: (?:at|it|this|that|now|today|tomorrow|later|soon|for you|the logs))*\W*"
+    r"|(?:which|what) \w+"
+)
 _WORD = regex.compile(r"[\p{L}\p{N}\p{M}']+")
 _CHATTER = re.compile(
     r"h+i+|he+y+|hello+|hiya|yo|sup|there|good|morning|afternoon|evening|night|everyone|all|folks|bye|"
@@ -26,7 +35,8 @@ _CHATTER = re.compile(
     r"cool|nice|one|great|perfect|awesome|wow|o+h+|a+h+|hm+|well|that('?s)?|it|this|is|was|helps?|helped|"
     r"helpful|works|worked|makes|sense|got|done|l(ol)+|lmf?ao|rofl|a?(ha|he|ja)+h?|xd|brb|bbl|afk|np|gg|"
     r"i|i'll|will|try|understood|noted|"
-    r"hola|gracias|adiós|bonjour|salut|merci|hallo|danke|tschüss|ciao|grazie|olá|obrigad[oa]|спасибо|привет"
+    r"hola|gracias|adiós|bonjour|salut|merci|hallo|danke|tschüss|ciao|grazie|olá|obrigad[oa]|спасибо|привет|"
+    r"谢谢你?|謝謝你?|你好|ありがとう(ございます|ございました)?|こんにちは|감사합니다|شكرا"
 )
 _ASKS = re.compile(
     r"(?i)\W*(?:(?:and|but|so|ok|hey|also|please)\W+)*"
@@ -76,6 +86,24 @@ def only_asks(text: str) -> bool:
     return bool(sentences) and all(
         _is_bare_question(f"{each}?") and not _ORDERS.match(each) for each in sentences
     )
+
+
+def has_question(text: str) -> bool:
+    """Whether any sentence outside links and code asks something, with or without a question mark."""
+    return any(_QUESTION_SIGN.search(each) or only_asks(each) for each in _in_prose(text))
+
+
+def may_solve(reply: str) -> bool:
+    """Whether a reply offers something, and does not only thank, ask back or promise to look."""
+    return bool(_LINK_OR_CODE.search(reply)) or any(
+        _SUGGESTS.search(each) or not (_QUESTION_SIGN.search(each) or _OFFERS_NOTHING.fullmatch(each))
+        for each in _in_prose(reply)
+    )
+
+
+def _in_prose(text: str) -> list[str]:
+    prose = _LINK_OR_CODE.sub(" ", _with_plain_apostrophes(text[:MAX_CHARACTERS]))
+    return [each for each in sentences_of(prose) if not is_chatter(each)]
 
 
 def sentences_of(text: str) -> list[str]:

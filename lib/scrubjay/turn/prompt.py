@@ -30,9 +30,10 @@ form into your answer.
 What was recalled may be incomplete, or beside the point. Use what helps.
 Answer a question about this community, or about its product, only from what you were given and what your \
 tools find, and give the link of each source that you use. If they do not hold the answer, never guess: \
-start your reply with {UNKNOWN}, and say in a sentence what you could not find. The nearest pages are listed \
-for you, and a person can then be called. For anything else, such as general knowledge, writing, or what \
-someone has told you of themselves, answer as you would anyway, and without that marker."""
+start your reply with {UNKNOWN}, untranslated, and say in a sentence what you could not find. Do not list \
+near misses or say that you will call someone, as both are seen to after your reply. For anything else, such \
+as general knowledge, writing, or what someone has told you of themselves, answer as you would anyway, and \
+without that marker."""
 WITHOUT_TOOLS = "You cannot save, search or schedule anything. Never say that you have."
 _LEAST_QUESTION_BYTES = 500
 

@@ -75,8 +75,8 @@ class Report:
     def holds_back(self) -> bool:
         """Whether nobody called the bot to this question, and it has no whole answer that it is sure of."""
         transcript = self.transcript
-        is_unsure = bool(self.fault) or transcript.is_unknown or transcript.is_cut
-        return bool(self.help_place and self.trigger.said) and not self.trigger.expects_answer and is_unsure
+        is_unsure = transcript.is_unknown or (self.help_place and (self.fault or transcript.is_cut))
+        return bool(self.trigger.said and is_unsure) and not self.trigger.expects_answer
 
     @property
     def images_refused(self) -> bool:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from scrubjay.app.jobs.agenda import postponed
 from scrubjay.app.jobs.exchanges import listed_channels
-from scrubjay.app.jobs.handovers import keep_replies
 from scrubjay.app.jobs.help_places import help_place_of
+from scrubjay.app.jobs.helpers_replies import keep_replies
 from scrubjay.app.jobs.kind import Delivery, Payload, log_fault, valid_settings
 from scrubjay.app.jobs.messages import may_await_answer
 from scrubjay.app.jobs.posts import is_tag_new, note_tags, note_title, posts_to_read

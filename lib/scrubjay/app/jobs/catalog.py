@@ -4,12 +4,12 @@ from scrubjay.app.health import CONNECTIONS, DAMAGED_FILES, RECEIPTS
 from scrubjay.app.jobs.agenda import AGENDA
 from scrubjay.app.jobs.commands import OBEYED
 from scrubjay.app.jobs.digests import DIGESTS
-from scrubjay.app.jobs.handovers import HANDOVERS
 from scrubjay.app.jobs.listen import LISTENING
 from scrubjay.app.jobs.memory_commands import OFFERS
 from scrubjay.app.jobs.turns import BATCHES
 from scrubjay.core import layout
 from scrubjay.memory import workspace_memory
+from scrubjay.memory.desk.handovers import HANDOVERS
 from scrubjay.memory.desk.kept import KEPT
 from scrubjay.memory.desk.questions import QUESTIONS
 from scrubjay.memory.facts.access import PREFERENCES

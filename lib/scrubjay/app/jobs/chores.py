@@ -11,7 +11,6 @@ from pydantic import Field
 
 from scrubjay.app.health import RECEIPTS
 from scrubjay.app.jobs.catalog import COLLECTIONS
-from scrubjay.app.jobs.handovers import expire_handovers
 from scrubjay.app.jobs.kind import Delivery, Payload, log_fault, valid_settings
 from scrubjay.app.jobs.learning import (
     finish_forgetting,
@@ -28,6 +27,7 @@ from scrubjay.core.clock import INDEX_SECONDS
 from scrubjay.core.errors import ConfigError, Malformed
 from scrubjay.core.layout import Folder
 from scrubjay.memory.archive import Archive
+from scrubjay.memory.desk.handovers import expire_handovers
 from scrubjay.memory.desk.kept import KEPT
 from scrubjay.memory.desk.questions import expire_questions
 from scrubjay.memory.facts.holds import HOLDS

@@ -5,22 +5,24 @@ from collections.abc import Callable
 from datetime import timedelta
 from functools import wraps
 
-from scrubjay.app.jobs.handovers import Call, Called, destination_of, expect_correction, waiting_for
-from scrubjay.app.jobs.help_places import is_question
+from scrubjay.app.jobs.handovers import Call, Called
+from scrubjay.app.jobs.helpers_replies import destination_of, expect_correction, waiting_for
 from scrubjay.app.jobs.memory_commands import Answer
-from scrubjay.app.jobs.threads import said_before, thread_of
+from scrubjay.app.jobs.threads import LOOK_BACK_MESSAGES, said_before, thread_of
 from scrubjay.core.chat import Command, Message, Trigger
 from scrubjay.core.commands import ASK_A_PERSON, CONFIRM, Button
 from scrubjay.memory.context import Context
 from scrubjay.memory.desk.kept import Mark, Said
 from scrubjay.memory.desk.questions import Question, Vote, change_question, find_question
 from scrubjay.memory.history.record import digest_of
-from scrubjay.platforms.live_reply import NOTICE_SECONDS, LiveReply
-from scrubjay.platforms.platform import PlatformError, Posted, Unavailable
+from scrubjay.platforms.platform import Piece, PlatformError, Posted, Unavailable
 from scrubjay.platforms.standing import Standing
 from scrubjay.rules.policy import NOT_AVAILABLE_TO_YOU
 from scrubjay.rules.settings import Settings
 from scrubjay.storage.lease import Busy
+from scrubjay.text.split import clipped
+from scrubjay.text.statements import has_question
+from scrubjay.text.unfinished import closed
 from scrubjay.turn.endings import inline_code
 from scrubjay.turn.help_desk import vote_buttons
 from scrubjay.turn.load import log_message
@@ -29,8 +31,6 @@ from scrubjay.turn.services import Services
 
 logger = logging.getLogger(__name__)
 
-LOOK_BACK_MESSAGES = 50
-"""How far before an answer its question is looked for, where no thread or reply links the two."""
 MARKED_WRONG = "\N{WARNING SIGN}\N{VARIATION SELECTOR-16} **A helper has marked this answer as wrong.**"
 NO_QUESTION = (
     "I cannot tell which question that answers. Choose a reply to the question, or one in its thread."
@@ -107,17 +107,20 @@ def ask_a_person(services: Services, context: Context, command: Command, questio
 
 
 def _show_again(services: Services, context: Context, question: Question) -> None:
-    """Put the warning above the bot's answer, or take it off."""
+    """Put the warning above the bot's answer, or take it off. Only the first message changes."""
     since = question.said.date.timestamp()
-    found = context.history.find(question.replies, question.channel.folder, since=since)
-    shown = [message for ts in question.replies if ts in found and (message := found[ts].message)]
-    if not shown:
+    found = context.history.find(question.replies[:1], question.channel.folder, since=since)
+    if not (first := next((each.message for each in found.values()), None)):
         return
-    parts = [MARKED_WRONG] * question.is_wrong_by_helper + [each.text for each in shown]
-    surface = context.platform.surface(destination_of(question))
-    reply = LiveReply(surface, [Posted(ts=m.ts, date=m.date) for m in shown], clock=services.clock)
+    surface, text = context.platform.surface(destination_of(question)), first.text
+    buttons = tuple(vote_buttons(question.target)) if len(question.replies) == 1 else ()
+    if question.is_wrong_by_helper:
+        text = f"{MARKED_WRONG}\n\n{text}"
+        if len(surface.lay_out(Piece(text=text, buttons=buttons))) > 1:
+            # A further message would come after whatever has been said since, so the end makes room.
+            text = closed(clipped(text, len(first.text) - len(MARKED_WRONG)))
     try:
-        reply.finish("\n\n".join(parts), NOTICE_SECONDS, buttons=vote_buttons(question.target))
+        surface.edit(Posted(ts=first.ts, date=first.date), Piece(text=text, buttons=buttons))
     except Unavailable:
         raise
     except PlatformError as error:
@@ -153,7 +156,9 @@ def mark(services: Services, settings: Settings, command: Command) -> str | Answ
     )
     is_senior = is_helper or context.standing(answer.author.id) > Standing.MEMBER
     whose = "" if is_senior else ", as a member's word"
-    words = f"I have kept that answer. Whoever asks the same gets it first{whose}, with its link."
+    link = context.platform.link(click.channel, question.ref.ts, click.message.thread)
+    kept = f"that as the answer to <{link}>" if link else "that answer"
+    words = f"I have kept {kept}. Whoever asks the same gets it first{whose}, with its link."
     return Answer(words, [Button("Undo", "unmark", answer.ts)])
 
 
@@ -184,10 +189,17 @@ def _question_of(
     asked = [
         m
         for m in earlier
-        if is_question(m) and (m.author.id == asker if asker else m.author != answer.author)
+        if has_question(m.whole_text) and (m.author.id == asker if asker else m.author != answer.author)
     ]
     replied_to = [each for each in earlier if each.ts == answer.reply_to]
-    if not (chosen := earlier[:1] if thread else replied_to or asked[-1:]):
+    if answer.reply_to and not replied_to:
+        further_back = context.history.find([answer.reply_to], channel.folder).values()
+        replied_to = [m for each in further_back if (m := each.message) and not m.is_bot]
+    # A thread is about its opening, unless someone else has asked a question of their own in it.
+    own = [
+        m for m in replied_to if has_question(m.text) and all(m.author.id != o.author.id for o in earlier[:1])
+    ]
+    if not (chosen := (own or earlier[:1]) if thread else replied_to or asked[-1:]):
         return None
     is_logged = context.history.find([chosen[0].ts], channel.folder, since=chosen[0].date.timestamp())
     return Said.of(chosen[0], channel.folder), [] if is_logged else chosen

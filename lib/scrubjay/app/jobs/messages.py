@@ -8,8 +8,8 @@ from cachetools import LRUCache
 
 from scrubjay.app.jobs.commands import run_command
 from scrubjay.app.jobs.exchanges import queue_reading
-from scrubjay.app.jobs.handovers import is_with_helper, keep_replies
 from scrubjay.app.jobs.help_places import as_help_question, help_place_of
+from scrubjay.app.jobs.helpers_replies import is_with_helper, keep_replies
 from scrubjay.app.jobs.kind import Delivery, Payload
 from scrubjay.app.jobs.threads import forum_of, in_own_thread, note_moved, with_its_thread
 from scrubjay.app.jobs.turns import queue_batch, queue_turn

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from datetime import timedelta
 from functools import cache
 
-from scrubjay.app.jobs.handovers import solves
+from scrubjay.app.jobs.helpers_replies import solves
 from scrubjay.app.jobs.kind import Delivery, Payload, valid_settings
 from scrubjay.core.chat import Channel, Revision
 from scrubjay.core.errors import Malformed

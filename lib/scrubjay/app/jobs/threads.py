@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
 from itertools import islice
 
@@ -18,6 +19,8 @@ from scrubjay.turn.services import Services
 
 logger = logging.getLogger(__name__)
 
+LOOK_BACK_MESSAGES = 50
+"""How much of a channel is read to pair a question with its answer."""
 _SKEW = timedelta(minutes=1)
 """How far the platform's clock may be ahead of ours."""
 
@@ -71,6 +74,22 @@ def thread_of(services: Services, history: History, incoming: Incoming) -> list[
     """Return the whole thread that a message or a command is in, as it is now."""
     now = {"date": services.clock.now() + _SKEW, "follows": "nothing", "thread": incoming.message.thread}
     return said_before(services, history, incoming.destination.model_copy(update=now), None)
+
+
+def replies_to(services: Services, history: History, asked: Destination) -> list[Message]:
+    """Return what has been said since a question: in its thread, or outside one as a reply to it."""
+    now = asked.model_copy(update={"date": services.clock.now() + _SKEW, "follows": "nothing"})
+    if asked.thread or parent_of(services, asked.channel):
+        return [each for each in said_before(services, history, now, None) if each.date > asked.date]
+    said = [m for m in said_before(services, history, now, LOOK_BACK_MESSAGES) if m.reply_to == asked.ts]
+    if isinstance(services.backlogs.get(asked.channel.platform), ThreadChannels):
+        thread = asked.channel.model_copy(update={"id": asked.ts})
+        # Most questions have no thread, which the platform reports as a fault.
+        with suppress(PlatformError):
+            said += services.platforms[thread.platform].history(
+                now.model_copy(update={"channel": thread}), LOOK_BACK_MESSAGES
+            )
+    return said
 
 
 def with_its_thread(services: Services, revision: Revision) -> list[Revision]:

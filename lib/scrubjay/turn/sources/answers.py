@@ -7,6 +7,7 @@ from typing import NamedTuple
 from scrubjay.memory.archive import Found
 from scrubjay.memory.context import Context
 from scrubjay.memory.desk.kept import Kept, Key
+from scrubjay.memory.history.record import digest_of
 from scrubjay.platforms.standing import Standing
 from scrubjay.turn.prompt import Excerpt, Section, Voice
 from scrubjay.turn.sources import past
@@ -29,8 +30,13 @@ class _Solved(NamedTuple):
 def find(context: Context) -> list[Section]:
     """Return the best kept answers. Helpers' go first, so that members cannot crowd them out."""
     every = context.workspace.kept_answers.of(context.trigger.channel.server)
-    solved = [_written(context, *each) for each in solved_among(context.exchanges(), every)] if every else []
-    best = sorted(solved, key=lambda each: not each.is_helpers)[:MAX_ANSWERS]
+    # One reply answers each question that was handed over in its post, and is given once.
+    solved: dict[tuple[Key, ...], _Solved] = {}
+    for kept, question, answers in solved_among(context.exchanges(), every) if every else ():
+        solved.setdefault(
+            tuple(each.key for each in kept.answers), _written(context, kept, question, answers)
+        )
+    best = sorted(solved.values(), key=lambda each: not each.is_helpers)[:MAX_ANSWERS]
     excerpts = [excerpt for each in best for excerpt in each.excerpts]
     return [Section("answers", excerpts, TITLE, ADVICE, voice=Voice.OWN, share=0.6)]
 
@@ -49,7 +55,10 @@ def solved_among(
 
 
 def _written(context: Context, kept: Kept, question: Found, answers: list[Found]) -> _Solved:
-    excerpts, is_helpers = [_excerpt(question, f"{name_of(question.message.author)} asked")], False
+    # An asker could otherwise put another question under a helper's answer.
+    is_edited = all(each.question.version != digest_of(question.message.text) for each in kept.marks)
+    asker = name_of(question.message.author) + (", who has edited the question since," if is_edited else "")
+    excerpts, is_helpers = [_excerpt(question, f"{asker} asked")], False
     for line in answers:
         standing = context.standing(line.message.author.id)
         backing = max(map(context.standing, kept.vouching_for(line.message)))
