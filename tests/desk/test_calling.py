@@ -1,5 +1,7 @@
 """The bot admits what it does not know, and calls a person."""
 
+import re
+
 import pytest
 
 from tests.desk.desk import ASKED, FIX, REWORDED, Desk
@@ -23,6 +25,7 @@ def test_a_question_needs_a_person_only_once(desk):
     [answer], [call] = desk.answers(post), desk.calls(post)
     assert (answer.text, desk.chat.labels(answer)) == ("I could not find that.", [])
     assert desk.pinged(call) == [desk.role] and ASKED in desk.shown(call)
+    assert re.search(rf"<http[^ >]*{post.channel}", desk.shown(call))
     assert desk.outcomes() == ["handed_over"]
 
     desk.say(post, desk.hal, "Which version is that?")

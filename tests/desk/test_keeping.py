@@ -296,3 +296,12 @@ def test_forgetting_reaches_a_kept_answer(solved, who):
     desk.chat.press(desk.bot, desk.chat.command(desk.bot, desk.dev, person, "memory forget")[-1], person)
     desk.bot.idle()
     assert words not in everything(desk.request(REWORDED, desk.chat.channel(), desk.cy))
+
+
+@pytest.mark.parametrize("chat", ["slack"], indirect=True)
+def test_an_answer_is_marked_as_wrong_although_slack_refuses_its_markdown(desk):
+    [answer] = desk.own_in(desk.post(desk.ada, ASKED))
+    desk.service.fail("chat.update", 200, {"ok": False, "error": "invalid_blocks"})
+    desk.click(answer, desk.hal, "Wrong")
+    assert "marked this answer as wrong" in answer.text and desk.chat.labels(answer) == ["Helpful", "Wrong"]
+    assert answer["blocks"][0]["type"] == "section"

@@ -15,7 +15,7 @@ from scrubjay.memory.context import Context
 from scrubjay.memory.desk.kept import Mark, Said
 from scrubjay.memory.desk.questions import Question, Vote, change_question, find_question
 from scrubjay.memory.history.record import digest_of
-from scrubjay.platforms.platform import Piece, PlatformError, Posted, Unavailable
+from scrubjay.platforms.platform import LayoutRefused, Piece, PlatformError, Posted, Unavailable
 from scrubjay.platforms.standing import Standing
 from scrubjay.rules.policy import NOT_AVAILABLE_TO_YOU
 from scrubjay.rules.settings import Settings
@@ -112,15 +112,22 @@ def _show_again(services: Services, context: Context, question: Question) -> Non
     found = context.history.find(question.replies[:1], question.channel.folder, since=since)
     if not (first := next((each.message for each in found.values()), None)):
         return
-    surface, text = context.platform.surface(destination_of(question)), first.text
+    surface = context.platform.surface(destination_of(question))
     buttons = tuple(vote_buttons(question.target)) if len(question.replies) == 1 else ()
-    if question.is_wrong_by_helper:
-        text = f"{MARKED_WRONG}\n\n{text}"
-        if len(surface.lay_out(Piece(text=text, buttons=buttons))) > 1:
+
+    def edit(text: str) -> None:
+        marked = f"{MARKED_WRONG}\n\n{text}"
+        if len(surface.lay_out(Piece(text=marked, buttons=buttons))) > 1:
             # A further message would come after whatever has been said since, so the end makes room.
-            text = closed(clipped(text, len(first.text) - len(MARKED_WRONG)))
+            marked = closed(clipped(marked, len(text) - len(MARKED_WRONG)))
+        piece = Piece(text=marked if question.is_wrong_by_helper else text, buttons=buttons)
+        surface.edit(Posted(ts=first.ts, date=first.date), piece)
+
     try:
-        surface.edit(Posted(ts=first.ts, date=first.date), Piece(text=text, buttons=buttons))
+        try:
+            edit(first.text)
+        except LayoutRefused:
+            edit(first.text)
     except Unavailable:
         raise
     except PlatformError as error:
