@@ -78,3 +78,7 @@ def test_chatter_that_the_bot_overhears_gets_no_admission(desk):
     desk.open(desk.dev, desk.ada, ASKED)
     desk.bot.pass_time(120)
     assert desk.model.requests() and desk.chat.own_in(desk.dev) == []
+
+
+def test_a_post_is_answered_although_it_names_someone(desk):
+    assert len(desk.answers(desk.post(desk.ada, f"I did as <@{desk.bob}> said. {ASKED}"))) == 1

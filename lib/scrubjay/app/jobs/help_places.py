@@ -45,14 +45,13 @@ def as_help_question(services: Services, settings: Settings, incoming: Incoming)
     if not kind or message.is_blank:
         return None
     has_posts = isinstance(services.backlogs.get(channel.platform), ThreadChannels)
-    if has_posts and kind == "forum" and message.ts == channel.id:
+    opens_post = message.ts == channel.id if has_posts else not (message.thread or _says_nothing(message))
+    if kind == "forum" and opens_post:
         taken = _as_new(services, settings, incoming.model_copy(update={"mentions_bot": True}))
     elif _is_for_someone_else(incoming):
         return None
     elif message.thread or parent_of(services, channel):
         taken = _as_follow_up(services, settings, incoming, kind)
-    elif kind == "forum" and not (has_posts or _says_nothing(message)):
-        taken = _as_new(services, settings, incoming.model_copy(update={"mentions_bot": True}))
     elif kind == "channel" and has_question(message.whole_text):
         # A helper asks the person whom they are helping. An admin may be trying the bot out.
         is_helpers = _standing(services, settings, channel, message.author.id) is Standing.HELPER
