@@ -10,7 +10,7 @@ import sys
 
 BENCHMARKS = ["cold_ack", "turns", "prefix", "scale", "cloud", "conversation", "listening", "search", "load"]
 BENCHMARKS += ["server", "meaning", "knowledge", "passages", "documents", "past", "tools", "console"]
-BENCHMARKS += ["sync", "retrieval"]
+BENCHMARKS += ["sync", "gaps", "retrieval"]
 
 if __name__ == "__main__":
     print(f"Python {platform.python_version()} on {os.cpu_count()} {platform.machine()} cores", flush=True)

@@ -9,7 +9,7 @@ import pytest
     "line",
     [
         *("usage", "usage --json", "jobs", "jobs retry --all", "jobs discard --all", "search C1 bees"),
-        *("settings unset showTools", "why C1/1.2", "console"),
+        *("settings unset showTools", "why C1/1.2", "console", "gaps --server 8"),
         *("memory list --user 7", "memory edit m1 bees", "memory delete m1"),
         *("knowledge list", "knowledge remove guide.md", "export --user 7 out.zip", "purge --user 7 --yes"),
         *("learn", "migrate", "backfill"),

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.cli.commands import scrubjay  # noqa: F401
@@ -13,3 +15,12 @@ def desk(chat, bot, letta):
 def operate(scrubjay, bot):  # noqa: F811
     """Run a command beside the bot, and return what it prints."""
     return lambda *words: scrubjay(*map(str, words), env=bot.env).output
+
+
+@pytest.fixture
+def gaps(scrubjay, desk):  # noqa: F811
+    def run(*options, **variables):
+        result = scrubjay("gaps", "--server", desk.id, "--json", *options, env=desk.bot.env | variables)
+        return list(map(json.loads, result.stdout.splitlines()))
+
+    return run

@@ -19,7 +19,7 @@ def documented(desk, operate, tmp_path):
 
 
 @pytest.mark.both_agents
-def test_a_question_needs_a_person_only_once(desk):
+def test_a_question_needs_a_person_only_once(desk, gaps):
     desk.model_says(ADMITS)
     post = desk.post(desk.ada, ASKED)
     [answer], [call] = desk.answers(post), desk.calls(post)
@@ -30,6 +30,10 @@ def test_a_question_needs_a_person_only_once(desk):
 
     desk.say(post, desk.hal, "Which version is that?")
     assert desk.outcomes() == ["handed_over"]
+    [gap] = gaps()
+    [listed] = gap["questions"]
+    assert (gap["subject"], gap["count"], listed["outcome"]) == (ASKED, 1, "handed_over")
+    assert ASKED in listed["text"] and desk.link(post.channel, post.root) in listed["link"]
     fix = desk.say(post, desk.hal, FIX)
     assert (desk.outcomes(), len(desk.model.requests())) == (["solved"], 1)
 
@@ -41,7 +45,7 @@ def test_a_question_needs_a_person_only_once(desk):
     [answer] = desk.own_in(again)
     assert desk.link(post.channel, desk.chat.id_of(fix)) in answer.text
     assert desk.chat.labels(answer) == ["Helpful", "Wrong"]
-    assert desk.outcomes() == ["solved", "answered"]
+    assert (desk.outcomes(), gaps()) == (["solved", "answered"], [])
 
 
 @pytest.mark.parametrize("trouble", ["budget", "model", "empty"])

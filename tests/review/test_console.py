@@ -163,7 +163,7 @@ def leave_stuck_and_set_aside(chat, bot, channel, user, private=False):
 def all_that_can_be_asked(console):
     """Every read of the page, also for what it knows of only with the box ticked."""
     lists = ["workspace", "choices", "turns", "people", "books", "documents", "reminders", "approvals"]
-    asked = [(path, {}) for path in (*lists, "jobs", "use", "health")]
+    asked = [(path, {}) for path in (*lists, "jobs", "use", "gaps", "health")]
     for name, choices in console.get("choices", private="true").items():
         asked += [("turns", {name: each["id"]}) for each in choices]
     for turn in console.get("turns", private="true")["turns"]:

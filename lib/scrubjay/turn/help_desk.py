@@ -6,10 +6,11 @@ from concurrent.futures import Executor
 
 from scrubjay.core.chat import Incoming, Message
 from scrubjay.core.commands import ASK_A_PERSON, Button
-from scrubjay.core.errors import Denied
+from scrubjay.core.errors import Denied, ScrubjayError
 from scrubjay.memory.context import Context
 from scrubjay.memory.desk.kept import Said
-from scrubjay.memory.desk.questions import Outcome, Question, Result, note_question, target_of
+from scrubjay.memory.desk.questions import Cover, Outcome, Question, Result, note_question, target_of
+from scrubjay.memory.knowledge.library import Library
 from scrubjay.models.agent import Cancelled
 from scrubjay.platforms.platform import Unavailable
 from scrubjay.platforms.standing import Standing
@@ -96,11 +97,29 @@ def note_result(context: Context, report: Report, result: Result) -> None:
         is_public=audience.is_public,
         result=result,
         replies=tuple(each.ts for each in report.replies if not each.attachments),
+        documents=_cover_of(context),
     )
     note_question(context.workspace.store, question)
     if result is not Outcome.ANSWERED and context.help_place == "forum":
         payload = {"channel": trigger.channel.model_dump(), "target": question.target}
         context.workspace.queue.put(Job(f"handover/{trigger.ref}", "handover", payload))
+
+
+def _cover_of(context: Context) -> Cover | None:
+    """Measure the documents as the report of gaps will. The turn's own lookup may not have run."""
+    workspace, server, text = (
+        context.workspace,
+        context.trigger.channel.server,
+        context.trigger.message.whole_text,
+    )
+    if not (server and context.audience.is_public):
+        return None
+    library = Library(workspace.store, workspace.search, server)
+    try:
+        return Cover(version=library.version(), share=round(library.shares({text})[text], 3))
+    except ScrubjayError as error:
+        logger.warning("New documents will not close this question's gap. %s", error)
+        return None
 
 
 def _drew_on_evidence(context: Context, report: Report) -> bool:

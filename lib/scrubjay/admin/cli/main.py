@@ -20,6 +20,7 @@ COMMANDS = {
     "import": "archives:import_messages",
     "relay": "connections:relay",
     "why": "why:command",
+    "gaps": "gaps:command",
     "eval": "evaluate:command",
     "console": "console:command",
     "search": "search:command",

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from scrubjay.admin.browser import Handlers, Site, json_body, parameter, serve_site
 from scrubjay.admin.console.claims import Claims
+from scrubjay.admin.console.help_desk import help_desk
 from scrubjay.admin.console.memories import MemoryPages
 from scrubjay.admin.console.names import Names
 from scrubjay.admin.console.overview import CHART_DAYS, Overview
@@ -101,6 +102,7 @@ def create_app(services: Services, operator: Operator, token: str) -> Flask:
             "sources": view().memories.sources(parameter("file"), parameter("id"), _with_private())
         },
         "claims": lambda: Claims(services, view().memories).waiting(_with_private()),
+        "gaps": lambda: help_desk(services, view().names, _with_private()),
         "documents": lambda: {"rows": view().overview.documents()},
         "reminders": lambda: view().overview.reminders(_with_private()),
         "approvals": lambda: view().overview.approvals(_with_private()),

@@ -45,6 +45,14 @@ class Vote(Value):
     is_helpers: bool = False
 
 
+class Cover(Value):
+    """How close the server's documents were to a question."""
+
+    version: str
+    share: float
+    """As `Library.shares` measures it."""
+
+
 class Question(BaseModel):
     channel: Channel
     said: Said
@@ -57,6 +65,8 @@ class Question(BaseModel):
     """What the bot made of it."""
     replies: tuple[str, ...] = ()
     """The `ts` of each message of the bot's answer."""
+    documents: Cover | None = None
+    """As they were when it was asked. None for a private question, or if they could not be read."""
     votes: dict[str, Vote] = {}
     is_handed_over: bool = False
 

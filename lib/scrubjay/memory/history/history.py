@@ -23,6 +23,8 @@ from scrubjay.storage.journal import Journal, unflushed_parts
 from scrubjay.storage.store import Store
 from scrubjay.text.wordings import Wordings
 
+_FEW_NAMES = 100
+
 
 class Fate(StrEnum):
     """What has become of a message, in the words that `why` shows."""
@@ -161,11 +163,12 @@ class History:
 def _find_in(journal: Journal, names: set[str], since: float) -> dict[str, Message]:
     found: dict[str, Message] = {}
     for byte_range in journal.byte_ranges() if names else ():
-        for ts in names - found.keys():
-            with suppress(StopIteration, *SHAPE_ERRORS):
-                found[ts] = message_of(
-                    next(each for each in byte_range.holding(encode(ts)) if each.get("ts") == ts)
-                )
+        # Past a few names, it is quicker to parse every line than to look for each.
+        needles = ["ts"] if len(names) - len(found) > _FEW_NAMES else names - found.keys()
+        for line in (line for needle in needles for line in byte_range.holding(encode(needle))):
+            with suppress(*SHAPE_ERRORS):
+                if line["ts"] in names and line["ts"] not in found:
+                    found[line["ts"]] = message_of(line)
         if len(found) == len(names) or byte_range.back_to < since:
             break
     return found

@@ -1,7 +1,7 @@
 """A server's knowledge: one file with a passage a line, which only the operator's sources fill."""
 
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Set
 from contextlib import suppress
 from io import BufferedReader, BytesIO
 from typing import IO, NamedTuple
@@ -33,6 +33,7 @@ Reranking orders them better, so fewer are kept. Each extra one may mislead a sm
 """
 FIRST_RANKING_WEIGHT = 0.05
 RERANKED_CANDIDATES = 24
+MEASURED_PASSAGES, MEASURED_CHARACTERS = 8, 2000
 
 
 class Passage(NamedTuple):
@@ -82,6 +83,22 @@ class Library:
 
     def exists(self) -> bool:
         return self._store.stat(self._path) is not None
+
+    def version(self) -> str:
+        """Return what changes whenever the documents do."""
+        return stat.version if (stat := self._store.stat(self._path)) else ABSENT
+
+    def shares(self, texts: Set[str]) -> dict[str, float]:
+        """Measure how much of each text the closest passage holds, by words alone."""
+        if not (texts and (stat := self._store.stat(self._path))):
+            return dict.fromkeys(texts, 0)
+        corpus, search = self._corpus._replace(listing={self._path: stat}), self._search.by_words()
+
+        def share_of(query: Query) -> float:
+            hits = search.find(corpus, query, MEASURED_PASSAGES, SearchFilter())
+            return max((hit.coverage.share for hit in hits if fits(hit, query)), default=0)
+
+        return {text: share_of(Query(text[:MEASURED_CHARACTERS])) for text in texts}
 
     def search(self, query: Query, limit: int, effort: Effort) -> list[Passage]:
         hits = self._search.find(self._corpus, query, 2 * limit, SearchFilter(), effort)

@@ -1,6 +1,7 @@
 """Ranked search of logs and documents. numpy is imported at the first search, and not before."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
@@ -57,6 +58,12 @@ class HistorySearch:
         """As `find`, and each hit has its exchange."""
         _require_valid(query, limit)
         return self.index(corpus).exchanges(query, limit, search_filter, effort)
+
+    def by_words(self) -> "HistorySearch":
+        """Return a search of the same indexes that asks no embeddings model."""
+        plain = copy(self)
+        plain._embeddings = None
+        return plain
 
     def rerank(self, query: str, texts: Sequence[str]) -> list[float] | None:
         """Compare texts with the query token by token. Returns None without a model that can."""

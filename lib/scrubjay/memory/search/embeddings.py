@@ -21,6 +21,7 @@ from scrubjay.memory.search.corpus import IN_BACKGROUND, VECTORS, Cache
 from scrubjay.memory.search.models import Embedder, LocalEmbedder, ModelError, Tokens
 from scrubjay.memory.search.segment import Array, best_effort, digest, load_arrays, save_arrays
 from scrubjay.storage.store import Store
+from scrubjay.text.terms import short_hash
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +29,8 @@ MAX_SET_BYTES = 64 * 1024 * 1024
 """The newest texts that fit are found by meaning, and older ones by words alone."""
 MAX_TEXT_BYTES = 1500
 """A text is cut here, which keeps it within the 512 tokens that small models take."""
+MAX_LOOSE_TEXTS = 20_000
+"""How many vectors of texts that are in no corpus a process keeps."""
 BATCH_TEXTS = 32
 LEAST_SAVED_TEXTS = BATCH_TEXTS
 """Fewer new vectors are not worth a write, since another process makes them again in one call."""
@@ -79,6 +82,16 @@ class Similarity(NamedTuple):
     """For each text: 0 if it is no closer than unrelated ones or has no vector, and 1 if it says the same."""
     is_behind: bool
     """Time ran out before every text had its vector."""
+
+
+class Vectors(NamedTuple):
+    rows: Array
+    """One for each text, of length 1."""
+    unrelated: float
+    """Their mean cosine with texts that have nothing to do with them."""
+
+    def cosine_at(self, similarity: float) -> float:
+        return self.unrelated + similarity * (1 - self.unrelated)
 
 
 class Block(NamedTuple):
@@ -138,6 +151,7 @@ class Embeddings:
         self._model = model
         self._cache = Cache(MAX_SET_BYTES * 3 // 2)
         self._paused_until = 0.0
+        self._loose, self._loose_lock = LRUCache[bytes, Array | None](MAX_LOOSE_TEXTS), threading.Lock()
         # One call serves a turn's memories, knowledge and history, which ask side by side.
         self._query = cached(LRUCache(64), condition=threading.Condition())(
             lambda text: self._embed([text])[0]
@@ -173,6 +187,27 @@ class Embeddings:
         values = np.zeros(len(texts.keys), np.float32)
         values[wanted] = ((cosines - floor) / (1 - floor)).clip(0, 1)
         return Similarity(values, is_behind=bool((cosines == -1).any()))
+
+    def vectors(self, texts: Sequence[str]) -> Vectors | None:
+        """Embed texts that are in no corpus, and store nothing. Returns None if the model fails."""
+        if not self._is_ready(float("inf")):
+            return None
+        with self._loose_lock:
+            known = {text: self._loose.get(short_hash(text)) for text in texts}
+        # Texts of like length go together, since a batch costs what its longest does.
+        missing = sorted((text for text, vector in known.items() if vector is None), key=len)
+        try:
+            for start in range(0, len(missing), BATCH_TEXTS):
+                batch = missing[start : start + BATCH_TEXTS]
+                known.update(zip(batch, self._embed(batch), strict=True))
+            unrelated = self._unrelated()
+        except ModelError as error:
+            self._pause(error)
+            return None
+        with self._loose_lock:
+            self._loose.update({short_hash(text): known[text] for text in missing})
+        rows = np.array([known[text] for text in texts], np.float32)
+        return Vectors(rows, min(0.99, float(rows.mean(axis=0) @ unrelated.mean(axis=0))))
 
     def rerank(self, query: str, texts: Sequence[str]) -> list[float] | None:
         """Compare texts with the query token by token. A served model cannot, and then this returns None."""

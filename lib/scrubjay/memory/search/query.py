@@ -33,6 +33,11 @@ def asks(text: str) -> bool:
     return bool(_QUESTION_MARK.search(text))
 
 
+def rarity_of(holders: int, count: int) -> float:
+    """Rate a term, from 1 if only one of `count` lines has it to nearly 0 if all do."""
+    return math.log((count + UNSEEN_LINES) / holders, count + UNSEEN_LINES)
+
+
 class Coverage(NamedTuple):
     """How much of a question a text holds."""
 
@@ -105,13 +110,11 @@ class Query:
         return not is_chatter(self.text) and self.coverage(everything, self.weights).is_enough
 
     def rarities(self, holders: Mapping[str, int], count: int) -> dict[str, float]:
-        """Rate each term, from 1 if only one of `count` lines has it to nearly 0 if all do."""
-        size = count + UNSEEN_LINES
+        """Rate each term by how many of `count` lines hold it."""
         # That a small corpus lacks a word says little.
-        unseen = 0.4 + 0.6 * count / size
+        unseen = 0.4 + 0.6 * count / (count + UNSEEN_LINES)
         return {
-            term: math.log(size / holders[term], size) if term in holders else unseen
-            for term in self._subject
+            term: rarity_of(holders[term], count) if term in holders else unseen for term in self._subject
         }
 
     def coverage(self, rarities: Mapping[str, float], has: Collection[str]) -> Coverage:

@@ -1,72 +1,7 @@
-import { $, complain, element, get as getRoute, link, post, quiet, tag, typed } from "./base.js";
+import { $, complain, element, link, post, quiet, tag, typed } from "./base.js";
+import { gaps } from "./help_desk.js";
+import { actions, bars, button, count, dangerous, facts, filters, get, heading, list, loaded, no, swatch, table, when } from "./parts.js";
 import { why } from "./trace.js";
-
-// Parts of a view
-
-const get = (path, query) => getRoute(path, { ...query, private: $("#private").checked });
-
-/** Says that a list is empty, which is known only of its public part while the rest is hidden. */
-const no = (words) => `No ${$("#private").checked ? "" : "public "}${words}.`;
-
-const heading = (text) => element("h2", { tabIndex: -1 }, element("bdi", {}, text));
-const actions = (...buttons) => element("div", { className: "actions" }, buttons);
-const filters = (...controls) => element("div", { className: "filters" }, ...controls);
-const count = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
-const when = (date) => date && new Date(date).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
-
-/** A line of short facts. Each is kept apart from its neighbours' direction. */
-function facts(...items) {
-  const each = items.filter(Boolean).map((item) => (typeof item === "string" ? element("bdi", {}, item) : item));
-  return element("span", { className: "facts" }, each);
-}
-
-function list(rows, card, whenEmpty) {
-  const items = rows.map((row) => element("li", {}, card(row)));
-  return rows.length ? element("ul", { className: "cards" }, items) : quiet(whenEmpty);
-}
-
-/** A button that shows its action's failure. It ignores clicks while that runs, and the second of a double click, which may have been aimed at another button. */
-function button(label, action, className = "") {
-  const node = element("button", { type: "button", className }, label);
-  node.onclick = async (event) => {
-    if (node.ariaBusy === "true" || event.detail > 1) return;
-    node.ariaBusy = true;
-    complain("");
-    try {
-      await action();
-    } catch (error) {
-      complain(error.message);
-    }
-    node.ariaBusy = false;
-  };
-  return node;
-}
-
-/** A button that asks first, for what cannot be undone. */
-const dangerous = (label, question, action) => button(label, () => confirm(question) && action(), "danger");
-
-/** Fills `box` with what `load` gives. An answer that a later call has overtaken is dropped. */
-function filler(box, load) {
-  let latest = 0;
-  return async () => {
-    const mine = ++latest;
-    box.ariaBusy = true;
-    const children = await load().catch((error) => [element("p", { className: "danger" }, error.message)]);
-    if (mine !== latest) return;
-    const hadFocus = box.contains(document.activeElement);
-    box.replaceChildren(...children.filter(Boolean));
-    box.ariaBusy = false;
-    if (hadFocus) $("main").focus({ preventScroll: true });
-  };
-}
-
-/** A part of a view that loads by itself. `load` is given the function that loads it again. */
-function loaded(load) {
-  const box = element("div");
-  box.fill = filler(box, () => load(box.fill));
-  box.first = box.fill();
-  return box;
-}
 
 // Turns
 
@@ -232,8 +167,6 @@ function claims() {
 
 // Knowledge, waiting work, use and health
 
-const COLOURS = 6;
-
 const listing = (path, card, whenEmpty) =>
   loaded(async (reload) => {
     const found = await get(path);
@@ -274,34 +207,14 @@ function waiting() {
   ];
 }
 
-const swatch = (index) => element("i", { className: `colour-${Math.min(index, COLOURS - 1)}` });
-
-function table(headings, rows) {
-  const line = (tag, cells) => element("tr", {}, cells.map((cell) => element(tag, {}, cell)));
-  const whole = element("table", {}, line("th", headings), rows.map((cells) => line("td", cells)));
-  return element("div", { className: "wide", tabIndex: 0 }, whole);
-}
-
 const FIGURES = { turns: "Turns", errors: "Errors", tokens: "Tokens", cost: "Cost", input_tokens: "Input", cached_tokens: "Cached", output_tokens: "Output" };
 
 function chart({ dates, servers, total, leftOut }) {
   const sums = (row) => Object.keys(FIGURES).map((name) => row[name].toLocaleString());
-  const totals = dates.map((_, day) => servers.reduce((sum, { days }) => sum + days[day], 0));
-  const most = Math.max(1, ...totals);
-  const bars = dates.map((date, day) => {
-    const stack = servers.map(({ name, days }, index) => {
-      const part = Object.assign(swatch(index), { title: `${date}, ${name}: ${count(days[day], "token")}` });
-      part.style.height = `${(100 * days[day]) / most}%`;
-      return part;
-    });
-    return element("div", {}, stack);
-  });
-  const used = dates.map((date, day) => [date, day]).filter(([, day]) => totals[day] > 0);
+  const used = dates.map((date, day) => [date, day]).filter(([, day]) => servers.some(({ days }) => days[day] > 0));
   const figures = used.map(([date, day]) => [date, ...servers.map(({ days, costs }) => `${days[day].toLocaleString()} (${costs[day]})`)]);
   return [
-    quiet(`Tokens a day, learning included. The highest bar is ${most.toLocaleString()}.`),
-    element("div", { className: "chart", role: "img", ariaLabel: "Tokens by day and server. The tables below have the figures." }, bars),
-    element("p", { className: "axis quiet" }, element("span", {}, dates[0]), element("span", {}, `${dates.at(-1)} (UTC)`)),
+    ...bars(dates, servers.map(({ name, days }) => ({ name, values: days })), "token", "Tokens a day, learning included."),
     table(
       ["Server", ...Object.values(FIGURES)],
       [...servers.map((server, index) => [[swatch(index), element("bdi", {}, server.name)], ...sums(server)]), ["Total", ...sums(total)]],
@@ -327,7 +240,7 @@ function health() {
 
 // Choosing a view
 
-const VIEWS = { Turns: turns, People: people, Notes: notes, Claims: claims, Knowledge: documents, Waiting: waiting, Use: use, Health: health };
+const VIEWS = { Turns: turns, Gaps: gaps, People: people, Notes: notes, Claims: claims, Knowledge: documents, Waiting: waiting, Use: use, Health: health };
 
 /** The view and its filters are in the address, so that Back and reloading keep them. */
 function show() {
