@@ -10,20 +10,19 @@ from enum import StrEnum
 
 from scrubjay.app.jobs.helpers_replies import destination_of, handover_of, leave_to_helper
 from scrubjay.app.jobs.kind import Delivery, Payload, valid_settings
-from scrubjay.core.chat import Channel, Destination, Id, Message, Person, Viewer
+from scrubjay.core.chat import Channel, Destination, Id, Person, Viewer
 from scrubjay.core.commands import ASK_A_PERSON, Button
 from scrubjay.core.errors import Malformed
 from scrubjay.memory.desk.handovers import CALLS_PER_HOUR, HANDOVERS, handovers_in
 from scrubjay.memory.desk.questions import Question, change_question, find_question
+from scrubjay.memory.desk.subjects import summed_up
 from scrubjay.memory.history.history import History
-from scrubjay.memory.search.query import asks
 from scrubjay.platforms.live_reply import NOTICE_SECONDS, LiveReply
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.rules import policy
 from scrubjay.rules.settings import Settings
 from scrubjay.storage.lease import Lease
 from scrubjay.text.split import clipped, fenced
-from scrubjay.text.statements import is_chatter, sentences_of
 from scrubjay.turn.endings import inline_code
 from scrubjay.turn.services import Services
 
@@ -168,12 +167,6 @@ class Call:
                 if self._platform.access(viewer, settings).can_see():
                     return channel
         return None
-
-
-def summed_up(message: Message) -> str:
-    """Return a post's title, or else the first sentence that asks, or else the start."""
-    sentences = [each for each in sentences_of(message.text) if not is_chatter(each)]
-    return message.title or next(filter(asks, sentences), "") or message.text or "(a file)"
 
 
 class HandedOver(Payload):

@@ -10,12 +10,12 @@ from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from scrubjay.app.jobs.handovers import summed_up
 from scrubjay.app.jobs.summing import MAX_MESSAGES
 from scrubjay.core.chat import Channel, Message
 from scrubjay.memory.archive import Archive, Found, Wanted
 from scrubjay.memory.desk.kept import Kept
 from scrubjay.memory.desk.questions import questions_of
+from scrubjay.memory.desk.subjects import summed_up
 from scrubjay.memory.workspace import Workspace
 from scrubjay.platforms.platform import Unavailable
 from scrubjay.text.split import clipped

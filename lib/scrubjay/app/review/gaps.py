@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from scrubjay.app.jobs.handovers import summed_up
 from scrubjay.app.review.questions import Current, ServerQuestions
 from scrubjay.core.chat import Message
 from scrubjay.core.json_text import Json
 from scrubjay.core.layout import Folder
 from scrubjay.memory.desk.kept import Kept
 from scrubjay.memory.desk.questions import Outcome
-from scrubjay.memory.desk.subjects import Subjects
+from scrubjay.memory.desk.subjects import Subjects, summed_up
 from scrubjay.memory.knowledge.library import Library
 from scrubjay.memory.search.corpus import CLOSE_SHARE
 from scrubjay.storage.journal import timestamp

@@ -5,8 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from scrubjay.core.chat import Message
 from scrubjay.memory.search.corpus import CLOSE_SIMILARITY
-from scrubjay.memory.search.query import FUNCTION_WEIGHT, Query, rarity_of
+from scrubjay.memory.search.query import FUNCTION_WEIGHT, Query, asks, rarity_of
+from scrubjay.text.statements import is_chatter, sentences_of
 from scrubjay.text.terms import search_terms
 
 if TYPE_CHECKING:
@@ -25,6 +27,12 @@ _ROWS_AT_ONCE = 256
 
 _Words = dict[str, float]
 """Each term's weight, the heaviest first. Their squares add up to 1."""
+
+
+def summed_up(message: Message) -> str:
+    """Return a post's title, or else the first sentence that asks, or else the start."""
+    sentences = [each for each in sentences_of(message.text) if not is_chatter(each)]
+    return message.title or next(filter(asks, sentences), "") or message.text or "(a file)"
 
 
 class Subjects:
