@@ -116,7 +116,7 @@ def measure(part, options, env):
         )
         print(f"{number:3} {kind:12} [{held}] {score['seconds']:.1f} s  {words}", flush=True)
     shares = {}
-    for kind, own in kinds.items():
+    for kind, own in filter(lambda each: each[1], kinds.items()):
         counts = {name: sum(each.get(name, False) for each in own) for marks in own for name in marks}
         shares |= {(kind, name): count / len(own) for name, count in counts.items()}
         print(f"{part}, {len(own)} {kind}:", ", ".join(f"{name} {count}" for name, count in counts.items()))

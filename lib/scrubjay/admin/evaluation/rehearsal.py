@@ -168,6 +168,9 @@ class _ReadOnly(Platform):
     def history(self, before: Destination, count: int | None, known: Collection[str] = ()) -> list[Message]:
         return self._real.history(before, count, known) if self._real and before.channel != self._post else []
 
+    def is_deleted(self, channel: Channel, ts: str) -> bool:
+        return bool(self._real and channel != self._post and self._real.is_deleted(channel, ts))
+
     def link(self, channel: Channel, ts: str, thread: str | None = None) -> str:
         return self._real.link(channel, ts, thread) if self._real and channel != self._post else ""
 
