@@ -72,6 +72,13 @@ def outcomes(served):
     return [each.outcome for each in questions_of(store, KeptAnswers(store), "sandbox")]
 
 
+def gaps(page, served):
+    """Run the command that the tour's step names."""
+    result = run(served.folder, *page.locator("#desk-steps code").inner_text().split()[1:])
+    assert result.returncode == 0
+    return result.stdout
+
+
 def test_with_no_setting_the_tour_walks_the_help_desks_loop(browser, demo):
     with opened(browser, demo, viewport={"width": 1100, "height": 790}) as page:
         steps = page.locator("#desk-steps button")
@@ -83,6 +90,7 @@ def test_with_no_setting_the_tour_walks_the_help_desks_loop(browser, demo):
             "Notifies @Ada"
         )
         wait_until(lambda: outcomes(demo) == ["handed_over"])
+        assert "exporter crash" in gaps(page, demo)
 
         steps.nth(1).click()
         expect(page.get_by_role("button", name="Mark as the answer")).to_be_visible()
@@ -90,6 +98,7 @@ def test_with_no_setting_the_tour_walks_the_help_desks_loop(browser, demo):
         expect(answer(page, 2)).to_contain_text("Ada (an admin) answered this")
         expect(answer(page, 2).locator("blockquote")).to_contain_text("Delete the stale lock file")
         assert outcomes(demo) == ["solved", "answered"]
+        assert "No public question" in gaps(page, demo)
         expect(page.locator("#stop")).to_be_hidden()
         if path := os.environ.get("SCRUBJAY_TEST_SCREENSHOT"):
             page.screenshot(path=path)
