@@ -1,6 +1,7 @@
 """Finds the subcommand, and turns expected failures into one line."""
 
-from importlib.metadata import version
+import re
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
@@ -44,6 +45,13 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return resolve_name(f"{__package__}.{COMMANDS[cmd_name]}") if cmd_name in COMMANDS else None
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """List the commands from their source, since importing them all takes a second."""
+        room = formatter.width - 6 - max(map(len, COMMANDS))
+        commands = {name: click.Command(name, help=_docstring(place)) for name, place in COMMANDS.items()}
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, each.get_short_help_str(room)) for name, each in commands.items()])
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -51,8 +59,17 @@ class _Commands(click.Group):
             raise click.ClickException(str(error)) from None
 
 
+def _docstring(place: str) -> str | None:
+    module, _, function = place.partition(":")
+    source = Path(__file__).with_name(f"{module}.py").read_text(encoding="utf-8")
+    found = re.search(rf'(?ms)^def {function}\(.*?"""(.*?)"""', source)
+    return found and found[1]
+
+
 def _print_version(context: click.Context, _: click.Parameter, is_wanted: bool) -> None:
     if is_wanted:
+        from importlib.metadata import version
+
         click.echo(f"scrubjay, version {version('scrubjay')}+{build_id()}")
         context.exit()
 
