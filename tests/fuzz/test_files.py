@@ -8,7 +8,7 @@ import pytest
 from scrubjay.core.errors import ConfigError
 from scrubjay.memory.history.cursor import starting_point
 from scrubjay.models.agent import Compaction, Text
-from scrubjay.privacy.provenance import Trail, follow
+from scrubjay.privacy.provenance import Follower, Trail
 from scrubjay.rules.settings import Settings, parse_settings
 from scrubjay.storage.queues.queue import Job
 from scrubjay.text.wordings import wording_of
@@ -55,7 +55,7 @@ def test_odd_lines_cost_neither_an_answer_nor_a_search(rig, findings):
                 arguments = {"content": "more"} if name == "create_memory" else {"query": "jay hi ok"}
                 assert call_tool(tools, name, arguments).ok
         with findings.trying(f"{number} provenance"):
-            follow(store, Trail(repeats={wording_of("a jay")}), [folder], "U1", ["ada"])
+            Follower(store, Trail(repeats={wording_of("a jay")}), "U1").follow([folder], ["ada"])
         with findings.trying(f"{number} cursor"):
             starting_point(store, folder, rig.runtime.backlogs["slack"])
         with findings.trying(f"{number} memory"):

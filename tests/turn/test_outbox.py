@@ -10,7 +10,7 @@ from scrubjay.app.jobs.commands import HANDLERS
 from scrubjay.core.commands import Button
 from scrubjay.core.layout import MessageRef
 from scrubjay.platforms.platform import FollowUp, PlatformError
-from scrubjay.privacy.provenance import Trail, follow
+from scrubjay.privacy.provenance import Follower, Trail
 from scrubjay.privacy.retention import apply_retention
 from scrubjay.storage.store import StoreError
 from scrubjay.text.wordings import wording_of
@@ -264,7 +264,7 @@ def test_retention_and_forgetting_find_a_file(on_discord, bot, clock):
     )
     (line,) = file_lines(bot, folder := on_discord.folder(channel))
     trail = Trail(repeats={wording_of("saw a waxwing")})
-    follow(bot.store, trail, [folder], ada)
+    Follower(bot.store, trail, ada).follow([folder])
     assert str(MessageRef(folder, line["ts"])) in trail.message_refs()
     clock.advance(3 * 24 * 3600)
     apply_retention(bot.runtime.services, folder, 1)

@@ -1,6 +1,6 @@
 """All that is kept about one person, as a zip. It looks wherever a purge of them would."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby
 from json import dumps
@@ -18,6 +18,7 @@ from scrubjay.core.layout import (
     folders_among,
     log_path,
 )
+from scrubjay.core.threads import side_by_side
 from scrubjay.memory.facts.access import OwnMemories
 from scrubjay.memory.history.revisions import REVISIONS
 from scrubjay.memory.workspace import Workspace
@@ -53,7 +54,13 @@ def export_person(
     store, person, plan = services.store, subject.id, Plan(subject=subject)
     plan.find_persons_lines(store, folders_among(store.list("")))
     folders = sorted(plan.folders | plan.whole_folders)
-    messages = [line for folder in folders for line in _messages(store, plan, folder)]
+
+    def gathered(find: Callable[[Store, Plan, Folder], Iterator[Json]]) -> list[Json]:
+        return [
+            line for lines in side_by_side(lambda f: list(find(store, plan, f)), folders) for line in lines
+        ]
+
+    messages = gathered(_messages)
     platforms = {file.platform for file in services.memories.files()}
     settings = load_settings(store)
     own = [
@@ -66,8 +73,8 @@ def export_person(
         "memories.json": [memory.summary() for each in own for memory in each.current()],
         "earlier_versions.json": [memory.summary() for each in own for memory in each.earlier()],
         "messages.json": messages,
-        "edits.json": [line for folder in folders for line in _edits(store, plan, folder)],
-        "answers.json": [line for folder in folders for line in _answers(store, plan, folder)],
+        "edits.json": gathered(_edits),
+        "answers.json": gathered(_answers),
         "waiting.json": [
             each.message.model_dump(mode="json", include={"date", "title", "text"}, exclude_defaults=True)
             for each in waiting
@@ -75,7 +82,7 @@ def export_person(
         "records.json": {name: part for name, part in records.items() if part},
     }
     counts = {name: len(part) for name, part in parts.items()}
-    replies = [line for folder in folders for line in _replies(store, plan, folder)]
+    replies = gathered(_replies)
     counts["attachments/"] = _add_attachments(store, messages + replies, archive)
     index = {
         "person": person,
@@ -90,7 +97,8 @@ def export_person(
 
 def _messages(store: Store, plan: Plan, folder: Folder) -> Iterator[Json]:
     """Yield the person's messages. The context may have one that the log lacks."""
-    lines = (line for path in (context_path(folder), log_path(folder)) for line in read_lines(store, path))
+    paths = context_path(folder), log_path(folder)
+    lines = (line for path in paths for line in read_lines(store, path, holding=plan.subject.name))
     own = {str(line.get("ts")): line for line in lines if plan.subject.is_person(line.get("user"))}
     return ({"folder": folder, **_without_ids(line)} for line in own.values())
 
@@ -120,7 +128,7 @@ def _replies(store: Store, plan: Plan, folder: Folder) -> Iterator[Json]:
     """The log's lines that answer the person."""
     ends = (line for line in read_lines(store, context_path(folder)) if line.get("replies"))
     ids = {str(ts) for end in ends if plan.has_message(str(end.get("turn")), folder) for ts in end["replies"]}
-    lines = read_lines(store, log_path(folder))
+    lines = read_lines(store, log_path(folder)) if ids else ()
     return ({**line, "folder": folder} for line in lines if str(line.get("ts")) in ids)
 
 

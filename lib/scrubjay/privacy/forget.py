@@ -23,7 +23,7 @@ from scrubjay.models.agent import AgentError
 from scrubjay.platforms.live_reply import NOTICE_SECONDS, LiveReply
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.privacy.leftovers import wait_for_writers
-from scrubjay.privacy.provenance import Trail, follow
+from scrubjay.privacy.provenance import Follower, Trail
 from scrubjay.rules.tombstones import TOMBSTONES, Tombstones
 from scrubjay.storage import older
 from scrubjay.storage.collection import Personal, by_person
@@ -178,8 +178,9 @@ class Forget:
     def _withhold(self, trail: Forgetting) -> None:
         """Follow the trail until the turns that ran meanwhile have added nothing to it."""
         folders, withheld = folders_among(self._store.list("")), None
+        follower = Follower(self._store, trail, self._person.id)
         while True:
-            follow(self._store, trail, folders, self._person.id)
+            follower.follow(folders)
             if withheld == (withheld := trail.message_refs()):
                 break
             self._save_tombstones(trail)

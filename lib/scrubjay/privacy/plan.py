@@ -23,6 +23,7 @@ from scrubjay.core.layout import (
     log_path,
     platform_in,
 )
+from scrubjay.core.threads import side_by_side
 from scrubjay.memory.facts.record import SAID_IN_DM, Entity, Memory, personal_book
 from scrubjay.memory.history.attachments import possible_messages
 from scrubjay.memory.history.context_file import channel_of
@@ -109,18 +110,25 @@ class Plan(Trail):
         names = {person}
         for platform in DIRECTORY.keys(store):
             names.update(DIRECTORY.at(store, platform).read().people.get(person, ())[:1])
-        for folder in folders:
-            is_dm, has_others = False, False
-            for line in lines_in(store, folder):
-                if self.subject.is_person(line.get("user")):
-                    if "ts" in line:
-                        self.add_message(folder, str(line["ts"]))
-                    self.folders.add(folder)
-                    names.add(str(line.get("userName") or person))
-                    is_dm |= line.get("messageType") == "DM"
-                elif "user" in line and not line.get("isBot"):
-                    has_others = True
-            if (is_dm and not has_others) or asker_of(folder) == person:
+
+        def own_lines(folder: Folder) -> list[Json]:
+            theirs = (
+                line for line in lines_in(store, folder, person) if self.subject.is_person(line.get("user"))
+            )
+            return [{k: line[k] for k in ("ts", "userName", "messageType") if k in line} for line in theirs]
+
+        def has_others(folder: Folder) -> bool:
+            said = (line for line in lines_in(store, folder) if "user" in line and not line.get("isBot"))
+            return any(not self.subject.is_person(line["user"]) for line in said)
+
+        for folder, lines in zip(folders, side_by_side(own_lines, folders), strict=True):
+            for line in lines:
+                if "ts" in line:
+                    self.add_message(folder, str(line["ts"]))
+                self.folders.add(folder)
+                names.add(str(line.get("userName") or person))
+            is_dm = any(line.get("messageType") == "DM" for line in lines)
+            if (is_dm and not has_others(folder)) or asker_of(folder) == person:
                 self.whole_folders.add(folder)
         return names
 
@@ -143,9 +151,9 @@ class Plan(Trail):
                     self.dm_people.add(str(line.get("user")))
 
 
-def lines_in(store: Store, folder: Folder) -> Iterator[Json]:
+def lines_in(store: Store, folder: Folder, holding: str = "") -> Iterator[Json]:
     for path in log_path(folder), context_path(folder):
-        yield from read_lines(store, path)
+        yield from read_lines(store, path, holding)
 
 
 def person_named(given: str) -> Subject:

@@ -4,26 +4,30 @@ Forgetting and a purge share this walk. It only adds to its trail, so one that i
 """
 
 import re
+from array import array
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from typing import Annotated
+from itertools import chain, islice
+from typing import Annotated, NamedTuple
 
 from pydantic import BaseModel, BeforeValidator
 
 from scrubjay.core.chat import Message
-from scrubjay.core.json_text import SHAPE_ERRORS
+from scrubjay.core.json_text import SHAPE_ERRORS, Json
 from scrubjay.core.layout import Folder, MessageRef, asker_of, channel_id_of, context_path, log_path
+from scrubjay.core.threads import side_by_side
 from scrubjay.memory.history.context_file import PastTurn, turns_among
 from scrubjay.memory.history.log import message_of
 from scrubjay.memory.history.record import Reference
-from scrubjay.memory.history.revisions import Edit, Revisions
+from scrubjay.memory.history.revisions import REVISIONS, Edit, Revisions
 from scrubjay.privacy.retention import RETENTION
 from scrubjay.storage import older
-from scrubjay.storage.rewrite import read_lines
+from scrubjay.storage.rewrite import UNFLUSHED, read_lines
 from scrubjay.storage.store import Store
 from scrubjay.text.wordings import Wordings
 
 FoldersByTs = Annotated[dict[str, set[Folder]], BeforeValidator(older.folders_by_ts)]
+_NEVER = float("inf")
 _ANY_FOLDER = Folder(older.ANY_FOLDER)
 
 
@@ -64,25 +68,75 @@ class Trail(BaseModel):
         return {str(MessageRef(folder, ts)) for ts, folders in self.messages.items() for folder in folders}
 
 
-def follow(
-    store: Store, trail: Trail, folders: Iterable[Folder], person: str = "", names: Collection[str] = ()
-) -> None:
-    """Add to the trail until nothing more is found, since a search can carry an answer on to another turn.
+class _Walked(NamedTuple):
+    """What the walk of one context has found not to be erased. It need not be repeated while that holds."""
 
-    `person` is whose words and memories these are. With `names`, by which others mention them, all that
-    is by or about that person is followed.
-    """
-    walk = _Walk(store, trail, person, names)
-    # Folders of private questions go last, since they hold copies of the channels' messages.
-    folders = sorted(set(folders) - trail.whole_folders, key=lambda folder: bool(asker_of(folder)))
-    for folder in folders if trail.repeats else ():
-        walk.find_repeats(folder)
-    while True:
-        found = sum(map(len, trail.messages.values()))
-        for folder in folders:
-            walk.follow_turns(folder)
-        if sum(map(len, trail.messages.values())) == found:
-            return
+    version: str
+    messages: "array[int]"
+    """The hash of each `ts`."""
+    conversations: dict[str, float]
+    """When each conversation's last turn was written, of those from before it was given anything erased."""
+
+
+class Follower:
+    """Adds to a trail, as often as it is asked. It reads a file again only if it could find more there."""
+
+    def __init__(self, store: Store, trail: Trail, person: str = "") -> None:
+        """`person` is whose words and memories these are."""
+        self._store, self._trail, self._person = store, trail, person
+        self._sought: object = None
+        self._walked: dict[Folder, _Walked] = {}
+        self._searched_logs: dict[Folder, object] = {}
+        self._known: set[tuple[str, Folder]] = set()
+
+    def follow(self, folders: Iterable[Folder], names: Collection[str] = ()) -> None:
+        """Add to the trail until nothing more is found, since a search can carry an answer to another turn.
+
+        With `names`, by which others mention the person, all that is by or about them is followed.
+        """
+        trail, walk = self._trail, _Walk(self._store, self._trail, self._person, names)
+        sought = set(trail.records), set(trail.repeats), set(trail.whole_folders), set(names)
+        if sought != self._sought:
+            self._sought, self._walked, self._searched_logs = sought, {}, {}
+        # Folders of private questions go last, since they hold copies of the channels' messages.
+        folders = sorted(set(folders) - trail.whole_folders, key=lambda each: (bool(asker_of(each)), each))
+        versions = _versions(self._store)
+        if trail.repeats:
+            logs = {f: (versions.get(log_path(f)), versions.get(REVISIONS.path(f))) for f in folders}
+            changed = [f for f in folders if logs[f] != self._searched_logs.get(f, (None, None))]
+            for folder, found in zip(changed, side_by_side(walk.repeats_in, changed), strict=True):
+                for ts in found:
+                    trail.add_message(folder, ts)
+            self._searched_logs |= logs
+        contexts = {f: versions[context_path(f)] for f in folders if context_path(f) in versions}
+        while due := self._due(contexts):
+            for folder, opened in zip(due, side_by_side(walk.open, due), strict=True):
+                self._walked[folder] = walk.follow_turns(folder, contexts[folder], *opened)
+
+    def _due(self, contexts: dict[Folder, str]) -> list[Folder]:
+        """List the contexts that have changed, or that hold something which the trail has gained since."""
+        known = {(ts, folder) for ts, folders in self._trail.messages.items() for folder in folders}
+        gained, self._known = {hash(ts) for ts, _ in known - self._known}, known
+        affected_since = self._trail.conversations
+        self._walked = {
+            folder: walked
+            for folder, walked in self._walked.items()
+            if walked.version == contexts.get(folder)
+            and gained.isdisjoint(walked.messages)
+            and all(last < affected_since.get(name, _NEVER) for name, last in walked.conversations.items())
+        }
+        return [folder for folder in contexts if folder not in self._walked]
+
+
+def _versions(store: Store) -> dict[str, str]:
+    """Return each journal's version, which also changes with the lines that wait to be flushed."""
+    # The parts go first, so that one which is flushed meanwhile shows in its file's version.
+    parts = store.list(UNFLUSHED.folder)
+    versions = {path: stat.version for path, stat in store.find("**.jsonl").items()}
+    for part in parts:
+        path, _, name = part.removeprefix(f"{UNFLUSHED.folder}/").rpartition("/")
+        versions[path] = f"{versions.get(path)} {name}"
+    return versions
 
 
 class _Walk:
@@ -92,29 +146,46 @@ class _Walk:
         self._purged = person if names else None
         self._mention = re.compile(rf"@(?:{'|'.join(map(re.escape, names))})(?![.-]?\w)") if names else None
         self._ids = [*filter(None, [self._purged]), *map(channel_id_of, trail.whole_folders)]
+        self._missed: set[int] = set()
 
-    def find_repeats(self, folder: Folder) -> None:
-        """Add the person's logged messages that say a forgotten memory again, as written or as edited."""
-        edits = Revisions(self._store, folder).edits()
-        for message in _messages_of(self._store, folder, self._person):
+    def repeats_in(self, folder: Folder) -> list[str]:
+        """List the person's logged messages that say a forgotten memory again, as written or as edited."""
+        own, found = list(_messages_of(self._store, folder, self._person)), []
+        edits = Revisions(self._store, folder).edits() if own else {}
+        for message in own:
             edited = edits.get(message.ts, Edit(None)).whole_text
             if any(any(self._wordings.repeated_by(text)) for text in (message.whole_text, edited) if text):
-                self._trail.add_message(folder, message.ts)
+                found.append(message.ts)
+        return found
 
-    def follow_turns(self, folder: Folder) -> None:
-        # Retention has taken the lines that would show which summaries hold the person's words.
-        has_expired_lines = self._person in RETENTION.at(self._store, folder).read().speakers
-        for turn in turns_among(folder, read_lines(self._store, context_path(folder))):
-            if has_expired_lines:
+    def open(self, folder: Folder) -> tuple[Iterator[Json], bool]:
+        """Begin to read a context, and learn whether lines of the person's have expired from it."""
+        lines = read_lines(self._store, context_path(folder))
+        first = list(islice(lines, 1))
+        return chain(first, lines), self._person in RETENTION.at(self._store, folder).read().speakers
+
+    def follow_turns(self, folder: Folder, version: str, lines: Iterator[Json], has_expired: bool) -> _Walked:
+        self._missed, before = set(), dict[str, float]()
+        for turn in turns_among(folder, lines):
+            # Retention has taken the lines that would show which summaries hold the person's words.
+            if has_expired:
                 self._trail.conversations[turn.conversation] = 0
             self._follow(turn)
+            if turn.written < self._trail.conversations.get(turn.conversation, _NEVER):
+                before[turn.conversation] = max(turn.written, before.get(turn.conversation, 0))
+        return _Walked(version, array("q", self._missed), before)
+
+    def _has(self, ts: str, *folders: Folder) -> bool:
+        if not (is_erased := self._trail.has_message(ts, *folders)):
+            self._missed.add(hash(ts))
+        return is_erased
 
     def _follow(self, turn: PastTurn) -> None:
         trail = self._trail
         told = [message for message in turn.messages if self._is_erased(turn, message)]
         for message in told:
             trail.add_message(turn.folder, message.ts)
-        since = trail.conversations.get(turn.conversation, float("inf"))
+        since = trail.conversations.get(turn.conversation, _NEVER)
         could_know = bool(told) or since <= turn.written or self._may_have_recalled(turn)
         is_affected = (
             self._was_given_it(turn)
@@ -131,21 +202,19 @@ class _Walk:
         if (summary := turn.summary) and (
             since <= turn.written
             or self._purged in summary.people
-            or any(trail.has_message(ts, *summary.channels) for ts in summary.covers)
+            or any(self._has(ts, *summary.channels) for ts in summary.covers)
         ):
             trail.add_message(turn.folder, turn.summary_id)
 
     def _is_erased(self, turn: PastTurn, message: Message) -> bool:
-        if turn.channel in self._trail.whole_folders or self._trail.has_message(
-            message.ts, turn.folder, turn.channel
-        ):
+        if turn.channel in self._trail.whole_folders or self._has(message.ts, turn.folder, turn.channel):
             return True
         is_theirs = message.author.id == self._person
         return is_theirs and bool(self._purged or any(self._wordings.repeated_by(message.whole_text)))
 
     def _was_given_it(self, turn: PastTurn) -> bool:
         trail, record = self._trail, turn.record
-        if turn.channel in trail.whole_folders or trail.has_message(turn.id, turn.folder, turn.channel):
+        if turn.channel in trail.whole_folders or self._has(turn.id, turn.folder, turn.channel):
             return True
         if any(map(self._covers, turn.given)):
             return True
@@ -163,7 +232,7 @@ class _Walk:
             reference.id in trail.records
             or self._purged in reference.people
             or reference.folder in trail.whole_folders
-            or (message is not None and trail.has_message(message.ts, message.folder))
+            or (message is not None and self._has(message.ts, message.folder))
         )
 
     def _may_have_recalled(self, turn: PastTurn) -> bool:
@@ -188,7 +257,7 @@ def _written_in(turn: PastTurn) -> Iterator[str]:
 
 
 def _messages_of(store: Store, folder: Folder, person: str) -> Iterator[Message]:
-    for line in read_lines(store, log_path(folder)):
+    for line in read_lines(store, log_path(folder), holding=person):
         with suppress(*SHAPE_ERRORS):
             if line["user"] == person:
                 yield message_of(line)

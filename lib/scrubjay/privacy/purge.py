@@ -1,9 +1,11 @@
 """Erases one person or one channel everywhere. Every step is safe to repeat after a crash."""
 
 import time
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 
 from pydantic import BaseModel
 
@@ -17,6 +19,7 @@ from scrubjay.core.layout import (
     folders_among,
     log_path,
 )
+from scrubjay.core.threads import side_by_side
 from scrubjay.memory.facts.mirror import is_erased_whole
 from scrubjay.memory.facts.unlearned import UNLEARNED
 from scrubjay.memory.history.cursor import BACKFILL
@@ -25,7 +28,7 @@ from scrubjay.memory.search.corpus import stored_vectors
 from scrubjay.memory.workspace import Workspace
 from scrubjay.privacy.leftovers import erase_old_home, wait_for_writers, work_to_erase
 from scrubjay.privacy.plan import PURGES, Plan, Subject
-from scrubjay.privacy.provenance import follow
+from scrubjay.privacy.provenance import Follower
 from scrubjay.privacy.retention import erase_history, files_of
 from scrubjay.rules.tombstones import TOMBSTONES, Tombstones
 from scrubjay.storage.collection import Collection
@@ -54,8 +57,9 @@ class Purge:
         saved = self._store.read(self._path)
         self.is_resumed = saved is not None
         self.plan = Plan.model_validate_json(saved.data) if saved else Plan(subject=subject)
+        self._follower = Follower(self._store, self.plan, self.plan.erasure.person or "")
 
-    def scan(self) -> Findings:
+    def scan(self, *, counts_lines: bool = True) -> Findings:
         """Add what there is to erase to the plan, which keeps whatever an earlier attempt has found."""
         store, plan, findings = self._store, self.plan, Findings()
         folders = folders_among(paths := store.list(""))
@@ -67,14 +71,14 @@ class Purge:
             findings.counts["waiting or set-aside jobs"] += 1
             if trigger:
                 plan.add_message(trigger.channel.folder, trigger.message.ts)
-        follow(store, plan, folders, plan.erasure.person or "", names)
-        plan.folders.update(
-            folder for known in plan.messages.values() for folder in known if folder in folders
-        )
-        for folder in folders:
-            # A private question may hold the bot's answers to the person, and nothing of their own.
-            if folder in plan.whole_folders or folder in plan.folders or asker_of(folder):
-                self._count_lines(folder, paths, findings)
+        self._follower.follow(folders, names)
+        plan.folders |= set(chain(*plan.messages.values())).intersection(folders)
+        found = plan.whole_folders | plan.folders
+        # A private question may hold the bot's answers to the person, and nothing of their own.
+        to_read = [f for f in folders if (counts_lines if f in found else asker_of(f))]
+        for own in side_by_side(partial(self._count_lines, paths), to_read):
+            findings.counts.update(own.counts)
+            findings.unreadable.update(own.unreadable)
         return findings
 
     def run(self, announce: Callable[[str], object]) -> None:
@@ -85,7 +89,7 @@ class Purge:
             announce("Waiting for running turns.")
             self._withdraw_work()
             wait_for_writers(services, [CONVERSATIONS.name, BACKFILL.name, UNLEARNED.name])
-            self.scan()
+            self.scan(counts_lines=False)
             self._save()
             announce("Erasing facts, notes and blocks.")
             services.mirror.erase(self.plan.erasure, self._erase_memories)
@@ -97,11 +101,13 @@ class Purge:
                 services.models.agent.refresh_stored_prompts()
             if not services.config.letta_is_embedded:
                 erase_old_home(self._store)
-            self.scan()
+            self.scan(counts_lines=False)
             self._save()
             announce("Erasing lines and files.")
-            for folder in sorted(self.plan.folders | self.plan.whole_folders):
-                self._erase_folder(folder)
+            for folder in side_by_side(
+                self._erase_folder, sorted(self.plan.folders | self.plan.whole_folders)
+            ):
+                services.search.drop(folder)
             announce("Erasing reminders, counts and names.")
             for collection in self._collections:
                 collection.personal.erase(self._store, collection, self.plan.erasure)
@@ -109,8 +115,8 @@ class Purge:
 
     def _find_memories(self, findings: Findings) -> None:
         services, plan, erasure = self._services, self.plan, self.plan.erasure
-        for file in services.memories.files():
-            for memory in filter(plan.erases_memory, services.memories.with_versions(file)):
+        for both in services.memories.each_file():
+            for memory in filter(plan.erases_memory, chain(*(each.oldest_first() for each in both))):
                 plan.records.add(memory.id)
                 kind = "facts" if memory.owner else "notes"
                 findings.counts["earlier versions" if memory.superseded_by else kind] += 1
@@ -123,9 +129,12 @@ class Purge:
             is_erased_whole(ref, erasure) for ref in services.mirror.all_blocks().values()
         )
 
-    def _count_lines(self, folder: Folder, paths: list[str], findings: Findings) -> None:
-        plan = self.plan
-        files = {path for path in paths if plan.erases_file(folder, path)}
+    def _count_lines(self, paths: list[str], folder: Folder) -> Findings:
+        """Count what goes from a folder, and add it to the plan if anything does. `paths` are sorted."""
+        plan, findings = self.plan, Findings()
+        # "0" is the character after "/".
+        own = paths[bisect_left(paths, f"{folder}/") : bisect_left(paths, f"{folder}0")]
+        files = {path for path in own if plan.erases_file(folder, path)}
         for kind, path in ("log lines", log_path(folder)), ("context lines", context_path(folder)):
             for line in read_lines(self._store, path):
                 if folder in plan.whole_folders or plan.erases_line(folder, line):
@@ -135,6 +144,7 @@ class Purge:
                 elif not line and folder in plan.folders:
                     findings.unreadable[path] += 1
         findings.counts["attachments"] += len(files)
+        return findings
 
     def _save(self) -> None:
         plan, date = self.plan, now()
@@ -163,14 +173,17 @@ class Purge:
             self._store.delete(path)
 
     def _erase_memories(self) -> None:
-        for file in self._services.memories.files():
-            if file.owner and self.plan.subject.is_person(file.owner.id):
+        memories, erases = self._services.memories, self.plan.erases_memory
+        for current, earlier in memories.each_file():
+            if (file := current.file).owner and self.plan.subject.is_person(file.owner.id):
                 # The person's files are deleted whole, so that unreadable lines go too.
                 for path in *stored_vectors(self._store, file.vectors), file.versions.path, file.path:
                     self._store.delete(path)
-            self._services.memories.erase(file, self.plan.erases_memory)
+            # An earlier attempt may have erased a memory, and died before its vector.
+            elif self.is_resumed or any(map(erases, chain(current.oldest_first(), earlier.oldest_first()))):
+                memories.erase(file, erases)
 
-    def _erase_folder(self, folder: Folder) -> None:
+    def _erase_folder(self, folder: Folder) -> Folder:
         store = self._store
         files = store.list(attachments_path(folder))
         if folder in self.plan.whole_folders:
@@ -182,4 +195,4 @@ class Purge:
             for path in filter(partial(self.plan.erases_file, folder), files):
                 store.delete(path)
             erase_history(self._services, folder, partial(self.plan.erases_line, folder))
-        self._services.search.drop(folder)
+        return folder

@@ -18,6 +18,7 @@ from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_rand
 from scrubjay.core.errors import ConfigError
 from scrubjay.core.json_text import Json, encode
 from scrubjay.core.layout import STATE
+from scrubjay.core.threads import side_by_side
 from scrubjay.storage.collection import Collection, Erasure, Personal, by_content
 from scrubjay.storage.store import ABSENT, Conflict, Files, Store, Stored, StoreError
 
@@ -184,19 +185,23 @@ def by_editing(
     `edit` erases in place. `pick` is also given a person's id, and returns their part as plain JSON.
     """
 
-    def records(store: Store, collection: Collection) -> dict[str, Record[Value]]:
+    def each_record(
+        store: Store, collection: Collection, work: Callable[[str, Record[Value]], object]
+    ) -> Json:
         assert isinstance(collection, Records)
-        return {key: collection.at(store, key) for key in collection.keys(store)}
+        keys = collection.keys(store)
+        return dict(
+            zip(keys, side_by_side(lambda key: work(key, collection.at(store, key)), keys), strict=True)
+        )
 
     def erase(store: Store, collection: Collection, erasure: Erasure) -> None:
         def change(key: str, record: Record[Value]) -> None:
             record.update(lambda value: edit(value, key, erasure))
 
-        for key, record in records(store, collection).items():
-            change(key, record)
+        each_record(store, collection, change)
 
     def export(store: Store, collection: Collection, person: str) -> Json:
-        parts = {key: pick(record.read(), key, person) for key, record in records(store, collection).items()}
+        parts = each_record(store, collection, lambda key, record: pick(record.read(), key, person))
         return {key: part for key, part in parts.items() if part}
 
     return Personal(erase, export)

@@ -26,11 +26,16 @@ _LANDMARK_BYTES = 4096
 LineTest = Callable[[Json], bool]
 
 
-def read_lines(store: Store, path: str) -> Iterator[Json]:
-    """Yield a file's lines, then those that wait to be flushed. An unreadable line is an empty object."""
+def read_lines(store: Store, path: str, holding: str = "") -> Iterator[Json]:
+    """Yield a file's lines, then those that wait to be flushed. An unreadable line is an empty object.
+
+    `holding` is an id. Lines that lack it are left out, and are never parsed.
+    """
+    needle = holding.encode()
     for file in path, *store.list(UNFLUSHED.path(path)):
         stat = store.stat(file)
-        yield from (_parse(raw) for raw in raw_lines(store, file, 0, stat.size if stat else 0) if raw.strip())
+        raws = raw_lines(store, file, 0, stat.size if stat else 0)
+        yield from (_parse(raw) for raw in raws if needle in raw and raw.strip())
 
 
 def seconds_of(line: Json) -> float | None:
@@ -116,9 +121,9 @@ def raw_lines(store: Store, path: str, start: int, end: int) -> Iterator[bytes]:
     pieces: list[bytes] = []
     for offset in range(start, end, READ_BYTES):
         *whole, rest = store.read_range(path, offset, min(end, offset + READ_BYTES)).split(b"\n")
-        for piece in whole:
-            yield b"".join([*pieces, piece, b"\n"])
-            pieces = []
+        if whole:
+            whole[0], pieces = b"".join([*pieces, whole[0]]), []
+            yield from (piece + b"\n" for piece in whole)
         pieces.append(rest)
     if torn := b"".join(pieces):
         yield torn
@@ -126,7 +131,11 @@ def raw_lines(store: Store, path: str, start: int, end: int) -> Iterator[bytes]:
 
 def _parse(raw: bytes) -> Json:
     """Read a line, or as much as there is of one whose writer was killed, so that it is known whose it is."""
-    text = raw.decode("utf-8-sig", "replace").rstrip()
+    try:
+        # The usual line, at a third of the cost.
+        return line if isinstance(line := from_json(raw), dict) else {}
+    except ValueError:
+        text = raw.decode("utf-8-sig", "replace").rstrip()
     for read in json.loads, partial(from_json, allow_partial=True):
         with suppress(ValueError, RecursionError):
             return line if isinstance(line := read(text), dict) else {}

@@ -1,6 +1,7 @@
 """`scrubjay memory`"""
 
 import json
+from collections.abc import Iterator
 
 import click
 
@@ -11,7 +12,7 @@ from scrubjay.core.chat import now
 from scrubjay.core.errors import Malformed
 from scrubjay.core.layout import PersonRef
 from scrubjay.memory.facts.record import Entity, Memory, Scope, fact, note_id
-from scrubjay.memory.facts.store import MemoryFile
+from scrubjay.memory.facts.store import Memories, MemoryFile
 from scrubjay.platforms.spec import platform_of
 from scrubjay.privacy.forget import as_memory_text, forget, reword
 from scrubjay.privacy.plan import person_named
@@ -38,9 +39,7 @@ def list_memories(user: str | None, server: str | None, earlier: bool, as_json: 
     with open_services() as services:
         found = [
             memory
-            for file in services.memories.files()
-            if not file.owner or file.owner.id == person
-            for memory in services.memories.with_versions(file)
+            for memory in _memories_of(services.memories, person)
             if (not person or memory.is_of(person))
             and (not book or memory.scope.book == book)
             and (earlier or not memory.superseded_by)
@@ -98,9 +97,18 @@ def delete(memory_id: str) -> None:
     click.echo("Erased. The messages that it came from stay in the log, and are withheld from the model.")
 
 
+def _memories_of(memories: Memories, person: str | None) -> Iterator[Memory]:
+    """Yield every memory and earlier version. With a person, nobody else's facts are read."""
+    if not person:
+        return (each for both in memories.each_file() for file in both[::-1] for each in file.oldest_first())
+    files = (file for file in memories.files() if not file.owner or file.owner.id == person)
+    return (each for file in files for each in memories.with_versions(file))
+
+
 def _find(services: Services, given: str) -> tuple[MemoryFile, Memory]:
     memories, name = services.memories, given.strip().strip("\"'")
-    found = [(file, memory) for file in memories.files() if (memory := memories.get(file, name))]
+    looked_up = ((now.file, now.get(name) or earlier.get(name)) for now, earlier in memories.each_file())
+    found = [(file, memory) for file, memory in looked_up if memory]
     if len(found) > 1:
         raise Malformed(f"That id is in {' and '.join(file.path for file, _ in found)}. Give each its own.")
     if not found:

@@ -5,7 +5,7 @@ from scrubjay.core.errors import Malformed
 from scrubjay.core.json_text import Json
 from scrubjay.core.layout import Folder, MessageRef, asker_of
 from scrubjay.memory.facts.record import TO_FORGET, Memory
-from scrubjay.memory.facts.store import MemoryFile
+from scrubjay.memory.facts.store import Contents, MemoryFile
 from scrubjay.memory.history.history import Checked, Fate, History
 from scrubjay.privacy.forget import forget, reword
 from scrubjay.storage.journal import timestamp
@@ -20,8 +20,11 @@ class MemoryPages:
         self._services, self._memories, self._names = services, services.memories, names
 
     def people(self, with_private: bool) -> list[Json]:
-        files = self._memories.files()
-        owners = ((file, file.owner) for file in files if file.owner and self._is_shown(file, with_private))
+        if with_private:
+            files = self._memories.files()
+        else:
+            files = [now.file for now, _ in self._memories.each_file() if self._has_public(now)]
+        owners = ((file, file.owner) for file in files if file.owner)
         rows = [
             {"file": file.path, "name": self._names.person(owner.id), "about": f"{owner.platform} {owner.id}"}
             for file, owner in owners
@@ -101,9 +104,10 @@ class MemoryPages:
         return memory.scope.kind == "server" or (not file.owner and self._names.is_server(str(file.book)))
 
     def _is_shown(self, file: MemoryFile, with_private: bool) -> bool:
-        return with_private or any(
-            self.is_public(file, each) for each in self._memories.read(file).oldest_first()
-        )
+        return with_private or self._has_public(self._memories.read(file))
+
+    def _has_public(self, contents: Contents) -> bool:
+        return any(self.is_public(contents.file, each) for each in contents.oldest_first())
 
     def _file(self, path: str, with_private: bool) -> MemoryFile | None:
         """Find a file of memories. One whose memories are all hidden counts as missing."""

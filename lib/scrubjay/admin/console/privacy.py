@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from cachetools import LRUCache, cachedmethod
@@ -10,11 +9,12 @@ from cachetools import LRUCache, cachedmethod
 from scrubjay.app.health import DAMAGED_FILES
 from scrubjay.app.jobs.messages import receive
 from scrubjay.app.review.spending import recorded_days
-from scrubjay.app.review.turns import OPENED_AT_ONCE, context_folders
+from scrubjay.app.review.turns import context_folders
 from scrubjay.core.chat import Incoming, Trigger
 from scrubjay.core.errors import ScrubjayError
 from scrubjay.core.json_text import SHAPE_ERRORS
 from scrubjay.core.layout import Folder, is_in_private
+from scrubjay.core.threads import side_by_side
 from scrubjay.memory.history.context_file import ContextFile, PastTurn
 from scrubjay.memory.history.record import TurnRecord
 from scrubjay.models.usage import Day, Tallies, Tally
@@ -41,9 +41,8 @@ class PublicPart:
         days, changed = recorded_days(self._store, count), context_folders(self._store)
         used = {Folder(folder) for day in days.values() for folder in (*day.channels, *day.learning)}
         folders = sorted(folder for folder in used & changed.keys() if not is_in_private(folder))
-        with ThreadPoolExecutor(OPENED_AT_ONCE) as pool:
-            latest = pool.map(lambda folder: self._latest_record(folder, changed[folder]), folders)
-            records = [record for record in latest if record and not record.is_private]
+        latest = side_by_side(lambda folder: self._latest_record(folder, changed[folder]), folders)
+        records = [record for record in latest if record and not record.is_private]
         servers: dict[str, str] = {each.channel.folder: str(each.channel.server) for each in records}
         return {date: _part_of(day, servers) for date, day in days.items()}, records
 

@@ -4,17 +4,17 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 
 from cachetools import TTLCache
 
 from scrubjay.admin.console.names import Names
 from scrubjay.app.review.explanation import explain, in_words, place_of, question_of
 from scrubjay.app.review.spending import UNKNOWN_SERVER, by_server
-from scrubjay.app.review.turns import OPENED_AT_ONCE, TurnFilter, recent_turns
+from scrubjay.app.review.turns import TurnFilter, recent_turns
 from scrubjay.core.errors import Malformed
 from scrubjay.core.json_text import Json
 from scrubjay.core.layout import PRIVATE, MessageRef
+from scrubjay.core.threads import side_by_side
 from scrubjay.memory.history.context_file import ContextFile, PastTurn
 from scrubjay.memory.history.history import History
 from scrubjay.memory.history.record import TurnRecord
@@ -58,8 +58,7 @@ class Turns:
                 with self._lock:
                     self._searches[more := secrets.token_hex(8)] = search
                 break
-        with ThreadPoolExecutor(OPENED_AT_ONCE) as pool:
-            rows = list(pool.map(lambda each: self._row(history, *each), found))
+        rows = list(side_by_side(lambda each: self._row(history, *each), found))
         return {"turns": rows, "more": more}
 
     def record(self, message: MessageRef, ending: str, with_private: bool) -> Json | None:

@@ -2,13 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import timedelta
 
 from scrubjay.app.review.prices import dollars_for
 from scrubjay.core.chat import now
 from scrubjay.core.layout import Folder, server_in
+from scrubjay.core.threads import side_by_side
 from scrubjay.models.usage import USAGE, Day, Tally
 from scrubjay.storage.store import Store
 
@@ -76,8 +76,7 @@ def recorded_days(store: Store, days: int) -> dict[str, Day]:
     period = (str(now().date() - timedelta(days=ago)) for ago in reversed(range(days)))
     recorded = set(USAGE.keys(store))
     dates = [date for date in period if date in recorded]
-    with ThreadPoolExecutor(8) as pool:
-        return dict(pool.map(lambda date: (date, USAGE.at(store, date).read()), dates))
+    return dict(side_by_side(lambda date: (date, USAGE.at(store, date).read()), dates))
 
 
 def sums_of(days: dict[str, Day], group: str, *, learning: bool) -> dict[str, Spent]:

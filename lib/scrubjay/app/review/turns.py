@@ -2,18 +2,17 @@
 
 import heapq
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, count, islice
 from typing import NamedTuple
 
 from scrubjay.core.json_text import encode
 from scrubjay.core.layout import Folder, asker_of, context_path, folder_of, is_in_private, may_be_in
+from scrubjay.core.threads import side_by_side
 from scrubjay.memory.history.context_file import ContextFile, PastTurn
 from scrubjay.memory.history.record import TurnRecord
 from scrubjay.storage.journal import ByteRange
 from scrubjay.storage.store import Store
 
-OPENED_AT_ONCE = 10
 _RECORD = b'"record":{'
 
 
@@ -89,7 +88,4 @@ def _opened(store: Store, folders: list[Folder]) -> Iterator[Iterator[ByteRange]
         byte_ranges = ContextFile(store, folder).byte_ranges()
         return chain(list(islice(byte_ranges, 1)), byte_ranges)
 
-    for start in range(0, len(folders), OPENED_AT_ONCE):
-        with ThreadPoolExecutor(OPENED_AT_ONCE) as pool:
-            batch = list(pool.map(open_one, folders[start : start + OPENED_AT_ONCE]))
-        yield from batch
+    return side_by_side(open_one, folders)

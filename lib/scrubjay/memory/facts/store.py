@@ -23,11 +23,12 @@ from scrubjay.core import layout
 from scrubjay.core.errors import ToolError
 from scrubjay.core.json_text import encode
 from scrubjay.core.layout import PersonRef
+from scrubjay.core.threads import side_by_side
 from scrubjay.memory.facts.record import TO_FORGET, Entity, Memory, Scope
 from scrubjay.memory.search.corpus import IN_BACKGROUND, stored_vectors
 from scrubjay.storage import collection
 from scrubjay.storage.records import retry_conflicts
-from scrubjay.storage.store import ABSENT, Store
+from scrubjay.storage.store import ABSENT, Stat, Store
 from scrubjay.text.terms import search_terms, short_hash
 
 if TYPE_CHECKING:
@@ -150,6 +151,15 @@ class Memories:
         earlier = VERSIONS.keys(self._store, FACTS.name)
         people = {*FACTS.keys(self._store), *(key.removeprefix(f"{FACTS.name}/") for key in earlier)}
         return self.note_files() + [MemoryFile.of_facts(PersonRef.parse(key)) for key in sorted(people)]
+
+    def each_file(self) -> Iterator[tuple[Contents, Contents]]:
+        """Read every file of memories, with its earlier versions. One listing tells which have changed."""
+        stats = self._store.find(f"**{FACTS.suffix}")
+
+        def read(file: MemoryFile) -> Contents:
+            return self._as_of(file, stats.get(file.path))
+
+        return side_by_side(lambda file: (read(file), read(file.versions)), self.files())
 
     def note_files(self, platform: str = "") -> list[MemoryFile]:
         folder = f"{layout.NOTES}/{platform}".rstrip("/")
@@ -297,7 +307,10 @@ class Memories:
             self._store.write(file.path, b"\n".join([*kept, *new, b""]), expect=contents.version)
 
     def read(self, file: MemoryFile) -> Contents:
-        if (stat := self._store.stat(file.path)) is None:
+        return self._as_of(file, self._store.stat(file.path))
+
+    def _as_of(self, file: MemoryFile, stat: Stat | None) -> Contents:
+        if stat is None:
             with self._lock:
                 self._cache.pop(file.path, None)
             return Contents(file, ABSENT, [])

@@ -90,7 +90,7 @@ class PastTurn:
         """Where it was asked, which for a private question is not where it is kept."""
         return channel_of(self.folder, self.lines[-1])
 
-    @property
+    @cached_property
     def written(self) -> float:
         """In Unix time, or 0 if that is unknown."""
         with suppress(*SHAPE_ERRORS):
