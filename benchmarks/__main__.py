@@ -1,6 +1,6 @@
 """`make bench`, or `make bench ARGS="cold_ack turns"` for some. Those on a real model run if named.
 
-The words after `retrieval`, `sync` or `answers` choose its parts, as in `make bench ARGS="retrieval words"`.
+The words after `everything`, `retrieval`, `sync` or `answers` choose its parts, as in `make bench ARGS="retrieval words"`.
 """
 
 import os
@@ -9,7 +9,7 @@ import subprocess
 import sys
 
 BENCHMARKS = ["cold_ack", "turns", "prefix", "scale", "cloud", "conversation", "listening", "search", "load"]
-BENCHMARKS += ["server", "meaning", "knowledge", "passages", "documents", "past", "tools", "console"]
+BENCHMARKS += ["server", "meaning", "knowledge", "passages", "documents", "past", "tools", "everything"]
 BENCHMARKS += ["sync", "gaps", "retrieval"]
 
 if __name__ == "__main__":
@@ -18,6 +18,6 @@ if __name__ == "__main__":
     for name in words:
         print(f"\n== {name}", flush=True)
         module = f"benchmarks.{name.replace('-', '_')}"
-        parts = list(words) if name in ("retrieval", "sync", "answers") and sys.argv[1:] else []
+        parts = list(words) if name in ("everything", "retrieval", "sync", "answers") and sys.argv[1:] else []
         statuses.append(subprocess.run([sys.executable, "-m", module, *parts], check=False).returncode)
     sys.exit(max(statuses))

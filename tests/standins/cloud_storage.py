@@ -21,6 +21,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from urllib.parse import unquote, urlsplit
 
 import google_crc32c
@@ -52,7 +53,7 @@ class Object:
     updated: float
     components: int | None = None  # only a composite object has any
 
-    @property
+    @cached_property
     def hashes(self):
         digests = {"crc32c": google_crc32c.Checksum(self.data).digest()}
         if not self.components:
