@@ -516,22 +516,15 @@ def test_a_prompt_has_no_relative_links_and_names_each_cell(text, expected):
 
 
 @pytest.mark.usefixtures("small_model")
-def test_a_model_that_writes_its_lookups_as_text_is_asked_about_documents_without_tools(guild, add, clock):
+def test_a_small_model_is_asked_about_documents_without_tools(guild, add):
     def offers_of_tools(text):
         before = len(guild.model.requests())
         guild.request(text)
-        answers = (each for each in guild.model.requests()[before:] if "documents_are_about" not in str(each))
-        return [bool(request["tools"]) for request in answers]
+        return [bool(request["tools"]) for request in guild.model.requests()[before:]]
 
     add(guild)
-    written = '{"name": "search_knowledge", "arguments": {"query": "proxy"}}'
-    assert offers_of_tools("A proxy?" + script({"say": [written], "without_tools": {"say": "So."}})) == [
-        True,
-        False,
-    ]
-    assert offers_of_tools("And how do I get through a proxy?") == [False]
-    assert (
-        offers_of_tools("Remind me to set the proxy.") == offers_of_tools("Is it raining in Oslo?") == [True]
-    )
-    clock.advance(3601)
-    assert offers_of_tools("How do I get through a proxy?") == [True]
+    assert offers_of_tools("How do I get through a proxy?") == [False, False]
+    for text in "Remind me to set the proxy.", "Can you remind me of the proxy?", "Is it raining in Oslo?":
+        assert offers_of_tools(text) == [True]
+    guild.model.follow(verdict='{"other": true}')
+    assert offers_of_tools("What does the word proxy mean?") == [False, True]

@@ -39,8 +39,6 @@ class Profile:
     """It gets the help in turn/small_model.py, which would make a capable model's answers worse."""
     begins_in_reasoning: bool = False
     """Its template opens the reasoning, so the first words of a stream are not yet the answer."""
-    miswrites_lookups: bool = False
-    """It was lately given passages, and wrote a tool call as text in place of an answer."""
 
     @property
     def prompt_bytes(self) -> int:
@@ -56,7 +54,6 @@ class Learned(BaseModel):
     window: int | None = None
     refuses_tools: bool = False
     begins_in_reasoning: bool = False
-    miswrites_until: float = 0
 
     def is_about(self, agent: Description) -> bool:
         return (self.model, self.declared_window) == (agent.model, agent.context_window)
@@ -86,7 +83,6 @@ def profile_of(agent: Description, setting: str, learned: Learned, now: float) -
         takes_tools=not known.refuses_tools,
         is_small=looks_small(agent.model) if setting == "auto" else setting == "small",
         begins_in_reasoning=known.begins_in_reasoning,
-        miswrites_lookups=now < known.miswrites_until,
     )
 
 

@@ -40,7 +40,7 @@ _CUT_SHORT: dict[type[ScrubjayError], str] = {
     AnswerTooLong: "_(Sorry, I stopped here: the answer grew too long.)_",
     TooManyToolSteps: "_(Sorry, I stopped here: this took more steps than I am allowed.)_",
 }
-_ASKS_FOR_ACTION = re.compile(
+ASKS_FOR_ACTION = re.compile(
     r"(?i)\b(?:(?:can|could|would|will) you|please)\b(?! (?:please )?(?:tell|show|say|explain)\b)"
 )
 _LETTAS_MEMORY_TOOL = re.compile(r"memor|conversation_search")
@@ -132,7 +132,7 @@ def _left_something_undone(report: Report) -> bool:
         if not re.search(_LOOKUP, call)
     ]
     text = report.trigger.message.text.strip()
-    if (text.endswith("?") or only_asks(text)) and not _ASKS_FOR_ACTION.search(text):
+    if (text.endswith("?") or only_asks(text)) and not ASKS_FOR_ACTION.search(text):
         names = [tool.name for tool in report.prompt.tools] if report.prompt else []
         acting = [name for name in (*TOOLS, *names) if "memor" not in name]
         return any(name in call for call in calls for name in acting)

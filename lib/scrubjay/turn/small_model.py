@@ -4,30 +4,24 @@ All of it is on only where the model's profile says that it is small.
 """
 
 import json
-import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from scrubjay.core.chat import MessageType, Trigger
-from scrubjay.core.json_text import SHAPE_ERRORS, Json, encode
-from scrubjay.memory.context import Context
-from scrubjay.models.agent import Request, ToolResult, ToolSpec
+from scrubjay.core.json_text import SHAPE_ERRORS, Json
+from scrubjay.models.agent import ToolSpec
 from scrubjay.models.transcript import Transcript
-from scrubjay.storage.collection import HOUR_SECONDS
 from scrubjay.text.split import clipped
-from scrubjay.text.statements import is_chatter
 from scrubjay.text.tables import with_named_cells
 from scrubjay.text.terms import terms
 from scrubjay.tools.added import best_first
 from scrubjay.tools.runner import ToolRunner
 from scrubjay.tools.taint import links_in
-from scrubjay.turn.prompt import Prompt, Section, quoted
+from scrubjay.turn.prompt import Section, quoted
 from scrubjay.turn.sources.memories import TOLD
 from scrubjay.turn.sources.source import name_of
 
-MISWRITES_SECONDS = HOUR_SECONDS
-"""How long a model that wrote a lookup as text is asked about the documents without tools."""
 MAX_REPEATED_CHARACTERS = 300
 MAX_BYTES_OF_PAST = 2500
 """The most that a small model is given of older messages. It reads slowly, and each one may mislead it."""
@@ -46,18 +40,6 @@ FROM_DOCUMENTS = (
     "sentences, with its exact command, setting or number. Then give that document's link. "
     "Otherwise answer from general knowledge, or say that you do not know."
 )
-MAX_VERDICT_CHARACTERS = 600
-VERDICT = (
-    "Do not answer yet. Reply with only this JSON: "
-    '{{"documents_are_about": "a few words", "question_is_about": "a few words", {}'
-    '"answered": true only if the text above states the answer to this very question, or else false}}'
-)
-"""Naming the two subjects first lets it see when they differ."""
-IS_OTHER = (
-    '"other": true if it asks for general knowledge, for something to be done or about the user, '
-    "or else false, "
-)
-"""Outside a help place, a question that shares words with the documents need not be about them."""
 IN_OWN_WORDS = "Answer in your own words."
 
 
@@ -69,7 +51,7 @@ def spelled_out(
     suggested = likeliest_tool([tool for tool in tools if tool.name in added], trigger) if tools else ""
 
     is_called = trigger.type in (MessageType.DM, MessageType.MENTION)
-    is_in_help_place = any(section.name == "help place" for section in sections) and _has_passages(sections)
+    is_in_help_place = any(section.name == "help place" for section in sections) and has_passages(sections)
 
     def spell_out(section: Section) -> Section:
         if section.name == "documents":
@@ -99,7 +81,7 @@ def spelled_out(
             return replace(section, title=f'{section.title} In them, "I" is {name}, whom you call "you".')
         if section.name == "question" and (is_called or is_in_help_place):
             # Told only to use its own words, it makes up the time, a page, or the steps of a manual.
-            how = FROM_DOCUMENTS if _has_passages(sections) else IN_OWN_WORDS
+            how = FROM_DOCUMENTS if has_passages(sections) else IN_OWN_WORDS
             if suggested:
                 how = f"You have the tool {suggested}. Call it now, unless it has nothing to do with this."
             return replace(section, advice=f"{section.advice} {how}")
@@ -107,43 +89,6 @@ def spelled_out(
 
     # Offered a marker for not knowing, it writes that for what it does know too.
     return [spell_out(section) for section in sections if section.name != "only if sure"]
-
-
-def is_in_doubt(sections: Sequence[Section], context: Context, added: Iterable[ToolSpec]) -> bool:
-    """Whether the message may be about the community's product, so that the model's verdict comes first."""
-    trigger = context.trigger
-    if not trigger.said or is_chatter(trigger.message.whole_text):
-        return False
-    if context.is_unasked:
-        return True
-    is_asking = context.query().is_request
-    opens_post = trigger.message.title or trigger.answer_thread == trigger.message.ts
-    is_for_desk = (is_asking or opens_post) if context.help_place else is_asking and _has_passages(sections)
-    return bool(is_for_desk) and not likeliest_tool(added, trigger)
-
-
-def verdict_request(prompt: Prompt, context: Context) -> Request:
-    """Change only the prompt's end, so that the answer's own request finds its start in the cache."""
-    advice = VERDICT.format("" if context.help_place else IS_OTHER)
-    sections = [replace(each, advice=advice) if each.name == "question" else each for each in prompt.sections]
-    refusal = encode({"error": "Reply with only the JSON."}).decode()
-    request = replace(prompt, sections=sections).request()
-    return replace(request, call_tool=lambda call: ToolResult(call.id, refusal, ok=False))
-
-
-def verdict_in(answer: str, context: Context) -> bool | None:
-    """Read whether the model may answer. None if it has not said, or not yet."""
-    if not context.help_place and re.search(r'(?i)"other"\W{1,5}true', answer):
-        return True
-    found = re.search(r'(?i)"answered"\W{1,5}(true|false)', answer)
-    return found[1].lower() == "true" if found else None
-
-
-def is_for_documents(sections: Sequence[Section], trigger: Trigger, added: Iterable[ToolSpec]) -> bool:
-    """Whether the message is a question that matches some passages, and matches no operator's tool."""
-    return (
-        "?" in trigger.message.whole_text and _has_passages(sections) and not likeliest_tool(added, trigger)
-    )
 
 
 def likeliest_tool(added: Iterable[ToolSpec], trigger: Trigger) -> str:
@@ -178,5 +123,5 @@ def call_in(text: str) -> tuple[str, Json] | None:
     return None
 
 
-def _has_passages(sections: Sequence[Section]) -> bool:
+def has_passages(sections: Sequence[Section]) -> bool:
     return any(section.name in ("documents", "answers") and section.excerpts for section in sections)

@@ -1,6 +1,6 @@
 """What the steps of one turn share while it runs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, wait
 from contextlib import ExitStack
 from dataclasses import replace
@@ -8,8 +8,12 @@ from functools import partial
 from typing import Any, Self
 
 from scrubjay.core.chat import Trigger
+from scrubjay.core.clock import RUN_SECONDS
 from scrubjay.memory.context import Context
 from scrubjay.memory.history.log import ChannelLog
+from scrubjay.models.agent import AgentError, Cancelled
+from scrubjay.models.call import Model
+from scrubjay.models.transcript import Transcript
 from scrubjay.platforms.backlog import ThreadChannels, thread_on
 from scrubjay.platforms.live_reply import LiveReply
 from scrubjay.storage.records import Record
@@ -17,6 +21,8 @@ from scrubjay.turn.conversation import CONVERSATIONS, ConversationState
 from scrubjay.turn.pending import PendingTurn, PendingTurns
 from scrubjay.turn.report import Report
 from scrubjay.turn.services import Services
+
+STOP_CHECK_SECONDS = 1.0
 
 
 class Turn:
@@ -82,6 +88,26 @@ class Turn:
     def close(self) -> None:
         """Wait for the log's writes and detach the blocks now, before the `with` block ends."""
         self._open.close()
+
+    def watching(self, model: Model, news: Iterable[Transcript], deadline: float) -> Iterator[Transcript]:
+        """Pass on a model's news, while the chat shows that it is busy and someone may stop it."""
+        clock = self.services.clock
+        checked = clock.monotonic()
+        for transcript in news:
+            self.guard()
+            if clock.monotonic() > checked + STOP_CHECK_SECONDS:
+                checked = clock.monotonic()
+                self._stop_if_due(model, is_late=checked > deadline)
+            yield transcript
+            self.reply.signal_busy()
+
+    def _stop_if_due(self, model: Model, is_late: bool) -> None:
+        if (PendingTurns(self.services.store).read(self.pending.path) or self.pending).stopped:
+            model.cancel()
+            raise Cancelled("Someone stopped the answer.")
+        if is_late:
+            model.cancel()
+            raise AgentError(f"The answer took more than {RUN_SECONDS // 60} minutes.")
 
     def move_to_thread(self) -> None:
         """Open a thread on the question, where threads are channels, and end the turn there.

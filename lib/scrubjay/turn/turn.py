@@ -4,7 +4,7 @@ It runs under its conversation's lease, and every step is safe to repeat after a
 """
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -25,29 +25,29 @@ from scrubjay.models.agent import (
     ToolResult,
     ToolsUnsupported,
 )
-from scrubjay.models.call import TRIES, Model
+from scrubjay.models.call import TRIES
 from scrubjay.models.profiles import Profile
 from scrubjay.models.transcript import Transcript
 from scrubjay.storage.records import Record
 from scrubjay.tools.runner import TOOLS, ToolRunner
 from scrubjay.tools.taint import Taint
-from scrubjay.turn import help_desk, small_model
+from scrubjay.turn import help_desk, small_model, verdict
 from scrubjay.turn.commit import commit
 from scrubjay.turn.conversation import ConversationState
 from scrubjay.turn.endings import shown
 from scrubjay.turn.load import load_sections, with_files
-from scrubjay.turn.pending import PendingTurn, PendingTurns
+from scrubjay.turn.pending import PendingTurn
 from scrubjay.turn.prompt import GUIDE, Priority, Prompt, Section, Slot, Voice, fit, size_of
 from scrubjay.turn.services import Services
 from scrubjay.turn.sources.conversation import File, files_section, texts_among
 from scrubjay.turn.state import Turn
+from scrubjay.turn.verdict import Verdict
 from scrubjay.turn.voice import hear
 
 logger = logging.getLogger(__name__)
 
 READS_AT_ONCE = 16
 REMINDER_PAUSE_SECONDS = 5
-STOP_CHECK_SECONDS = 1.0
 SHRINK = 0.6
 """If a provider refuses a prompt as too long and names no limit, the prompt is cut to this share."""
 
@@ -126,18 +126,21 @@ def _ask_until_accepted(
     report, model, least = turn.report, turn.model, Priority.IMAGES
     profile, report.model = model.profile(), model.describe().model
     added = [tool.spec for tool in runner.context.added.values()]
-    is_lookup = profile.is_small and small_model.is_for_documents(sections, turn.trigger, added)
-    if turn.context.is_unasked or (is_lookup and profile.miswrites_lookups):
-        profile = replace(profile, takes_tools=False)
+    without_tools = replace(profile, takes_tools=False)
+    if profile.is_small and verdict.is_needed(sections, turn.context, added):
+        report.prompt = _compose(turn, runner, sections, files, without_tools, least)
+        match verdict.ask(turn, report.prompt, deadline):
+            case Verdict.UNANSWERED:
+                report.transcript = Transcript.admitting()
+                return
+            case Verdict.ANSWERED:
+                profile = without_tools
+    if turn.context.is_unasked:
+        profile = without_tools
     learned: dict[str, object] = {}
     first = prompt = _compose(turn, runner, sections, files, profile, least)
-    is_in_doubt = profile.is_small and small_model.is_in_doubt(sections, turn.context, added)
     while True:
         try:
-            if is_in_doubt and not _finds_grounds(turn, prompt, deadline):
-                report.prompt, report.transcript = prompt, Transcript.admitting()
-                break
-            is_in_doubt = False
             _ask(turn, runner, prompt, deadline, is_first=prompt is first)
             break
         except AgentError as fault:
@@ -154,8 +157,6 @@ def _ask_until_accepted(
                 logger.warning("%s Run `scrubjay doctor`, which names the tool.", fault)
             elif isinstance(fault, ContextOverflow) and fault.window:
                 learned["window"] = fault.window
-            elif isinstance(fault, CallWrittenAsText) and is_lookup:
-                learned["miswrites_until"] = turn.services.clock.time() + small_model.MISWRITES_SECONDS
         report.earlier_steps += report.transcript.tool_steps
         report.transcript = Transcript()
         prompt = _compose(turn, runner, sections, files, profile, least)
@@ -252,7 +253,7 @@ def _ask(turn: Turn, runner: ToolRunner, prompt: Prompt, deadline: float, is_fir
     )
     try:
         with closing(news):
-            for transcript in _watched(turn, model, news, deadline):
+            for transcript in turn.watching(model, news, deadline):
                 turn.reply.update(partial(shown, transcript, turn.settings, finished=False))
     finally:
         report.transcript = said = model.transcript
@@ -264,51 +265,3 @@ def _ask(turn: Turn, runner: ToolRunner, prompt: Prompt, deadline: float, is_fir
         if was_run or (turn.trigger.must_report_failure and not (said.answer or said.is_silent)):
             report.calls_not_run += said.calls_as_text[1:] if was_run else said.calls_as_text
             raise CallWrittenAsText("The model wrote a tool call as text.")
-
-
-def _finds_grounds(turn: Turn, prompt: Prompt, deadline: float) -> bool:
-    """Ask a small model whether its prompt holds the answer. It would take any marker on offer."""
-    context = turn.context
-    if not any(
-        each.text for section in prompt.sections if section.name != "question" for each in section.excerpts
-    ):
-        return False
-    # It has a session of its own, so that a second attempt cannot take the verdict for the answer.
-    with turn.services.models.open(
-        turn.settings, turn.trigger.channel.server, turn.trigger.sender.id
-    ) as model:
-        news = model.stream(small_model.verdict_request(prompt, context), prompt.profile, known_tools=TOOLS)
-        try:
-            with closing(news):
-                for transcript in _watched(turn, model, news, deadline):
-                    verdict = small_model.verdict_in(transcript.answer, context)
-                    if verdict is not None or transcript.characters > small_model.MAX_VERDICT_CHARACTERS:
-                        model.cancel()
-                        break
-        finally:
-            turn.model.spent += model.spent
-    if (verdict := small_model.verdict_in(model.transcript.answer, context)) is None:
-        return not context.help_place or help_desk.has_grounds(prompt.sections)
-    return verdict
-
-
-def _watched(turn: Turn, model: Model, news: Iterable[Transcript], deadline: float) -> Iterator[Transcript]:
-    """Pass on a model's news, while the chat shows that it is busy and someone may stop it."""
-    clock = turn.services.clock
-    checked = clock.monotonic()
-    for transcript in news:
-        turn.guard()
-        if clock.monotonic() > checked + STOP_CHECK_SECONDS:
-            checked = clock.monotonic()
-            _stop_if_due(turn, model, is_late=checked > deadline)
-        yield transcript
-        turn.reply.signal_busy()
-
-
-def _stop_if_due(turn: Turn, model: Model, is_late: bool) -> None:
-    if (PendingTurns(turn.services.store).read(turn.pending.path) or turn.pending).stopped:
-        model.cancel()
-        raise Cancelled("Someone stopped the answer.")
-    if is_late:
-        model.cancel()
-        raise AgentError(f"The answer took more than {RUN_SECONDS // 60} minutes.")
