@@ -77,7 +77,7 @@ def test_a_question_whose_deletion_arrived_first_calls_no_model(on_slack, slack,
 def test_an_answer_that_is_ready_before_the_stop_arrives_is_not_posted(
     on_slack, slack, bot, letta, monkeypatch
 ):
-    monkeypatch.setattr("scrubjay.turn.turn.STOP_CHECK_SECONDS", 999)
+    monkeypatch.setattr("scrubjay.turn.state.STOP_CHECK_SECONDS", 999)
     channel, step = slack.channel(), {"say": "late", "gate": letta.model.gate()}
     question = on_slack.send(bot, on_slack.question(channel, slack.user(), script(step)))
     wait_until(letta.model.requests)

@@ -11,7 +11,7 @@ from scrubjay.core.json_text import Json, encode
 from scrubjay.text.control import UNKNOWN
 from scrubjay.text.enclosures import as_typed
 from scrubjay.text.statements import is_chatter, statements_in
-from scrubjay.turn import digest, help_desk, small_model
+from scrubjay.turn import digest, help_desk, verdict
 from scrubjay.turn.sources.memories import LATELY, SPEAKER
 
 INTRODUCTION = """\
@@ -45,7 +45,7 @@ _ASKED_FOR_ONE = (
 _ASKED_FOR_GROUP = r"\b(?:what|when|where)\b.*\b(?:we|our)\b.*\?"
 _ASKED_FOR_LENGTH = r"\b(?:long|longer|lengthy|essay)\b"
 _ASKED_HOW = r"\b(?:(?:how|where|what) (?:do|can|should) (?:i|we)|why (?:does|is|do) (?:the|my|our))\b.*\?"
-_ASKED_FOR_VERDICT = re.escape(small_model.VERDICT.partition("{")[0])
+_ASKED_FOR_VERDICT = re.escape(verdict.QUESTION.partition("{")[0])
 _IN_HELP_PLACE = re.escape(help_desk.PLACE.partition("{")[0])
 _CORRECTS = r"\b(?:moved|now|actually)\b"
 _TIME = r"\d{4}-\d\d-\d\dT[\d:]{8}Z"
