@@ -123,7 +123,7 @@ def _letta_problems(config: Config, values: Mapping[str, str]) -> list[str]:
     if is_local(url.hostname or ""):
         problems.append(
             f"LETTA_BASE_URL names {url.hostname}, which Google Cloud cannot reach: "
-            "use Letta Cloud or a server with a public address. See docs/letta.md."
+            "use Letta Cloud or a server with a public address. See docs/models.md."
         )
     if "@" in url.netloc or url.query:
         problems.append(

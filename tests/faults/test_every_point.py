@@ -2,6 +2,10 @@
 
 By default a seeded sample of the points runs. SCRUBJAY_ALL_FAULTS=1 runs them all, and
 SCRUBJAY_FAULTS=REGEX those whose names match. With `-s`, each is printed as it ends.
+
+A rehearsal records a turn's calls to the store, the queue, the platform and Letta. For each call, the worker
+is then killed before it, killed after it, refused, and left without its reply, and a second one takes over.
+The full run takes about 20 minutes.
 """
 
 import os

@@ -1,4 +1,15 @@
-"""The turns that wait in a conversation, and how far each has come. Recovery starts from these alone."""
+"""The turns that wait in a conversation, and how far each has come. Recovery starts from these alone.
+
+Any job may be delivered twice, and its worker may die at any instant. So a pending turn holds each tool's
+result, and the id of each message, file and card that it has posted. A successor reads the channel back for
+any other, and edits the messages to the final text. These windows remain:
+
+- What cannot be read back appears twice if the worker dies between posting it and saving its id. That goes
+  for ephemeral messages, response URLs, user installs and channels without Read Message History.
+- A Slack upload that is slow to show is then also posted as text.
+- A worker that is paused past its lease, between its check and a write, makes one stale edit or message.
+- If a later attempt is given up, the files and cards that were posted stay unlogged, and the rest never come.
+"""
 
 import logging
 from collections.abc import Callable, Iterator

@@ -1,4 +1,8 @@
-"""The backfill job: log what one channel has missed, and sweep it for questions that still wait."""
+"""The backfill job: log what one channel has missed, and sweep it for questions that still wait.
+
+The sweep reads no pages of its own, so in a channel that is far behind it reaches a new mention only once
+the log has caught up.
+"""
 
 import logging
 from collections.abc import Mapping, Sequence

@@ -1,6 +1,9 @@
 """The scheduled run: it queues a job for each channel and chore that is due and has work.
 
 Most runs of most bots find nothing, and then write nothing and queue nothing.
+
+A quiet channel is postponed for hours. On Discord each run still finds its new messages, from the server's
+list of channels. On Slack they arrive as events, and one whose event was lost waits until the channel is due.
 """
 
 import os

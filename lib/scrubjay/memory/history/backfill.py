@@ -1,4 +1,9 @@
-"""Makes one channel's log whole, a few pages a run, and leaves no hole."""
+"""Makes one channel's log whole, a few pages a run, and leaves no hole.
+
+It reads on from the cursor first, and spends the pages that are left on the past, latest first. Slack shows a
+new reply only on its root, so older pages are read again in turn, and a reply to a very old root can take
+several runs to appear.
+"""
 
 import time
 from collections.abc import Callable, Iterator, Sequence

@@ -1,4 +1,9 @@
-"""One request on one socket, from the input to `turn_finished`."""
+"""One request on one socket, from the input to `turn_finished`.
+
+The server streams nothing while it waits to retry, summarises a full context or receives a tool call's
+arguments, and that time counts towards `stallSeconds`. Only the embedded server closes a stopped call at
+once. On another, it stays open at the provider until the model next sends something.
+"""
 
 import time
 import uuid

@@ -1,4 +1,9 @@
-"""One request on the REST API: a stream, then another after each round of client tools."""
+"""One request on the REST API: a stream, then another after each round of client tools.
+
+A run outlives its connection, so a second attempt waits for it and carries on from the stored messages.
+Letta 0.16.8 drops images once a tool has been called, and shows the model only the first result of two calls
+that share an id.
+"""
 
 import json
 import time
