@@ -1,4 +1,8 @@
-"""All that is kept about one person, as a zip. It looks wherever a purge of them would."""
+"""All that is kept about one person, as a zip. It looks wherever a purge of them would.
+
+`index.json` describes each part. The zip leaves out other people's messages, notes that others made where the
+person cannot read, tools' results, and a shared channel's summaries and reasoning.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress

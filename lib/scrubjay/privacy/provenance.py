@@ -1,6 +1,11 @@
 """Follows what is being erased to every turn, answer and summary that was made from it.
 
 Forgetting and a purge share this walk. It only adds to its trail, so one that is saved can be taken up again.
+
+Forgetting reaches a memory's source messages, the person's other messages that have most of its words, the
+answers of every turn that was given any of those, and in such a conversation the summaries and the answers
+that share a word with it. A purge of a person reaches every turn that answered, mentioned or quoted them, or
+was given their lines, memories or reminders, and each later summary of its conversation.
 """
 
 import re

@@ -2,6 +2,10 @@
 
 What changes least comes first, because providers and local servers reuse the start of the last prompt.
 Everyone's text is quoted line by line, so none of it can start a line, and so none can pass for our framing.
+
+Anthropic caches only up to a marked block, and none ends with the history. It can cache the tools, and the
+system part unless that carries the history, as on Letta's REST API. Haiku 4.5 caches no start of under 4,096
+tokens.
 """
 
 from bisect import bisect_right

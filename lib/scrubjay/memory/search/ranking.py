@@ -1,4 +1,7 @@
-"""Ranks lines by BM25 and embeddings, with boosts for neighbours, speaker and date."""
+"""Ranks lines by BM25 and embeddings, with boosts for neighbours, speaker and date.
+
+A result may hold no term of the query, and be a match's neighbour, or be from a named day or speaker.
+"""
 
 import re
 from collections.abc import Callable, Mapping

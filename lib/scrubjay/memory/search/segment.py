@@ -1,6 +1,8 @@
 """The stored form of an index: immutable segments, and the manifest that lists them.
 
 A segment is an inverted index of byte ranges of logs. It holds hashes of terms, and no text.
+
+A hash can confirm a guessed word, so whatever erases a line must drop its index too.
 """
 
 import logging

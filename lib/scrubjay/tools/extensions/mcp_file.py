@@ -153,7 +153,7 @@ def parse_server(name: str, written: object, variables: Mapping[str, str]) -> Se
     except ValidationError as error:
         # The error's own text quotes the value.
         place = [str(step) for step in error.errors()[0]["loc"]]
-        fix = _FIXES.get(place[0], f"see {manual_page('mcp')}")
+        fix = _FIXES.get(place[0], f"see {manual_page('tools')}")
         raise ConfigError(f'"{".".join(place)}" is malformed: {fix}.') from None
     for key, value in (entry.model_extra or {}).items():
         if _restricts(key, value):
