@@ -13,6 +13,7 @@ from scrubjay.core.chat import Channel, Place
 from scrubjay.core.clock import SYSTEM_CLOCK, Clock
 from scrubjay.core.config import Config
 from scrubjay.core.layout import PersonRef
+from scrubjay.memory.desk.handovers import WaitingQuestions
 from scrubjay.memory.desk.kept import KeptAnswers
 from scrubjay.memory.facts.access import Authority
 from scrubjay.memory.facts.mirror import Mirror, log_failure
@@ -64,6 +65,7 @@ class Workspace:
         self.overlays = Overlays(self.store)
         self.standings = Standings(self.platforms, self.builtin_admins, self.clock)
         self.kept_answers = KeptAnswers(self.store)
+        self.waiting_questions = WaitingQuestions(self.store)
         self._last_joined: dict[str, str] | None = None
         fresh = TTLCache[object, dict[str, str]](1, SERVERS_FRESH_SECONDS, self.clock.monotonic)
         self._joined = cached(fresh, lock=threading.Lock())(self._list_joined)

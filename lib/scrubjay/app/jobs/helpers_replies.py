@@ -53,10 +53,7 @@ def waiting_for(
     # Where threads are channels, a message does not show that it is in one.
     may_be_thread = isinstance(services.backlogs.get(channel.platform), ThreadChannels)
     linked = [m for m in messages if not m.is_bot and (may_be_thread or m.thread or m.reply_to)]
-    every = (
-        handovers_in(services.store, channel).read().by_question.values() if linked and channel.server else ()
-    )
-    return [(message, each) for message in linked for each in every if each.is_answered_by(channel, message)]
+    return services.waiting_questions.answered_by(channel, linked)
 
 
 def keep_replies(

@@ -1,7 +1,9 @@
 """The questions that wait for a helper's reply, and the rule that gives each of them one call."""
 
+import threading
 from datetime import datetime
 
+from cachetools import LRUCache, cached
 from pydantic import BaseModel
 
 from scrubjay.core.chat import Channel, Message
@@ -37,9 +39,8 @@ class Handover(BaseModel):
     """A helper who has called the answer wrong. Their next reply counts, even to their own question."""
 
     def is_answered_by(self, channel: Channel, message: Message) -> bool:
-        is_linked = channel.folder == self.folder and not {message.thread, message.reply_to}.isdisjoint(
-            self.anchors
-        )
+        is_reply = message.thread in self.anchors or message.reply_to in self.anchors
+        is_linked = is_reply and channel.folder == self.folder
         # A Discord thread has the id of the message that it hangs from.
         return (is_linked or channel.id in self.anchors) and message.date > self.question.said.date
 
@@ -77,6 +78,25 @@ class Handovers(BaseModel):
             self.add(wanted)
         else:
             self.by_question.pop(str(wanted.question.said.ref), None)
+
+
+class WaitingQuestions:
+    """Finds the questions that a message may answer.
+
+    Keep one for each process: every message in a Discord server is checked, and a full record is megabytes.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._read = cached(LRUCache(16), condition=threading.Condition())(self._parse)
+
+    def answered_by(self, channel: Channel, messages: list[Message]) -> list[tuple[Message, Handover]]:
+        stat = messages and channel.server and self._store.stat(HANDOVERS.path(channel.server))
+        every = self._read(channel.server, stat.version) if stat else ()
+        return [(m, each) for m in messages for each in every if each.is_answered_by(channel, m)]
+
+    def _parse(self, server: str, version: str) -> tuple[Handover, ...]:
+        return tuple(HANDOVERS.at(self._store, server).read().by_question.values())
 
 
 def _erase(waiting: Handovers, server: str, erasure: Erasure) -> None:
