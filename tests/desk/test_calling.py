@@ -128,6 +128,33 @@ def test_nothing_private_is_passed_on_before_its_asker_has_seen_the_text(desk, w
     assert secret not in everything(desk.request("Which invoice was refused?", places["private"], desk.bob))
 
 
+@pytest.mark.parametrize("has_help_channel", [True, False])
+def test_a_members_dm_calls_the_people_who_are_set_for_their_server(desk, has_help_channel):
+    own = {"helpers": [desk.role], "admins": [desk.cy], "helpChannels": [desk.support] * has_help_channel}
+    desk.configure(helpers=[], helpChannels=[], servers={desk.id: own}, dmServer=desk.id)
+    desk.model_says(ADMITS)
+    desk.request(ASKED, desk.chat.dm(desk.ada))
+    preview = desk.click(desk.question.answer()[-1], desk.ada, "Ask a person")
+    desk.click(preview, desk.ada, "Confirm")
+    [call] = desk.chat.own_in(desk.support if has_help_channel else desk.chat.dm(desk.cy))
+    assert ASKED in desk.shown(call)
+
+    if desk.is_discord:
+        desk.service.absent.add((desk.id, desk.bob))
+        desk.request(ASKED, desk.chat.dm(desk.bob), desk.bob)
+        assert desk.chat.labels(desk.question.answer()[-1]) == []
+
+
+def test_talk_does_not_read_the_waiting_questions_again(desk, monkeypatch):
+    desk.model_says(ADMITS)
+    post = desk.post(desk.ada, ASKED)
+    desk.say(post, desk.bob, "Same here.")
+    store, read = desk.bot.runtime.store, []
+    monkeypatch.setattr(store, "read", lambda path, *a, real=store.read: read.append(path) or real(path, *a))
+    desk.say(desk.open(desk.dev, desk.bob, "Nice weather."), desk.cy, "It is.")
+    assert read and [path for path in read if "handovers" in path] == []
+
+
 def test_the_author_is_answered_with_no_mention_until_a_helper_joins(desk):
     post = desk.post(desk.ada, ASKED)
     said = [

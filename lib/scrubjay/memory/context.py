@@ -145,6 +145,12 @@ class Context:
         return self.workspace.standings.of(person_id, self.settings, channel.platform, channel.server)
 
     @property
+    def has_someone_to_call(self) -> bool:
+        """Whether "Ask a person" can be offered here."""
+        called = self.workspace.standings.to_call(self.settings, self.trigger.channel, self.dm_server)
+        return bool(called) and self.trigger.can_post_later
+
+    @property
     def is_allowed(self) -> bool:
         """Whether the access lists let this person use the bot here."""
         return policy.is_open(self.settings, self.place) and policy.may_ask(self.settings, self.asker)

@@ -59,17 +59,17 @@ class Standings:
             return Standing.ADMIN
         return Standing.HELPER if person_id in settings.of(server).helpers else Standing.MEMBER
 
-    def to_call(self, settings: Settings, channel: Channel) -> tuple[str, ...]:
-        """Return the helpers of the channel's platform, or with none, its admins."""
-        own, platform = (
-            settings.of(channel.server),
-            channel.platform if channel.platform in PLATFORMS else None,
-        )
-        helpers, admins = (
-            [each for each in ids if platform_of(each) == platform and re.match(ID_PATTERN, each)]
-            for ids in (own.helpers, [*own.admins, *sorted(self._builtin_admins)])
-        )
-        return tuple(dict.fromkeys(helpers or admins))[:MAX_MENTIONS]
+    def to_call(self, settings: Settings, channel: Channel, dm_server: str | None = None) -> tuple[str, ...]:
+        """Return the helpers of the channel's platform, or with none, its admins.
+
+        `dm_server` is the server whose people a DM may call, if the DM has no server of its own.
+        """
+        helpers = _callable(settings.of(channel.server or dm_server).helpers, channel)
+        return helpers or self.admins_to_call(settings, channel, dm_server)
+
+    def admins_to_call(self, settings: Settings, channel: Channel, dm_server: str | None) -> tuple[str, ...]:
+        admins = settings.of(channel.server or dm_server).admins
+        return _callable([*admins, *sorted(self._builtin_admins)], channel)
 
     def _fetch_roles(self, settings: Settings, platform: str, server: str, person_id: str) -> set[str]:
         if platform not in self._platforms:
@@ -81,3 +81,9 @@ class Standings:
             raise
         except PlatformError:
             return set()  # They have left the server.
+
+
+def _callable(ids: Collection[str], channel: Channel) -> tuple[str, ...]:
+    platform = channel.platform if channel.platform in PLATFORMS else None
+    own = (each for each in ids if platform_of(each) == platform and re.match(ID_PATTERN, each))
+    return tuple(dict.fromkeys(own))[:MAX_MENTIONS]

@@ -77,9 +77,8 @@ def buttons_for(context: Context, result: Result | None) -> list[Button]:
     target = target_of(trigger.message.date, trigger.message.ts)
     if result is Outcome.ANSWERED:
         return vote_buttons(target)
-    is_offered = result is Outcome.UNKNOWN and context.help_place != "forum" and trigger.can_post_later
-    callable_ids = context.workspace.standings.to_call(context.settings, trigger.channel)
-    return [Button(ASK_A_PERSON, "person", target)] if is_offered and callable_ids else []
+    is_offered = result is Outcome.UNKNOWN and context.help_place != "forum"
+    return [Button(ASK_A_PERSON, "person", target)] if is_offered and context.has_someone_to_call else []
 
 
 def vote_buttons(target: str) -> list[Button]:

@@ -45,8 +45,12 @@ class Called(StrEnum):
 class Call:
     """The message that calls the helpers to one question, and where it goes."""
 
-    def __init__(self, services: Services, settings: Settings, question: Question) -> None:
+    def __init__(
+        self, services: Services, settings: Settings, question: Question, dm_server: str | None = None
+    ) -> None:
+        """`dm_server` is given for a DM whose person is a member of that server."""
         self._services, self._settings, self._question = services, settings, question
+        self._dm_server = dm_server
         self._platform = services.platforms[question.channel.platform]
         said = question.said
         found = History(services.store, settings).find(
@@ -73,14 +77,15 @@ class Call:
         services, question, key = self._services, self._question, str(self._question.said.ref)
         if not self.message:
             return Called.GONE
-        if not (helpers := services.standings.to_call(self._settings, self.channel or question.channel)):
+        where = self.channel or question.channel
+        if not (helpers := services.standings.to_call(self._settings, where, self._dm_server)):
             return Called.NOBODY
-        record = handovers_in(services.store, self.channel or question.channel)
+        record = handovers_in(services.store, where)
         with Lease(services.store, f"{HANDOVERS.name}/{key}", services.config.lease_seconds) as lease:
             if (find_question(services.store, question.channel, question.target) or question).is_handed_over:
                 return Called.ALREADY
             is_resumed = key in record.read().by_question
-            wanted = handover_of(services, question, by, self.channel or question.channel, is_call=True)
+            wanted = handover_of(services, question, by, where, is_call=True)
             if not (claimed := record.update(lambda waiting: waiting.claim(wanted)).by_question.get(key)):
                 return Called.TOO_OFTEN
             if claimed.is_call and not claimed.is_posted:
@@ -105,8 +110,10 @@ class Call:
             to = self._destination("call", self.channel).model_copy(update={"pings": tuple(helpers)})
             return self._post_to(to, self.text, is_resumed, guard)
         # A role has no DM, so the admins are tried if no helper's can be reached.
-        admins = self._settings.model_copy(update={"helpers": (), "servers": {}})
-        for people in helpers, self._services.standings.to_call(admins, self._question.channel):
+        admins = self._services.standings.admins_to_call(
+            self._settings, self._question.channel, self._dm_server
+        )
+        for people in helpers, admins:
             sent = (
                 self._post_to(self._dm_of(each), self.text, is_resumed, guard) for each in people[:MAX_DMS]
             )
@@ -150,10 +157,8 @@ class Call:
     def _help_channel(self) -> Channel | None:
         """Find a help channel that the person in a DM can see."""
         services, settings, asked = self._services, self._settings, self._question
-        backlog, server = (
-            services.backlogs.get(asked.channel.platform),
-            asked.channel.server or settings.dm_server,
-        )
+        backlog = services.backlogs.get(asked.channel.platform)
+        server = asked.channel.server or self._dm_server
         for name in settings.of(server).help_channels if backlog else ():
             assert backlog
             try:

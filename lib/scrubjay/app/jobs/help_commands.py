@@ -71,12 +71,8 @@ def vote(services: Services, context: Context, command: Command, question: Quest
     change_question(services.store, question, lambda saved: saved.votes.update(cast))
     if is_helpful:
         return "Thank you. I have noted that it helped."
-    can_call = not question.is_handed_over and services.standings.to_call(context.settings, question.channel)
-    buttons = (
-        [Button(ASK_A_PERSON, "person", question.target)]
-        if can_call and context.trigger.can_post_later
-        else []
-    )
+    can_call = not question.is_handed_over and context.has_someone_to_call
+    buttons = [Button(ASK_A_PERSON, "person", question.target)] if can_call else []
     if not is_helpers:
         return Answer("Thank you. I have noted that it is wrong.", buttons)
     expect_correction(services, question, voter)
@@ -91,7 +87,7 @@ def ask_a_person(services: Services, context: Context, command: Command, questio
     clicker = context.asker.id
     if clicker != question.said.author and question.votes.get(clicker, Vote(is_helpful=True)).is_helpful:
         return "Only the person who asked can call someone to that question."
-    call = Call(services, context.settings, question)
+    call = Call(services, context.settings, question, context.dm_server)
     if question.is_personal and call.message and not question.is_handed_over:
         seen = f"{question.target}_{digest_of(f'{call.channel} {call.text}')}"
         if command.target != seen:
