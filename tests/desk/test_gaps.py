@@ -112,6 +112,13 @@ def test_without_a_token_nothing_is_shown(desk, scrubjay):
     assert "Set the bot's token" in scrubjay("gaps", "--server", desk.id, env=env, exits=1).stderr
 
 
+def test_a_platform_that_refuses_is_not_taken_for_no_gaps(desk, scrubjay):
+    desk.post(desk.ada, ASKED)
+    desk.service.fail(r"GET /guilds/\d+/channels|conversations.(list|info)", 403, times=None)
+    result = scrubjay("gaps", "--server", desk.id, env=desk.bot.env, exits=1)
+    assert "lists no public channel" in result.stderr and not result.stdout
+
+
 def test_embeddings_join_questions_that_share_no_word(desk, gaps):
     for text in "Puppy price?", "Dog cost?", REFUND:
         desk.post(desk.ada, text)

@@ -7,6 +7,7 @@ from itertools import compress, groupby
 from typing import NamedTuple
 
 from scrubjay.core.chat import Channel, Message, Viewer
+from scrubjay.core.errors import ConfigError
 from scrubjay.core.layout import Folder, MessageRef, channel_folder, channel_id_of
 from scrubjay.memory.desk.kept import Said
 from scrubjay.memory.desk.questions import Outcome, Question, questions_of
@@ -32,7 +33,7 @@ class ServerQuestions:
     def __init__(
         self, workspace: Workspace, platform: Platform, anyone: Viewer, since: datetime | None = None
     ) -> None:
-        """`anyone` is the operator, in the server."""
+        """`anyone` is the operator, in the server. Raises ConfigError if no channel can be looked up."""
         self.workspace, self.platform, self._anyone = workspace, platform, anyone
         self.server = str(anyone.channel.server)
         self._history = History(workspace.store, edit_bytes=None)
@@ -49,6 +50,12 @@ class ServerQuestions:
         channels = {each.question.channel.folder for each in every if each.question.is_public}
         homes = {folder: self.parent_of(folder) or folder for folder in channels}
         public = self.public_among(homes.values())
+        # Unknown counts as private, so an outage would otherwise pass for a server with no gaps.
+        if homes and not public and not self._access(anyone.channel).channels():
+            raise ConfigError(
+                f"{anyone.channel.platform.capitalize()} lists no public channel. "
+                "Check the bot's token, or try again later."
+            )
         self.public: list[Current] = []
         self.private: list[Current] = []
         """Asked in private, or in a channel that is not public now. `public` is oldest first."""
