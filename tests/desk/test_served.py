@@ -62,6 +62,25 @@ def test_each_call_sees_things_as_they_stand(desk):
     assert ["close this server" in each for each in refusals] == [True] * 4
 
 
+@pytest.mark.parametrize("chat", ["discord"], indirect=True)
+def test_without_the_relay_a_kept_answer_is_read_again(desk):
+    post = desk.post(desk.ada, ASKED)
+    desk.mark(fix := desk.say(post, desk.bob, FIX), desk.hal)
+    server = create_server(desk.bot.runtime.services, desk.id)
+
+    def solved():
+        found = search_through(server, ("search_answers", REWORDED))[1]
+        return [(s["question"]["isEdited"], a["text"], a["vouchedBy"]) for s in found for a in s["answers"]]
+
+    assert solved() == [(False, FIX, "a helper")]
+    desk.service.edit(fix, "Reinstall it.")
+    desk.service.edit(post.opening, "Is it safe?")
+    assert solved() == [(True, "Reinstall it.", "a member")]
+    fix.deleted = True
+    assert solved() == [] and FIX not in str(search_through(server, ("search_history", REWORDED)))
+    assert desk.bot.files_holding("Reinstall") == []
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("chat", ["slack"], indirect=True)
 def test_http_needs_the_token_and_has_a_rate_limit(desk, tmp_path):

@@ -7,6 +7,7 @@ only what the server's ordinary members can all read. Nobody's facts are ever lo
 import hmac
 import math
 from collections import deque
+from collections.abc import Iterable
 from importlib.metadata import version
 from typing import Annotated
 
@@ -26,6 +27,7 @@ from scrubjay.memory.archive import Archive, Found, Wanted
 from scrubjay.memory.context import MAX_MATCHES, MAX_QUERY_CHARACTERS
 from scrubjay.memory.history.history import History
 from scrubjay.memory.knowledge.library import Library, by_section
+from scrubjay.memory.rereading import changes_in
 from scrubjay.memory.search.corpus import Effort
 from scrubjay.memory.search.query import Query
 from scrubjay.memory.workspace import Workspace
@@ -69,9 +71,12 @@ class Searches:
         return [{"title": each.title, "text": each.text, "link": each.link} for each in by_section(found)]
 
     def search_answers(self, query: Words, limit: Limit = 10) -> list[Json]:
-        """Search solved questions. A helper's or an admin's word counts above a member's."""
+        """Search solved questions. `vouchedBy` a helper or an admin counts above a member.
+
+        If a question `isEdited`, its answers were given to an earlier wording.
+        """
         workspace, settings = self._workspace, self._settings()
-        matches = self._archive(settings).search(self._query(query), MAX_MATCHES, Wanted(as_evidence=True))
+        matches = self._exchanges(settings, query, MAX_MATCHES)
 
         def backing(people: set[str]) -> str:
             return max(
@@ -80,7 +85,7 @@ class Searches:
 
         return [
             {
-                "question": _shown(question),
+                "question": _shown(question) | {"isEdited": kept.is_edited(question.message)},
                 "answers": [
                     _shown(each) | {"vouchedBy": backing(kept.vouching_for(each.message))} for each in answers
                 ],
@@ -105,11 +110,27 @@ class Searches:
 
     def search_history(self, query: Words, limit: Limit = 10) -> list[Json]:
         """Search what people have said in public channels. Each match comes with its question or replies."""
-        matches = self._archive(self._settings()).search(self._query(query), limit, Wanted(as_evidence=True))
+        matches = self._exchanges(self._settings(), query, limit)
         return [
             _shown(match) | {"exchange": [_shown(each) for each in match.exchange if each.ref != match.ref]}
             for match in matches[:limit]
         ]
+
+    def _exchanges(self, settings: Settings, query: str, limit: int) -> list[Found]:
+        """Search, with kept answers as they stand on the platform. Only a turn records such a change."""
+        matches = self._archive(settings).search(self._query(query), limit, Wanted(as_evidence=True))
+        workspace, here = self._workspace, Viewer.in_server(self._platform, self._server).channel
+        changes = changes_in(workspace, History(workspace.store, settings), here, matches)
+        texts = {each.ts: each.text for revisions in changes.values() for each in revisions}
+
+        def current(lines: Iterable[Found]) -> list[Found]:
+            return [
+                line._replace(message=line.message.model_copy(update={"text": text}))
+                for line in lines
+                if (text := texts.get(line.message.ts, line.message.text)) is not None
+            ]
+
+        return [match._replace(exchange=current(match.exchange)) for match in current(matches)]
 
     def _query(self, text: str) -> Query:
         return Query(text, "", self._workspace.clock.now())

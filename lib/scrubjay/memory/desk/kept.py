@@ -96,6 +96,10 @@ class Kept(NamedTuple):
     def solved_at(self) -> datetime:
         return min((each.date for each in self.answers), default=self.marks[0].date)
 
+    def is_edited(self, question: Message) -> bool:
+        """Whether the question has changed since it was solved, so that the answer may be to another."""
+        return all(mark.question.version != digest_of(question.text) for mark in self.marks)
+
     def vouching_for(self, answer: Message) -> set[str]:
         """Return its author, and whoever has marked it as it now stands."""
         as_it_stands = answer.ts, digest_of(answer.text)

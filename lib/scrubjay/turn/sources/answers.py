@@ -7,7 +7,6 @@ from typing import NamedTuple
 from scrubjay.memory.archive import Found
 from scrubjay.memory.context import Context
 from scrubjay.memory.desk.kept import Kept, Key
-from scrubjay.memory.history.record import digest_of
 from scrubjay.platforms.standing import Standing
 from scrubjay.turn.prompt import Excerpt, Section, Voice
 from scrubjay.turn.sources import past
@@ -56,7 +55,7 @@ def solved_among(
 
 def _written(context: Context, kept: Kept, question: Found, answers: list[Found]) -> _Solved:
     # An asker could otherwise put another question under a helper's answer.
-    is_edited = all(each.question.version != digest_of(question.message.text) for each in kept.marks)
+    is_edited = kept.is_edited(question.message)
     asker = name_of(question.message.author) + (", who has edited the question since," if is_edited else "")
     excerpts, is_helpers = [_excerpt(question, f"{asker} asked")], False
     for line in answers:
