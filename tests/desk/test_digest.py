@@ -183,6 +183,18 @@ def test_each_page_is_posted_once_whatever_fails(desk, monkeypatch, fault):
     assert len(desk.service.calls_to(POSTS)) == 2 and (struck or fault in ("the reply is lost", "no list"))
 
 
+def test_what_a_channel_refused_is_in_the_next_digest(desk):
+    desk.configure(digest=daily(desk))
+    desk.log(desk.dev, "IMPORTANT the picnic", age=60)
+    desk.service.fail(POSTS, 403, times=None)
+    later(desk)
+    desk.service.heal()
+    later(desk, HOUR)
+    assert digests(desk) == []
+    later(desk, DAY)
+    assert ["picnic" in each for each in digests(desk)] == [True]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("chat", ["slack"], indirect=True)
 def test_its_cost_is_bounded_and_a_busy_channel_does_not_crowd_out_a_quiet_one(desk, operate):

@@ -69,7 +69,9 @@ class Series(BaseModel):
 
     schedule: str = ""
     covered: Date | None = None
-    """The end of the last period that is done with."""
+    """The end of the last period that was posted, or had no news."""
+    refused: Date | None = None
+    """The end of the last period that the channel refused. The next digest covers it."""
     begun: Date | None = None
     """The end of the period that the counts below are for."""
     summaries: int = 0
@@ -82,8 +84,12 @@ class Series(BaseModel):
     def finish(self, order: Ordered) -> None:
         self.schedule, self.covered = order.schedule, order.due
 
+    def give_up(self, order: Ordered) -> None:
+        self.covered = _start_of(order, self.covered)
+        self.schedule, self.refused = order.schedule, order.due
+
     def has_done(self, due: datetime) -> bool:
-        return bool(self.covered and self.covered >= due)
+        return any(each and each >= due for each in (self.covered, self.refused))
 
 
 DIGESTS = Records("digests", nothing_personal, Series, keep_seconds=400 * DAY_SECONDS)
@@ -146,7 +152,9 @@ def run_digest(delivery: Delivery, order: Ordered) -> None:
             logger.error(
                 "A digest was not posted. Check its channel, and that the bot may post there. %s", error
             )
-        record.update(lambda series: series.finish(order))
+            record.update(lambda series: series.give_up(order))
+        else:
+            record.update(lambda series: series.finish(order))
 
 
 class _Attempt:
