@@ -107,6 +107,7 @@ MILLION = 1_000_000
         ("openrouter/anthropic/claude-haiku-4.5", "2026-01-01", {}, 1 + 5),
         ("openai-compatible/gpt-4o", "2026-01-01", {}, None),
         ("openai-proxy/gpt-4o", "2026-01-01", {}, None),
+        ("lmstudio_openai/gpt-4o", "2026-01-01", {}, None),
         ("ollama/mistral:latest", "2026-01-01", {}, None),
         ("anthropic/unheard-of", "2026-01-01", {}, None),
         ("", "2026-01-01", {}, None),

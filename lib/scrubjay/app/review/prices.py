@@ -14,7 +14,7 @@ from genai_prices.types import TieredPrices
 
 from scrubjay.models.usage import Tokens
 
-_ANY_SERVER = ("-compatible", "-proxy")
+_ANY_SERVER = ("-compatible", "-proxy", "lmstudio_openai")
 """A provider whose name ends so is whatever server the operator chose, which has prices of its own."""
 
 
