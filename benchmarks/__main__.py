@@ -1,6 +1,7 @@
 """`make bench`, or `make bench ARGS="cold_ack turns"` for some. Those on a real model run if named.
 
-The words after `everything`, `retrieval`, `sync` or `answers` choose its parts, as in `make bench ARGS="retrieval words"`.
+The words after `everything`, `retrieval`, `sync` or `answers` choose its parts, as in
+`make bench ARGS="retrieval words"`.
 """
 
 import os
