@@ -10,7 +10,7 @@ from scrubjay.core.chat import Person, now
 from scrubjay.memory.facts.record import Memory
 from scrubjay.models.agent import Text, ToolCall, ToolSpec, UserMessage
 from scrubjay.models.app_server.agent import AppServerAgent
-from scrubjay.turn import help_desk, small_model, summary
+from scrubjay.turn import help_desk, summary, verdict
 from scrubjay.turn.sources import documents
 from scrubjay.turn.sources.memories import facts_section
 from tests.agents.turns import only, request, said
@@ -153,7 +153,7 @@ def test_it_quotes_what_answers_a_question_about_the_community_or_admits_that_no
 
     assert reply("").startswith(opening)
     assert ("`__init__.py`" in reply("")) == opening.startswith("Cy")
-    assert json.loads(reply(small_model.VERDICT.format(""))) == {"answered": opening != "[UNKNOWN]"}
+    assert json.loads(reply(verdict.QUESTION.format(""))) == {"answered": opening != "[UNKNOWN]"}
 
 
 def test_it_admits_that_it_cannot_summarise(agent):
