@@ -12,6 +12,7 @@ import sys
 BENCHMARKS = ["cold_ack", "turns", "prefix", "scale", "cloud", "conversation", "listening", "search", "load"]
 BENCHMARKS += ["server", "meaning", "knowledge", "passages", "documents", "past", "tools", "everything"]
 BENCHMARKS += ["sync", "gaps", "retrieval"]
+WITH_PARTS = "everything", "retrieval", "sync", "answers"
 
 if __name__ == "__main__":
     print(f"Python {platform.python_version()} on {os.cpu_count()} {platform.machine()} cores", flush=True)
@@ -19,6 +20,6 @@ if __name__ == "__main__":
     for name in words:
         print(f"\n== {name}", flush=True)
         module = f"benchmarks.{name.replace('-', '_')}"
-        parts = list(words) if name in ("everything", "retrieval", "sync", "answers") and sys.argv[1:] else []
+        parts = list(words) if name in WITH_PARTS and sys.argv[1:] else []
         statuses.append(subprocess.run([sys.executable, "-m", module, *parts], check=False).returncode)
     sys.exit(max(statuses))

@@ -58,13 +58,16 @@ class Run:
         bench.env |= self.server.env
         if not (self.kept / "ready").exists():
             self._prepare(SIZES[size])
+        self.server.show(self.kept / "workspace")
         if store == "bucket":
             self._start_on_bucket()
         else:
             self.bot = self.worker = bench.bot()
             shutil.copytree(self.kept / "workspace", self.bot.workspace, dirs_exist_ok=True)
         self.configure()
+        # A copied file has a new version, so the documents are screened and the index checked once more.
         self.scrubjay("migrate")
+        self.scrubjay("search", self.guild, self.words())
         self.ask("hello")
 
     def _prepare(self, size):
@@ -147,7 +150,7 @@ def console(run):
         file = run.dice.choice(get("people")["files"])["file"]
         get("sources", file=file, id=get("memories", "of a person", file=file)["memories"][-1]["id"])
         get("memories", "of a server", file=get("books")["files"][0]["file"], text=run.words().split()[0])
-        for path in "claims", "documents", "reminders", "approvals", "jobs", "use", "health":
+        for path in "claims", "documents", "reminders", "approvals", "jobs", "gaps", "use", "health":
             get(path)
 
 
@@ -162,7 +165,7 @@ def tools(run):
         )
         path = f"{run.folder}/context.jsonl"
         size = run.bot.store.stat(path).size
-        lines = run.bot.store.read_range(path, max(0, size - 200_000), size).splitlines()[1:]
+        lines = run.bot.store.read_range(path, max(0, size - 2**20), size).splitlines()[1:]
         result = next(line for line in map(json.loads, reversed(lines)) if line["type"] == "tool_result")
         assert result["ok"] and "approv" not in result["content"], result
         return result["content"]
@@ -263,6 +266,7 @@ def commands(run):
     give("knowledge remove", page, *server)
     (cases := folder / "cases.json").write_text(json.dumps([{"question": run.words()} for _ in range(10)]))
     give("eval --no-model", cases, *server)
+    give("gaps", *server)
     for _ in range(100):
         run.chat.say(run.room, run.dice.choice(run.server.people), run.chatter.text(15))
     give("backfill")

@@ -1,5 +1,6 @@
 """A Discord server with a year behind it, written straight to files and kept for the day's later runs."""
 
+import json
 import os
 import random
 import shutil
@@ -50,6 +51,16 @@ class Server(Discord):
         self.people = [self.user(f"person{number}") for number in range(size.people)]
         self.rooms = [self.channel(f"room{number}") for number in range(size.channels)]
         del self.snowflake
+
+    def show(self, workspace):
+        """Have the logged messages that the bot checks, which it would otherwise take to be deleted."""
+        marks = map(Mark.model_validate_json, (workspace / KEPT.path(self.guild_id)).read_bytes().splitlines())
+        kept = {each.ref.ts.encode() for mark in marks for each in mark.messages}
+        for log in workspace.glob("discord/*/*/log.jsonl"):
+            raws = log.read_bytes().splitlines()
+            older = (raw for raw in raws[:-100] if raw.split(b'"', 8)[7] in kept)
+            for line in map(json.loads, (*older, *raws[-100:])):
+                self.say(log.parent.name, line["user"], line["text"], id=line["ts"])
 
 
 def kept_folder(name):
