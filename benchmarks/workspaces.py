@@ -54,7 +54,9 @@ class Server(Discord):
 
     def show(self, workspace):
         """Have the logged messages that the bot checks, which it would otherwise take to be deleted."""
-        marks = map(Mark.model_validate_json, (workspace / KEPT.path(self.guild_id)).read_bytes().splitlines())
+        marks = map(
+            Mark.model_validate_json, (workspace / KEPT.path(self.guild_id)).read_bytes().splitlines()
+        )
         kept = {each.ref.ts.encode() for mark in marks for each in mark.messages}
         for log in workspace.glob("discord/*/*/log.jsonl"):
             raws = log.read_bytes().splitlines()

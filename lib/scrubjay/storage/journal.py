@@ -10,11 +10,12 @@ import os
 import random
 import threading
 import time
+from bisect import bisect
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple, Self
 from weakref import WeakValueDictionary
 
@@ -26,6 +27,7 @@ from scrubjay.storage.store import ABSENT, Conflict, Stat, Store, StoreError
 FIRST_READ_BYTES = 32 * 1024
 MAX_SEARCH_BYTES = 8 * 1024 * 1024
 MAX_READ_BYTES = 1024 * 1024
+GUESSED_BYTES, PROBE_BYTES = 256 * 1024, 8 * 1024
 BULK_LINES = 50
 """A batch this long is an import, which nobody waits for, so all the file is searched for duplicates."""
 CLOCK_SKEW_SECONDS = 60
@@ -162,6 +164,29 @@ class Journal:
             yield ByteRange(_encode_lines(pending), float("inf"))
         for start, block in self._blocks(stat, may_start_within_line=True) if stat else ():
             yield ByteRange(block, added_at(block) if start else 0)
+
+    def likely_ranges(self, keys: Iterable[str]) -> Iterator[ByteRange]:
+        """Yield where lines with these keys would be, in a long file whose keys are numbers that rise.
+
+        That is only a guess, since old lines may follow newer ones. A caller searches on for what it lacks.
+        """
+        stat = self._seen or self._store.stat(self._path)
+        starts = range(0, stat.size if stat else 0, GUESSED_BYTES)
+        if len(starts) * GUESSED_BYTES <= 2 * MAX_READ_BYTES:
+            return
+
+        @cache
+        def key_after(start: int) -> float:
+            raws = self._store.read_range(self._path, start, start + PROBE_BYTES).split(b"\n")
+            return _as_number(next(decode_lines(raws[1:]), {}).get(self._key))
+
+        guesses = {
+            bisect(starts, number, 1, key=key_after) - 1 for key in keys if (number := _as_number(key))
+        }
+        for start in (starts[each] for each in guesses):
+            yield ByteRange(
+                self._store.read_range(self._path, start, start + GUESSED_BYTES + 2 * PROBE_BYTES), 0
+            )
 
     def flush(self) -> None:
         """Move waiting parts into the file, in one write. Raises Conflict if the file is busy."""
@@ -306,6 +331,12 @@ def decode_lines(raw_lines: Iterable[bytes]) -> Iterator[Json]:
     for raw in raw_lines:
         with suppress(Malformed):
             yield decode_object(raw.decode("utf-8-sig", "replace"))
+
+
+def _as_number(key: object) -> float:
+    with suppress(ValueError):
+        return float(str(key))
+    return 0
 
 
 def _is_abandoned(part: str) -> bool:

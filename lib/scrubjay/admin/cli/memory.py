@@ -107,8 +107,11 @@ def _memories_of(memories: Memories, person: str | None) -> Iterator[Memory]:
 
 def _find(services: Services, given: str) -> tuple[MemoryFile, Memory]:
     memories, name = services.memories, given.strip().strip("\"'")
-    looked_up = ((now.file, now.get(name) or earlier.get(name)) for now, earlier in memories.each_file())
-    found = [(file, memory) for file, memory in looked_up if memory]
+    found = [(file, memory) for file in memories.note_files() if (memory := memories.get(file, name))]
+    # Books are few, and people may be thousands.
+    if not found:
+        looked_up = ((now.file, now.get(name) or earlier.get(name)) for now, earlier in memories.each_file())
+        found = [(file, memory) for file, memory in looked_up if memory]
     if len(found) > 1:
         raise Malformed(f"That id is in {' and '.join(file.path for file, _ in found)}. Give each its own.")
     if not found:

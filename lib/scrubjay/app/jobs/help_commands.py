@@ -19,6 +19,7 @@ from scrubjay.platforms.platform import LayoutRefused, Piece, PlatformError, Pos
 from scrubjay.platforms.standing import Standing
 from scrubjay.rules.policy import NOT_AVAILABLE_TO_YOU
 from scrubjay.rules.settings import Settings
+from scrubjay.storage.journal import CLOCK_SKEW_SECONDS
 from scrubjay.storage.lease import Busy
 from scrubjay.text.split import clipped
 from scrubjay.text.statements import has_question
@@ -139,8 +140,11 @@ def mark(services: Services, settings: Settings, command: Command) -> str | Answ
     marker, history, folder = context.asker.id, context.history, click.channel.folder
     thread = thread_of(services, history, click) if context.place.is_thread or click.message.thread else []
     shown = [*thread, *history.current(filter(None, [click.quoted]), folder)]
-    logged = history.find([str(command.target)], folder).get(str(command.target))
-    answer = logged.message if logged else next((m for m in shown if m.ts == command.target), None)
+    answer = next((m for m in shown if m.ts == command.target), None)
+    # A message cannot have been logged before it was said, which spares a search of the whole log.
+    since = answer.date.timestamp() - CLOCK_SKEW_SECONDS if answer else 0
+    if logged := history.find([str(command.target)], folder, since=since).get(str(command.target)):
+        answer = logged.message
     if not answer:
         return "I have no record of that message, so I cannot keep it."
     if answer.is_bot:

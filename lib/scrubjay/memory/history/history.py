@@ -19,10 +19,12 @@ from scrubjay.memory.history.revisions import Edit, Overlay, Revisions
 from scrubjay.rules.policy import LogRule
 from scrubjay.rules.settings import Settings, load_settings
 from scrubjay.rules.tombstones import TOMBSTONES
-from scrubjay.storage.journal import Journal, unflushed_parts
+from scrubjay.storage.journal import ByteRange, Journal, unflushed_parts
 from scrubjay.storage.store import Store
 from scrubjay.text.wordings import Wordings
 
+_READS_BEFORE_GUESSING, _GUESSED_NAMES = 3, 10
+"""A few messages that are not near the end of a log are looked for by bisection, before all of it is read."""
 _FEW_NAMES = 100
 
 
@@ -162,13 +164,23 @@ class History:
 
 def _find_in(journal: Journal, names: set[str], since: float) -> dict[str, Message]:
     found: dict[str, Message] = {}
-    for byte_range in journal.byte_ranges() if names else ():
+
+    def look_in(byte_range: ByteRange) -> None:
         # Past a few names, it is quicker to parse every line than to look for each.
         needles = ["ts"] if len(names) - len(found) > _FEW_NAMES else names - found.keys()
         for line in (line for needle in needles for line in byte_range.holding(encode(needle))):
             with suppress(*SHAPE_ERRORS):
                 if line["ts"] in names and line["ts"] not in found:
                     found[line["ts"]] = message_of(line)
-        if len(found) == len(names) or byte_range.back_to < since:
+
+    for count, byte_range in enumerate(journal.byte_ranges() if names else (), 1):
+        look_in(byte_range)
+        if byte_range.back_to < since:
+            break
+        is_worth_guessing = count == _READS_BEFORE_GUESSING and len(names) - len(found) <= _GUESSED_NAMES
+        if is_worth_guessing and isinstance(journal, ChannelLog):
+            for likely in journal.likely_ranges(names - found.keys()):
+                look_in(likely)
+        if len(found) == len(names):
             break
     return found
