@@ -20,6 +20,7 @@ from scrubjay.app.jobs.backfill import (
 )
 from scrubjay.core.errors import ConfigError
 from scrubjay.core.layout import folders_with_log
+from scrubjay.core.threads import side_by_side
 from scrubjay.memory.history.backfill import MAX_PAGES
 from scrubjay.memory.history.cursor import cursor_record
 from scrubjay.platforms.backlog import Joinable, Listed
@@ -72,10 +73,13 @@ def backfill_logs(to_the_end: bool, server: str | None, joins: bool) -> None:
         for target in find_targets(services.backlogs, folders, settings):
             posts = channels_within(services, target)
             targets += [target] if posts is None else [Target(target.platform, post) for post in posts]
+        # A bucket makes each channel wait for its own files, and a folder does not.
+        each_of = side_by_side if store.write_interval else map
+        fetched = each_of(lambda target: fetch(services, target, to_the_end), targets)
         with click.progressbar(
             targets, label="Backfill", show_pos=True, item_show_func=lambda target: target and target.name
         ) as bar:
-            outcomes = {target: fetch(services, target, to_the_end) for target in bar}
+            outcomes = dict(zip(bar, fetched, strict=True))
     for target, outcome in outcomes.items():
         click.echo(f"{target.name}: {counted(outcome.logged, 'message')} logged. {_remark(outcome)}".strip())
     total = sum(outcome.logged for outcome in outcomes.values())
