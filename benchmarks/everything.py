@@ -229,7 +229,7 @@ def commands(run):
     used, server, folder = set(), ("--server", run.guild), run.bench.folder
 
     def give(name, *words, **options):
-        used.add(name.split()[0])
+        used.add(name.replace(",", " ").split()[0])
         with run.timed(f"scrubjay {name}"):
             return run.scrubjay(*name.partition(",")[0].split(), *words, **options)
 
