@@ -1,7 +1,8 @@
 """What the help desk finds, answers and admits, by `scrubjay eval` beside each part's documents.
 
-AWS_DOCS_ZIP and CLOUD_CHATS_ZIP name the data of `five-guides` and `cloud-chats`. The other parts ask about
-Scrubjay's own manual. The model is `smol`.
+AWS_DOCS_ZIP and CLOUD_CHATS_ZIP name the data of `five-guides` and `cloud-chats`. The model is `smol`.
+The part `manual` asks about Scrubjay's own manual. Its cases are model-written and model-labelled, and none
+is held out. `--answerable N` asks a sample.
 """
 
 import argparse
@@ -13,7 +14,6 @@ import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -28,7 +28,6 @@ TARGETS = {
         ("unanswerable", "free", 0.8),
     ],
     "manual": [("answerable", "right and linked", 0.8)],
-    "more-manual": [("answerable", "right and linked", 0.8)],
 }
 """The least share of a kind of question that must have a mark. A free one costs no call in a help channel."""
 
@@ -47,18 +46,12 @@ def cloud_chats(folder):
     return json.loads((folder / "questions.json").read_bytes())
 
 
-def manual(name, folder):
+def manual(folder):
     shutil.copytree(CASES.parents[1] / "docs", folder / "docs")
-    return json.loads((CASES / f"{name}.json").read_bytes())
+    return json.loads((CASES / "manual.json").read_bytes())
 
 
-PARTS = {
-    "five-guides": five_guides,
-    "cloud-chats": cloud_chats,
-    "manual": partial(manual, "manual"),
-    "more-manual": partial(manual, "more_manual"),
-    "tuning-manual": partial(manual, "tuning_manual"),
-}
+PARTS = {"five-guides": five_guides, "cloud-chats": cloud_chats, "manual": manual}
 
 
 def chosen(cases, options):

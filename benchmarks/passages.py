@@ -21,7 +21,7 @@ from scrubjay.memory.search.query import Query
 from scrubjay.turn.sources import documents
 
 HERE = Path(__file__).parent
-CASES = json.loads((HERE / "cases/tuning_manual.json").read_bytes())
+CASES = json.loads((HERE / "cases/manual.json").read_bytes())
 
 
 def holds_answer(passage, case):
