@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install -q -p .venv -c requirements.txt
 
-.PHONY: run check test lint bench deploy requirements
+.PHONY: run check test lint reference bench deploy requirements
 
 # Without cached bytecode, every test process compiles the package and Hypothesis again.
 check test: export PYTHONDONTWRITEBYTECODE =
@@ -23,6 +23,9 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/deptry lib functions infra
+
+reference: .venv/.dev
+	$(BIN)/python -m reference
 
 bench: .venv/.dev
 	$(BIN)/python -m tests.letta_peer.peer $(BIN)/python -m benchmarks $(ARGS)

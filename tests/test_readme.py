@@ -40,7 +40,7 @@ def test_the_python_example():
 
 
 def test_links():
-    pages = [README, ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").glob("*.md")]
+    pages = [README, ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").rglob("*.md")]
     links = [
         (page, link) for page in pages for link in re.findall(r"\]\((?!http|#)([\w./-]+)", page.read_text())
     ]

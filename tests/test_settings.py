@@ -3,14 +3,12 @@ import re
 
 import pytest
 
-from scrubjay.admin.cli.settings import key_paths, value_at, values_of
 from scrubjay.core.config import VARIABLES
 from scrubjay.core.errors import ConfigError
 from scrubjay.rules.settings import Settings, load_settings, parse_settings
 from scrubjay.storage.folder import FolderStore
 from tests.bot import ROOT
 
-MANUAL = ROOT / "docs/settings.md"
 CLEAN = b'{"idleMinutes": 5, "showTools": true, "deny": {"users": ["U024BE7LH", "123456789012345678"]}}'
 
 
@@ -95,22 +93,12 @@ def test_a_servers_model_profile_wins_and_its_letter_case_is_forgiven():
         parse_settings(b'{"modelProfile": "tiny"}')
 
 
-def test_the_manual_has_every_key_with_its_default():
-    defaults = values_of(Settings())
-    keys = {".".join(path): value_at(defaults, path) for path in key_paths()}
-    rows = re.findall(r"^\| `([a-z][\w.]*)` \| `(.*?)` \|", MANUAL.read_text(), re.MULTILINE)
-    assert {key: json.loads(default) for key, default in rows} == {
-        key: default for key, default in keys.items() if not (default and isinstance(default, dict))
-    }
-
-
-def test_the_manual_has_every_variable_and_the_example_has_no_other():
+def test_the_table_has_every_variable_and_the_example_has_no_other():
     sources = [ROOT / "lib/scrubjay/core/config.py", *(ROOT / "infra").glob("*.py")]
     sources.append(ROOT / "lib/scrubjay/admin/local/model_choice.py")
     read = {name for path in sources for name in re.findall(r'"([A-Z]+_[A-Z_]+)"', path.read_text())}
-    documented = set(re.findall(r"`([A-Z][A-Z_]+)`", MANUAL.read_text()))
     example = set(re.findall(r"^#? ?([A-Z_]+)=", (ROOT / ".env.example").read_text(), re.MULTILINE))
     assert "LETTA_AGENT_ID" in read & example
     read -= {name for variable in VARIABLES.values() for name in variable.other_names}
     read.remove("LETTA_OLLAMA_CONTEXT_LENGTH")  # Set for the embedded server, and never read.
-    assert {name for name in read | example if not name.startswith("TF_")} - documented == set()
+    assert {name for name in read | example if not name.startswith("TF_")} - set(VARIABLES) == set()

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from scrubjay.core.config import VARIABLES
 from tests.bot import ROOT, Bot
 from tests.cli.setting_up import ENV
 
@@ -34,11 +33,6 @@ def test_the_example_and_the_variables_of_added_tools_get_no_warning(doctor, let
     ENV.write_text((ROOT / ".env.example").read_text() + "SHOP_TOKEN=a\nSLACK_TEAM_ID=b\n")
     Path("mcp.json").write_text('{"a": {"command": "x", "args": ["${SLACK_TEAM_ID}"], "disabled": true}}')
     assert doctor(letta.env, "--no-model")[".env"] == "ok No name is misspelt or set twice."
-
-
-def test_the_doctor_knows_the_variables_that_the_manual_lists():
-    manual = (ROOT / "docs/settings.md").read_text().partition("## The environment")[2]
-    assert set(re.findall(r"`([A-Z][A-Z_]+)`", manual)) == set(VARIABLES)
 
 
 def test_a_public_discord_bot_that_allows_everyone_is_warned_of(scrubjay, doctor, env, discord):

@@ -72,7 +72,10 @@ def test_a_missing_extra_is_one_line(installed, tmp_path):
 def test_it_names_a_manual_that_it_has(installed, tmp_path):
     said = run(tmp_path, "settings", "--help", command=installed()).stdout
     page = Path(re.search(r"described in (\S+)\.", said)[1])
-    assert not page.is_relative_to(ROOT) and page.read_text() == (ROOT / "docs/settings.md").read_text()
+    assert (
+        not page.is_relative_to(ROOT)
+        and page.read_text() == (ROOT / "docs/reference/settings.md").read_text()
+    )
 
 
 def test_the_version_is_that_of_the_code_however_it_was_installed(installed, tmp_path):

@@ -12,7 +12,6 @@ import scrubjay
 from scrubjay.app.jobs.catalog import COLLECTIONS, is_claimed
 from scrubjay.storage import folder
 from scrubjay.storage.collection import Collection
-from tests.bot import ROOT
 from tests.letta_peer.agent import call, script
 from tests.processes import wait_until
 
@@ -25,11 +24,6 @@ def test_every_collection_in_the_package_is_in_the_catalog():
         id(v): v.name for module in modules for v in vars(module).values() if isinstance(v, Collection)
     }
     assert sorted(declared.values()) == sorted(collection.name for collection in COLLECTIONS)
-
-
-def test_the_manual_lists_every_collection():
-    page = (ROOT / "docs/storage.md").read_text()
-    assert [each.name for each in COLLECTIONS if f"`{each.name}" not in page] == []
 
 
 @pytest.mark.parametrize(

@@ -39,8 +39,14 @@ from scrubjay.text.split import clipped
 from scrubjay.turn.sources.answers import solved_among
 
 MAX_RESULTS = 20
+"""Limit (Search): A search through `scrubjay mcp` gives {} results, with {MAX_MESSAGE_CHARACTERS} characters
+of each message. Past it, more results are refused, and a message is cut.
+"""
 MAX_MESSAGE_CHARACTERS = 2000
 REQUESTS_A_MINUTE = 120
+"""Limit (Search): `scrubjay mcp --http` takes {} requests a minute, of {MAX_BODY_BYTES} bytes each. Past it,
+the reply is 429 with `Retry-After`, or 413.
+"""
 MAX_BODY_BYTES = 64_000
 PATH = "/mcp"
 INSTRUCTIONS = (

@@ -24,6 +24,7 @@ from scrubjay.storage.queues.queue import MAX_JOB_BYTES, Job, QueueError
 logger = logging.getLogger(__name__)
 
 MAX_BODY_BYTES = 1024 * 1024
+"""Limit (Requests): A request's body may have {} MiB. Past it, the reply is 413, with the reason."""
 KEY_HEADER = "X-Scrubjay-Key"
 WAIT_SECONDS = 20
 """How long a request waits for `serve` to start, which is less than the image's health check allows."""

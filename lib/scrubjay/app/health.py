@@ -34,7 +34,9 @@ from scrubjay.turn.services import Services
 logger = logging.getLogger(__name__)
 
 RECEIPTS = Collection("receipts", nothing_personal, keep_seconds=HOUR_SECONDS)
+"""The test files of the health check and the doctor. If it is lost, nothing happens."""
 DAMAGED_FILES = Collection(DAMAGED.removeprefix(f"{STATE}/"), by_content, keep_seconds=30 * DAY_SECONDS)
+"""The files that could not be read. If it is lost, they cannot be repaired."""
 PROBE_BYTES = 16 * 1024
 BUCKET_PROBE_SECONDS = 60
 TOKEN_PROBE_SECONDS = 5
@@ -49,6 +51,7 @@ class Connections(BaseModel):
 
 
 CONNECTIONS = Records("connections", nothing_personal, Connections)
+"""Each connection's last fault. If it is lost, health passes until the fault is met again."""
 
 
 def basic_checks(services: Services, files: Files | None = None) -> dict[str, Check]:

@@ -29,9 +29,13 @@ from scrubjay.core.layout import (
 )
 
 MAX_MENTIONS = 25
-"""How many of a message's mentions are looked up and have their memory loaded."""
+"""Limit (Requests): Up to {} people whom a message mentions are looked up. Past it, the rest stay as ids, and
+their memory is not loaded.
+"""
 MAX_THREAD_MESSAGES = 2000
-"""A longer thread is given as its opening message and this many of its latest."""
+"""Limit (The conversation): A thread is read as its opening message and its latest {} messages. Past it,
+those between are not read.
+"""
 _AUDIO_SUFFIXES = (".flac", ".m4a", ".mp3", ".oga", ".ogg", ".opus", ".wav")
 
 # Ids become parts of paths and labels.

@@ -38,7 +38,9 @@ WORKER_SECONDS = 28 * 60
 START_TURNS_SECONDS = 3 * 60
 """A job that has run this long starts no further turn, and queues itself again."""
 RUN_SECONDS = 17 * 60
-"""For the model and its tools, in all of a turn's attempts."""
+"""Limit (Answers): The model and its tools may take {} minutes, in all of a turn's attempts. Past it, the
+answer is stopped, with an apology.
+"""
 DELIVERY_SECONDS = 3 * 60
 """How long a finished answer waits out rate limits and faults, before its job is put back."""
 BACKFILL_SECONDS = 10 * 60
@@ -46,9 +48,15 @@ BACKFILL_SECONDS = 10 * 60
 INDEX_SECONDS = 10 * 60
 """For making vectors, after which the job queues itself again."""
 SYNC_SECONDS = 5 * 60
-"""For one step of reading a site or a repository, after which the job queues itself again."""
+"""Limit (Knowledge): One step of reading a site or a repository takes up to {} minutes. Past it, the job
+queues itself again, and the next step goes on.
+"""
 CATCH_UP_SECONDS = 8 * 60
-"""No further part of a period is summed up after this, since Discord takes an answer for 15 minutes."""
+"""Discord takes an answer for 15 minutes.
+
+Limit (Catch-ups and digests): Summing up may take {} minutes. Past it, the oldest messages are left out, and
+the answer says so.
+"""
 ABANDONED_SECONDS = 30 * 60
 """Whatever has lain untouched this long was left by a dead worker."""
 REMINDER_RETRY_SECONDS = 30

@@ -1,7 +1,7 @@
 """The commands that people give the bot itself. On the way to an ack, so it imports next to nothing.
 
 Discord's registration, Slack's manifest, every parser and the usage hints are made from this table.
-jobs/commands.py has a handler for each row.
+jobs/commands.py has a handler for each row. The `#:` comments go into docs/reference/commands.md.
 """
 
 import re
@@ -72,6 +72,8 @@ WHY, MARK, ASK_A_PERSON = "Why did it say that?", "Mark as the answer", "Ask a p
 COMMANDS = {
     command.name: command
     for command in (
+        #: The text so far is kept, and a question that still waits is dropped. The **Stop** button on a
+        #: running answer does the same.
         CommandSpec("stop", "Stop the answer that is being written", keeps_message=True),
         CommandSpec("new", "Start a fresh conversation here. People's memory is kept"),
         CommandSpec(
@@ -93,15 +95,26 @@ COMMANDS = {
         CommandSpec("memory private", "Stop or resume loading your memory when others mention you"),
         CommandSpec("memory pause", "Stop or resume learning about you"),
         CommandSpec("help", "See what the bot does, and its commands"),
+        #: The **Approve** button on a tool's card runs the call. `approve KEY` can be typed too.
         CommandSpec("approve", option=Option("key", is_number=True), settles=True),
+        #: The **Deny** button refuses it. `deny KEY` can be typed too.
         CommandSpec("deny", option=Option("key", is_number=True), settles=True),
+        #: **Why did it say that?**, in an answer's menu, lists what the answer drew on, for the person who
+        #: asked.
         CommandSpec("why", needs_target=True, menu=WHY, keeps_message=True),
+        #: **Mark as the answer**, in a message's menu, keeps that message as the answer to its question. A
+        #: button on the notice undoes it.
         CommandSpec("mark", needs_target=True, menu=MARK, keeps_message=True),
         CommandSpec("unmark", needs_target=True),
+        #: The **Helpful** button says that an answer solved the question.
         CommandSpec("helpful", needs_target=True, keeps_message=True),
+        #: The **Wrong** button says that it did not.
         CommandSpec("wrong", needs_target=True, keeps_message=True),
+        #: The **Ask a person** button calls the helpers. A private question is passed on only once its asker
+        #: has confirmed.
         CommandSpec("person", needs_target=True, keeps_message=True),
         CommandSpec("person confirm", needs_target=True),
+        #: The **Confirm** button goes ahead with `/memory forget`. `memory forget confirm` can be typed too.
         CommandSpec("memory forget confirm"),
         CommandSpec("memory erase", option=Option("key", is_number=True)),
     )

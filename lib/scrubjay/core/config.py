@@ -1,6 +1,7 @@
 """Every environment variable that Scrubjay reads. On the way to an ack, so it imports next to nothing.
 
-`Config`, the doctor, `scrubjay setup` and the deploy work from one table, which docs/settings.md describes.
+`Config`, the doctor, `scrubjay setup` and the deploy work from one table. `make reference` turns its `##`
+headings and `#:` comments into docs/reference/variables.md.
 """
 
 import re
@@ -67,7 +68,6 @@ PROVIDER_KEYS = [provider.variable for provider in PROVIDERS.values()]
 EMBED_LOCAL, EMBED_OFF = "local", "off"
 """Values of SCRUBJAY_EMBED_MODEL: the default model in the bot's own process, and none."""
 EMBEDDED_VARIABLE = "SCRUBJAY_LETTA_IS_EMBEDDED"
-"""Set by the commands that start that server, not by operators."""
 
 _URL = Format(r"https?://[^\s/]+\S*", "use an address that starts with https:// or http://")
 _TOKEN = Format(r"[!-~]+", "paste it again, with no space or line break in it")
@@ -89,6 +89,9 @@ def _key_of(provider: Provider) -> Variable:
 
 
 VARIABLES = {
+    ## Letta
+    ## With the first three unset, commands start an embedded server. See docs/models.md.
+    #: The Letta server. `http(s)://` is its REST API, and `ws(s)://` is an App Server.
     "LETTA_BASE_URL": Variable(
         "letta_base_url",
         Format(
@@ -100,6 +103,7 @@ VARIABLES = {
         deployed_as="variable",
         needs="the address of a Letta server",
     ),
+    #: That server's key or token.
     "LETTA_API_KEY": Variable(
         "letta_api_key",
         _TOKEN,
@@ -109,6 +113,7 @@ VARIABLES = {
         shape=Shape(r"sk-let-\S+", "a Letta Cloud API key"),
         other_names=("LETTA_TOKEN",),
     ),
+    #: The agent's id.
     "LETTA_AGENT_ID": Variable(
         "letta_agent_id",
         Format(r"[\w-]+", "use the agent's id, which starts with agent-"),
@@ -116,6 +121,7 @@ VARIABLES = {
         needs="the agent's id, which starts with agent-",
         shape=Shape(r"agent-[\da-f]{8}-[\da-f-]{27}", "a Letta agent's id"),
     ),
+    #: How many messages before a question are given as context, up to 1000. 0 fetches none, in threads too.
     "LETTA_CONTEXT_MESSAGE_COUNT": Variable(
         "context_message_count",
         Format(r"\d{1,3}|1000", "use a whole number from 0 to 1000"),
@@ -123,8 +129,13 @@ VARIABLES = {
         int,
         deployed_as="variable",
     ),
+    #: The commands that start the embedded server set this, so that turns wait for it while it restarts.
+    #: Leave it unset.
     EMBEDDED_VARIABLE: Variable("letta_is_embedded", convert=bool),
-    # Discord and Slack.
+    ## Discord and Slack
+    ## Leave out all of a platform's variables to do without it. docs/discord.md and docs/slack.md have the
+    ## steps.
+    #: The bot's token, from Discord's developer portal.
     "DISCORD_TOKEN": Variable(
         "discord_token",
         Format(f"(Bot )?{_TOKEN.pattern}", _TOKEN.fix),
@@ -135,6 +146,7 @@ VARIABLES = {
         shape=Shape(r"(Bot )?[MNO][\w-]{22,27}\.[\w-]{6}\.[\w-]{27,}", "a Discord bot token"),
         other_names=("BOT_TOKEN",),
     ),
+    #: The Application ID, from the same portal.
     "DISCORD_APP_ID": Variable(
         "discord_app_id",
         Format(r"\d+", "copy the Application ID from the developer portal"),
@@ -142,15 +154,18 @@ VARIABLES = {
         needs="the Application ID, from General Information in Discord's developer portal",
         other_names=("DISCORD_CLIENT_ID",),
     ),
+    #: The Public Key, which checks the signature of each interaction.
     "DISCORD_PUBLIC_KEY": Variable(
         "discord_public_key",
         Format(r"[0-9a-fA-F]{64}", "copy the 64-digit Public Key from the developer portal"),
         deployed_as="variable",
         needs="the Public Key, from General Information in Discord's developer portal",
     ),
+    #: Where Discord's API is, for a proxy or a test. Files may come from its host too.
     "DISCORD_API_BASE": Variable(
         "discord_api_base", _URL, "https://discord.com/api/v10", _without_last_slash
     ),
+    #: The Slack app's Bot User OAuth Token.
     "SLACK_BOT_TOKEN": Variable(
         "slack_bot_token",
         _TOKEN,
@@ -160,6 +175,7 @@ VARIABLES = {
         shape=Shape(r"(xoxe\.)?xoxb-\S*", "a Slack bot token (xoxb-)"),
         other_names=("BOT_TOKEN",),
     ),
+    #: The Signing Secret, which checks each request to the webhook.
     "SLACK_SIGNING_SECRET": Variable(
         "slack_signing_secret",
         _TOKEN,
@@ -167,6 +183,7 @@ VARIABLES = {
         deployed_as="variable",
         needs="the Signing Secret, from the Slack app's Basic Information",
     ),
+    #: An App-Level Token for Socket Mode, which needs no signing secret.
     "SLACK_APP_TOKEN": Variable(
         "slack_app_token",
         _TOKEN,
@@ -174,22 +191,28 @@ VARIABLES = {
         needs="an App-Level Token (xapp-), from the Slack app's Basic Information",
         shape=Shape(r"xapp-\S*", "a Slack app-level token (xapp-)"),
     ),
+    #: Where Slack's API is, for a proxy or a test. Files may come from its host too.
     "SLACK_API_BASE": Variable(
         "slack_api_base", _URL, "https://slack.com/api/", lambda url: url.rstrip("/") + "/"
     ),
+    #: With 1, `scrubjay serve` connects to the platforms by itself, and the doctor expects no webhook.
     "SCRUBJAY_CONNECT": Variable(
         "connects",
         Format("(?i)[01]|true|false|yes|no", "use 1 or 0"),
         convert=lambda word: word.lower() in ("1", "true", "yes"),
     ),
-    # The bot itself.
+    ## The bot itself
+    #: Where everything is stored: a folder, or `gs://BUCKET/PREFIX`.
     "SCRUBJAY_WORKSPACE": Variable("workspace", default="./workspace"),
+    #: The header `X-Scrubjay-Key` must equal this for the worker, the scheduled run and relayed messages.
+    #: While it is unset, those refuse everyone.
     "SCRUBJAY_KEY": Variable(
         "key",
         Format(r"[ -~]+", "use ASCII letters and digits"),
         is_secret=True,
         needs="a random string of its own, as `openssl rand -hex 32` makes",
     ),
+    #: How soon a dead worker's job is taken over.
     "SCRUBJAY_LEASE_SECONDS": Variable(
         "lease_seconds",
         Format(r"[1-9]\d{0,3}(\.\d+)?", "use a number from 1 to 9999"),
@@ -197,51 +220,91 @@ VARIABLES = {
         float,
         deployed_as="variable",
     ),
+    #: A Python file with your own tools. See docs/tools.md.
     "SCRUBJAY_TOOLS": Variable("tools_file"),
+    #: The file that lists MCP servers. Unset, it is `mcp.json` in the current folder.
     "SCRUBJAY_MCP": Variable("mcp_file"),
+    #: The token that clients of `scrubjay mcp --http` must send.
     "SCRUBJAY_MCP_TOKEN": Variable(
         "mcp_token",
         _TOKEN,
         is_secret=True,
         needs="a random string of its own, as `openssl rand -hex 32` makes",
     ),
+    #: The image sets this. Ollama is then looked for on the host.
     "SCRUBJAY_IN_DOCKER": Variable(),
+    #: The port that `scrubjay serve` listens on.
     "PORT": Variable(format=Format(r"\d{1,5}", "use a number from 1 to 65535"), default="8080"),
-    # Models.
+    ## The embedded server's model
+    ## docs/models.md says which of these wins.
+    #: The model, as `PROVIDER/NAME`, or `demo`.
     "SCRUBJAY_MODEL": Variable(
         needs="a model's name, as PROVIDER/NAME", other_names=("OLLAMA_MODEL", "OPENAI_MODEL")
     ),
+    #: The address of an OpenAI-compatible server.
     "SCRUBJAY_MODEL_URL": Variable(format=_MODEL_URL, other_names=("OPENAI_API_BASE", "OPENAI_BASE_URL")),
+    #: That server's key.
     "SCRUBJAY_MODEL_KEY": Variable(format=_TOKEN, is_secret=True),
+    #: Where Ollama is. Unset, it is looked for at `http://127.0.0.1:11434`.
     "OLLAMA_BASE_URL": Variable(format=_MODEL_URL, other_names=("OLLAMA_HOST",)),
     **{provider.variable: _key_of(provider) for provider in PROVIDERS.values()},
+    ## Search by meaning, and speech
+    #: The address of an OpenAI-compatible embeddings server.
     "SCRUBJAY_EMBED_URL": Variable("embed_url", _URL, convert=_without_last_slash, deployed_as="variable"),
+    #: The embeddings model. `local` runs the default one in the bot's own process, and `off` uses none.
     "SCRUBJAY_EMBED_MODEL": Variable(
         "embed_model", convert=lambda name: "" if name.lower() == EMBED_OFF else name, deployed_as="variable"
     ),
+    #: The embeddings server's key.
     "SCRUBJAY_EMBED_KEY": Variable("embed_key", _TOKEN, is_secret=True, deployed_as="variable"),
+    #: The address of an OpenAI-compatible transcription server, for voice messages.
     "SCRUBJAY_TRANSCRIBE_URL": Variable(
         "transcribe_url", _URL, convert=_without_last_slash, deployed_as="variable"
     ),
+    #: The speech model.
     "SCRUBJAY_TRANSCRIBE_MODEL": Variable("transcribe_model", deployed_as="variable"),
+    #: The transcription server's key.
     "SCRUBJAY_TRANSCRIBE_KEY": Variable("transcribe_key", _TOKEN, is_secret=True, deployed_as="variable"),
-    # Google Cloud.
+    ## Deploying to Google Cloud
+    ## `make deploy` reads these. See docs/deploy.md.
+    #: The project's id. Each project is a separate installation.
     "GOOGLE_CLOUD_PROJECT": Variable(),
+    #: The region, which must offer Cloud Tasks and Cloud Scheduler. Unset, it is `us-central1`. Changing it
+    #: later gives new URLs, drops waiting jobs and leaves the buckets where they are.
     "GOOGLE_CLOUD_REGION": Variable(),
+    #: This address gets a mail, at most once an hour, when a function or the scheduler logs an error. Without
+    #: it, alerts show only in Google's console, under Monitoring.
     "SCRUBJAY_ALERT_EMAIL": Variable(deployed_as="terraform option"),
+    #: The most worker instances. Further jobs wait in the queue.
     "SCRUBJAY_MAX_WORKERS": Variable(deployed_as="terraform option"),
+    #: When the scheduled run happens, as a cron line in UTC.
     "SCRUBJAY_SCHEDULE": Variable(deployed_as="terraform option"),
+    #: With 1, an instance of each webhook is kept running, and billed. Use it if the first message after a
+    #: quiet spell times out.
     "SCRUBJAY_WARM_WEBHOOKS": Variable(deployed_as="terraform option"),
+    ## Running on Google Cloud
+    ## The deploy gives the functions the first four, and their `SCRUBJAY_WORKSPACE`.
+    #: A Cloud Tasks queue, as `projects/P/locations/L/queues/Q`. Unset, jobs wait in the workspace and run in
+    #: the bot's own process.
     "SCRUBJAY_QUEUE": Variable("queue", _QUEUE),
+    #: A second queue for logging, backfill, indexing and learning, so that no question waits behind those.
+    #: Unset, they share the first.
     "SCRUBJAY_BACKGROUND_QUEUE": Variable("background_queue", _QUEUE),
+    #: Where the queues deliver jobs.
     "SCRUBJAY_WORKER_URL": Variable("worker_url", _URL),
+    #: The service account that the queues call the worker as.
     "SCRUBJAY_INVOKER": Variable("invoker", Format(r"\S+@\S+", "use the service account's email address")),
+    #: Where the Cloud Tasks API is, for a proxy or a test.
     "CLOUD_TASKS_API_BASE": Variable(
         "cloud_tasks_api_base", _URL, "https://cloudtasks.googleapis.com", _without_last_slash
     ),
+    #: Where a function gets its token for the queue. If it is set, commands ask there too.
     "GCE_METADATA_HOST": Variable("metadata_host", default="metadata.google.internal"),
+    #: Cloud Run sets this. The functions then refuse to run without a queue and a bucket.
     "K_SERVICE": Variable("on_cloud_run", convert=bool),
+    #: A credentials file for commands to use in place of your `gcloud` login.
     "GOOGLE_APPLICATION_CREDENTIALS": Variable(is_shell_only=True),
+    #: The URL of a Cloud Storage emulator.
     "STORAGE_EMULATOR_HOST": Variable(is_shell_only=True),
 }
 

@@ -10,7 +10,17 @@ class ConfigError(ScrubjayError):
 
 
 class Malformed(ScrubjayError):
-    """A request or job does not have the shape that its sender documents."""
+    """A request or job does not have the shape that its sender documents.
+
+    - A signed request gets 400, or gets 200 and its job is dropped.
+    - A job is dropped at once, with an error in the log.
+    - A message in a platform's history is left out, with a warning.
+    - If a page of history is malformed, the turn takes its context from the log, with a warning.
+    - A line of a `.jsonl` file is passed over, and kept in the file. For notes and facts, the log has a
+      warning.
+    - For a tool's arguments, the model is told what to correct.
+    - Half of a Unicode character is replaced.
+    """
 
 
 class ToolError(ScrubjayError):

@@ -8,6 +8,9 @@ from scrubjay.core.errors import Malformed
 
 Json = dict[str, Any]
 MAX_NESTING = 64
+"""Limit (Requests): JSON may be nested {} levels deep, a job's wrapping included. Past it, the reply is 400,
+with the reason.
+"""
 SHAPE_ERRORS = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
 """What comes of reading JSON that lacks the expected shape. Their text may quote it, so never log that."""
 

@@ -1,6 +1,17 @@
 """What names a person, a message and a conversation, and where their files are. No I/O.
 
-docs/storage.md shows the layout. What lies under `.state/` is declared in storage/collection.py's terms.
+```text
+settings.json                      optional: the settings
+memory.md                          optional: in every prompt
+servers/<server>/memory.md         optional: in that server's prompts
+discord/<server>/<channel>/        log.jsonl  context.jsonl  attachments/
+discord/dm/<channel>/              the same. A Discord thread is a channel
+<Slack channel>/                   the same. Slack threads share their channel's files
+playground/<channel>/              the same
+private/<platform>/<book>/<user>/  the same, for one person's private questions
+notes/<platform>/<book>.jsonl      the agent's notes
+.state/                            Scrubjay's own
+```
 """
 
 from collections.abc import Iterable

@@ -57,10 +57,27 @@ class Limits:
 
 
 ATTACHED = Limits(file_bytes=25 * MIB, pages=100, characters=20_000, seconds=20, memory_bytes=192 * MIB)
-"""Someone is waiting, and the worker has 512 MiB in all."""
+"""Someone is waiting, and the worker has 512 MiB in all.
+
+Limit (Files): An attached document is read up to {.pages} pages and {.characters} characters. Past it, it is
+cut.
+
+Limit (Files): Reading an attached document may take {.seconds} seconds and {.memory_bytes} MiB of memory.
+Past it, it is not read, and the answer gives the reason.
+"""
 FETCHED = replace(ATTACHED, file_bytes=10 * MIB)
+"""Limit (Built-in tools): A page for `fetch_url` may have {.file_bytes} MiB. Otherwise it is read as an
+attached document is. Past it, it is not read, and the model is told why.
+"""
 PUBLISHED = replace(FETCHED, pages=1000, characters=1_000_000, shares_child=True)
-"""A document of a site or a repository that the operator has added, which a worker may have to read."""
+"""A document of a site or a repository that the operator has added, which a worker may have to read.
+
+Limit (Knowledge): A document of a site or a repository is read up to {.pages} pages and {.characters} million
+characters. Past it, it is cut.
+
+Limit (Knowledge): A document of a site or a repository may have {.file_bytes} MiB, and reading it may take
+{.seconds} seconds and {.memory_bytes} MiB of memory. Past it, it is not read, and the reason is given.
+"""
 KNOWLEDGE = Limits(
     file_bytes=200 * MIB,
     pages=10_000,
@@ -69,4 +86,11 @@ KNOWLEDGE = Limits(
     memory_bytes=2048 * MIB,
     shares_child=True,
 )
-"""A whole manual, read on the operator's own machine."""
+"""A whole manual, read on the operator's own machine.
+
+Limit (Knowledge): A document on your machine is read up to {.pages} pages and {.characters} million
+characters. Past it, it is cut.
+
+Limit (Knowledge): A document on your machine may have {.file_bytes} MiB, and reading it may take
+{.seconds} minutes and {.memory_bytes} GiB of memory. Past it, it is not read, and the reason is given.
+"""

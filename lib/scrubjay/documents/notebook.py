@@ -9,7 +9,11 @@ from scrubjay.documents.document import Document, Limits, left_out
 from scrubjay.text.split import clipped, fenced
 
 MAX_OUTPUT_CHARACTERS = 2000
-"""A long log would otherwise take the place of every later cell."""
+"""A long log would otherwise take the place of every later cell.
+
+Limit (Files): Each output in a notebook is read up to {} characters. Past it, it is cut, and the answer says
+so.
+"""
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _INLINE_PICTURE = re.compile(r"!\[([^\]\n]*)\]\((?:data|attachment):[^)]*\)")
 

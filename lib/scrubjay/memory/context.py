@@ -36,6 +36,9 @@ from scrubjay.text.statements import is_chatter
 
 MAX_QUERY_CHARACTERS = 2000
 MAX_MATCHES = 28
+"""Limit (Recall): A prompt holds {} matches from history, with their exchanges. Past it, the rest need
+`search_history`.
+"""
 
 
 class Context:

@@ -20,7 +20,9 @@ from scrubjay.platforms.platform import PlatformError
 logger = logging.getLogger(__name__)
 
 MAX_CHANNELS = 6
-"""The best kept answers are read again in this many channels or threads, with one page for each."""
+"""Limit (The help desk): A turn asks Discord again about the kept answers in the best {} channels or threads,
+with one page of messages for each. Past it, a change shows once the relay or a later turn there reports it.
+"""
 
 
 def reread(workspace: Workspace, history: History, here: Channel, matches: Sequence[Found]) -> bool:

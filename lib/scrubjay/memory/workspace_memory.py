@@ -11,6 +11,9 @@ logger = logging.getLogger(__name__)
 
 PATH = "memory.md"
 MAX_CHARACTERS = 30_000
+"""Limit (Memory): A `memory.md` may have {} characters. Past it, the tool refuses an edit. Of a longer file
+the model sees the start, and the log has a warning.
+"""
 SERVERS = "servers"
 _NOT_UTF8 = "%s is not valid UTF-8, so it cannot be edited. An operator must save it again in that encoding."
 

@@ -15,13 +15,18 @@ from scrubjay.core.errors import ConfigError, ScrubjayError
 from scrubjay.core.json_text import Json
 
 BLOCK_LIMIT = 100_000
-"""The characters that a new block may hold."""
+"""Limit (Memory): A person's Letta block holds {} characters. Past it, it shows the newest facts."""
 MAX_ANSWER_TOKENS = 4096
 ASSUMED_WINDOW = 128_000
-"""The context window, in tokens, of a model that nothing is known of."""
+"""Limit (The context window): The window is taken to be {} tokens, unless Letta or the model's server says
+otherwise. Past it, the prompt is cut to fit.
+"""
 SMALLEST_WINDOW = 1000
 COMPACT_SECONDS = 180
-"""How long a summary may take, be it ours or one that Letta makes of a full conversation."""
+"""How long a summary may take, be it ours or one that Letta makes of a full conversation.
+
+Limit (The conversation): Writing a summary may take {} seconds. Past it, it is cut.
+"""
 MARK = "scrubjay-call-"
 """Starts the summary field of each conversation that we create, so that leftovers can be found."""
 STOP_SECONDS = 2

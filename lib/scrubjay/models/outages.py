@@ -51,6 +51,7 @@ def _export(store: Store, collection: Collection, person: str) -> Json:
 
 
 OUTAGES: Records[Outages] = Records("outages", Personal(_erase, _export), Outages)
+"""Each model's last fault. If it is lost, health passes until the fault is met again."""
 
 
 def note_call(

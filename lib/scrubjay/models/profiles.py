@@ -17,7 +17,12 @@ logger = logging.getLogger(__name__)
 TRUSTED_SECONDS = DAY_SECONDS
 """How long what was learned holds. An operator may change the model's server without changing its name."""
 ANSWER_SHARE = 0.25
-"""The part of the window that is left to the answer. Some servers refuse a prompt that leaves less."""
+"""Some servers refuse a prompt that leaves less to the answer.
+
+Limit (The context window): The prompt must leave {}% of the window to the answer, with a token counted as
+{BYTES_PER_TOKEN} bytes. Past it, its parts are cut to the shares below. The agent's own instructions and
+blocks are never cut: if they leave no room for a question, the turn fails and the log says why.
+"""
 BYTES_PER_TOKEN = 3
 """English takes about four. No tokenizer is at hand, so the guess errs towards a prompt that fits."""
 MOST_BILLIONS_IF_SMALL = 9
@@ -65,6 +70,7 @@ class Learned(BaseModel):
 
 
 MODEL = Records("model", nothing_personal, Learned)
+"""What calls have shown about each model, such as its window. If it is lost, it is learned again."""
 
 
 def learned_of(store: Store, chosen: str) -> Record[Learned]:

@@ -9,6 +9,7 @@ from scrubjay.text import control
 from scrubjay.text.control import SILENT, Reading
 
 MAX_ANSWER_CHARACTERS = 100_000
+"""Limit (Answers): An answer may have {} characters. Past it, it is stopped, with a note."""
 DO_NOT_KNOW = "I do not know: I found nothing here that answers that."
 """Shown for an admission that has no words of its own."""
 TEMPLATE_AT_FAULT = (

@@ -232,6 +232,10 @@ def _erase_hours(store: Store, collection: Collection, erasure: Erasure) -> None
 
 
 USAGE = Records("usage", by_editing(_anonymise, _export), Day)
+"""Each day's turns, tokens and errors. If it is lost, the counts restart."""
 LIMITS: Records[LastHour] = Records(
     "limits", Personal(_erase_hours, by_person.export), LastHour, keep_seconds=HOUR_SECONDS
 )
+"""Each person's questions of the last hour, running turns and latest mentions. If it is lost, the counts
+restart.
+"""

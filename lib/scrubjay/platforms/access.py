@@ -12,7 +12,9 @@ from scrubjay.rules.settings import Settings
 
 LOOKUPS_AT_ONCE = 8
 MAX_LOOKUPS = 400
-"""How many unlisted channels, such as threads, one Access asks about. The others count as private."""
+"""Limit (Recall): A search or a turn looks up the permissions of {} unlisted channels, such as threads. Past
+it, the others count as private.
+"""
 
 _is_id = re.compile(ID_PATTERN).match
 

@@ -36,6 +36,9 @@ def _drop_name(names: Names, platform: str, erasure: Erasure) -> None:
 
 
 DIRECTORY = Records("directory", by_editing(_drop_name, lambda names, _, id: names.people.get(id)), Names)
+"""The names of people and public channels, and the channel that each Discord thread is in. If it is lost, it
+is made again, without the threads that Discord has deleted.
+"""
 
 
 class Directory:

@@ -59,3 +59,4 @@ def _export(kept: KeptCards, key: str, person: str) -> list[str]:
 
 
 CARDS = Records("cards", by_editing(_erase, _export), KeptCards, keep_seconds=KEEP_SECONDS)
+"""The playground's cards and buttons. If it is lost, they no longer show."""

@@ -212,6 +212,7 @@ class AppliedProfile(BaseModel):
 
 
 PROFILE = Records("profile", nothing_personal, AppliedProfile)
+"""The bot's profile as it was last applied. If it is lost, it is applied again."""
 
 
 @runtime_checkable

@@ -13,6 +13,7 @@ from scrubjay.core.json_text import Json
 from scrubjay.storage.queues.queue import CAN_WAIT, Job
 
 REPLAY_WINDOW_SECONDS = 300
+"""Limit (Requests): A signature's time may be off by {} minutes either way. Past it, the reply is 401."""
 NOT_QUEUED = "Sorry, I could not take that just now. Please try again in a moment."
 
 

@@ -70,6 +70,7 @@ class Forgetting(Trail):
 
 
 FORGETTING = Records("forgetting", Personal(by_person.erase), Forgetting)
+"""The forgetting that is under way. If it is lost, it does not resume."""
 
 
 class Choice(NamedTuple):

@@ -35,7 +35,9 @@ def _erase_drafts(store: Store, collection: Collection, erasure: Erasure) -> Non
 
 
 DRAFT_FILES = Collection(DRAFTS.removeprefix(f"{STATE}/"), Personal(_erase_drafts), keep_seconds=HOUR_SECONDS)
+"""Writes in progress. If it is lost, nothing happens, while no worker runs."""
 EMBEDDED_HOME = Collection("letta", copied)
+"""The embedded Letta server's home. If it is lost, the agent is made again."""
 
 
 def erase_old_home(store: Store) -> None:

@@ -37,6 +37,7 @@ from scrubjay.storage.rewrite import read_lines
 from scrubjay.storage.store import Store
 
 PURGES = Collection("purges", copied, suffix=".json")
+"""The plan of each purge that is under way. If it is lost, that purge does not resume."""
 
 
 class Subject(BaseModel):

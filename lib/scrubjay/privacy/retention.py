@@ -41,6 +41,7 @@ def _export(retained: Retained, folder: str, person: str) -> str:
 
 
 RETENTION = Records("retention", by_editing(_erase, _export), Retained)
+"""How far retention has come in each channel. If it is lost, it is made again."""
 
 
 def apply_retention(services: Workspace, folder: Folder, days: float) -> None:

@@ -1,4 +1,18 @@
-"""The workspace's `settings.json`: what an operator tunes without a redeploy."""
+"""The workspace's `settings.json`: what an operator tunes without a redeploy.
+
+The file is optional, and so is each key. An empty file, or a `null`, means the default. It may have `//` and
+`/* */` comments, and a comma after a last item. Letter case, `_` and `-` in keys do not matter. A change
+applies from the next message.
+
+A broken file stops all answers and logging until it is mended, because the defaults might open what it
+closes. It is broken by bad JSON, a bad value, a key that is set twice, or an unknown key that resembles an
+access list or a limit, such as `ignoreChannels`. Other unknown keys are logged with a suggestion.
+
+Lists hold ids, not names. In Discord, turn on Developer Mode and choose Copy ID. In Slack, a person's id is
+in their profile's menu, and a channel's is in its details. A "server" on Slack is the workspace (`T...`), and
+a "role" is a user group (`S...`). `scrubjay settings` and `scrubjay doctor` warn of a name, which matches
+nothing.
+"""
 
 import logging
 import re
@@ -112,11 +126,19 @@ class Section(BaseModel):
 
 class Profile(Section):
     name: str = ""
+    """The name that the bot gives itself on every platform, and its user name on Discord, which allows 32
+    characters.
+    """
     avatar: str = ""
-    """An image's path in the workspace, a data: URI or an https URL."""
+    """A PNG, JPEG or GIF of up to 8 MiB, as a path in the workspace, a `data:` URI or an `https://` URL."""
     nickname: str = ""
+    """Its nickname in every server, of up to 32 characters."""
     description: str = ""
+    """The app's description, of up to 400 characters."""
     status: str = ""
+    """Its status, of up to 128 characters. It shows only while `scrubjay relay` or `scrubjay serve --connect`
+    runs.
+    """
 
 
 class Listing(Section):
@@ -128,26 +150,47 @@ class Listing(Section):
 
 class DigestSchedule(Section):
     channel: Annotated[Place, AfterValidator(lambda name: name.removeprefix("#"))] = ""
-    """Without one, no digest is posted."""
+    """The channel that gets a digest of its server. Without one, no digest is posted."""
     cron: Annotated[str, AfterValidator(_as_cron)] = "0 9 * * 1"
+    """When the digest is posted, as a cron line."""
     timezone: Annotated[str, AfterValidator(_as_zone)] = "UTC"
+    """The time zone of that line, as an IANA name."""
 
 
 class Server(Section):
     """What one server sets for itself."""
 
     persona: str = ""
+    """It takes the place of `persona` there."""
     model: str = ""
+    """The model for this server's answers, learning and catch-ups. See docs/models.md."""
     model_profile: ModelProfile | None = None
+    """It takes the place of `modelProfile` there."""
     admins: Ids = ()
+    """These people are admins there too. They can stop answers, approve any tool that is offered there, and
+    edit that server's `memory.md`, but not the one that every server is told.
+    """
     learning: bool | None = None
+    """It takes the place of `learning` there."""
     daily_token_budget: Count | None = Field(default=None, ge=0)
+    """The server's tokens count against this alone, so it neither stops another server nor is stopped by one.
+    The install can then spend the sum of its budgets.
+    """
     daily_tokens_per_user: Count | None = Field(default=None, ge=0)
+    """It takes the place of `dailyTokensPerUser` there. With this or the server's own budget, what a person
+    spends there is counted apart from what they spend elsewhere. If it is set nowhere, the limit is a tenth
+    of that server's budget.
+    """
     history_bots: Ids = ()
+    """These count there as well as those of `historyBots`."""
     helpers: Ids = ()
+    """These count there as well as those of `helpers`."""
     help_channels: Channels = ()
+    """These count there as well as those of `helpChannels`."""
     learn_from: Channels = ()
+    """These count there as well as those of `learnFrom`."""
     digest: DigestSchedule = DigestSchedule()
+    """It has the keys of `digest`, and is posted as well as that one."""
 
 
 class InEffect(NamedTuple):
@@ -168,53 +211,164 @@ class InEffect(NamedTuple):
 
 
 class Settings(Section):
-    """Each key is described in docs/settings.md."""
+    """The keys of the file. `make reference` turns the headings and docstrings into the manual's page."""
 
+    ## Access
+    ## With no list set, everyone may use the bot. A deny list wins over an allow list. Nothing is answered or
+    ## logged in a closed place, and a thread follows its channel.
     admins: Ids = ()
-    member_role: Names = ()
+    """The people who may have the bot edit `memory.md` or replace an admin's note, and who may stop anyone's
+    answer. They count as listed in `allow.users`. No role on a platform makes an admin.
+    """
     allow: Listing = Listing()
+    """What is open, in four lists. If `allow.servers` or `allow.channels` is set, only those places are open.
+    If `allow.users` or `allow.roles` is set, a person must be in one of the two. `allow.channels` does not
+    apply to DMs. A Discord DM belongs to no server and nobody has a role there, so close those with
+    `allowDms` or `allow.users`.
+    """
     deny: Listing = Listing()
+    """What is closed, in four lists. What the people in `deny.users` say is neither logged nor shown to the
+    model.
+    """
     allow_dms: bool = True
+    """Whether DMs are open."""
     dm_server: Place = ""
+    """The Discord server whose documents and persona its members get in a DM."""
     new_for_admins_only: bool = False
+    """Whether only an admin's `/new` applies to a channel or a thread. Anyone's still applies to their own DM
+    and private questions.
+    """
     allow_outsiders: bool | Ids = False
+    """Whether people of other companies may ask in Slack Connect channels. Give `true`, or a list of their
+    workspaces. Anyone in `allow.users` may ask there.
+    """
+    member_role: Names = ()
+    """The Discord roles, by id or name, that every ordinary member has. A channel whose history they can read
+    counts as public. Set it if your server hides its channels, or their history, from @everyone.
+    """
+
+    ## Budgets
+    ## A refused question calls no model, and its sender is told when to come back. A person's tokens are
+    ## those of their questions, catch-ups and reminders, of learning from them, and of each batch in
+    ## `ambientChannels` that their message ends. Once they reach their limit, their repeating reminders are
+    ## skipped and learning waits until the next day. A single reminder is then posted as its own text, with
+    ## no model.
     turns_per_user_per_hour: Count = Field(default=60, ge=0)
+    """How many questions one person may ask in any 60 minutes. 0 switches the limit off."""
     daily_token_budget: Count = Field(default=25_000_000, ge=0)
+    """The prompt and answer tokens of one UTC day, learning included. Every place shares it, except a server
+    that has its own. Turns that have started finish. 0 switches the limit off.
+    """
     daily_tokens_per_user: Count | None = Field(default=None, ge=0)
-
-    persona: str = ""
-    model_profile: ModelProfile = "auto"
-    instructions: dict[Place, str] = {}
-    ambient_channels: Ids = ()
-    help_forums: Channels = ()
-    help_channels: Channels = ()
-    helpers: Ids = ()
-    solved_tags: Names = ("solved", "resolved", "answered", "fixed")
-    thread_channels: Ids = ()
-    show_reasoning: bool = False
-    show_tools: bool = False
+    """The tokens that one person may spend in one UTC day. Unset, it is a tenth of `dailyTokenBudget`. Admins
+    have no limit, and 0 switches it off.
+    """
     max_tool_steps: Count = Field(default=12, ge=1, le=100)
+    """How many rounds of tool calls one turn may make."""
     max_answer_tokens: Count = Field(default=4096, ge=16, le=1_000_000)
+    """The most that one model call may write, reasoning included. Claude 5 and later get 12,288 more to think
+    with. A quarter of the context window applies if that is less.
+    """
     stall_seconds: Number = Field(default=50, ge=1, le=900)
+    """How long a model may be silent before its turn is ended."""
+
+    ## Answers
+    persona: str = ""
+    """Who the bot is, in the first person. It takes the place of the agent's `persona` block in every prompt.
+    """
+    model_profile: ModelProfile = "auto"
+    """One of `auto`, `small` and `capable`. A small model gets extra help, and `auto` judges by the model's
+    name. See docs/models.md.
+    """
+    instructions: dict[Place, str] = {}
+    """Text for the prompt, by the id of a server, a channel or a Discord thread. The id `*` is every place,
+    DMs too. All that match are given, the widest first. Set one as `instructions.ID`.
+    """
+    ambient_channels: Ids = ()
+    """The channels, or Discord forums, where the agent also hears ordinary messages, in batches of 10
+    seconds, and may answer or stay silent. Each batch is a model call.
+    """
+    thread_channels: Ids = ()
+    """The Discord channels in which a mention or a reply is answered in a new thread, named for the asker, so
+    that no question waits for another. `/ask` is still answered in the channel. Slack always answers a
+    mention in a thread.
+    """
+    show_reasoning: bool = False
+    """Whether the model's reasoning is shown in the chat."""
+    show_tools: bool = False
+    """Whether its tool calls are shown in the chat."""
     fetch_hosts: Hosts = ()
+    """The hosts that `fetch_url` and `scrubjay knowledge` may reach although they are not public. Give each
+    as `host:port`, or as `host` for all its ports. A pasted URL counts as its host and port, and there are no
+    wildcards. Whoever may ask can then have their pages read.
+    """
 
+    ## The help desk
+    ## The guide is docs/help-forum.md.
+    help_forums: Channels = ()
+    """The Discord forums, or Slack channels, in which each new post is answered with no mention. They count
+    as watched.
+    """
+    help_channels: Channels = ()
+    """The channels in which a new question is answered in a thread with no mention, if the bot is sure. They
+    count as watched.
+    """
+    helpers: Ids = ()
+    """The people, Discord roles and Slack user groups who are called when the bot cannot answer, and whose
+    word counts above a member's. With none, the admins are called.
+    """
+    solved_tags: Names = ("solved", "resolved", "answered", "fixed")
+    """The names of the tags that mark a Discord post as solved. Letter case and emoji do not matter."""
+
+    ## Learning and digests
+    ## The guide is docs/memory.md.
     learning: bool = True
+    """Whether the bot learns from what people say to it. While it is false, no pass is queued or run, and no
+    unlearned line is kept or shown.
+    """
     learn_from: Channels = ()
+    """The channels in which the bot learns from what admins and helpers say to other people. They count as
+    watched.
+    """
     learn_after_seconds: Number = Field(default=60, ge=0, le=7 * 24 * 3600)
-
+    """The quiet time before a learning pass."""
     digest: DigestSchedule = DigestSchedule()
 
+    ## History
     idle_minutes: Number = Field(default=60, ge=0, le=10_000_000)
+    """A quiet spell this long starts a new session, and the agent is told its length."""
     reaction_summaries: bool = False
+    """Whether the agent is also told, at a new session, the reactions to recent messages."""
     context_token_limit: Count = Field(default=60_000, ge=1000)
+    """Past this many tokens, or 60% of the model's window, a conversation's older messages are summarised."""
     retention_days: Number | None = Field(default=None, gt=0, le=100_000)
+    """Lines and files that are older than this many days are erased. Unset, everything is kept."""
     history_days: Number | None = Field(default=None, ge=0, le=100_000)
+    """How many days back a channel's past is fetched. Unset is all of it, and 0 is none. It limits only what
+    was said before the log began. Raising it fetches more, and lowering it erases nothing.
+    """
     history_file_days: Number = Field(default=30, ge=0, le=100_000)
+    """Of that past, only messages this recent have their files downloaded. Older files are logged by name."""
     history_bots: Ids = ()
-
+    """The ids of the bots and webhooks whose messages backfill and imports keep, such as a feed of releases
+    or incidents. Their words are never learned from, and count as outside text.
+    """
     listen_minutes: Number = Field(default=5, ge=0, le=24 * 60)
+    """How long Discord is polled for plain messages after an answer. 0 switches that off."""
     watch_channels: Ids = ()
+    """The channels that the scheduled run reads before the bot has spoken there. For a forum, it reads each
+    open post.
+    """
+
+    ## The bot's profile
+    ## The scheduled run applies these on Discord, and leaves an empty one as it is. Slack lets a bot change
+    ## none, so use the app's settings pages there.
     profile: Profile = Profile()
+
+    ## Each server
+    ## One Discord server or Slack workspace can set these for itself, under its id:
+    ## `{"servers": {"T024BE7LD": {"persona": "I am the help desk."}}}`. A Slack DM belongs to its workspace.
+    ## A Discord DM belongs to no server, and has the keys above.
     servers: dict[Place, Server] = {}
 
     _problem: str = ""

@@ -57,3 +57,6 @@ class Tombstones(BaseModel):
 
 
 TOMBSTONES = Records("erased", copied, Tombstones, guards_privacy=True)
+"""Purges, withheld messages and hashes of forgotten words. If it is lost, what they held back can be fetched
+or shown again.
+"""

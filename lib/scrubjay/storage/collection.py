@@ -2,6 +2,7 @@
 
 A feature declares its collection beside its model, and adds it to jobs/catalog.py. The purge, the export
 and the scheduled clean-up then include it. Tests fail on a stored path that no collection claims.
+The manual takes the first paragraph of its docstring: what it holds, and then "If it is lost, ...".
 The embedded queue loads this module on the way to an ack, so `Records`, which needs pydantic, is elsewhere.
 """
 

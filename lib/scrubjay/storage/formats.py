@@ -8,8 +8,23 @@ from scrubjay.storage.records import Records, retry_conflicts
 from scrubjay.storage.store import ABSENT, Store
 
 FORMAT_VERSION = 3
+"""A release refuses a newer version, and leaves the workspace untouched. The first worker, health check or
+command on memories that meets an older format upgrades it, and may be killed meanwhile. `scrubjay migrate`
+does the same, and with `--dry-run` only counts. Stop any process of the older release first, and keep a copy
+of the workspace if you may want to go back.
+
+- From formats 1 and 2, the upgrade deletes the Letta conversations that they kept. Each conversation carries
+  on from `context.jsonl`, whose older lines are read as they are.
+- From format 1, it also makes a record of each line of people's blocks, from `.state/blocks/` and, on the
+  REST API, from Letta. An earlier agent's files there are taken too, except those of purged people and
+  channels, and of people who have one under the current agent. CHANGELOG.md has more steps.
+
+The upgrade spends about 5 seconds on deleting conversations. Each scheduled run does more of what is left in
+Letta, and `scrubjay migrate` or a purge does it all. The embedded server's copies go only while it runs.
+"""
 FORMAT_TEXT = b"%d\n" % FORMAT_VERSION
 FORMAT = Collection("format", nothing_personal)
+"""The format's version. If it is lost, the workspace counts as new."""
 
 
 class Upgraded(BaseModel):
@@ -28,6 +43,9 @@ class Upgraded(BaseModel):
 
 
 UPGRADED = Records("upgraded", nothing_personal, Upgraded)
+"""What an upgrade has yet to do, and which knowledge has been checked for the bot's own files. If it is lost,
+what was left to do in Letta is not done.
+"""
 
 
 @retry_conflicts

@@ -26,6 +26,9 @@ from scrubjay.storage.store import ABSENT, Conflict, Stat, Store, StoreError
 
 FIRST_READ_BYTES = 32 * 1024
 MAX_SEARCH_BYTES = 8 * 1024 * 1024
+"""Limit (Jobs and storage): Outside backfill, a line's duplicate is looked for in the file's last {} MiB.
+Past it, a question is logged again, and its context is not.
+"""
 MAX_READ_BYTES = 1024 * 1024
 GUESSED_BYTES, PROBE_BYTES = 256 * 1024, 8 * 1024
 BULK_LINES = 50

@@ -15,6 +15,7 @@ from scrubjay.storage.store import ABSENT, Conflict, Store, Stored, StoreError
 logger = logging.getLogger(__name__)
 
 LEASES = Collection("leases", nothing_personal, keep_seconds=DAY_SECONDS)
+"""Locks that run out when their holder dies. If it is lost, nothing happens, while no worker runs."""
 
 
 class Busy(ScrubjayError):

@@ -25,8 +25,14 @@ from scrubjay.storage.store import ABSENT, Conflict, Files, Store, Stored, Store
 logger = logging.getLogger(__name__)
 
 DAMAGED = f"{STATE}/damaged"
+"""A JSON file under `.state/` that cannot be read is moved to `damaged/`, with the time added to its name,
+and Scrubjay carries on as if it were absent. The log, `/health` and the scheduled run's `damagedFiles` check
+report it. You can repair it and put it back.
+"""
 BLOCKING = Collection("blocking", by_content)
-"""The version of each damaged record that had to stay in place, under its name, for the health check."""
+"""The version of each damaged file that had to stay in place. If it is lost, health passes until the fault is
+met again.
+"""
 
 Value = TypeVar("Value", bound=BaseModel)
 

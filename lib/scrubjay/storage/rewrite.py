@@ -20,6 +20,12 @@ from scrubjay.storage.store import Conflict, Store, StoreError
 
 READ_BYTES = 2 * 1024 * 1024
 UNFLUSHED = Collection(UNFLUSHED_LINES.removeprefix(f"{STATE}/"), in_own_step)
+"""The lines of a burst, until they are flushed into their file. If it is lost, those lines are lost.
+
+A bucket takes one write a second to each object. An append writes a file of up to 256 KiB again, and composes
+a small object onto a longer one, both under a precondition. Appends that come sooner wait in `unfolded/`,
+where readers see them, and their writer stays until they are flushed.
+"""
 WAIT_SECONDS = 10 * 60
 _LANDMARK_BYTES = 4096
 

@@ -11,7 +11,11 @@ DRAFTS = ".state/drafts"
 """The folder of writes in progress. A killed process may leave one behind."""
 MAX_NAME_BYTES = 255
 MAX_PATH_BYTES = 800
-"""This leaves room for a prefix within the 1,024 bytes of an object's name."""
+"""This leaves room for a prefix within the 1,024 bytes of an object's name.
+
+Limit (Jobs and storage): A path in the workspace may have {} bytes, and each name in it {MAX_NAME_BYTES}.
+Past it, it is refused.
+"""
 
 
 class StoreError(ScrubjayError):

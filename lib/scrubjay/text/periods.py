@@ -15,6 +15,7 @@ EXAMPLES = "`3h`, `2 days`, `yesterday`, `monday` or `2027-03-02`"
 MAX_CHARS = 2000
 """Dates are looked for in this much of a text."""
 MAX_PERIODS = 8
+"""Limit (Search): A query may name {} dates. Past it, the rest do not count as dates."""
 
 _HOURS = {"minute": 1 / 60, "hour": 1, "day": 24, "week": 7 * 24, "month": 31 * 24, "year": 366 * 24}
 _FILLER = re.compile(r"\b(?:since|for|from|over|in|on|the|this)\b|^\s*[\"'`]|[\"'`.]+\s*$")

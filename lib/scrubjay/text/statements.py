@@ -12,7 +12,10 @@ from scrubjay.text.secrets import holds_secret
 from scrubjay.text.terms import terms
 
 MAX_CHARACTERS = 4000
-"""Discord's longest message. What goes on beyond that is usually pasted."""
+"""Discord's longest message. What goes on beyond that is usually pasted.
+
+Limit (Memory): The first {} characters of a message are learned from. Past it, the rest is not learned.
+"""
 MAX_QUESTION_CHARACTERS = 300
 
 _NOT_THEIRS = re.compile(r"(?ms)```.*?(?:```|\Z)|^ *>>> .*|^ *>[^\n]*")

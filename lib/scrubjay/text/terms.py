@@ -44,6 +44,7 @@ MONTHS = _MONTHS.split()
 
 
 MAX_WORD_CHARS = 64
+"""Limit (Search): A word counts up to {} characters. Past it, the rest of it is not compared."""
 
 # Korean has spaces, but its particles are written onto the word.
 _UNSPACED = (

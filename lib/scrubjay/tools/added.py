@@ -34,13 +34,20 @@ class Use(Arguments):
 
 
 def find_tools(context: ToolContext, arguments: Find) -> list[Json]:
-    """You have more tools than are listed. Find them by what they do, and call them with use_tool."""
+    """You have more tools than are listed. Find them by what they do, and call them with use_tool.
+
+    It gives the best matches among the added tools, with their schemas. It is offered only when those do not
+    all fit the prompt, or the provider has refused one's schema.
+    """
     specs = best_first((tool.spec for tool in context.added.values()), arguments.query)
     return [vars(spec) for spec in specs[:MAX_FOUND]]
 
 
 def use_tool(context: ToolContext, arguments: Use) -> object:
-    """Call a tool that find_tools gave."""
+    """Call a tool that find_tools gave.
+
+    It is offered with `find_tools`, and the call follows the rules of the tool that it names.
+    """
     # The runner replaces this call with the one that it names, so this runs only for an unknown name.
     raise ToolError("There is no such tool. Call find_tools for the names.")
 

@@ -21,6 +21,9 @@ from scrubjay.storage.store import Store
 
 WAITS_FOR = timedelta(days=1)
 MAX_ARGUMENT_BYTES = 100_000
+"""Limit (Added tools): A call that waits for approval may have {} bytes of arguments. Past it, the tool
+refuses.
+"""
 MAX_SHOWN_BYTES = 1400
 """The most bytes of arguments that a card shows, so that it fits one message on any platform."""
 _INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}\p{Cf}\p{Zl}\p{Zp}\x7f-\x9f]")
@@ -61,6 +64,7 @@ def _export(store: Store, collection: Collection, person: str) -> Json:
 APPROVALS: Records[Approval] = Records(
     "approvals", Personal(by_content.erase, _export), Approval, keep_seconds=3 * DAY_SECONDS
 )
+"""The tool calls that wait for approval. If it is lost, they are not run."""
 
 
 def key_of(trigger: Trigger, tool: str, arguments: Json) -> str:

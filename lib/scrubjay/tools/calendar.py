@@ -20,9 +20,16 @@ from scrubjay.storage.store import Store
 from scrubjay.text.periods import zone_named
 
 MAX_EVENTS_PER_CHANNEL = 25
+"""Limit (Built-in tools): A place may have {} reminders, which repeat at least {MIN_INTERVAL} minutes apart.
+Past it, the tool refuses.
+"""
 MIN_INTERVAL = timedelta(minutes=5)
 QUEUE_HORIZON = timedelta(days=28)
-"""Cloud Tasks schedules 30 days ahead. The scheduled run queues later events as they come near."""
+"""Cloud Tasks schedules 30 days ahead.
+
+Limit (Jobs and storage): A reminder's job is queued up to {} days ahead. Past it, a later scheduled run
+queues it.
+"""
 
 
 class StoredReminder(BaseModel):
@@ -96,6 +103,7 @@ def _export(calendar: Calendar, folder: str, person: str) -> list[object]:
 
 
 REMINDERS = Records("events", by_editing(_erase, _export), Calendar)
+"""Reminders and repeating tasks. If it is lost, they are forgotten."""
 
 
 class PlaceReminders:

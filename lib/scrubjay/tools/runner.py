@@ -52,10 +52,20 @@ TOOLS = {
     )
 }
 MAX_BYTES_OF_ADDED_TOOLS = 16_000
+"""Limit (The context window): The list of added tools may take {} bytes. All tools, with the agent's own
+instructions, may take half of the room. Past it, the model gets the likeliest, and finds the rest with
+`find_tools`. If the built-in tools do not fit, none is offered.
+"""
 MAX_APPROVALS = 5
+"""Limit (Added tools): A turn may leave {} calls waiting for approval. Past it, the tool refuses."""
 MAX_LINKS = 2
 """How many of a question's links are read for a model that has no tools."""
 LEAST_RESULT_BYTES = 1500
+"""Limit (The context window): A tool's result may take half of the room that is left, and at least {} bytes.
+Letta's REST server also allows only 0.8 characters for each token of the agent's window, which makes 24,000
+for a model that it does not know. Past it, its last items go. An added tool's result or a page says that it
+was cut.
+"""
 INTERRUPTED = "This call was interrupted, and may or may not have happened. Tell the user. Do not repeat it."
 WAITING = "This has not run. The user will get buttons to approve it. Tell them so, and do not call it again."
 _HELD = {"result": WAITING}

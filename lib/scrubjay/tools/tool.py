@@ -1,4 +1,4 @@
-"""A tool is a typed function. Its docstring is what the model reads."""
+"""A tool is a typed function. The model reads its docstring's first paragraph, and the manual the rest."""
 
 import hashlib
 import inspect
@@ -107,7 +107,7 @@ class Tool:
     @cached_property
     def spec(self) -> ToolSpec:
         schema = self._arguments.model_json_schema()
-        description = " ".join((inspect.getdoc(self.function) or "").split())
+        description = " ".join((inspect.getdoc(self.function) or "").partition("\n\n")[0].split())
         return ToolSpec(self.name, description, plain_schema(schema))
 
     def parse(self, arguments: Json) -> Any:

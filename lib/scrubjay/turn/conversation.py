@@ -61,6 +61,10 @@ class ConversationState(BaseModel):
 
 
 CONVERSATIONS = Records("conversations", copied, ConversationState)
+"""Which questions were answered, when each conversation last started afresh, and whether it holds outside
+text. If it is lost, a thread loses its earlier turns, `/new` is undone, and a late retry may be answered
+again.
+"""
 
 
 def lease_name(conversation: ConversationRef) -> str:

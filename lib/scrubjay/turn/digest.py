@@ -16,7 +16,9 @@ MAX_POINTS = 12
 MAX_UNMERGED_POINTS = 24
 """If time or tokens run out before the steps are merged, this many are taken evenly from all of them."""
 MAX_STEPS = 20
-"""The most model calls that read messages, not counting merges. The oldest that do not fit are left out."""
+"""Limit (Catch-ups and digests): Summing up may take {} model calls that read messages, and {MAX_MERGES} that
+merge their points. Past it, the oldest messages are left out, and the answer says so.
+"""
 MAX_MERGES = 10
 """The most model calls that merge the steps' points."""
 

@@ -37,6 +37,7 @@ from scrubjay.turn.turn import READS_AT_ONCE, take_turn
 logger = logging.getLogger(__name__)
 
 MAX_ATTEMPTS = 5
+"""Limit (Jobs and storage): A turn gets {} attempts. Past it, it is set aside, with an apology."""
 LAST_WORDS_SECONDS = 10
 IN_LINE_SECONDS = 1
 FRESH_SECONDS = 0.5

@@ -22,6 +22,9 @@ from scrubjay.turn.citations import uncited, without_invented_anchors
 from scrubjay.turn.report import Report
 
 MAX_SHOWN_REASONING_CHARACTERS = 10_000
+"""Limit (Answers): Reasoning is shown up to {} characters, and a tool's call or result up to
+{MAX_SHOWN_TOOL_CHARACTERS}. Past it, it is cut.
+"""
 MAX_SHOWN_TOOL_CHARACTERS = 200
 REASONING_CUT = "> _(The rest of my reasoning is not shown.)_"
 APOLOGY = "Sorry, something went wrong and I could not answer. Please try again."

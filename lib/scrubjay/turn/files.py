@@ -10,9 +10,18 @@ from scrubjay.storage.store import Store
 from scrubjay.turn.sources.conversation import File
 
 MAX_FILES_OF_QUESTION = 10
+"""Limit (Files): The model is shown the last {} files of the question and the message that it quotes, and as
+many of the last question that had files. Past it, it gets only their names. The answer says so of the
+question's own.
+"""
 MAX_EARLIER_FILES = 2
+"""Limit (Files): The model is shown {} files of other earlier messages. Past it, it gets only their names."""
 READING_SECONDS = 60
-"""No further file is begun after this, so that ten slow ones cannot hold an answer for minutes."""
+"""No further file is begun after this, so that ten slow ones cannot hold an answer for minutes.
+
+Limit (Files): The question's files are read for {} seconds, and earlier files for as long again. Past it, no
+further file is begun, and each is named as unread.
+"""
 
 
 def files_of_question(store: Store, trigger: Trigger) -> list[File]:

@@ -51,7 +51,11 @@ MAY_STILL_BE_STREAMING = timedelta(minutes=30)
 FULLER_COPY_SECONDS = 1.5
 DOWNLOADS_AT_ONCE = 8
 NEW_BYTES_PER_TOKEN = 2
-"""The messages since the last turn take at most about half of `contextTokenLimit`."""
+"""That is about half of the setting.
+
+Limit (The conversation): The messages since the last turn may take {} bytes for each token of
+`contextTokenLimit`. Past it, the model gets the first and the latest, and `read_history` reaches the rest.
+"""
 
 
 def load_sections(turn: Turn) -> tuple[list[Section], list[File]]:

@@ -36,6 +36,7 @@ from scrubjay.turn.conversation import lease_name
 logger = logging.getLogger(__name__)
 
 PENDING = Collection("inbox", in_own_step, suffix=".json")
+"""The turns that wait or are under way, and how far each has come. If it is lost, they are not answered."""
 
 AnyTrigger = Annotated[Decision | Reminder | Incoming, Field(union_mode="left_to_right")]
 
@@ -132,9 +133,10 @@ class PendingTurns:
 
 
 MAX_TURNS_AT_ONCE = 3
-"""How many turns one person may run at once.
+"""Tokens are charged only when a turn ends.
 
-It is limited because tokens are charged only when a turn ends.
+Limit (Jobs and storage): One person may run {} turns at once, while `dailyTokensPerUser` applies to them.
+Past it, the rest wait.
 """
 
 

@@ -40,6 +40,10 @@ as general knowledge, writing, or what someone has told you of themselves, answe
 without that marker."""
 WITHOUT_TOOLS = "You cannot save, search or schedule anything. Never say that you have."
 _LEAST_QUESTION_BYTES = 500
+USUAL_SHARE = 0.5
+"""Limit (The context window): Each person's facts, the notes and the earlier files may take {}% each. Past
+it, a memory that does not fit is skipped, a person's oldest first. The longest files are cut.
+"""
 
 
 class Slot(IntEnum):
@@ -154,7 +158,7 @@ class Section:
     slot: Slot = Slot.RECALLED
     voice: Voice = Voice.OTHERS
     fit: Fit = Fit.BEST
-    share: float = 0.5
+    share: float = USUAL_SHARE
     """The largest share that it may take of the room that is left when `fit` reaches it."""
     omitted: int = 0
     """How many messages it lacks for want of room."""

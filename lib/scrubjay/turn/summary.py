@@ -18,8 +18,13 @@ FULL_SHARE = 0.6
 KEPT_SHARE = 0.3
 """The newest messages stay as they are, up to this share of those that the prompt had."""
 MAX_COVERED = 2000
-"""A summary lists the messages that it stands for. Past this many, the next one starts without it."""
+"""A summary lists the messages that it stands for.
+
+Limit (The conversation): One summary may stand for {} messages. Past it, the next summary starts without the
+last one.
+"""
 MAX_SUMMARY_CHARACTERS = 6000
+"""Limit (The conversation): A conversation's summary may have {} characters. Past it, it is cut."""
 INSTRUCTIONS = """\
 Summarise this chat in at most 300 words, for an assistant who must carry it on. That assistant is "you" \
 in it. Keep who said what, with names, numbers, dates, decisions and open questions. Lines that start \

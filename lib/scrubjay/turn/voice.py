@@ -23,6 +23,9 @@ from scrubjay.turn.state import Turn
 logger = logging.getLogger(__name__)
 
 MAX_RECORDINGS = 3
+"""Limit (Files): Up to {} recordings of a question are heard, if they are begun within
+{LISTENING_SECONDS} seconds. Past it, the rest are not heard, and the answer says so.
+"""
 LISTENING_SECONDS = 60
 """No further recording is begun after this."""
 

@@ -152,4 +152,4 @@ def _advice_on_unknown(name: str) -> str:
         ]
         if meant := " or ".join(ours) or closest(name, VARIABLES, likeness=0.75 if has_our_prefix else 0.85):
             return f"Did you mean {meant}?"
-    return f"{manual_page('settings')} lists the names." if has_our_prefix else ""
+    return f"{manual_page('reference/variables')} lists the names." if has_our_prefix else ""

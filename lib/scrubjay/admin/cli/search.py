@@ -31,7 +31,13 @@ Search = Callable[[str], list[Json]]
 @click.command()
 @click.argument("channel")
 @click.argument("query", required=False)
-@click.option("--limit", type=click.IntRange(1, MAX_LIMIT), default=10, show_default=True)
+@click.option(
+    "--limit",
+    type=click.IntRange(1, MAX_LIMIT),
+    default=10,
+    show_default=True,
+    help="How many results to give.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print an array of log lines for each query.")
 def command(channel: str, query: str | None, limit: int, as_json: bool) -> None:
     """Search a channel's history, or that of all the public channels of a server. Best match first.

@@ -37,7 +37,11 @@ from scrubjay.text import commented_json
 from scrubjay.text.spelling import closest, plain_key
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
-"""Room for an avatar as a data: URI."""
+"""Room for an avatar as a data: URI.
+
+Limit (Jobs and storage): A file for `scrubjay settings` may have {} MiB. Past it, it is refused, with the
+reason.
+"""
 _name = click.argument("name", type=click.Choice([PATH, workspace_memory.PATH], case_sensitive=False))
 _server = click.option("--server", metavar="ID", help="For memory.md: this server's own.")
 KeyPath = tuple[str, ...]
@@ -51,13 +55,18 @@ _WHERE = (
 
 
 @click.group(
-    "settings", invoke_without_command=True, epilog=f"\b\nKeys are described in {manual_page('settings')}."
+    "settings",
+    invoke_without_command=True,
+    epilog=f"\b\nKeys are described in {manual_page('reference/settings')}.",
 )
 @click.pass_context
 def settings_group(context: click.Context) -> None:
     """Show, check or change the workspace's settings.json. Alone, it shows it.
 
-    Changes apply from the next message.
+    Changes apply from the next message. `set` and `unset` keep the other keys, the comments, and a change
+    that someone else makes at the same moment. A comment inside a value that they replace goes with it, and
+    they print it. `upload` overwrites the file. For a bucket, put SCRUBJAY_WORKSPACE=gs://BUCKET/PREFIX in
+    front of the command.
     """
     if not context.invoked_subcommand:
         context.invoke(show)
@@ -258,7 +267,7 @@ def names_in_place_of_ids(settings: Settings) -> list[str]:
             entry = mistakes.described(names[0]) or repr(names[0][:60])
             warnings.append(
                 f"{'.'.join(path)} has {entry}, which matches nothing on Discord or Slack. "
-                f"Use an id, not a name: {manual_page('settings')} says where to find it."
+                f"Use an id, not a name: {manual_page('reference/settings')} says where to find it."
             )
     return warnings
 

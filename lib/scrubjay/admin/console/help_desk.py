@@ -20,6 +20,10 @@ from scrubjay.text.split import clipped
 
 WEEKS = 12
 MAX_GROUPS, MAX_QUESTIONS, MAX_CHARACTERS = 100, 20, 500
+"""Limit (The help desk): The console shows {WEEKS} weeks of gaps, in {MAX_GROUPS} groups of
+{MAX_QUESTIONS} questions, each of {MAX_CHARACTERS} characters. Past it, you need `scrubjay gaps --json`,
+which has them all.
+"""
 STILL_OPEN = "Still open"
 BARS = {
     Outcome.ANSWERED: "Answered",

@@ -19,10 +19,14 @@ from scrubjay.core.errors import ScrubjayError
 from scrubjay.core.json_text import MAX_NESTING, Json
 
 MAX_UNPACKED_BYTES = 32 * 2**30
+"""Limit (Imports): The JSON in a zip may unpack to {} GiB, and beyond {ANY_RATIO_BYTES} MiB to at most
+{MAX_RATIO} times the zip's size. A folder has no limit. Past it, the zip is refused before any of it is read.
+"""
 MAX_RATIO = 300
 """How many times its own size a zip may unpack to. Deflate can reach about 1,000."""
 ANY_RATIO_BYTES = 64 * 2**20
 MAX_VALUE_BYTES = 32 * 2**20
+"""Limit (Imports): One imported message may have {} MiB. Past it, the import is refused, with the reason."""
 _STEPS = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 _AGAIN = "Export it again, or use the file as it was exported."
 _UNPACK = "Unpack it yourself, and give the folder."

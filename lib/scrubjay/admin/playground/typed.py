@@ -14,6 +14,9 @@ from scrubjay.storage.queues.queue import Job, Queue
 from scrubjay.text.spelling import closest
 
 MAX_CHARACTERS = 40_000
+"""Limit (Requests): A message in the playground or the terminal may have {} characters. Past it, it is
+refused, with the reason.
+"""
 
 
 def read_typed(

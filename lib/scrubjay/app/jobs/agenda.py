@@ -27,6 +27,7 @@ class Appointments(BaseModel):
 
 
 AGENDA = Records("agenda", nothing_personal, Appointments)
+"""When each channel and chore is next due. If it is lost, it is made again."""
 
 
 class Agenda:

@@ -50,7 +50,7 @@ from scrubjay.turn.conversation import CONVERSATIONS
 from scrubjay.turn.pending import PENDING
 
 COLLECTIONS: tuple[Collection, ...] = (
-    # What people would miss.
+    ## What people would miss
     *(
         FACTS,
         VERSIONS,
@@ -66,17 +66,18 @@ COLLECTIONS: tuple[Collection, ...] = (
         SOURCES,
         EMBEDDED_HOME,
     ),
-    # Counts.
+    ## Counts
     *(USAGE, LIMITS, OBEYED),
-    # Work that is waiting or under way.
+    ## Work that is waiting or under way
     *(QUEUE, FREED_LANES, PENDING, FAILED, PURGES, BATCHES, LISTENING, UNFLUSHED, LEASES, HOLDS, RECEIPTS),
     *(OFFERS, FORGETTING, APPROVALS, CARDS, DIGESTS, HANDOVERS),
-    # Cursors and caches.
+    ## Cursors and caches
     *(BACKFILL, DIRECTORY, PROFILE, INDEX, VECTORS, RETENTION, MODEL, MIRRORED, FORMAT, UPGRADED),
     *(TOOL_LISTS, AGENDA, EXCHANGES_READ, PROGRESS),
-    # What the health check reports.
+    ## What the health check reports
     *(OUTAGES, CONNECTIONS),
     # Last, because erasing the others may leave one of these.
+    ## Damaged and half-written files
     *(BLOCKING, DAMAGED_FILES, DRAFT_FILES),
 )
 

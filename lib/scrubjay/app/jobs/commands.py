@@ -48,6 +48,7 @@ class _Obeyed(BaseModel):
 
 
 OBEYED = Records("commands", by_person, _Obeyed, keep_seconds=ANSWERED_SECONDS)
+"""The commands that were already obeyed. If it is lost, a late retry may be obeyed again."""
 
 
 def run_command(services: Services, command: Command) -> None:

@@ -93,6 +93,7 @@ class Series(BaseModel):
 
 
 DIGESTS = Records("digests", nothing_personal, Series, keep_seconds=400 * DAY_SECONDS)
+"""How far each digest has come, and no words. If it is lost, the latest digest may be posted again."""
 
 
 def due_digests(services: Services, settings: Settings, files: Files, agenda: Agenda) -> Iterator[Ordered]:

@@ -29,7 +29,13 @@ from scrubjay.turn.services import Services
 logger = logging.getLogger(__name__)
 
 MAX_PASSED_CHARACTERS = 1500
+"""Limit (The help desk): A private question is passed on with up to {} characters. Past it, it is cut, as its
+asker sees before they confirm.
+"""
 MAX_DMS = 5
+"""Limit (The help desk): A private question is passed on to {} people by DM. Past it, the other helpers get
+no DM.
+"""
 
 
 class Called(StrEnum):

@@ -34,6 +34,9 @@ MAX_POLLS_PER_SECOND = 15
 GRACE_SECONDS = 120
 """How long a chain may outlast its window to finish reading."""
 MAX_OUTLINE_PAGES = 5
+"""Limit (Jobs and storage): After a lost connection, the threads in {} pages of a new Slack channel's
+messages are looked through. Past it, a missed question in an older thread is not answered.
+"""
 
 
 class Chain(BaseModel):
@@ -52,6 +55,7 @@ class _Newest(BaseModel):
 
 
 LISTENING = Records("listening", nothing_personal, _Newest, keep_seconds=2 * DAY_SECONDS)
+"""When the newest polling of each channel began. If it is lost, that polling may not be done."""
 
 
 class Listener:

@@ -59,6 +59,7 @@ class _Offers(BaseModel):
 
 
 OFFERS = Records("offers", by_person, _Offers, keep_seconds=DAY_SECONDS)
+"""What `/memory forget` has offered to erase. If it is lost, the command must be given again."""
 
 
 def show(services: Services, settings: Settings, command: Command) -> str | Answer:

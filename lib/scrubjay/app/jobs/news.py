@@ -24,6 +24,9 @@ from scrubjay.turn.endings import inline_code
 
 USUAL_PERIOD = timedelta(days=7)
 MAX_LISTED = 10
+"""Limit (Catch-ups and digests): Each list of a digest or of `/catchup everywhere` has {} lines of
+{MAX_LINE_CHARACTERS} characters. Past it, it says how many more there are.
+"""
 MAX_LOOKED_UP = 30
 """How many solved questions, and how many open ones, are looked up in the logs."""
 MAX_LINE_CHARACTERS = 400

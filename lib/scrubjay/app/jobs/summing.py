@@ -15,6 +15,9 @@ from scrubjay.turn.digest import INSTRUCTIONS, Digest, digest
 from scrubjay.turn.services import Services
 
 MAX_MESSAGES = 5000
+"""Limit (Catch-ups and digests): A catch-up or a digest reads {} messages. Past it, the oldest are left out,
+and the answer says so.
+"""
 MAX_STEP_BYTES = 24_000
 """The most text that one model call is given, since models miss more of a longer text."""
 MAX_ANSWER_CHARACTERS = 3000

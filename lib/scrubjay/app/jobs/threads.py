@@ -20,7 +20,9 @@ from scrubjay.turn.services import Services
 logger = logging.getLogger(__name__)
 
 LOOK_BACK_MESSAGES = 50
-"""How much of a channel is read to pair a question with its answer."""
+"""Limit (The help desk): The question of a marked answer is looked for in the last {} messages before it.
+Past it, the answer must be a reply to the question, or in its thread.
+"""
 _SKEW = timedelta(minutes=1)
 """How far the platform's clock may be ahead of ours."""
 

@@ -67,6 +67,7 @@ class _Batches(BaseModel):
 
 
 BATCHES = Records("ambient", nothing_personal, _Batches, keep_seconds=HOUR_SECONDS)
+"""The batches of messages in `ambientChannels`. If it is lost, those are not answered."""
 
 
 def queue_batch(services: Services, incoming: Incoming) -> None:

@@ -38,6 +38,9 @@ from scrubjay.turn.services import Services
 logger = logging.getLogger(__name__)
 
 MAX_FAILURES = 8
+"""Limit (Jobs and storage): A job may fail {} times, with at most {MAX_BACKOFF_SECONDS} seconds between
+tries. Past it, it is set aside, and `scrubjay jobs` lists it.
+"""
 MAX_BACKOFF_SECONDS = 30
 JOBS_BETWEEN_TRIMS = 100
 COMMAND_FAILED = "Sorry, something went wrong and I could not finish that. Please give the command again."

@@ -18,6 +18,7 @@ import httpx
 from scrubjay.core.errors import ScrubjayError
 
 MAX_REDIRECTS = 5
+"""Limit (Built-in tools): A page may redirect {} times. Past it, the tool fails, with the reason."""
 _CHUNK_BYTES = 64 * 1024
 _REDIRECTS = (301, 302, 303, 307, 308)
 _TIMEOUT_SECONDS = {"connect": 5, "read": 20, "write": 20}

@@ -28,8 +28,13 @@ from scrubjay.documents.pages.public import refusal, requested
 from scrubjay.documents.pages.visitor import Unavailable
 
 MAX_DOWNLOAD_BYTES = 50 * MIB
-"""Also of any one file in it, once that is unpacked."""
+"""Also of any one file in it, once that is unpacked.
+
+Limit (Knowledge): One download from a repository may have {} MiB and take {SECONDS} seconds. No file in it
+may unpack to more. Past it, the sync fails.
+"""
 MAX_PATHS = 200_000
+"""Limit (Knowledge): A repository may have {} files and folders. Past it, the sync fails."""
 _CACHE_BYTES = 8 * MIB
 SECONDS = 120
 """For one download."""

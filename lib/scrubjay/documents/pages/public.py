@@ -19,7 +19,10 @@ from scrubjay.documents.document import MIB
 from scrubjay.documents.pages.download import DownloadError, Response, TimedOut, get
 
 SECONDS = 20
-"""For a whole page: names, connections, redirects and the body."""
+"""For a whole page: names, connections, redirects and the body.
+
+Limit (Built-in tools): Fetching a page may take {} seconds. Past it, the tool fails, with the reason.
+"""
 CONNECT_SECONDS = 5
 """For one address, so that a dead one leaves time for the next."""
 _HEADERS = {

@@ -21,8 +21,15 @@ from scrubjay.documents.pages.public import refusal, requested
 ROBOT = "Scrubjay"
 REQUESTS_A_SECOND = 20
 MAX_WAIT_SECONDS = 30
-"""A site that asks for a longer wait, by Crawl-delay or Retry-After, is left alone."""
+"""A site that asks for a longer wait, by Crawl-delay or Retry-After, is left alone.
+
+Limit (Knowledge): A site gets one request at a time, and at most {REQUESTS_A_SECOND} a second. It may ask for
+waits of up to {} seconds. Past it, the sync fails, as it does after ten failed requests in a row.
+"""
 MAX_SITEMAPS = 20
+"""Limit (Knowledge): Up to {} sitemaps of a site are read, each as large as a document may be. Past it, the
+site's links are followed too.
+"""
 MAX_ADDRESS_CHARACTERS = 1000
 _MAX_LIST_BYTES = 512 * 1024
 """Of robots.txt, as its standard allows, and of llms.txt."""

@@ -15,10 +15,15 @@ from scrubjay.storage.records import Record, Records, by_editing
 from scrubjay.storage.store import Store
 
 CALLS_PER_HOUR = 3
-"""How often one person can have the helpers called."""
+"""Limit (The help desk): One person can have the helpers called {} times an hour. Past it, the bot says so,
+and gives a button for later.
+"""
 WAITS_SECONDS = 30 * DAY_SECONDS
 """How long a helper's reply to a question that was handed over is kept as its answer with no mark."""
 MAX_WAITING = 2000
+"""Limit (The help desk): Up to {} questions of a server wait for a helper's reply, each for
+{WAITS_SECONDS} days. Past it, a reply must be marked to be kept.
+"""
 
 
 class Handover(BaseModel):
@@ -112,6 +117,7 @@ def _export(waiting: Handovers, server: str, person: str) -> list[str]:
 
 
 HANDOVERS = Records("handovers", by_editing(_erase, _export), Handovers, keep_seconds=WAITS_SECONDS)
+"""The questions that wait for a helper's reply. If it is lost, a reply must be marked to be kept."""
 
 
 def expire_handovers(store: Store, cutoff: datetime) -> None:

@@ -23,7 +23,9 @@ from scrubjay.storage.rewrite import read_lines, remove_lines
 from scrubjay.storage.store import Store
 
 MAX_MESSAGES = 6
-"""The most messages that one kept answer has. Of more, the first two and the last stay."""
+"""Limit (The help desk): A kept answer has {} messages, besides those that were marked by hand. Past it, it
+keeps the first two and the last ones.
+"""
 REWRITE_SECONDS = 30
 """The length of the lease under which marks are removed."""
 
@@ -203,3 +205,4 @@ def _export(store: Store, collection: Collection, person: str) -> Json:
 
 
 KEPT = Collection("kept", Personal(_erase, _export), suffix=".jsonl")
+"""The ids of the messages that solved a question, and no words. If it is lost, kept answers start again."""

@@ -196,3 +196,4 @@ def _export(day: Day, key: str, person: str) -> Json:
 
 
 QUESTIONS = Records("questions", by_editing(_erase, _export), Day)
+"""Each question's outcome and votes, by id, and no words. If it is lost, the report of gaps starts again."""

@@ -15,7 +15,11 @@ if TYPE_CHECKING:
     from scrubjay.memory.search.embeddings import Embeddings
 
 MAX_CHARACTERS = 600
-"""A question's subject is in its start. The rest is often a log, which would drown that."""
+"""A question's subject is in its start. The rest is often a log, which would drown that.
+
+Limit (The help desk): The first {} characters of a question decide its group of gaps. Past it, the rest is
+not compared.
+"""
 LEAST_LIKENESS = 0.5
 """The cosine of two questions' words, each weighed by its rarity, at which they are alike."""
 LEAST_IN_A_GROUP = 0.35

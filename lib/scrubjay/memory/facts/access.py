@@ -42,6 +42,7 @@ class Preferences(BaseModel):
 
 
 PREFERENCES = Records("preferences", by_person, Preferences, guards_privacy=True)
+"""Each person's choice of `/memory private` and `/memory pause`. If it is lost, both are off again."""
 
 
 class Authority(NamedTuple):

@@ -26,6 +26,7 @@ class _Holders(BaseModel):
 
 
 HOLDS = Records("holds", nothing_personal, _Holders)
+"""Which turns are using a person's Letta block. If it is lost, nothing happens, while no worker runs."""
 
 
 class Holds:

@@ -63,7 +63,8 @@ class _Mirrored(BaseModel):
 
 
 MIRRORED = Records("mirrored", copied, _Mirrored, guards_privacy=True)
-"""The ids of the facts that were written into each of a person's blocks.
+"""The ids of the facts that were written into each Letta block. If it is lost, a line in a block counts as
+typed by you.
 
 A purge drops them only when it deletes the block. If a block that it could not reach turns up again, its
 lines are then known to be ours and are removed, instead of being taken for an operator's.

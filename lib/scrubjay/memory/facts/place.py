@@ -19,8 +19,15 @@ from scrubjay.text.secrets import refuse_card_number
 from scrubjay.text.statements import share_told
 
 MAX_FACT_CHARACTERS_PER_BOOK = 5000
-"""The most characters of facts that a tool may save. It is per book, so that hidden facts take no room."""
+"""It is per book, so that hidden facts take no room.
+
+Limit (Memory): A tool may save {} characters of facts about one person in each server or private place. Past
+it, the tool asks the model to condense them.
+"""
 MAX_RECALLED_NOTES = 6
+"""Limit (Recall): A turn recalls {} notes, and {LEAST_NOTES_OF_MEMBERS} of each lower standing may follow a
+full set. Past it, the rest need `find_memories`.
+"""
 LEAST_NOTES_OF_MEMBERS = 2
 """Helpers and members each keep this many places, so that loose matches above them cannot hide a good one."""
 

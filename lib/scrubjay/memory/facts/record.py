@@ -59,13 +59,19 @@ class Memory(BaseModel):
     model_config = ConfigDict(frozen=True, extra="allow", validate_by_name=True, serialize_by_alias=True)
 
     id: str
+    """Its id, which the tools and `scrubjay memory` take."""
     text: str = Field(validation_alias="content", serialization_alias="content")
+    """What is remembered."""
     about: tuple[Entity, ...] = Field(validation_alias="attached_to", serialization_alias="attached_to")
+    """The entities that it is about, each with `type` and `id`."""
     scope: Scope = Scope()
+    """Where it was said. `kind` is `server`, `channel` or `personal`, and `book` is that place's id. A note's
+    book is always that of its file.
+    """
     owner: str = ""
     """The person whose own fact this is, and who alone may change it. A note has none."""
     author: str = ""
-    """Whose message the agent was answering."""
+    """The person whose message it comes from. A note with no author is the operator's."""
     author_name: str = ""
     """The name that a note's author had when it was written."""
     channel: str = ""
@@ -73,8 +79,11 @@ class Memory(BaseModel):
     parent: str = ""
     """For a thread, its channel's folder. The thread then needs no looking up to learn who may read it."""
     source: tuple[MessageRef, ...] = ()
+    """The messages that it came from, each with `folder` and `ts`."""
     date: AwareDatetime | None = None
+    """When it was written."""
     origin: Origin = "migrated"
+    """What wrote it: `learned`, `overheard` in a `learnFrom` channel, `tool`, `operator` or `migrated`."""
     superseded_by: str | None = None
     """The id of the memory that took its place. It is then an earlier version."""
     by_helper: bool = False
@@ -82,7 +91,9 @@ class Memory(BaseModel):
     is_confirmed: bool = False
     """An admin has confirmed this claim of a member's."""
     label: Label | None = None
-    """What the team has settled with it. Only such a note is given with what it `reverses`."""
+    """What the team has settled with it: `decision`, `announcement` or `fact`. Only such a note is given with
+    what it `reverses`.
+    """
     reverses: tuple[str, ...] = ()
     """The ids of the notes that it has ended, the latest first. An equal's stays in the book."""
     thread: str | None = None

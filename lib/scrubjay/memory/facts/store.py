@@ -37,16 +37,25 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 FACTS = collection.Collection("people", collection.in_own_step, suffix=".jsonl")
+"""Each person's facts. If it is lost, they are forgotten."""
 VERSIONS = collection.Collection("versions", collection.in_own_step, suffix=".jsonl")
+"""Earlier versions of facts and notes. If it is lost, those are forgotten."""
 MAX_MEMORIES_PER_FILE = 25_000
+"""Limit (Memory): A place may have {} notes, and a person as many facts, in {MAX_FILE_BYTES} MiB. Past it,
+the tool asks the model to merge or delete some.
+"""
 MAX_VERSIONS_PER_FILE = 5000
-"""The most earlier versions that a file keeps. The oldest are dropped first."""
+"""Limit (Memory): One person's facts, or one place's notes, keep {} earlier versions. Past it, the oldest go.
+"""
 MAX_FILE_BYTES = 64 * 2**20
 CACHE_BYTES = 128 * 2**20
+"""Limit (Memory): A process caches {} MiB of memories. Past it, those used longest ago are read again."""
 LEAST_SIMILARITY = 0.25
 """The similarity at which a memory matches a text although they share no word."""
 FIRST_SHARE = 3
-"""One person's matching notes beyond this many follow everyone else's, so that nobody can crowd a prompt."""
+"""Limit (Recall): One person's first {} matching notes are ranked with everyone else's. Past it, their notes
+come last, so that nobody can crowd a prompt.
+"""
 _OVERHEAD_BYTES = 450
 """The bytes that Python's objects add to each cached line and file."""
 _LARGE_BYTES = 2**20

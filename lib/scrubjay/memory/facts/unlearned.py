@@ -23,6 +23,9 @@ from scrubjay.text.statements import statements_in
 logger = logging.getLogger(__name__)
 
 MAX_LINES = 500
+"""Limit (Memory): A person may have {} unlearned lines, which are kept for {UNLEARNED.keep_seconds} days
+after the last change. Past it, the oldest line goes, with a warning. After that time they all go.
+"""
 BUSY_SPELLS = 5
 """Someone who never pauses gets a pass after this many times `learnAfterSeconds`."""
 FIRST_RETRY_SECONDS = 30
@@ -134,6 +137,7 @@ def _export(unlearned: Unlearned, key: str, person: str) -> list[object]:
 
 
 UNLEARNED = Records("unlearned", by_editing(_erase, _export), Unlearned, keep_seconds=30 * DAY_SECONDS)
+"""Each person's lines that wait for a learning pass. If it is lost, they are not learned."""
 
 
 def line_id(message: MessageRef) -> str:

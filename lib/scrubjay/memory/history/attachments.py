@@ -20,9 +20,14 @@ from scrubjay.storage.store import Store
 logger = logging.getLogger(__name__)
 
 MAX_FILE_BYTES = ATTACHED.file_bytes
+"""Limit (Files): A message's file may have {} MiB. Past it, the file is not kept, and the answer says so."""
 MAX_FILES_PER_MESSAGE = 20
+"""Limit (Files): A message may have {} files. Past it, the rest are not kept, and the answer says so."""
 MAX_IMAGE_BYTES = 5 * 1024 * 1024
-"""The largest image that all the large model providers accept."""
+"""The largest image that all the large model providers accept.
+
+Limit (Files): An image may have {} MiB. Past it, the model gets only its name, and the answer says so.
+"""
 SMALL_FILE_BYTES = 1024 * 1024
 LARGE_DOWNLOADS_AT_ONCE = 2
 _IMAGE_TYPES = {"image/png", "image/jpeg", "image/gif", "image/webp"}

@@ -1,4 +1,30 @@
-"""`context.jsonl`: what the agent saw and did, written and read a turn at a time."""
+"""`context.jsonl`: what the agent saw and did, written and read a turn at a time.
+
+Each later prompt takes its history from this file. Every line has `type`, `date`, `conversation`, `book`,
+`turn` (the question's `ts`) and a unique `id`. A line has `audience` where its conversation is a guest's, a
+shared channel's, or that of someone who may not read the channel's history. In a folder of private questions
+it has `channel`, the folder of the channel that was asked in. These are the types:
+
+- `session` has `fresh` when nothing earlier carries over, and `quietFor` after a quiet spell.
+- `message` has `role` and `text`. One that someone said has its log line's fields. The question has
+  `messageType`, and `quotes` if it replies to someone.
+- `reasoning` has `text`.
+- `tool_call` has `callId`, `name` and `arguments`, and `tool_result` has `callId`, `content` and `ok`.
+- `decision` has the `ts`, `user` and `userName` of the click on an approval's card, and `approved`.
+- `compaction` has `summary`. `covers`, `people`, `channels`, `since` and `edits` say what it stands for, and
+  `keepsFrom` is the oldest turn that it does not wholly cover.
+- `error` has `error`, the kind of fault that ended the turn. A turn that never reached the model has only
+  this line.
+- `end` is the last line of a turn that ends in neither the agent's message nor an error.
+
+A turn's last line has three more fields:
+
+- `replies` has the `ts` of each message that the turn posted.
+- `recalled` has the id of each memory that it was given, and `folder/ts` of each older message.
+- `record` is what `scrubjay why` shows. Its `named` has the ids of the people whom the question mentioned,
+  quoted or notified. Its `given` has a reference to each thing that the sources and tools gave the model,
+  with a `source` and, where they apply, `id`, `version`, `label`, `people`, `message` and `place`.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator

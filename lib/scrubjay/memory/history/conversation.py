@@ -23,9 +23,13 @@ from scrubjay.text.control import SILENT
 logger = logging.getLogger(__name__)
 
 SEARCH_BYTES = 8 * 1024 * 1024
-"""How far back in `context.jsonl` a conversation is looked for."""
+"""Limit (The conversation): A conversation is looked for in the last {} MiB of `context.jsonl`. Past it,
+older turns are not given. A thread's messages still come from the platform.
+"""
 MAX_LOOKUPS = 5
-"""One turn asks the platform about this many messages that may have been deleted."""
+"""Limit (The conversation): A turn asks the platform about {} messages that may have been deleted. Past it,
+the rest wait for a later turn.
+"""
 _SPARE_LINES = 100
 """Read from the log beyond those wanted, to make up for lines that turn out to be deleted or withheld."""
 _UNREADABLE = (Malformed, *SHAPE_ERRORS)

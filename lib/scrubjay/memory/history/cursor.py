@@ -104,7 +104,10 @@ def _erase_staged_pages(store: Store, collection: Collection, erasure: Erasure) 
 
 
 BACKFILL = Records(BESIDE_LOGS, Personal(_erase_staged_pages), Cursor)
-"""The cursors and the staged pages. They have no export, since a staged page soon joins the log."""
+"""Each log's cursor, zone map and staged pages. If it is lost, they are made again.
+
+They have no export, since a staged page soon joins the log.
+"""
 
 
 def cursor_record(store: Store, folder: Folder) -> Record[Cursor]:

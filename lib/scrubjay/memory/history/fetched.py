@@ -12,6 +12,9 @@ logger = logging.getLogger(__name__)
 _COUNTS = (100, 400, 500, 1000)
 """What each request asks for. Most periods need only the first."""
 MAX_FETCHED = sum(_COUNTS)
+"""Limit (Built-in tools): `read_history` or `/catchup` fetches {} messages from the platform. Past it, the
+rest comes from the log, and the result says what may be missing.
+"""
 
 
 class Fetched(NamedTuple):

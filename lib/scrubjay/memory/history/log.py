@@ -1,4 +1,10 @@
-"""`log.jsonl`: what was said in a channel."""
+"""`log.jsonl`: what was said in a channel.
+
+A log only grows, and no `ts` appears twice. Each batch is appended oldest first, but backfill and imports
+append old lines after newer ones, so sort by `date`. Edits and deletions are kept beside it, and only erasure
+rewrites it. Each line also gets `loggedAt`, the time when it was added, which a log that you copy in may
+lack. A person's imported lines in their DM with the bot have the `messageType` `DM`.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -13,7 +19,9 @@ from scrubjay.storage.store import Store
 from scrubjay.storage.zone_map import ZoneMappedJournal
 
 RECENT_BYTES = 1024 * 1024
-"""How much of the log a turn reads for its context."""
+"""Limit (The conversation): A turn reads the last {} MiB of the channel's log. Past it, older context comes
+from the platform alone.
+"""
 BESIDE_LOGS = "backfill"
 """The collection that has each log's zone map, and its cursor."""
 
@@ -50,24 +58,44 @@ def line_of(message: Message) -> Json:
     is_all_typed = message.typed_lines is None and not message.is_bot
     needs_length = is_all_typed and _surely_typed(message.text) != message.text
     extras = {
+        #: The author's display name.
         "displayName": author.display_name,
+        #: On the first line of a Discord forum post, its title when it was logged. A later title is kept as
+        #: an edit.
         "title": message.title,
+        #: A Slack app's bot id (`B...`), where `user` has its member id.
         "botId": message.bot_id,
+        #: The `ts` of the Slack thread that it is a reply in.
         "threadTs": message.thread,
+        #: The `ts` of the message in this channel that it answers. A Discord reply has it, and so does an
+        #: answer that the bot logs as it gives it. A forward, a crosspost and an earlier release's line have
+        #: none.
         "replyTo": message.reply_to,
+        #: True on a question that was asked with a command.
         "isCommand": message.is_command,
+        #: True on a mention, DM or `/ask` that was logged as the bot took it.
         "toBot": message.is_to_bot,
+        #: True if the text starts with a voice message's transcript.
         "isSpoken": bool(message.spoken) and message.text.startswith(message.spoken),
+        #: The text's length, where its author typed all of a text that could pass for a forward or a preview.
         "typedLength": len(message.text) if needs_length else 0,
+        #: The names of the files that were not downloaded.
         "failedAttachments": [file.name for file in files if not file.local],
     }
     return {
+        #: When it was said, in UTC.
         "date": timestamp(message.date),
+        #: The platform's id of the message, or of the interaction for a slash command, as a string.
         "ts": message.ts,
+        #: The author's id.
         "user": author.id,
+        #: The author's name.
         "userName": author.name,
+        #: What a reader sees. The bot's mention is removed, and others are `@name`.
         "text": message.text,
+        #: Its files, each as `{"original": name, "local": path within the workspace}`.
         "attachments": [{"original": file.name, "local": file.local} for file in files if file.local],
+        #: Whether a bot wrote it.
         "isBot": message.is_bot,
         **{name: value for name, value in extras.items() if value},
     }

@@ -17,6 +17,7 @@ from scrubjay.storage.queues.queue import CAN_WAIT, Job
 from scrubjay.storage.store import Store, fits
 
 REVISIONS = Collection("revisions", in_own_step, suffix=".jsonl")
+"""Edits and deletions of logged messages. If it is lost, messages read as they were logged."""
 
 Overlay = Mapping[str, str | None]
 """A message's latest whole text by its `ts`, or None once it is deleted."""

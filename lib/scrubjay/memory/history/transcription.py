@@ -26,6 +26,9 @@ USUAL_MODEL = "whisper-1"
 """For any other host. Local servers answer to this name."""
 _ENDING = ("api.openai.com", "whisper-1|gpt-4o.*"), ("api.mistral.ai", "voxtral-mini-latest")
 SECONDS = 60
+"""Limit (Files): The speech model may be silent for {} seconds. Past it, the recording is not heard, and the
+answer says so.
+"""
 FAILED = "it could not be transcribed"
 _SUSPECTS = {400: "MODEL", 401: "KEY", 403: "KEY", 404: "URL and SCRUBJAY_TRANSCRIBE_MODEL"}
 

@@ -24,12 +24,19 @@ from scrubjay.storage.splice import Splice
 from scrubjay.storage.store import ABSENT, Store
 
 KNOWLEDGE = Collection("knowledge", nothing_personal, suffix=".jsonl")
+"""Each server's documents, a passage a line. If it is lost, you must add them again."""
 MAX_BYTES = 400 * 2**20
+"""Limit (Knowledge): A server may have {} MiB of passages. Past it, a folder is refused and changes nothing.
+A sync fails, and keeps its earlier steps.
+"""
 LEAST_SHARE_OF_BEST, LEAST_SHARE_IN_A_SEARCH = 0.5, 0.1
 MAX_RERANKED_PASSAGES, LEAST_SHARE_ONCE_RERANKED = 6, 0.85
 """How many passages are kept after reranking, and how near the best they must score.
 
 Reranking orders them better, so fewer are kept. Each extra one may mislead a small model.
+
+Limit (Recall): When the local model has reranked them, {MAX_RERANKED_PASSAGES} passages are kept, and those
+beside the best. Past it, the rest need `search_knowledge`.
 """
 FIRST_RANKING_WEIGHT = 0.05
 RERANKED_CANDIDATES = 24

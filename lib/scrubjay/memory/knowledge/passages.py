@@ -13,6 +13,7 @@ from scrubjay.text.tables import without_padding
 VERSION = 4
 """Raise it when the cuts change, so that adding a file again cuts it anew."""
 MAX_PASSAGE_CHARACTERS = 1200
+"""Limit (Knowledge): A passage has up to {} characters. Past it, the text goes on in the next passage."""
 SHORT_PASSAGE_CHARACTERS = 300
 """Blocks share a passage only up to this. One vector for several subjects is close to none of them."""
 MAX_TITLE_CHARACTERS = 200

@@ -13,6 +13,9 @@ from scrubjay.memory.knowledge.changes import Changes, digest_of
 from scrubjay.memory.knowledge.sources import FORGES, Progress, is_document
 
 FILES_A_REQUEST = 100
+"""Limit (Knowledge): One download asks for {} files, but a host that cannot filter sends the whole commit at
+once. Past it, another download follows.
+"""
 
 
 def read_repository(

@@ -18,6 +18,9 @@ from scrubjay.memory.knowledge.changes import Changes, digest_of
 from scrubjay.memory.knowledge.sources import Page, Progress, is_address, is_document
 
 MAX_PAGES = 10_000
+"""Limit (Knowledge): A site is read up to {} addresses, and {MAX_DEPTH} links deep. Past it, the rest is not
+read, and the command says so.
+"""
 MAX_DEPTH = 10
 MAX_FAULTS_IN_A_ROW = 10
 MAX_MISSES = 30

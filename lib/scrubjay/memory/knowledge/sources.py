@@ -133,7 +133,11 @@ class Progress(BaseModel):
 
 
 SOURCES = Records("sources", nothing_personal, Sources)
+"""Where the documents come from, with their options and their last sync. If it is lost, nothing is kept in
+step until you add them again.
+"""
 PROGRESS = Records("syncs", nothing_personal, Progress)
+"""How far each sync has come. If it is lost, it is made again."""
 
 
 def is_address(text: str) -> bool:

@@ -31,7 +31,10 @@ EVERY_SECONDS = DAY_SECONDS
 RETRY_SECONDS = 3 * HOUR_SECONDS
 """When a source is due again after a fault, or after a step whose job may get lost."""
 STEP_BYTES = 16 * MIB
-"""A step ends once it has this much of new passages, which wait in a worker's memory."""
+"""A step ends once it has this much of new passages, which wait in a worker's memory.
+
+Limit (Knowledge): One step of a sync gathers up to {} MiB of new passages. Past it, the next step goes on.
+"""
 
 
 class Sync:

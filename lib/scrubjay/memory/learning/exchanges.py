@@ -18,8 +18,15 @@ from scrubjay.text.statements import closing_question, own_sentences, share_told
 from scrubjay.text.subjects import is_in_first_person
 
 MAX_MESSAGES, MAX_CHARACTERS = 12, 4000
-"""Of the part of an exchange that is read for the first time."""
+"""Of the part of an exchange that is read for the first time.
+
+Limit (Memory): An exchange in a `learnFrom` channel has {MAX_MESSAGES} messages in
+{MAX_CHARACTERS} characters, with no pause over {PAUSE} minutes. Past it, the rest is the next exchange.
+"""
 MAX_CHARACTERS_OF_CONTEXT = 300
+"""Limit (Memory): Members' lines in an exchange, and the {MESSAGES_AROUND} messages before it, are read up to
+{} characters. Past it, they are cut.
+"""
 MESSAGES_AROUND = 3
 PAUSE = timedelta(minutes=30)
 LEAST_SHARE_OF_TEAM = 1 / 4

@@ -28,6 +28,9 @@ def _erase(store: Store, collection: Collection, erasure: Erasure) -> None:
 
 
 EXCHANGES_READ = Records("exchanges", Personal(_erase), Read)
+"""The ids of the messages in `learnFrom` channels that a pass has read. If it is lost, they are read again,
+and no decision is stored twice.
+"""
 
 
 class Progress:

@@ -19,6 +19,9 @@ from scrubjay.text.statements import sentences_of, share_told
 from scrubjay.text.terms import terms
 
 MAX_FACTS = 8
+"""Limit (Memory): One message gives up to {} facts of {MAX_FACT_CHARACTERS} characters. Past it, the rest is
+not learned.
+"""
 MAX_FACT_CHARACTERS = 300
 MAX_ANSWER_CHARACTERS = 4000
 _TRAILING_CHARACTERS = 20

@@ -17,8 +17,12 @@ if TYPE_CHECKING:
     from scrubjay.memory.search.index import Index
 
 CACHE_BYTES = 128 * 1024 * 1024
+"""Limit (Search): A process caches {} MiB of search indexes. Past it, those used longest ago are read again.
+"""
 MAX_QUERY_CHARS = 10_000
+"""Limit (Search): A query may have {} characters. Past it, it is refused."""
 MAX_LIMIT = 1000
+"""Limit (Search): `scrubjay search` gives up to {} results. Past it, a higher `--limit` is refused."""
 FOR_EVER = float("inf")
 THOROUGH = Effort()
 

@@ -20,7 +20,9 @@ from scrubjay.storage.store import Stat, Store
 _OVERHEAD_BYTES = 4096
 
 INDEX = Collection("index", copied)
+"""The search indexes. If it is lost, they are made again."""
 VECTORS = Collection("vectors", copied)
+"""The vectors for search by meaning. If it is lost, they are made again."""
 CLOSE_SHARE, CLOSE_SIMILARITY = 0.5, 0.65
 IN_BACKGROUND = 0
 """Given as a search's seconds for embedding, this leaves the missing vectors to another thread."""

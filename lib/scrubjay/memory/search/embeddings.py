@@ -26,9 +26,14 @@ from scrubjay.text.terms import short_hash
 logger = logging.getLogger(__name__)
 
 MAX_SET_BYTES = 64 * 1024 * 1024
-"""The newest texts that fit are found by meaning, and older ones by words alone."""
+"""Limit (Search): A server's history may have {} MiB of vectors, at a byte a dimension. Past it, older lines
+are found by words alone.
+"""
 MAX_TEXT_BYTES = 1500
-"""A text is cut here, which keeps it within the 512 tokens that small models take."""
+"""Small models take 512 tokens.
+
+Limit (Search): A vector is made from the first {} bytes of a text. Past it, the rest is found by words alone.
+"""
 MAX_LOOSE_TEXTS = 20_000
 """How many vectors of texts that are in no corpus a process keeps."""
 BATCH_TEXTS = 32

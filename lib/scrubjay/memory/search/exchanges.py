@@ -21,7 +21,9 @@ REACH_LINES = 50
 """A line that addresses someone by name replies to them only if they spoke within this many lines."""
 MAX_REPLIES = 2
 MAX_THREAD_LINES = 12
-"""Of a longer thread, the start and the end are given, since that is where a question and its fix are."""
+"""Limit (Recall): A match brings {} messages of its thread or post. Past it, the start and the end are given,
+since that is where a question and its fix are.
+"""
 MAX_LINES_UNDER_AN_OPENING = 500
 """A longer log is taken for a channel's, and no opening is looked for in the others."""
 LEAST_SHARE_OF_SUBJECT = 0.55

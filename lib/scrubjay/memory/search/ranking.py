@@ -18,6 +18,7 @@ from scrubjay.text.releases import is_about_releases
 from scrubjay.text.terms import search_terms
 
 MAX_TERMS = 32
+"""Limit (Search): A query is searched by {} terms. Past it, only the rarest count."""
 SATURATION = 1.2
 LENGTH_NORMALISATION = 0.5
 PART_LENGTH_NORMALISATION = 0.75

@@ -38,7 +38,13 @@ from scrubjay.models.failures import model_failure, silent_model
 _PROMPT_PARTS = ("prompt_tokens", "cached_input_tokens", "cache_write_tokens")
 # The server refuses an input of over 21 MiB, with its wrapping.
 _INPUT_BYTES = 20 * 1024 * 1024
+"""Limit (The conversation): On an App Server, a turn's messages may have {} MiB with their images. Past it,
+images are left out, the earliest first.
+"""
 _RESULT_UTF16_UNITS = 32_000
+"""Limit (Built-in tools): On an App Server, any tool's result may have {} UTF-16 code units. Past it, its
+middle is left out.
+"""
 _GAP = "\n[The middle of this result is left out. Ask for less.]\n"
 
 

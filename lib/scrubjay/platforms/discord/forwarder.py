@@ -16,6 +16,9 @@ from scrubjay.platforms.platform import Unavailable
 logger = logging.getLogger(__name__)
 
 MAX_WAITING = 10_000
+"""Limit (Jobs and storage): The Discord relay holds {} waiting events. Past it, events are dropped, with an
+error in the log.
+"""
 MISSED: Json = {"t": "READY", "d": {"missed": True}}
 """Has the bot look for the questions that it was not sent."""
 

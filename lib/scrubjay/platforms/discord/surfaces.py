@@ -35,8 +35,12 @@ DEFER_WAITS = (1.0, 3.0, 6.0)
 """Discord can take seconds to learn of a defer, and restricts a client that keeps trying a dead webhook."""
 _NO_DEFER_YET = "Discord has not yet registered the defer."
 LIMIT_CHARACTERS = 2000
+"""Limit (Answers): A Discord message may have {} characters. Past it, the answer is split."""
 USER_INSTALL_MESSAGES = 5
-"""The response and four of its five follow-ups. The last is kept for a notice or a repeat."""
+"""The response and four of its five follow-ups. The last is kept for a notice or a repeat.
+
+Limit (Answers): An answer in a Discord user install may take {} messages. Past it, the rest comes as a file.
+"""
 OVERFLOW_NAME = "rest-of-the-answer.md"
 _ROW, _BUTTON = 1, 2
 _GREY, _RED = 2, 4

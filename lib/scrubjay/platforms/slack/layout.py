@@ -16,7 +16,10 @@ from scrubjay.text.split import split, stretches
 from scrubjay.text.tables import redraw_tables
 
 MARKDOWN_LIMIT_BYTES = 11_500
-"""Slack takes 12,000, which leaves room for a reminder's pings."""
+"""Slack takes 12,000, which leaves room for a reminder's pings.
+
+Limit (Answers): A Slack message may have {} bytes. Past it, the answer is split.
+"""
 PLACEHOLDER = "_Thinking…_"
 _MENTION = re.compile(r"<@([UW][A-Z0-9]{8,20})(?:\|[^<>\n]{0,80})?>")
 _START_OF_MENTION = re.compile(r"<(![a-z]{0,6}|@[a-z0-9]{0,21}(\|[^<>\n]{0,80})?)?\Z", re.IGNORECASE)

@@ -43,6 +43,9 @@ logger = logging.getLogger(__name__)
 
 PAGE_SIZE = 200
 MAX_PAGES = 100
+"""Limit (The conversation): Slack's history is read up to {} pages of {PAGE_SIZE} messages. Past it, a
+thread's latest replies come from the log alone.
+"""
 
 
 class Slack(Account, Platform):

@@ -40,8 +40,13 @@ from scrubjay.platforms.slack.messages import date_of, ts_of
 logger = logging.getLogger(__name__)
 # Slack documents characters, and has been seen to count bytes. Bytes satisfy both.
 TEXT_LIMIT_BYTES = 3900
+"""Limit (Answers): A private Slack message may have {} bytes. Past it, the answer is split."""
 URL_POSTS = 4
-"""A response URL takes five posts. The last is kept for a notice."""
+"""A response URL takes five posts. The last is kept for a notice.
+
+Limit (Answers): A Slack command's answer may take {} messages in a channel that the bot is not in. Past it,
+the rest goes to the asker as a DM.
+"""
 SPARES_URL = "spares_url"
 """A route's key that says to use its response URL only as a last resort, since others need its posts."""
 

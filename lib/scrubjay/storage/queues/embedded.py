@@ -21,14 +21,20 @@ from scrubjay.storage.store import ABSENT, Conflict, Store, StoreError
 logger = logging.getLogger(__name__)
 
 QUEUE = Collection("queue", in_own_step)
+"""The embedded queue's jobs. If it is lost, they are not run."""
 FREED_LANES = Collection("freed-lanes", nothing_personal)
+"""Marks of the running jobs that let the next of their conversation start. If it is lost, that one waits
+longer.
+"""
 FOLDER = QUEUE.folder
 _JOB_PATH = re.compile(re.escape(FOLDER) + "/[0-9a-f]{40}")
 MAX_RUNNING_JOBS = 64
+"""Limit (Jobs and storage): The embedded queue runs {} jobs at once. Past it, the rest wait."""
 MAX_BACKGROUND_JOBS = 4
-"""How many background jobs of one kind run at once.
+"""It is small so that a question finds a free thread, and a free model.
 
-It is small so that a question finds a free thread here, and does not wait behind them at the model's server.
+Limit (Jobs and storage): The embedded queue runs {} background jobs of one kind at once. Past it, the rest
+wait, and questions do not.
 """
 SCAN_SECONDS = 1.0
 """How often to look for jobs that another process left."""

@@ -16,6 +16,7 @@ from scrubjay.storage.store import Store
 logger = logging.getLogger(__name__)
 
 FAILED = Collection("failed", in_own_step, keep_seconds=30 * DAY_SECONDS)
+"""The jobs that were set aside. If it is lost, they cannot be retried."""
 FOLDER = FAILED.folder
 
 

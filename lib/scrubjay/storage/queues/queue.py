@@ -8,7 +8,11 @@ from scrubjay.core.errors import Malformed, ScrubjayError
 from scrubjay.core.json_text import Json, decode_object, encode
 
 MAX_JOB_BYTES = 700_000
-"""In base64 and with its envelope, still under the 1 MiB of a Cloud Tasks task."""
+"""In base64 and with its envelope, still under the 1 MiB of a Cloud Tasks task.
+
+Limit (Requests): An event may have {} bytes once it is wrapped as a job. Past it, the reply is 413, with the
+reason.
+"""
 
 CAN_WAIT = "canWait"
 """A key of the payload, for a job of another kind than these: a message that is only to be logged."""

@@ -9,9 +9,14 @@ from scrubjay.tools.tool import Arguments, ToolContext
 
 KEY = "file"
 MAX_FILES = 5
-"""The most files that go with one answer. The outbox sends no more, and says so."""
+"""Limit (Built-in tools): `send_file` may send {} files with one answer. Past it, the answer says that the
+others were left out.
+"""
 MAX_FILE_BYTES = 64_000
-"""Four times what `maxAnswerTokens` lets a model write by default."""
+"""Four times what `maxAnswerTokens` lets a model write by default.
+
+Limit (Built-in tools): A file for `send_file` may have {} bytes. Past it, the tool refuses it.
+"""
 MAX_NAME_CHARACTERS = 40
 
 
@@ -21,7 +26,10 @@ class File(Arguments):
 
 
 def send_file(context: ToolContext, arguments: File) -> Json:
-    """Attach a text file, if asked for one."""
+    """Attach a text file, if asked for one.
+
+    It posts a text file after the answer.
+    """
     data = arguments.content.encode(errors="replace")
     if not data.strip():
         raise ToolError("The file is empty. Pass its whole text as content.")

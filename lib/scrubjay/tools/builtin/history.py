@@ -17,11 +17,19 @@ from scrubjay.text.split import clipped
 from scrubjay.tools.tool import Arguments, ToolContext
 
 MAX_LINES = 50
+"""Limit (Built-in tools): `search_history` gives {} matches, which share {MAX_RESULT_BYTES} bytes. Past it,
+each line is cut to its share. Once there are {MAX_LINES_IN_ALL} lines, the other matches come without their
+exchanges.
+"""
 MAX_LINES_IN_ALL = 80
 """Once a search has this many lines, later matches come without their exchanges."""
 MAX_READ_LINES = 400
+"""Limit (Built-in tools): `read_history` gives {} lines of {MAX_READ_LINE_CHARACTERS} characters, in
+{MAX_RESULT_BYTES} bytes. Past it, the model is told where to go on.
+"""
 MAX_READ_LINE_CHARACTERS = 2000
 MAX_PASSAGES = 20
+"""Limit (Built-in tools): `search_knowledge` gives {} passages. Past it, the rest are left out."""
 MAX_RESULT_BYTES = 31_000
 """An App Server leaves out the middle of a result of over 32,000 characters."""
 NOT_SEARCHED = "This channel's log begins at {}. Earlier messages were not searched. Try read_history."
@@ -52,7 +60,12 @@ class Read(Arguments):
 
 
 def search_history(context: ToolContext, arguments: Search) -> list[Json]:
-    """Search past messages. Cite their links."""
+    """Search past messages. Cite their links.
+
+    It gives matches, best first. Each is a log line with `channel` (an id), `channelName` and `link`. Its
+    `exchange` has the question, the replies or the thread, written as by `read_history`. A last entry with
+    `incomplete` says where a log begins that lacks its past. `channel` takes an id or a name.
+    """
     wanted = _wanted(context, arguments)
     archive = context.request.archive()
     found = archive.search(
@@ -83,7 +96,11 @@ def search_history(context: ToolContext, arguments: Search) -> list[Json]:
 
 
 def read_history(context: ToolContext, arguments: Read) -> Json:
-    """Read a channel's messages between ISO 8601 times."""
+    """Read a channel's messages between ISO 8601 times.
+
+    It gives one channel's `lines`, oldest first, each as `TS DATE NAME: TEXT`, and the first one's `link`. If
+    they were cut, `more` has the `since` to go on from. `incomplete` says what may be missing.
+    """
     # One more line than is given, whose date says where to go on.
     period = context.request.archive().read(_wanted(context, arguments), MAX_READ_LINES + 1)
     found, notes = period.found, _what_is_missing(period)
@@ -111,7 +128,10 @@ def read_history(context: ToolContext, arguments: Read) -> Json:
 
 
 def list_channels(context: ToolContext, arguments: Arguments) -> list[Json]:
-    """List readable channels."""
+    """List readable channels.
+
+    It lists what the asker may read, threads aside. Each has `id` and `name`, and a forum has `forum`.
+    """
     request = context.request
     return [
         {"id": place.channel.id, "name": request.history.name_of(place) or "this conversation"}
@@ -121,7 +141,11 @@ def list_channels(context: ToolContext, arguments: Arguments) -> list[Json]:
 
 
 def search_knowledge(context: ToolContext, arguments: Query) -> list[Json]:
-    """Search this server's documents. Cite their links."""
+    """Search this server's documents. Cite their links.
+
+    It gives passages, each with `title`, `link` and `text`. It is offered only where there are documents to
+    read.
+    """
     request = context.request
     query, effort = request.search_for(arguments.query), request.effort(Wanted.embed_seconds)
     found = request.library.search(query, MAX_PASSAGES, effort) if request.library else []

@@ -26,7 +26,12 @@ class WorkspaceEdit(Edit):
 
 
 def update_user_memory(context: ToolContext, arguments: Edit) -> Json:
-    """Save a new, lasting fact the user told you about themselves."""
+    """Save a new, lasting fact the user told you about themselves.
+
+    It saves a fact of the sender's, with this place's scope. What it `replaces` becomes an earlier version.
+    With an empty `content` it erases a fact, or a line that has yet to be learned. The result is a
+    confirmation, and never the person's memory.
+    """
     context.memories.remember(arguments.content, arguments.replaces)
     return {"result": "Saved."}
 
@@ -36,7 +41,13 @@ def may_edit_workspace(request: Context) -> bool:
 
 
 def edit_workspace_memory(context: ToolContext, arguments: WorkspaceEdit) -> Json:
-    """Edit the workspace memory, shown in every channel."""
+    """Edit the workspace memory, shown in every channel.
+
+    It edits the server's own `memory.md` with the scope `server`, which the agent is told to prefer when the
+    bot is in several. By default it edits the one of `everywhere`. A line after the answer says which. It is
+    offered only when an admin asks in a public channel. A file that is not valid UTF-8 is read as well as it
+    can be, and cannot be edited.
+    """
     request = context.request
     if not (request.asker.is_admin and context.trigger.said):
         raise ToolError("Only an admin may ask for that. Use create_memory for a note in this book.")

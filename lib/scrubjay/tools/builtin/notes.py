@@ -11,7 +11,11 @@ from scrubjay.memory.facts.record import Entity, Memory
 from scrubjay.tools.tool import Arguments, ToolContext
 
 MAX_NOTE_CHARACTERS = 2000
+"""Limit (Memory): A note may have {} characters. Past it, the tool refuses it."""
 MAX_FOUND = 50
+"""Limit (Built-in tools): `find_memories` gives {} notes in {MAX_FOUND_CHARACTERS} characters, and lists
+{MAX_LISTED_ENTITIES} entities. Past it, the model is told how many more notes match.
+"""
 MAX_WITH_SOURCE = 5
 MAX_FOUND_CHARACTERS = 30_000
 MAX_LISTED_ENTITIES = 300
@@ -51,6 +55,9 @@ class Delete(Arguments):
 def create_memory(context: ToolContext, arguments: Create) -> Json:
     """Keep a note for the group. One about a character takes [{"type": "character", "id": "..."}],
     a term [{"type": "term", "id": "..."}]. Reuse find_memories' ids.
+
+    It keeps a note, which by default is attached to this book. The result is the note, with `id`, `content`,
+    `attached_to` and `by`, which is its author and their standing.
     """
     about = _attachments(context, arguments.attached_to)
     return _shown(
@@ -59,7 +66,11 @@ def create_memory(context: ToolContext, arguments: Create) -> Json:
 
 
 def update_memory(context: ToolContext, arguments: Update) -> Json:
-    """Change a note. If it lacks the right attachment, attached_to replaces the old one."""
+    """Change a note. If it lacks the right attachment, attached_to replaces the old one.
+
+    It changes a note and returns it. An empty `attached_to` returns the note to the book. The asker's
+    standing decides whether they may: see docs/privacy.md.
+    """
     if arguments.content is None and arguments.attached_to is None:
         raise ToolError("Give content, attached_to, or both.")
     about = None if arguments.attached_to is None else _attachments(context, arguments.attached_to)
@@ -67,7 +78,12 @@ def update_memory(context: ToolContext, arguments: Update) -> Json:
 
 
 def find_memories(context: ToolContext, arguments: Find) -> Json:
-    """Find notes, or with no arguments list entities."""
+    """Find notes, or with no arguments list entities.
+
+    It gives notes as `memories`, and up to five of the sender's own facts as `about_the_user`. The facts, and
+    with `with_sources` the first five notes, have their date and source. With neither `entity` nor `query`,
+    it also lists the `entities` that exist.
+    """
     context.taint.heard_others = True
     matches = context.memories.find_notes(arguments.entity, arguments.query)
     found, shown, room = list(islice(matches, MAX_FOUND)), list[Json](), MAX_FOUND_CHARACTERS
@@ -92,7 +108,10 @@ def find_memories(context: ToolContext, arguments: Find) -> Json:
 
 
 def delete_memory(context: ToolContext, arguments: Delete) -> Json:
-    """Delete a note."""
+    """Delete a note.
+
+    It deletes a note, if the asker's standing allows, and forgets it as `/memory forget` would.
+    """
     context.record(context.memories.delete_note(arguments.memory_id).reference)
     return {"deleted": arguments.memory_id}
 

@@ -37,7 +37,11 @@ def can_wake(request: Context) -> bool:
 
 
 def schedule_event(context: ToolContext, arguments: Schedule) -> Json:
-    """Set a reminder or task. You are woken with only the text. It pings the user and those mentioned."""
+    """Set a reminder or task. You are woken with only the text. It pings the user and those mentioned.
+
+    It takes `at` for one time, or `cron` with `timezone`, which defaults to the asker's. The result is the
+    event, with its `id`. The three event tools are offered only where the bot can post later.
+    """
     trigger, is_chained = context.trigger, context.trigger.said is None
     # A command also reaches the bot from channels that it is not in. A private event goes by DM.
     may_be_outside = trigger.message.is_command and not trigger.private
@@ -104,12 +108,19 @@ def to_notify(context: ToolContext, names: Sequence[object]) -> list[Person]:
 
 
 def list_events(context: ToolContext, arguments: Arguments) -> Json:
-    """List reminders and tasks."""
+    """List reminders and tasks.
+
+    It gives the `events` that may be seen from this place, each with `id`, `text` and `at`.
+    """
     return {"events": [_shown(context, each) for each in _reminders(context).visible()]}
 
 
 def cancel_event(context: ToolContext, arguments: Cancel) -> Json:
-    """Cancel a reminder or task."""
+    """Cancel a reminder or task.
+
+    It cancels the asker's own event, or for an admin anyone's. If someone else's event pings the asker, it
+    stays and no longer pings them.
+    """
     if _reminders(context).cancel(arguments.event_id, context.request.asker.is_admin):
         return {"cancelled": arguments.event_id}
     return {"result": "It is someone else's, so it stays, but it no longer notifies the user."}

@@ -10,6 +10,7 @@ from scrubjay.documents.pages import fetch_page
 from scrubjay.tools.tool import Arguments, ToolContext
 
 MAX_FETCHES = 8
+"""Limit (Built-in tools): `fetch_url` reads {} pages in a turn. Past it, the tool refuses."""
 
 
 class Fetch(Arguments):
@@ -17,7 +18,11 @@ class Fetch(Arguments):
 
 
 def fetch_url(context: ToolContext, arguments: Fetch) -> Json:
-    """Read a web page or a PDF."""
+    """Read a web page or a PDF.
+
+    It gives the page's `url`, `title` and `text`, and `cut` if there was more. docs/tools.md says which
+    addresses it reaches, and when it needs approval.
+    """
     context.fetched.append(arguments.url)
     if len(context.fetched) > MAX_FETCHES:
         raise ToolError(f"One turn may read {MAX_FETCHES} pages. Answer from those.")

@@ -28,6 +28,7 @@ from scrubjay.tools.extensions.mcp_file import Server
 Value = TypeVar("Value")
 
 REPLY_BYTES = 8_000_000
+"""Limit (Added tools): An MCP server's reply may have {} million bytes. Past it, the call fails."""
 MOST_PAGES = 100
 # Where a function's Python finds its packages.
 _INHERITED = ("PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "LD_LIBRARY_PATH")

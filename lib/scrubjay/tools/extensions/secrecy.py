@@ -10,6 +10,7 @@ from urllib.parse import quote, unquote
 from scrubjay.core.json_text import encode
 
 RESULT_BYTES = 30_000
+"""Limit (Added tools): An added tool's result may have {} bytes. Past it, it is cut."""
 ERROR_CHARACTERS = 1000
 _CUT = "[Only the start of the result. Ask for less to see the rest.]\n"
 _SECRET_NAME = re.compile(

@@ -30,7 +30,9 @@ from scrubjay.tools.extensions.secrecy import Scrubber
 logger = logging.getLogger(__name__)
 
 FIRST_WAIT_SECONDS = 12
-"""How long a turn waits, in all, for servers that have never been listed."""
+"""Limit (Added tools): A turn waits {} seconds in all for the lists of new MCP servers, and a server has
+{LIST_SECONDS} seconds to give its list. Past it, the server serves later turns, or is tried again.
+"""
 LIST_SECONDS = 60
 """How long a server may take to list its tools. `npx` and `uvx` download a server when they first run it."""
 FRESH_SECONDS = HOUR_SECONDS
@@ -38,13 +40,22 @@ RETRY_SECONDS = 60
 REFRESH_DELAY_SECONDS = 20
 """How long a refresh is put off, so that it does not take the CPU from the turn that asked for it."""
 MOST_TOOLS = 500
+"""Limit (Added tools): An MCP server may list {} tools, each with a description of
+{DESCRIPTION_CHARACTERS} characters and a schema of {SCHEMA_BYTES} bytes. Past it, the list or the description
+is cut. A larger schema keeps only its arguments' names.
+"""
 DESCRIPTION_CHARACTERS = 1000
 SCHEMA_BYTES = 16_000
 NAME_CHARACTERS = 64
 SPARE_SECONDS = 15
 """Added to a call's time, to import the SDK and to end a server that will not stop."""
 CLOUD_PROGRAMS, BOX_PROGRAMS = 2, 16
-"""How many stdio servers run at once. Each takes about 60 MiB, and a cloud worker has 512 for everything."""
+"""How many stdio servers run at once. Each takes about 60 MiB, and a cloud worker has 512 for everything.
+
+Limit (Added tools): A cloud worker runs {CLOUD_PROGRAMS} stdio MCP servers at once, and any other process
+{BOX_PROGRAMS}. A call waits {QUEUE_SECONDS} seconds for its turn. Past it, the call fails, and nothing is
+run.
+"""
 QUEUE_SECONDS = 40
 """How long a call waits for one of those to end. With its own time, it is under an App Server's 300."""
 
@@ -77,6 +88,7 @@ class ToolList(BaseModel):
 
 
 TOOL_LISTS = Records("tool-lists", nothing_personal, ToolList, keep_seconds=90 * DAY_SECONDS)
+"""Each MCP server's list of tools. If it is lost, the servers are asked again."""
 
 
 class KeptList:

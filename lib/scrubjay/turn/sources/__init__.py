@@ -27,9 +27,17 @@ SOURCES = [RULES, ANSWERS, PAST, DOCUMENTS, NOTES, FACTS]
 """The sources in the order of the prompt. The later ones get their share of LOOKUP_BYTES first."""
 
 LOOKUP_BYTES = 9000
-"""What the optional sources may take together."""
+"""What the optional sources may take together.
+
+Limit (Recall): Passages and older messages may take {} bytes together. Past it, the passages come first, and
+the weakest matches are left out.
+"""
 WAIT_SECONDS = 1.5
-"""How long a turn waits for an optional source once the rest is loaded. A slow one is building its index."""
+"""How long a turn waits for an optional source once the rest is loaded. A slow one is building its index.
+
+Limit (Recall): A turn waits {} seconds for an index that is being built. Past it, the turn goes without and
+says so, and a job finishes the index. A tool waits for the whole build.
+"""
 
 
 def gather(

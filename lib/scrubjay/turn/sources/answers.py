@@ -13,6 +13,11 @@ from scrubjay.turn.sources import past
 from scrubjay.turn.sources.source import Source, address, name_of
 
 MAX_ANSWERS = 3
+"""Limit (The help desk): A prompt holds {} kept answers. Past it, the rest are left out. Helpers' answers
+come first.
+"""
+SHARE = 0.6
+"""Limit (The context window): Kept answers may take {}%. Past it, what does not fit is skipped."""
 TITLE = "# Questions that people here have solved"
 ADVICE = (
     "If one of these answers the user, use it first, and give its author and link. What a helper or an admin "
@@ -37,7 +42,7 @@ def find(context: Context) -> list[Section]:
         )
     best = sorted(solved.values(), key=lambda each: not each.is_helpers)[:MAX_ANSWERS]
     excerpts = [excerpt for each in best for excerpt in each.excerpts]
-    return [Section("answers", excerpts, TITLE, ADVICE, voice=Voice.OWN, share=0.6)]
+    return [Section("answers", excerpts, TITLE, ADVICE, voice=Voice.OWN, share=SHARE)]
 
 
 def solved_among(

@@ -18,13 +18,43 @@ from scrubjay.turn.prompt import Excerpt, Fit, Priority, Section, Slot, Voice
 from scrubjay.turn.sources.source import framed, name_of, plain, time_of, who
 
 MAX_QUESTION_CHARACTERS = 40_000
-"""The most that Slack lets anyone type."""
+"""The most that Slack lets anyone type.
+
+Limit (The conversation): The question is given up to {} characters. Past it, it is cut, and the model is told
+by how much.
+"""
 MAX_EARLIER_CHARACTERS = 12_000
-"""The most of one earlier message. The bot's own longest fits."""
+"""The bot's own longest message fits.
+
+Limit (The conversation): An earlier message is given up to {} characters. Past it, it is cut, and the model
+is told by how much.
+"""
 MAX_STEP_CHARACTERS = 2000
-"""The most of an earlier tool call's arguments, and of its result."""
+"""Limit (The conversation): An earlier tool call's arguments, and its result, are each given up to
+{} characters. Past it, they are cut.
+"""
 MAX_CHARACTERS_OF_FILES = 60_000
+"""Limit (Files): The texts of a turn's files share {} characters equally. Past it, they are cut, and the
+answer says so.
+"""
 MAX_REACTED_MESSAGES = 10
+"""Limit (The conversation): The reactions to the latest {} messages are summarised. Past it, the rest are
+left out.
+"""
+QUESTION_SHARE = 0.7
+"""Limit (The context window): The question, and then its files, may take {}% each. Past it, their ends are
+cut, and the answer says so.
+"""
+QUOTED_SHARE = 0.6
+"""Limit (The context window): The quoted message may take {}%. Past it, its end is cut, and the answer says
+so.
+"""
+REACTIONS_SHARE = 0.2
+"""Limit (The context window): Reactions may take {}%. Past it, what does not fit is skipped."""
+HISTORY_SHARE = 0.7
+"""Limit (The context window): The conversation so far may take {}%, and one message a quarter of that. Past
+it, it keeps its summary, a thread's opening and the latest messages. The answer says how many are left out.
+"""
 _UNTYPED = {"reminder": "an event that you had scheduled", "approval": "the outcome of a call for approval"}
 
 File = tuple[str, FileText | Image]
@@ -58,7 +88,7 @@ def history_section(conversation: Conversation, keeps_first: bool) -> Section:
         slot=Slot.HISTORY,
         voice=Voice.OWN,
         fit=Fit.UNBROKEN,
-        share=0.7,
+        share=HISTORY_SHARE,
         omitted=conversation.omitted,
     )
 
@@ -86,7 +116,7 @@ def reactions_section(messages: Sequence[Message]) -> Section:
         )
         for m in reacted
     ]
-    return Section("reactions", excerpts, voice=Voice.OWN, share=0.2)
+    return Section("reactions", excerpts, voice=Voice.OWN, share=REACTIONS_SHARE)
 
 
 def files_section(files: Sequence[File], slot: Slot) -> Section:
@@ -100,7 +130,11 @@ def files_section(files: Sequence[File], slot: Slot) -> Section:
         heading = framed("file", {"name": name, "cut short": file.is_cut, **unread})
         excerpts.append(Excerpt(file.text, heading, priority=priority))
     section = Section("files", excerpts, slot=slot, voice=Voice.OUTSIDE, fit=Fit.EVENLY)
-    return replace(section, share=0.7, when_cut="part of the files") if slot is Slot.QUESTION else section
+    return (
+        replace(section, share=QUESTION_SHARE, when_cut="part of the files")
+        if slot is Slot.QUESTION
+        else section
+    )
 
 
 def texts_among(files: Sequence[File]) -> list[tuple[str, FileText]]:
@@ -119,7 +153,9 @@ def quoted_section(message: Message | None) -> Section:
         heading = _heading("[quoted]", ["what the next message is about", time_of(message.date)], message)
         excerpt = Excerpt(message.whole_text, heading, priority=Priority.REQUIRED, ids=[message.ts])
         excerpts.append(excerpt.clipped(MAX_QUESTION_CHARACTERS))
-    return Section("quoted", excerpts, voice=Voice.OWN, share=0.6, when_cut="the end of the quoted message")
+    return Section(
+        "quoted", excerpts, voice=Voice.OWN, share=QUOTED_SHARE, when_cut="the end of the quoted message"
+    )
 
 
 def question_section(trigger: Trigger, place: Place, zone: ZoneInfo | None = None) -> Section:
@@ -153,7 +189,7 @@ def question_section(trigger: Trigger, place: Place, zone: ZoneInfo | None = Non
         slot=Slot.QUESTION,
         voice=Voice.OWN,
         fit=Fit.EVENLY,
-        share=0.7,
+        share=QUESTION_SHARE,
         when_cut="the end of your message",
     )
 

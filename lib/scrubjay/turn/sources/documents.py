@@ -12,7 +12,12 @@ from scrubjay.turn.prompt import Excerpt, Section, Voice
 from scrubjay.turn.sources.source import NOT_FOR_YOU, Item, Review, Source, address, first_that_fit
 
 MAX_PASSAGES = 16
+"""Limit (Recall): A prompt holds {} passages of documents, in {MAX_CHARACTERS} characters. Past it, the rest
+need `search_knowledge`.
+"""
 MAX_CHARACTERS = 6000
+SHARE = 0.6
+"""Limit (The context window): Passages may take {}%. Past it, what does not fit is skipped."""
 ADVICE = "If these answer the user, answer from them, and give the link of each one that you use."
 LOOSE = "None of them has most of the question's words, so they may well be about something else."
 
@@ -34,7 +39,7 @@ def section_of(found: Sequence[Passage]) -> Section:
         for rank, whole in enumerate(by_section(kept))
     ]
     advice = ADVICE if any(each.is_close for each in kept) else f"{ADVICE} {LOOSE}"
-    return Section("documents", excerpts, "# From the documents", advice, voice=Voice.DOCUMENTS, share=0.6)
+    return Section("documents", excerpts, "# From the documents", advice, voice=Voice.DOCUMENTS, share=SHARE)
 
 
 def read(review: Review, references: Sequence[Reference]) -> list[Item]:

@@ -29,9 +29,16 @@ from scrubjay.turn.sources.source import (
 
 MAX_FACTS, MAX_UNLEARNED = 30, 10
 MAX_CHARACTERS = 6000
-"""The most characters of one person's facts. The asker's unlearned lines get as many again."""
+"""Limit (Recall): A prompt holds {MAX_FACTS} facts about one person, in {} characters. The asker's
+{MAX_UNLEARNED} unlearned lines get as much room again. Past it, the most relevant and the newest are given.
+"""
 MAX_CHARACTERS_ABOUT_OTHERS = 30_000
+"""Limit (Recall): The people who are mentioned share {} characters of facts equally. Past it, their oldest
+facts are left out.
+"""
 MAX_CHARACTERS_OF_NOTES = 4000
+"""Limit (Recall): The recalled notes may have {} characters together. Past it, the rest need `find_memories`.
+"""
 MAX_WITH_SOURCE = 3
 """How many facts, and how many notes, say where they were learned. Each may cost calls to the platform."""
 SPEAKER, TOLD = "The user is", "In earlier chats,"

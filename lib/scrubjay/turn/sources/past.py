@@ -13,6 +13,9 @@ from scrubjay.turn.prompt import Excerpt, Section, Voice
 from scrubjay.turn.sources.source import NOT_FOR_YOU, Item, Review, Source, address, name_of, plain
 
 MAX_LINE_CHARACTERS = 1500
+"""Limit (Recall): A message from history is given up to {} characters. Past it, it is cut."""
+SHARE = 0.6
+"""Limit (The context window): Older messages may take {}%. Past it, what does not fit is skipped."""
 TITLE = "# Older messages that may help\nThe oldest are first. Each exchange ends with its place and link."
 ADVICE = (
     "If these answer the user, answer from them, and give the link that you used. "
@@ -23,7 +26,7 @@ ADVICE = (
 def find(context: Context) -> list[Section]:
     found = [each for each in context.exchanges() if not each.is_kept]
     excerpts = excerpts_of([each for each in found if _tells_something(each, context.query())])
-    return [Section("past", excerpts, TITLE, ADVICE, voice=Voice.OWN, share=0.6)]
+    return [Section("past", excerpts, TITLE, ADVICE, voice=Voice.OWN, share=SHARE)]
 
 
 def excerpts_of(matches: Sequence[Found]) -> list[Excerpt]:

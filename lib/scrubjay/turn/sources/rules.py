@@ -19,6 +19,11 @@ IN_SEVERAL_SERVERS = (
     "unless the user asks for it in the others too."
 )
 
+SHARE = 0.4
+"""Limit (The context window): Each `memory.md` and the `instructions` may take {}% together. Past it, the
+longest are cut.
+"""
+
 
 def find(context: Context) -> list[Section]:
     """Return the rules, the widest first."""
@@ -35,7 +40,9 @@ def find(context: Context) -> list[Section]:
     excerpts = [_excerpt(name, text) for name, text in zip(names, texts, strict=True) if text]
     channel_id = f"This channel's id is {place.channel.id}."
     sections = [
-        Section("rules", excerpts, "", channel_id, channel_id, Slot.SYSTEM, Voice.OWN, Fit.EVENLY, share=0.4)
+        Section(
+            "rules", excerpts, "", channel_id, channel_id, Slot.SYSTEM, Voice.OWN, Fit.EVENLY, share=SHARE
+        )
     ]
     if may_edit_workspace(context) and _is_in_several_servers(context):
         sections.append(Section("several servers", [], when_empty=IN_SEVERAL_SERVERS, voice=Voice.OWN))

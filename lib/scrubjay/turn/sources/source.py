@@ -15,6 +15,7 @@ from scrubjay.memory.workspace import Workspace
 from scrubjay.turn.prompt import Section
 
 MAX_NAME_CHARACTERS = 40
+"""Limit (The conversation): A name is given up to {} characters. Past it, it is cut."""
 NOT_FOR_YOU = "not for you to see now"
 
 
