@@ -104,10 +104,8 @@ class Purge:
             self.scan(counts_lines=False)
             self._save()
             announce("Erasing lines and files.")
-            for folder in side_by_side(
-                self._erase_folder, sorted(self.plan.folders | self.plan.whole_folders)
-            ):
-                services.search.drop(folder)
+            folders = sorted(self.plan.folders | self.plan.whole_folders)
+            services.search.drop(*side_by_side(self._erase_folder, folders))
             announce("Erasing reminders, counts and names.")
             for collection in self._collections:
                 collection.personal.erase(self._store, collection, self.plan.erasure)

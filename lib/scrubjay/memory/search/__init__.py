@@ -86,11 +86,18 @@ class HistorySearch:
         """Index now what a search would have to. False if there are lines left without a vector."""
         return self.index(corpus).prepare(search_filter, seconds)
 
-    def drop(self, folder: str) -> None:
-        """Remove what was derived from lines that a log no longer has. To erase, rewrite the log first."""
-        folders = server_folders_of(Folder(folder))
-        for corpus in Corpus.of_channel(folder), *([Corpus.of_server(folders)] if folders else []):
-            self.index(corpus).drop(log_path(Folder(folder)))
+    def drop(self, *folders: str) -> None:
+        """Remove what was derived from lines that logs no longer have. To erase, rewrite the logs first.
+
+        A server's vectors are gone through once, however many of its folders are given.
+        """
+        logs: dict[Corpus, list[str]] = {}
+        for folder in map(Folder, folders):
+            server = server_folders_of(folder)
+            for corpus in Corpus.of_channel(folder), *([Corpus.of_server(server)] if server else []):
+                logs.setdefault(corpus, []).append(log_path(folder))
+        for corpus, own in logs.items():
+            self.index(corpus).drop(*own)
 
     def index(self, corpus: Corpus) -> "Index":
         # Imported here because it brings in numpy, which most commands never need.
