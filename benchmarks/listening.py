@@ -1,6 +1,8 @@
 """What one default listening window costs in the cloud, counted at the stand-ins.
 
 python -m benchmarks.listening
+
+Prices are us-central1's, before the free tier. Cloud Run's share assumes 0.3 s a poll.
 """
 
 import logging

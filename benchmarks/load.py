@@ -1,6 +1,11 @@
 """On both stores: bursts of Slack events, what 5,000 turns leave behind, and a minute without Letta.
 
 python -m benchmarks.load [folder] [bucket] [burst] [soak] [outage]
+
+A burst sends Slack messages over five channels, 50 at a time, with learning off, and then asks a question.
+The soak runs Discord turns with an instant model, 20 at a time, and reads the worker's memory, threads and
+open files. On the bucket, a webhook process and a worker run with two queues, as deployed. It all takes about
+an hour.
 """
 
 import sys

@@ -1,4 +1,7 @@
-"""Whether a question's passages hold its answer, with Scrubjay's manual as knowledge. No chat model runs."""
+"""Whether a question's passages hold its answer, with Scrubjay's manual as knowledge. No chat model runs.
+
+It ranks by words alone, then with meaning, and then reranked by the local model.
+"""
 
 import json
 import re

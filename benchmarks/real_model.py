@@ -1,4 +1,13 @@
-"""What a small real model learns from things said in passing, on the default set-up, beside mem0."""
+"""What a small real model learns from things said in passing, on the default set-up, beside mem0.
+
+`smol` is SmolLM3-3B with its tool template, and `smol-plain` the same with no tools. Each case's lines are
+said with /ask, and `scrubjay learn` runs after each. The question then comes in a new channel, and its answer
+is right if it matches the case's pattern. Calls and tokens are those of learning alone. A run takes about 80
+minutes, and the first installs 10 GB.
+
+mem0 has its default prompt, a window of 16,384 tokens, no telemetry, and neither spaCy nor BM25. Its answers
+come from a short prompt with all of the person's memories.
+"""
 
 import json
 import re

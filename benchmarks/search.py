@@ -1,6 +1,14 @@
 """History search: recall on LoCoMo, warm speed against SQLite FTS5, and cold queries in the cloud store.
 
 LOCOMO_JSON=locomo.json python -m benchmarks.search [recall] [warm] [cold] [million]
+
+The file is a list of conversations, each with `messages` (`id`, `speaker`, `text`) and `questions`
+(`question`, and `evidence` as message ids). Recall@10 is the mean share of a question's evidence among the
+ten lines returned. The held-out figure scores each conversation with the best weights on the other four.
+
+Warm times are medians on 100,000 lines, with the two engines taking turns and both returning ten parsed
+lines. A cold query is one by a new process, through Google's client and a stand-in for Cloud Storage. The
+million lines run only if they are named.
 """
 
 import json

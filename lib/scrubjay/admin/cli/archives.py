@@ -27,6 +27,7 @@ def import_messages(file: Path, bot: str | None, dms: bool) -> None:
     """Log the messages of a Slack export or of DiscordChatExporter's JSON.
 
     FILE is a zip, a folder, or one of DiscordChatExporter's files. Running it again adds only what is new.
+    Messages wait in a temporary file under TMPDIR.
     """
     bot_id = person_named(bot).id if bot else None
     with open_runtime(needs_workspace=False) as runtime, open_spool() as spool:

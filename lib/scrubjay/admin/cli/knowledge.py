@@ -52,6 +52,9 @@ def add(
 
     A site or a repository is then read again every day. Run it again to update a folder, or to change the
     options. The workspace is never read.
+
+    A folder gives its .md, .markdown, .mdx, .html, .htm, .txt, .text, .rst, .ipynb, .pdf, .docx, .xlsx and
+    .pptx files, at any depth.
     """
     address, path = _located(given)
     if path and not path.exists():
