@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from reference.markdown import code, prose, table
 from reference.source import details, required
 from scrubjay.core.json_text import Json
-from scrubjay.tools.runner import TOOLS, Tool
+from scrubjay.tools.runner import TOOLS
+from scrubjay.tools.tool import Tool
 
 INTRODUCTION = """\
 These are the tools that the model can call. [The guide to tools](../tools.md) shows how to add your own, \
