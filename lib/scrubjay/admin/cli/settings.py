@@ -95,7 +95,11 @@ def check(file: BinaryIO | None) -> None:
 @settings_group.command("set", context_settings={"ignore_unknown_options": True})
 @click.argument("key")
 @click.argument("value", nargs=-1)
-@click.option("--file", type=click.File("rb"), help="Take a long text from this file, or with - from a pipe.")
+@click.option(
+    "--file",
+    type=click.File("rb"),
+    help="Take a text, as long as memory.md may be, from this file, or with - from a pipe.",
+)
 def set_value(key: str, value: tuple[str, ...], file: BinaryIO | None) -> None:
     """Set KEY to VALUE, which is plain text or JSON. A list is replaced as a whole.
 
