@@ -136,6 +136,19 @@ def test_another_company_and_a_guest_get_only_their_own_channel(desk):
     assert len(digests(desk, shared)) == 1
 
 
+def test_a_digest_that_a_guest_can_read_covers_only_its_own_channel(desk):
+    lobby, own = desk.chat.channel("lobby"), {}
+    if desk.is_discord:
+        own = {"memberRole": [desk.service.role("Members")]}
+    else:
+        desk.chat.user("gus", is_restricted=True)
+    a_week_of_work(desk, digest=daily(desk, lobby), **own)
+    desk.log(lobby, "IMPORTANT the invoice", age=600)
+    later(desk)
+    [digest] = digests(desk, lobby)
+    assert "invoice" in digest and not re.search("MkDocs|exporter|importer|picnic", digest)
+
+
 def test_until_its_time_a_digest_costs_a_run_nothing(desk, monkeypatch):
     desk.configure(digest=daily(desk), helpForums=[], helpChannels=[])
     for _ in range(2):

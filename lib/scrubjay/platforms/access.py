@@ -40,6 +40,10 @@ class Access(ABC):
             return False
         return bool(self.viewer.outside_team) or self._is_restricted()
 
+    def has_guests(self) -> bool:
+        """Whether some of the channel's readers may not read the public channels. Raises PlatformError."""
+        return False
+
     def sees_past(self, place: Place) -> bool:
         """Whether the person may read the channel's earlier messages. Unknown counts as no."""
         return not place.may_hide_past

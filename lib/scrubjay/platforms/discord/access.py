@@ -187,6 +187,14 @@ class DiscordAccess(Access):
         except PlatformError:
             return False
 
+    def has_guests(self) -> bool:
+        """With `memberRole`, that is whoever sees the channel with no role at all."""
+        if not (self._server and self.settings.member_role):
+            return False
+        return Member(self._server, self._get(f"/guilds/{self._server}/roles")).can_see(
+            self._channel_or_parent()
+        )
+
     def sees_past(self, place: Place) -> bool:
         try:
             return not place.may_hide_past or self._member(self._roles_or_none()).can_read_past(

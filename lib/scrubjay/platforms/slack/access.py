@@ -55,9 +55,7 @@ class People:
 
     def is_restricted(self, user_id: str) -> bool:
         user = self._profile(user_id)
-        return not user or any(
-            map(user.get, ("is_restricted", "is_ultra_restricted", "is_stranger", "deleted"))
-        )
+        return not user or _is_guest(user) or bool(user.get("deleted"))
 
     def groups_of(self, user_id: str) -> set[str]:
         return {group["id"] for group in self._groups() if user_id in (group.get("users") or ())}
@@ -144,6 +142,14 @@ class SlackAccess(Access):
         except PlatformError:
             return False
 
+    def has_guests(self) -> bool:
+        users = (
+            user for page in self._api.pages("users.list", limit=MEMBER_PAGE_SIZE) for user in page["members"]
+        )
+        guests = {user["id"] for user in users if _is_guest(user) and not user.get("deleted")}
+        pages = self._api.pages("conversations.members", channel=self._channel.id, limit=MEMBER_PAGE_SIZE)
+        return bool(guests) and any(not guests.isdisjoint(page["members"]) for page in pages)
+
     def _is_restricted(self) -> bool:
         return self._people.is_restricted(self._person)
 
@@ -172,6 +178,10 @@ def _described(channel: Channel, info: Json) -> Place:
     if _is_private(info) or not channel.server:
         return Place.private(channel, name)
     return Place(channel=channel, name=name, is_public=True, books=(channel.server,))
+
+
+def _is_guest(user: Json) -> bool:
+    return any(map(user.get, ("is_restricted", "is_ultra_restricted", "is_stranger")))
 
 
 def _is_private(info: Json) -> bool:
