@@ -270,3 +270,12 @@ def test_the_loop_works_in_a_bucket(chat, letta, start, quick_bucket):
     desk.say(post, desk.hal, FIX)
     assert (len(desk.calls(post)), desk.outcomes()) == (1, ["solved"])
     assert FIX in desk.kept_for(user=desk.cy)
+
+
+def test_a_small_model_answers_only_from_something_close(documented):
+    desk, loose = documented, "Are snapshots encrypted every day with the billing team's customer keys?"
+    desk.configure(modelProfile="small")
+    assert desk.answers(desk.post(desk.ada, loose))[0].text.startswith("I do not know")
+    assert desk.model.requests() == []
+    desk.request(loose, user=desk.bob)
+    assert desk.question.texts[0].startswith("I do not know") and len(desk.model.requests()) == 1

@@ -16,6 +16,7 @@ from scrubjay.models.agent import AgentError, Cancelled, ToolSpec
 from scrubjay.text.statements import is_chatter
 from scrubjay.turn.endings import ASKS_FOR_ACTION
 from scrubjay.turn.prompt import Prompt, Section
+from scrubjay.turn.report import EVIDENCE
 from scrubjay.turn.small_model import has_passages, likeliest_tool
 from scrubjay.turn.state import Turn
 
@@ -56,21 +57,25 @@ def is_needed(sections: Sequence[Section], context: Context, added: Iterable[Too
 
 
 def ask(turn: Turn, prompt: Prompt, deadline: float) -> Verdict:
-    """Return the model's verdict. Where it gives none, the excerpts' closeness decides in a help place."""
-    if not any(each.text for part in prompt.sections if part.name != "question" for each in part.excerpts):
+    """Return the verdict. The model alone passes too much, so its prompt must also have something close."""
+    in_help_place = bool(turn.context.help_place)
+    # Nearly everyone has facts, and they seldom answer a question to the help desk.
+    ignored = {*EVIDENCE, "question", "conversation", *(["own facts"] if in_help_place else [])}
+    others = (each.text for part in prompt.sections if part.name not in ignored for each in part.excerpts)
+    may_answer = turn.report.has_grounds or any(others)
+    if in_help_place and not may_answer:
         return Verdict.UNANSWERED
     try:
-        if verdict := _from_model(turn, prompt, deadline):
-            return verdict
+        verdict = _from_model(turn, prompt, deadline)
     except Cancelled:
         raise
     except AgentError as fault:
         # The answer's own request meets the fault too, and knows what to do about it.
         logger.info("The model gave no verdict. %s", fault)
         return Verdict.OTHER
-    if not turn.context.help_place:
-        return Verdict.OTHER
-    return Verdict.ANSWERED if turn.report.has_grounds else Verdict.UNANSWERED
+    if verdict is None:
+        return Verdict.ANSWERED if in_help_place else Verdict.OTHER
+    return Verdict.UNANSWERED if verdict is Verdict.ANSWERED and not may_answer else verdict
 
 
 def _from_model(turn: Turn, prompt: Prompt, deadline: float) -> Verdict | None:
