@@ -279,3 +279,6 @@ def test_a_small_model_answers_only_from_something_close(documented):
     assert desk.model.requests() == []
     desk.request(loose, user=desk.bob)
     assert desk.question.texts[0].startswith("I do not know") and len(desk.model.requests()) == 1
+    desk.hear(desk.chat.say(desk.dev, desk.hal, "Snapshots are encrypted with the billing team's keys."))
+    desk.request(loose, desk.dev, desk.cy)
+    assert desk.question.texts[0].startswith("ok")

@@ -103,7 +103,7 @@ def test_a_turn_that_keeps_failing_is_set_aside_with_one_apology_and_can_be_retr
     wait_until(lambda: tasks.advance(1) or not tasks.pending(), every=0.1)
     assert question.texts == [APOLOGY]
     (aside,) = failed.failed_jobs(bot.store)
-    assert aside.reason == f"Its turn failed {MAX_ATTEMPTS} times."
+    assert aside.reason.startswith(f"Its turn failed {MAX_ATTEMPTS} times. The workspace cannot be used")
     assert {status for task in tasks.tasks.values() for _, status in task.deliveries} == {200}
     assert letta.attached_people() == []
 

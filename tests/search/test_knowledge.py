@@ -55,7 +55,9 @@ def guild(on_discord, bot, letta):
 
 @pytest.fixture
 def small_model(letta):
+    """It takes each question for a general one, as a script's words keep passages from being close."""
     letta.handle = "ollama/tiny:3b"
+    letta.model.follow(verdict='{"other": true}')
 
 
 @pytest.fixture
@@ -523,6 +525,7 @@ def test_a_small_model_is_asked_about_documents_without_tools(guild, add):
         return [bool(request["tools"]) for request in guild.model.requests()[before:]]
 
     add(guild)
+    guild.model.follow(verdict='{"answered": true}')
     assert offers_of_tools("How do I get through a proxy?") == [False, False]
     for text in "Remind me to set the proxy.", "Can you remind me of the proxy?", "Is it raining in Oslo?":
         assert offers_of_tools(text) == [True]

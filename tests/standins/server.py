@@ -181,8 +181,10 @@ class StandIn:
         if fault:
             reply = fault.reply
         if reply.status == 429:
-            now = self.clock.monotonic()
-            self._holds[key] = now, now + self.retry_after(reply), reply.encoded()
+            now, wait = self.clock.monotonic(), self.retry_after(reply)
+            # When parallel jobs fill a list's window, some of their calls are already on their way.
+            in_flight = wait / 4 if not fault and call.path.endswith(".list") else 0
+            self._holds[key] = now + in_flight, now + wait, reply.encoded()
         return reply.encoded()
 
     def retry_after(self, reply):

@@ -10,10 +10,12 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from enum import Enum, auto
+from functools import partial
 
 from scrubjay.memory.context import Context
 from scrubjay.models.agent import AgentError, Cancelled, ToolSpec
 from scrubjay.text.statements import is_chatter
+from scrubjay.text.terms import search_terms
 from scrubjay.turn.endings import ASKS_FOR_ACTION
 from scrubjay.turn.prompt import Prompt, Section
 from scrubjay.turn.report import EVIDENCE
@@ -62,7 +64,8 @@ def ask(turn: Turn, prompt: Prompt, deadline: float) -> Verdict:
     # Nearly everyone has facts, and they seldom answer a question to the help desk.
     ignored = {*EVIDENCE, "question", "conversation", *(["own facts"] if in_help_place else [])}
     others = (each.text for part in prompt.sections if part.name not in ignored for each in part.excerpts)
-    may_answer = turn.report.has_grounds or any(others)
+    earlier = (each.text for part in prompt.sections if part.name == "conversation" for each in part.excerpts)
+    may_answer = turn.report.has_grounds or any(others) or any(map(partial(_is_about, turn.context), earlier))
     if in_help_place and not may_answer:
         return Verdict.UNANSWERED
     try:
@@ -76,6 +79,12 @@ def ask(turn: Turn, prompt: Prompt, deadline: float) -> Verdict:
     if verdict is None:
         return Verdict.ANSWERED if in_help_place else Verdict.OTHER
     return Verdict.UNANSWERED if verdict is Verdict.ANSWERED and not may_answer else verdict
+
+
+def _is_about(context: Context, text: str) -> bool:
+    """Whether an earlier message has most of the question's words. A lookup leaves such a message out."""
+    words = context.query().content_terms
+    return 2 * len(words.intersection(search_terms(text))) >= max(1, len(words))
 
 
 def _from_model(turn: Turn, prompt: Prompt, deadline: float) -> Verdict | None:
