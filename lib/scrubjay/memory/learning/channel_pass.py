@@ -24,7 +24,7 @@ from scrubjay.memory.history.log import ChannelLog, message_of
 from scrubjay.memory.learning import exchanges, questions, updates
 from scrubjay.memory.learning.asking import ask
 from scrubjay.memory.learning.exchanges import Exchange, Settled
-from scrubjay.memory.learning.hearsay import Members
+from scrubjay.memory.learning.hearsay import Members, opens_with_a_person
 from scrubjay.memory.learning.passes import TRIES, day_of
 from scrubjay.memory.learning.progress import Progress
 from scrubjay.memory.learning.questions import Unreadable
@@ -198,6 +198,8 @@ class ChannelPass:
         if not text or self._members.are_named_in(
             text, (each.author for each in exchange.messages), self._ask
         ):
+            return []
+        if opens_with_a_person(text, self._ask):
             return []
         # Without a gateway connection, Discord tells of no deletion.
         if self._platform.is_deleted(self.channel, message.ts):

@@ -4,12 +4,15 @@ import re
 from collections.abc import Iterable
 from functools import cached_property
 
+import regex
+
 from scrubjay.core.chat import Channel, Person
 from scrubjay.memory.history.log import ChannelLog
 from scrubjay.memory.learning import questions
 from scrubjay.memory.learning.questions import Ask
 from scrubjay.platforms.directory import DIRECTORY
 from scrubjay.storage.store import Store
+from scrubjay.text.languages import function_words, language_of
 from scrubjay.text.subjects import names_in
 from scrubjay.text.terms import STOP_WORDS
 
@@ -48,3 +51,15 @@ def _names_of(people: Iterable[tuple[str, str]]) -> set[str]:
     names = {name for person in people for name in person}
     parts = (each for name in names for each in enumerate(re.findall(r"[^\W\d_]{3,}", name.lower())))
     return names | {part for place, part in parts if part not in STOP_WORDS or (not place and part != "the")}
+
+
+def opens_with_a_person(text: str, ask: Ask) -> bool:
+    """Whether a text starts with the name of someone whom `Members` may not know.
+
+    Discord lists a server's members only with an intent that is off by default.
+    """
+    first = regex.match(r"\p{Lu}\p{Ll}+\b", text)
+    if not first or first[0].lower() in STOP_WORDS | function_words(language_of(text)):
+        return False
+    # Most sentences start with an ordinary word, so here doubt clears it.
+    return questions.is_person({"stands_for": "other"} | ask(questions.naming(text, first[0])))
