@@ -14,7 +14,7 @@ from pptx.enum.chart import XL_CHART_TYPE
 PICTURE = b"q 100 0 0 100 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G ID \x80 EI Q"
 """A page's content, as a scanner leaves it."""
 _FONT = b"/Resources << /Font << /F << /Type /Font /Subtype /Type1 /BaseFont /Helvetica >> >> >>"
-_WORD = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
+WORD = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
 _MATH = 'xmlns:m="http://schemas.openxmlformats.org/officeDocument/2006/math"'
 
 
@@ -99,7 +99,7 @@ def docx(*parts, **other_files):
     )
     level = '<w:lvl w:ilvl="0"><w:numFmt w:val="bullet"/></w:lvl>'
     numbering = (
-        f'<w:numbering {_WORD}><w:abstractNum w:abstractNumId="0">{level}</w:abstractNum>'
+        f'<w:numbering {WORD}><w:abstractNum w:abstractNumId="0">{level}</w:abstractNum>'
         f'<w:abstractNum w:abstractNumId="1">{counted}</w:abstractNum>'
         '<w:num w:numId="2"><w:abstractNumId w:val="1"/></w:num>'
         '<w:num w:numId="1"><w:abstractNumId w:val="0"/></w:num></w:numbering>'
@@ -110,7 +110,7 @@ def docx(*parts, **other_files):
         for name, content in other_files.items():
             archive.writestr(name, content)
         with archive.open("word/document.xml", "w") as document:
-            for part in (f"<w:document {_WORD} {_MATH}><w:body>", *parts, "</w:body></w:document>"):
+            for part in (f"<w:document {WORD} {_MATH}><w:body>", *parts, "</w:body></w:document>"):
                 document.write(part.encode())
     return data.getvalue()
 
@@ -126,6 +126,8 @@ def workbook():
     ):
         book.active.append(row)
     book.active["B4"].number_format, book.active["C4"].number_format = "0%", '"$"#,##0'
+    book.active["E4"], book.active["A6"] = "walnut", "walnut"
+    book.active.column_dimensions["E"].hidden = book.active.row_dimensions[6].hidden = True
     hidden = book.create_sheet("Salaries")
     hidden["A1"], hidden.sheet_state = "walnut", "hidden"
     book.save(data := io.BytesIO())

@@ -1,8 +1,11 @@
 """What each reader keeps of a file's structure. They run in this process, which is quicker than a child."""
 
 from dataclasses import replace
+from io import BytesIO
 
 import pytest
+from openpyxl import Workbook
+from pptx import Presentation
 
 from scrubjay.documents import ATTACHED, docx, notebook, pdf, pptx, rst, xlsx
 from tests.documents import samples
@@ -56,12 +59,41 @@ def run(text, properties=""):
         (f"<m:oMath>{math('nary', sub='0', sup='', e=math('d', e='a+b'))}</m:oMath>", "∫_0 (a+b)"),
         (run("10") + run("-3", '<w:vertAlign w:val="superscript"/>'), "10^(-3)"),
         (f'<w:fldSimple w:instr="REF a">{run("Figure 2")}</w:fldSimple>', "Figure 2"),
-        (run("flat") + run(" and secret", "<w:vanish/>"), "flat"),
     ],
 )
 def test_a_word_file_says_what_its_reader_sees(markup, text):
     data = samples.docx(f"<w:p>{run('The angle is ')}{markup}{run('.')}</w:p>")
     assert docx.read(data, ATTACHED).markdown == f"The angle is {text}."
+
+
+VANISH = "<w:rPr><w:vanish/></w:rPr>"
+STYLES = f"""<w:styles {samples.WORD}>
+<w:style w:type="character" w:styleId="Unseen"><w:name w:val="Unseen"/>{VANISH}</w:style>
+<w:style w:type="paragraph" w:styleId="Draft"><w:name w:val="Draft"/>{VANISH}</w:style>
+<w:style w:type="paragraph" w:styleId="Aside"><w:name w:val="Aside"/><w:basedOn w:val="Draft"/></w:style>
+</w:styles>"""
+ASIDE = '<w:p><w:pPr><w:pStyle w:val="Aside"/></w:pPr>{}</w:p>'
+SECRET = run("walnut", "<w:vanish/>")
+
+
+@pytest.mark.parametrize(
+    ("body", "header"),
+    [
+        (f"<w:p>{SECRET}</w:p>", ""),
+        ("<w:p>" + run("walnut", '<w:rStyle w:val="Unseen"/>') + "</w:p>", ""),
+        (ASIDE.format(run("walnut")), ""),
+        (f"<w:p><m:oMath><m:r><m:rPr/>{VANISH}<m:t>walnut</m:t></m:r></m:oMath></w:p>", ""),
+        (f"<w:tbl><w:tr><w:trPr><w:hidden/></w:trPr><w:tc>{paragraph('walnut')}</w:tc></w:tr></w:tbl>", ""),
+        (f'<w:p><w:pPr><w:numPr><w:numId w:val="2"/></w:numPr>{VANISH}</w:pPr>{SECRET}</w:p>', ""),
+        ("", f"<w:p>{SECRET}</w:p>"),
+    ],
+    ids=["run", "character style", "paragraph style", "equation", "row", "numbered", "header"],
+)
+def test_hidden_words_are_left_out_and_named(body, header):
+    others = {"word/styles.xml": STYLES, "word/header1.xml": f"<w:hdr {samples.WORD}>{header}</w:hdr>"}
+    shown = ASIDE.format(run("Shown", '<w:vanish w:val="0"/>'))
+    document = docx.read(samples.docx(body, bullet("Fees", 2), shown, **others), ATTACHED)
+    assert (document.markdown, document.left_out) == ("4. Fees\n\nShown", "its hidden words are left out")
 
 
 def test_a_word_file_keeps_its_numbers_and_names_what_is_left_out():
@@ -83,6 +115,41 @@ def test_a_workbook_is_a_table_for_each_visible_sheet():
     ]
     cut = xlsx.read(samples.workbook(), replace(ATTACHED, characters=10))
     assert cut.is_cut and "Kim" not in cut.markdown
+
+
+@pytest.mark.parametrize(
+    ("hide", "shown", "kind"),
+    [
+        (lambda sheet: sheet.row_dimensions.group(4, hidden=True), "abcd", "rows"),
+        (lambda sheet: sheet.column_dimensions.group("B", "C", hidden=True), "adeh", "columns"),
+        (lambda sheet: setattr(sheet["B4"], "number_format", ";;;"), "abcdegh", "cells"),
+        (
+            lambda sheet: setattr(sheet.parent.create_sheet(), "sheet_state", "veryHidden"),
+            "abcdefgh",
+            "sheets",
+        ),
+        (lambda sheet: sheet.row_dimensions.group(2, 3, hidden=True), "abcdefgh", ""),
+        (lambda sheet: sheet.column_dimensions.group("E", "XFD", hidden=True), "abcdefgh", ""),
+    ],
+)
+def test_what_a_workbook_hides_is_left_out_and_named_unless_it_is_empty(hide, shown, kind):
+    book = Workbook()
+    for row in "abcd", "", "", "efgh":
+        book.active.append(list(row))
+    hide(book.active)
+    book.save(data := BytesIO())
+    document = xlsx.read(data.getvalue(), ATTACHED)
+    assert "".join(filter(str.isalpha, document.markdown.removeprefix("## Sheet"))) == shown
+    assert document.left_out == (kind and f"its hidden {kind} are left out")
+
+
+def test_a_hidden_slide_or_shape_is_left_out_and_named():
+    slides = Presentation(BytesIO(samples.deck()))
+    slides.slides[0].placeholders[1].element.xpath("*/p:cNvPr")[0].set("hidden", "1")
+    slides.save(data := BytesIO())
+    document = pptx.read(data.getvalue(), ATTACHED)
+    assert "Goals" in document.markdown and "oaks" not in document.markdown
+    assert document.left_out == "its charts, hidden shapes and hidden slides are left out"
 
 
 def test_a_deck_has_its_visible_slides():

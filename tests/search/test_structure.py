@@ -3,6 +3,8 @@
 import tracemalloc
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from scrubjay.memory.knowledge.passages import pieces_of
 from scrubjay.text import outline
@@ -12,6 +14,9 @@ from tests.letta_peer.agent import everything
 from tests.search.server import Server
 
 BASE = "https://docs.example.com"
+WORDS = "some words " * 10
+INDENTS, MARKS = ["", " ", "  ", "       ", "\n", "\n      "], ["- ", "* ", "", "1. ", "> "]
+CONTENTS = [WORDS, "", "```", "# H", "[a]: b", "[a](b)", "<div>", "- - -", "===", "<!-- a -->", "2 ways"]
 
 
 @pytest.fixture
@@ -37,7 +42,7 @@ def test_each_kind_of_file_is_found_under_its_heading_and_what_is_left_out_is_na
     refunds = f"Shop\n####\n\nRefunds & returns\n=================\n\n{filler * 3}Allow nine days.\n"
     files = {"a.xlsx": samples.workbook(), "b.pptx": samples.deck(), "c.ipynb": samples.notebook()}
     guild = knowing(files | {"shop.rst": refunds})
-    assert "its charts are left out" in guild.added.stderr
+    assert "its charts and hidden slides are left out" in guild.added.stderr
     prompt = guild.prompt("how do refunds work?")
     assert "Allow nine days." in prompt and "shop.rst#refunds-returns" in prompt and "===" not in prompt
     found = guild.use("search_knowledge", query="Kim oaks quinces")
@@ -52,7 +57,15 @@ def test_an_attached_deck_is_read_and_the_answer_names_its_chart(on_discord, bot
     guild = Server(on_discord, bot, letta)
     file = guild.service.attachment("plan.pptx", samples.deck(), "application/octet-stream")
     assert "Hoard acorns" in everything(guild.request("What is the plan?", file=file))
-    assert "its charts are left out" in guild.question.texts[0]
+    assert "its charts and hidden slides are left out" in guild.question.texts[0]
+
+
+def test_what_an_attached_workbook_hides_reaches_no_prompt_and_the_answer_says_so(on_discord, bot, letta):
+    guild = Server(on_discord, bot, letta)
+    file = guild.service.attachment("budget.xlsx", samples.workbook(), "application/octet-stream")
+    prompt = everything(guild.request("What is the budget?", file=file))
+    assert "Kim" in prompt and "walnut" not in prompt
+    assert "its hidden columns, hidden rows and hidden sheets are left out" in guild.question.texts[0]
 
 
 def test_a_components_title_stays_with_its_text():
@@ -159,12 +172,33 @@ def test_a_document_is_cut_the_same_whatever_part_is_parsed_at_once(monkeypatch)
     assert list(pieces_of(markdown, "Doc")) == whole
 
 
+@pytest.mark.parametrize(
+    "bullet", ["- a\n", "* **Loose** one\n\n", "- [A](b) link\n  - under it\n  goes on\n"]
+)
+def test_a_long_list_is_not_parsed_bullet_by_bullet(bullet):
+    assert len(list(outline.blocks_of((bullet * 1000).split("\n")))) < 10
+
+
+@given(st.lists(st.tuples(*map(st.sampled_from, [INDENTS, MARKS, CONTENTS])).map("".join), max_size=12))
+def test_plain_bullets_are_cut_as_the_parsers_own_rule_cuts_them(lines):
+    markdown = "\n".join(line for each in lines for line in (each, f"- {WORDS}"))
+    quick = list(pieces_of(markdown, "Doc"))
+    with outline.COMMONMARK.reset_rules():
+        outline.COMMONMARK.disable(outline.PLAIN_BULLETS)
+        assert list(pieces_of(markdown, "Doc")) == quick
+
+
+def test_a_progress_bar_in_a_notebooks_output_shifts_no_heading():
+    markdown = "```\n" + "10%\r" * 9 + "done\n```\n\n# Result\nIt fits."
+    assert list(pieces_of(markdown, "Doc"))[-1] == ("Doc > Result", "result", "It fits.")
+
+
 @pytest.mark.slow
 def test_a_long_list_takes_little_memory(monkeypatch):
     monkeypatch.setattr(outline, "_WINDOW_LINES", 200)
     tracemalloc.start()
     try:
-        assert sum(each.text.count("- a") for each in pieces_of("- a\n" * 10_000, "Doc")) == 10_000
+        assert sum(each.text.count("- ?") for each in pieces_of("- ?\n" * 10_000, "Doc")) == 10_000
         assert tracemalloc.get_traced_memory()[1] < 5 * 2**20
     finally:
         tracemalloc.stop()

@@ -24,7 +24,7 @@ class Document:
     is_cut: bool
     """It goes on past the limit of pages or of characters."""
     left_out: str = ""
-    """What a reader sees and the text lacks, in a user's words, such as "its page 2 is a scan"."""
+    """What the file has and the text lacks, in a user's words, such as "its page 2 is a scan"."""
 
 
 def left_out(kinds: Iterable[str]) -> str:

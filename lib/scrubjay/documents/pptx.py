@@ -19,7 +19,11 @@ def read(data: bytes, limits: Limits) -> Document:
     slides, blocks = list(Presentation(BytesIO(data)).slides), []
     for number, slide in enumerate(slides[: limits.pages], 1):
         if slide.element.get("show") in ("0", "false"):
+            unread.add("hidden slides")
             continue
+        for hidden in slide.element.xpath(".//p:spTree//*[*/p:cNvPr[@hidden='1' or @hidden='true']]"):
+            unread.add("hidden shapes")
+            hidden.getparent().remove(hidden)
         title = slide.shapes.title
         name = " ".join(title.text.split()) if title is not None and title.has_text_frame else ""
         blocks += [f"## Slide {number}{name and ': '}{name}", *_blocks(slide.shapes, title if name else None)]

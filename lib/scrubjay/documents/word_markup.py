@@ -1,4 +1,4 @@
-"""Writes out as text what Word draws by itself and the converter would drop: equations and lists' numbers."""
+"""Makes a Word file's text what its reader sees: with equations and lists' numbers, and nothing hidden."""
 
 import re
 from collections import defaultdict
@@ -29,10 +29,49 @@ _UNWRAPPED = ("{*}oMathPara", "{*}fldSimple", "{*}dir", "{*}bdo")
 _ROMAN = ("m", "cm", "d", "cd", "c", "xc", "l", "xl", "x", "ix", "v", "iv", "i")
 _ROMAN_WORTHS = (1000, 900, 500, 400, 100, 90, 50, 40, 10, 9, 5, 4, 1)
 _OFF = ("0", "false", "off")
+_MAX_STYLE_DEPTH = 20
+
+
+def remove_hidden(root: Element, styles: Element) -> bool:
+    """Take what is marked as hidden out of a part of a document. Returns whether that held any words."""
+    hiding, had_words = _hiding_styles(styles), False
+
+    def is_hidden(properties: Element | None, paragraph: Element | None) -> bool:
+        if own := _value(properties, "vanish", bare="on"):
+            return own not in _OFF
+        return bool(hiding and hiding & {_value(properties, "rStyle"), _value(paragraph, "pPr/pStyle")})
+
+    hidden = [row for row in root.iter("{*}tr") if _value(row, "trPr/hidden", "off", "on") not in _OFF]
+    for run in root.iter("{*}r"):
+        paragraph = next(run.iterancestors("{*}p"), None)
+        # A run of an equation has a second set of properties.
+        if is_hidden([None, *run.iterfind("{*}rPr")][-1], paragraph):
+            hidden.append(run)
+    for each in hidden:
+        had_words |= any((text.text or "").strip() for text in each.iter("{*}t"))
+        each.getparent().remove(each)
+    for each in list(root.iter("{*}p")):
+        # A paragraph that is hidden whole takes no number.
+        if each.find(".//{*}r") is None and is_hidden(_child(each, "pPr/rPr"), each):
+            each.clear()
+    return had_words
+
+
+def _hiding_styles(styles: Element) -> set[str]:
+    """Return the ids of the styles that hide text, by themselves or by one that they are based on."""
+    by_id, hiding = _by_attribute(styles, "style", "styleId"), set()
+    for name, style in by_id.items():
+        for _ in range(_MAX_STYLE_DEPTH):
+            if (vanish := _value(style, "rPr/vanish", bare="on")) or style is None:
+                break
+            style = by_id.get(_value(style, "basedOn"))
+        if vanish and vanish not in _OFF:
+            hiding.add(name)
+    return hiding
 
 
 def spell_out(root: Element, numbering: Element, styles: Element) -> None:
-    """Change a part of a document in place, so that its runs hold all that a reader sees and no more."""
+    """Write into a part's runs what Word draws by itself and the converter would drop."""
     word = f"{{{etree.QName(root).namespace}}}"
 
     def run(text: str) -> Element:
@@ -41,9 +80,6 @@ def spell_out(root: Element, numbering: Element, styles: Element) -> None:
 
     for equation in list(root.iter("{*}oMath")):
         equation.getparent().replace(equation, run(_linear(equation)))
-    for each in list(root.iter(f"{word}r")):
-        if _value(each, "rPr/vanish", "off", "on") not in _OFF:
-            each.getparent().remove(each)
     for each in list(root.iter(f"{word}cr", f"{word}ptab", f"{word}ruby")):
         text = "".join(each.find("{*}rubyBase").itertext()) if each.tag == f"{word}ruby" else " "
         each.clear()
@@ -65,6 +101,10 @@ def _child(element: Element | None, path: str) -> Element | None:
 
 def _attribute(element: Element, name: str, default: str = "") -> str:
     return str(element.get(f"{{{etree.QName(element).namespace}}}{name}", default))
+
+
+def _by_attribute(parent: Element, tag: str, name: str) -> dict[str, Element]:
+    return {_attribute(each, name): each for each in parent.iterfind(f"{{*}}{tag}")}
 
 
 def _value(element: Element | None, path: str, missing: str = "", bare: str = "") -> str:
@@ -102,11 +142,9 @@ class _Counter:
     """Numbers paragraphs as Word does. A list goes on counting after the text that interrupts it."""
 
     def __init__(self, numbering: Element, styles: Element) -> None:
-        self._lists = {_attribute(each, "numId"): each for each in numbering.iterfind("{*}num")}
-        self._kinds = {
-            _attribute(each, "abstractNumId"): each for each in numbering.iterfind("{*}abstractNum")
-        }
-        self._styles = {_attribute(each, "styleId"): each for each in styles.iterfind("{*}style")}
+        self._lists = _by_attribute(numbering, "num", "numId")
+        self._kinds = _by_attribute(numbering, "abstractNum", "abstractNumId")
+        self._styles = _by_attribute(styles, "style", "styleId")
         self._counts = defaultdict[str, dict[int, int]](dict)
         self._begun: set[tuple[str, int]] = set()
 

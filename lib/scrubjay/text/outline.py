@@ -1,12 +1,36 @@
 """Lists the blocks of a Markdown document of any size, in bounded memory. No I/O."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock
 
-COMMONMARK = MarkdownIt("commonmark").disable("inline")
-WITHOUT_HTML = MarkdownIt("commonmark").disable(["inline", "html_block"])
+PLAIN_BULLETS = "plain_bullets"
+"""A kind of block: bullets that hold only words and other bullets. Each starts on a line with no indent."""
+_WORDS = r"(?:[*_`]{0,2}[^\W\d_]|\d+[^\d.)\n]|\[[^\[\]\\\n]*\][( ]).*\n"
+"""The rest of a line, if it can only be part of a paragraph."""
+_PLAIN_BULLETS = re.compile(rf"(?m)^(?:[-*+] {_WORDS}(?: {{2,}}(?:[-*+] )?{_WORDS})*+\n*+(?=[-*+] ))++")
+"""A list's last bullet is left to the parser, since more of it may follow."""
+
+
+def _plain_bullets(state: StateBlock, line: int, _end: int, only_looks: bool) -> bool:
+    """Take a run of bullets as one block. The parser's own rule tries every kind of block in each of them."""
+    if (run := _PLAIN_BULLETS.match(state.src, state.bMarks[line])) and not only_looks:
+        state.line = line + run[0].count("\n")
+        state.push(PLAIN_BULLETS, "", 0).map = [line, state.line]
+    return bool(run)
+
+
+def _block_parser(*without: str) -> MarkdownIt:
+    parser = MarkdownIt("commonmark").disable(["inline", *without])
+    parser.block.ruler.before("list", PLAIN_BULLETS, _plain_bullets, {"alt": ["list"]})
+    return parser
+
+
+COMMONMARK = _block_parser()
+WITHOUT_HTML = _block_parser("html_block")
 """For MDX, in which Markdown goes on inside a tag."""
 _INLINE = MarkdownIt("commonmark")
 _WINDOW_LINES = 5000
@@ -56,7 +80,8 @@ def heading_text(source: str) -> str:
 
 
 def _parsed(lines: list[str], offset: int, parser: MarkdownIt) -> Iterator[Block]:
-    tokens = parser.parse("\n".join(lines))
+    # The parser would count a carriage return, as a progress bar prints, as the end of a line.
+    tokens = parser.parse("\n".join(lines).replace("\r", " "))
     for position, token in enumerate(tokens):
         if token.map and token.type != "inline":
             block = Block(token.type, token.level, offset + token.map[0], offset + token.map[1])

@@ -6,12 +6,12 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from scrubjay.memory.knowledge.anchors import Anchors, Generator
-from scrubjay.text.outline import WITHOUT_HTML, blocks_of, code_lines, heading_text
+from scrubjay.text.outline import PLAIN_BULLETS, WITHOUT_HTML, blocks_of, code_lines, heading_text
 from scrubjay.text.split import split
 from scrubjay.text.tables import without_padding
 
-VERSION = 4
-"""Raise it when the cuts change, so that adding a file again cuts it anew."""
+VERSION = 5
+"""Raise it when the cuts or the readers change, so that adding a file again cuts it anew."""
 MAX_PASSAGE_CHARACTERS = 1200
 """Limit (Knowledge): A passage has up to {} characters. Past it, the text goes on in the next passage."""
 SHORT_PASSAGE_CHARACTERS = 300
@@ -190,6 +190,8 @@ def _blocks(text: str) -> Iterator[str]:
                 and _TABLE_HEAD.match(head)
             ):
                 starts.update(row for row in range(first + 3, block.end) if lines[row].startswith("|"))
+            elif outer == PLAIN_BULLETS:
+                starts.update(line for line in range(first + 1, block.end) if lines[line][:1].strip())
         elif (outer, block.depth) == ("bullet_list_open", 1) and block.start > first:
             starts.add(block.start)
     return ("\n".join(lines[start:end]) for start, end in pairwise([*sorted(starts), len(lines)]))
