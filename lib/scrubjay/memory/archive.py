@@ -2,20 +2,20 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from functools import cache, partial
+from functools import partial
 from itertools import chain, zip_longest
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from scrubjay.core.chat import Channel, Destination, Message, Place, Viewer
 from scrubjay.core.errors import ToolError
 from scrubjay.core.json_text import SHAPE_ERRORS, Json
-from scrubjay.core.layout import Folder, MessageRef, asker_of, channel_id_of, log_path, server_folders
+from scrubjay.core.layout import Folder, MessageRef, asker_of, channel_id_of, log_path
 from scrubjay.core.threads import in_thread
-from scrubjay.memory.desk.kept import ByMessage, Said
+from scrubjay.memory.desk.kept import Said
 from scrubjay.memory.facts.decisions import Decided, decisions_between, search_decisions
 from scrubjay.memory.history.cursor import cursor_record
 from scrubjay.memory.history.fetched import Fetched, fetch_back
@@ -25,6 +25,7 @@ from scrubjay.memory.history.record import Reference
 from scrubjay.memory.history.revisions import Overlay, Revisions
 from scrubjay.memory.search.corpus import Corpus, Effort, Evidence, Hit, SearchFilter, date_of
 from scrubjay.memory.search.query import Query
+from scrubjay.memory.server_logs import ServerLogs
 from scrubjay.memory.workspace import Workspace
 from scrubjay.platforms.backlog import Threaded
 from scrubjay.platforms.platform import PlatformError
@@ -118,12 +119,14 @@ class Archive:
         viewer: Viewer,
         server: str | None,
         own: Mapping[Folder, Place | None] | None = None,
+        ahead: ServerLogs | None = None,
     ) -> None:
         """Open the past to a viewer.
 
         `server` is the one whose public channels the viewer may read.
 
         `own` has the folders that they may read besides: their channel, and that of their private questions.
+        `ahead` has the server's logs, if a turn has begun to read them.
         """
         self._workspace, self._history, self._viewer, self._index = (
             workspace,
@@ -137,12 +140,9 @@ class Archive:
         self._own = list(own or ())
         self._places: dict[Folder, Place | None] = {viewer.channel.folder: None, **(own or {})}
         """The place of each folder looked up so far. It is None if that may not be read, or is no channel."""
-        self._pattern = server_folders(viewer.channel.platform, server) if server else ""
-        self._corpus: Callable[[], Corpus] = cache(self._list_logs)
-        self._revised: Callable[[], Mapping[Folder, Overlay]] = partial(workspace.overlays.of, self._pattern)
-        self._kept: Callable[[], ByMessage] = cache(
-            partial(workspace.kept_answers.by_message, viewer.channel.server)
-        )
+        self._logs = ahead if ahead and server else ServerLogs(workspace, viewer.channel, server)
+        if ahead and self._access:
+            in_thread(self._access.channels)
         self._when_behind = (
             partial(queue_indexing, workspace, viewer.channel) if self._asked else lambda: None
         )
@@ -162,24 +162,9 @@ class Archive:
         """List what may be read: this channel, and then the public ones, those with a log first."""
         listed = {each.channel.folder: each for each in self._access.channels()} if self._access else {}
         self._places = {**self._places, **listed, **{f: self._places[f] for f in self._own}}
-        logged = self._corpus().listing or ()
+        logged = self._logs.corpus().listing or ()
         others = sorted(listed, key=lambda f: not (listed[f].is_forum or log_path(f) in logged))
         return [place for folder in dict.fromkeys([*self._own, *others]) if (place := self._places[folder])]
-
-    def prefetch(self) -> Self:
-        """Begin what any search from here needs, side by side, since each takes several calls in a row."""
-
-        def update_index() -> None:
-            logged, here = self._corpus().listing or {}, self._viewer.channel.folder
-            is_alone = logged.keys() <= set(map(log_path, self._own))
-            self._index.index(self._corpus_of(here) if is_alone else self._corpus()).update()
-
-        if self._access:
-            self._corpus, self._revised = in_thread(self._list_logs).result, in_thread(self._revised).result
-            self._kept = in_thread(self._kept).result
-            in_thread(self._access.channels)
-            in_thread(update_index)
-        return self
 
     def is_blind(self) -> bool:
         """Whether the other channels are left out only because the platform has not listed them."""
@@ -205,7 +190,7 @@ class Archive:
         effort = Effort(wanted.embed_seconds, self._when_behind)
         rankings = [self._search_server(shared, query, limit, wanted, effort)] if shared else []
         for folder in alone:
-            corpus, visible = self._corpus_of(folder), self._filter_of(folder, wanted)
+            corpus, visible = self._logs.corpus_of(folder), self._filter_of(folder, wanted)
             rankings.append(self._index.exchanges(corpus, query, limit, visible, effort))
         found = [
             each._replace(
@@ -312,12 +297,12 @@ class Archive:
         self, folders: set[Folder], wanted: Wanted, count: int, latest: bool
     ) -> tuple[list[Found], bool]:
         """Return lines of the server's logs, oldest first, and whether there may be more."""
-        revised = self._revised() if folders else {}
+        revised = self._logs.revised() if folders else {}
         hits: list[Hit] = []
         # A thread may be private, deleted or denied. Only those with lines of the period are asked about.
         while folders:
             visible = self._filter(sorted(folders), revised, wanted)
-            hits = self._index.in_order(self._corpus(), visible, count, latest=latest)
+            hits = self._index.in_order(self._logs.corpus(), visible, count, latest=latest)
             found_in = {_folder_with(hit.log) for hit in hits}
             if not (closed := found_in - self.may_read(found_in)):
                 break
@@ -350,24 +335,14 @@ class Archive:
         """Index what a search from here would have to."""
         shared, alone = self._by_index(wanted := Wanted())
         if shared:
-            revised = self._revised()
-            self._index.prepare(self._corpus(), self._filter(shared, revised, wanted), seconds)
+            revised = self._logs.revised()
+            self._index.prepare(self._logs.corpus(), self._filter(shared, revised, wanted), seconds)
         for folder in alone:
             self._index.prepare(Corpus.of_channel(folder), self._filter_of(folder, wanted), seconds)
 
-    def _list_logs(self) -> Corpus:
-        corpus = Corpus.of_server(self._pattern)
-        return corpus._replace(listing=self._workspace.store.find(corpus.pattern) if self._pattern else {})
-
-    def _corpus_of(self, folder: Folder) -> Corpus:
-        """Name one channel's log, with its size if the server's listing has that."""
-        corpus = Corpus.of_channel(folder)
-        stat = (self._corpus().listing or {}).get(corpus.pattern)
-        return corpus._replace(listing={corpus.pattern: stat}) if stat else corpus
-
     def _candidates(self) -> list[Folder]:
         """Return the server's logs that are not known to be out of reach."""
-        logged = [_folder_with(log) for log in self._corpus().listing or ()]
+        logged = [_folder_with(log) for log in self._logs.corpus().listing or ()]
         known = self.places(logged, look_up=False)
         return [folder for folder in logged if known.get(folder, True)]
 
@@ -423,9 +398,9 @@ class Archive:
     def _search_server(
         self, folders: list[Folder], query: Query, limit: int, wanted: Wanted, effort: Effort
     ) -> list[Hit]:
-        visible = self._filter(folders, self._revised(), wanted)
+        visible = self._filter(folders, self._logs.revised(), wanted)
         for rounds_left in reversed(range(MAX_ROUNDS + 1)):
-            hits = self._index.exchanges(self._corpus(), query, limit, visible, effort)
+            hits = self._index.exchanges(self._logs.corpus(), query, limit, visible, effort)
             found_in = {_folder_with(each.log) for hit in hits for each in hit.exchange}
             if self.may_read(found_in) == found_in:
                 break
@@ -436,9 +411,11 @@ class Archive:
 
     def _filter_of(self, folder: Folder, wanted: Wanted) -> SearchFilter:
         # A lookup has the revisions of the server's channels at hand.
-        is_at_hand = wanted.as_evidence and log_path(folder) in (self._corpus().listing or ())
+        is_at_hand = wanted.as_evidence and log_path(folder) in (self._logs.corpus().listing or ())
         revised = (
-            self._revised() if is_at_hand else {folder: Revisions(self._workspace.store, folder).overlay()}
+            self._logs.revised()
+            if is_at_hand
+            else {folder: Revisions(self._workspace.store, folder).overlay()}
         )
         return self._filter([folder], revised, wanted)
 
@@ -452,7 +429,7 @@ class Archive:
         by_log = {log_path(folder): overlay for folder, overlay in overlays.items()}
         logs, settings = frozenset(map(log_path, folders)), self._history.rule.settings
         feeds = frozenset(settings.of(self._viewer.channel.server).history_bots)
-        evidence = Evidence(self._platform.bot().id, feeds, self._kept()) if wanted.as_evidence else None
+        evidence = Evidence(self._platform.bot().id, feeds, self._logs.kept()) if wanted.as_evidence else None
         return SearchFilter(logs, by_log, wanted.since, wanted.until, settings.deny.users, evidence)
 
     def _found(self, lines: Iterable[tuple[Folder, Json]]) -> list[Found]:

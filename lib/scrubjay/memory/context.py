@@ -23,6 +23,7 @@ from scrubjay.memory.knowledge.library import Library
 from scrubjay.memory.rereading import reread
 from scrubjay.memory.search.corpus import IN_BACKGROUND, Effort
 from scrubjay.memory.search.query import Query
+from scrubjay.memory.server_logs import ServerLogs
 from scrubjay.memory.workspace import Workspace
 from scrubjay.models.usage import LIMITS, USAGE
 from scrubjay.platforms.access import Access
@@ -58,6 +59,10 @@ class Context:
         if prefetch_on:
             self.history.prefetch(trigger.channel.folder, prefetch_on)
             self.unlearned = cache(prefetch_on.submit(self.unlearned).result)
+        # Only the conversation shows whether a follow-up has a subject, and the reads cannot wait for it.
+        here, ahead = trigger.channel, None
+        if prefetch_on and here.server and not is_chatter(trigger.message.whole_text[:MAX_QUERY_CHARACTERS]):
+            ahead = ServerLogs(workspace, here, here.server).prefetch()
 
         with ThreadPoolExecutor(5) as pool:
             today, hour = pool.submit(self.usage.read), pool.submit(self.last_hour.read)
@@ -78,7 +83,7 @@ class Context:
         self.blocks = AttachedBlocks(lambda: workspace.mirror, holder=str(trigger.conversation))
         self.dm_server = dm_server.result()
         if self.dm_server:
-            self.settings = settings.model_copy(update={"persona": settings.of(self.dm_server).persona})
+            self.settings = settings.with_persona_of(self.dm_server)
         self.knowledge_server = server = self.audience.open_server or self.dm_server
         self.library = Library(store, workspace.search, server) if server else None
         self.has_knowledge = cache(lambda: bool(self.library and self.library.exists()))
@@ -86,9 +91,7 @@ class Context:
         self.previous: Callable[[], str] = lambda: ""
         """Returns what the message may follow up. A turn sets it, as only that reads the conversation."""
         self.query = cache(self._query)
-        self._prefetched: list[Archive] = []
-        if prefetch_on and not is_chatter(trigger.message.whole_text[:MAX_QUERY_CHARACTERS]):
-            self._prefetched.append(self.archive().prefetch())
+        self._prefetched = [self.archive(ahead)] if ahead else []
         self.exchanges = cached({}, condition=threading.Condition())(self._look_up)
         """Returns the exchanges that match the message. The sources that need them share one search."""
         self.help_place = None if trigger.private else workspace.help_place(settings, self.place)
@@ -131,12 +134,14 @@ class Context:
             return self.archive().search(query, MAX_MATCHES, wanted)
         return found
 
-    def archive(self) -> Archive:
+    def archive(self, ahead: ServerLogs | None = None) -> Archive:
         audience, here = self.audience, self.trigger.channel.folder
         own: dict[Folder, Place | None] = {here: self.place} if audience.sees_past else {}
         if audience.folder != here:
             own[audience.folder] = None
-        return Archive(self.workspace, self.history, self.trigger.destination, audience.open_server, own)
+        return Archive(
+            self.workspace, self.history, self.trigger.destination, audience.open_server, own, ahead
+        )
 
     @property
     def is_unasked(self) -> bool:

@@ -18,7 +18,7 @@ import logging
 import re
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -390,6 +390,10 @@ class Settings(Section):
             self.help_channels + own.help_channels,
             self.learn_from + own.learn_from,
         )
+
+    def with_persona_of(self, server: str) -> Self:
+        """Return the settings for a DM that belongs to no server, and takes only this one's persona."""
+        return self.model_copy(update={"persona": self.of(server).persona})
 
     def has_own_budget(self, server: str | None) -> bool:
         return server in self.servers and self.servers[server].daily_token_budget is not None

@@ -28,7 +28,7 @@ from scrubjay.turn import help_desk
 from scrubjay.turn.commit import is_logged
 from scrubjay.turn.conversation import CONVERSATIONS, ConversationState, conversation_lease
 from scrubjay.turn.endings import APOLOGY
-from scrubjay.turn.load import log_waiting
+from scrubjay.turn.load import load_context, log_waiting
 from scrubjay.turn.pending import PendingTurn, PendingTurns, TooManyAtOnce, join_running
 from scrubjay.turn.report import Report
 from scrubjay.turn.services import Services
@@ -77,7 +77,7 @@ def submit(
         # Usually no other turn is waiting, so the context loads while the lease is taken and the turn is
         # stored.
         is_alone = is_first and not new.job.round
-        loading = pool.submit(Context, services, first.trigger, pool) if is_alone else None
+        loading = pool.submit(load_context, services, first, pool) if is_alone else None
         try:
             lease = stack.enter_context(conversation_lease(services, conversation, is_likely_free=is_alone))
         except Busy:

@@ -6,7 +6,7 @@ Those writes count the question against the limits, save its files, log it, and 
 import logging
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from datetime import datetime, timedelta
 from functools import partial
 from itertools import islice, pairwise
@@ -15,6 +15,7 @@ from typing import Any
 from scrubjay.core.chat import Channel, Incoming, Message, Place, Trigger, now
 from scrubjay.core.errors import ConfigError, Denied
 from scrubjay.core.layout import ConversationRef, MessageRef
+from scrubjay.memory.context import Context
 from scrubjay.memory.facts.unlearned import Asked, Line, leave_line
 from scrubjay.memory.history.attachments import save_attachments
 from scrubjay.memory.history.conversation import Conversation, Entry, read_conversation, recent_messages
@@ -56,6 +57,14 @@ NEW_BYTES_PER_TOKEN = 2
 Limit (The conversation): The messages since the last turn may take {} bytes for each token of
 `contextTokenLimit`. Past it, the model gets the first and the latest, and `read_history` reaches the rest.
 """
+
+
+def load_context(services: Workspace, pending: PendingTurn, pool: Executor) -> Context:
+    """Load a turn's context and its question's files, and begin the reads that follow."""
+    fuller = pool.submit(_with_files, services, pending)
+    context = Context(services, pending.trigger, prefetch_on=pool)
+    context.trigger = fuller.result()
+    return context
 
 
 def load_sections(turn: Turn) -> tuple[list[Section], list[File]]:
@@ -308,7 +317,7 @@ def _is_with(entry: Entry, person: str) -> bool:
     return said is not None and said.author.id == person
 
 
-def with_files(services: Workspace, pending: PendingTurn) -> Trigger:
+def _with_files(services: Workspace, pending: PendingTurn) -> Trigger:
     """Return the trigger with its files. Slack sends a mention twice, and one copy may lack them."""
     trigger = pending.trigger
     if not (isinstance(trigger, Incoming) and trigger.may_lack_files):
@@ -350,7 +359,7 @@ def log_message(
 def log_waiting(services: Workspace, pending: PendingTurn) -> None:
     """Log a question that has to wait, so that the log keeps the order of the chat."""
     if pending.trigger.said and not pending.trigger.private:
-        trigger = with_files(services, pending)
+        trigger = _with_files(services, pending)
         # A recording has no words until its turn.
         if not (services.config.transcribe_url and trigger.message.has_audio):
             log_message(services, load_settings(services.store), trigger, lambda: None)

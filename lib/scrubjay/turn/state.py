@@ -92,17 +92,21 @@ class Turn:
     def watching(self, model: Model, news: Iterable[Transcript], deadline: float) -> Iterator[Transcript]:
         """Pass on a model's news, while the chat shows that it is busy and someone may stop it."""
         clock = self.services.clock
-        checked = clock.monotonic()
+        checked, saved = clock.monotonic(), None
         for transcript in news:
             self.guard()
-            if clock.monotonic() > checked + STOP_CHECK_SECONDS:
+            if saved and saved.done():
+                self._stop_if_due(model, saved.result() or self.pending, is_late=checked > deadline)
+                saved = None
+            elif not saved and clock.monotonic() > checked + STOP_CHECK_SECONDS:
+                # The stored turn is read on another thread, so that no words wait for the bucket.
                 checked = clock.monotonic()
-                self._stop_if_due(model, is_late=checked > deadline)
+                saved = self.pool.submit(PendingTurns(self.services.store).read, self.pending.path)
             yield transcript
             self.reply.signal_busy()
 
-    def _stop_if_due(self, model: Model, is_late: bool) -> None:
-        if (PendingTurns(self.services.store).read(self.pending.path) or self.pending).stopped:
+    def _stop_if_due(self, model: Model, saved: PendingTurn, is_late: bool) -> None:
+        if saved.stopped:
             model.cancel()
             raise Cancelled("Someone stopped the answer.")
         if is_late:

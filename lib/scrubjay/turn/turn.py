@@ -35,7 +35,7 @@ from scrubjay.turn import help_desk, small_model, verdict
 from scrubjay.turn.commit import commit
 from scrubjay.turn.conversation import ConversationState
 from scrubjay.turn.endings import shown
-from scrubjay.turn.load import load_sections, with_files
+from scrubjay.turn.load import load_context, load_sections
 from scrubjay.turn.pending import PendingTurn
 from scrubjay.turn.prompt import GUIDE, Priority, Prompt, Section, Slot, Voice, fit, size_of
 from scrubjay.turn.services import Services
@@ -66,10 +66,8 @@ def take_turn(
 ) -> None:
     """Answer one message. `context` is given if it was loaded while the lease was being taken."""
     with ThreadPoolExecutor(READS_AT_ONCE, "load") as pool:
-        fuller = pool.submit(with_files, services, pending)
-        context = context or Context(services, pending.trigger, prefetch_on=pool)
+        context = context or load_context(services, pending, pool)
         turn = Turn(services, pending, context, record, state, guard, pool)
-        turn.trigger = fuller.result()
         with turn.model, turn:
             try:
                 turn.settings.require_valid()
