@@ -39,6 +39,15 @@ def test_a_mark_can_be_undone_and_leaves_another_persons(solved):
     assert solved.kept_for(user=solved.cy) == ""
 
 
+@pytest.mark.parametrize("is_still_helper", [True, False])
+def test_a_helper_withdraws_what_another_has_kept(solved, is_still_helper):
+    solved.mark(solved.fix, solved.ada)
+    notice = solved.mark(solved.fix, solved.hal)
+    solved.configure(helpers=[solved.role] * is_still_helper)
+    solved.click(notice, solved.hal, "Stop giving it")
+    assert (FIX in solved.kept_for(user=solved.cy)) != is_still_helper
+
+
 def test_an_edit_changes_it_and_ends_a_helpers_word_for_it_and_a_deletion_withdraws_it(solved):
     solved.mark(solved.fix, solved.hal)
     solved.edit(solved.fix, "Reinstall the exporter from my own mirror.")
@@ -133,6 +142,9 @@ def test_a_solved_tag_keeps_a_posts_replies_until_it_is_taken_off(desk, operate,
 
     kept = tag("1")
     assert "A helper, named hal" in kept and FIX in kept and "version" not in kept and "thanks" not in kept
+    if source == "relay":
+        fix = next(each for each in discord.messages(post) if each.text == FIX)
+        assert "Take the tag off" in desk.click(desk.mark(fix, desk.hal), desk.hal, "Stop giving it").text
     assert tag("2") == ""
 
 

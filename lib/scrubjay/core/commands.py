@@ -106,6 +106,9 @@ COMMANDS = {
         #: button on the notice undoes it.
         CommandSpec("mark", needs_target=True, menu=MARK, keeps_message=True),
         CommandSpec("unmark", needs_target=True),
+        #: **Stop giving it**, which a helper gets for marking a message that was kept already, takes
+        #: everyone's marks off it.
+        CommandSpec("withdraw", needs_target=True),
         #: The **Helpful** button says that an answer solved the question.
         CommandSpec("helpful", needs_target=True, keeps_message=True),
         #: The **Wrong** button says that it did not.

@@ -142,6 +142,7 @@ HANDLERS: dict[str, Handler] = {
     "why": why,
     "mark": help_commands.mark,
     "unmark": help_commands.unmark,
+    "withdraw": help_commands.withdraw,
     "helpful": help_commands.vote,
     "wrong": help_commands.vote,
     "person": help_commands.ask_a_person,

@@ -137,7 +137,8 @@ def mark(services: Services, settings: Settings, command: Command) -> str | Answ
         return NOT_AVAILABLE_TO_YOU
     if click.channel.is_dm or not (click.can_post_later and context.audience.sees_past):
         return "I keep answers only in a server's channels, for people who may read their history."
-    marker, history, folder = context.asker.id, context.history, click.channel.folder
+    marker, history = context.asker.id, context.history
+    server, folder = click.channel.server, click.channel.folder
     thread = thread_of(services, history, click) if context.place.is_thread or click.message.thread else []
     shown = [*thread, *history.current(filter(None, [click.quoted]), folder)]
     answer = next((m for m in shown if m.ts == command.target), None)
@@ -158,25 +159,36 @@ def mark(services: Services, settings: Settings, command: Command) -> str | Answ
     for message in *unlogged, *([] if logged else [answer]):
         log_message(services, settings, Trigger(channel=click.channel, message=message), lambda: None)
     answers, now = (Said.of(answer, folder),), services.clock.now()
+    buttons = [Button("Undo", "unmark", answer.ts)]
+    if is_helper and any(m.by != marker and m.keeps(answer.ts) for m in services.kept_answers.marks(server)):
+        buttons.append(Button("Stop giving it", "withdraw", answer.ts, is_dangerous=True))
     services.kept_answers.add(
-        click.channel.server, Mark(question=question, answers=answers, how="marked", by=marker, date=now)
+        server, Mark(question=question, answers=answers, how="marked", by=marker, date=now)
     )
     is_senior = is_helper or context.standing(answer.author.id) > Standing.MEMBER
     whose = "" if is_senior else ", as a member's word"
     link = context.platform.link(click.channel, question.ref.ts, click.message.thread)
     kept = f"that as the answer to <{link}>" if link else "that answer"
     words = f"I have kept {kept}. Whoever asks the same gets it first{whose}, with its link."
-    return Answer(words, [Button("Undo", "unmark", answer.ts)])
+    return Answer(words, buttons)
 
 
 def unmark(services: Services, settings: Settings, command: Command) -> str:
-    click = command.incoming
-
-    def is_theirs(each: Mark) -> bool:
-        return each.by == click.sender.id and any(said.ref.ts == command.target for said in each.answers)
-
-    services.kept_answers.remove(click.channel.server, is_theirs)
+    click, ts = command.incoming, str(command.target)
+    services.kept_answers.remove(click.channel.server, lambda m: m.by == click.sender.id and m.keeps(ts))
     return "I have taken your mark off that message."
+
+
+def withdraw(services: Services, settings: Settings, command: Command) -> str:
+    """Take everyone's marks off a message. A tag's mark would come back with the next scheduled run."""
+    context, kept = Context(services, command.incoming), services.kept_answers
+    server, ts = command.incoming.channel.server, str(command.target)
+    if not (context.is_allowed and context.standing(context.asker.id) > Standing.MEMBER):
+        return "Only a helper can withdraw an answer that others have kept."
+    kept.remove(server, lambda each: each.how != "tagged" and each.keeps(ts))
+    if any(each.keeps(ts) for each in kept.marks(server)):
+        return "Its post's tag still keeps it. Take the tag off, or delete the message."
+    return "I no longer give that message as a kept answer."
 
 
 def _question_of(

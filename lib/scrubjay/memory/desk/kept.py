@@ -76,6 +76,9 @@ class Mark(Value):
     def messages(self) -> tuple[Said, ...]:
         return self.question, *self.answers
 
+    def keeps(self, ts: str) -> bool:
+        return any(each.ref.ts == ts for each in self.answers)
+
 
 class Kept(NamedTuple):
     """A solved question, with all of its marks."""
