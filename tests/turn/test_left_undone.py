@@ -18,6 +18,8 @@ ANSWER = "Here you are."
         ("What's my job? Thanks!", "update_user_memory", False),
         ("Tell me my job.", "create_memory", False),
         ("Can you tell me my job?", "update_user_memory", False),
+        ("Can you help me with my job?", "update_user_memory", False),
+        ("Can you help me remember that I am a nurse?", "update_user_memory", True),
         ("Do you remember my job?", "update_user_memory", False),
         ("I am a nurse.", "find_memories", False),
         ("I am a nurse.", "update_user_memory", True),

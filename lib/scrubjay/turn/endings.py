@@ -44,7 +44,8 @@ _CUT_SHORT: dict[type[ScrubjayError], str] = {
     TooManyToolSteps: "_(Sorry, I stopped here: this took more steps than I am allowed.)_",
 }
 ASKS_FOR_ACTION = re.compile(
-    r"(?i)\b(?:(?:can|could|would|will) you|please)\b(?! (?:please )?(?:tell|show|say|explain)\b)"
+    r"(?i)\b(?:(?:can|could|would|will) you|please)\b"
+    r"(?! (?:please )?(?:tell|show|say|explain|clarify|help(?! me (?:to )?(?:remember|forget)))\b)"
 )
 _LETTAS_MEMORY_TOOL = re.compile(r"memor|conversation_search")
 _BREAK = "\n\n"
