@@ -363,3 +363,10 @@ def test_a_person_pauses_and_resumes_learning(here):
     assert "again" in here.command("memory pause").text
     here.learn("I ski")
     assert here.texts() == ["I keep bees", "I ski"]
+
+
+def test_a_fact_that_matches_names_its_channel_with_no_call_about_it(here):
+    here.learn("I keep bees")
+    here.chat.service.calls.clear()
+    assert ' in "#general, http' in here.prompt("How many bees do I keep?")
+    assert [call for call in here.chat.service.calls if here.general in repr(call)] == []

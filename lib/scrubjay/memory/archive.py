@@ -14,7 +14,6 @@ from scrubjay.core.chat import Channel, Destination, Message, Place, Viewer
 from scrubjay.core.errors import ToolError
 from scrubjay.core.json_text import SHAPE_ERRORS, Json
 from scrubjay.core.layout import Folder, MessageRef, asker_of, channel_id_of, log_path
-from scrubjay.core.threads import in_thread
 from scrubjay.memory.desk.kept import Said
 from scrubjay.memory.facts.decisions import Decided, decisions_between, search_decisions
 from scrubjay.memory.history.cursor import cursor_record
@@ -27,6 +26,7 @@ from scrubjay.memory.search.corpus import Corpus, Effort, Evidence, Hit, SearchF
 from scrubjay.memory.search.query import Query
 from scrubjay.memory.server_logs import ServerLogs
 from scrubjay.memory.workspace import Workspace
+from scrubjay.platforms.access import Access
 from scrubjay.platforms.backlog import Threaded
 from scrubjay.platforms.platform import PlatformError
 from scrubjay.rules.policy import is_ignored
@@ -119,14 +119,14 @@ class Archive:
         viewer: Viewer,
         server: str | None,
         own: Mapping[Folder, Place | None] | None = None,
-        ahead: ServerLogs | None = None,
+        ahead: tuple[ServerLogs, Access] | None = None,
     ) -> None:
         """Open the past to a viewer.
 
         `server` is the one whose public channels the viewer may read.
 
         `own` has the folders that they may read besides: their channel, and that of their private questions.
-        `ahead` has the server's logs, if a turn has begun to read them.
+        `ahead` has what a turn has begun to read, so that its lookup asks nothing twice.
         """
         self._workspace, self._history, self._viewer, self._index = (
             workspace,
@@ -135,14 +135,15 @@ class Archive:
             workspace.search,
         )
         self._platform = workspace.platforms[viewer.channel.platform]
-        self._access = self._platform.access(viewer, history.rule.settings) if server else None
+        self._logs, access = (ahead if server else None) or (
+            ServerLogs(workspace, viewer.channel, server),
+            self._platform.access(viewer, history.rule.settings),
+        )
+        self._access = access if server else None
         self._asked = viewer if isinstance(viewer, Destination) else None
         self._own = list(own or ())
         self._places: dict[Folder, Place | None] = {viewer.channel.folder: None, **(own or {})}
         """The place of each folder looked up so far. It is None if that may not be read, or is no channel."""
-        self._logs = ahead if ahead and server else ServerLogs(workspace, viewer.channel, server)
-        if ahead and self._access:
-            in_thread(self._access.channels)
         self._when_behind = (
             partial(queue_indexing, workspace, viewer.channel) if self._asked else lambda: None
         )

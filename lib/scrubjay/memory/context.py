@@ -9,9 +9,10 @@ from functools import cache, cached_property, partial
 
 from cachetools import cached
 
-from scrubjay.core.chat import Place, Trigger, now
+from scrubjay.core.chat import Channel, Place, Trigger, now
 from scrubjay.core.errors import Denied
 from scrubjay.core.layout import Folder
+from scrubjay.core.threads import in_thread
 from scrubjay.memory.archive import Archive, Found, Wanted, queue_indexing
 from scrubjay.memory.facts.access import MemoryAccess, Origins
 from scrubjay.memory.facts.audience import Audience
@@ -79,7 +80,7 @@ class Context:
         self.audience = Audience.of(trigger, self.place, is_guest.result(), access.sees_past(self.place))
 
         self.memory_access = MemoryAccess(store, self.audience, access)
-        self.origins = Origins(self.platform, self.history, trigger.message.author, trigger.channel)
+        self.origins = Origins(self.platform, self.history, trigger.message.author, here, self._known_place)
         self.blocks = AttachedBlocks(lambda: workspace.mirror, holder=str(trigger.conversation))
         self.dm_server = dm_server.result()
         if self.dm_server:
@@ -91,7 +92,10 @@ class Context:
         self.previous: Callable[[], str] = lambda: ""
         """Returns what the message may follow up. A turn sets it, as only that reads the conversation."""
         self.query = cache(self._query)
-        self._prefetched = [self.archive(ahead)] if ahead else []
+        self._prefetched: list[Archive] = []
+        if ahead and self.audience.open_server:
+            in_thread(access.channels)
+            self._prefetched.append(self.archive((ahead, access)))
         self.exchanges = cached({}, condition=threading.Condition())(self._look_up)
         """Returns the exchanges that match the message. The sources that need them share one search."""
         self.help_place = None if trigger.private else workspace.help_place(settings, self.place)
@@ -109,6 +113,13 @@ class Context:
             trigger,
             workspace.clock.now(),
         )
+
+    def _known_place(self, channel: Channel) -> Place | None:
+        """Return this channel, or a public one that the asker may read, from what has been looked up."""
+        if channel.folder == self.place.channel.folder:
+            return self.place
+        is_open = channel.server and channel.server == self.audience.open_server
+        return self.access.readable([channel.id], look_up=False).get(channel.id) if is_open else None
 
     def search_for(self, text: str, previous: str = "") -> Query:
         """Make a query. The asker's time zone is looked up only if it names a period."""
@@ -134,7 +145,7 @@ class Context:
             return self.archive().search(query, MAX_MATCHES, wanted)
         return found
 
-    def archive(self, ahead: ServerLogs | None = None) -> Archive:
+    def archive(self, ahead: tuple[ServerLogs, Access] | None = None) -> Archive:
         audience, here = self.audience, self.trigger.channel.folder
         own: dict[Folder, Place | None] = {here: self.place} if audience.sees_past else {}
         if audience.folder != here:

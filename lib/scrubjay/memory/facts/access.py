@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from scrubjay.core.chat import ID_PATTERN, Channel, Person, Viewer
+from scrubjay.core.chat import ID_PATTERN, Channel, Person, Place, Viewer
 from scrubjay.core.layout import Folder, PersonRef, asker_of, channel_id_of, server_in
 from scrubjay.memory.facts.audience import Audience
 from scrubjay.memory.facts.record import Memory, people_among
@@ -219,9 +219,17 @@ class OwnMemories:
 class Origins:
     """Tells one person where their memories were learned, as far as they may see those places."""
 
-    def __init__(self, platform: Platform, history: History, asker: Person, here: Channel) -> None:
+    def __init__(
+        self,
+        platform: Platform,
+        history: History,
+        asker: Person,
+        here: Channel,
+        at_hand: Callable[[Channel], Place | None] = lambda channel: None,
+    ) -> None:
+        """`at_hand` gives a channel that the asker is known to see, which saves asking the platform."""
         self._platform, self._history, self._asker, self._here = platform, history, asker, here
-        self._settings = history.rule.settings
+        self._settings, self._at_hand = history.rule.settings, at_hand
         self._names: dict[Channel, str] = {}
 
     def of(self, memory: Memory) -> str:
@@ -253,8 +261,8 @@ class Origins:
             return "a DM"
         with suppress(PlatformError):
             access = self._platform.access(Viewer(channel=channel, person=self._asker), self._settings)
-            if channel.folder == self._here.folder or access.can_see():
-                name = self._history.name_of(self._platform.place(channel, self._settings))
+            if (place := self._at_hand(channel)) or channel.folder == self._here.folder or access.can_see():
+                name = self._history.name_of(place or self._platform.place(channel, self._settings))
                 return f"#{name}" if name else "a channel"
         return ""
 
