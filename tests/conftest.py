@@ -7,7 +7,6 @@ from contextlib import ExitStack
 import pytest
 
 from scrubjay.app.health import RECEIPTS
-from scrubjay.app.jobs.catalog import is_claimed
 from scrubjay.app.runtime import Runtime
 from scrubjay.privacy.leftovers import DRAFT_FILES
 from scrubjay.storage.bucket import BucketStore
@@ -15,6 +14,7 @@ from scrubjay.storage.collection import Collection
 from scrubjay.storage.folder import FolderStore
 from tests.bot import KEY, Bot, bot_in_process, bot_process
 from tests.chats import DiscordChat, SlackChat
+from tests.claims import is_claimed
 from tests.clock import MovableClock
 from tests.extensions.servers import mcp_env
 from tests.letta_peer.agent import RestAgentUnderTest

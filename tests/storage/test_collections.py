@@ -9,9 +9,10 @@ from importlib import import_module
 import pytest
 
 import scrubjay
-from scrubjay.app.jobs.catalog import COLLECTIONS, is_claimed
+from scrubjay.app.jobs.catalog import COLLECTIONS
 from scrubjay.storage import folder
 from scrubjay.storage.collection import Collection
+from tests.claims import is_claimed
 from tests.letta_peer.agent import call, script
 from tests.processes import wait_until
 

@@ -71,10 +71,6 @@ class ConversationRef:
         folder, _, thread = key.rpartition("/")
         return cls(Folder(folder), None if thread == _NO_THREAD else thread)
 
-    @property
-    def private_to(self) -> str | None:
-        return asker_of(self.folder)
-
 
 def channel_folder(platform: str, server: str | None, channel_id: str) -> Folder:
     shape = _FIXED_FOLDERS.get(platform, "{platform}/{id}")

@@ -7,8 +7,6 @@ from scrubjay.app.jobs.digests import DIGESTS
 from scrubjay.app.jobs.listen import LISTENING
 from scrubjay.app.jobs.memory_commands import OFFERS
 from scrubjay.app.jobs.turns import BATCHES
-from scrubjay.core import layout
-from scrubjay.memory import workspace_memory
 from scrubjay.memory.desk.handovers import HANDOVERS
 from scrubjay.memory.desk.kept import KEPT
 from scrubjay.memory.desk.questions import QUESTIONS
@@ -33,7 +31,6 @@ from scrubjay.privacy.forget import FORGETTING
 from scrubjay.privacy.leftovers import DRAFT_FILES, EMBEDDED_HOME
 from scrubjay.privacy.plan import PURGES
 from scrubjay.privacy.retention import RETENTION
-from scrubjay.rules.settings import PATH as SETTINGS_PATH
 from scrubjay.rules.tombstones import TOMBSTONES
 from scrubjay.storage.collection import Collection
 from scrubjay.storage.formats import FORMAT, UPGRADED
@@ -42,7 +39,6 @@ from scrubjay.storage.queues.embedded import FREED_LANES, QUEUE
 from scrubjay.storage.queues.failed import FAILED
 from scrubjay.storage.records import BLOCKING
 from scrubjay.storage.rewrite import UNFLUSHED
-from scrubjay.storage.store import fits
 from scrubjay.tools.approvals import APPROVALS
 from scrubjay.tools.calendar import REMINDERS
 from scrubjay.tools.extensions.tool_lists import TOOL_LISTS
@@ -80,10 +76,3 @@ COLLECTIONS: tuple[Collection, ...] = (
     ## Damaged and half-written files
     *(BLOCKING, DAMAGED_FILES, DRAFT_FILES),
 )
-
-
-def is_claimed(path: str) -> bool:
-    """Whether a purge knows what to do with this file of the workspace."""
-    is_public = path in (SETTINGS_PATH, workspace_memory.PATH) or path.startswith(f"{layout.NOTES}/")
-    is_public |= fits(path, workspace_memory.path_of("*"))
-    return is_public or bool(layout.folder_of(path)) or any(each.claims(path) for each in COLLECTIONS)

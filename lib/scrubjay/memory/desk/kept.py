@@ -6,7 +6,6 @@ Nothing is copied, so edits, deletions, forgetting and audiences apply as they d
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from datetime import datetime
 from typing import Literal, NamedTuple, TypeVar
 
 from cachetools import LRUCache, cached
@@ -96,10 +95,6 @@ class Kept(NamedTuple):
         marked = [each.ref for mark in self.marks if mark.how == "marked" for each in mark.answers]
         chosen = dict.fromkeys([*marked, *ends_of(list(every))])
         return sorted(map(every.__getitem__, chosen), key=lambda each: each.date)
-
-    @property
-    def solved_at(self) -> datetime:
-        return min((each.date for each in self.answers), default=self.marks[0].date)
 
     def is_edited(self, question: Message) -> bool:
         """Whether the question has changed since it was solved, so that the answer may be to another."""

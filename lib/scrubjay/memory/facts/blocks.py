@@ -8,7 +8,6 @@ from typing import NamedTuple
 from scrubjay.core.chat import ID_PATTERN
 from scrubjay.core.errors import ToolError
 from scrubjay.core.layout import PersonRef
-from scrubjay.memory.facts import blocks as entries
 from scrubjay.memory.facts.audience import Audience
 from scrubjay.memory.facts.record import SAID_IN_DM, Memory, Origin, Scope, fact
 
@@ -39,15 +38,13 @@ class BlockRef(NamedTuple):
 
     def facts_in(self, text: str, origin: Origin, date: datetime) -> dict[str, Memory]:
         """Parse a block's text into facts, by their ids."""
-        facts = (
-            fact(self.person, self._scope(line.book), line.text, origin, date) for line in entries.parse(text)
-        )
+        facts = (fact(self.person, self._scope(line.book), line.text, origin, date) for line in parse(text))
         return {each.id: each for each in facts}
 
     def lines_of(self, facts: Iterable[Memory], limit: int) -> str:
         """The text for those of the facts that belong in this block. If it is full, the newest stay."""
         own = (each for each in facts if self.showing(self.person, each.scope) == self)
-        text = entries.render(entries.Entry(each.scope.book, each.text) for each in own)
+        text = render(Entry(each.scope.book, each.text) for each in own)
         return text if len(text) <= limit else text[-limit - 1 :].partition("\n")[2]
 
     def _scope(self, book: str | None) -> Scope:

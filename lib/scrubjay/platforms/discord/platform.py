@@ -1,6 +1,5 @@
 """Discord as a Platform, with its Maintenance."""
 
-import logging
 import threading
 from collections.abc import Collection, Generator
 from contextlib import suppress
@@ -44,8 +43,6 @@ from scrubjay.platforms.platform import (
 )
 from scrubjay.rules.settings import Settings
 from scrubjay.storage.store import Store, StoreError
-
-logger = logging.getLogger(__name__)
 
 PAGE_SIZE = 100
 
