@@ -8,7 +8,7 @@ from itertools import chain
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-import requests
+import httpx
 
 from scrubjay.core.config import PROVIDER_KEYS, PROVIDERS, read_variable, unquoted
 from scrubjay.core.errors import ConfigError
@@ -24,7 +24,8 @@ _OLLAMA_URL = "http://127.0.0.1:11434/v1"
 _DOCKERS_HOST = "host.docker.internal"
 _ANSWER_SECONDS = 5
 _LOAD_SECONDS = 120
-_NO_ANSWER = (requests.RequestException, StopIteration, *SHAPE_ERRORS)
+_UNREACHABLE = (httpx.HTTPError, httpx.InvalidURL)
+_NO_ANSWER = (*_UNREACHABLE, StopIteration, *SHAPE_ERRORS)
 _OLLAMA_SAMPLING = {"temperature": 0.8, "top_p": 0.9}
 """Ollama's defaults, for a model that sets none."""
 
@@ -175,7 +176,7 @@ def _ollama(environ: Mapping[str, str], name: str) -> Model:
 def _listed(url: str, key: str, fix: str) -> dict[str, Json]:
     try:
         response = _request(f"{url}/models", key)
-    except requests.RequestException as error:
+    except _UNREACHABLE as error:
         raise ConfigError(f"The model at {url} cannot be reached. {fix}") from error
     if response.status_code in (401, 403):
         raise ConfigError(f"The model server at {url} wants another key. Set SCRUBJAY_MODEL_KEY.")
@@ -201,12 +202,11 @@ def _url(environ: Mapping[str, str], name: str) -> str:
 
 def _request(
     url: str, key: str = "", body: Json | None = None, seconds: float = _ANSWER_SECONDS
-) -> requests.Response:
-    with requests.Session() as session:
-        # Letta goes through no proxy, so neither does the check that it will get there.
-        session.trust_env = False
-        headers = {"Authorization": f"Bearer {key}"} if key else {}
-        return session.request("POST" if body else "GET", url, headers=headers, json=body, timeout=seconds)
+) -> httpx.Response:
+    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    # Letta goes through no proxy, so neither does the check that it will get there.
+    with httpx.Client(headers=headers, timeout=seconds, follow_redirects=True, trust_env=False) as client:
+        return client.request("POST" if body else "GET", url, json=body)
 
 
 def _served_by(url: str, key: str, listed: Json) -> Served:

@@ -46,6 +46,7 @@ class DiscordApi:
         self.base = base
         self.clock = clock
         self._token = token
+        # The pool of httpx may close a connection that another thread has just begun to post on.
         self._session = requests.Session()
         self._session.headers["User-Agent"] = USER_AGENT
         self._session.mount(base, HTTPAdapter(pool_maxsize=16))

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import requests
+import httpx
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from scrubjay.core.errors import ConfigError, ScrubjayError
@@ -43,8 +43,11 @@ def worth_forwarding(event: Json, bot_id: str) -> list[Json]:
 class Forwarder:
     def __init__(self, url: str, key: str) -> None:
         self._url = url
-        self._session = requests.Session()
-        self._session.headers.update({"X-Scrubjay-Key": key, "Content-Type": "application/json"})
+        headers = {"X-Scrubjay-Key": key, "Content-Type": "application/json"}
+        # It follows no redirect, which would take the key elsewhere.
+        self._client = httpx.Client(
+            headers=headers, timeout=httpx.Timeout(20, connect=5), limits=httpx.Limits(keepalive_expiry=None)
+        )
         self._waiting: queue.Queue[Json | None] = queue.Queue(MAX_WAITING)
 
     @contextmanager
@@ -85,11 +88,8 @@ class Forwarder:
     )
     def _post(self, event: Json) -> None:
         try:
-            # A redirect would take the key elsewhere.
-            status = self._session.post(
-                self._url, encode(event), timeout=(5, 20), allow_redirects=False
-            ).status_code
-        except requests.RequestException as error:
+            status = self._client.post(self._url, content=encode(event)).status_code
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise Unavailable(
                 f"The webhook cannot be reached ({type(error).__name__}). Start it, or correct the URL."
             ) from None
