@@ -198,7 +198,7 @@ def test_a_long_list_takes_little_memory(monkeypatch):
     monkeypatch.setattr(outline, "_WINDOW_LINES", 200)
     tracemalloc.start()
     try:
-        assert sum(each.text.count("- ?") for each in pieces_of("- ?\n" * 10_000, "Doc")) == 10_000
+        assert sum(each.text.count("- >") for each in pieces_of("- >\n" * 10_000, "Doc")) == 10_000
         assert tracemalloc.get_traced_memory()[1] < 5 * 2**20
     finally:
         tracemalloc.stop()

@@ -9,7 +9,7 @@ from markdown_it.rules_block import StateBlock
 
 PLAIN_BULLETS = "plain_bullets"
 """A kind of block: bullets that hold only words and other bullets. Each starts on a line with no indent."""
-_WORDS = r"(?:[*_`]{0,2}[^\W\d_]|\d+[^\d.)\n]|\[[^\[\]\\\n]*\][( ]).*\n"
+_WORDS = r"(?:[*_`]{0,2}[^\s\d\[*+_`~#<>=-]|\d++(?![.)]\s)|\[[^\[\]\\\n]*\][( ]).*\n"
 """The rest of a line, if it can only be part of a paragraph."""
 _PLAIN_BULLETS = re.compile(rf"(?m)^(?:[-*+] {_WORDS}(?: {{2,}}(?:[-*+] )?{_WORDS})*+\n*+(?=[-*+] ))++")
 """A list's last bullet is left to the parser, since more of it may follow."""
