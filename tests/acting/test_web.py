@@ -8,6 +8,7 @@ from scrubjay.tools.runner import WAITING
 from scrubjay.tools.taint import Taint, addresses_in
 from scrubjay.turn.sources import conversation
 from tests.acting.office import Office, arguments_on, everywhere
+from tests.documents.samples import workbook
 from tests.letta_peer.agent import call, everything, remember, returned, script
 
 HELD = {"result": WAITING}
@@ -31,6 +32,13 @@ def test_an_address_that_someone_wrote_is_read_in_public_and_so_are_its_links(he
     assert "Bees make honey" in first["text"] and "Wax too" in second["text"]
     here.configure()
     assert "error" in here.ask(fetch(url), text=url)[0] and len(site.calls) == 2
+
+
+@pytest.mark.slow
+def test_the_model_is_told_what_a_fetched_workbook_hides_and_is_not_given_it(here, site):
+    url = site.page("/budget.xlsx", workbook())
+    [page] = here.ask(fetch(url), text=url)
+    assert "Kim" in page["text"] and "walnut" not in page["text"] and "hidden rows" in page["left_out"]
 
 
 @pytest.mark.slow

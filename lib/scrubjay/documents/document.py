@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+from urllib.parse import unquote, urlsplit
 
 from scrubjay.core.errors import ScrubjayError
 
@@ -41,6 +43,10 @@ class Served:
     media_type: str
     charset: str
     data: bytes
+
+    @property
+    def path(self) -> PurePosixPath:
+        return PurePosixPath(unquote(urlsplit(self.url).path))
 
 
 @dataclass(frozen=True)

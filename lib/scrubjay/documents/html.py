@@ -12,6 +12,7 @@ from markdownify import ATX, MarkdownConverter
 
 from scrubjay.documents.document import Document, Limits
 from scrubjay.documents.plain import decode
+from scrubjay.text.split import fenced
 
 _NOT_CONTENT = ("script", "style", "template", "svg", "nav")
 _PERMALINKS = ["headerlink", "hash-link"]
@@ -23,9 +24,7 @@ _BAR = re.compile(r"(?<!\\)\|")
 class _Converter(MarkdownConverter):
     def convert_pre(self, el: Tag, text: str, parent_tags: set[str]) -> str:
         """Fence code with more backticks than it holds, or an example of Markdown would end its block."""
-        code = text.strip("\n")
-        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
-        return f"\n\n{fence}\n{code}\n{fence}\n\n" if code else ""
+        return f"\n\n{fenced(code)}\n\n" if (code := text.strip("\n")) else ""
 
 
 def read(data: bytes, limits: Limits) -> Document:

@@ -4,9 +4,18 @@ import json
 import re
 from dataclasses import replace
 from pathlib import PurePosixPath
-from urllib.parse import unquote, urlsplit
 
-from scrubjay.documents.document import LOCKED, MIB, UNKNOWN_KIND, Document, Limits, Served, Unreadable
+from scrubjay.documents.document import (
+    FETCHED,
+    LOCKED,
+    MIB,
+    PUBLISHED,
+    UNKNOWN_KIND,
+    Document,
+    Limits,
+    Served,
+    Unreadable,
+)
 from scrubjay.documents.isolation import Kind, read_in_child
 
 HTML_SUFFIXES = (".html", ".htm", ".xhtml")
@@ -28,31 +37,36 @@ _MAX_BYTES_IN_PROCESS = MIB
 
 def read_document(data: bytes, name: str, limits: Limits) -> Document:
     """Read a file as Markdown. Raises `Unreadable`, whatever is wrong with the file."""
-    if len(data) > limits.file_bytes:
-        raise Unreadable(f"it is over {limits.file_bytes / MIB:g} MiB")
+    _require_size(data, limits)
     path = PurePosixPath(name)
     return _within(limits, _read(data, path.suffix.lower(), limits), path)
 
 
-def read_served(served: Served, limits: Limits) -> Document:
+def read_served(served: Served) -> Document:
     """As `read_document`, but of a web page only the main text, with its links made absolute."""
-    data, path = served.data, PurePosixPath(unquote(urlsplit(served.url).path))
+    data, path = served.data, served.path
     if served.media_type == "application/pdf" and b"%PDF-" in data[:1024]:
-        return _within(limits, read_in_child("pdf", data, limits), path)
+        return _within(FETCHED, read_in_child("pdf", data, FETCHED), path)
     if data.startswith((b"%PDF-", b"PK\x03\x04", _OFFICE_CONTAINER)):
-        return read_document(data, path.name, limits)
+        return read_document(data, path.name, FETCHED)
     is_html = served.media_type in ("text/html", "application/xhtml+xml") or (
         served.media_type == "application/octet-stream" and bool(_OPENS_AS_HTML.match(data[:1024]))
     )
     heading = json.dumps([served.url, served.charset, is_html]).encode()
-    return _within(limits, read_in_child("web", b"\n".join([heading, data]), limits), path)
+    return _within(FETCHED, read_in_child("web", b"\n".join([heading, data]), FETCHED), path)
 
 
-def read_published(served: Served, limits: Limits) -> Document:
+def read_published(served: Served) -> Document:
     """Read a page of a documentation site: its main text, with the anchors of its headings."""
+    _require_size(served.data, PUBLISHED)
     heading = json.dumps(served.charset).encode()
-    document = read_in_child("published", b"\n".join([heading, served.data]), limits)
-    return _within(limits, document, PurePosixPath(unquote(urlsplit(served.url).path)))
+    document = read_in_child("published", b"\n".join([heading, served.data]), PUBLISHED)
+    return _within(PUBLISHED, document, served.path)
+
+
+def _require_size(data: bytes, limits: Limits) -> None:
+    if len(data) > limits.file_bytes:
+        raise Unreadable(f"it is over {limits.file_bytes / MIB:g} MiB")
 
 
 def _within(limits: Limits, document: Document, path: PurePosixPath) -> Document:

@@ -5,11 +5,14 @@ from itertools import count
 from typing import Any
 from urllib.parse import unquote
 
+from pydantic import ValidationError
+
 from scrubjay.core.errors import ToolError
 from scrubjay.core.json_text import Json, encode
 
 # Bounds cost a small model tokens in every turn, and a call that breaks one is told so.
 _LEFT_OUT = {"title", "default", "minLength", "maxLength", "maxItems", "minimum", "definitions"}
+_CORRECT = "Correct the arguments and call again."
 _UNIONS = ("anyOf", "oneOf", "allOf")
 _MOST_REFERENCES = 200
 """A few references to references can stand for an enormous schema."""
@@ -94,7 +97,13 @@ def require_known(root: Json, arguments: Json) -> None:
     """Raise ToolError for an argument, at any depth, that the schema lacks. Most tools would ignore it."""
     for path, known in _unknown(root, [root], arguments, ()):
         advice = f"Use only {', '.join(known)}." if known else "It takes none."
-        raise ToolError(f"Correct the arguments and call again. There is no {path[:200]}. {advice[:1000]}")
+        raise ToolError(f"{_CORRECT} There is no {path[:200]}. {advice[:1000]}")
+
+
+def invalid_arguments(error: ValidationError) -> ToolError:
+    """Tell the model which of a call's arguments are wrong, and why."""
+    faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
+    return ToolError(f"{_CORRECT} {'; '.join(faults)}.")
 
 
 def without_idle_nulls(root: Json, arguments: Json) -> Json:

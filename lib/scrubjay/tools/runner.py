@@ -168,7 +168,8 @@ class ToolRunner:
             self._save_progress()
             page = decode(result.content)
             words = f"{page.get('title', '')}\n{page.get('text', '')}".strip()
-            self.read[link] = FileText(words, is_cut="cut" in page, problem=page.get("error", "").rstrip("."))
+            problem = page.get("error", "").rstrip(".") or page.get("left_out", "")
+            self.read[link] = FileText(words, is_cut="cut" in page, problem=problem)
         return bool(new)
 
     def carry_out(self, decision: Decision) -> None:
@@ -193,7 +194,7 @@ class ToolRunner:
         elif approval.result:
             result = approval.result
         else:
-            result = _failure(call, INTERRUPTED)
+            result = _interrupted(call)
             self._send("interrupted", FollowUp(text=MAY_HAVE_HAPPENED.format(approved.tool)))
         self._keep(call, result)
 
@@ -232,7 +233,7 @@ class ToolRunner:
             return _HELD
         if theirs:
             # A second attempt finds this result if this one dies during the call.
-            self._save_progress({key: _failure(call, INTERRUPTED)})
+            self._save_progress({key: _interrupted(call)})
         return _run(context, call.name, arguments)
 
     def _ask_approval(self, tool: str, arguments: Json) -> None:
@@ -286,8 +287,8 @@ def has_run(result: ToolResult) -> bool:
     return result.ok and result.content != encode(_HELD).decode()
 
 
-def _failure(call: ToolCall, words: str) -> ToolResult:
-    return ToolResult(call.id, encode({"error": words}).decode(), ok=False)
+def _interrupted(call: ToolCall) -> ToolResult:
+    return ToolResult(call.id, encode({"error": INTERRUPTED}).decode(), ok=False)
 
 
 def _run_now(context: ToolContext, call: ToolCall) -> ToolResult:

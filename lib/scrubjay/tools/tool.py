@@ -18,7 +18,7 @@ from scrubjay.memory.facts.place import PlaceMemories
 from scrubjay.memory.history.record import Reference
 from scrubjay.models.agent import ToolResult, ToolSpec
 from scrubjay.platforms.platform import FollowUp
-from scrubjay.text.schemas import plain_schema, require_known
+from scrubjay.text.schemas import invalid_arguments, plain_schema, require_known
 from scrubjay.tools.extensions.added import AddedTool
 from scrubjay.tools.taint import Taint
 
@@ -117,8 +117,7 @@ class Tool:
                 {name: each for name, each in arguments.items() if each is not None}
             )
         except ValidationError as error:
-            faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
-            raise ToolError(f"Correct the arguments and call again. {'; '.join(faults)}.") from None
+            raise invalid_arguments(error) from None
 
     def needs_approval(self, context: ToolContext, arguments: Json) -> bool:
         parsed = self.parse(arguments)

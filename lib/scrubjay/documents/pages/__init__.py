@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from scrubjay.core.errors import ToolError
-from scrubjay.documents import FETCHED, Unreadable, read_served
+from scrubjay.documents import Unreadable, read_served
 
 
 class Page(NamedTuple):
@@ -13,6 +13,7 @@ class Page(NamedTuple):
     title: str
     text: str
     is_cut: bool
+    left_out: str = ""
 
 
 def fetch_page(url: str, allowed_hosts: Collection[str]) -> Page:
@@ -22,7 +23,7 @@ def fetch_page(url: str, allowed_hosts: Collection[str]) -> Page:
 
     with downloaded(url, allowed_hosts) as served:
         try:
-            document = read_served(served, FETCHED)
+            document = read_served(served)
         except Unreadable as reason:
             raise ToolError(f"The page cannot be read: {reason}.") from None
-    return Page(served.url, document.title, document.markdown, document.is_cut)
+    return Page(served.url, document.title, document.markdown, document.is_cut, document.left_out)

@@ -12,7 +12,7 @@ from scrubjay.memory.knowledge.changes import Changes, digest_of
 from scrubjay.memory.knowledge.sources import is_address, is_document, is_under
 
 
-def read_folder(changes: Changes, part: Path | None = None) -> None:
+def read_folder(changes: Changes, part: Path | None) -> None:
     """Add or update a source's files, and drop those that are gone.
 
     `part` is the path that the operator has just added, which takes over whatever other sources had of it.

@@ -11,7 +11,6 @@ from pathlib import PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 from scrubjay.documents import PUBLISHED, Document, Served, Unreadable, read_document, read_published
-from scrubjay.documents.document import MIB
 from scrubjay.documents.pages.public import refusal
 from scrubjay.documents.pages.visitor import Answer, Links, Moved, TooLong, Unavailable, Visitor, joined
 from scrubjay.memory.knowledge.changes import Changes, digest_of
@@ -236,12 +235,9 @@ class Crawl:
 
 
 def _document(served: Served, suffix: str) -> Document:
-    if len(served.data) > PUBLISHED.file_bytes:
-        raise Unreadable(f"it is over {PUBLISHED.file_bytes / MIB:g} MiB")
     if suffix == ".html":
-        return read_published(served, PUBLISHED)
-    name = PurePosixPath(unquote(urlsplit(served.url).path)).stem
-    return read_document(served.data, f"{name}{suffix}", PUBLISHED)
+        return read_published(served)
+    return read_document(served.data, f"{served.path.stem}{suffix}", PUBLISHED)
 
 
 def _validator(value: str) -> str:

@@ -40,10 +40,10 @@ Limit (Knowledge): One step of a sync gathers up to {} MiB of new passages. Past
 class Sync:
     """Changes one server's knowledge. `outcome` adds up what its calls have done."""
 
-    def __init__(self, workspace: Workspace, server: str, outcome: Outcome | None = None) -> None:
+    def __init__(self, workspace: Workspace, server: str) -> None:
         self._workspace, self._store, self._server = workspace, workspace.store, server
         self.library = Library(workspace.store, workspace.search, server)
-        self.outcome = outcome or Outcome()
+        self.outcome = Outcome()
         self.has_changed = False
 
     def sources(self) -> list[Source]:

@@ -109,7 +109,7 @@ def rank(
     found: Mapping[str, Postings],
     limit: int,
     weights: Weights,
-    similarity_to: SimilarityTo = lambda _: None,
+    similarity_to: SimilarityTo,
 ) -> dict[int, float]:
     """Score the lines, and return the best ones' scores by line number, best first."""
     own = query.own_terms

@@ -20,8 +20,8 @@ class Fetch(Arguments):
 def fetch_url(context: ToolContext, arguments: Fetch) -> Json:
     """Read a web page or a PDF.
 
-    It gives the page's `url`, `title` and `text`, and `cut` if there was more. docs/tools.md says which
-    addresses it reaches, and when it needs approval.
+    It gives the page's `url`, `title` and `text`, `cut` if there was more, and `left_out` for parts such as
+    hidden rows. docs/tools.md says which addresses it reaches, and when it needs approval.
     """
     context.fetched.append(arguments.url)
     if len(context.fetched) > MAX_FETCHES:
@@ -38,7 +38,8 @@ def fetch_url(context: ToolContext, arguments: Fetch) -> Json:
         raise
     context.taint.note_outside_text()
     context.taint.note_addresses(page.text)
-    return {"url": page.url, "title": page.title, "text": page.text, **({"cut": True} if page.is_cut else {})}
+    lacks = {name: value for name, value in (("cut", page.is_cut), ("left_out", page.left_out)) if value}
+    return {"url": page.url, "title": page.title, "text": page.text, **lacks}
 
 
 def may_fetch(context: ToolContext, arguments: Fetch) -> bool:

@@ -20,7 +20,7 @@ from scrubjay.core.errors import ToolError
 from scrubjay.core.json_text import Json, decode, encode
 from scrubjay.core.threads import in_thread
 from scrubjay.models.agent import ToolSpec
-from scrubjay.text.schemas import plain_schema, without_idle_nulls
+from scrubjay.text.schemas import invalid_arguments, plain_schema, without_idle_nulls
 from scrubjay.tools.extensions.added import MARK, AddedTool, Caller, Options, finished
 from scrubjay.tools.extensions.fitting import fitted, with_names
 from scrubjay.tools.extensions.mcp_file import parse_allow
@@ -125,8 +125,7 @@ def tool_from(function: Callable[..., Any], options: Options, scrubber: Scrubber
         try:
             parsed = model.model_validate(without_idle_nulls(schema, arguments))
         except ValidationError as error:
-            faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
-            raise ToolError(f"Correct the arguments and call again. {'; '.join(faults)}.") from None
+            raise invalid_arguments(error) from None
         values = {each.name: getattr(parsed, field) for each, field in zip(asked, fields, strict=True)}
         value = function(**values, **dict.fromkeys(callers, caller))
         if inspect.isawaitable(value):
