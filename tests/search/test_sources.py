@@ -538,7 +538,7 @@ PROSE = "The quince is a hard yellow fruit that turns red when it is cooked for 
     ],
 )
 def test_a_published_page_gives_its_main_text(body, markdown):
-    assert published.read(f'""\n{body}'.encode(), PUBLISHED).markdown == markdown
+    assert published.read(body.encode(), PUBLISHED, "").markdown == markdown
 
 
 def test_dm_server_gives_its_members_its_documents_and_persona(guild, operator, docs, discord):

@@ -1,7 +1,7 @@
 """Runs a reader in a child process, so that a hostile file can end only that process.
 
-The child is sent a line with a file's kind and size, and then its bytes. It replies with a line of JSON:
-a document's fields, or the reason why it cannot be read.
+The child is sent a line of JSON with a file's kind, its size and the reader's further arguments, and then
+the bytes. It replies with a line of JSON: a document's fields, or the reason why it cannot be read.
 """
 
 import atexit
@@ -63,7 +63,7 @@ class _Child:
     def is_running(self) -> bool:
         return self._process.poll() is None
 
-    def read(self, kind: Kind, data: bytes) -> Document:
+    def read(self, kind: Kind, data: bytes, arguments: tuple[object, ...]) -> Document:
         process = self._process
         assert process.stdin and process.stdout
         deadline = time.monotonic() + self.limits.seconds
@@ -71,7 +71,7 @@ class _Child:
         timer.start()
         try:
             with suppress(OSError):  # It has ended, and its exit code says why.
-                process.stdin.writelines([f"{kind} {len(data)}\n".encode(), data])
+                process.stdin.writelines([json.dumps([kind, len(data), arguments]).encode(), b"\n", data])
                 process.stdin.flush()
             if not (reply := process.stdout.readline()).endswith(b"\n"):
                 code = process.wait()
@@ -104,7 +104,7 @@ _idle: list[_Child] = []
 """The child that waits for another file. There is at most one."""
 
 
-def read_in_child(kind: Kind, data: bytes, limits: Limits) -> Document:
+def read_in_child(kind: Kind, data: bytes, limits: Limits, *arguments: object) -> Document:
     is_shared = limits.shares_child and len(data) <= _MAX_SHARED_BYTES
     with _one_at_a_time:
         if not (is_shared and _idle and _idle[0].limits == limits and _idle[0].is_running):
@@ -112,7 +112,7 @@ def read_in_child(kind: Kind, data: bytes, limits: Limits) -> Document:
         child = _idle.pop() if _idle else _Child(limits)
         with ExitStack() as ending:
             ending.callback(child.end)
-            document = child.read(kind, data)
+            document = child.read(kind, data, arguments)
             if is_shared:
                 _idle.append(child)
                 ending.pop_all()
@@ -161,17 +161,16 @@ def main() -> None:
     while heading := sys.stdin.buffer.readline():
         watch.deadline = time.monotonic() + limits.seconds
         watch.reading.set()
-        kind, size = heading.decode().split()
-        print(_reply(kind, int(size), limits), flush=True)
+        print(_reply(limits, *json.loads(heading)), flush=True)
         watch.reading.clear()
         watch.deadline = math.inf
 
 
-def _reply(kind: str, size: int, limits: Limits) -> str:
+def _reply(limits: Limits, kind: str, size: int, arguments: list[object]) -> str:
     # Outside the `try`, so that a missing library reaches the log.
     reader = import_module(f"scrubjay.documents.{kind}")
     try:
-        document: Document = reader.read(sys.stdin.buffer.read(size), limits)
+        document: Document = reader.read(sys.stdin.buffer.read(size), limits, *arguments)
         # One character more shows the parent that there is something to cut.
         return json.dumps(astuple(replace(document, markdown=document.markdown[: limits.characters + 1])))
     except Unreadable as error:

@@ -1,6 +1,5 @@
 """A page of a documentation site as Markdown: its main text, with the anchors of its headings."""
 
-import json
 import re
 
 from bs4 import BeautifulSoup, Tag
@@ -22,10 +21,9 @@ _SEARCH_PAGE = (
 )
 
 
-def read(data: bytes, limits: Limits) -> Document:
-    """Read a page, after a first line that holds the encoding that its server declares."""
-    charset, _, data = data.partition(b"\n")
-    page = BeautifulSoup(html.text_of(data, json.loads(charset)), "lxml")
+def read(data: bytes, limits: Limits, charset: str) -> Document:
+    """Read a page. `charset` is the encoding that its server declares."""
+    page = BeautifulSoup(html.text_of(data, charset), "lxml")
     if not page.body or page.select_one(_SEARCH_PAGE):
         return Document("", "", is_cut=False)
     title = page.title.get_text() if page.title else ""

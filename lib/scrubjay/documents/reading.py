@@ -1,6 +1,5 @@
 """Chooses a file's reader. Its content counts before its name, which can be wrong."""
 
-import json
 import re
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -49,19 +48,17 @@ def read_served(served: Served) -> Document:
         return _within(FETCHED, read_in_child("pdf", data, FETCHED), path)
     if data.startswith((b"%PDF-", b"PK\x03\x04", _OFFICE_CONTAINER)):
         return read_document(data, path.name, FETCHED)
-    is_html = served.media_type in ("text/html", "application/xhtml+xml") or (
-        served.media_type == "application/octet-stream" and bool(_OPENS_AS_HTML.match(data[:1024]))
-    )
-    heading = json.dumps([served.url, served.charset, is_html]).encode()
-    return _within(FETCHED, read_in_child("web", b"\n".join([heading, data]), FETCHED), path)
+    if served.media_type in ("text/html", "application/xhtml+xml") or (
+        served.media_type == "application/octet-stream" and _OPENS_AS_HTML.match(data[:1024])
+    ):
+        return _within(FETCHED, read_in_child("web", data, FETCHED, served.url, served.charset), path)
+    return _within(FETCHED, read_in_child("plain", data, FETCHED, served.charset), path)
 
 
 def read_published(served: Served) -> Document:
     """Read a page of a documentation site: its main text, with the anchors of its headings."""
     _require_size(served.data, PUBLISHED)
-    heading = json.dumps(served.charset).encode()
-    document = read_in_child("published", b"\n".join([heading, served.data]), PUBLISHED)
-    return _within(PUBLISHED, document, served.path)
+    return _within(PUBLISHED, read_in_child("published", served.data, PUBLISHED, served.charset), served.path)
 
 
 def _require_size(data: bytes, limits: Limits) -> None:

@@ -1,6 +1,5 @@
-"""What a site served, as Markdown: a page's main text, or plain text."""
+"""A web page's main text as Markdown."""
 
-import json
 import re
 from contextlib import suppress
 from dataclasses import replace
@@ -9,7 +8,7 @@ from urllib.parse import quote, urljoin
 from lxml import etree
 from lxml import html as lxml_html
 
-from scrubjay.documents import html, plain
+from scrubjay.documents import html
 from scrubjay.documents.document import Document, Limits, Unreadable
 
 MIN_MAIN_CHARACTERS = 500
@@ -20,18 +19,10 @@ _HEADLINE_WORDS = 4
 _NO_TEXT = "it has no text, or shows it only by running scripts"
 
 
-def read(data: bytes, limits: Limits) -> Document:
-    """Read a response, whose first line holds its address, its declared encoding, and whether it is HTML."""
-    heading, _, data = data.partition(b"\n")
-    url, charset, is_html = json.loads(heading)
-    return (
-        _main_text(html.text_of(data, charset), url, limits) if is_html else plain.read(data, limits, charset)
-    )
-
-
-def _main_text(page: str, url: str, limits: Limits) -> Document:
+def read(data: bytes, limits: Limits, url: str, charset: str) -> Document:
+    """Read a page. `charset` is the encoding that its server declares."""
     parser = lxml_html.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True)
-    if (root := etree.fromstring(page.encode() or b" ", parser)) is None:
+    if (root := etree.fromstring(html.text_of(data, charset).encode() or b" ", parser)) is None:
         raise Unreadable(_NO_TEXT)
     etree.strip_elements(root, "script", "style", "template", "svg", with_tail=False)
     is_cut = html.cut_after(root.iter(), _MAX_EXTRACTED_CHARACTERS) is not None
