@@ -33,6 +33,10 @@ _FIXES = {
     "-usage-exceeded": _USED_UP,
 }
 """The advice for each refusal, by the words that mark it. If a reply has several, the first here wins."""
+_POOL = httpx.Limits(max_connections=None, max_keepalive_connections=None)
+"""A pool that is over a limit may close a connection that another thread has just taken, whose request then
+hangs (encode/httpcore#1110). The worker's threads bound the number, and idle connections expire.
+"""
 
 
 class _HttpClient(DefaultHttpxClient):
@@ -47,7 +51,9 @@ def connect(base_url: str, api_key: str) -> Letta:
         base_url=base_url,
         api_key=api_key or _NO_KEY,
         timeout=httpx.Timeout(15, connect=5),
-        http_client=_HttpClient(event_hooks={"response": [_forbid_useless_retry, _require_letta]}),
+        http_client=_HttpClient(
+            limits=_POOL, event_hooks={"response": [_forbid_useless_retry, _require_letta]}
+        ),
     )
 
 
