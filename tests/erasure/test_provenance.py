@@ -7,6 +7,7 @@ import pytest
 from tests.importing.conftest import open_site, scrubjay, site  # noqa: F401
 from tests.learning.people import Community
 from tests.letta_peer.agent import call, everything, remember, script
+from tests.standins.discord_world import FORUM
 
 pytestmark = pytest.mark.slow
 
@@ -102,6 +103,17 @@ def test_a_thread_that_only_backfill_has_logged_goes_with_its_channel(
     assert bot.files_holding("in the thread")
     purge("--channel", on_discord.folder(channel))
     assert bot.files_holding("in the thread") == []
+
+
+def test_a_forum_goes_with_its_posts_though_it_has_no_log(on_discord, discord, bot, purge, scrubjay):  # noqa: F811
+    forum, ada = discord.channel("help", type=FORUM), discord.user()
+    discord.forum_post(ada, "in the forum", forum=forum)
+    discord.forum_post(ada, "in another forum")
+    scrubjay("backfill", "--server", on_discord.server, env=bot.env)
+    assert bot.files_holding("in the forum")
+    purge("--channel", forum)
+    scrubjay("backfill", "--server", on_discord.server, env=bot.env)
+    assert bot.files_holding("in the forum") == [] and bot.files_holding("in another forum")
 
 
 @pytest.mark.parametrize("goes_on", [False, True], ids=["last", "followed"])

@@ -137,7 +137,7 @@ class Plan(Trail):
         """Add the channel's folder, its threads', and the copies of its messages in private questions."""
         channel, private = Folder(self.subject.name), list(filter(asker_of, folders))
         threads = Directory(store, platform_in(channel)).threads_of(self.subject.id)
-        own = {channel, *(Folder(f"{channel.rpartition('/')[0]}/{thread}") for thread in threads)}
+        own = {channel, *(_beside(channel, thread) for thread in threads)}
         self.whole_folders |= own | {
             each for each in private if asked_in(each) in (self.subject.id, *threads)
         }
@@ -188,7 +188,18 @@ def _channels(store: Store, given: str) -> list[str]:
     name = _bare(given).casefold()
     unfinished = (Folder(key.removeprefix("channel/")) for key in PURGES.keys(store, "channel"))
     known = {*folders_among(store.list("")), *TOMBSTONES.at(store).read().folders, *unfinished}
-    return sorted(f for f in known if not asker_of(f) and name in (f.casefold(), channel_id_of(f).casefold()))
+    channels = {folder for folder in known if not asker_of(folder)}
+    # A Discord forum has no folder of its own, and nor has a channel of which only threads are logged.
+    parents = {
+        t: p for each in DIRECTORY.keys(store) for t, p in DIRECTORY.at(store, each).read().parents.items()
+    }
+    channels |= {_beside(f, parent) for f in channels if (parent := parents.get(channel_id_of(f)))}
+    return sorted(f for f in channels if name in (f.casefold(), channel_id_of(f).casefold()))
+
+
+def _beside(folder: Folder, channel_id: str) -> Folder:
+    """Return the folder of another channel or thread of the same server."""
+    return Folder(f"{folder.rpartition('/')[0]}/{channel_id}")
 
 
 def _bare(given: str) -> str:
