@@ -51,8 +51,13 @@ def test_edits_and_deletions_apply(scrubjay, store):
     ]
 
 
+def test_a_discord_channel_is_found_by_its_id_alone(scrubjay, store):
+    store.write("private/discord/1/2/log.jsonl", json.dumps(LINES[0] | {"text": "private honey"}).encode())
+    assert json.loads(scrubjay("search", "2", "honey", "--limit", "1", "--json").stdout) == [LINES[0]]
+
+
 def test_an_unknown_channel_is_an_error_that_offers_known_ones(scrubjay):
-    assert f"such as {FOLDER}." in scrubjay("search", "2", "honey", exits=1).stderr
+    assert f"such as {FOLDER}." in scrubjay("search", "general", "honey", exits=1).stderr
     assert "not a path within" in scrubjay("search", "../workspace", "honey", exits=1).stderr
     elsewhere = {"SCRUBJAY_WORKSPACE": "other"}
     Path("other").mkdir()

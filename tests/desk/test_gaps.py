@@ -119,6 +119,22 @@ def test_a_platform_that_refuses_is_not_taken_for_no_gaps(desk, scrubjay):
     assert "lists no public channel" in result.stderr and not result.stdout
 
 
+def test_an_id_of_no_server_that_the_bot_is_in_gets_a_warning(desk, scrubjay, tmp_path):
+    (tmp_path / "faq.md").write_text("Refunds take a week.")
+    (tmp_path / "questions.csv").write_text("question\nAny refunds?")
+    wrong = desk.forum if desk.is_discord else "T0123456789"
+    commands = "gaps", "knowledge add faq.md", "memory add Quiz", "eval questions.csv --no-model"
+    for words in map(str.split, commands):
+        warning = scrubjay(*words, "--server", wrong, env=desk.bot.env).stderr
+        assert f"not in the server {wrong}. The bot is in: {desk.id} (Aviary)." in warning
+        assert "not in the server" not in scrubjay(*words, "--server", desk.id, env=desk.bot.env).stderr
+
+
+def test_a_questions_lines_are_shown_apart(desk, operate):
+    desk.request("Exporter crash\n\nWhy is that?")
+    assert "  Exporter crash / Why is that?  " in operate("gaps", "--server", desk.id)
+
+
 def test_embeddings_join_questions_that_share_no_word(desk, gaps):
     for text in "Puppy price?", "Dog cost?", REFUND:
         desk.post(desk.ada, text)

@@ -348,6 +348,12 @@ def test_a_repository_gives_its_default_branch_or_a_tag(guild, operator, tmp_pat
             operator.add(host.address + choice)
             assert operator.stored() == {"a.md": text}
             operator.run("remove", host.address + choice)
+        for choice in "", "#v1":
+            operator.add(host.address + choice)
+        operator.run("remove", host.address)
+        assert operator.stored() == {"a.md": "Old."}
+        operator.run("remove", host.address)
+        assert operator.stored() == {}
         assert "no such branch" in operator.add(f"{host.address}#v2", exits=1)
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import click
 
-from scrubjay.admin.cli.display import counted, one_line
+from scrubjay.admin.cli.display import counted, one_line, where_joined
 from scrubjay.admin.cli.environment import open_runtime
 from scrubjay.app.jobs.backfill import (
     Outcome,
@@ -100,9 +100,8 @@ def _platform_of(services: Services, server: str) -> str:
         raise ConfigError(
             f"{server} is an id on {platform.title()}, which is not set up. Run `scrubjay setup`."
         )
-    known = [f"{id} ({name})" for each in services.backlogs.values() for id, name in each.servers().items()]
-    advice = f"The bot is in: {', '.join(known)}." if known else "The bot is in none yet."
-    raise ConfigError(one_line(f"--server takes a server's id, not {server[:60]!r}. {advice}"))
+    known = {id: name for each in services.backlogs.values() for id, name in each.servers().items()}
+    raise ConfigError(one_line(f"--server takes a server's id, not {server[:60]!r}. {where_joined(known)}"))
 
 
 def _remark(outcome: Outcome) -> str:

@@ -1,7 +1,8 @@
 """Text in and out of a terminal: safe lines, tables, counts, progress bars and typed ids."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 import click
@@ -9,6 +10,8 @@ import click
 from scrubjay.admin.playground import world
 from scrubjay.admin.playground.terminal import harmless
 from scrubjay.core.errors import Malformed
+from scrubjay.platforms.backlog import Backlog
+from scrubjay.platforms.platform import PlatformError
 from scrubjay.platforms.spec import platform_of
 
 Item = TypeVar("Item")
@@ -54,3 +57,20 @@ def server_named(given: str) -> str:
     if not platform_of(name):
         raise Malformed(f"{given[:60]!r} is not the id of a Discord server or a Slack workspace.")
     return name.upper()
+
+
+def warn_if_not_joined(backlogs: Mapping[str, Backlog], server: str) -> None:
+    """Warn of a server that the bot is not in, since the id of a channel or a person looks the same.
+
+    It is no error, as an operator may prepare a server before inviting the bot.
+    """
+    if backlog := backlogs.get(platform_of(server) or ""):
+        with suppress(PlatformError):
+            if server not in (joined := backlog.servers()):
+                warn(f"The bot is not in the server {server}. {where_joined(joined)}")
+
+
+def where_joined(names: Mapping[str, str]) -> str:
+    """Say which servers the bot is in, given their names by id."""
+    listed = ", ".join(f"{server} ({name})" for server, name in names.items())
+    return f"The bot is in: {listed}." if names else "The bot is in none yet."

@@ -10,7 +10,15 @@ from typing import BinaryIO
 
 import click
 
-from scrubjay.admin.cli.display import counted, one_line, server_named, table, warn, with_progress
+from scrubjay.admin.cli.display import (
+    counted,
+    one_line,
+    server_named,
+    table,
+    warn,
+    warn_if_not_joined,
+    with_progress,
+)
 from scrubjay.admin.cli.environment import open_runtime, read_environment, uses_embedded_letta, with_letta
 from scrubjay.admin.evaluation.cases import read_cases
 from scrubjay.admin.evaluation.rehearsal import Rehearsal
@@ -45,6 +53,7 @@ def command(file: BinaryIO, server: str, no_model: bool, as_json: bool) -> None:
     scores = []
     with _runtime(uses_model=not no_model) as runtime:
         rehearsal = Rehearsal(runtime, server, uses_model=not no_model)
+        warn_if_not_joined(runtime.backlogs, server)
         documents = [each.first for each in rehearsal.library.documents().values()]
         judge = Judge(documents, uses_model=not no_model)
         if not rehearsal.reads_history:

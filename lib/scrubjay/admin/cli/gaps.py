@@ -4,7 +4,7 @@ import json
 
 import click
 
-from scrubjay.admin.cli.display import counted, one_line, server_named
+from scrubjay.admin.cli.display import counted, one_line, server_named, warn_if_not_joined
 from scrubjay.admin.cli.environment import open_services
 from scrubjay.admin.console.help_desk import questions_in
 from scrubjay.app.review.gaps import find_gaps
@@ -32,6 +32,7 @@ def command(server: str, since: str | None, as_json: bool) -> None:
     if since is not None and not start:
         raise Malformed("--since takes a period such as 7d, march or 2026-03-02.")
     with open_services() as services:
+        warn_if_not_joined(services.backlogs, server)
         groups, private = find_gaps(questions_in(services, server, start))
     for group in groups:
         click.echo(json.dumps(group) if as_json else _shown(group))
@@ -46,7 +47,9 @@ def _shown(group: Json) -> str:
         f"{counted(group['count'], 'question')}: {clipped(one_line(group['subject']), SHOWN_CHARACTERS)}"
     ]
     for each in group["questions"][:SHOWN_QUESTIONS]:
-        text, outcome = clipped(one_line(each["text"]), SHOWN_CHARACTERS), each["outcome"].replace("_", " ")
+        # A post's title is a line of its own, and would run into its text.
+        text = one_line(" / ".join(filter(str.strip, each["text"].splitlines())))
+        text, outcome = clipped(text, SHOWN_CHARACTERS), each["outcome"].replace("_", " ")
         lines.append(f"  {each['date'][:10]}  {outcome:11}  {text}  {one_line(each['link'])}".rstrip())
     if (rest := group["count"] - SHOWN_QUESTIONS) > 0:
         lines.append(f"  and {rest:,} more")

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import click
 
-from scrubjay.admin.cli.display import one_line, server_named, table
+from scrubjay.admin.cli.display import one_line, server_named, table, warn_if_not_joined
 from scrubjay.admin.cli.environment import open_services
 from scrubjay.app.migration import screen_knowledge
 from scrubjay.core.errors import Malformed
@@ -70,6 +70,7 @@ def add(
     if source.kind == "site" and (source.base_url or source.drops_extension):
         raise click.UsageError("A site's pages are linked where they are, so it takes no option for links.")
     with open_services(needs_workspace=False) as services:
+        warn_if_not_joined(services.backlogs, source.server)
         sync = Sync(services, source.server)
         earlier = sync.sources()
         source = _read(services, sync, _with_earlier_options(source, earlier, path), path)
@@ -136,7 +137,7 @@ def list_documents(server: str | None) -> None:
 def remove(given: str | None, server: str | None, everything: bool) -> None:
     """Remove a source, a folder or a file, by the path or the link that `list` shows.
 
-    It need not exist any more. A sync does not bring it back.
+    It need not exist any more. A sync does not bring it back, but adding its source again does.
     """
     if bool(given) == everything or (everything and not server):
         raise click.UsageError("Give a PATH, or --all with --server ID.")
@@ -146,9 +147,15 @@ def remove(given: str | None, server: str | None, everything: bool) -> None:
         """Return the files that are meant of each source, or None for all of it."""
         chosen: dict[Source, set[str] | None] = {}
         documents = [each.first for each in sync.library.documents().values()]
-        for source in sync.sources():
+        sources = sync.sources()
+        is_exact = any(each.address == address for each in sources)
+        for source in sources:
+            # A repository may be named without its #BRANCH:FOLDER, unless it was also added so.
+            is_named = (
+                not is_exact and source.kind == "repository" and source.address.startswith(f"{address}#")
+            )
             own = (each for each in documents if each.source == source.address)
-            if everything or is_under(source.address, address):
+            if everything or is_named or is_under(source.address, address):
                 chosen[source] = None
             elif files := {each.file for each in own if is_under(each.file, address) or given == each.page}:
                 chosen[source] = files

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import click
 
-from scrubjay.admin.cli.display import server_named
+from scrubjay.admin.cli.display import server_named, warn_if_not_joined
 from scrubjay.admin.cli.environment import open_runtime
 from scrubjay.core.config import Config
 from scrubjay.core.errors import ConfigError
@@ -32,7 +32,8 @@ def command(server: str, port: int | None, host: str) -> None:
 
     with suppress(KeyboardInterrupt), open_runtime() as runtime:
         require_known_format(runtime.store)
-        mcp = create_server(runtime.services, server_named(server))
+        warn_if_not_joined(runtime.services.backlogs, server := server_named(server))
+        mcp = create_server(runtime.services, server)
         if port is None:
             return mcp.run("stdio")
         app = Guarded(mcp, _token(runtime.config), runtime.clock)

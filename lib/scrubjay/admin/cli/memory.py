@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import click
 
-from scrubjay.admin.cli.display import one_line, server_named, table
+from scrubjay.admin.cli.display import one_line, server_named, table, warn_if_not_joined
 from scrubjay.admin.cli.environment import open_services
 from scrubjay.admin.playground import world
 from scrubjay.core.chat import now
@@ -28,11 +28,11 @@ def memory_group() -> None:
 
 @memory_group.command("list")
 @_user
-@click.option("--server", metavar="ID", help="Only this server's. Without --user, its notes.")
+@click.option("--server", metavar="ID", help="Only this server's public ones.")
 @click.option("--earlier", is_flag=True, help="Earlier versions too.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 def list_memories(user: str | None, server: str | None, earlier: bool, as_json: bool) -> None:
-    """List a person's facts and the notes about them, or a server's notes. Oldest first."""
+    """List a person's facts and the notes about them, or a server's facts and notes. Oldest first."""
     if user is None and server is None:
         raise click.UsageError("Name a person with --user ID, or a server with --server ID.")
     person, book = user and person_named(user).id, server and server_named(server)
@@ -71,6 +71,7 @@ def add(user: str | None, server: str, text: str) -> None:
             id=note_id(book, text), text=text, about=about, scope=scope, date=now(), origin="operator"
         )
     with open_services(needs_workspace=False) as services:
+        warn_if_not_joined(services.backlogs, book)
         services.memories.change(file, lambda _: {new.id: new})
         if file.owner:
             services.catch_up_mirror(file.owner)

@@ -13,7 +13,15 @@ from scrubjay.admin.cli.environment import open_runtime
 from scrubjay.core.chat import Viewer
 from scrubjay.core.errors import ConfigError
 from scrubjay.core.json_text import Json
-from scrubjay.core.layout import Folder, folder_of, folders_with_log, log_path, server_folders
+from scrubjay.core.layout import (
+    Folder,
+    asker_of,
+    channel_id_of,
+    folder_of,
+    folders_with_log,
+    log_path,
+    server_folders,
+)
 from scrubjay.memory.archive import Archive, Wanted, message_in
 from scrubjay.memory.history.history import History
 from scrubjay.memory.history.revisions import Revisions
@@ -42,7 +50,7 @@ Search = Callable[[str], list[Json]]
 def command(channel: str, query: str | None, limit: int, as_json: bool) -> None:
     """Search a channel's history, or that of all the public channels of a server. Best match first.
 
-    CHANNEL is its path in the workspace, such as discord/SERVER_ID/CHANNEL_ID or a Slack channel's id.
+    CHANNEL is its id, or its path in the workspace, such as discord/SERVER_ID/CHANNEL_ID.
     Give the id of a Discord server or a Slack workspace in its place to search across channels. That asks the
     platform which are public, and adds each line's channel and link.
 
@@ -102,11 +110,13 @@ def _folder(store: Store, channel: str) -> Folder:
     if folder and store.stat(log_path(folder)):
         return folder
     known = folders_with_log(store.list(""))
+    if len(named := [each for each in known if channel_id_of(each) == folder and not asker_of(each)]) == 1:
+        return named[0]
     close = [each for each in known if folder.lower() in each.lower()] or difflib.get_close_matches(
         folder, known, n=5, cutoff=0
     )
     advice = (
-        f"Give its path in the workspace, such as {', '.join(close[:5])}."
+        f"Give its id, or its path in the workspace, such as {', '.join(close[:5])}."
         if known
         else "It has no logs at all: check SCRUBJAY_WORKSPACE."
     )
