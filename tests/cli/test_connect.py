@@ -16,7 +16,7 @@ from scrubjay.core.errors import ConfigError
 from scrubjay.platforms.slack import connection as slack_connection
 from scrubjay.platforms.spec import PLATFORMS
 from tests.bot import Bot
-from tests.cli.setting_up import saved
+from tests.cli.setting_up import ENV, saved
 from tests.letta_peer.agent import script
 from tests.local.model_servers import Ollama
 from tests.local.model_servers import serving as serving_model
@@ -235,3 +235,12 @@ def test_setup_offers_it_first_with_its_manifest_and_doctor_wants_no_address(
     assert "SLACK_SIGNING_SECRET" not in saved()
     checks = doctor(env | {"SLACK_SIGNING_SECRET": ""}, "--no-model")
     assert checks["discord endpoint"].startswith("ok") and checks["slack app token"].startswith("ok")
+
+
+def test_setup_moves_a_slack_app_from_its_socket_to_a_webhook(terminal, slack):
+    ENV.write_text(f"SCRUBJAY_CONNECT=1\nSLACK_BOT_TOKEN={slack.token}\nSLACK_APP_TOKEN={slack.app_token}\n")
+    printed = terminal("", "demo", "", slack.signing_secret, "", "n", flags=["--no-connect", "--no-meaning"])
+    assert (saved()["SCRUBJAY_CONNECT"], saved()["SLACK_SIGNING_SECRET"]) == ("0", slack.signing_secret)
+    manifest = json.JSONDecoder().raw_decode(printed, printed.index("{"))[0]
+    assert not manifest["settings"]["socket_mode_enabled"]
+    assert "App Manifest page" in printed and "Create New App" not in printed

@@ -140,14 +140,16 @@ def _set_up_slack(answers: Answers, url: str, name: str) -> None:
     if not (is_started or url or (answers.may_ask and click.confirm("\nSet up Slack?"))):
         return
     connects = not url and _connects(answers, bool(answers["SLACK_SIGNING_SECRET"]))
-    connects |= bool(answers["SLACK_APP_TOKEN"]) and not (url or answers["SLACK_SIGNING_SECRET"])
+    # An app token tells which way is meant only while the operator has not said.
+    if not answers[CONNECT]:
+        connects = bool(answers["SLACK_APP_TOKEN"]) and not (url or answers["SLACK_SIGNING_SECRET"])
     second = "SLACK_APP_TOKEN" if connects else "SLACK_SIGNING_SECRET"
     if answers.may_ask and not (is_started or url or connects):
         question = "The public address of the Slack webhook (Enter if you have none yet)"
         url = click.prompt(question, PLACEHOLDER_URL, show_default=False, value_proc=_slack_url)
-    # Someone whose app is connected already would be told to create another.
-    if url or not answers.may_ask or not read_env_file(ENV_FILE).keys() >= {"SLACK_BOT_TOKEN", second}:
-        _print_manifest("" if connects else url or PLACEHOLDER_URL, name)
+    saved = read_env_file(ENV_FILE)
+    if url or not answers.may_ask or not saved.keys() >= {"SLACK_BOT_TOKEN", second}:
+        _print_manifest("" if connects else url or PLACEHOLDER_URL, name, has_app="SLACK_BOT_TOKEN" in saved)
     question = "Install the app, and paste its Bot User OAuth Token, from OAuth & Permissions"
     if is_started:
         answers.require("SLACK_BOT_TOKEN", question)
@@ -171,8 +173,9 @@ def _set_up_slack(answers: Answers, url: str, name: str) -> None:
     answers.save(*SLACK)
 
 
-def _print_manifest(url: str, name: str) -> None:
-    click.echo("\nThe Slack app's manifest. Paste it under Create New App at https://api.slack.com/apps:")
+def _print_manifest(url: str, name: str, has_app: bool) -> None:
+    where = "on your app's App Manifest page" if has_app else "under Create New App"
+    click.echo(f"\nThe Slack app's manifest. Paste it {where} at https://api.slack.com/apps:")
     click.echo(json.dumps(manifest(url, name), indent=2))
     if url == PLACEHOLDER_URL:
         click.echo(f"Once the bot has an address, put it in place of each {PLACEHOLDER_URL}.")
