@@ -52,6 +52,19 @@ def test_without_a_terminal_the_flag_is_tried(scrubjay):
     assert list(saved()) == ["SCRUBJAY_KEY", "SCRUBJAY_MODEL", "OLLAMA_BASE_URL", "SCRUBJAY_EMBED_MODEL"]
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        {"SCRUBJAY_MODEL_URL": "http://127.0.0.1:1/v1", "SCRUBJAY_MODEL_KEY": KEY},
+        {"SCRUBJAY_MODEL": "ollama/seer", "OLLAMA_BASE_URL": "http://127.0.0.1:1"},
+        {"ANTHROPIC_API_KEY": "of-the-bot"},
+    ],
+)
+def test_without_a_terminal_the_shells_model_is_saved_as_its_tokens_are(scrubjay, model):
+    scrubjay("setup", "--no-meaning", env=model | {"XAI_API_KEY": "of-another-program"})
+    assert saved().items() >= model.items() and "XAI_API_KEY" not in saved()
+
+
 def test_a_provider_is_asked_for_its_own_key(terminal):
     printed = terminal("", "gpt", "Anthropic", "sk-or-" + "hidden" * 5, "", "demo", *NO_PLATFORM)
     assert "not on the list" in printed and "hidden" not in printed

@@ -127,6 +127,7 @@ def set_up_model(answers: Answers, model: str) -> None:
             answers.save(_MODEL, _URL)
     elif not (model or answers.may_ask):
         click.echo("Model: the one that is already set. `scrubjay doctor` tries it.")
+        _save_model(answers)
     elif not answers.may_ask:
         _try_and_save(answers)
     else:
@@ -230,5 +231,9 @@ def _try_and_save(answers: Answers) -> None:
             config = read_config(letta.env | {"SCRUBJAY_WORKSPACE": home})
             require_answer(Runtime(config).services.models, Settings())
         click.echo(one_line(f"Model: {letta.model}. It answers."))
+    _save_model(answers)
+
+
+def _save_model(answers: Answers) -> None:
     # The shell's other keys stay out of .env.
     answers.save(_MODEL, _URL, key_variable(answers.environ) or "OLLAMA_BASE_URL")
