@@ -8,7 +8,7 @@ ARG PIP_PACKAGES=""
 RUN apt-get update && apt-get install -y --no-install-recommends git $APT_PACKAGES && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --create-home --home-dir /data scrubjay
 
-COPY pyproject.toml requirements.txt README.md LICENSE /src/
+COPY pyproject.toml requirements.txt README.md CHANGELOG.md LICENSE /src/
 COPY docs /src/docs
 COPY lib /src/lib
 RUN pip install --no-cache-dir -c /src/requirements.txt "/src[embed,local,relay]" $PIP_PACKAGES && rm -rf /src

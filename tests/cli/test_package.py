@@ -76,6 +76,8 @@ def test_it_names_a_manual_that_it_has(installed, tmp_path):
         not page.is_relative_to(ROOT)
         and page.read_text() == (ROOT / "docs/reference/settings.md").read_text()
     )
+    # The guides link to it for the steps of an upgrade.
+    assert (page.parents[1] / "../CHANGELOG.md").read_text() == (ROOT / "CHANGELOG.md").read_text()
 
 
 def test_the_version_is_that_of_the_code_however_it_was_installed(installed, tmp_path):

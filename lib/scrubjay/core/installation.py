@@ -9,7 +9,7 @@ _ROOT = _PACKAGE.parent.parent
 
 
 def manual_folder() -> Path:
-    return _ROOT / "docs" if _is_clone() else Path(sysconfig.get_path("data"), "share/doc/scrubjay")
+    return (_ROOT if _is_clone() else Path(sysconfig.get_path("data"), "share/doc/scrubjay")) / "docs"
 
 
 def manual_page(name: str) -> Path:
