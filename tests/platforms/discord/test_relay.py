@@ -107,6 +107,15 @@ def test_after_an_event_was_dropped_the_bot_is_told_to_look_for_missed_questions
     assert webhook.events == [events[1], MISSED, events[2]]
 
 
+def test_a_deletion_outlasts_an_outage_of_the_webhook(webhook, monkeypatch):
+    monkeypatch.setattr(Forwarder._post.retry, "sleep", lambda seconds: None)
+    forwarder, deletion = Forwarder(webhook.url, "the-key"), {"t": "MESSAGE_DELETE", "d": {}}
+    with forwarder.running():
+        webhook.fail("POST", 503, times=9)
+        forwarder.add(deletion)
+        assert wait_until(lambda: webhook.events) == [deletion]
+
+
 def test_a_wrong_key_is_named_before_anything_is_relayed(webhook):
     with pytest.raises(ConfigError, match="SCRUBJAY_KEY"), Forwarder(webhook.url, "another").running():
         pass

@@ -72,13 +72,21 @@ class Forwarder:
         has_dropped = False
         while event := self._waiting.get():
             try:
-                self._post(event)
+                self._post_until_taken(event)
                 if has_dropped:
-                    self._post(MISSED)
+                    self._post_until_taken(MISSED)
                 has_dropped = False
             except ScrubjayError as error:
                 has_dropped = True
                 logger.error("An event was not forwarded. %s", error)
+
+    def _post_until_taken(self, event: Json) -> None:
+        """Wait out any outage, since nothing else would tell the bot of an edit or a deletion."""
+        while True:
+            try:
+                return self._post(event)
+            except Unavailable as error:
+                logger.error("Events are waiting for the webhook. %s", error)
 
     @retry(
         retry=retry_if_exception_type(Unavailable),
