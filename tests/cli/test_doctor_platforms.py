@@ -79,12 +79,11 @@ def test_a_thread_is_deleted_where_the_bot_may_and_a_forum_is_tried_in_a_post(ch
 
 def test_slack_names_a_missing_scope_and_what_an_answer_does_without(check, slack):
     slack.scopes.remove("files:write")
-    slack.is_agent = False
     slack.fail("POST /chat.startStream", 200, {"ok": False, "error": "channel_type_not_supported"})
     checks = check("--channel", slack.channel(), exits=1)
     assert marked(checks, "FAIL") == {"slack scopes", "channel upload"}
     assert "files:write" in checks["channel upload"]
-    assert "would not stream" in checks["channel stream"] and "as an agent" in checks["channel stream"]
+    assert "would not stream" in checks["channel stream"]
     assert all(each.deleted for each in sent(slack))
 
 

@@ -100,6 +100,7 @@ class SlackApi(SlackWorld):
         self.statuses = {}  # (channel id, thread_ts) -> the status now showing
         self.pinged = []  # each user whom a new message has notified
         self.is_agent = False
+        self.has_old_status = True  # Slack has deprecated assistant.threads.setStatus; False is once it ends
         self.sessions = {}  # (channel id, thread_ts) -> its status, which no post clears
         self.streams = {}  # (channel id, ts) -> mode, for each open stream; clear it to expire them
         self.response_urls = {}  # path -> ResponseUrl
@@ -258,6 +259,8 @@ class SlackApi(SlackWorld):
         return {}
 
     def _set_status(self, call, given):
+        if not self.has_old_status:
+            raise error("method_deprecated")
         channel = self._find(given.get("channel_id"), "write")
         if given.get("thread_ts") not in self.history[channel]:
             raise error("invalid_thread_ts", "thread_ts names no message")

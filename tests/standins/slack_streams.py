@@ -49,4 +49,7 @@ class SlackStreams(SlackApi):
             raise error("msg_too_long", f"the stream has {len(text)} characters, over 12,000")
         if PING.search(text):
             self.violation(call, "the streamed text adds up to a raw mention")
-        return text, [block for chunk in chunks if chunk["type"] == "blocks" for block in chunk["blocks"]]
+        blocks = [block for chunk in chunks if chunk["type"] == "blocks" for block in chunk["blocks"]]
+        if blocks:
+            self._checked(call, {"blocks": blocks})
+        return text, blocks

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.letta_peer.agent import remember, script
+from tests.letta_peer.agent import call, remember, script
 from tests.processes import wait_until
 
 PROSE = "The jay hides acorns and finds them again. "
@@ -142,3 +142,24 @@ def test_a_deleted_placeholder_does_not_lose_the_answer(on_discord, discord, bot
     letta.model.open()
     bot.idle()
     assert on_discord.public_texts(channel) == ["One two three"]
+
+
+def test_a_slow_slack_answer_shows_a_sign_and_streams_with_no_status(
+    on_slack, slack, bot, letta, monkeypatch
+):
+    monkeypatch.setattr("scrubjay.platforms.live_reply.PLACEHOLDER_AFTER_SECONDS", 0)
+    slack.has_old_status = False
+    channel, model = slack.channel(), letta.model
+    steps = (
+        {**call("list_channels"), "gate": model.gate("start")},
+        {"say": ["First words. ", "More. ", "The end."], "gate": model.gate("end"), "after": 2},
+    )
+    question = on_slack.send(bot, on_slack.question(channel, slack.user(), "tell me" + script(*steps)))
+    [message] = wait_until(question.answer)
+    assert (message["blocks"][0]["text"]["text"], on_slack.labels(message)) == ("_Thinking…_", ["Stop"])
+    model.open("start")
+    wait_until(lambda: message.text.startswith("First words."))
+    assert slack.streams and not slack.calls_to("/chat.update")
+    model.open("end")
+    bot.idle()
+    assert question.texts == ["First words. More. The end."] and "Thinking" not in str(message["blocks"])

@@ -103,8 +103,16 @@ def test_a_slow_start_still_ends_in_a_stream(slack, answer):
     assert writes(slack) == ["chat.startStream"]
 
 
-def test_without_a_status_there_is_a_placeholder(slack, answer, shown, ended):
-    slack.fail("setStatus", 200, {"ok": False, "error": "no_permission"}, times=None)
+@pytest.mark.parametrize("final", ["Sorry.", ""])
+def test_a_stream_that_has_only_its_placeholder_ends_with_the_turn(slack, answer, ended, final):
+    slack.has_old_status = False
+    answer.grow("").finish(final)
+    assert (writes(slack)[0], ended()) == ("chat.startStream", [final] if final else [])
+
+
+def test_without_a_status_or_a_stream_there_is_a_placeholder(slack, answer, shown, ended):
+    slack.has_old_status = False
+    slack.fail("startStream", 200, {"ok": False, "error": "channel_type_not_supported"})
     answer.signal_busy()
     answer.grow("")
     assert shown() == ["_Thinking…_"]

@@ -53,15 +53,9 @@ class SlackInspector:
         return person_of(person or self._get("users.info", user=self._api.identity()["user_id"])["user"])
 
     def after_stream(self, channel: Channel) -> list[str]:
-        warnings = []
-        if not self._allowance.may_stream(channel.id):
-            warnings.append("Slack would not stream there, so answers grow by an edit every few seconds.")
-        if not self._allowance.may_be_agent():
-            warnings.append(
-                "The app is not declared as an agent, so from February 2027 Slack may show no status, and "
-                "slow answers then grow by edits. On a paid plan, declare it in its settings and reinstall."
-            )
-        return warnings
+        if self._allowance.may_stream(channel.id):
+            return []
+        return ["Slack would not stream there, so answers grow by an edit every few seconds."]
 
     def remove_upload(self, upload: str) -> None:
         retry_briefly_on(self._api.clock)(self._api.call, "files.delete", file=upload)

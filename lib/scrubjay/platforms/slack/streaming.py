@@ -21,7 +21,7 @@ from scrubjay.platforms.platform import (
 )
 from scrubjay.platforms.slack.access import People
 from scrubjay.platforms.slack.api import Allowance, SlackApi
-from scrubjay.platforms.slack.layout import PLACEHOLDER, last_block_start, pieces_of
+from scrubjay.platforms.slack.layout import PLACEHOLDER, last_block_start, pieces_of, section
 from scrubjay.platforms.slack.messages import date_of
 from scrubjay.platforms.slack.surfaces import ChannelSurface
 
@@ -33,7 +33,10 @@ STREAM_SECONDS = 240.0
 _STILL_STREAMING = "streaming_state_conflict"
 _NOT_EDITABLE = (_STILL_STREAMING, "stopped_by_user")
 _SESSION = "agents.sessions.setStatus"
-"""Only for an app that is declared as an agent. Its status outlasts a reply."""
+"""Only for an app that is declared as an agent. Its status outlasts a reply.
+
+The manifest declares none, since Slack shuts guests out of such an app.
+"""
 _DEPRECATED = "assistant.threads.setStatus"
 """For any app, until Slack ends it. A reply clears its status."""
 
@@ -57,7 +60,7 @@ class ThreadSurface(ChannelSurface):
             return super()._pieces(text, running)
         if not text:
             if running and not self._has_status:
-                # A placeholder rules out streaming, so the status is tried first.
+                # A stream cannot take a placeholder back until it ends, so the status is tried first.
                 with suppress(PlatformError):
                     self.show_busy()
             return [] if self._has_status else super()._pieces(text, running)
@@ -81,7 +84,7 @@ class ThreadSurface(ChannelSurface):
         return super().find_posted(pieces)
 
     def post(self, index: int, piece: Piece) -> Posted:
-        if not (posted := self._start(piece) if piece.running and piece.text != PLACEHOLDER else None):
+        if not (posted := self._start(piece) if piece.running else None):
             self._is_editing = True
             posted = super().post(index, piece)
         self._status.after_reply()
@@ -91,8 +94,8 @@ class ThreadSurface(ChannelSurface):
         self._status.after_reply()
         if posted.ts in self._deadlines:
             # After a lost reply, nobody knows what the stream shows.
-            extends = posted.piece and piece.text.startswith(posted.piece.text)
-            more = piece.text[len(posted.piece.text) :] if posted.piece and extends else ""
+            extends = posted.piece and piece.text.startswith(_streamed(posted.piece))
+            more = piece.text[len(_streamed(posted.piece)) :] if posted.piece and extends else ""
             if extends and piece.running and not self._is_overdue(posted.ts):
                 with _unless_refused("chat.appendStream"):
                     self._append(posted.ts, more)
@@ -112,6 +115,7 @@ class ThreadSurface(ChannelSurface):
         # off, so a streamed message would get them from its last edit.
         if not (self._to.shows_previews and self._allowance.may_stream(self._channel)):
             return None
+        blocks = [*([] if _streamed(piece) else [section(PLACEHOLDER)]), self._stop_button()]
         try:
             reply = self._api.call(
                 "chat.startStream",
@@ -119,7 +123,7 @@ class ThreadSurface(ChannelSurface):
                 thread_ts=self._thread,
                 recipient_user_id=self._to.person.id,
                 recipient_team_id=self._to.outside_team or self._to.channel.server,
-                chunks=[{"type": "blocks", "blocks": [self._stop_button()]}, *_chunks(piece.text)],
+                chunks=[{"type": "blocks", "blocks": blocks}, *_chunks(_streamed(piece))],
             )
         except RateLimited:
             return None
@@ -158,6 +162,11 @@ class ThreadSurface(ChannelSurface):
 
     def _is_overdue(self, ts: str) -> bool:
         return self._api.clock.monotonic() >= self._deadlines[ts]
+
+
+def _streamed(piece: Piece) -> str:
+    """Return the text that a stream has of a piece. A placeholder is a block, above the text to come."""
+    return "" if piece.text == PLACEHOLDER else piece.text
 
 
 def _chunks(text: str) -> list[Json]:
