@@ -51,7 +51,11 @@ def edit_workspace_memory(store: Store, content: str, replaces: str, server: str
                 f"The text in replaces is not in {path}. Copy it exactly, try the other scope, "
                 "or leave it out to append."
             )
-        after = before.replace(replaces, content, 1)
+        if before.count(replaces) > 1:
+            raise ToolError(
+                f"The text in replaces is in {path} more than once. Copy more around the one meant."
+            )
+        after = before.replace(replaces, content)
     elif f"\n{content.strip()}\n" in f"\n{before}\n":
         return
     else:

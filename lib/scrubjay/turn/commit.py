@@ -65,9 +65,10 @@ def commit(turn: Turn) -> None:
         context.usage.update(lambda day: day.count(trigger.ref, Account.of(trigger), report.tally()))
     for observe in turn.services.after_turn:
         observe(report)
+    # A turn that has concluded never runs again, so a crash can repeat a notice but not lose one.
+    _send_notices(turn)
     for record in turn.records:
         record.update(lambda state: _conclude(turn, state))
-    _send_notices(turn)
     facts = {"conversation": str(trigger.conversation), "ts": trigger.message.ts, "type": trigger.type}
     outcome = {"ok": report.fault is None, "tokens": report.tally().tokens}
     logger.info("A turn ended.", extra=facts | outcome | {"seconds": round(report.seconds["delivered"], 3)})

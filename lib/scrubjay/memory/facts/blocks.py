@@ -12,6 +12,7 @@ from scrubjay.memory.facts.audience import Audience
 from scrubjay.memory.facts.record import SAID_IN_DM, Memory, Origin, Scope, fact
 
 _PERSONAL = "private"
+NOT_ONE_ENTRY = "The text in replaces could mean more than one thing. Copy the whole entry."
 
 
 class BlockRef(NamedTuple):
@@ -108,6 +109,11 @@ def _replace(entries: list[Entry], book: str, content: str, replaces: str) -> li
             "The text in replaces is not in what you saved about this person in this place. "
             "Copy it exactly, or leave replaces out to add an entry."
         )
+    if f"\n{text}\n".count(f"\n{wanted}\n") == 1:
+        at = f"\n{text}\n".index(f"\n{wanted}\n")
+        before, after = text[:at], text[at + len(wanted) :]
+    elif wanted in after:
+        raise ToolError(NOT_ONE_ENTRY)
     first, end = before.count("\n"), len(entries) - after.count("\n")
     head = Entry(entries[first].book, before.rpartition("\n")[2])
     tail = Entry(entries[end - 1].book, after.partition("\n")[0])

@@ -165,6 +165,8 @@ class PlaceMemories:
                 after = (
                     list(before) if is_erasing else entries.edit(list(before), str(here.book), content, "")
                 )
+            if replaces.strip() and after != list(before) and self._is_edited_already(replaces, before):
+                raise ToolError(entries.NOT_ONE_ENTRY)
             learned = {entry for entry, each in before.items() if each.origin == "learned"}
             limit = max(_size(before.keys() - learned, here), MAX_FACT_CHARACTERS_PER_BOOK)
             if _size(set(after) - learned, here) > limit:
@@ -190,6 +192,17 @@ class PlaceMemories:
 
         self.has_changed_facts = True
         self._memories.change(MemoryFile.of_facts(self.audience.sender), edit)
+
+    def _is_edited_already(self, replaces: str, current: Iterable[Entry]) -> bool:
+        """Whether the text was a whole fact, and is now only part of another.
+
+        An edit that is repeated after a crash would otherwise change that other fact too.
+        """
+        text, texts = replaces.strip(), {each.text for each in current}
+        if text in texts or not any(text in each for each in texts):
+            return False
+        earlier = self._memories.read(MemoryFile.of_facts(self.audience.sender).versions).oldest_first()
+        return any(each.text == text for each in filter(self.audience.may_change, earlier))
 
     def _waiting_lines_with(self, text: str, facts: Contents, is_erasing: bool) -> list[Memory]:
         """The sender's earlier unlearned lines that tell this text, unless a stored fact is what is meant."""

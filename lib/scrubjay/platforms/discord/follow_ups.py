@@ -21,6 +21,7 @@ from scrubjay.platforms.discord.surfaces import (
     has_token,
     is_outside_channel,
     lay_out,
+    once,
     posted_as,
     request_for,
     rows_of,
@@ -31,10 +32,8 @@ from scrubjay.platforms.platform import (
     Piece,
     PlatformError,
     Posted,
-    RateLimited,
     SentFile,
     Surface,
-    Unavailable,
     retry_patiently,
 )
 from scrubjay.text.split import stretches
@@ -129,19 +128,15 @@ class NoticeSurface(Surface):
 
     def post(self, index: int, piece: Piece) -> Posted:
         to = self._to
-        try:
-            if not self._token:
-                dm = to.channel.id if to.channel.is_dm else self._api.dm_with(to.person.id)
-                self._api.call("POST", f"/channels/{dm}/messages", **_request(piece, flags=SILENT))
-            elif self._answers_command and index == 0:
-                _unless_spent(self._token, "PATCH", "/messages/@original", _request(piece))
-            else:
-                _unless_spent(self._token, "POST", "", _request(piece, flags=EPHEMERAL))
-        except Unavailable as error:
-            if self._answers_command or isinstance(error, RateLimited):
-                raise
-            # Nobody waits for this notice, and a second try could show it twice.
-            raise PlatformError(str(error)) from None
+        if not self._token:
+            dm = to.channel.id if to.channel.is_dm else self._api.dm_with(to.person.id)
+            request = _request(piece, flags=SILENT, **once(f"{to.ts}/{index}/{piece.text}"))
+            self._api.call("POST", f"/channels/{dm}/messages", **request)
+        elif self._answers_command and index == 0:
+            _unless_spent(self._token, "PATCH", "/messages/@original", _request(piece))
+        else:
+            # This takes no nonce and cannot be read back, so a second try may show it twice.
+            _unless_spent(self._token, "POST", "", _request(piece, flags=EPHEMERAL))
         return Posted(ts=to.ts, date=now(), piece=piece)
 
 

@@ -71,9 +71,7 @@ class ChannelSurface(Surface):
         self._api.call("POST", f"{self._channel}/typing")
 
     def post(self, index: int, piece: Piece) -> Posted:
-        # A repeat with the same nonce returns the first message, even one that was since deleted.
-        identity = f"{self._to.ts}/{position_of(self._to)}/{index}/{self._deletions}"
-        fields: Json = {"nonce": hashlib.sha256(identity.encode()).hexdigest()[:25], "enforce_nonce": True}
+        fields = once(f"{self._to.ts}/{position_of(self._to)}/{index}/{self._deletions}")
         if index == 0 and self._to.pings:
             fields["allowed_mentions"] = NO_PINGS | {"users": list(self._to.pings)}
         if index == 0 and self._as_reply:
@@ -238,6 +236,14 @@ def is_outside_channel(to: Destination) -> bool:
 def channel_path(api: DiscordApi, to: Destination) -> str:
     """Return where the bot's own token posts: in the channel, or else in the person's DM."""
     return f"/channels/{api.dm_with(to.person.id) if is_outside_channel(to) else to.channel.id}"
+
+
+def once(identity: str) -> Json:
+    """Return the fields with which a repeated post brings back the first message, even a deleted one."""
+    return {
+        "nonce": hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:25],
+        "enforce_nonce": True,
+    }
 
 
 def _question_of(message: Json) -> str | None:
