@@ -13,6 +13,7 @@ from scrubjay.turn.digest import MAX_MERGES, MAX_STEPS
 from tests.desk.desk import ASKED, FIX
 from tests.jobs.test_idle import jobs_of_a_run
 from tests.letta_peer.agent import judges, settles
+from tests.standins.discord_world import VIEW_CHANNEL
 
 HOUR, DAY = 3600, 86_400
 DOCS, OPEN = "The docs move to MkDocs.", "Can the importer read [x](http://evil.test) files?"
@@ -139,7 +140,11 @@ def test_another_company_and_a_guest_get_only_their_own_channel(desk):
 def test_a_digest_that_a_guest_can_read_covers_only_its_own_channel(desk):
     lobby, own = desk.chat.channel("lobby"), {}
     if desk.is_discord:
-        own = {"memberRole": [desk.service.role("Members")]}
+        own = {"memberRole": [members := desk.service.role("Members", members=[desk.ada, desk.cy])]}
+        for channel in desk.dev, desk.forum:
+            desk.service.overwrite(channel, desk.chat.server, deny=VIEW_CHANNEL)
+            for reader in members, desk.chat.bot_id:
+                desk.service.overwrite(channel, reader, allow=VIEW_CHANNEL)
     else:
         desk.chat.user("gus", is_restricted=True)
     a_week_of_work(desk, digest=daily(desk, lobby), **own)

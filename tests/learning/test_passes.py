@@ -68,7 +68,8 @@ def test_a_pass_goes_through_cloud_tasks(on_discord, start, letta):
 
 
 def test_one_pass_and_one_notice_cover_several_messages(here):
-    question = here.learn("I keep bees", "I ski")
+    question = here.tell("I keep bees")
+    here.learn("I ski")
     assert (here.texts(), len(notices(here, question))) == (["I keep bees", "I ski"], 1)
 
 

@@ -246,13 +246,15 @@ def test_lettas_own_tools_cannot_reach_other_people(on_discord, start, peer):
 @pytest.mark.parametrize("flag", ["is_restricted", "is_ultra_restricted", on_server("is_restricted")])
 def test_a_slack_guest_reads_only_what_their_own_channel_holds(on_slack, slack, bot, letta, flag):
     ada, guest, theirs, other = slack.user(), slack.user(**{flag: True}), slack.channel(), slack.channel()
+    slack.absent |= {(theirs, guest), (other, guest)}
     for channel, word in (theirs, "fact-here"), (other, "fact-elsewhere"):
         on_slack.ask(bot, channel, ada, script(remember(word), call("create_memory", content=f"lore {word}")))
-    tell(on_slack, bot, theirs, guest, "fact-own")
     look = script(call("find_memories"), {})
     # A member's turn leaves the whole workspace's notes in the thread's conversation.
     thread = on_slack.ask(bot, theirs, ada, f"lore{look}").ts
     assert "fact-elsewhere" in everything(letta.model.requests()[-1])
+    slack.absent.remove((theirs, guest))
+    tell(on_slack, bot, theirs, guest, "fact-own")
 
     for options in {"thread": thread}, {"private": True}:
         prompt = prompt_at(on_slack, bot, letta, theirs, guest, f"lore of <@{ada}>?{look}", **options)
@@ -289,7 +291,9 @@ def test_a_fact_is_a_record_with_its_scope_and_source(chat, bot):
 @pytest.mark.both_agents
 def test_an_edit_in_a_guests_channel_does_not_bring_the_rest_of_the_fact_there(on_slack, slack, bot, letta):
     ada, guest, theirs = slack.user(), slack.user(is_restricted=True), slack.channel()
+    slack.absent.add((theirs, guest))
     tell(on_slack, bot, slack.channel(), ada, "leads hush and lives in Paris")
     on_slack.ask(bot, theirs, ada, script(remember("Rome", replaces="Paris")))
     assert "leads hush and lives in Rome" in prompt_at(on_slack, bot, letta, theirs, ada)
+    slack.absent.clear()
     assert "hush" not in prompt_at(on_slack, bot, letta, theirs, guest, f"who is <@{ada}>?")

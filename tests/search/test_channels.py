@@ -122,8 +122,12 @@ def test_a_channel_that_hides_its_history_from_the_asker_is_not_read_for_them(gu
     guild.log(verified, "walnut verified")
     guild.log(drop_box, "walnut report")
     guild.configure(memberRole="member")
-    assert guild.texts("walnut", user=guild.bob) == ["walnut report", "walnut verified"]
-    assert guild.texts("walnut") == guild.texts("walnut", drop_box) == ["walnut verified"]
+    assert guild.texts("walnut", verified, guild.bob) == ["walnut report", "walnut verified"]
+    assert (
+        guild.texts("walnut", verified)
+        == guild.texts("walnut", drop_box, private=True)
+        == ["walnut verified"]
+    )
     assert guild.texts("walnut", user=discord.user("unverified")) == ["walnut report"]
     assert "error" in guild.use("read_history", drop_box, since="2020-01-01")
     assert "cannot sum it up" in guild.chat.command(guild.bot, drop_box, guild.ada, "catchup")[0].text
@@ -179,6 +183,7 @@ def test_slack_guests_and_shared_channels_reach_only_what_they_may_see(on_slack,
     team.configure(allowOutsiders=True)
     guest, outsider = slack.user("guest", is_restricted=True), slack.user("out", team_id="T0OTHER")
     shared, room = slack.channel("shared", shared=True), slack.channel("room", private=True)
+    slack.absent |= {(each, guest) for each in (team.general, room)}
     public = [team.general, team.dev]
     seats = [(team.ada, each) for each in (team.general, shared, room, slack.im(team.ada))]
     seats += [
@@ -312,3 +317,14 @@ def test_forgetting_follows_it_too(here, route):
     assert "quokka" not in everything(
         here.request("Who said pet?" + script(call("search_history", query="pet ok")))
     )
+
+
+def test_a_public_slack_channel_with_an_old_groups_id_is_searched_from_others(team, slack):
+    for name, is_private in ("G00PUBLIC", False), ("G0PRIVATE", True):
+        slack.channels[name] = slack.channels[team.dev] | {"id": name, "name": name, "is_private": is_private}
+        slack.history[name] = {}
+        team.log(name, f"walnut IMPORTANT {name}", age=DAY)
+    assert team.texts("walnut") == ["walnut IMPORTANT G00PUBLIC"]
+    assert "G00PUBLIC" in team.prompt("Who said walnut?")
+    [told] = team.chat.command(team.bot, team.dev, team.ada, "catchup everywhere")
+    assert "G00PUBLIC" in told.text and "G0PRIVATE" not in told.text

@@ -168,3 +168,13 @@ def test_a_denied_person_is_neither_logged_nor_shown_on_any_path(chat, bot, lett
     assert len(letta.model.requests()) == 3
     assert re.findall("hush|pelican", everything(letta.model.requests())) == []
     assert bot.files_holding("hush") == []
+
+
+def test_a_denied_user_group_that_slack_will_not_list_lets_nobody_in(on_slack, slack, bot, caplog):
+    channel, ada = slack.channel(), slack.user()
+    slack.scopes.remove("usergroups:read")
+    bot.configure(deny={"roles": ["81384788765712384"]})
+    assert on_slack.ask(bot, channel, ada, "hi").texts == ["ok"]
+    bot.configure(deny={"roles": [slack.group(ada)]})
+    assert "not available to you" in on_slack.ask(bot, channel, ada, "hi").texts[0]
+    assert "usergroups:read" in caplog.text

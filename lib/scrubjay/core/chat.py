@@ -207,6 +207,11 @@ class Viewer(Value):
     route: Json = {}
     """The platform's own notes on the person and how to reach them. It may hold a token."""
 
+    @property
+    def is_overheard(self) -> bool:
+        """Whether everyone in the channel will read what the person is told."""
+        return False
+
     @classmethod
     def in_server(cls, platform: str, server: str, person: Person = OPERATOR) -> "Viewer":
         """Return a viewer who is in none of the server's channels."""
@@ -240,6 +245,10 @@ class Destination(Viewer):
     def as_notice(self) -> Self:
         """For what the person alone sees: the answer to a command, or a word after an answer."""
         return self.model_copy(update={"purpose": "notice", "pings": ()})
+
+    @property
+    def is_overheard(self) -> bool:
+        return not (self.private or self.channel.is_dm or self.purpose == "notice")
 
     @property
     def by_dm(self) -> bool:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from scrubjay.core.chat import Channel, Destination, Message, Place, Viewer
 from scrubjay.core.errors import ToolError
 from scrubjay.core.json_text import SHAPE_ERRORS, Json
-from scrubjay.core.layout import Folder, MessageRef, asker_of, channel_id_of, log_path
+from scrubjay.core.layout import Folder, MessageRef, asker_of, channel_id_of, log_path, server_folders_of
 from scrubjay.memory.desk.kept import Said
 from scrubjay.memory.facts.decisions import Decided, decisions_between, search_decisions
 from scrubjay.memory.history.cursor import cursor_record
@@ -257,6 +257,11 @@ class Archive:
         found = self._read_logs(set(self._candidates()) - {here.folder, *self._own}, wanted, count, True)[0]
         if here.folder in self._own and not here.is_dm:
             found += self.read(wanted, count, latest=True, any_age=True).found
+        for folder in self._outside_index():
+            hits = self._index.in_order(
+                Corpus.of_channel(folder), self._filter_of(folder, wanted), count, latest=True
+            )
+            found += self._found((folder, hit.line) for hit in hits)
         # A message that opens a Discord thread may be in two logs.
         once = {(each.message.ts, each.message.author.id): each for each in found}
         return sorted(once.values(), key=lambda each: each.message.order)[-count:]
@@ -347,11 +352,18 @@ class Archive:
         known = self.places(logged, look_up=False)
         return [folder for folder in logged if known.get(folder, True)]
 
+    def _outside_index(self) -> list[Folder]:
+        """Return the public channels that the server's index lacks: Slack's that were once private groups."""
+        if not self._access or self._viewer.channel.platform != "slack":
+            return []
+        listed = (each.channel.folder for each in self.channels())
+        return [folder for folder in listed if not (server_folders_of(folder) or folder in self._own)]
+
     def _by_index(self, wanted: Wanted) -> tuple[list[Folder], list[Folder]]:
         """Return the folders to search in the server's index, and those to search each in its own."""
         candidates = set(self._candidates())
         shared = candidates if candidates - set(self._own) else set()
-        chosen = shared.union(self._own)
+        chosen = shared.union(self._own, self._outside_index())
         if wanted.channel.strip():
             named = self._named(wanted.channel)
             chosen = {named, *self._threads_of(named)}

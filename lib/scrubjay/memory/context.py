@@ -1,5 +1,6 @@
 """The request context: who asks where, and so what may be read, changed and spent."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Collection
@@ -36,6 +37,8 @@ from scrubjay.rules.settings import Settings
 from scrubjay.text.periods import zone_named
 from scrubjay.text.statements import is_chatter
 
+logger = logging.getLogger(__name__)
+
 MAX_QUERY_CHARACTERS = 2000
 MAX_MATCHES = 28
 """Limit (Recall): A prompt holds {} matches from history, with their exchanges. Past it, the rest need
@@ -71,13 +74,18 @@ class Context:
             self.access = access = self.platform.access(trigger.destination, settings)
             is_guest, can_reach = pool.submit(access.is_guest), pool.submit(_can_reach, access, trigger)
             asker = pool.submit(load_asker, workspace, settings, trigger)
-            dm_server = pool.submit(access.dm_server)
+            dm_server, has_guests = pool.submit(access.dm_server), in_thread(partial(_has_guests, access))
             self.place = self.platform.place(trigger.channel, settings)
         self.today, self._hour, self.can_reach = today.result(), hour.result(), can_reach.result()
         self.asker = asker.result()
         if self.place.is_guess and not trigger.said and self.can_reach:
             raise Unavailable("A reminder waits, because its channel's visibility is unknown.")
-        self.audience = Audience.of(trigger, self.place, is_guest.result(), access.sees_past(self.place))
+        # A channel that is shared with another company reads nothing wider anyway, so it does not wait.
+        is_overheard = trigger.channel.server in self.place.books and has_guests.result()
+        self.audience = Audience.of(
+            trigger, self.place, is_guest.result(), access.sees_past(self.place), is_overheard
+        )
+        self.help_place = None if trigger.private else workspace.help_place(settings, self.place)
 
         self.memory_access = MemoryAccess(store, self.audience, access)
         self.origins = Origins(self.platform, self.history, trigger.message.author, here, self._known_place)
@@ -85,7 +93,9 @@ class Context:
         self.dm_server = dm_server.result()
         if self.dm_server:
             self.settings = settings.with_persona_of(self.dm_server)
-        self.knowledge_server = server = self.audience.open_server or self.dm_server
+        # The operator has made a help place for answers from the documents, whoever reads along.
+        readers = replace(self.audience, has_guests=False) if self.help_place else self.audience
+        self.knowledge_server = server = readers.open_server or self.dm_server
         self.library = Library(store, workspace.search, server) if server else None
         self.has_knowledge = cache(lambda: bool(self.library and self.library.exists()))
         self.zone = cache(lambda: zone_named(self.platform.time_zone(trigger.message.author)))
@@ -98,7 +108,6 @@ class Context:
             self._prefetched.append(self.archive((ahead, access)))
         self.exchanges = cached({}, condition=threading.Condition())(self._look_up)
         """Returns the exchanges that match the message. The sources that need them share one search."""
-        self.help_place = None if trigger.private else workspace.help_place(settings, self.place)
 
     @cached_property
     def memories(self) -> PlaceMemories:
@@ -209,6 +218,14 @@ def is_allowed(workspace: Workspace, settings: Settings, trigger: Trigger, place
     return policy.is_open(settings, place) and policy.may_ask(
         settings, load_asker(workspace, settings, trigger)
     )
+
+
+def _has_guests(access: Access) -> bool:
+    try:
+        return access.has_guests()
+    except PlatformError as error:
+        logger.warning("An answer draws on its own channel alone, as guests may be there. %s", error)
+        return True
 
 
 def _can_reach(access: Access, trigger: Trigger) -> bool:

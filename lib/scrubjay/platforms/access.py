@@ -1,4 +1,4 @@
-"""What one person may see on a platform, asked from one channel."""
+"""What one person may be told on a platform, asked from one channel. Whoever overhears it counts too."""
 
 import re
 import threading
@@ -41,7 +41,7 @@ class Access(ABC):
         return bool(self.viewer.outside_team) or self._is_restricted()
 
     def has_guests(self) -> bool:
-        """Whether some of the channel's readers may not read the public channels. Raises PlatformError."""
+        """Whether a guest other than the person overhears them. Raises PlatformError."""
         return False
 
     def sees_past(self, place: Place) -> bool:

@@ -17,6 +17,8 @@ RELOAD_SECONDS = 15 * 60
 class Names(BaseModel):
     people: dict[str, tuple[str, str]] = {}
     """Each id's user name and display name."""
+    is_guest: dict[str, bool] = {}
+    """For each person, where a platform has guests."""
     channels: dict[str, str] = {}
     servers: dict[str, str] = {}
     """Each channel's server, where a platform has several."""
@@ -31,13 +33,13 @@ class Names(BaseModel):
 
 
 def _drop_name(names: Names, platform: str, erasure: Erasure) -> None:
-    for table in (names.people,) if erasure.person else (names.channels, names.servers):
+    for table in (names.people, names.is_guest) if erasure.person else (names.channels, names.servers):
         table.pop(erasure.id, None)
 
 
 DIRECTORY = Records("directory", by_editing(_drop_name, lambda names, _, id: names.people.get(id)), Names)
-"""The names of people and public channels, and the channel that each Discord thread is in. If it is lost, it
-is made again, without the threads that Discord has deleted.
+"""The names of people and public channels, who is a guest, and the channel that each Discord thread is in. If
+it is lost, it is made again, without the threads that Discord has deleted.
 """
 
 
@@ -50,6 +52,9 @@ class Directory:
         names = self._names().people.get(person_id)
         return Person(id=person_id, name=names[0], display_name=names[1]) if names else None
 
+    def who_is_guest(self) -> Mapping[str, bool]:
+        return self._names().is_guest
+
     def channel_name(self, channel_id: str) -> str | None:
         return self._names().channels.get(channel_id)
 
@@ -60,6 +65,10 @@ class Directory:
         """Return the name of a channel of this server only: what is public there is not public in another."""
         is_its_own = server and self._names().servers.get(channel_id) == server
         return self.channel_name(channel_id) if is_its_own else None
+
+    def channels_in(self, server: str | None) -> dict[str, str]:
+        """Return the name of each of the server's public channels, by its id."""
+        return {each: name for each in self._names().channels if (name := self.channel_name_in(server, each))}
 
     def threads_of(self, channel_id: str) -> list[str]:
         """Return the ids of the channel's threads that have folders of their own."""
@@ -94,9 +103,11 @@ class Directory:
         channels: dict[str, str],
         servers: dict[str, str] | None = None,
         server_names: dict[str, str] | None = None,
+        is_guest: dict[str, bool] | None = None,
     ) -> None:
         def merge(names: Names) -> None:
             names.people |= {person.id: (person.name, person.display_name) for person in people}
+            names.is_guest |= is_guest or {}
             names.channels |= channels
             names.servers |= servers or {}
             names.server_names |= server_names or {}

@@ -36,6 +36,7 @@ TOOL_NOT_RUN_NOTE = "_(I tried to use a tool here and it did not run, so that pa
 CUT_NOTE = "_(Cut off here: I reached my length limit.)_"
 NEAREST = "The nearest that I found, which may be about something else:"
 MAX_NEAREST = 3
+GUEST_NOTE = "_(A guest may be reading, so I did not look everywhere. Try me in a direct message.)_"
 
 _LOOKUP = rf"\b({'|'.join(name for name, tool in TOOLS.items() if tool.only_reads)})\b"
 _CUT_SHORT: dict[type[ScrubjayError], str] = {
@@ -98,6 +99,8 @@ def final_text(report: Report) -> str:
         notes = [*filter(None, [_excuse(transcript, trigger)]), *unheard]
         return _with_notes(text, notes) if notes else ""
     notes = _nearest(report) if transcript.is_unknown else _source_notes(report)
+    if transcript.is_unknown and report.has_guests:
+        notes.append(GUEST_NOTE)
     if _left_something_undone(report):
         notes.append(TOOL_NOT_RUN_NOTE)
     notes += _file_notes(report)

@@ -58,6 +58,8 @@ class Report:
     is_withdrawn: bool = False
     """The question was deleted."""
     help_place: HelpPlace | None = None
+    has_guests: bool = False
+    """The asker would be told more in private."""
     started: float = field(default_factory=time.monotonic)
     started_at: datetime = field(default_factory=now)
 

@@ -49,6 +49,7 @@ class Turn:
         self.report = Report(
             trigger, self.settings, is_withdrawn=pending.withdrawn, help_place=context.help_place
         )
+        self.report.has_guests = self.audience.has_guests and not self.audience.is_guest
         self.save = partial(PendingTurns(services.store).update, pending.path)
         """Changes the stored pending turn."""
         key = f"{trigger.conversation}/{trigger.message.ts}/{pending.job.retried_at:.0f}"

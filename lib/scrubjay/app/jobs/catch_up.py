@@ -10,7 +10,6 @@ from scrubjay.app.jobs.summing import MAX_MESSAGES, Payer, sum_up
 from scrubjay.core.chat import Channel, Command, Message, now
 from scrubjay.core.commands import COMMANDS
 from scrubjay.core.errors import Denied
-from scrubjay.core.layout import PRIVATE
 from scrubjay.memory.archive import Wanted
 from scrubjay.memory.context import Context
 from scrubjay.models.agent import AgentError
@@ -43,7 +42,7 @@ class _Missed(NamedTuple):
 
 
 def catch_up(services: Services, settings: Settings, command: Command) -> str:
-    incoming = command.incoming
+    incoming = command.incoming.model_copy(update={"private": True})
     context = Context(services, incoming)
     context.settings.require_valid()
     if denied := context.refusal():
@@ -126,7 +125,7 @@ def _count_turn(context: Context) -> None:
 
 def _sum_up(services: Services, context: Context, messages: Sequence[Message]) -> Digest:
     trigger = context.trigger
-    payer = Payer(Account.of(trigger)._replace(channel=PRIVATE), trigger.ref, context.spent_limit)
+    payer = Payer(Account.of(trigger), trigger.ref, context.spent_limit)
     with Lease(services.store, f"{CATCH_UPS}/{trigger.sender}", services.config.lease_seconds) as lease:
         return sum_up(services, context.settings, trigger.channel.server, messages, payer, lease.check)
 

@@ -198,8 +198,8 @@ class _Attempt:
     def _archive(self, place: Place) -> Archive:
         """Open what everyone in the channel may read, whoever has ordered the digest."""
         if has_guests := self._platform.access(self._trigger.destination, self._settings).has_guests():
-            logger.warning("A digest covers only its own channel, since guests or non-members can read that.")
-        server = Audience.of(self._trigger, place, is_guest=has_guests).open_server
+            logger.warning("A digest covers only its own channel, since a guest can read that.")
+        server = Audience.of(self._trigger, place, has_guests=has_guests).open_server
         own = {} if place.may_hide_past else {place.channel.folder: place}
         history = History(self._services.store, self._settings)
         return Archive(self._services, history, self._trigger.destination, server, own)

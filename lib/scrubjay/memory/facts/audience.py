@@ -28,9 +28,18 @@ class Audience:
     """The sender may read the channel's earlier messages."""
     parent: Folder | None = None
     """The channel that this thread is in."""
+    has_guests: bool = False
+    """Someone else who reads the answer cannot see the server's other public channels."""
 
     @classmethod
-    def of(cls, trigger: Trigger, place: Place, is_guest: bool = False, sees_past: bool = True) -> "Audience":
+    def of(
+        cls,
+        trigger: Trigger,
+        place: Place,
+        is_guest: bool = False,
+        sees_past: bool = True,
+        has_guests: bool = False,
+    ) -> "Audience":
         channel, sender = trigger.channel, trigger.sender
         books, folder = place.books, channel.folder
         private_channels = () if channel.is_dm else tuple(book for book in books if book != channel.server)
@@ -39,7 +48,18 @@ class Audience:
             books = (*(personal_book(book, sender.id) for book in books), *books)
         is_personal = channel.is_dm or trigger.private
         parent = channel_folder(channel.platform, channel.server, place.parent) if place.parent else None
-        return cls(channel, sender, books, private_channels, is_personal, folder, is_guest, sees_past, parent)
+        return cls(
+            channel,
+            sender,
+            books,
+            private_channels,
+            is_personal,
+            folder,
+            is_guest,
+            sees_past,
+            parent,
+            has_guests,
+        )
 
     @property
     def book(self) -> str:
@@ -58,7 +78,7 @@ class Audience:
             return f"{self.book}+shared"
         if not (self.sees_past or self.is_personal):
             return f"{self.book}+alone+{self.sender.id}"
-        if self.is_guest:
+        if self.is_guest or self.has_guests:
             # A guest's private questions in two channels share a book, and may read different things.
             return f"{self.book}+guest+{self.channel.id}"
         return self.book
@@ -72,7 +92,7 @@ class Audience:
         """The server whose public channels and knowledge may be read here."""
         server = self.channel.server
         is_within = server in self.books or self.channel.is_dm
-        return server if is_within and not self.is_guest else None
+        return server if is_within and not (self.is_guest or self.has_guests) else None
 
     @property
     def origin(self) -> dict[str, str]:
@@ -97,7 +117,7 @@ class Audience:
             return False
         if scope.book in self.books:
             is_from_elsewhere = scope.book == self.channel.server and memory.channel != self.channel.folder
-            return is_own or not (self.is_guest and is_from_elsewhere)
+            return not (is_from_elsewhere and (self.has_guests or (self.is_guest and not is_own)))
         if scope.kind == "channel" or not memory.owner:
             return False
         everywhere = SAID_IN_DM if scope.kind == "personal" else None

@@ -205,7 +205,7 @@ class ChannelPass:
         if self._platform.is_deleted(self.channel, message.ts):
             return []
         said = Incoming(channel=self.channel, message=message)
-        viewer = self._platform.access(said.destination, self._settings)
+        viewer = self._platform.access(said.destination.as_notice(), self._settings)
         audience = Audience.of(said, place, viewer.is_guest(), viewer.sees_past(place))
         note = updates.new_note(said, audience, text, self._authority).model_copy(
             update={"origin": "overheard", "label": settled.label, "thread": message.thread}

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import date
 from functools import cache, partial
 
-from scrubjay.core.chat import Destination, Incoming, Message, Place, now
+from scrubjay.core.chat import Incoming, Message, Place, now
 from scrubjay.core.clock import START_TURNS_SECONDS
 from scrubjay.core.errors import ConfigError, Denied, ScrubjayError, ToolError
 from scrubjay.core.layout import PersonRef
@@ -63,7 +63,6 @@ class Pass:
         self._services, self._settings, self._person = services, settings, person
         self._record = UNLEARNED.at(services.store, person)
         self._outcome = Outcome()
-        self._to_tell: Destination | None = None
         # Answers are kept, so that no line is asked about twice.
         self._ask = cache(partial(ask, services, settings))
 
@@ -87,9 +86,6 @@ class Pass:
                 self._try(line, lease.check)
             if self._outcome.memories:
                 services.catch_up_mirror(person, ours=before)
-        if self._to_tell and (platform := services.platforms.get(person.platform)):
-            with suppress(PlatformError):
-                tell(platform, self._to_tell, NOTICE, services.clock)
         return self._outcome
 
     def _try(self, line: Line, guard: Callable[[], None]) -> None:
@@ -125,9 +121,11 @@ class Pass:
         if decided and self._record.update(save).find(line):
             guard()
             updates.apply(self._services.memories, self._person.platform, decided)
-            if new := updates.count_new(decided):
-                self._outcome.memories += new
-                self._to_tell = line.said.destination
+            # The notice comes while the line is still stored, so that a crash cannot lose it.
+            if (new := updates.count_new(decided)) and not self._outcome.memories:
+                with suppress(ConfigError, PlatformError):
+                    tell(self._platform(), line.said.destination, NOTICE, self._services.clock)
+            self._outcome.memories += new
         self._record.update(lambda unlearned: unlearned.remove(line.said.ref))
         self._outcome.lines += 1
 
@@ -144,7 +142,7 @@ class Pass:
         if not (standing and policy.is_open(settings, line.place)):
             return []
         said, platform = standing[0].said, self._platform()
-        viewer = platform.access(said.destination, settings)
+        viewer = platform.access(said.destination.as_notice(), settings)  # Nobody overhears a pass.
         audience = Audience.of(said, place, line.is_guest, viewer.sees_past(place))
         access = MemoryAccess(services.store, audience, viewer)
         # Without a gateway connection, Discord tells of no deletion.

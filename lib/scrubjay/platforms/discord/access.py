@@ -126,7 +126,10 @@ def place_of(api: DiscordApi, channel: Channel, member_role: Collection[str]) ->
 
 
 class DiscordAccess(Access):
-    """Discord has no guests: a channel is public only if every ordinary member can see it."""
+    """Discord has no guests: a channel is public only if every ordinary member can see it.
+
+    A visitor is someone with no role, on a server that has `memberRole`.
+    """
 
     def __init__(
         self,
@@ -187,14 +190,6 @@ class DiscordAccess(Access):
         except PlatformError:
             return False
 
-    def has_guests(self) -> bool:
-        """With `memberRole`, that is whoever sees the channel with no role at all."""
-        if not (self._server and self.settings.member_role):
-            return False
-        return Member(self._server, self._get(f"/guilds/{self._server}/roles")).can_see(
-            self._channel_or_parent()
-        )
-
     def sees_past(self, place: Place) -> bool:
         try:
             return not place.may_hide_past or self._member(self._roles_or_none()).can_read_past(
@@ -236,8 +231,11 @@ class DiscordAccess(Access):
         server, held = self._server, cache(self._roles_or_none)
 
         def is_readable(raw: Json) -> bool:
-            if raw["type"] == _CATEGORY or not is_public(
-                raw, Member.ordinary(server, roles, self.settings.member_role)
+            if raw["type"] == _CATEGORY or not is_public(raw, ordinary):
+                return False
+            # A visitor must learn no more of a channel through an answer here than they could there.
+            if any(
+                may(each) and not may(raw) for each in rooms for may in (visitor.can_see, visitor.can_read)
             ):
                 return False
             if self.viewer.person == OPERATOR or _everyone_can_read(raw, server, roles):
@@ -246,9 +244,18 @@ class DiscordAccess(Access):
 
         listed: dict[str, Place | None] = dict.fromkeys(self._never_public.copy())
         try:
-            with ThreadPoolExecutor(1) as pool:
+            with ThreadPoolExecutor(2) as pool:
                 listing = pool.submit(self._get, f"/guilds/{server}/channels")
+                may_have_visitors = self.settings.member_role and self.viewer.is_overheard
+                here = pool.submit(self._channel) if may_have_visitors else None
                 roles = self._get(f"/guilds/{server}/roles")
+            ordinary, visitor = (
+                Member.ordinary(server, roles, self.settings.member_role),
+                Member(server, roles),
+            )
+            own = here.result() if here else {}
+            room = own["parent_id"] if own.get("type") in THREAD_TYPES else own.get("id")
+            rooms = [raw for raw in listing.result() if raw["id"] == room]
             # Most channels have the permissions of their category, so one verdict serves many.
             verdicts: dict[str, bool] = {}
             for raw in listing.result():

@@ -3,27 +3,37 @@
 import logging
 import threading
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from cachetools import TTLCache, cached
 
 from scrubjay.core.chat import Channel, Person, Place, Viewer
 from scrubjay.core.json_text import SHAPE_ERRORS, Json
-from scrubjay.platforms.access import Access, ChannelList
+from scrubjay.platforms.access import LOOKUPS_AT_ONCE, Access, ChannelList
 from scrubjay.platforms.directory import Directory
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.platforms.slack.api import NOT_A_MEMBER, SlackApi, next_cursor
-from scrubjay.platforms.slack.messages import channel_of, person_of
+from scrubjay.platforms.slack.messages import channel_of, is_guest, person_of
+from scrubjay.platforms.spec import platform_of
 from scrubjay.rules.settings import Settings
 from scrubjay.text.periods import zone_named
 
 logger = logging.getLogger(__name__)
 
 UNKNOWN_TEAM = "unknown"
+GROUPS_HIDDEN = (
+    "Everyone on Slack is refused, since deny.roles names a user group and Slack will not list those. "
+    "Add the scope usergroups:read and reinstall the app, or use deny.users."
+)
 FRESH_SECONDS = 300
 """How long a member who is made a guest may still count as a member."""
 MEMBER_PAGE_SIZE = 1000
 CHANNEL_PAGE_SIZE = 999
+MAX_NEWCOMERS = 24
+"""Limit (Recall): To find a Slack channel's guests, a turn looks up {} people who have joined the workspace
+since its daily list was made. Past it, the rest count as members until the next list.
+"""
 
 
 class People:
@@ -36,6 +46,9 @@ class People:
             self._fetch_user
         )
         self._groups = cached(TTLCache(1, ttl=60), condition=threading.Condition())(self._fetch_groups)
+        self._first_page = cached(TTLCache(1, ttl=FRESH_SECONDS), condition=threading.Condition())(
+            self._fetch_who_is_guest
+        )
         # Also keeps a failed lookup, so that one turn does not wait for it twice.
         self._profile = cached(TTLCache(10_000, ttl=10), condition=threading.Condition())(
             self._user_or_nothing
@@ -55,10 +68,37 @@ class People:
 
     def is_restricted(self, user_id: str) -> bool:
         user = self._profile(user_id)
-        return not user or _is_guest(user) or bool(user.get("deleted"))
+        return not user or is_guest(user) or bool(user.get("deleted"))
 
-    def groups_of(self, user_id: str) -> set[str]:
-        return {group["id"] for group in self._groups() if user_id in (group.get("users") or ())}
+    def has_guest_in(self, channel_id: str, besides: str) -> bool:
+        """Whether a guest is in the channel. Raises PlatformError if that is unknown, and may be so.
+
+        A turn waits for this, and Slack is slow to list people, so the directory says who is a guest.
+        """
+        newcomers: list[str] = []
+        with ThreadPoolExecutor(LOOKUPS_AT_ONCE) as pool:
+            known = pool.submit(lambda: self._directory.who_is_guest() or self._first_page()).result
+            try:
+                for page in self._api.pages(
+                    "conversations.members", channel=channel_id, limit=MEMBER_PAGE_SIZE
+                ):
+                    others = [each for each in page["members"] if each != besides]
+                    if any(map(known().get, others)):
+                        return True
+                    newcomers += [each for each in others if each not in known()]
+                    # The largest communities have no guests, and their channels take many pages.
+                    if not any(known().values()):
+                        break
+            except PlatformError:
+                if any(known().values()):
+                    raise
+            return any(pool.map(self.is_restricted, newcomers[:MAX_NEWCOMERS]))
+
+    def groups_of(self, user_id: str) -> set[str] | None:
+        """Return None if the app's scopes or the workspace's plan hide the user groups."""
+        if (groups := self._groups()) is None:
+            return None
+        return {group["id"] for group in groups if user_id in (group.get("users") or ())}
 
     def outside_team(self, user_id: str, team: str | None, is_shared: Callable[[], bool]) -> str | None:
         """Return the person's team, unless it is ours. `team` is what the payload says, where it does."""
@@ -90,12 +130,17 @@ class People:
     def _fetch_user(self, user_id: str) -> Json:
         return dict(self._api.get("users.info", user=user_id)["user"])
 
-    def _fetch_groups(self) -> list[Json]:
+    def _fetch_who_is_guest(self) -> Mapping[str, bool]:
+        """Stand in for the directory until the scheduled run has made it."""
+        users = self._api.get("users.list", limit=MEMBER_PAGE_SIZE)["members"]
+        return {user["id"]: is_guest(user) for user in users}
+
+    def _fetch_groups(self) -> list[Json] | None:
         try:
             return list(self._api.get("usergroups.list", include_users=True)["usergroups"])
         except PlatformError as error:
             if error.code in ("missing_scope", "plan_upgrade_required", "paid_teams_only"):
-                return []
+                return None
             raise
 
 
@@ -119,7 +164,11 @@ class SlackAccess(Access):
         self._channel, self._person = viewer.channel, viewer.person.id
 
     def roles(self) -> set[str]:
-        return self._people.groups_of(self._person)
+        groups = self._people.groups_of(self._person)
+        if groups is None and "slack" in map(platform_of, self.settings.deny.roles):
+            logger.error(GROUPS_HIDDEN)
+            raise PlatformError(GROUPS_HIDDEN)
+        return groups or set()
 
     def has_bot(self) -> bool:
         try:
@@ -143,12 +192,7 @@ class SlackAccess(Access):
             return False
 
     def has_guests(self) -> bool:
-        users = (
-            user for page in self._api.pages("users.list", limit=MEMBER_PAGE_SIZE) for user in page["members"]
-        )
-        guests = {user["id"] for user in users if _is_guest(user) and not user.get("deleted")}
-        pages = self._api.pages("conversations.members", channel=self._channel.id, limit=MEMBER_PAGE_SIZE)
-        return bool(guests) and any(not guests.isdisjoint(page["members"]) for page in pages)
+        return self.viewer.is_overheard and self._people.has_guest_in(self._channel.id, besides=self._person)
 
     def _is_restricted(self) -> bool:
         return self._people.is_restricted(self._person)
@@ -178,10 +222,6 @@ def _described(channel: Channel, info: Json) -> Place:
     if _is_private(info) or not channel.server:
         return Place.private(channel, name)
     return Place(channel=channel, name=name, is_public=True, books=(channel.server,))
-
-
-def _is_guest(user: Json) -> bool:
-    return any(map(user.get, ("is_restricted", "is_ultra_restricted", "is_stranger")))
 
 
 def _is_private(info: Json) -> bool:

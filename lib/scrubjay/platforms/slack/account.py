@@ -12,7 +12,7 @@ from scrubjay.core.json_text import Json
 from scrubjay.platforms.directory import Directory
 from scrubjay.platforms.platform import PlatformError, Unavailable, advised_wait, retry_briefly_on
 from scrubjay.platforms.slack.api import SlackApi
-from scrubjay.platforms.slack.messages import person_of
+from scrubjay.platforms.slack.messages import is_guest, person_of
 from scrubjay.rules.settings import Profile
 from scrubjay.storage.store import Store
 
@@ -89,6 +89,7 @@ class Account:
     def load_directory(self) -> None:
         people: list[Person] = []
         channels: dict[str, str] = {}
+        guests: dict[str, bool] = {}
         identity = self.api.get("auth.test")
         try:
             # Public ones only: a link to a private channel must not reveal its name.
@@ -96,9 +97,11 @@ class Account:
                 channels[channel["id"]] = channel["name"]
             for user in self._listed("users.list", "members"):
                 people.append(person_of(user))
+                guests[user["id"]] = is_guest(user)
         finally:
             if people or channels:
-                self.directory.add(people, channels, None, {identity["team_id"]: identity.get("team") or ""})
+                team = {identity["team_id"]: identity.get("team") or ""}
+                self.directory.add(people, channels, None, team, guests)
 
     def apply_profile(self, profile: Profile) -> list[str]:
         return [limit for part, limit in _PROFILE_LIMITS.items() if getattr(profile, part)]

@@ -49,6 +49,11 @@ def person_of(user: Json) -> Person:
     )
 
 
+def is_guest(user: Json) -> bool:
+    is_limited = any(map(user.get, ("is_restricted", "is_ultra_restricted", "is_stranger")))
+    return is_limited and not user.get("deleted")
+
+
 def mentioned_ids(text: str) -> list[str]:
     return list(dict.fromkeys(_MENTION.findall(text)))
 
