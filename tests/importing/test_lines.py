@@ -202,3 +202,12 @@ def test_slack_names_someone_from_another_company_and_reads_an_organisation(slac
     nested = {"org_users.json": files.pop("users.json")} | {f"teams/a/{n}": c for n, c in files.items()}
     site.run(as_zip(tmp_path / "org.zip", nested))
     assert [line["userName"] for line in site.lines(site.folder)] == ["bo", "ada"]
+
+
+def test_backfill_brings_the_poll_that_the_exporter_leaves_out(discord_site):
+    site = discord_site
+    site.say("", days=2, poll={"question": {"text": "Tea?"}, "answers": [{"poll_media": {"text": "Yes"}}]})
+    site.say("later")
+    site.run()
+    site.backfill()
+    assert site.texts() == ["later", "(poll) Tea?\n- Yes"]

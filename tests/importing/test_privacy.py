@@ -162,9 +162,30 @@ def test_it_waits_for_a_backfill_or_a_rewrite_of_the_channel(site, monkeypatch):
 def test_a_discord_channel_that_no_directory_lists_counts_as_private(discord_site):
     site = discord_site
     plans = site.chat.channel("plans")
-    site.say(f"<#{site.channel}>/<#{plans}>, not #plans-b or https://example.com/#plans")
+    site.say(said := f"<#{site.channel}>/<#{plans}>, not `#plans-b`, C#, #12 or https://example.com/#plans")
     site.run()
-    assert site.texts() == [f"<#{site.channel}>/<#{plans}>, not #plans-b or https://example.com/#plans"]
+    assert site.texts() == [said]
+
+
+@pytest.mark.parametrize("rest", ["backfill", "exact export"])
+def test_a_private_channel_outside_the_export_is_never_named(discord_site, bot, tmp_path, rest):
+    site = discord_site
+    private, public = site.chat.channel("takeover", private=True), site.chat.channel("news")
+    bot.run_schedule()
+    site.say(f"see <#{private}>", days=4)
+    site.say("", days=3, message_snapshots=[{"message": {"content": f"(<#{private}>)"}}])
+    site.say("#winning", days=2)
+    site.say(f"see <#{public}>")
+
+    def one_channel(**options):
+        files = exported(site.chat, **options)
+        return as_zip(tmp_path / "one.zip", {name: files[name] for name in files if site.channel in name})
+
+    assert "3 that may name a private channel" in site.run(one_channel())
+    assert site.texts() == ["see #news"]
+    site.backfill() if rest == "backfill" else site.run(one_channel(markdown=False))
+    assert site.texts()[1:] == [f"see <#{private}>", f"(forwarded) (<#{private}>)", "#winning"]
+    assert site.files_holding("takeover") == []
 
 
 def test_other_peoples_dms_cost_a_run_nothing_until_the_bot_answers_there(site, bot, monkeypatch):

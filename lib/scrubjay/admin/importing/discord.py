@@ -5,12 +5,21 @@ Each message is put back into Discord's own shape, so that the platform's reader
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 
-from scrubjay.admin.importing.files import BadExport, Export, File, Part, start_of, value_at
+from scrubjay.admin.importing.files import (
+    BadExport,
+    Export,
+    File,
+    MayNamePrivateChannel,
+    Part,
+    items_of,
+    start_of,
+    value_at,
+)
 from scrubjay.core.chat import Message, Person, Place
 from scrubjay.core.json_text import SHAPE_ERRORS, Json
 from scrubjay.platforms.directory import Directory
@@ -29,6 +38,12 @@ _KINDS = {"Default": 0, "Reply": REPLY, "ChatInputCommand": 20, "ContextMenuComm
 """The types of message that someone says. The exporter writes a type's name or its number."""
 _NOTICE = -1
 """Stands for any other name, such as that of a closed poll. New releases of the exporter name more."""
+_MARKUP = re.compile(r"<[#@][!&]?[0-9]+>")
+_CODE_OR_NAME = re.compile(
+    r"```.*?```|`[^`\n]+`|https?://\S+|(?<![A-Za-z0-9<#])#(?!deleted-channel|[0-9]+(?![\w-]))(\w|[^\s!-~])",
+    re.DOTALL,
+)
+"""Its group matches at a `#` that may start a channel's name, which an issue's number does not."""
 
 
 def read_discord(files: Sequence[File], bot_id: str | None, directory: Directory) -> Export:
@@ -51,7 +66,9 @@ def read_discord(files: Sequence[File], bot_id: str | None, directory: Directory
             partial(directory.channel_name_in, server),
             defaultdict(str, titles).__getitem__,
         )
-        reader = _Reader(names, [place for place, _ in found if server])
+        channels = {p.channel.id: p.name for p, _ in found if server}
+        is_exact = cache(partial(_has_markup, [file for _, file in found]))
+        reader = _Reader(names, channels | directory.channels_in(server), is_exact)
         export.parts.extend(
             Part(
                 place,
@@ -98,14 +115,21 @@ def _place_of(file: File, is_alone: bool) -> Place | None:
         ) from None
 
 
+def _has_markup(files: Iterable[File]) -> bool:
+    """Whether any message shows that the export was made with `--markdown false`."""
+    messages = (raw for file in files for raw in items_of(file, "messages") if isinstance(raw, dict))
+    return any(_MARKUP.search(str(raw.get("content"))) for raw in messages)
+
+
 class _Reader:
     """By default the exporter has put names for mentions: nicknames, and those of private channels too."""
 
-    def __init__(self, names: Names, places: Sequence[Place]) -> None:
-        self._names = names
-        public = {names.channel(place.channel.id) for place in places}
-        # The export does not say who can see a channel, and unknown means private.
-        self._unlisted = _Links((f"#{p.name}", f"<#{p.channel.id}>") for p in places if p.name not in public)
+    def __init__(self, names: Names, channels: dict[str, str], is_exact: Callable[[], bool]) -> None:
+        self._names, self._is_exact = names, is_exact
+        # The export does not say who can see a channel, so each name becomes a link again. The platform's
+        # reader then names only the public ones, and those come last here, to win a name that two share.
+        in_order = sorted(channels, key=lambda each: bool(names.channel(each)))
+        self._channels = _Links((f"#{channels[each]}", f"<#{each}>") for each in in_order)
 
     def message(self, place: Place, raw: Json) -> Message | None:
         mentions = list(map(_user, raw.get("mentions") or []))
@@ -124,15 +148,29 @@ class _Reader:
             **self._body(raw, people),
         }
         message = message_of(shaped, self._names)
+        if message and place.channel.server and self._has_unknown_name(shaped) and not self._is_exact():
+            raise MayNamePrivateChannel
         # Otherwise the date in its id stands.
         with suppress(*SHAPE_ERRORS):
             if message and (date := datetime.fromisoformat(raw["timestamp"])) != message.date:
                 return Message.model_validate({**dict(message), "date": date})
         return message
 
+    @staticmethod
+    def _has_unknown_name(shaped: Json) -> bool:
+        bodies = [shaped, *(each["message"] for each in shaped["message_snapshots"])]
+        # An embed with an address is a page's preview, which links to no channel.
+        embeds = [each for body in bodies for each in body["embeds"] if not each.get("url")]
+        texts = [
+            *(body["content"] for body in bodies),
+            *(each[key] for each in embeds for key in ("title", "description")),
+            *(text for each in embeds for field in each["fields"] for text in field.values()),
+        ]
+        return any(any(_CODE_OR_NAME.findall(text)) for text in texts)
+
     def _body(self, raw: Json, people: "_Links") -> Json:
         def restore(text: str | None) -> str:
-            return people.restore(self._unlisted.restore(text or ""))
+            return people.restore(self._channels.restore(text or ""))
 
         embeds = [
             {

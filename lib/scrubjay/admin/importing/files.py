@@ -37,6 +37,10 @@ class BadExport(ScrubjayError):
     """The export cannot be read, so nothing of it is imported."""
 
 
+class MayNamePrivateChannel(Exception):
+    """A message is left out, since the exporter may have written a private channel's name into it."""
+
+
 class File(NamedTuple):
     path: PurePosixPath
     """The path within the export. It is only compared and shown, and never names anything that is written."""

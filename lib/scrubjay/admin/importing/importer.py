@@ -5,7 +5,15 @@ from collections.abc import Sequence
 import filetype
 
 from scrubjay.admin.importing.discord import OTHER_FORMATS, read_discord
-from scrubjay.admin.importing.files import BadExport, Export, File, Part, items_of, start_of
+from scrubjay.admin.importing.files import (
+    BadExport,
+    Export,
+    File,
+    MayNamePrivateChannel,
+    Part,
+    items_of,
+    start_of,
+)
 from scrubjay.admin.importing.slack import CHANNEL_LISTS, DAY, PEOPLE_LISTS, read_slack
 from scrubjay.admin.importing.writer import Fate, LogWriter, Spool, Summary
 from scrubjay.core.chat import Channel, Place, now
@@ -48,6 +56,8 @@ class Importer:
         for number, raw in enumerate(items_of(part.file, part.key), 1):
             try:
                 fate = Fate.CLOSED if is_closed else self._keep(part, folder, raw)
+            except MayNamePrivateChannel:
+                fate = Fate.UNKNOWN_NAME
             except SHAPE_ERRORS:
                 fate = Fate.MALFORMED
                 self.summary.first_malformed = (

@@ -40,6 +40,7 @@ class Fate(StrEnum):
     MALFORMED = "malformed"
     CLOSED = "in channels that the settings close"
     BETWEEN_PEOPLE = "in DMs between people, which --dms imports"
+    UNKNOWN_NAME = "that may name a private channel, which backfill or an export with --markdown false brings"
     DENIED = "from people in deny.users"
     ERASED = "purged or forgotten"
     EXPIRED = "older than retentionDays"
