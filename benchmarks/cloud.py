@@ -1,4 +1,4 @@
-"""On a bucket and a task queue: what one short turn costs, and how soon its first words show."""
+"""On a bucket and a task queue: a turn's first words, and what a turn, an idle month and listening cost."""
 
 import time
 from collections import defaultdict
@@ -6,17 +6,20 @@ from contextlib import contextmanager
 from functools import partial
 from statistics import median
 
-from benchmarks.rig import interleaved, report, report_limit, rig, shown_after
+from benchmarks.rig import LATENCY_SECONDS, rig, shown_after
+from benchmarks.rounds import interleaved, report, report_limit
 from scrubjay.app.jobs.agenda import AGENDA
 from scrubjay.app.jobs.schedule import REPEAT_SECONDS
 from scrubjay.storage.bucket import REWRITE_BYTES
 from tests.bot import bot_process
+from tests.processes import wait_until
 
-LATENCY_SECONDS = 0.03
+ROUNDS = 15
 # US dollars in us-central1, before the free tier.
 CLASS_A, CLASS_B, TASK_OPERATION, REQUEST = 0.005 / 1000, 0.0004 / 1000, 0.40 / 1e6, 0.40 / 1e6
 INSTANCE_SECOND = 0.000024 + 0.0000025 / 2
 ASSUMED_ACK_SECONDS, ASSUMED_TURN_SECONDS, ASSUMED_SMALL_JOB_SECONDS = 0.3, 20, 1
+ASSUMED_POLL_SECONDS = 0.3
 RUNS_A_MONTH = 30 * 24 * 4
 BUSY_RUNS_A_MONTH = 30 * 24 * 3600 // REPEAT_SECONDS
 
@@ -52,7 +55,7 @@ def turns(bench, bot, storage, tasks):
 
     conversation = bench.conversation()
     contenders = {chat: partial(turn, chat) for chat in places}
-    results = interleaved(15, contenders | {"bare": lambda: bench.bare_stream(conversation, 1)[0]})
+    results = interleaved(ROUNDS, contenders | {"bare": lambda: bench.bare_stream(conversation, 1)[0]})
     for chat, (channel, _) in places.items():
         report(f"First words, 1 s model, 30 ms a call: {chat.name}", results[chat], results["bare"], (1.2,))
         used = [median(column) for column in zip(*counts[chat][1:], strict=True)]
@@ -102,6 +105,29 @@ def idle_month(bench, bot, storage, tasks):
     report_limit(f"{RUNS_A_MONTH:,} runs, {BUSY_RUNS_A_MONTH} with everything due", 100 * month, "cents", 20)
 
 
+def listening_window(bench, bot, storage, tasks):
+    """Count from the end of a turn until no task is left. Each poll is brought forward when the last ends."""
+
+    def is_over():
+        tasks.idle(within=0)
+        if waiting := tasks.pending():
+            tasks.advance(min(task.due for task in waiting) - time.time())
+        return not waiting
+
+    chat = bench.discord
+    bot.store.write("settings.json", b"{}")
+    chat.ask(bot, chat.channel(), chat.user(), "hello")
+    chat.service.calls.clear()
+    with counting(storage, tasks) as used:
+        wait_until(is_over, 300)
+    assert used[3] and all(task.state == "done" and not task.job["failures"] for task in tasks.tasks.values())
+    dollars = 1000 * (operations_cost(*used) + used[3] * ASSUMED_POLL_SECONDS * INSTANCE_SECOND)
+    print(
+        f"A quiet listening window: {used[3]} polls, {len(chat.service.calls)} Discord calls, "
+        f"{used[0]} Class A, {used[1]} Class B, {used[2]} Tasks, none left. 1,000 windows: ${dollars:.2f}"
+    )
+
+
 def main():
     with rig() as bench:
         bot, storage, tasks = bench.cloud_bot()
@@ -109,6 +135,7 @@ def main():
             service.latency = LATENCY_SECONDS
         turns(bench, bot, storage, tasks)
         idle_month(bench, bot, storage, tasks)
+        listening_window(bench, bot, storage, tasks)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,8 @@ import time
 from functools import partial
 from pathlib import Path
 
-from benchmarks.rig import interleaved, mebibytes, report, report_limit, rig
+from benchmarks.rig import mebibytes, rig
+from benchmarks.rounds import interleaved, report, report_limit
 from tests.bot import ROOT, bot_process
 from tests.processes import listening, wait_until
 from tests.standins.cloud_tasks import CloudTasks

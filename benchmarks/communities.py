@@ -2,13 +2,12 @@
 
 import json
 import os
-import subprocess
-import sys
 from pathlib import Path
 from typing import NamedTuple
 from zipfile import ZipFile
 
-from benchmarks.search import as_log, log_line
+from benchmarks.generated import as_log, log_line
+from benchmarks.rig import scrubjay
 
 CASES = Path(__file__).parent / "cases"
 REWORDINGS = json.loads((CASES / "rewordings.json").read_bytes())["questions"]
@@ -117,22 +116,10 @@ def small_talk(data_set, lines=SMALL_TALK):
 DATA_SETS = {"help-chat": help_chat, "locomo": locomo, "cloud-chats": cloud_chats, "aws-docs": aws_docs}
 
 
-def scrubjay(env, folder, *words):
-    """Run a command in `folder`, where there is no `.env`."""
-    kept = {name: value for name, value in os.environ.items() if name.startswith(("HF_", "HOME", "PATH"))}
-    command = [sys.executable, "-m", "scrubjay", *words]
-    subprocess.run(command, env=kept | env, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-
-
 def write_history(store, chat, channels):
     """Give each list of lines a new public channel."""
     for number, lines in enumerate(channels):
         store.write(f"{chat.folder(chat.channel(f'help-{number}'))}/log.jsonl", as_log(lines))
-
-
-def build_index(env, folder, chat):
-    """The command waits for the whole index and every vector, as a turn does not."""
-    scrubjay(env, folder, "search", chat.server, "index them all")
 
 
 def add_documents(env, folder, chat, documents):

@@ -4,7 +4,8 @@ import random
 import re
 import time
 
-from benchmarks.rig import report_limit, rig
+from benchmarks.rig import rig
+from benchmarks.rounds import report_limit
 from tests.letta_peer.agent import newest_user_message, script
 from tests.processes import wait_until
 

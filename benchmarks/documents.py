@@ -14,6 +14,7 @@ from types import SimpleNamespace
 import psutil
 
 import scrubjay.app.runtime  # noqa: F401  # So that this process weighs what a worker does.
+from benchmarks.rounds import report_limit
 from scrubjay.core.chat import Attachment, Message, Person, now
 from scrubjay.documents import ATTACHED, KNOWLEDGE, Unreadable, isolation, read_document
 from scrubjay.memory.history.attachments import read_for_model, save_attachments
@@ -83,7 +84,7 @@ def main():
         resource.setrlimit(resource.RLIMIT_DATA, (512 * MIB, resource.RLIM_INFINITY))
         with peaks(tempfile.tempdir) as peak, ThreadPoolExecutor(JOBS) as pool:
             list(pool.map(lambda n: job(store, n, Path(folder, paths[n % 4])), range(JOBS)))
-        print(f"{JOBS} jobs at once: {peak.whole // MIB} MiB in all")
+        report_limit(f"{JOBS} jobs at once, with readers and temporary files", peak.whole / MIB, "MiB", 512)
         for name, (limits, _) in CASES.items():
             started, processor = time.monotonic(), sum(os.times()[2:4])
             with peaks(tempfile.tempdir) as peak:

@@ -18,9 +18,9 @@ from itertools import product
 import psutil
 from mcp import Client, StdioServerParameters
 
-from benchmarks.cloud import LATENCY_SECONDS
-from benchmarks.rig import rig, server_of
-from benchmarks.search import Chatter
+from benchmarks.generated import Chatter
+from benchmarks.rig import LATENCY_SECONDS, rig, server_of
+from benchmarks.rounds import chosen
 from benchmarks.workspaces import SIZES, Server, kept_folder, write_workspace
 from scrubjay.admin.cli.main import COMMANDS
 from scrubjay.platforms.webhook import message_job
@@ -28,11 +28,9 @@ from scrubjay.storage.folder import FolderStore
 from scrubjay.storage.queues.failed import set_aside
 from scrubjay.text.control import UNKNOWN
 from scrubjay.tools.runner import FINDERS, TOOLS
-from tests.bot import TIMERS
 from tests.chats import DiscordChat
 from tests.importing.exports import as_zip, exported
 from tests.letta_peer.agent import call, script
-from tests.processes import wait_until
 from tests.review.console import console_on
 from tests.standins.cloud_storage import PREFIX
 from tests.standins.site import Site
@@ -82,13 +80,12 @@ class Run:
         (self.kept / "ready").touch()
 
     def _start_on_bucket(self):
-        self.bot, self.storage, tasks = self.bench.cloud_bot()
+        self.bot, self.storage, _ = self.bench.cloud_bot()
         self.worker, files = self.bot.worker, FolderStore(self.kept / "workspace")
         for path in files.list(""):
             self.storage.write(path, files.read(path).data)
             self.storage.objects[PREFIX + path].updated = files.stat(path).modified
         self.storage.latency = LATENCY_SECONDS
-        self.bot.idle = lambda: wait_until(lambda: all(t.job["kind"] in TIMERS for t in tasks.pending()), 600)
 
     def configure(self, **changes):
         people = {"admins": [self.admin], "helpers": [self.helper], "turnsPerUserPerHour": 1000}
@@ -202,9 +199,9 @@ def chat(run):
         return run.in_chat(f"button {name or label}", discord.press, run.bot, message, user, label)[-1]
 
     def choose(entry, message):
-        chosen = run.server.ask_about(message, run.helper if entry.startswith("Mark") else run.user, entry)
-        run.in_chat(f"menu {entry}", run.server.deliver, f"{run.bot.url}/discord", chosen)
-        return run.server.answer(chosen)[-1]
+        click = run.server.ask_about(message, run.helper if entry.startswith("Mark") else run.user, entry)
+        run.in_chat(f"menu {entry}", run.server.deliver, f"{run.bot.url}/discord", click)
+        return run.server.answer(click)[-1]
 
     run.ask("Remember this", call("update_user_memory", content=f"I like {run.words()}"), {"say": "Done."})
     for words in "help", "stop", "memory show", *["memory private", "memory pause"] * 2:
@@ -306,15 +303,13 @@ def _name_untimed(names):
 
 
 def main():
-    def chosen(*names):
-        return [name for name in names if name in sys.argv[1:]] or names
-
     parts = {part.__name__: part for part in (console, tools, chat, mcp, commands)}
-    for size, store in product(chosen(*SIZES), chosen("folder", "bucket")):
+    sizes, stores, names = chosen(SIZES, ("folder", "bucket"), parts)
+    for size, store in product(sizes, stores):
         print(f"\nA {size} workspace in a {store}", flush=True)
         with rig() as bench:
             run = Run(bench, size, store)
-            for name in chosen(*parts):
+            for name in names:
                 parts[name](run)
 
 

@@ -10,8 +10,7 @@ from itertools import combinations
 from pathlib import Path
 
 from benchmarks.communities import REWORDINGS, VARIABLES, path_of
-from benchmarks.knowledge import write_documents
-from benchmarks.search import Chatter
+from benchmarks.generated import Chatter, write_documents
 from scrubjay.admin.console.help_desk import questions_in
 from scrubjay.admin.playground.world import BO, ROOMS, SERVER
 from scrubjay.app.review.gaps import find_gaps
@@ -30,7 +29,7 @@ from scrubjay.memory.search.models import embedder_for
 from scrubjay.storage.folder import FolderStore
 from scrubjay.storage.store import ABSENT
 
-COUNTS, DOCUMENTS = (1000, 10_000), 100
+COUNTS, MEGABYTES = (1000, 10_000), 2
 
 
 def write_questions(store, chatter, count):
@@ -61,11 +60,12 @@ def print_times(count):
         services, chatter = Runtime(read_config({"SCRUBJAY_WORKSPACE": f"{folder}/ws"})).services, Chatter()
         write_questions(services.store, chatter, count)
         alone = timed(services)
-        write_documents(docs := Path(folder, "docs"), chatter, DOCUMENTS)
+        write_documents(docs := Path(folder, "docs"), chatter, MEGABYTES)
         (sync := Sync(services, SERVER)).read(Source(server=SERVER, address=str(docs)))
         sync.library.prepare(0)
         print(
-            f"{count:,} open questions: {alone}. After {DOCUMENTS} new pages: {timed(services)}", flush=True
+            f"{count:,} open questions: {alone}. After {MEGABYTES} MB of new pages: {timed(services)}",
+            flush=True,
         )
 
 

@@ -3,9 +3,8 @@
 python -m benchmarks.load [folder] [bucket] [burst] [soak] [outage]
 
 A burst sends Slack messages over five channels, 50 at a time, with learning off, and then asks a question.
-The soak runs Discord turns with an instant model, 20 at a time, and reads the worker's memory, threads and
-open files. On the bucket, a webhook process and a worker run with two queues, as deployed. It all takes about
-an hour.
+The soak asks questions on Discord with an instant model, 20 at a time, and reads the worker's memory, threads
+and open files. On the bucket, a webhook process and a worker run with two queues, as deployed.
 """
 
 import sys
@@ -17,7 +16,9 @@ from itertools import product
 
 import requests
 
-from benchmarks.rig import mebibytes, report_limit, rig, server_of, shown_after
+from benchmarks.generated import Chatter
+from benchmarks.rig import mebibytes, rig, server_of, shown_after
+from benchmarks.rounds import chosen, report_limit
 from scrubjay.turn.endings import APOLOGY
 from tests.faults.gate import Gate
 from tests.faults.proxy import Proxy
@@ -26,8 +27,12 @@ from tests.standins.cloud_tasks import BACKGROUND_QUEUE, QUEUE
 from tests.standins.server import Reply, StandIn
 
 DEPLOYED_DISPATCHES = {QUEUE: 32, BACKGROUND_QUEUE: 16}
-RECORDED_TURNS = 100
-OUTAGE_SECONDS = 60
+BURSTS = 500, 5000
+READINGS = 500, 1000, 3000, 5000
+"""The numbers of turns after which the soak reads the worker. The last is held against the first."""
+RECORDED_TURNS, OUTAGE_SECONDS = 40, 60
+NOISE_IN_TIME, NOISE_IN_MEMORY = 1.1, 1.02
+"""A figure that is within this factor of an earlier one has not grown."""
 
 
 class Replay(StandIn):
@@ -74,7 +79,8 @@ def burst(bench, store):
         response.raise_for_status()
         return response.elapsed.total_seconds()
 
-    for count in (500, 5000):
+    each, peaks = [], []
+    for count in BURSTS:
         channels, ada = [chat.channel() for _ in range(5)], chat.user()
         messages = [chat.question(channels[n % 5], ada, f"line {n}", mention=False) for n in range(count)]
         start, memory = time.monotonic(), []
@@ -89,28 +95,36 @@ def burst(bench, store):
         logged = Counter(line["ts"] for channel in channels for line in bot.lines(channel))
         assert logged == Counter(message.ts for message in messages)
         report_limit(f"{count:,} events: slowest ack", slowest, "s", 3)
-        print(
-            f"  each logged once, in {seconds:.1f} s: {1000 * seconds / count:.1f} ms each, "
-            f"worker at most {max(memory):.0f} MiB"
-        )
+        each.append(1000 * seconds / count)
+        peaks.append(max(memory))
+        print(f"  each logged once, in {seconds:.1f} s: {each[-1]:.1f} ms each, at most {peaks[-1]:.0f} MiB")
+    report_limit("Time for each event, against the first burst", each[-1], "ms", each[0] * NOISE_IN_TIME)
+    report_limit("The worker's peak, against the first burst", peaks[-1], "MiB", peaks[0] * NOISE_IN_MEMORY)
 
 
-def soak(bench, store, turns=5000):
-    letta = bench.enter(Replay(bench.env["LETTA_BASE_URL"]))
-    chat, (bot, worker, jobs) = bench.discord, install(bench, store, LETTA_BASE_URL=letta.url)
-    places = [(chat.channel(), chat.user()) for _ in range(20)]
-    for done in range(len(places), turns + 1, len(places)):
-        questions = [chat.send(bot, chat.question(*place, "hello")) for place in places]
-        wait_until(lambda: not jobs(), 600, every=0.1)
-        assert all(question.texts == ["ok"] for question in questions)
+def soak(bench, store):
+    letta, chatter = bench.enter(Replay(bench.env["LETTA_BASE_URL"])), Chatter()
+    chat, (bot, worker, _) = bench.discord, install(bench, store, LETTA_BASE_URL=letta.url)
+    places, readings, answers = [(chat.channel(), chat.user()) for _ in range(20)], [], Counter()
+    for done in range(len(places), READINGS[-1] + 1, len(places)):
+        # A greeting would skip the search, which is most of what a worker keeps in memory.
+        questions = [chat.send(bot, chat.question(*place, chatter.question())) for place in places]
+        bot.idle(600)
+        answers.update("|".join(question.texts) for question in questions)
+        assert all(text.partition("\n\n_(")[0] == "ok" for text in answers), answers
         letta.is_replaying = done >= RECORDED_TURNS
-        if done == 500 or done % 1000 == 0:
+        if done in READINGS:
             time.sleep(6)  # Longer than the server keeps a finished request's connection.
             server = server_of(worker)
+            readings.append(now := (mebibytes(worker), server.num_threads(), server.num_fds()))
             print(
-                f"After {done:,} turns: {mebibytes(worker):.0f} MiB, {server.num_threads()} threads, "
-                f"{server.num_fds()} open files, {len(bot.store.list('.state'))} files in .state/"
+                f"After {done:,} turns: {now[0]:.0f} MiB, {now[1]} threads, {now[2]} open files, "
+                f"{len(bot.store.list('.state'))} files in .state/"
             )
+    print("Answers:", dict(answers))
+    limits = readings[0][0] * NOISE_IN_MEMORY, *readings[0][1:]
+    for unit, last, limit in zip(("MiB", "threads", "open files"), readings[-1], limits, strict=True):
+        report_limit(f"After {READINGS[-1]:,} turns, against {READINGS[0]:,}", last, unit, limit)
 
 
 def outage(bench, store):
@@ -139,18 +153,14 @@ def outage(bench, store):
     )
 
 
-def main(words):
-    stores, parts = ("folder", "bucket"), {"burst": burst, "soak": soak, "outage": outage}
-    if unknown := set(words) - {*stores, *parts}:
-        sys.exit(f"Unknown part {min(unknown)!r}. Choose from {', '.join([*stores, *parts])}.")
+def main():
+    parts = {"burst": burst, "soak": soak, "outage": outage}
     sys.stdout.reconfigure(line_buffering=True)
-    for part, store in product(
-        *([name for name in names if name in words] or names for names in (parts, stores))
-    ):
+    for part, store in product(*chosen(parts, ("folder", "bucket"))):
         print(f"-- {part}, {store}")
         with rig() as bench:
             parts[part](bench, store)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()

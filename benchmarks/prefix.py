@@ -14,6 +14,7 @@ from statistics import mean, median
 
 from benchmarks.real_model import SETTINGS, TURN_SECONDS, Community, community
 from benchmarks.rig import rig
+from benchmarks.rounds import verdict
 from benchmarks.smol.ollama import ollama
 from tests.letta_peer.agent import text_of
 
@@ -38,6 +39,7 @@ QUESTIONS = [
     "Can I use a local model?",
 ]
 MEASURED = slice(7, 12)
+LEAST_REPEATED, MOST_FOR_TOOLS = 0.8, 3500
 ANSWER = "That is covered in the manual, which gives the command and the setting that you need. " * 8
 
 
@@ -79,12 +81,15 @@ def main():
         bench.letta.model.follow(otherwise={"say": ANSWER})
         converse(Community(bench.discord, bench.bot()))
         requests = bench.letta.model.requests()
+    assert len(requests) == len(QUESTIONS), "Each turn must be one request, or the wrong ones are compared."
     prompts = list(map(as_read, requests))
     shares = [0] + [share_repeated(*pair) for pair in pairwise(prompts)]
     share, size = mean(shares[MEASURED]), mean(map(len, prompts[MEASURED]))
-    print(f"Repeated start in turns 8 to 12: {share:.0%} of {size:,.0f} characters. Target 80%")
+    target = f"Target {LEAST_REPEATED:.0%} {verdict(share >= LEAST_REPEATED)}"
+    print(f"Repeated start in turns 8 to 12: {share:.0%} of {size:,.0f} characters. {target}")
     tools = json.dumps(requests[-1]["tools"], separators=(",", ":"))
-    print(f"The {len(requests[-1]['tools'])} tools, as sent: {len(tools):,} characters. Target 3,500")
+    target = f"Target {MOST_FOR_TOOLS:,} {verdict(len(tools) <= MOST_FOR_TOOLS)}"
+    print(f"The {len(requests[-1]['tools'])} tools, as sent: {len(tools):,} characters. {target}")
 
 
 if __name__ == "__main__":

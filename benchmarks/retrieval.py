@@ -10,7 +10,6 @@ settings are the defaults, except that the bot does not go on listening. The mod
 The baselines get the question alone, and fill what a prompt with no excerpt leaves of MAX_CHARACTERS.
 """
 
-import json
 import logging
 import os
 import re
@@ -28,7 +27,9 @@ import numpy as np
 
 from benchmarks import communities, retrieval_speed
 from benchmarks.communities import DATA_SETS, DOCUMENTS_URL, VARIABLES, Community, Question
-from benchmarks.search import RECALL_TARGET, Conversation, Fts5, pooled
+from benchmarks.rig import build_index
+from benchmarks.rounds import verdict
+from benchmarks.search import Fts5
 from scrubjay.app.runtime import Runtime
 from scrubjay.memory.search.models import embedder_for
 from tests.bot import KEY, Bot, bot_in_process
@@ -103,7 +104,7 @@ def bot_in(community, **variables):
             communities.add_documents(env, folder, chat, community.lines)
         elif community.lines:
             communities.write_history(unstarted.store, chat, [community.lines])
-            communities.build_index(env, folder, chat)
+            build_index(env, folder, chat)
         yield stack.enter_context(bot_in_process(env)), chat, letta.model
 
 
@@ -212,7 +213,7 @@ def print_row(row, results):
     if "By words" in means:
         share, size = means["By words"]
         is_met = (share >= least if least else share <= MOST_FOR_SMALL_TALK) and size <= MAX_CHARACTERS
-        target += " met" if is_met else " MISSED"
+        target += f" {verdict(is_met)}"
     cells = [f"{share:.3f} in {size:,.0f}" for share, size in means.values()]
     print_cells(row, len(next(iter(results.values()))), *cells, target)
 
@@ -227,18 +228,6 @@ def print_quality(parts, data_sets):
             measure(data_set, contenders).items(), key=lambda r: r[0] not in LEAST_FOUND
         ):
             print_row(row, results)
-
-
-def print_recall(part):
-    sources, model = (
-        json.loads(communities.path_of("locomo").read_bytes()),
-        MODEL if part == "meaning" else None,
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        talks = [Conversation(source, Path(folder, str(n)), model) for n, source in enumerate(sources)]
-        recall = round(pooled(talk.recalls(partial(talk.history.search, "C1")) for talk in talks), 3)
-    verdict = "met" if recall >= RECALL_TARGET else "MISSED"
-    print(f"Recall@10 on LoCoMo, by {part}: {recall:.3f}  {RECALL_TARGET} {verdict}", flush=True)
 
 
 def main(arguments):
@@ -258,8 +247,6 @@ def main(arguments):
         print(f"{VARIABLES[name]} is not set, so what needs {name} is left out.")
     if data_sets and (quality := [part for part in parts if part in PARTS]):
         print_quality(quality, data_sets)
-        for part in quality if "locomo" in data_sets else ():
-            print_recall(part)
     if "speed" in parts and os.environ.get(VARIABLES["help-chat"]):
         retrieval_speed.main(is_small="small" in arguments)
 

@@ -8,9 +8,11 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import cycle
 
-from benchmarks.communities import FIRST_ID, REWORDINGS, build_index, lines_of, path_of, write_history
-from benchmarks.rig import interleaved, report, report_limit, rig, shown_after
-from benchmarks.search import Fts5, as_log
+from benchmarks.communities import FIRST_ID, REWORDINGS, lines_of, path_of, write_history
+from benchmarks.generated import as_log
+from benchmarks.rig import LATENCY_SECONDS, build_index, report_given, rig, shown_after
+from benchmarks.rounds import interleaved, report, report_limit
+from benchmarks.search import Fts5
 from scrubjay.memory.search import HistorySearch
 from scrubjay.memory.search.corpus import Corpus, SearchFilter
 from scrubjay.storage.folder import FolderStore
@@ -21,7 +23,7 @@ from tests.standins.cloud_storage import CloudStorage
 from tests.standins.cloud_tasks import CloudTasks
 
 WARM_LINES, COLD_LINES, CHANNELS = 100_000, 1_000_000, 50
-MODEL_SECONDS, LATENCY_SECONDS, MAX_WAIT_SECONDS = 1, 0.03, 1.5
+MODEL_SECONDS, MAX_WAIT_SECONDS = 1, 1.5
 
 
 def real_lines(count):
@@ -35,13 +37,6 @@ def real_lines(count):
 def fill(store, chat, count):
     lines = real_lines(count)
     write_history(store, chat, ([next(lines) for _ in range(count // CHANNELS)] for _ in range(CHANNELS)))
-
-
-def report_lookups(contexts):
-    """A turn that looks nothing up is quick for no good reason, so each time stands beside this count."""
-    records = [line["record"] for line in contexts if "record" in line]
-    given = sum(any(each["source"] == "past" for each in record["given"]) for record in records)
-    print(f"  {given} of {len(records)} turns were given older messages", flush=True)
 
 
 def warm(name, count, rounds, target, is_deployed):
@@ -69,7 +64,7 @@ def warm(name, count, rounds, target, is_deployed):
 
         results = interleaved(rounds, {side: partial(turn, side) for side in bots}, warm_up=2)
         report(f"First words beside {count:,} lines, {name}", results["full"], results["empty"], (target,))
-        report_lookups(bots["full"].context(chat.folder(channels["full"])))
+        assert report_given(bots["full"].context(chat.folder(channels["full"])), "past")
 
 
 def cold(count, rounds):
@@ -110,7 +105,7 @@ def cold(count, rounds):
             waits = [full - empty for full, empty in zip(results["full"], results["empty"], strict=True)]
             report_limit("  The longest wait", max(waits), "s", MAX_WAIT_SECONDS)
             files = (buckets["full"].read(f"{chat.folder(each)}/context.jsonl") for each in channels["full"])
-            report_lookups(json.loads(line) for file in files for line in file.splitlines())
+            report_given((json.loads(line) for file in files for line in file.splitlines()), "past")
 
 
 def indexing(count, rounds):

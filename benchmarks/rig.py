@@ -1,16 +1,18 @@
-"""What the benchmarks share: the product's surroundings, interleaved rounds, and one way to report."""
+"""What the benchmarks share: the product's surroundings, its commands, and a timed turn."""
 
 import os
-import random
+import subprocess
+import sys
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
+from itertools import repeat
 from pathlib import Path
-from statistics import median
+from typing import NamedTuple
 
 import psutil
 
-from tests.bot import KEY, bot_process
+from tests.bot import KEY, TIMERS, bot_process
 from tests.chats import DiscordChat, SlackChat
 from tests.letta_peer.agent import RestAgentUnderTest, script
 from tests.letta_peer.peer import letta_peer
@@ -21,6 +23,8 @@ from tests.standins.discord import Discord
 from tests.standins.slack import Slack
 
 ANSWER = "Scrub jays remember thousands of hiding places."
+LATENCY_SECONDS = 0.03
+"""What a call to Storage, Tasks or a platform is taken to cost once deployed."""
 
 
 class Rig:
@@ -52,8 +56,8 @@ class Rig:
         worker = self.bot("worker", **cloud | {"THREADS": "64", "MALLOC_ARENA_MAX": "1"})
         tasks.workers.append(worker.url)
         bot = self.bot(**cloud)
-        bot.idle = lambda seconds=120: wait_until(
-            lambda: all(task.job["kind"] == "learn" for task in tasks.pending()), seconds, every=0.05
+        bot.idle = lambda seconds=600: wait_until(
+            lambda: all(task.job["kind"] in TIMERS for task in tasks.pending()), seconds, every=0.05
         )
         bot.worker = worker
         return bot, storage, tasks
@@ -91,26 +95,43 @@ def shown_after(chat, bot, channel, user, model_seconds, text="hello"):
     )
 
 
-def interleaved(rounds, contenders, warm_up=1):
-    """Each contender's result in each round. The order changes from round to round."""
-    results, dice = {name: [] for name in contenders}, random.Random(1)
-    for _ in range(warm_up + rounds):
-        for name in dice.sample(list(contenders), len(contenders)):
-            results[name].append(contenders[name]())
-    return {name: values[warm_up:] for name, values in results.items()}
+class Times(NamedTuple):
+    first_words: float
+    last_words: float
+    end: float
 
 
-def report(name, seconds, floor, targets=()):
-    ratio = median(ours / theirs for ours, theirs in zip(seconds, floor, strict=True))
-    verdicts = "".join(f"  {target}x {'met' if ratio <= target else 'MISSED'}" for target in targets)
-    print(
-        f"{name:52} {median(seconds):6.3f} s  floor {median(floor):6.3f} s  {ratio:4.2f}x{verdicts}",
-        flush=True,
-    )
+def asker(chat, bot, model_seconds, texts=None, channel=None):
+    """Return a contender: one person, who asks the next of the texts in one channel at each call."""
+    channel, user, texts = channel or chat.channel(), chat.user(), iter(texts or repeat("hello"))
+
+    def ask():
+        start = time.monotonic()
+        shown = shown_after(chat, bot, channel, user, model_seconds, next(texts))
+        bot.idle()
+        return Times(*shown, time.monotonic() - start)
+
+    return ask
 
 
-def report_limit(name, value, unit, limit):
-    print(f"{name:52} {value:6.1f} {unit}  limit {limit} {'met' if value <= limit else 'MISSED'}", flush=True)
+def report_given(lines, source):
+    """Print how many of a context's turns had this source. A turn is quick for no good reason without it."""
+    records = [line["record"] for line in lines if "record" in line]
+    given = sum(any(each["source"] == source for each in record["given"]) for record in records)
+    print(f"  {given} of {len(records)} turns were given excerpts from {source!r}", flush=True)
+    return given
+
+
+def scrubjay(env, folder, *words):
+    """Run a command in `folder`, where there is no `.env`."""
+    kept = {name: value for name, value in os.environ.items() if name.startswith(("HF_", "HOME", "PATH"))}
+    command = [sys.executable, "-m", "scrubjay", *words]
+    subprocess.run(command, env=kept | env, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+
+
+def build_index(env, folder, chat):
+    """The command waits for the whole index and every vector, as a turn does not."""
+    scrubjay(env, folder, "search", chat.server, "index them all")
 
 
 def server_of(process):
@@ -121,3 +142,9 @@ def server_of(process):
 
 def mebibytes(process):
     return server_of(process).memory_info().rss / 2**20
+
+
+def peak_mebibytes(pid="self"):
+    """The most that a process has held. Unlike `ru_maxrss`, it leaves out the memory of its parent."""
+    status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    return int(status["VmHWM"].split()[0]) / 1024

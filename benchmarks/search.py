@@ -1,14 +1,12 @@
-"""History search: recall on LoCoMo, warm speed against SQLite FTS5, and cold queries in the cloud store.
+"""History search in one channel: recall on LoCoMo, what meaning adds, and warm speed against SQLite FTS5.
 
-LOCOMO_JSON=locomo.json python -m benchmarks.search [recall] [warm] [cold] [million]
+LOCOMO_JSON=locomo.json python -m benchmarks.search [recall] [meaning] [warm]
 
 The file is a list of conversations, each with `messages` (`id`, `speaker`, `text`) and `questions`
 (`question`, and `evidence` as message ids). Recall@10 is the mean share of a question's evidence among the
-ten lines returned. The held-out figure scores each conversation with the best weights on the other four.
+ten lines returned. A held-out figure scores each conversation with the best weights on the other four.
 
-Warm times are medians on 100,000 lines, with the two engines taking turns and both returning ten parsed
-lines. A cold query is one by a new process, through Google's client and a stand-in for Cloud Storage. The
-million lines run only if they are named.
+Warm times are on 100,000 lines, with the two engines taking turns and both returning ten parsed lines.
 """
 
 import json
@@ -16,71 +14,67 @@ import os
 import random
 import re
 import sqlite3
-import subprocess
-import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, replace
-from datetime import UTC, datetime, timedelta
-from functools import partial
-from itertools import accumulate, product
+from functools import cached_property, partial
+from itertools import product
 from pathlib import Path
-from statistics import mean, median
+from statistics import mean
 
-from scrubjay.core.json_text import Json, encode
+from benchmarks.generated import Chatter, as_log, log_line
+from benchmarks.rounds import chosen, interleaved, report, verdict
+from scrubjay.core.json_text import Json
 from scrubjay.memory.search import HistorySearch
 from scrubjay.memory.search.corpus import Corpus, SearchFilter
 from scrubjay.memory.search.embeddings import Embeddings
-from scrubjay.memory.search.models import Embedder
+from scrubjay.memory.search.models import Embedder, embedder_for
 from scrubjay.memory.search.query import Query
 from scrubjay.memory.search.ranking import Weights, postings_of, rank
 from scrubjay.storage.folder import FolderStore
-from scrubjay.storage.journal import timestamp
-from scrubjay.text.terms import STOP_WORDS
-from tests.standins.cloud_storage import CloudStorage
+from scrubjay.text.terms import STOP_WORDS, terms
 
-RECALL_TARGET = 0.79
-SPEED_TARGET = 3.0
-WARM_LINES = 100_000
-
-_COLD_QUERY = """
-import os, re, sys, time
-from scrubjay.memory.search import HistorySearch
-from scrubjay.storage.bucket import BucketStore
-search = HistorySearch(BucketStore(os.environ["SCRUBJAY_WORKSPACE"]))
-start = time.perf_counter()
-assert search.search("C1", sys.argv[1])
-seconds = time.perf_counter() - start
-# Unlike ru_maxrss, this peak leaves out the parent's memory.
-print(seconds, int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1024)
-"""
-
-
-def log_line(number: int, speaker: str, text: str) -> Json:
-    date = timestamp(datetime(2020, 1, 1, tzinfo=UTC) + timedelta(minutes=number))
-    who = {"user": f"U-{speaker}", "userName": speaker}
-    return {"date": date, "ts": str(number), **who, "text": text, "attachments": [], "isBot": False}
-
-
-def as_log(lines: Iterable[Json]) -> bytes:
-    return b"".join(encode(line) + b"\n" for line in lines)
+PARAPHRASES = json.loads((Path(__file__).parent / "cases/paraphrases.json").read_bytes())
+LEAST_RECALL, LEAST_WITH_MEANING, LEAST_PARAPHRASES = 0.79, 0.83, 24
+WARM_LINES, WARM_QUERIES, SPEED_TARGET = 100_000, 200, 3
+SWITCHED_OFF = dict.fromkeys(("neighbour", "answer", "topic", "speaker", "when", "whole"), 0.0)
+SWITCHED_OFF |= dict.fromkeys(("label", "function"), 1.0)
+"""The value at which each weight has no effect."""
 
 
 class Fts5:
     """The peer: in memory, stemmed, ranked by BM25, and spared the query's stop words."""
 
     def __init__(self, lines: list[Json]) -> None:
-        self._db = sqlite3.connect(":memory:")
+        self._db, self._lines = sqlite3.connect(":memory:"), lines
         self._db.execute("CREATE VIRTUAL TABLE log USING fts5(who, text, line UNINDEXED, tokenize=porter)")
         rows = ((line["userName"], line["text"], json.dumps(line)) for line in lines)
         self._db.executemany("INSERT INTO log VALUES (?, ?, ?)", rows)
         self._db.execute("INSERT INTO log(log) VALUES ('optimize')")
 
     def search(self, query: str, column: str = "log", limit: int = 10) -> list[Json]:
-        words = [f'"{word}"' for word in re.findall(r"\w+", query.lower()) if word not in STOP_WORDS]
         sql = f"SELECT line FROM log WHERE {column} MATCH ? ORDER BY rank LIMIT {limit}"
-        return [json.loads(line) for (line,) in self._db.execute(sql, [" OR ".join(words) or '""'])]
+        return [json.loads(line) for (line,) in self._db.execute(sql, [self._any_word_of(query)])]
+
+    def search_around(self, query: str, share: float, reach: int, gain: float) -> list[int]:
+        """Return line numbers. A match shares its score with those in reach, and a named speaker gains."""
+        sql, words = "SELECT rowid, -rank FROM log WHERE {} MATCH ?", re.findall(r"\w+", query.lower())
+        subject, scores = " ".join(word for word in words if word not in self._speakers), Counter[int]()
+        for row, score in self._db.execute(sql.format("text"), [self._any_word_of(subject)]):
+            for near in range(row - reach, row + reach + 1):
+                scores[near] += score * (share / abs(near - row) if near != row else 1)
+        for row, _ in self._db.execute(sql.format("who"), [self._any_word_of(query)]):
+            scores[row] *= 1 + gain
+        return [row - 1 for row, _ in scores.most_common(10)]
+
+    @cached_property
+    def _speakers(self) -> set[str]:
+        return {line["userName"].lower() for line in self._lines}
+
+    @staticmethod
+    def _any_word_of(query: str) -> str:
+        return " OR ".join(f'"{w}"' for w in re.findall(r"\w+", query.lower()) if w not in STOP_WORDS) or '""'
 
 
 class Conversation:
@@ -96,15 +90,15 @@ class Conversation:
         self.history = HistorySearch(store, embeddings=model and Embeddings(store, model))
 
     def recalls(self, search: Callable[[str], list[Json]]) -> list[float]:
-        return self._recalls(lambda question: [int(line["ts"]) for line in search(question)])
+        return self.recalls_by_number(lambda question: [int(line["ts"]) for line in search(question)])
 
     def recalls_with(self, weights: Weights) -> list[float]:
         view = self.history.index(Corpus.of_channel("C1")).use(SearchFilter(), lambda view: view)
-        return self._recalls(
+        return self.recalls_by_number(
             lambda question: list(rank(view, asked := Query(question), postings_of(view, asked), 10, weights))
         )
 
-    def _recalls(self, search: Callable[[str], list[int]]) -> list[float]:
+    def recalls_by_number(self, search: Callable[[str], list[int]]) -> list[float]:
         return [len(evidence & set(search(text))) / len(evidence) for text, evidence in self.questions]
 
 
@@ -112,127 +106,118 @@ def pooled(recalls: Iterable[list[float]]) -> float:
     return mean(recall for conversation in recalls for recall in conversation)
 
 
-def measure_recall(locomo: list[Json], root: Path) -> bool:
-    talks = [Conversation(source, root / str(number)) for number, source in enumerate(locomo)]
-    ours = [talk.recalls(partial(talk.history.search, "C1")) for talk in talks]
-    print(f"Recall@10 over {sum(map(len, ours))} questions (target {RECALL_TARGET})")
-    print(f"  Scrubjay: {pooled(ours):.3f}; by conversation", *(f"{mean(each):.3f}" for each in ours))
-    for name, column in (("text", "text"), ("text and speaker", "log")):
-        peer = pooled(talk.recalls(partial(Fts5(talk.lines).search, column=column)) for talk in talks)
-        print(f"  FTS5 on {name}: {peer:.3f}")
-    for name in [name for name in asdict(Weights()) if name not in ("date", "similarity", "closest")]:
-        without = replace(Weights(), **{name: 1.0 if name == "label" else 0.0})
-        print(f"  Scrubjay without `{name}`: {pooled(talk.recalls_with(without) for talk in talks):.3f}")
+def held_out(grid: list[list[list[float]]]) -> float:
+    """`grid` has the recalls of each conversation under each setting."""
+    return pooled(
+        max(grid, key=lambda recalls: pooled(recalls[:left] + recalls[left + 1 :]))[left]
+        for left in range(len(grid[0]))
+    )
 
+
+def print_recall(name: str, talks: list[Conversation], *targets: float) -> None:
+    recalls = [talk.recalls(partial(talk.history.search, "C1")) for talk in talks]
+    share = round(pooled(recalls), 3)
+    verdicts = "".join(f"  {target} {verdict(share >= target)}" for target in targets)
+    print(f"Recall@10 over {sum(map(len, recalls))} questions, {name}: {share:.3f}{verdicts}")
+    print("  By conversation:", *(f"{mean(each):.3f}" for each in recalls))
+
+
+def recall(locomo: list[Json], root: Path) -> None:
+    talks = [Conversation(source, root / str(number)) for number, source in enumerate(locomo)]
+    print_recall("by words", talks, LEAST_RECALL)
+    for name, value in SWITCHED_OFF.items():
+        without = Weights(**{name: value})
+        print(f"  Without `{name}`: {pooled(talk.recalls_with(without) for talk in talks):.3f}")
     grid = [
         [talk.recalls_with(Weights(*values)) for talk in talks]
         for values in product((0.1, 0.4), (0.2, 0.8), (0.25, 1.0), (0.4, 1.5), (0.0, 1.0))
     ]
-    held_out = [
-        max(grid, key=lambda recalls: pooled(recalls[:left] + recalls[left + 1 :]))[left]
-        for left in range(len(talks))
+    print(
+        f"  Held out, of {len(grid)} settings: {held_out(grid):.3f}. The worst: {min(map(pooled, grid)):.3f}"
+    )
+
+    peers = {talk: Fts5(talk.lines) for talk in talks}
+    for name, column in ("text", "text"), ("text and speaker", "log"):
+        share = pooled(talk.recalls(partial(peer.search, column=column)) for talk, peer in peers.items())
+        print(f"  FTS5 on {name}: {share:.3f}")
+    grid = [
+        [talk.recalls_by_number(partial(peer.search_around, **setting)) for talk, peer in peers.items()]
+        for share, reach, gain in product((0.15, 0.3, 0.5), (2, 5), (0.5, 1.5))
+        for setting in [{"share": share, "reach": reach, "gain": gain}]
     ]
-    print(f"  Leave one conversation out, {len(grid)} settings: {pooled(held_out):.3f}")
-    print(f"  The worst of those settings: {min(map(pooled, grid)):.3f}")
-    return round(pooled(ours), 3) >= RECALL_TARGET
+    print(f"  FTS5 with neighbours and a gain for the speaker, held out of {len(grid)}: {held_out(grid):.3f}")
 
 
-class Chatter:
-    """Seeded chat among 20 people: 4 to 30 words a line, by Zipf's law, with stop words the commonest."""
-
-    def __init__(self) -> None:
-        self._random = random.Random(0)
-        syllables = [consonant + vowel for consonant in "bdfgklmnprtvz" for vowel in "aiou"]
-        self.words = self._random.sample(list(map("".join, product(syllables, repeat=3))), 50_000)
-        self._vocabulary = sorted(STOP_WORDS) + self.words
-        self._weights = list(accumulate(1 / (place + 3) for place in range(len(self._vocabulary))))
-
-    def lines(self, count: int) -> Iterator[Json]:
-        return (log_line(n, self._person(), self.text(self._random.randint(4, 30))) for n in range(count))
-
-    def question(self) -> str:
-        return f"What did {self._person()} say about {self.text(6)}?"
-
-    def _person(self) -> str:
-        return f"person{self._random.randrange(20)}"
-
-    def text(self, length: int) -> str:
-        return " ".join(self._random.choices(self._vocabulary, cum_weights=self._weights, k=length))
-
-
-def measure_warm(name: str, lines: list[Json], kinds: dict[str, list[str]], root: Path) -> bool:
-    """Only questions are held to the target. The other kinds show where the ratio is at its worst."""
-    store = FolderStore(root)
-    store.write("C1/log.jsonl", as_log(lines))
-    searches = [partial(HistorySearch(store).search, "C1"), Fts5(lines).search]
-    print(f"Warm query on {len(lines):,} {name} lines, medians (target {SPEED_TARGET}x)")
-    ratios = {}
-    for kind, queries in kinds.items():
-        seconds: list[list[float]] = [[], []]
-        for search in searches:
-            search(queries[0])
-        for number, query in enumerate(queries):
-            for side in (number % 2, 1 - number % 2):
-                start = time.perf_counter()
-                searches[side](query)
-                seconds[side].append(time.perf_counter() - start)
-        ours, peer = (median(side) * 1000 for side in seconds)
-        ratios[kind] = ours / peer
-        print(f"  {kind}: {ours:.2f} ms, FTS5 {peer:.2f} ms, {ours / peer:.2f}x")
-    return ratios["questions"] <= SPEED_TARGET
+def meaning(locomo: list[Json], root: Path) -> None:
+    """Each paraphrase's passage is put at a random place among all of LoCoMo's lines."""
+    model, dice, said = embedder_for("", "local", ""), random.Random(0), said_in(locomo)
+    talks = [Conversation(source, root / str(number), model) for number, source in enumerate(locomo)]
+    print_recall("with meaning", talks, LEAST_RECALL, LEAST_WITH_MEANING)
+    for case in PARAPHRASES:
+        assert not set(terms(case["question"])) & set(terms(case["passage"])), case
+        said.insert(dice.randrange(len(said)), ("someone", case["passage"]))
+    store = FolderStore(root / "paraphrases")
+    store.write("C1/log.jsonl", as_log(log_line(number, *each) for number, each in enumerate(said)))
+    print(f"{len(PARAPHRASES)} paraphrases among {len(said):,} lines, in the first ten")
+    for name, embeddings in ("By words", None), ("With meaning", Embeddings(store, model)):
+        search, start = partial(HistorySearch(store, embeddings=embeddings).search, "C1"), time.process_time()
+        search("index them all")
+        built, start = time.process_time() - start, time.process_time()
+        found = sum(
+            case["passage"] in [line["text"] for line in search(case["question"])] for case in PARAPHRASES
+        )
+        each = (time.process_time() - start) / len(PARAPHRASES)
+        print(f"  {name}: {found}; {built / len(said) * 1000:.2f} ms a line, {each * 1000:.1f} ms a query")
+    print(f"  With meaning, at least {LEAST_PARAPHRASES}: {verdict(found >= LEAST_PARAPHRASES)}")
 
 
-def measure_cold(count: int) -> None:
+def said_in(locomo: list[Json]) -> list[tuple[str, str]]:
+    return [(message["speaker"], message["text"]) for talk in locomo for message in talk["messages"]]
+
+
+def warm(locomo: list[Json], root: Path) -> None:
     chatter = Chatter()
-    log = as_log(chatter.lines(count))
-    print(f"Cold query on {count:,} lines ({len(log) / 2**20:.0f} MiB), in the Cloud Storage stand-in")
-    with CloudStorage() as storage:
-        for case, added in (("no index yet", 0), ("index stored", 0), ("after 10 more lines", 10)):
-            if added or case == "no index yet":
-                log += as_log(log_line(count + n, "person0", "one more line") for n in range(added))
-                storage.write("C1/log.jsonl", log)
-            storage.calls.clear()
-            storage.downloaded_bytes = 0
-            command = [sys.executable, "-c", _COLD_QUERY, chatter.question()]
-            output = subprocess.check_output(command, env=os.environ | storage.env)
-            seconds, peak = map(float, output.split())
-            print(
-                f"  {case}: {seconds:.2f} s, peak {peak:.0f} MiB, {len(storage.calls)} requests, "
-                f"{storage.operations['upload']} uploads, {storage.downloaded_bytes / 2**20:.1f} MiB read"
-            )
+    kinds = {
+        "a question": [chatter.question() for _ in range(WARM_QUERIES)],
+        "a common word": chatter.words[:WARM_QUERIES],
+        "a rare word": chatter.words[10_000:][:WARM_QUERIES],
+    }
+    race("generated", list(chatter.lines(WARM_LINES)), kinds, root)
+    if said := said_in(locomo):
+        lines = [log_line(number, *said[number % len(said)]) for number in range(WARM_LINES)]
+        asked = [question["question"] for talk in locomo for question in talk["questions"]]
+        race("repeated LoCoMo", lines, {"a question": asked[::3]}, root)
+
+
+def race(name: str, lines: list[Json], kinds: dict[str, list[str]], root: Path) -> None:
+    store = FolderStore(root / name)
+    store.write("C1/log.jsonl", as_log(lines))
+    searches, found = (
+        {"ours": partial(HistorySearch(store).search, "C1"), "FTS5": Fts5(lines).search},
+        Counter(),
+    )
+
+    def timed(side: str, queries: Iterator[str]) -> float:
+        query, start = next(queries), time.perf_counter()
+        found[side] += bool(searches[side](query))
+        return time.perf_counter() - start
+
+    for kind, queries in kinds.items():
+        seconds = interleaved(len(queries) - 1, {s: partial(timed, s, iter(queries)) for s in searches})
+        report(f"Against FTS5 on {name} lines, {kind}", seconds["ours"], seconds["FTS5"], (SPEED_TARGET,))
+    assert found["ours"] > 0.9 * found["FTS5"] > 0
 
 
 def main() -> None:
-    parts = sys.argv[1:] or ["recall", "warm", "cold"]
-    if unknown := set(parts) - {"recall", "warm", "cold", "million"}:
-        sys.exit(f"Unknown part {min(unknown)!r}. Choose from recall, warm, cold and million.")
-    path = os.environ.get("LOCOMO_JSON")
+    parts = {part.__name__: part for part in (recall, meaning, warm)}
+    (names,), path = chosen(parts), os.environ.get("LOCOMO_JSON")
     locomo = json.loads(Path(path).read_bytes()) if path else []
     if not locomo:
-        print("LOCOMO_JSON is not set, so recall and the speed on LoCoMo's text were left out.")
-    met = []
-    with tempfile.TemporaryDirectory() as folder:
-        root = Path(folder)
-        if "recall" in parts and locomo:
-            met.append(measure_recall(locomo, root))
-        if "warm" in parts:
-            chatter = Chatter()
-            kinds = {
-                "questions": [chatter.question() for _ in range(200)],
-                "one common word": chatter.words[:200],
-                "one rare word": chatter.words[10_000:10_200],
-            }
-            met.append(measure_warm("generated", list(chatter.lines(WARM_LINES)), kinds, root / "generated"))
-        if "warm" in parts and locomo:
-            said = [(message["speaker"], message["text"]) for talk in locomo for message in talk["messages"]]
-            lines = [log_line(number, *said[number % len(said)]) for number in range(WARM_LINES)]
-            asked = [question["question"] for talk in locomo for question in talk["questions"]]
-            met.append(measure_warm("repeated LoCoMo", lines, {"questions": asked[::3]}, root / "repeated"))
-    for part, count in (("cold", 100_000), ("million", 1_000_000)):
-        if part in parts:
-            measure_cold(count)
-    if not all(met):
-        sys.exit("A target was missed.")
+        print("LOCOMO_JSON is not set, so only the speed on generated lines is measured.")
+    for name in names:
+        if locomo or name == "warm":
+            with tempfile.TemporaryDirectory(prefix="scrubjay-bench-") as folder:
+                parts[name](locomo, Path(folder))
 
 
 if __name__ == "__main__":

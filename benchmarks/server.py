@@ -10,8 +10,8 @@ import time
 from functools import partial
 from pathlib import Path
 
-from benchmarks.rig import interleaved, report, report_limit
-from benchmarks.search import Chatter, as_log, log_line
+from benchmarks.generated import Chatter, as_log, log_line
+from benchmarks.rounds import interleaved, report, report_limit
 from scrubjay.app.runtime import Runtime
 from scrubjay.core.chat import Channel, Destination, Person, now
 from scrubjay.core.config import read_config
@@ -22,7 +22,7 @@ from scrubjay.rules.settings import Settings
 from tests.standins.cloud_storage import CloudStorage
 from tests.standins.discord import Discord
 
-CHANNELS, LINES, TARGET = 300, 1_000_000, 3
+CHANNELS, LINES, ROUNDS, TARGET = 300, 1_000_000, 40, 3
 
 
 def searcher(env, server, channel_id, user):
@@ -65,15 +65,18 @@ def warm(env, root, chatter, places):
         # Discord allows 50 calls a second.
         time.sleep(0.1)
         query, start = next(queries), time.perf_counter()
-        found.append(bool(searches[name](query)))
+        found.append({each.folder for each in searches[name](query)})
         return time.perf_counter() - start
 
     for kind, is_appended in [*((kind, False) for kind in kinds), ("a question", True)]:
-        queries = [kinds[kind]() for _ in range(41)]
-        seconds = interleaved(40, {name: partial(timed, name, iter(queries), is_appended) for name in places})
+        queries = [kinds[kind]() for _ in range(ROUNDS + 1)]
+        seconds = interleaved(
+            ROUNDS, {name: partial(timed, name, iter(queries), is_appended) for name in places}
+        )
         report(f"Warm, {kind}{' after a new line' * is_appended}", seconds["many"], seconds["one"], (TARGET,))
     # A question of stop words alone finds nothing.
-    assert sum(found) > 0.9 * len(found)
+    assert sum(map(bool, found)) > 0.9 * len(found)
+    assert len(set().union(*found)) > CHANNELS / 10, "The search must reach the other channels."
 
 
 def cold(env, logs, where, chatter):

@@ -15,8 +15,8 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.knowledge import FILE_BYTES, write_documents
-from benchmarks.search import Chatter
+from benchmarks.generated import Chatter, write_documents
+from benchmarks.rounds import report_limit
 from scrubjay.storage.folder import FolderStore
 from tests.standins.embeddings import Embeddings
 from tests.standins.site import Site
@@ -36,8 +36,9 @@ def knowledge(folder, *words, env=()):
         time.sleep(0.1)
     seconds, cpu = time.monotonic() - start, sum(os.times()[2:4]) - sum(cpu[2:4])
     said = process.stdout.read().strip().rpartition("\n")[2]
-    print(f"  {words[0]}: {seconds:.1f} s, {cpu:.1f} s of CPU, {peak / 2**20:.0f} MiB. {said}", flush=True)
-    return process.returncode
+    assert process.returncode == 0, said
+    print(f"  {words[0]}: {seconds:.1f} s, {cpu:.1f} s of CPU. {said}")
+    report_limit("    Its peak", peak / 2**20, "MiB", 512)
 
 
 def site(folder):
@@ -54,7 +55,7 @@ def site(folder):
         print(f"A site of {PAGES:,} pages")
         for words in ["add", served.url], ["sync"]:
             before, served.calls, model.calls = store.find("**"), [], []
-            assert knowledge(folder, *words, env=model.env) == 0
+            knowledge(folder, *words, env=model.env)
             written = [path for path, stat in store.find("**").items() if before.get(path) != stat]
             print(f"    Requests by status: {dict(Counter(call.status for call in served.calls))}")
             print(f"    Calls to the embeddings model: {len(model.calls)}")
@@ -62,12 +63,12 @@ def site(folder):
 
 
 def files(folder, megabytes):
-    write_documents(folder / "docs", Chatter(), megabytes * 10**6 // FILE_BYTES)
+    write_documents(folder / "docs", Chatter(), megabytes)
     print(f"A folder of {megabytes} MB, by words alone")
-    if knowledge(folder, "add", "docs", "--base-url", "https://example.com") == 0:
-        stored = (folder / "workspace/.state/knowledge/sandbox.jsonl").stat().st_size
-        print(f"    Its passages take {stored / 2**20:.0f} MiB")
-        knowledge(folder, "sync")
+    knowledge(folder, "add", "docs", "--base-url", "https://example.com")
+    stored = (folder / "workspace/.state/knowledge/sandbox.jsonl").stat().st_size
+    print(f"    Its passages take {stored / 2**20:.0f} MiB")
+    knowledge(folder, "sync")
 
 
 if __name__ == "__main__":

@@ -1,31 +1,50 @@
-"""A warm turn, and eight at once, beside bare Letta streams. The first is also timed on an App Server."""
+"""A warm turn, and eight at once, beside bare Letta streams.
 
+The first is also timed on an App Server, and with three MCP servers that are set up and not used.
+"""
+
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks.rig import ANSWER, interleaved, mebibytes, report, report_limit, rig, shown_after
+from benchmarks.rig import ANSWER, asker, mebibytes, rig, shown_after
+from benchmarks.rounds import interleaved, report, report_limit
 from scrubjay.models.app_server.connection import connected
 from scrubjay.models.letta_rest.state import AgentState
+from tests.acting.office import everywhere
+from tests.extensions.servers import TIME_SERVER, Shop
 from tests.letta_peer.agent import script
 from tests.letta_peer.app_server import MODEL, AppServerUnderTest, app_server_peer
 from tests.processes import wait_until
 
+ROUNDS, ROUNDS_OF_EIGHT = 15, 7
+DISCORD = "Discord /ask"
 
-def first_words(bench, bot, server, bare, targets):
-    def ours(chat):
-        channel, user = chat.channel(), chat.user()
 
-        def run():
-            seconds = shown_after(chat, bot, channel, user, 1)[0]
-            bot.idle()
-            return seconds
-
-        return run
-
-    contenders = {"Discord /ask": ours(bench.discord), "Slack, new thread": ours(bench.slack)}
-    results = interleaved(15, contenders | {"bare": bare})
-    for name in contenders:
+def first_words(bench, bot, server, bare, targets, **others):
+    """Report both platforms. Returns the seconds of each round, for these and for other contenders."""
+    ours = {DISCORD: asker(bench.discord, bot, 1), "Slack, new thread": asker(bench.slack, bot, 1)}
+    contenders = {name: lambda ask=ask: ask().first_words for name, ask in (ours | others).items()}
+    results = interleaved(ROUNDS, contenders | {"bare": bare}, warm_up=2)
+    for name in ours:
         report(f"First words, 1 s model, {server}: {name}", results[name], results["bare"], targets)
+    return results
+
+
+def first_words_on_rest(bench, bot):
+    git = {"command": sys.executable, "args": ["-m", "mcp_server_git"]}
+    servers = {"time": TIME_SERVER, "git": git, "shop": bench.enter(Shop().serving()).entry}
+    mcp = asker(bench.discord, bench.bot(**everywhere(bench.folder, **servers)), 1)
+    conversation = bench.conversation()
+    results = first_words(
+        bench, bot, "REST", lambda: bench.bare_stream(conversation, 1)[0], (1.25, 1.15), mcp=mcp
+    )
+    offered = [
+        {tool["function"]["name"].partition("__")[0] for tool in each.get("tools") or ()}
+        for each in bench.letta.model.requests()
+    ]
+    assert sum(names >= servers.keys() for names in offered) >= ROUNDS
+    report("  With three unused MCP servers, against none", results["mcp"], results[DISCORD], (1.05,))
 
 
 def first_words_on_app_server(bench):
@@ -48,7 +67,7 @@ def first_words_on_app_server(bench):
                 times.append(time.monotonic() - start)
         return times[0]
 
-    first_words(bench, bot, "App Server", bare, (1.2,))
+    first_words(bench, bot, "App Server", bare, (1.2, 1.1))
 
 
 def eight_turns(bench, bot):
@@ -83,16 +102,19 @@ def eight_turns(bench, bot):
             return max(pool.map(holding_a_block, conversations, places))
 
     ours()  # Creates the blocks that the last contender looks up.
-    results = interleaved(7, {"ours": ours, "bare": bare, "blocks": bare_with_blocks})
+    results = interleaved(ROUNDS_OF_EIGHT, {"ours": ours, "bare": bare, "blocks": bare_with_blocks})
     report("Eight turns in eight channels, 5 s model", results["ours"], results["bare"], (1.25, 1.1))
     report("  Bare streams that also find and attach a block", results["blocks"], results["bare"])
     report_limit("Worker with eight turns running", max(memory), "MiB", 256)
 
 
-if __name__ == "__main__":
+def main():
     with rig() as bench:
         bot = bench.bot()
-        conversation = bench.conversation()
-        first_words(bench, bot, "REST", lambda: bench.bare_stream(conversation, 1)[0], (1.25, 1.15))
+        first_words_on_rest(bench, bot)
         eight_turns(bench, bot)
         first_words_on_app_server(bench)
+
+
+if __name__ == "__main__":
+    main()

@@ -10,7 +10,7 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.search import Chatter, as_log
+from benchmarks.generated import Chatter, as_log
 from scrubjay.core.chat import Channel, Person
 from scrubjay.core.layout import MessageRef, PersonRef
 from scrubjay.memory.desk import questions
@@ -75,10 +75,7 @@ def write_workspace(folder, size, server, turn):
         shutil.rmtree(earlier, ignore_errors=True)
     store, chatter, guild = FolderStore(folder / "workspace"), Chatter(), server.guild_id
     files, days, changed = _year(size, server, turn, chatter)
-    for number in range(size.notes):
-        about = [{"type": "term", "id": chatter.words[number % 500]}]
-        note = {"id": f"m{number}", "content": chatter.text(20), "attached_to": about}
-        files[f"notes/discord/{guild}.jsonl"].append(as_log([note]))
+    files[f"notes/discord/{guild}.jsonl"].append(as_log(chatter.notes(size.notes)))
     for path, parts in (
         files | {path: [day.model_dump_json().encode()] for path, day in days.items()}
     ).items():
