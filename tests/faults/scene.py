@@ -1,13 +1,13 @@
 """One turn that does a bit of everything, and what must be true once it is over."""
 
 import json
+import re
 import uuid
 from collections import Counter
 from contextlib import ExitStack
 
 from tests.bot import KEY, bot_in_process
 from tests.chats import DiscordChat, SlackChat
-from tests.faults.gate import LOSE_REPLY, Point
 from tests.faults.workers import MessageTasks, gated_worker
 from tests.letta_peer.agent import RestAgentUnderTest, call, everything, remember, script
 from tests.processes import wait_until
@@ -17,8 +17,10 @@ from tests.standins.slack import Slack
 PLATFORMS = {"discord": (Discord, DiscordChat, 130), "slack": (Slack, SlackChat, 700)}
 """The last is the words in a third of an answer that takes two messages."""
 CHATTER = "the code word is pelican"
-UNREADABLE_NOTICE = Point(LOSE_REPLY, "slack POST /api/chat.postEphemeral", 1)
-"""The one exception: an ephemeral message cannot be read back, so it is sent again."""
+NOTICE_IN_DOUBT = re.compile(
+    r"chat\.postEphemeral|POST /api/v10/webhooks/\*/\* #2|/conversations/.* in commit"
+)
+"""An ephemeral notice cannot be read back, so a fault before the turn is noted as over may repeat it."""
 
 
 def play(platform, peer, folder, gate):
@@ -73,11 +75,11 @@ def _check_answer(chat, question, answer, point):
     assert not any(map(chat.service.buttons, question.answer())), "a Stop button is left"
     if chat.name == "discord":
         assert chat.public_texts(question.channel) == [CHATTER, *texts], "the channel differs"
-        assert len(question.answer()) <= len(texts) + 1, "the notice was repeated"
+        notices = len(question.answer()) - len(texts)
     else:
         assert not chat.service.streams, "a stream is left open"
         notices = len(chat.service.ephemeral(question.user))
-        assert notices <= 1 + (point == UNREADABLE_NOTICE), "the notice was repeated"
+    assert 1 <= notices <= 1 + bool(NOTICE_IN_DOUBT.search(str(point))), f"the notice came {notices} times"
 
 
 def _check_effects(chat, question, bot, letta):
