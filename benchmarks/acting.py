@@ -9,7 +9,8 @@ from pathlib import Path
 from benchmarks import real_model
 from benchmarks.real_model import community, show
 from benchmarks.smol.ollama import ollama
-from tests.extensions.servers import TIME_SERVER, mcp_env
+from tests.acting.office import everywhere
+from tests.extensions.servers import TIME_SERVER
 from tests.standins.site import Site
 
 PAGE = """<title>Lantern Street library</title><article><h1>The library is moving</h1>
@@ -21,7 +22,7 @@ PAGE = """<title>Lantern Street library</title><article><h1>The library is movin
 def main():
     with ollama() as url, Site() as site, tempfile.TemporaryDirectory(prefix="scrubjay-bench-") as folder:
         real_model.SETTINGS["fetchHosts"] = [site.host]
-        env = mcp_env(Path(folder), time=TIME_SERVER | {"autoApprove": ["get_current_time"]})
+        env = everywhere(Path(folder), time=TIME_SERVER | {"autoApprove": ["get_current_time"]})
         with community(env | {"SCRUBJAY_MODEL": "ollama/smol", "OLLAMA_BASE_URL": url}) as place:
             discord = place.chat.service
 

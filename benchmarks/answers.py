@@ -9,6 +9,7 @@ import argparse
 import json
 import os
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from zipfile import ZipFile
 
 from benchmarks.communities import CASES, DOCUMENTS_URL, path_of
 from benchmarks.smol.ollama import ollama
+from scrubjay.memory.knowledge.anchors import Anchors
 
 SETTINGS = {"stallSeconds": 900, "maxAnswerTokens": 250}
 TARGETS = {
@@ -48,7 +50,13 @@ def cloud_chats(folder):
 
 def manual(folder):
     shutil.copytree(CASES.parents[1] / "docs", folder / "docs")
-    return json.loads((CASES / "manual.json").read_bytes())
+    cases, sections = json.loads((CASES / "manual.json").read_bytes()), set()
+    for page in (folder / "docs").rglob("*.md"):
+        anchors = map(Anchors("").of, re.findall(r"(?m)^#+ (.*)", page.read_text()))
+        sections |= {f"{page.relative_to(folder / 'docs')}#{anchor}" for anchor in anchors}
+    if gone := {name for case in cases for name in case["documents"]} - sections:
+        sys.exit(f"The manual no longer has {', '.join(sorted(gone))}. Correct cases/manual.json.")
+    return cases
 
 
 PARTS = {"five-guides": five_guides, "cloud-chats": cloud_chats, "manual": manual}

@@ -41,7 +41,10 @@ class Server:
     def __init__(self, place, speakers, helpers):
         self.bot, self.discord = place.bot, place.chat.service
         self.services = Runtime(read_config(self.bot.env | self.bot.letta)).services
-        self.id, self.users = self.discord.guild(), {name: self.discord.user(name) for name in speakers}
+        self.id, self.users = (
+            self.discord.guild(),
+            {n: self.discord.user(n) for n in sorted({*speakers, *helpers})},
+        )
         self.helpers = [self.users[name] for name in helpers]
 
     def read(self, lines):

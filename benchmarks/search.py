@@ -18,7 +18,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property, partial
+from functools import partial
 from itertools import product
 from pathlib import Path
 from statistics import mean
@@ -47,34 +47,16 @@ class Fts5:
     """The peer: in memory, stemmed, ranked by BM25, and spared the query's stop words."""
 
     def __init__(self, lines: list[Json]) -> None:
-        self._db, self._lines = sqlite3.connect(":memory:"), lines
+        self._db = sqlite3.connect(":memory:")
         self._db.execute("CREATE VIRTUAL TABLE log USING fts5(who, text, line UNINDEXED, tokenize=porter)")
         rows = ((line["userName"], line["text"], json.dumps(line)) for line in lines)
         self._db.executemany("INSERT INTO log VALUES (?, ?, ?)", rows)
         self._db.execute("INSERT INTO log(log) VALUES ('optimize')")
 
     def search(self, query: str, column: str = "log", limit: int = 10) -> list[Json]:
+        words = [f'"{word}"' for word in re.findall(r"\w+", query.lower()) if word not in STOP_WORDS]
         sql = f"SELECT line FROM log WHERE {column} MATCH ? ORDER BY rank LIMIT {limit}"
-        return [json.loads(line) for (line,) in self._db.execute(sql, [self._any_word_of(query)])]
-
-    def search_around(self, query: str, share: float, reach: int, gain: float) -> list[int]:
-        """Return line numbers. A match shares its score with those in reach, and a named speaker gains."""
-        sql, words = "SELECT rowid, -rank FROM log WHERE {} MATCH ?", re.findall(r"\w+", query.lower())
-        subject, scores = " ".join(word for word in words if word not in self._speakers), Counter[int]()
-        for row, score in self._db.execute(sql.format("text"), [self._any_word_of(subject)]):
-            for near in range(row - reach, row + reach + 1):
-                scores[near] += score * (share / abs(near - row) if near != row else 1)
-        for row, _ in self._db.execute(sql.format("who"), [self._any_word_of(query)]):
-            scores[row] *= 1 + gain
-        return [row - 1 for row, _ in scores.most_common(10)]
-
-    @cached_property
-    def _speakers(self) -> set[str]:
-        return {line["userName"].lower() for line in self._lines}
-
-    @staticmethod
-    def _any_word_of(query: str) -> str:
-        return " OR ".join(f'"{w}"' for w in re.findall(r"\w+", query.lower()) if w not in STOP_WORDS) or '""'
+        return [json.loads(line) for (line,) in self._db.execute(sql, [" OR ".join(words) or '""'])]
 
 
 class Conversation:
@@ -90,15 +72,18 @@ class Conversation:
         self.history = HistorySearch(store, embeddings=model and Embeddings(store, model))
 
     def recalls(self, search: Callable[[str], list[Json]]) -> list[float]:
-        return self.recalls_by_number(lambda question: [int(line["ts"]) for line in search(question)])
+        return self._recalls(lambda question: [int(line["ts"]) for line in search(question)])
 
     def recalls_with(self, weights: Weights) -> list[float]:
         view = self.history.index(Corpus.of_channel("C1")).use(SearchFilter(), lambda view: view)
-        return self.recalls_by_number(
-            lambda question: list(rank(view, asked := Query(question), postings_of(view, asked), 10, weights))
-        )
 
-    def recalls_by_number(self, search: Callable[[str], list[int]]) -> list[float]:
+        def search(question: str) -> list[int]:
+            query = Query(question)
+            return list(rank(view, query, postings_of(view, query), 10, weights, lambda _: None))
+
+        return self._recalls(search)
+
+    def _recalls(self, search: Callable[[str], list[int]]) -> list[float]:
         return [len(evidence & set(search(text))) / len(evidence) for text, evidence in self.questions]
 
 
@@ -136,16 +121,9 @@ def recall(locomo: list[Json], root: Path) -> None:
         f"  Held out, of {len(grid)} settings: {held_out(grid):.3f}. The worst: {min(map(pooled, grid)):.3f}"
     )
 
-    peers = {talk: Fts5(talk.lines) for talk in talks}
     for name, column in ("text", "text"), ("text and speaker", "log"):
-        share = pooled(talk.recalls(partial(peer.search, column=column)) for talk, peer in peers.items())
+        share = pooled(talk.recalls(partial(Fts5(talk.lines).search, column=column)) for talk in talks)
         print(f"  FTS5 on {name}: {share:.3f}")
-    grid = [
-        [talk.recalls_by_number(partial(peer.search_around, **setting)) for talk, peer in peers.items()]
-        for share, reach, gain in product((0.15, 0.3, 0.5), (2, 5), (0.5, 1.5))
-        for setting in [{"share": share, "reach": reach, "gain": gain}]
-    ]
-    print(f"  FTS5 with neighbours and a gain for the speaker, held out of {len(grid)}: {held_out(grid):.3f}")
 
 
 def meaning(locomo: list[Json], root: Path) -> None:
