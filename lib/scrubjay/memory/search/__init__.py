@@ -89,7 +89,7 @@ class HistorySearch:
     def drop(self, *folders: str) -> None:
         """Remove what was derived from lines that logs no longer have. To erase, rewrite the logs first.
 
-        A server's vectors are gone through once, however many of its folders are given.
+        A server's index and vectors are gone through once, however many of its folders are given.
         """
         logs: dict[Corpus, list[str]] = {}
         for folder in map(Folder, folders):

@@ -140,13 +140,8 @@ class Index:
 
     def drop(self, *logs: str) -> None:
         """Remove logs from the index, and the vectors of lines that no log has any more."""
-
-        def evict(log: str) -> None:
-            with self._updating:
-                self._retry_while_stale(lambda _: Update(self._files).evict(log))
-
-        for log in logs:
-            evict(log)
+        with self._updating:
+            self._retry_while_stale(lambda _: Update(self._files).evict(logs))
         # The other lines keep their vectors, which cost time or money to make.
         if blocks := stored_vectors(self._store, self._corpus.name):
             keep_only(self._store, blocks, self._current_keys())

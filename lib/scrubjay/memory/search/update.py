@@ -90,12 +90,13 @@ class Update:
             self._files, self.logs, [*stored, Part(tail.segment, tail.ranges, tail.segment.traits)]
         )
 
-    def evict(self, log: str) -> None:
-        """Remove one log from the stored index. Raises StaleIndex if another process got in between."""
-        if log in self._found.logs:
+    def evict(self, logs: Collection[str]) -> None:
+        """Remove logs from the stored index. Raises StaleIndex if another process got in between."""
+        if indexed := self._found.logs.keys() & logs:
             self._load()
-            self._cut({log: 0})
-            self._manifest.logs.pop(log)
+            self._cut(dict.fromkeys(indexed, 0))
+            for log in indexed:
+                del self._manifest.logs[log]
             if not self._save():
                 raise StaleIndex
         # This also deletes segments that a killed process left behind.
