@@ -19,8 +19,10 @@ from functools import cache, lru_cache
 from typing import NamedTuple, Self
 from weakref import WeakValueDictionary
 
+from pydantic_core import from_json
+
 from scrubjay.core.errors import Malformed
-from scrubjay.core.json_text import SHAPE_ERRORS, Json, decode_object, encode
+from scrubjay.core.json_text import SHAPE_ERRORS, Json, decode, decode_object, encode
 from scrubjay.core.layout import UNFLUSHED_LINES
 from scrubjay.storage.store import ABSENT, Conflict, Stat, Store, StoreError
 
@@ -297,11 +299,7 @@ class Journal:
             spellings = {each for key in keys for each in (encode(key)[1:-1], json.dumps(key)[1:-1].encode())}
             needles = [needle for needle in spellings if needle in block]
             raws = [raw for needle in needles for raw in raws if needle in raw]
-        held = set()
-        for raw in raws:
-            # Only the key is needed, and this is several times faster than `decode_lines`.
-            with suppress(*SHAPE_ERRORS, RecursionError):
-                held.add(str(json.loads(raw.decode("utf-8-sig", "replace"))[self._key]))
+        held = (str(line[self._key]) for line in decode_lines(raws) if self._key in line)
         return {key for key in held if key in keys}
 
     def _blocks(
@@ -330,10 +328,21 @@ def _encode_lines(lines: Sequence[Json]) -> bytes:
     return b"".join(encode(line) + b"\n" for line in lines)
 
 
+def parse_line(raw: bytes) -> Json | None:
+    """Read one line of a JSON-lines file. None if it is no JSON object."""
+    try:
+        line = from_json(raw, allow_inf_nan=False)
+    except ValueError:
+        # The fast parser takes no byte order mark, bad byte or lone surrogate.
+        try:
+            line = decode(raw.decode("utf-8-sig", "replace"))
+        except Malformed:
+            return None
+    return line if isinstance(line, dict) else None
+
+
 def decode_lines(raw_lines: Iterable[bytes]) -> Iterator[Json]:
-    for raw in raw_lines:
-        with suppress(Malformed):
-            yield decode_object(raw.decode("utf-8-sig", "replace"))
+    return filter(None, map(parse_line, raw_lines))
 
 
 def _as_number(key: object) -> float:

@@ -5,14 +5,15 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
-from io import BufferedReader
+from io import BufferedReader, BytesIO
+from itertools import chain
 
 from pydantic_core import from_json
 
 from scrubjay.core.json_text import Json
 from scrubjay.core.layout import STATE, UNFLUSHED_LINES
 from scrubjay.storage.collection import Collection, in_own_step
-from scrubjay.storage.journal import Journal
+from scrubjay.storage.journal import Journal, parse_line
 from scrubjay.storage.lease import Lease
 from scrubjay.storage.records import retry_conflicts
 from scrubjay.storage.splice import Splice
@@ -38,10 +39,12 @@ def read_lines(store: Store, path: str, holding: str = "") -> Iterator[Json]:
     `holding` is an id. Lines that lack it are left out, and are never parsed.
     """
     needle = holding.encode()
-    for file in path, *store.list(UNFLUSHED.path(path)):
-        stat = store.stat(file)
-        raws = raw_lines(store, file, 0, stat.size if stat else 0)
-        yield from (_parse(raw) for raw in raws if needle in raw and raw.strip())
+    # The parts are read before the file, so that one which is flushed meanwhile shows up in the file.
+    parts = [part.data for part in map(store.read, store.list(UNFLUSHED.path(path))) if part]
+    stat = store.stat(path)
+    for block in chain(_blocks(store, path, 0, stat.size if stat else 0), parts):
+        if needle in block:
+            yield from (_parse(raw) for raw in BytesIO(block) if needle in raw and not raw.isspace())
 
 
 def seconds_of(line: Json) -> float | None:
@@ -124,24 +127,28 @@ class _Rewrite:
 
 def raw_lines(store: Store, path: str, start: int, end: int) -> Iterator[bytes]:
     """Yield the lines in a range of a file, each with its line break, without holding them all."""
+    return chain.from_iterable(map(BytesIO, _blocks(store, path, start, end)))
+
+
+def _blocks(store: Store, path: str, start: int, end: int) -> Iterator[bytes]:
+    """Yield a range of a file in runs of whole lines. The last line may be torn."""
     pieces: list[bytes] = []
     for offset in range(start, end, READ_BYTES):
-        *whole, rest = store.read_range(path, offset, min(end, offset + READ_BYTES)).split(b"\n")
-        if whole:
-            whole[0], pieces = b"".join([*pieces, whole[0]]), []
-            yield from (piece + b"\n" for piece in whole)
+        whole, line_break, rest = store.read_range(path, offset, min(end, offset + READ_BYTES)).rpartition(
+            b"\n"
+        )
+        if line_break:
+            whole, pieces = b"".join([*pieces, whole, line_break]), []
+            yield whole
         pieces.append(rest)
-    if torn := b"".join(pieces):
-        yield torn
+    yield b"".join(pieces)
 
 
 def _parse(raw: bytes) -> Json:
     """Read a line, or as much as there is of one whose writer was killed, so that it is known whose it is."""
-    try:
-        # The usual line, at a third of the cost.
-        return line if isinstance(line := from_json(raw), dict) else {}
-    except ValueError:
-        text = raw.decode("utf-8-sig", "replace").rstrip()
+    if line := parse_line(raw):
+        return line
+    text = raw.decode("utf-8-sig", "replace").rstrip()
     for read in json.loads, partial(from_json, allow_partial=True):
         with suppress(ValueError, RecursionError):
             return line if isinstance(line := read(text), dict) else {}

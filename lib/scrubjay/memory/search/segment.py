@@ -19,13 +19,12 @@ import numpy as np
 import Stemmer  # type: ignore[import-not-found]
 from numpy.typing import NDArray
 from pydantic import BaseModel
-from pydantic_core import from_json
 
-from scrubjay.core.errors import Malformed
-from scrubjay.core.json_text import Json, decode
+from scrubjay.core.json_text import Json
 from scrubjay.memory.search.corpus import INDEX, Cache, Corpus, date_of
 from scrubjay.memory.search.query import asks
 from scrubjay.storage.collection import DAY_SECONDS
+from scrubjay.storage.journal import parse_line
 from scrubjay.storage.store import ABSENT, Conflict, Stat, Store, StoreError
 from scrubjay.text.releases import is_release_note
 from scrubjay.text.terms import TIME_TERMS, search_terms, short_hash
@@ -239,18 +238,6 @@ def _changes(values: Array) -> Array:
     changes = np.ones(len(values), bool)
     changes[1:] = values[1:] != values[:-1]
     return changes
-
-
-def parse_line(raw: bytes) -> Json | None:
-    try:
-        line = from_json(raw)
-    except ValueError:
-        # The fast parser takes no byte order mark, bad byte or lone surrogate.
-        try:
-            line = decode(raw.decode("utf-8-sig", "replace"))
-        except Malformed:
-            return None
-    return line if isinstance(line, dict) else None
 
 
 def text_of(line: Json) -> str:

@@ -32,8 +32,8 @@ from scrubjay.memory.search.segment import (
     StaleIndex,
     hashed,
     index_texts,
-    parse_line,
 )
+from scrubjay.storage.journal import parse_line
 from scrubjay.storage.store import Stat
 
 GAP_LINES = 9
