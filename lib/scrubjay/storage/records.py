@@ -202,7 +202,11 @@ def by_editing(
 
     def erase(store: Store, collection: Collection, erasure: Erasure) -> None:
         def change(key: str, record: Record[Value]) -> None:
-            record.update(lambda value: edit(value, key, erasure))
+            # Most records hold nothing to erase, and a trial costs far less than an update's deep copy.
+            before = (trial := record.read()).model_dump_json()
+            edit(trial, key, erasure)
+            if trial.model_dump_json() != before:
+                record.update(lambda value: edit(value, key, erasure))
 
         each_record(store, collection, change)
 
