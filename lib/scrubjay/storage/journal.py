@@ -8,6 +8,7 @@ The file is thus its own index, and no crash can leave the two out of step.
 import json
 import os
 import random
+import re
 import threading
 import time
 from bisect import bisect
@@ -57,6 +58,15 @@ class ByteRange(NamedTuple):
             end = self.block.rfind(b"\n", 0, at) + 1
             raw = self.block[end : self.block.find(b"\n", at) + 1 or None]
             yield from decode_lines([raw] if all(needle in raw for needle in needles) else [])
+
+    def with_any(self, field: str, values: Collection[str]) -> Iterator[Json]:
+        """Parse the lines in which a field is one of these ids, newest first. One search finds them all."""
+        block, wanted = self.block, {value.encode() for value in values}
+        for found in reversed(list(re.finditer(rb'"%b"\s*:\s*"([^"\n]*)' % field.encode(), block))):
+            if found[1] in wanted:
+                start, end = block.rfind(b"\n", 0, found.start()) + 1, block.find(b"\n", found.end()) + 1
+                if (line := parse_line(block[start : end or None])) and line.get(field) == found[1].decode():
+                    yield line
 
 
 class _Flushing:

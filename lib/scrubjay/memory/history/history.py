@@ -11,7 +11,7 @@ from functools import cache
 from typing import NamedTuple
 
 from scrubjay.core.chat import Message, Place, now
-from scrubjay.core.json_text import SHAPE_ERRORS, encode
+from scrubjay.core.json_text import SHAPE_ERRORS
 from scrubjay.core.layout import Folder, MessageRef
 from scrubjay.memory.history.context_file import ContextFile
 from scrubjay.memory.history.log import RECENT_BYTES, ChannelLog, message_of
@@ -25,7 +25,6 @@ from scrubjay.text.wordings import Wordings
 
 _READS_BEFORE_GUESSING, _GUESSED_NAMES = 3, 10
 """A few messages that are not near the end of a log are looked for by bisection, before all of it is read."""
-_FEW_NAMES = 100
 
 
 class Fate(StrEnum):
@@ -163,24 +162,22 @@ class History:
 
 
 def _find_in(journal: Journal, names: set[str], since: float) -> dict[str, Message]:
-    found: dict[str, Message] = {}
+    found, missing = dict[str, Message](), set(names)
 
     def look_in(byte_range: ByteRange) -> None:
-        # Past a few names, it is quicker to parse every line than to look for each.
-        needles = ["ts"] if len(names) - len(found) > _FEW_NAMES else names - found.keys()
-        for line in (line for needle in needles for line in byte_range.holding(encode(needle))):
+        for line in byte_range.with_any("ts", missing):
             with suppress(*SHAPE_ERRORS):
-                if line["ts"] in names and line["ts"] not in found:
-                    found[line["ts"]] = message_of(line)
+                found.setdefault(line["ts"], message_of(line))
+        missing.difference_update(found)
 
     for count, byte_range in enumerate(journal.byte_ranges() if names else (), 1):
         look_in(byte_range)
         if byte_range.back_to < since:
             break
-        is_worth_guessing = count == _READS_BEFORE_GUESSING and len(names) - len(found) <= _GUESSED_NAMES
+        is_worth_guessing = count == _READS_BEFORE_GUESSING and len(missing) <= _GUESSED_NAMES
         if is_worth_guessing and isinstance(journal, ChannelLog):
-            for likely in journal.likely_ranges(names - found.keys()):
+            for likely in journal.likely_ranges(missing):
                 look_in(likely)
-        if len(found) == len(names):
+        if not missing:
             break
     return found
