@@ -1,9 +1,10 @@
 """What an answer drew on, for the person who asked, as far as they may see it now."""
 
-from scrubjay.app.review.explanation import explain
+from scrubjay.app.review.explanation import given_to
 from scrubjay.core.chat import Command
 from scrubjay.memory.context import Context
 from scrubjay.memory.history.context_file import ContextFile
+from scrubjay.memory.history.history import History
 from scrubjay.rules.settings import Settings
 from scrubjay.storage.collection import DAY_SECONDS
 from scrubjay.text.split import clipped
@@ -11,7 +12,7 @@ from scrubjay.turn import sources
 from scrubjay.turn.endings import inline_code
 from scrubjay.turn.services import Services
 from scrubjay.turn.sources.rules import RULES
-from scrubjay.turn.sources.source import Item
+from scrubjay.turn.sources.source import Item, Review
 
 SEARCHED_DAYS = 30
 MAX_ITEMS, MAX_CHARACTERS = 12, 200
@@ -37,7 +38,8 @@ def why(services: Services, settings: Settings, command: Command) -> str:
         return NOT_YOURS
     if not record.model:
         return "That question never reached my model."
-    explained = {part.title: part.items for part in explain(services, turn, reader).parts}
+    review = Review(services, History(services.store, edit_bytes=None), record.channel, reader)
+    explained = {part.title: part.items for part in given_to(record, review) if part.items}
     parts = {each.title: explained.get(each.title, []) for each in sources.SOURCES if each is not RULES}
     parts["Tools that I called"] = [Item(text=step.tool) for step in turn.steps if step.kind == "tool_call"]
     also = ["instructions from whoever runs me"] if RULES.title in explained else []

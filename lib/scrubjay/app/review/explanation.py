@@ -68,7 +68,7 @@ def explain(workspace: Workspace, turn: PastTurn, reader: Context | None = None)
     history, record = History(workspace.store, edit_bytes=None), turn.record
     given, before = [Part("Record", [], NO_RECORD)], []
     if record:
-        given = list(_given(Review(workspace, history, record.channel, reader), record))
+        given = list(given_to(record, Review(workspace, history, record.channel, reader)))
         before = _conversation(history, turn, record) if record.model else []
     question = question_of(history, turn)
     drawn_on = [question, *(item for part in given for item in part.items)]
@@ -142,7 +142,8 @@ def _name_and_id(person: Person) -> str:
     return f"{person.display_name or person.name} ({person.id})"
 
 
-def _given(review: Review, record: TurnRecord) -> Iterator[Part]:
+def given_to(record: TurnRecord, review: Review) -> Iterator[Part]:
+    """Read back what each source gave a turn."""
     for source in sources.SOURCES if record.model else ():
         references = [each for each in record.given if each.source == source.name]
         when_empty = "Nothing that may be used here." if source.name == "facts" else ""
