@@ -14,6 +14,7 @@ from scrubjay.core.chat import Channel, Destination, Message, Place, Viewer
 from scrubjay.core.errors import ToolError
 from scrubjay.core.json_text import SHAPE_ERRORS, Json
 from scrubjay.core.layout import Folder, MessageRef, asker_of, channel_id_of, log_path, server_folders_of
+from scrubjay.core.threads import side_by_side
 from scrubjay.memory.desk.kept import Said
 from scrubjay.memory.facts.decisions import Decided, decisions_between, search_decisions
 from scrubjay.memory.history.cursor import cursor_record
@@ -268,13 +269,15 @@ class Archive:
 
     def look_up(self, messages: Sequence[Said]) -> dict[MessageRef, Found]:
         """Return those of the messages that may be read, as they stand now."""
-        lines = []
-        for folder in self.may_read(each.ref.folder for each in messages):
+
+        def lines_in(folder: Folder) -> list[tuple[Folder, Json]]:
             own = [each for each in messages if each.ref.folder == folder]
             since = min(each.date for each in own).timestamp()
             checked = self._history.find({each.ref.ts for each in own}, folder, since=since).values()
-            lines += [(folder, line_of(each.message)) for each in checked if each.message]
-        return {each.ref: each for each in self._found(lines)}
+            return [(folder, line_of(each.message)) for each in checked if each.message]
+
+        lines = side_by_side(lines_in, self.may_read(each.ref.folder for each in messages))
+        return {each.ref: each for each in self._found(chain.from_iterable(lines))}
 
     def decisions(self, since: datetime, until: datetime) -> list[Decided]:
         """List the server's current decisions of a period, oldest first."""

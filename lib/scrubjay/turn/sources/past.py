@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import UTC
 
+from scrubjay.core.threads import side_by_side
 from scrubjay.memory.archive import Found
 from scrubjay.memory.context import Context
 from scrubjay.memory.history.history import Fate
@@ -52,7 +53,10 @@ def read(review: Review, references: Sequence[Reference]) -> list[Item]:
         for f in folders
         if not reader or places.get(f) or f == reader.audience.folder != review.channel.folder
     }
-    found = {f: review.history.find([ref.ts for ref in refs if ref.folder == f], f) for f in readable}
+    looked_up = side_by_side(
+        lambda f: review.history.find([r.ts for r in refs if r.folder == f], f), readable
+    )
+    found = dict(zip(readable, looked_up, strict=True))
     items = []
     for ref in refs:
         checked, place = found.get(ref.folder, {}).get(ref.ts), places.get(ref.folder)
