@@ -79,12 +79,11 @@ def _uncovered(questions: ServerQuestions, asked: Sequence[Current]) -> list[Cur
 
 def _solved_since(questions: ServerQuestions, since: datetime) -> list[_Solved]:
     """Read the kept answers of public channels that have been marked since a date."""
-    every = questions.workspace.kept_answers.of(questions.server).values()
-    recent = [kept for kept in every if any(mark.date >= since for mark in kept.marks)]
+    recent = [kept for kept in questions.kept if any(mark.date >= since for mark in kept.marks)]
     homes = {(folder := k.question.ref.folder): questions.parent_of(folder) or folder for k in recent}
     public = questions.public_among(homes.values())
     recent = [kept for kept in recent if homes[kept.question.ref.folder] in public]
-    messages = questions.read(said for kept in recent for said in (kept.question, *kept.answers))
+    messages = questions.messages
     return [
         _Solved(kept, messages[kept.question.ref], any(each.ref in messages for each in kept.answers))
         for kept in recent

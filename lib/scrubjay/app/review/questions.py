@@ -42,7 +42,12 @@ class ServerQuestions:
         self._is_public: dict[str, bool] = {}
 
         asked = questions_of(workspace.store, workspace.kept_answers, self.server, since)
-        messages = self.read(each.question.said for each in asked)
+        every_kept = workspace.kept_answers.of(self.server).values() if asked else ()
+        self.kept = [k for k in every_kept if any(m.date >= asked[0].question.said.date for m in k.marks)]
+        """The answers that have been marked since the first question."""
+        of_kept = (said for kept in self.kept for said in (kept.question, *kept.answers))
+        self.messages = messages = self._read([*(each.question.said for each in asked), *of_kept])
+        """The questions and those answers, public or not. They are read together, so each log is read once."""
         every = [
             Current(q, outcome, messages[q.said.ref]) for q, outcome, _ in asked if q.said.ref in messages
         ]
@@ -63,7 +68,7 @@ class ServerQuestions:
             is_public = each.question.is_public and homes[each.question.channel.folder] in public
             (self.public if is_public else self.private).append(each)
 
-    def read(self, wanted: Iterable[Said]) -> dict[MessageRef, Message]:
+    def _read(self, wanted: Iterable[Said]) -> dict[MessageRef, Message]:
         """Return those of the messages that still exist."""
 
         def read_log(folder: Folder, own: list[Said]) -> dict[MessageRef, Message]:
