@@ -94,31 +94,38 @@ def erase_history(services: Workspace, folder: Folder, should_erase: LineTest) -
     store, seconds = services.store, services.config.lease_seconds
     revised = {str(line.get("ts")) for line in read_lines(store, REVISIONS.path(folder))}
     stale: set[str] = set()
-    touched: dict[str, str] = {}
+    files: set[str] = set()
     only_named: set[str] = set()
-    for path, key in (log_path(folder), "ts"), (context_path(folder), "id"):
-        for line in filter(should_erase, filter(None, read_lines(store, path))):
-            touched[path] = key
-            stale |= revised & {str(line.get("ts"))}
-            if line.get("failedAttachments"):
-                only_named.add(str(line.get("ts")))
-            # A line that was copied in from elsewhere could name any file.
-            for file in (file for file in files_of(line) if file.startswith(f"{attachments_path(folder)}/")):
-                with suppress(Malformed):
-                    store.delete(file)
-    # A turn may have fetched such a file since, and a line is never changed to say so.
-    for path in store.list(attachments_path(folder)) if only_named else ():
-        if not only_named.isdisjoint(possible_messages(folder, path)):
-            store.delete(path)
+
+    def choose(line: Json) -> bool:
+        if not should_erase(line):
+            return False
+        stale.update(revised & {str(line.get("ts"))})
+        # A line that was copied in from elsewhere could name any file.
+        files.update(file for file in files_of(line) if file.startswith(f"{attachments_path(folder)}/"))
+        if line.get("failedAttachments"):
+            only_named.add(str(line.get("ts")))
+        return True
+
+    def erase_revisions(is_chosen: LineTest) -> None:
+        remove_lines(store, REVISIONS.path(folder), "id", is_chosen, seconds)
+
+    def erase_the_rest() -> None:
+        # A turn may have fetched such a file since, and a line is never changed to say so.
+        for path in store.list(attachments_path(folder)) if only_named else ():
+            if not only_named.isdisjoint(possible_messages(folder, path)):
+                files.add(path)
+        while files:
+            with suppress(Malformed):
+                store.delete(files.pop())
+        if stale:
+            erase_revisions(lambda line: str(line.get("ts")) in stale)
+        stale.clear()
+        only_named.clear()
+
     if revised:
-        remove_lines(
-            store,
-            REVISIONS.path(folder),
-            "id",
-            lambda line: str(line.get("ts")) in stale or should_erase(line),
-            seconds,
-        )
-    for path, key in touched.items():
-        remove_lines(store, path, key, should_erase, seconds)
-    if log_path(folder) in touched and store.stat(zone_map_path(folder)):
+        erase_revisions(should_erase)
+    log_has_changed = remove_lines(store, log_path(folder), "ts", choose, seconds, erase_the_rest)
+    remove_lines(store, context_path(folder), "id", choose, seconds, erase_the_rest)
+    if log_has_changed and store.stat(zone_map_path(folder)):
         ChannelLog(store, folder).update_zone_map()

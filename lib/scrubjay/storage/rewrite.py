@@ -55,18 +55,25 @@ def seconds_of(line: Json) -> float | None:
 
 def rewrite_lease(store: Store, path: str, seconds: float) -> Lease:
     """Return the lease under which nobody else rewrites the file, so one that has changed has only grown."""
-    return Lease(store, f"rewrites/{path}", seconds, wait_seconds=WAIT_SECONDS)
+    return Lease(store, f"rewrites/{path}", seconds, wait_seconds=WAIT_SECONDS, is_likely_free=True)
 
 
-def remove_lines(store: Store, path: str, key: str, should_erase: LineTest, lease_seconds: float) -> None:
-    """Remove lines, and keep every other byte for byte, also what is appended meanwhile.
+def remove_lines(
+    store: Store,
+    path: str,
+    key: str,
+    should_erase: LineTest,
+    lease_seconds: float,
+    before_write: Callable[[], object] = lambda: None,
+) -> bool:
+    """Remove lines, and keep every other byte for byte, also what is appended meanwhile. False if none went.
 
-    `key` is the journal's.
+    `key` is the journal's. `before_write` runs when the lines are chosen and still there, perhaps repeatedly.
     """
     with rewrite_lease(store, path, lease_seconds) as lease:
         try:
             _flush(store, path, key)
-            _Rewrite(store, path, should_erase, lease).finish()
+            return _Rewrite(store, path, should_erase, lease).finish(before_write)
         except Conflict:
             raise StoreError(f"{path} stayed busy, and was left as it is. Try again later.") from None
 
@@ -95,10 +102,10 @@ class _Rewrite:
         """The bytes that end at `_read`."""
 
     @retry_conflicts
-    def finish(self) -> None:
+    def finish(self, before_write: Callable[[], object]) -> bool:
         stat = self._store.stat(self._path)
         if stat is None:
-            return
+            return False
         if self._store.read_range(self._path, self._read - len(self._landmark), self._read) != self._landmark:
             # It was edited by hand, or the last upload arrived after all.
             self._read, self._gaps, self._landmark = 0, [], b""
@@ -121,8 +128,10 @@ class _Rewrite:
                 rest.keep(at, start - at)
             at = after
         if rest.size < stat.size:
+            before_write()
             self._lease.check()
             self._store.upload(self._path, BufferedReader(rest, READ_BYTES), expect=stat.version)
+        return rest.size < stat.size
 
 
 def raw_lines(store: Store, path: str, start: int, end: int) -> Iterator[bytes]:
