@@ -27,13 +27,14 @@ from scrubjay.core.threads import side_by_side
 from scrubjay.memory.facts.record import SAID_IN_DM, Entity, Memory, personal_book
 from scrubjay.memory.history.attachments import possible_messages
 from scrubjay.memory.history.context_file import channel_of
+from scrubjay.memory.history.revisions import REVISIONS
 from scrubjay.platforms.directory import DIRECTORY, Directory
 from scrubjay.platforms.spec import is_channel_id, is_person_id
 from scrubjay.privacy.provenance import Trail
 from scrubjay.rules.tombstones import TOMBSTONES
 from scrubjay.storage import older
 from scrubjay.storage.collection import Collection, Erasure, copied
-from scrubjay.storage.rewrite import read_lines
+from scrubjay.storage.rewrite import journal_versions, read_lines
 from scrubjay.storage.store import Store
 
 PURGES = Collection("purges", copied, suffix=".json")
@@ -59,6 +60,9 @@ class Plan(Trail):
     """The folders that lose only some of their lines."""
     dm_people: set[str] = set()
     """The ids of the people whose facts from DMs are erased with the channel."""
+    _names: set[str] = set()
+    _searched: dict[str, str] = {}
+    """The version at which this process has searched each file for the person's lines."""
 
     @property
     def erasure(self) -> Erasure:
@@ -107,15 +111,15 @@ class Plan(Trail):
 
         Returns the names by which others may mention them.
         """
-        person = self.subject.name
-        names = {person}
+        person, names, versions = self.subject.name, self._names, journal_versions(store)
+        names.add(person)
         for platform in DIRECTORY.keys(store):
             names.update(DIRECTORY.at(store, platform).read().people.get(person, ())[:1])
 
         def own_lines(folder: Folder) -> list[Json]:
-            theirs = (
-                line for line in lines_in(store, folder, person) if self.subject.is_person(line.get("user"))
-            )
+            changed = (path for path in journals_of(folder) if versions.get(path) != self._searched.get(path))
+            lines = (line for path in changed for line in read_lines(store, path, holding=person))
+            theirs = (line for line in lines if self.subject.is_person(line.get("user")))
             return [{k: line[k] for k in ("ts", "userName", "messageType") if k in line} for line in theirs]
 
         def has_others(folder: Folder) -> bool:
@@ -131,6 +135,9 @@ class Plan(Trail):
             is_dm = any(line.get("messageType") == "DM" for line in lines)
             if (is_dm and not has_others(folder)) or asker_of(folder) == person:
                 self.whole_folders.add(folder)
+        self._searched = {
+            path: versions[path] for f in folders for path in journals_of(f) if path in versions
+        }
         return names
 
     def find_channels_lines(self, store: Store, folders: list[Folder]) -> None:
@@ -152,9 +159,13 @@ class Plan(Trail):
                     self.dm_people.add(str(line.get("user")))
 
 
-def lines_in(store: Store, folder: Folder, holding: str = "") -> Iterator[Json]:
+def journals_of(folder: Folder) -> tuple[str, ...]:
+    return log_path(folder), context_path(folder), REVISIONS.path(folder)
+
+
+def lines_in(store: Store, folder: Folder) -> Iterator[Json]:
     for path in log_path(folder), context_path(folder):
-        yield from read_lines(store, path, holding)
+        yield from read_lines(store, path)
 
 
 def person_named(given: str) -> Subject:

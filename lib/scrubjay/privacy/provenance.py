@@ -27,7 +27,7 @@ from scrubjay.memory.history.record import Reference
 from scrubjay.memory.history.revisions import REVISIONS, Edit, Revisions
 from scrubjay.privacy.retention import RETENTION
 from scrubjay.storage import older
-from scrubjay.storage.rewrite import UNFLUSHED, read_lines
+from scrubjay.storage.rewrite import journal_versions, read_lines
 from scrubjay.storage.store import Store
 from scrubjay.text.wordings import Wordings
 
@@ -105,7 +105,7 @@ class Follower:
             self._sought, self._walked, self._searched_logs = sought, {}, {}
         # Folders of private questions go last, since they hold copies of the channels' messages.
         folders = sorted(set(folders) - trail.whole_folders, key=lambda each: (bool(asker_of(each)), each))
-        versions = _versions(self._store)
+        versions = journal_versions(self._store)
         if trail.repeats:
             logs = {f: (versions.get(log_path(f)), versions.get(REVISIONS.path(f))) for f in folders}
             changed = [f for f in folders if logs[f] != self._searched_logs.get(f, (None, None))]
@@ -131,17 +131,6 @@ class Follower:
             and all(last < affected_since.get(name, _NEVER) for name, last in walked.conversations.items())
         }
         return [folder for folder in contexts if folder not in self._walked]
-
-
-def _versions(store: Store) -> dict[str, str]:
-    """Return each journal's version, which also changes with the lines that wait to be flushed."""
-    # The parts go first, so that one which is flushed meanwhile shows in its file's version.
-    parts = store.list(UNFLUSHED.folder)
-    versions = {path: stat.version for path, stat in store.find("**.jsonl").items()}
-    for part in parts:
-        path, _, name = part.removeprefix(f"{UNFLUSHED.folder}/").rpartition("/")
-        versions[path] = f"{versions.get(path)} {name}"
-    return versions
 
 
 class _Walk:

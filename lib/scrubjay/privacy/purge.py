@@ -23,11 +23,10 @@ from scrubjay.core.threads import side_by_side
 from scrubjay.memory.facts.mirror import is_erased_whole
 from scrubjay.memory.facts.unlearned import UNLEARNED
 from scrubjay.memory.history.cursor import BACKFILL
-from scrubjay.memory.history.revisions import REVISIONS
 from scrubjay.memory.search.corpus import stored_vectors
 from scrubjay.memory.workspace import Workspace
 from scrubjay.privacy.leftovers import erase_old_home, wait_for_writers, work_to_erase
-from scrubjay.privacy.plan import PURGES, Plan, Subject
+from scrubjay.privacy.plan import PURGES, Plan, Subject, journals_of
 from scrubjay.privacy.provenance import Follower
 from scrubjay.privacy.retention import erase_history, files_of
 from scrubjay.rules.tombstones import TOMBSTONES, Tombstones
@@ -185,7 +184,7 @@ class Purge:
         store = self._store
         files = store.list(attachments_path(folder))
         if folder in self.plan.whole_folders:
-            journals = log_path(folder), context_path(folder), REVISIONS.path(folder)
+            journals = journals_of(folder)
             parts = [part for journal in journals for part in store.list(UNFLUSHED.path(journal))]
             for path in *parts, *files, *journals:
                 store.delete(path)

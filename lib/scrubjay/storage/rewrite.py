@@ -47,6 +47,17 @@ def read_lines(store: Store, path: str, holding: str = "") -> Iterator[Json]:
             yield from (_parse(raw) for raw in BytesIO(block) if needle in raw and not raw.isspace())
 
 
+def journal_versions(store: Store) -> dict[str, str]:
+    """Return each journal's version, which also changes with the lines that wait to be flushed."""
+    # The parts go first, so that one which is flushed meanwhile shows in its file's version.
+    parts = store.list(UNFLUSHED.folder)
+    versions = {path: stat.version for path, stat in store.find("**.jsonl").items()}
+    for part in parts:
+        path, _, name = part.removeprefix(f"{UNFLUSHED.folder}/").rpartition("/")
+        versions[path] = f"{versions.get(path)} {name}"
+    return versions
+
+
 def seconds_of(line: Json) -> float | None:
     with suppress(KeyError, TypeError, ValueError, OverflowError):
         return datetime.fromisoformat(line["date"]).timestamp()
