@@ -4,10 +4,11 @@
 person cannot read, tools' results, and a shared channel's summaries and reasoning.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from itertools import groupby
+from functools import partial
 from json import dumps
+from typing import NamedTuple
 from zipfile import ZipFile
 
 from scrubjay.core.chat import now
@@ -59,12 +60,8 @@ def export_person(
     plan.find_persons_lines(store, folders_among(store.list("")))
     folders = sorted(plan.folders | plan.whole_folders)
 
-    def gathered(find: Callable[[Store, Plan, Folder], Iterator[Json]]) -> list[Json]:
-        return [
-            line for lines in side_by_side(lambda f: list(find(store, plan, f)), folders) for line in lines
-        ]
-
-    messages = gathered(_messages)
+    found = list(side_by_side(partial(_gather, store, plan), folders))
+    messages = [line for each in found for line in each.messages]
     platforms = {file.platform for file in services.memories.files()}
     settings = load_settings(store)
     own = [
@@ -77,8 +74,8 @@ def export_person(
         "memories.json": [memory.summary() for each in own for memory in each.current()],
         "earlier_versions.json": [memory.summary() for each in own for memory in each.earlier()],
         "messages.json": messages,
-        "edits.json": gathered(_edits),
-        "answers.json": gathered(_answers),
+        "edits.json": [line for each in found for line in each.edits],
+        "answers.json": [line for each in found for line in each.answers],
         "waiting.json": [
             each.message.model_dump(mode="json", include={"date", "title", "text"}, exclude_defaults=True)
             for each in waiting
@@ -86,7 +83,7 @@ def export_person(
         "records.json": {name: part for name, part in records.items() if part},
     }
     counts = {name: len(part) for name, part in parts.items()}
-    replies = gathered(_replies)
+    replies = [line for each in found for line in each.replies]
     counts["attachments/"] = _add_attachments(store, messages + replies, archive)
     index = {
         "person": person,
@@ -99,41 +96,44 @@ def export_person(
     return counts
 
 
-def _messages(store: Store, plan: Plan, folder: Folder) -> Iterator[Json]:
-    """Yield the person's messages. The context may have one that the log lacks."""
-    paths = context_path(folder), log_path(folder)
-    lines = (line for path in paths for line in read_lines(store, path, holding=plan.subject.name))
-    own = {str(line.get("ts")): line for line in lines if plan.subject.is_person(line.get("user"))}
-    return ({"folder": folder, **_without_ids(line)} for line in own.values())
+class _Gathered(NamedTuple):
+    messages: list[Json]
+    edits: list[Json]
+    answers: list[Json]
+    """The bot's side of their turns."""
+    replies: list[Json]
+    """The log's lines that answer them."""
 
 
-def _edits(store: Store, plan: Plan, folder: Folder) -> Iterator[Json]:
-    lines = read_lines(store, REVISIONS.path(folder))
-    return ({"folder": folder, **line} for line in lines if plan.has_message(str(line.get("ts")), folder))
-
-
-def _answers(store: Store, plan: Plan, folder: Folder) -> Iterator[Json]:
-    """Yield the bot's side of their turns.
-
-    In a shared place that leaves out reasoning, which may dwell on others.
-    """
+def _gather(store: Store, plan: Plan, folder: Folder) -> _Gathered:
+    """Read the person's part of a folder. The context may have a message that the log lacks."""
     is_own_place = folder in plan.whole_folders
+    # In a shared place, reasoning may dwell on others.
     kinds = ["message", "error", "end"]
     if is_own_place:
         # The summary of private questions also covers what others said in those channels.
         kinds += ["reasoning", "tool_call"] if asker_of(folder) else ["reasoning", "tool_call", "compaction"]
-    for turn, lines in groupby(read_lines(store, context_path(folder)), lambda line: line.get("turn")):
-        if is_own_place or plan.has_message(str(turn), folder):
-            own = (line for line in lines if line.get("type") in kinds and "ts" not in line)
-            yield from ({"folder": folder, **_without_ids(line)} for line in own)
-
-
-def _replies(store: Store, plan: Plan, folder: Folder) -> Iterator[Json]:
-    """The log's lines that answer the person."""
-    ends = (line for line in read_lines(store, context_path(folder)) if line.get("replies"))
-    ids = {str(ts) for end in ends if plan.has_message(str(end.get("turn")), folder) for ts in end["replies"]}
-    lines = read_lines(store, log_path(folder)) if ids else ()
-    return ({**line, "folder": folder} for line in lines if str(line.get("ts")) in ids)
+    messages, answers, replies, reply_ids = dict[str, Json](), list[Json](), list[Json](), set[str]()
+    for line in read_lines(store, context_path(folder)):
+        is_their_turn = plan.has_message(str(line.get("turn")), folder)
+        if plan.subject.is_person(line.get("user")):
+            messages[str(line.get("ts"))] = line
+        if (is_own_place or is_their_turn) and line.get("type") in kinds and "ts" not in line:
+            answers.append(line)
+        if is_their_turn:
+            reply_ids.update(map(str, line.get("replies") or ()))
+    for line in read_lines(store, log_path(folder), holding="" if reply_ids else plan.subject.name):
+        if plan.subject.is_person(line.get("user")):
+            messages[str(line.get("ts"))] = line
+        if str(line.get("ts")) in reply_ids:
+            replies.append(line)
+    revisions = read_lines(store, REVISIONS.path(folder))
+    return _Gathered(
+        [{"folder": folder, **_without_ids(line)} for line in messages.values()],
+        [{"folder": folder, **line} for line in revisions if plan.has_message(str(line.get("ts")), folder)],
+        [{"folder": folder, **_without_ids(line)} for line in answers],
+        [{**line, "folder": folder} for line in replies],
+    )
 
 
 def _add_attachments(store: Store, messages: list[Json], archive: ZipFile) -> int:
