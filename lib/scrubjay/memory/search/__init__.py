@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from scrubjay.core.errors import Malformed
 from scrubjay.core.json_text import Json
 from scrubjay.core.layout import Folder, log_path, server_folders_of
+from scrubjay.core.threads import side_by_side
 from scrubjay.memory.search.corpus import Cache, Corpus, Effort, Hit, SearchFilter
 from scrubjay.memory.search.query import Query
 from scrubjay.storage.store import Store
@@ -96,8 +97,7 @@ class HistorySearch:
             server = server_folders_of(folder)
             for corpus in Corpus.of_channel(folder), *([Corpus.of_server(server)] if server else []):
                 logs.setdefault(corpus, []).append(log_path(folder))
-        for corpus, own in logs.items():
-            self.index(corpus).drop(*own)
+        list(side_by_side(lambda corpus: self.index(corpus).drop(*logs[corpus]), logs))
 
     def index(self, corpus: Corpus) -> "Index":
         # Imported here because it brings in numpy, which most commands never need.
