@@ -452,3 +452,40 @@ def test_a_purge_that_ends_just_before_a_turn_has_its_lease_is_obeyed(
     monkeypatch.setattr(store, "write", writing)
     assert on_slack.ask(bot, channel, slack.user(), "hello").texts == ["ok"]
     assert "password" not in str(letta.model.requests())
+
+
+def edit(bot, chat, message, text):
+    edited = chat.service.edit(message, text)
+    if chat.name == "discord":
+        bot.post("/discord", json=chat.service.event(edited, "MESSAGE_UPDATE")).raise_for_status()
+    else:
+        chat.service.deliver(f"{bot.url}/slack", edited)
+    bot.idle()
+
+
+@pytest.mark.parametrize("purged", ["--user", "--channel"])
+def test_an_edit_of_a_purged_message_is_not_kept_but_that_of_a_later_one_is(
+    bot, chat, scrubjay, secret, purged
+):
+    ada, channel = chat.user(), chat.channel()
+    old = chat.say(channel, ada, "old", age=60)
+    chat.ask(bot, channel, chat.user(), "hello")
+    assert scrubjay("purge", purged, ada if purged == "--user" else channel, "--yes").exit_code == 0
+    later = chat.say(channel, ada, "later", age=-5)
+    chat.ask(bot, channel, chat.user(), "hello again")
+
+    edit(bot, chat, old, secret)
+    edit(bot, chat, later, "reworded")
+
+    kept = b"".join(contents(bot.store).values()).decode()
+    assert secret not in kept
+    assert "reworded" in kept
+
+
+def test_an_edit_of_a_message_that_no_log_has_goes_with_its_author(bot, chat, scrubjay, secret):
+    ada, channel = chat.user(), chat.channel()
+    chat.ask(bot, channel, chat.user(), "hello")
+    edit(bot, chat, chat.say(channel, ada, "unheard"), secret)
+    assert holding(bot.store, secret)
+    assert scrubjay("purge", "--user", ada, "--yes").exit_code == 0
+    assert holding(bot.store, secret) == []

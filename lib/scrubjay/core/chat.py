@@ -504,6 +504,8 @@ class Revision(Value):
     date: Date
     author: Id | None = None
     """Who made an edit."""
+    said: Date | None = None
+    """When the edited message was first said."""
     typed_lines: int | None = None
     title: str = ""
     """These two are as in a Message."""
@@ -521,6 +523,7 @@ class Revision(Value):
             text=message.text,
             date=date,
             author=message.author.id,
+            said=message.date,
             typed_lines=message.typed_lines,
             title=message.title,
             has_audio=message.has_audio,

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from pydantic import AwareDatetime, BaseModel
 
-from scrubjay.core.chat import Message
+from scrubjay.core.chat import Message, Revision
 from scrubjay.core.layout import Folder, MessageRef, channel_id_of
 from scrubjay.storage.collection import copied
 from scrubjay.storage.records import Records
@@ -23,6 +23,11 @@ class Tombstones(BaseModel):
     def cover(self, folder: Folder, message: Message) -> bool:
         is_older = self.is_purged(message.author.id, folder, message.date.timestamp())
         return is_older or self.withhold(MessageRef(folder, message.ts))
+
+    def cover_edit(self, edit: Revision) -> bool:
+        """Whether it edits a purged message, whose words it would bring back."""
+        said, folder = edit.said, edit.channel.folder
+        return bool(said and self.is_purged(edit.author or "", folder, said.timestamp()))
 
     def is_purged(self, person: str, folder: Folder, seconds: float) -> bool:
         """Whether a purge covers what they said there at this Unix time.

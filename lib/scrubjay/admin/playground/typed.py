@@ -71,7 +71,14 @@ def read_revision(seat: Seat, message: Message, text: str | None) -> Revision:
     if message.author.id != seat.person.id:
         raise Malformed("Only its author can edit or delete a message.")
     text = None if text is None else _checked(text)
-    return Revision(channel=seat.room.channel, ts=message.ts, text=text, date=now(), author=seat.person.id)
+    return Revision(
+        channel=seat.room.channel,
+        ts=message.ts,
+        text=text,
+        date=now(),
+        author=seat.person.id,
+        said=message.date,
+    )
 
 
 def _checked(text: str) -> str:

@@ -23,6 +23,7 @@ from scrubjay.platforms.backlog import Entry
 from scrubjay.platforms.platform import PlatformError, Unavailable
 from scrubjay.rules import policy
 from scrubjay.rules.settings import Settings, load_settings
+from scrubjay.rules.tombstones import TOMBSTONES
 from scrubjay.storage.queues.queue import Job, Later
 from scrubjay.turn.conversation import CONVERSATIONS
 from scrubjay.turn.drain import stop, submit
@@ -111,6 +112,7 @@ class Messages:
             and revision.text is None
             and is_open_to_log(self._services, settings, revision.channel)
         )
+        is_kept = is_kept and not TOMBSTONES.at(store).read().cover_edit(revision)
         if is_kept and not policy.is_ignored(settings, revision.author):
             if revision.has_audio:
                 revision = revision.saying(spoken_in(store, folder, revision.ts))

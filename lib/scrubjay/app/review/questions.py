@@ -47,7 +47,7 @@ class ServerQuestions:
         """The answers that have been marked since the first question."""
         of_kept = (said for kept in self.kept for said in (kept.question, *kept.answers))
         self.messages = messages = self._read([*(each.question.said for each in asked), *of_kept])
-        """The questions and those answers, public or not. They are read together, so each log is read once."""
+        """The questions and those answers, public or not. Reading them together reads each log once."""
         every = [
             Current(q, outcome, messages[q.said.ref]) for q, outcome, _ in asked if q.said.ref in messages
         ]

@@ -56,6 +56,8 @@ class Revisions(Journal):
             [
                 {"id": f"{r.ts}@{timestamp(r.date)}", "date": timestamp(r.date), "ts": r.ts, "text": r.text}
                 | ({} if r.typed_lines is None else {"typedLines": r.typed_lines})
+                # A purge goes by the author, since the message may be one that no log has.
+                | ({"user": r.author} if r.author else {})
                 | ({"title": r.title} if r.title else {})
                 for r in revisions
             ]
