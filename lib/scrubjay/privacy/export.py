@@ -32,7 +32,7 @@ from scrubjay.privacy.plan import Plan, Subject
 from scrubjay.privacy.retention import files_of
 from scrubjay.rules.settings import load_settings
 from scrubjay.storage.collection import Collection
-from scrubjay.storage.rewrite import read_lines
+from scrubjay.storage.rewrite import Journals
 from scrubjay.storage.store import Store
 
 ABOUT = {
@@ -57,10 +57,11 @@ def export_person(
 ) -> dict[str, int]:
     """Write the archive, and return how many items each part has."""
     store, person, plan = services.store, subject.id, Plan(subject=subject)
-    plan.find_persons_lines(store, folders_among(store.list("")))
+    journals = Journals(store)
+    plan.find_persons_lines(store, journals, folders_among(store.list("")))
     folders = sorted(plan.folders | plan.whole_folders)
 
-    found = list(side_by_side(partial(_gather, store, plan), folders))
+    found = list(side_by_side(partial(_gather, journals, plan), folders))
     messages = [line for each in found for line in each.messages]
     platforms = {file.platform for file in services.memories.files()}
     settings = load_settings(store)
@@ -105,7 +106,7 @@ class _Gathered(NamedTuple):
     """The log's lines that answer them."""
 
 
-def _gather(store: Store, plan: Plan, folder: Folder) -> _Gathered:
+def _gather(journals: Journals, plan: Plan, folder: Folder) -> _Gathered:
     """Read the person's part of a folder. The context may have a message that the log lacks."""
     is_own_place = folder in plan.whole_folders
     # In a shared place, reasoning may dwell on others.
@@ -114,7 +115,7 @@ def _gather(store: Store, plan: Plan, folder: Folder) -> _Gathered:
         # The summary of private questions also covers what others said in those channels.
         kinds += ["reasoning", "tool_call"] if asker_of(folder) else ["reasoning", "tool_call", "compaction"]
     messages, answers, replies, reply_ids = dict[str, Json](), list[Json](), list[Json](), set[str]()
-    for line in read_lines(store, context_path(folder)):
+    for line in journals.lines(context_path(folder)):
         is_their_turn = plan.has_message(str(line.get("turn")), folder)
         if plan.subject.is_person(line.get("user")):
             messages[str(line.get("ts"))] = line
@@ -122,12 +123,12 @@ def _gather(store: Store, plan: Plan, folder: Folder) -> _Gathered:
             answers.append(line)
         if is_their_turn:
             reply_ids.update(map(str, line.get("replies") or ()))
-    for line in read_lines(store, log_path(folder), holding="" if reply_ids else plan.subject.name):
+    for line in journals.lines(log_path(folder), holding="" if reply_ids else plan.subject.name):
         if plan.subject.is_person(line.get("user")):
             messages[str(line.get("ts"))] = line
         if str(line.get("ts")) in reply_ids:
             replies.append(line)
-    revisions = read_lines(store, REVISIONS.path(folder))
+    revisions = journals.lines(REVISIONS.path(folder))
     return _Gathered(
         [{"folder": folder, **_without_ids(line)} for line in messages.values()],
         [{"folder": folder, **line} for line in revisions if plan.has_message(str(line.get("ts")), folder)],

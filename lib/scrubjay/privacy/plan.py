@@ -34,7 +34,7 @@ from scrubjay.privacy.provenance import Trail
 from scrubjay.rules.tombstones import TOMBSTONES
 from scrubjay.storage import older
 from scrubjay.storage.collection import Collection, Erasure, copied
-from scrubjay.storage.rewrite import journal_versions, read_lines
+from scrubjay.storage.rewrite import Journals, read_lines
 from scrubjay.storage.store import Store
 
 PURGES = Collection("purges", copied, suffix=".json")
@@ -106,19 +106,21 @@ class Plan(Trail):
         books = {subject.id, personal_book(subject.id, memory.owner)}
         return memory.scope.book in books | ({SAID_IN_DM} if memory.owner in self.dm_people else set())
 
-    def find_persons_lines(self, store: Store, folders: list[Folder]) -> set[str]:
+    def find_persons_lines(self, store: Store, journals: Journals, folders: list[Folder]) -> set[str]:
         """Add the person's messages and their own folders.
 
         Returns the names by which others may mention them.
         """
-        person, names, versions = self.subject.name, self._names, journal_versions(store)
+        person, names = self.subject.name, self._names
         names.add(person)
         for platform in DIRECTORY.keys(store):
             names.update(DIRECTORY.at(store, platform).read().people.get(person, ())[:1])
 
         def own_lines(folder: Folder) -> list[Json]:
-            changed = (path for path in journals_of(folder) if versions.get(path) != self._searched.get(path))
-            lines = (line for path in changed for line in read_lines(store, path, holding=person))
+            changed = (
+                path for path in journals_of(folder) if journals.version(path) != self._searched.get(path)
+            )
+            lines = (line for path in changed for line in journals.lines(path, holding=person))
             theirs = (line for line in lines if self.subject.is_person(line.get("user")))
             return [{k: line[k] for k in ("ts", "userName", "messageType") if k in line} for line in theirs]
 
@@ -135,9 +137,7 @@ class Plan(Trail):
             is_dm = any(line.get("messageType") == "DM" for line in lines)
             if (is_dm and not has_others(folder)) or asker_of(folder) == person:
                 self.whole_folders.add(folder)
-        self._searched = {
-            path: versions[path] for f in folders for path in journals_of(f) if path in versions
-        }
+        self._searched = {path: journals.version(path) for f in folders for path in journals_of(f)}
         return names
 
     def find_channels_lines(self, store: Store, folders: list[Folder]) -> None:

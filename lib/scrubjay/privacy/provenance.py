@@ -27,7 +27,7 @@ from scrubjay.memory.history.record import Reference
 from scrubjay.memory.history.revisions import REVISIONS, Edit, Revisions
 from scrubjay.privacy.retention import RETENTION
 from scrubjay.storage import older
-from scrubjay.storage.rewrite import journal_versions, read_lines
+from scrubjay.storage.rewrite import Journals
 from scrubjay.storage.store import Store
 from scrubjay.text.wordings import Wordings
 
@@ -99,21 +99,21 @@ class Follower:
 
         With `names`, by which others mention the person, all that is by or about them is followed.
         """
-        trail, walk = self._trail, _Walk(self._store, self._trail, self._person, names)
+        trail, journals = self._trail, Journals(self._store)
+        walk = _Walk(self._store, journals, trail, self._person, names)
         sought = set(trail.records), set(trail.repeats), set(trail.whole_folders), set(names)
         if sought != self._sought:
             self._sought, self._walked, self._searched_logs = sought, {}, {}
         # Folders of private questions go last, since they hold copies of the channels' messages.
         folders = sorted(set(folders) - trail.whole_folders, key=lambda each: (bool(asker_of(each)), each))
-        versions = journal_versions(self._store)
         if trail.repeats:
-            logs = {f: (versions.get(log_path(f)), versions.get(REVISIONS.path(f))) for f in folders}
-            changed = [f for f in folders if logs[f] != self._searched_logs.get(f, (None, None))]
+            logs = {f: (journals.version(log_path(f)), journals.version(REVISIONS.path(f))) for f in folders}
+            changed = [f for f in folders if logs[f] != self._searched_logs.get(f, ("", ""))]
             for folder, found in zip(changed, side_by_side(walk.repeats_in, changed), strict=True):
                 for ts in found:
                     trail.add_message(folder, ts)
             self._searched_logs |= logs
-        contexts = {f: versions[context_path(f)] for f in folders if context_path(f) in versions}
+        contexts = {f: version for f in folders if (version := journals.version(context_path(f)))}
         while due := self._due(contexts):
             for folder, opened in zip(due, side_by_side(walk.open, due), strict=True):
                 self._walked[folder] = walk.follow_turns(folder, contexts[folder], *opened)
@@ -134,8 +134,10 @@ class Follower:
 
 
 class _Walk:
-    def __init__(self, store: Store, trail: Trail, person: str, names: Collection[str]) -> None:
-        self._store, self._trail, self._person = store, trail, person
+    def __init__(
+        self, store: Store, journals: Journals, trail: Trail, person: str, names: Collection[str]
+    ) -> None:
+        self._store, self._journals, self._trail, self._person = store, journals, trail, person
         self._wordings = Wordings(trail.repeats)
         self._purged = person if names else None
         self._mention = re.compile(rf"@(?:{'|'.join(map(re.escape, names))})(?![.-]?\w)") if names else None
@@ -144,8 +146,9 @@ class _Walk:
 
     def repeats_in(self, folder: Folder) -> list[str]:
         """List the person's logged messages that say a forgotten memory again, as written or as edited."""
-        own, found = list(_messages_of(self._store, folder, self._person)), []
-        edits = Revisions(self._store, folder).edits() if own else {}
+        own, found = list(_messages_of(self._journals, folder, self._person)), []
+        is_revised = self._journals.version(REVISIONS.path(folder))
+        edits = Revisions(self._store, folder).edits() if own and is_revised else {}
         for message in own:
             edited = edits.get(message.ts, Edit(None)).whole_text
             if any(any(self._wordings.repeated_by(text)) for text in (message.whole_text, edited) if text):
@@ -154,7 +157,7 @@ class _Walk:
 
     def open(self, folder: Folder) -> tuple[Iterator[Json], bool]:
         """Begin to read a context, and learn whether lines of the person's have expired from it."""
-        lines = read_lines(self._store, context_path(folder))
+        lines = self._journals.lines(context_path(folder))
         first = list(islice(lines, 1))
         return chain(first, lines), self._person in RETENTION.at(self._store, folder).read().speakers
 
@@ -250,8 +253,8 @@ def _written_in(turn: PastTurn) -> Iterator[str]:
     return (step.text for step in turn.steps if step.kind in ("message", "tool_call"))
 
 
-def _messages_of(store: Store, folder: Folder, person: str) -> Iterator[Message]:
-    for line in read_lines(store, log_path(folder), holding=person):
+def _messages_of(journals: Journals, folder: Folder, person: str) -> Iterator[Message]:
+    for line in journals.lines(log_path(folder), holding=person):
         with suppress(*SHAPE_ERRORS):
             if line["user"] == person:
                 yield message_of(line)

@@ -32,7 +32,7 @@ from scrubjay.privacy.retention import erase_history, files_of
 from scrubjay.rules.tombstones import TOMBSTONES, Tombstones
 from scrubjay.storage.collection import Collection
 from scrubjay.storage.lease import Lease
-from scrubjay.storage.rewrite import UNFLUSHED, WAIT_SECONDS, read_lines
+from scrubjay.storage.rewrite import UNFLUSHED, WAIT_SECONDS, Journals
 from scrubjay.tools.calendar import REMINDERS
 from scrubjay.turn.conversation import CONVERSATIONS, conversation_lease
 from scrubjay.turn.digest import CATCH_UPS
@@ -62,7 +62,9 @@ class Purge:
         """Add what there is to erase to the plan, which keeps whatever an earlier attempt has found."""
         store, plan, findings = self._store, self.plan, Findings()
         folders = folders_among(paths := store.list(""))
-        names = plan.find_persons_lines(store, folders) if plan.subject.kind == "user" else set()
+        names = (
+            plan.find_persons_lines(store, Journals(store), folders) if plan.subject.kind == "user" else set()
+        )
         if plan.subject.kind == "channel":
             plan.find_channels_lines(store, folders)
         self._find_memories(findings)
@@ -73,9 +75,10 @@ class Purge:
         self._follower.follow(folders, names)
         plan.folders |= set(chain(*plan.messages.values())).intersection(folders)
         found = plan.whole_folders | plan.folders
+        journals = Journals(store)
         # A private question may hold the bot's answers to the person, and nothing of their own.
         to_read = [f for f in folders if (counts_lines if f in found else asker_of(f))]
-        for own in side_by_side(partial(self._count_lines, paths), to_read):
+        for own in side_by_side(partial(self._count_lines, journals, paths), to_read):
             findings.counts.update(own.counts)
             findings.unreadable.update(own.unreadable)
         return findings
@@ -126,14 +129,14 @@ class Purge:
             is_erased_whole(ref, erasure) for ref in services.mirror.all_blocks().values()
         )
 
-    def _count_lines(self, paths: list[str], folder: Folder) -> Findings:
+    def _count_lines(self, journals: Journals, paths: list[str], folder: Folder) -> Findings:
         """Count what goes from a folder, and add it to the plan if anything does. `paths` are sorted."""
         plan, findings = self.plan, Findings()
         # "0" is the character after "/".
         own = paths[bisect_left(paths, f"{folder}/") : bisect_left(paths, f"{folder}0")]
         files = {path for path in own if plan.erases_file(folder, path)}
         for kind, path in ("log lines", log_path(folder)), ("context lines", context_path(folder)):
-            for line in read_lines(self._store, path):
+            for line in journals.lines(path):
                 if folder in plan.whole_folders or plan.erases_line(folder, line):
                     findings.counts[kind] += 1
                     files.update(files_of(line))

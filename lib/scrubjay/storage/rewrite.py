@@ -1,7 +1,7 @@
 """Read a JSON-lines file from its start, and replace it with a copy that lacks some lines."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
@@ -38,24 +38,39 @@ def read_lines(store: Store, path: str, holding: str = "") -> Iterator[Json]:
 
     `holding` is an id. Lines that lack it are left out, and are never parsed.
     """
-    needle = holding.encode()
     # The parts are read before the file, so that one which is flushed meanwhile shows up in the file.
     parts = [part.data for part in map(store.read, store.list(UNFLUSHED.path(path))) if part]
     stat = store.stat(path)
-    for block in chain(_blocks(store, path, 0, stat.size if stat else 0), parts):
-        if needle in block:
-            yield from (_parse(raw) for raw in BytesIO(block) if needle in raw and not raw.isspace())
+    yield from _lines_in(chain(_blocks(store, path, 0, stat.size if stat else 0), parts), holding)
 
 
-def journal_versions(store: Store) -> dict[str, str]:
-    """Return each journal's version, which also changes with the lines that wait to be flushed."""
-    # The parts go first, so that one which is flushed meanwhile shows in its file's version.
-    parts = store.list(UNFLUSHED.folder)
-    versions = {path: stat.version for path, stat in store.find("**.jsonl").items()}
-    for part in parts:
-        path, _, name = part.removeprefix(f"{UNFLUSHED.folder}/").rpartition("/")
-        versions[path] = f"{versions.get(path)} {name}"
-    return versions
+class Journals:
+    """All the workspace's journals as of one listing, which spares a reader two calls for each."""
+
+    def __init__(self, store: Store) -> None:
+        self._store, self._parts = store, dict[str, list[str]]()
+        # The parts go first, so that one which is flushed meanwhile shows in its file's version.
+        for part in UNFLUSHED.keys(store):
+            self._parts.setdefault(part.rpartition("/")[0], []).append(part)
+        self._stats = store.find("**.jsonl")
+
+    def version(self, path: str) -> str:
+        """Return what changes with the file and with its waiting lines. It is empty if there is neither."""
+        stat = self._stats.get(path)
+        return " ".join([stat.version if stat else "", *self._parts.get(path, ())])
+
+    def lines(self, path: str, holding: str = "") -> Iterator[Json]:
+        """As `read_lines`, but a line that was added since the listing may be left out."""
+        if path in self._parts:
+            return read_lines(self._store, path, holding)
+        stat = self._stats.get(path)
+        return _lines_in(_blocks(self._store, path, 0, stat.size if stat else 0), holding)
+
+
+def _lines_in(blocks: Iterable[bytes], holding: str) -> Iterator[Json]:
+    needle = holding.encode()
+    for block in (block for block in blocks if needle in block):
+        yield from (_parse(raw) for raw in BytesIO(block) if needle in raw and not raw.isspace())
 
 
 def seconds_of(line: Json) -> float | None:
