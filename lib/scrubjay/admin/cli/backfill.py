@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import compress
 
 import click
 
@@ -30,6 +31,7 @@ from scrubjay.rules.policy import is_open
 from scrubjay.rules.settings import Settings, load_settings
 from scrubjay.storage.formats import require_known_format
 from scrubjay.storage.lease import Busy, LeaseLost
+from scrubjay.storage.listing import Listing
 from scrubjay.turn.services import Services
 
 PAGES_A_STEP = 20
@@ -62,13 +64,13 @@ def backfill_logs(to_the_end: bool, server: str | None, joins: bool) -> None:
             raise SystemExit(0 if take_in(services, _platform_of(services, server), server, joins) else 1)
         settings = checked_settings(services)
         store = services.store
-        folders = [
-            folder
-            for folder in folders_with_log(store.list(""))
-            if not (
-                cursor_record(store, folder).read().is_outsider and awaits_invitation(store, settings, folder)
-            )
-        ]
+        files = Listing(store)
+        logged = folders_with_log(files.list(""))
+        unsure = [folder for folder in logged if awaits_invitation(files, settings, folder)]
+        left_out = set(
+            compress(unsure, side_by_side(lambda f: cursor_record(store, f).read().is_outsider, unsure))
+        )
+        folders = [folder for folder in logged if folder not in left_out]
         targets = []
         for target in find_targets(services.backlogs, folders, settings):
             posts = channels_within(services, target)
