@@ -489,3 +489,20 @@ def test_an_edit_of_a_message_that_no_log_has_goes_with_its_author(bot, chat, sc
     assert holding(bot.store, secret)
     assert scrubjay("purge", "--user", ada, "--yes").exit_code == 0
     assert holding(bot.store, secret) == []
+
+
+def test_a_line_that_is_logged_while_the_operator_is_asked_goes_too(bot, scrubjay, secret, monkeypatch):
+    def line(user, text):
+        return (
+            json.dumps({"date": now().isoformat(), "ts": text, "user": user, "text": text}).encode() + b"\n"
+        )
+
+    def confirming(*_, **__):
+        for path in "C1/log.jsonl", "C2/log.jsonl":
+            bot.store.write(path, line("U2", "kept") + line("U1", secret))
+
+    bot.store.write("C1/log.jsonl", line("U2", "kept"))
+    monkeypatch.setattr("click.confirm", confirming)
+    assert scrubjay("purge", "--user", "U1").exit_code == 0
+    assert holding(bot.store, secret) == []
+    assert holding(bot.store, "kept") == ["C1/log.jsonl", "C2/log.jsonl"]

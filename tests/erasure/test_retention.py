@@ -3,9 +3,12 @@ import time
 from datetime import timedelta
 from unittest.mock import Mock
 
+import pytest
+
 from scrubjay.core.chat import now
 from scrubjay.core.config import read_config
 from scrubjay.privacy.retention import DAY_SECONDS, apply_retention
+from scrubjay.storage.store import StoreError
 from scrubjay.turn.services import Services
 from tests.erasure.places import holding
 
@@ -70,3 +73,21 @@ def test_a_log_is_read_once_a_day_at_most_and_not_while_nothing_can_be_due(store
     assert run(3.3) == (False, False)
     assert run(3.3, retention=7) == (True, True)
     assert store.read("C1/log.jsonl").data == b""
+
+
+def test_a_line_outlasts_its_file_and_its_edits_so_that_a_second_attempt_finds_them(store):
+    watched = Mock(wraps=store, write_interval=store.write_interval)
+    services, revisions = Services(read_config({}), watched, None, {}, None), ".state/revisions/C1.jsonl"
+    store.write("C1/log.jsonl", lines("C1", walnut=31, acorn=20))
+    store.write(revisions, lines("C1", walnut=0, acorn=0))
+    store.write("C1/attachments/walnut", b"walnut")
+
+    def upload(path, *source, **options):
+        if path == "C1/log.jsonl":
+            raise StoreError("It is out of reach.")
+        store.upload(path, *source, **options)
+
+    watched.upload = upload
+    with pytest.raises(StoreError):
+        apply_retention(services, "C1", 30)
+    assert holding(store, "walnut") == ["C1/log.jsonl"]

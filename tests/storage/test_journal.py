@@ -10,7 +10,7 @@ import pytest
 from scrubjay.core.errors import Malformed
 from scrubjay.storage import journal as journal_module
 from scrubjay.storage.folder import FolderStore
-from scrubjay.storage.journal import Journal, timestamp
+from scrubjay.storage.journal import ByteRange, Journal, timestamp
 from scrubjay.storage.store import StoreError
 from tests.processes import wait_until
 from tests.storage.stores import at_once
@@ -225,3 +225,16 @@ def test_a_line_without_its_key_or_date_is_refused(store, bad):
     with pytest.raises(Malformed, match="needs a ts"):
         add(store, line(1), bad)
     assert store.list("") == []
+
+
+@pytest.mark.parametrize(
+    ("block", "numbers"),
+    [
+        (b'{"ts":"1","n":1}\n{"ts":"12","n":2}\n{"n":3, "ts" : "2"}', [3, 1]),
+        (b'\xef\xbb\xbf{"ts":"1","n":1}\r\n', [1]),
+        (b'{"ts":"3","n":1,"text":"\\"ts\\":\\"1\\"","quoted":{"ts":"2"}}\n', []),
+        (b'{"n":1,"ts":"1\n{"ts":"2","n":2}\n{"ts":"1","n"', [2]),
+    ],
+)
+def test_lines_are_picked_by_their_own_field_alone(block, numbers):
+    assert [each["n"] for each in ByteRange(block, 0).with_any("ts", ["1", "2"])] == numbers

@@ -54,6 +54,19 @@ def test_dropping_one_log_leaves_the_others_indexed(store):
     assert store.log_bytes_read < 1000
 
 
+def test_dropping_many_logs_writes_each_file_of_the_index_once_at_most(store):
+    for number in range(30):
+        store.write(f"C{number}/log.jsonl", encoded([*chatter(0, 30), line(30, f"own{number}")]))
+    search = HistorySearch(store)
+    assert find(search, "own7")
+    files = store.list(".state/index")
+    store.reset()
+    search.drop(*(f"C{number}" for number in range(0, 30, 2)))
+    assert len(store.written) <= len(files)
+    stored = b"".join(store.read(path).data for path in store.list(".state/index"))
+    assert [n for n in range(30) if short_hash(f"own{n}") in stored] == list(range(1, 30, 2))
+
+
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.slow
 def test_an_index_kept_in_steps_ranks_as_a_fresh_one(store, tmp_path, seed):
