@@ -116,6 +116,17 @@ def test_a_deletion_outlasts_an_outage_of_the_webhook(webhook, monkeypatch):
         assert wait_until(lambda: webhook.events) == [deletion]
 
 
+def test_an_event_that_always_fails_holds_up_no_other_for_good(webhook, monkeypatch):
+    monkeypatch.setattr(Forwarder._post.retry, "sleep", lambda seconds: None)
+    monkeypatch.setattr("scrubjay.platforms.discord.forwarder.HOLD_SECONDS", 0)
+    forwarder, events = Forwarder(webhook.url, "the-key"), [{"t": "MESSAGE_DELETE", "d": n} for n in (1, 2)]
+    with forwarder.running():
+        webhook.fail("POST", 500, times=4)
+        for event in events:
+            forwarder.add(event)
+        wait_until(lambda: webhook.events == [events[1], MISSED])
+
+
 def test_a_wrong_key_is_named_before_anything_is_relayed(webhook):
     with pytest.raises(ConfigError, match="SCRUBJAY_KEY"), Forwarder(webhook.url, "another").running():
         pass

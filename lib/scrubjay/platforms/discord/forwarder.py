@@ -3,6 +3,7 @@
 import logging
 import queue
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -18,6 +19,12 @@ logger = logging.getLogger(__name__)
 MAX_WAITING = 10_000
 """Limit (Jobs and storage): The Discord relay holds {} waiting events. Past it, events are dropped, with an
 error in the log.
+"""
+HOLD_SECONDS = 30 * 60
+"""An event that the webhook always fails on must not hold up the others for good.
+
+Limit (Jobs and storage): The Discord relay tries one event for {} minutes. Past it, that event is dropped,
+with an error in the log.
 """
 MISSED: Json = {"t": "READY", "d": {"missed": True}}
 """Has the bot look for the questions that it was not sent."""
@@ -81,11 +88,14 @@ class Forwarder:
                 logger.error("An event was not forwarded. %s", error)
 
     def _post_until_taken(self, event: Json) -> None:
-        """Wait out any outage, since nothing else would tell the bot of an edit or a deletion."""
+        """Wait out an outage, since nothing else would tell the bot of an edit or a deletion."""
+        deadline = time.monotonic() + HOLD_SECONDS
         while True:
             try:
                 return self._post(event)
             except Unavailable as error:
+                if time.monotonic() > deadline:
+                    raise
                 logger.error("Events are waiting for the webhook. %s", error)
 
     @retry(
