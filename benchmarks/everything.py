@@ -65,6 +65,8 @@ class Run:
         self.configure()
         # A copied file has a new version, so the documents are screened and the index checked once more.
         self.scrubjay("migrate")
+        # The kept workspace may be from a commit that cut documents differently.
+        self.scrubjay("knowledge", "sync")
         self.scrubjay("search", self.guild, self.words())
         self.ask("hello")
 

@@ -107,9 +107,9 @@ def asker(chat, bot, model_seconds, texts=None, channel=None):
 
     def ask():
         start = time.monotonic()
-        shown = shown_after(chat, bot, channel, user, model_seconds, next(texts))
+        first, last = shown_after(chat, bot, channel, user, model_seconds, next(texts))
         bot.idle()
-        return Times(*shown, time.monotonic() - start)
+        return Times(first, last, time.monotonic() - start)
 
     return ask
 
