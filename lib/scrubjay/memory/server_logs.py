@@ -1,5 +1,6 @@
 """What any search of a server reads first, whoever asks: its logs, their edits and its kept answers."""
 
+import time
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 from typing import Self
@@ -39,10 +40,11 @@ class ServerLogs:
 
     def corpus_of(self, folder: Folder) -> Corpus:
         """Name one channel's log, with its size if the server's listing has that."""
-        corpus = Corpus.of_channel(folder)
-        stat = (self.corpus().listing or {}).get(corpus.pattern)
-        return corpus._replace(listing={corpus.pattern: stat}) if stat else corpus
+        corpus, server = Corpus.of_channel(folder), self.corpus()
+        stat = (server.listing or {}).get(corpus.pattern)
+        return corpus._replace(listing={corpus.pattern: stat}, listed_at=server.listed_at) if stat else corpus
 
     def _list(self) -> Corpus:
-        corpus = Corpus.of_server(self._pattern)
-        return corpus._replace(listing=self._workspace.store.find(corpus.pattern) if self._pattern else {})
+        corpus, began = Corpus.of_server(self._pattern), time.monotonic()
+        listing = self._workspace.store.find(corpus.pattern) if self._pattern else {}
+        return corpus._replace(listing=listing, listed_at=began)

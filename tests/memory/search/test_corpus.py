@@ -1,6 +1,7 @@
 """One index over many logs."""
 
 import random
+import time
 
 import pytest
 
@@ -87,3 +88,26 @@ def test_an_index_kept_in_steps_ranks_as_a_fresh_one(store, tmp_path, seed):
             for name, lines in logs.items():
                 fresh.write(f"{name}/log.jsonl", encoded(lines))
             assert found == find(HistorySearch(fresh), "topic3 topic9", 50)
+
+
+def test_one_update_serves_every_search_that_listed_the_logs_before_it(store, monkeypatch):
+    search, listed = HistorySearch(store), []
+    for number in range(3):
+        store.write(f"C{number}/log.jsonl", encoded([line(number, "zebra")]))
+        listed.append(SERVER._replace(listed_at=time.monotonic(), listing=store.find(SERVER.pattern)))
+    assert len(find(search, "zebra")) == 3
+    with monkeypatch.context() as patch:
+        patch.setattr(update.Update, "run", lambda *_: pytest.fail("It was updated again."))
+        assert [len(search.find(each, Query("zebra"), 9, SearchFilter())) for each in listed] == [3, 3, 3]
+    store.write("C3/log.jsonl", encoded([line(3, "zebra")]))
+    assert len(find(search, "zebra")) == 4
+
+
+def test_a_search_does_not_wait_to_write_a_manifest_that_was_just_written(store):
+    search, store.write_interval = HistorySearch(store), 3600
+    for lines in 1, 2:
+        for number in range(update.MAX_TAILS + 1):
+            store.write(f"C{number}/log.jsonl", encoded(line(n, f"round{n}") for n in range(lines)))
+        store.reset()
+        assert len(find(search, f"round{lines - 1}", 50)) >= update.MAX_TAILS + 1
+        assert bool(store.written) == (lines == 1)

@@ -1,5 +1,6 @@
 """A server's knowledge: one file with a passage a line, which only the operator's sources fill."""
 
+import time
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Set
 from contextlib import suppress
@@ -97,9 +98,11 @@ class Library:
 
     def shares(self, texts: Set[str]) -> dict[str, float]:
         """Measure how much of each text the closest passage holds, by words alone."""
+        began = time.monotonic()
         if not (texts and (stat := self._store.stat(self._path))):
             return dict.fromkeys(texts, 0)
-        corpus, search = self._corpus._replace(listing={self._path: stat}), self._search.by_words()
+        corpus = self._corpus._replace(listing={self._path: stat}, listed_at=began)
+        search = self._search.by_words()
 
         def share_of(query: Query) -> float:
             hits = search.find(corpus, query, MEASURED_PASSAGES, SearchFilter())

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from math import inf
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 from weakref import WeakValueDictionary
@@ -38,6 +39,8 @@ class Corpus(NamedTuple):
     is_chat: bool = True
     listing: Mapping[str, Stat] | None = None
     """Its files, if the caller has just listed them."""
+    listed_at: float = inf
+    """The monotonic time at which that listing began."""
 
     @classmethod
     def of_channel(cls, folder: str) -> "Corpus":

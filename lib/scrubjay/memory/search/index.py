@@ -48,6 +48,7 @@ class Index:
     def __init__(self, store: Store, corpus: Corpus, cache: Cache, embeddings: Embeddings | None) -> None:
         self._store, self._corpus, self._embeddings = store, corpus, embeddings
         self._files = IndexFiles(store, cache, corpus)
+        self._listed = corpus.listing, corpus.listed_at
         self._updating = cache.lock(checked(corpus.name))
 
     def find(self, query: Query, limit: int, search_filter: SearchFilter, effort: Effort) -> list[Hit]:
@@ -164,26 +165,36 @@ class Index:
         )
 
     def _view(self, search_filter: SearchFilter, suspect: Collection[str] | None) -> View:
-        files = self._files
+        """Return a view of the logs as they were when the caller listed them, or else now, or later."""
+        # The caller's listing serves only once, and not after a wait: a new one serves all who are waiting.
+        (listed, since), self._listed = self._listed, (None, inf)
+        since, listed = min(since, time.monotonic()), None if self._updating.locked() else listed
         with self._updating:
-            cached: View | None = files.cache.get(files.name, _CURRENT)
-            before, logs = cached.snapshot.logs if cached else {}, files.listed_logs()
-            if _not_grown(before, logs):
-                # The caller's listing may only be older than the cached view, which another search made.
-                logs = files.stat_logs()
-            # A cached view expires, so that the daily check of checksums also runs in a quiet corpus.
-            is_fresh = cached and time.time() < cached.snapshot.made_at + _VIEW_LIFETIME_SECONDS
-            if cached and is_fresh and before == logs and suspect is None:
-                if cached.search_filter == search_filter:
-                    return cached
+            cached: View | None = self._files.cache.get(self._files.name, _CURRENT)
+            if cached and suspect is None and cached.snapshot.listed_at >= since:
                 snapshot = cached.snapshot
             else:
-                snapshot = self._update(
-                    [*(suspect or ()), *_not_grown(before, logs)], logs if suspect is None else None
-                )
+                listed_at = time.monotonic() if listed is None else since
+                snapshot = self._current(cached.snapshot if cached else None, listed, suspect)
+                snapshot.listed_at = listed_at
+            if cached and cached.snapshot is snapshot and cached.search_filter == search_filter:
+                return cached
             view = View(snapshot, search_filter)
-            files.cache.put(files.name, _CURRENT, view)
+            self._files.cache.put(self._files.name, _CURRENT, view)
             return view
+
+    def _current(
+        self, cached: Snapshot | None, logs: Mapping[str, Stat] | None, suspect: Collection[str] | None
+    ) -> Snapshot:
+        before = cached.logs if cached else {}
+        # The caller's listing may only be older than the cached one, which another search made.
+        if logs is None or _not_grown(before, logs):
+            logs = self._files.stat_logs()
+        # A snapshot expires, so that the daily check of checksums also runs in a quiet corpus.
+        is_fresh = cached and time.time() < cached.made_at + _VIEW_LIFETIME_SECONDS
+        if cached and is_fresh and before == logs and suspect is None:
+            return cached
+        return self._update([*(suspect or ()), *_not_grown(before, logs)], logs if suspect is None else None)
 
     def _update(self, suspect: Collection[str], listed: Mapping[str, Stat] | None) -> Snapshot:
         first = Update(self._files, listed)

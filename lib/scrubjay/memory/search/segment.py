@@ -7,7 +7,7 @@ A hash can confirm a guessed word, so whatever erases a line must drop its index
 
 import logging
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import lru_cache
@@ -36,7 +36,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 FORMAT = 4
-_CHECKSUM_READ_BYTES = 4 * 1024 * 1024
+_CHECKSUM_READ_BYTES = 2 * 1024 * 1024
 
 SPEAKER = "@"
 """The prefix of each term of a speaker's name. No term of a text starts with it."""
@@ -331,16 +331,9 @@ class IndexFiles:
         self.store = store
         self.cache = cache
         self.name, self._pattern = corpus.name, corpus.pattern
-        self._listing = corpus.listing
         self._index = INDEX.path(corpus.name)
 
-    def listed_logs(self) -> Mapping[str, Stat]:
-        """List the logs, using the caller's own listing the first time."""
-        listing, self._listing = self._listing, None
-        return self.stat_logs() if listing is None else listing
-
     def stat_logs(self) -> dict[str, Stat]:
-        self._listing = None
         if "*" in self._pattern:
             return self.store.find(self._pattern)
         return {self._pattern: stat} if (stat := self.store.stat(self._pattern)) else {}

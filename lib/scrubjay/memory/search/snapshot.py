@@ -80,6 +80,8 @@ class Snapshot:
     def __init__(self, files: IndexFiles, logs: Mapping[str, Stat], parts: Sequence[Part]) -> None:
         self.logs = logs
         self.made_at = time.time()
+        self.listed_at = 0.0
+        """It has whatever was logged before this monotonic time."""
         self.spans: dict[str, slice] = {}
         """The numbers of each log's lines."""
         self._files = files

@@ -41,7 +41,7 @@ ALWAYS_VERIFY_BYTES = 256 * 1024
 MAX_TAILS = 8
 """At most this many logs have an end that is indexed in memory only. Each costs a new process a read."""
 VERIFY_SECONDS = 24 * 3600
-_READS_AT_ONCE = 8
+_READS_AT_ONCE = 16
 
 
 class _Unsaved(NamedTuple):
@@ -171,7 +171,9 @@ class Update:
         behind = deque((log, reached.get(log, IndexedRange())) for log in self.logs)
         behind = deque((log, last) for log, last in behind if last.end < self.logs[log].size)
         new_bytes = sum(self.logs[log].size - last.end for log, last in behind)
-        is_stored = new_bytes >= TAIL_BYTES or len(behind) > MAX_TAILS
+        # In a burst, searches must not queue behind the manifest's one write a second.
+        is_due = new_bytes >= TAIL_BYTES or len(behind) > MAX_TAILS
+        is_stored = new_bytes >= BLOCK_BYTES or (is_due and self._can_save_at_once())
         tail, unsaved, size = [_Unsaved(index_bytes(b"", 0), {})], [], 0
         while behind:
             for log, last, data in self._next_blocks(behind):
@@ -242,13 +244,15 @@ class Update:
         manifest, found = self._manifest, self._found
         self._record_log_states()
         was_damaged = self._version != ABSENT and found == Manifest()
-        can_write_at_once = abs(time.time() - manifest.saved_at) >= 2 * self._files.store.write_interval
         if self.changed_segments or was_damaged or (self._version != ABSENT and not self.logs):
             if self._save():
                 self.sweep()
-        elif manifest.logs != found.logs and can_write_at_once:
+        elif manifest.logs != found.logs and self._can_save_at_once():
             # A log's size lets the next process tell an edit from an append.
             self._save()
+
+    def _can_save_at_once(self) -> bool:
+        return abs(time.time() - self._manifest.saved_at) >= 2 * self._files.store.write_interval
 
     def _save(self) -> bool:
         self._manifest.saved_at = time.time()
