@@ -83,3 +83,19 @@ def test_a_discord_channel_that_visitors_see_is_told_only_what_they_may_read(
     assert given(guild, discord.thread(lounge)) == given(guild, private=True) == ALL
     guild.log(discord.channel("welcome"), "acorns for all")
     assert guild.texts("acorns") == ["acorns for all"]
+
+
+def test_a_large_slack_channel_is_not_listed_whole_for_each_answer(team, slack):
+    for _ in range(6):
+        slack.user()
+    slack.absent.add((team.general, slack.user("gus", is_restricted=True)))
+    team.bot.runtime.platforms["slack"].load_directory()
+    slack.page_size = 3
+
+    def later_pages():
+        return [each for each in slack.calls_to("/conversations.members") if "cursor" in repr(each)]
+
+    assert given(team) == ALL and later_pages()
+    slack.calls.clear()
+    assert given(team) == ALL and not later_pages()
+    assert given(team, slack.channel("lobby")) == set()

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -49,6 +49,9 @@ class People:
         self._first_page = cached(TTLCache(1, ttl=FRESH_SECONDS), condition=threading.Condition())(
             self._fetch_who_is_guest
         )
+        self._later_members = cached(TTLCache(200, ttl=FRESH_SECONDS), condition=threading.Condition())(
+            self._fetch_members
+        )
         # Also keeps a failed lookup, so that one turn does not wait for it twice.
         self._profile = cached(TTLCache(10_000, ttl=10), condition=threading.Condition())(
             self._user_or_nothing
@@ -79,9 +82,7 @@ class People:
         with ThreadPoolExecutor(LOOKUPS_AT_ONCE) as pool:
             known = pool.submit(lambda: self._directory.who_is_guest() or self._first_page()).result
             try:
-                for page in self._api.pages(
-                    "conversations.members", channel=channel_id, limit=MEMBER_PAGE_SIZE
-                ):
+                for page in self._pages_of_members(channel_id):
                     others = [each for each in page["members"] if each != besides]
                     if any(map(known().get, others)):
                         return True
@@ -129,6 +130,16 @@ class People:
 
     def _fetch_user(self, user_id: str) -> Json:
         return dict(self._api.get("users.info", user=user_id)["user"])
+
+    def _pages_of_members(self, channel_id: str) -> Iterator[Json]:
+        """Only the first page is always new, since Slack allows about 100 a minute for all answers."""
+        yield (page := self._fetch_members(channel_id, None))
+        while cursor := next_cursor(page):
+            yield (page := self._later_members(channel_id, cursor))
+
+    def _fetch_members(self, channel_id: str, cursor: str | None) -> Json:
+        query = {"channel": channel_id, "cursor": cursor, "limit": MEMBER_PAGE_SIZE}
+        return self._api.get("conversations.members", **query)
 
     def _fetch_who_is_guest(self) -> Mapping[str, bool]:
         """Stand in for the directory until the scheduled run has made it."""
