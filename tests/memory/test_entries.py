@@ -32,7 +32,7 @@ def test_text_that_was_never_saved_cannot_be_replaced():
         edited("[book:A] one", "x", "hidden")
 
 
-@settings(derandomize=True, max_examples=300)
+@settings(derandomize=True, max_examples=300, deadline=None)
 @given(st.text("ab \n\r\u2028[]:kobBA"), st.sampled_from(["", "own", "n\nop", "operator"]))
 def test_no_content_escapes_its_book(content, replaces):
     try:

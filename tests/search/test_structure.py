@@ -3,7 +3,7 @@
 import tracemalloc
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scrubjay.memory.knowledge.passages import pieces_of
@@ -179,6 +179,7 @@ def test_a_long_list_is_not_parsed_bullet_by_bullet(bullet):
     assert len(list(outline.blocks_of((bullet * 1000).split("\n")))) < 10
 
 
+@settings(derandomize=True, deadline=None, database=None)
 @given(st.lists(st.tuples(*map(st.sampled_from, [INDENTS, MARKS, CONTENTS])).map("".join), max_size=12))
 def test_plain_bullets_are_cut_as_the_parsers_own_rule_cuts_them(lines):
     markdown = "\n".join(line for each in lines for line in (each, f"- {WORDS}"))

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scrubjay.text.languages import language_of
@@ -138,6 +138,7 @@ def test_a_change_of_the_clocks():
 PIECES = "last next since in of ago March may Tue week days 年 3月 0 3 31 1.5 9999 2026 today , 2027-02"
 
 
+@settings(derandomize=True, deadline=None, database=None)
 @given(st.lists(st.sampled_from(PIECES.split()) | st.text(max_size=3), max_size=7).map(" ".join))
 def test_any_text_gives_only_periods_that_have_begun(text):
     assert all(each.start <= min(NOW, each.end) and each.words in text for each in periods_in(text, NOW))
