@@ -7,7 +7,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import partial
-from weakref import WeakValueDictionary
 
 from scrubjay.core.chat import Message
 from scrubjay.core.clock import START_TURNS_SECONDS
@@ -44,8 +43,8 @@ FRESH_SECONDS = 0.5
 """A context that was loaded more than this long before the lease was taken is loaded again."""
 CLOCK_SKEW_SECONDS = 0.1
 
-_first_turn_stored: WeakValueDictionary[tuple[int, ConversationRef], threading.Event] = WeakValueDictionary()
-"""For each conversation, an event that is set once this process's first job there has stored its turn.
+_first_turn_stored: dict[tuple[int, ConversationRef], threading.Event] = {}
+"""For each conversation in which this process runs a job, an event that is set once its turn is stored.
 
 It only saves time and calls to the store. The lease is what keeps turns apart.
 """
@@ -66,14 +65,16 @@ def submit(
     conversation, turns = new.trigger.conversation, PendingTurns(services.store)
     record = CONVERSATIONS.at(services.store, conversation)
     first, is_written = new.model_copy(update={"attempts": 1}), threading.Event()
-    # Slack sends a mention twice. If the second copy were written first, the turn would start a second late.
-    earlier = _first_turn_stored.setdefault((id(services.store), conversation), is_written)
-    if is_first := earlier is is_written or earlier.is_set():
-        _first_turn_stored[id(services.store), conversation] = is_written
-    else:
-        earlier.wait(IN_LINE_SECONDS)
+    key = id(services.store), conversation
     with ThreadPoolExecutor(READS_AT_ONCE, "submit") as pool, ExitStack() as stack:
         stack.callback(is_written.set)
+        # Slack sends a mention twice. If the second copy were written first, the turn would start a second
+        # late.
+        earlier = _first_turn_stored.setdefault(key, is_written)
+        if is_first := earlier is is_written:
+            stack.callback(_first_turn_stored.pop, key)
+        else:
+            earlier.wait(IN_LINE_SECONDS)
         # Usually no other turn is waiting, so the context loads while the lease is taken and the turn is
         # stored.
         is_alone = is_first and not new.job.round
