@@ -37,7 +37,11 @@ def _drop_name(names: Names, platform: str, erasure: Erasure) -> None:
         table.pop(erasure.id, None)
 
 
-DIRECTORY = Records("directory", by_editing(_drop_name, lambda names, _, id: names.people.get(id)), Names)
+def _own_names(names: Names, platform: str, person: str) -> list[str]:
+    return [*names.people.get(person, ()), *(["a guest"] if names.is_guest.get(person) else [])]
+
+
+DIRECTORY = Records("directory", by_editing(_drop_name, _own_names), Names)
 """The names of people and public channels, who is a guest, and the channel that each Discord thread is in. If
 it is lost, it is made again, without the threads that Discord has deleted.
 """
