@@ -111,3 +111,9 @@ def test_a_search_does_not_wait_to_write_a_manifest_that_was_just_written(store)
         store.reset()
         assert len(find(search, f"round{lines - 1}", 50)) >= update.MAX_TAILS + 1
         assert bool(store.written) == (lines == 1)
+
+
+def test_a_match_in_a_logs_unsaved_end_is_not_read_a_second_time(store):
+    store.write("C1/log.jsonl", data := encoded([line(1, "zebra")]))
+    assert find(HistorySearch(store), "zebra")
+    assert store.log_bytes_read == len(data)

@@ -8,6 +8,7 @@ import zlib
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -69,7 +70,7 @@ class _Located(NamedTuple):
     end: int
     checksum: int
 
-    def within(self, fetched: Fetched) -> bytes | None:
+    def within(self, fetched: Iterable[tuple[str, int, bytes]]) -> bytes | None:
         for log, start, data in fetched:
             if start <= self.start and self.end <= start + len(data) and log == self.log:
                 return data[self.start - start : self.end - start]
@@ -77,8 +78,11 @@ class _Located(NamedTuple):
 
 
 class Snapshot:
-    def __init__(self, files: IndexFiles, logs: Mapping[str, Stat], parts: Sequence[Part]) -> None:
-        self.logs = logs
+    def __init__(
+        self, files: IndexFiles, logs: Mapping[str, Stat], parts: Sequence[Part], tails: Fetched
+    ) -> None:
+        """`tails` has the logs' ends that were just indexed, so that a match there needs no read."""
+        self.logs, self._tails = logs, tails
         self.made_at = time.time()
         self.listed_at = 0.0
         """It has whatever was logged before this monotonic time."""
@@ -102,6 +106,7 @@ class Snapshot:
             self.traits[first:end] = parts[part].traits[within]
             self._numbers[part][within] = np.arange(first, end, dtype=np.int32)
         in_memory = sum(each.nbytes for each in self._segments if isinstance(each, Segment))
+        in_memory += sum(len(data) for _, _, data in tails)
         self.nbytes = 2 * self.traits.nbytes + in_memory + 400 * len(self._runs)
 
     def postings(self, terms: Sequence[str]) -> dict[str, Postings]:
@@ -148,7 +153,7 @@ class Snapshot:
         """
         margin, fetched = (0, []) if fetched is None else (_MARGIN_BYTES, fetched)
         lines, wanted = list(map(self._locate, sorted(numbers))), list[tuple[str, int, int]]()
-        for line in (each for each in lines if each.within(fetched) is None):
+        for line in (each for each in lines if each.within(chain(self._tails, fetched)) is None):
             start = max(0, line.start - margin // 4)
             if wanted and wanted[-1][0] == line.log and line.start <= wanted[-1][2] + _NEARBY_BYTES:
                 start = wanted.pop()[1]
@@ -157,7 +162,7 @@ class Snapshot:
         fetched += [(log, start, data) for (log, start, _), data in zip(wanted, read, strict=True)]
         found = {}
         for line in lines:
-            if (raw := line.within(fetched)) is None or zlib.crc32(raw) != line.checksum:
+            if (raw := line.within(chain(self._tails, fetched))) is None or zlib.crc32(raw) != line.checksum:
                 raise StaleIndex(line.log)
             if parsed := parse_line(raw):
                 found[line.number] = line.log, parsed

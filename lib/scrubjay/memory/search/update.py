@@ -26,7 +26,7 @@ from scrubjay.memory.search.segment import (
     index_bytes,
     rearranged,
 )
-from scrubjay.memory.search.snapshot import Part, Snapshot
+from scrubjay.memory.search.snapshot import Fetched, Part, Snapshot
 from scrubjay.storage.store import ABSENT, Stat
 
 # The sizes below count bytes of the logs, and not of the index.
@@ -65,6 +65,7 @@ class Update:
         )
         self._traits: dict[str, Array] = {}
         """The traits of each segment's lines, by the segment's name."""
+        self._tails: Fetched = []
         self.changed_segments = False
 
     def run(self, suspect: Collection[str]) -> Snapshot:
@@ -87,7 +88,10 @@ class Update:
         self._files.cache.forget(self._files.name, keep=frozenset(entry.name for entry in manifest.entries))
         stored = [Part(name, ranges, self._traits[name]) for name, ranges in manifest.entries]
         return Snapshot(
-            self._files, self.logs, [*stored, Part(tail.segment, tail.ranges, tail.segment.traits)]
+            self._files,
+            self.logs,
+            [*stored, Part(tail.segment, tail.ranges, tail.segment.traits)],
+            self._tails,
         )
 
     def evict(self, logs: Collection[str]) -> None:
@@ -186,6 +190,7 @@ class Update:
                     behind.appendleft((log, last))
                 elif data[whole:]:
                     tail.append(_indexed(log, last, data[whole:]))
+                    self._tails.append((log, last.end, data[whole:]))
             if unsaved and (size >= FULL_SEGMENT_BYTES or not behind):
                 self._add(_joined(unsaved))
                 unsaved, size = [], 0
