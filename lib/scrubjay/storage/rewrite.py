@@ -17,7 +17,7 @@ from scrubjay.storage.journal import Journal, parse_line
 from scrubjay.storage.lease import Lease
 from scrubjay.storage.records import retry_conflicts
 from scrubjay.storage.splice import Splice
-from scrubjay.storage.store import Conflict, Store, StoreError
+from scrubjay.storage.store import Conflict, Store, StoreError, fits
 
 READ_BYTES = 2 * 1024 * 1024
 UNFLUSHED = Collection(UNFLUSHED_LINES.removeprefix(f"{STATE}/"), in_own_step)
@@ -45,14 +45,20 @@ def read_lines(store: Store, path: str, holding: str = "") -> Iterator[Json]:
 
 
 class Journals:
-    """All the workspace's journals as of one listing, which spares a reader two calls for each."""
+    """The journals that fit a pattern, as of one listing, which spares a reader two calls for each."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, pattern: str = "**.jsonl") -> None:
         self._store, self._parts = store, dict[str, list[str]]()
         # The parts go first, so that one which is flushed meanwhile shows in its file's version.
         for part in UNFLUSHED.keys(store):
-            self._parts.setdefault(part.rpartition("/")[0], []).append(part)
-        self._stats = store.find("**.jsonl")
+            if fits(path := part.rpartition("/")[0], pattern):
+                self._parts.setdefault(path, []).append(part)
+        self._stats = store.find(pattern)
+
+    @property
+    def paths(self) -> list[str]:
+        """Those that have a file, or waiting lines."""
+        return list(dict.fromkeys([*self._stats, *self._parts]))
 
     def version(self, path: str) -> str:
         """Return what changes with the file and with its waiting lines. It is empty if there is neither."""

@@ -10,11 +10,12 @@ from cachetools import LRUCache, cached
 
 from scrubjay.core.chat import Message, Revision, with_title
 from scrubjay.core.json_text import Json
-from scrubjay.core.layout import UNFLUSHED_LINES, Folder
+from scrubjay.core.layout import Folder
 from scrubjay.storage.collection import Collection, in_own_step
 from scrubjay.storage.journal import Journal, timestamp
 from scrubjay.storage.queues.queue import CAN_WAIT, Job
-from scrubjay.storage.store import Store, fits
+from scrubjay.storage.rewrite import Journals
+from scrubjay.storage.store import Store
 
 REVISIONS = Collection("revisions", in_own_step, suffix=".jsonl")
 """Edits and deletions of logged messages. If it is lost, messages read as they were logged."""
@@ -102,17 +103,11 @@ class Overlays:
 
     def of(self, folders: str) -> dict[Folder, Overlay]:
         """Return the overlay of each folder that matches the pattern `folders`."""
-        pattern, waiting = REVISIONS.path(folders), f"{UNFLUSHED_LINES}/"
-        # The unflushed parts are listed before the files, so that one flushed meanwhile shows up in its file.
-        parts = self._store.list(waiting + REVISIONS.folder)
-        versions = {path: stat.version for path, stat in self._store.find(pattern).items()}
-        for part in parts:
-            if fits(path := part.removeprefix(waiting).rpartition("/")[0], pattern):
-                versions[path] = f"{versions.get(path)} {part}"
-        names = [Folder(REVISIONS.key_of(path)) for path in versions]
+        journals = Journals(self._store, REVISIONS.path(folders))
+        names = [Folder(REVISIONS.key_of(path)) for path in journals.paths]
         with ThreadPoolExecutor(8) as pool:
             each = (pool.map if self._store.write_interval else map)(
-                self._at_version, names, versions.values()
+                self._at_version, names, map(journals.version, journals.paths)
             )
             return dict(zip(names, each, strict=True))
 
