@@ -74,16 +74,16 @@ class Context:
             self.access = access = self.platform.access(trigger.destination, settings)
             is_guest, can_reach = pool.submit(access.is_guest), pool.submit(_can_reach, access, trigger)
             asker = pool.submit(load_asker, workspace, settings, trigger)
-            dm_server, has_guests = pool.submit(access.dm_server), in_thread(partial(_has_guests, access))
+            dm_server, guests_found = pool.submit(access.dm_server), in_thread(partial(_has_guests, access))
             self.place = self.platform.place(trigger.channel, settings)
         self.today, self._hour, self.can_reach = today.result(), hour.result(), can_reach.result()
         self.asker = asker.result()
         if self.place.is_guess and not trigger.said and self.can_reach:
             raise Unavailable("A reminder waits, because its channel's visibility is unknown.")
         # A channel that is shared with another company reads nothing wider anyway, so it does not wait.
-        is_overheard = trigger.channel.server in self.place.books and has_guests.result()
+        has_guests = here.server in self.place.books and guests_found.result()
         self.audience = Audience.of(
-            trigger, self.place, is_guest.result(), access.sees_past(self.place), is_overheard
+            trigger, self.place, is_guest.result(), access.sees_past(self.place), has_guests
         )
         self.help_place = None if trigger.private else workspace.help_place(settings, self.place)
 
